@@ -1,0 +1,77 @@
+//! What user space tells the kernel programs.
+
+shared! {
+    /// Fixed at load time, so the verifier drops the branches that a recording does not use.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Config {
+        /// One of [`scope`].
+        pub scope: u32,
+        /// Inode of the pid namespace whose numbers rprof sees; 0 for the initial one.
+        pub pid_namespace: u32,
+        pub ring_bytes: u32,
+        pub layout: KernelLayout,
+    }
+}
+
+/// Which tasks are sampled.
+pub mod scope {
+    pub const EVERYTHING: u32 = 0;
+    /// Those marked in [`super::Followed`].
+    pub const FOLLOWED: u32 = 1;
+    pub const CGROUP: u32 = 2;
+}
+
+shared! {
+    /// Byte offsets of kernel fields, read from the running kernel's BTF.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct KernelLayout {
+        pub task_flags: u32,
+        pub task_stack: u32,
+        pub task_mm: u32,
+        pub task_pid: u32,
+        pub task_tgid: u32,
+        pub task_group_leader: u32,
+        pub task_thread_pid: u32,
+        pub task_start_time: u32,
+        pub task_self_exec_id: u32,
+        pub task_thread_pointer: u32,
+        pub mm_start_code: u32,
+        pub mm_start_stack: u32,
+        pub pid_level: u32,
+        pub pid_numbers: u32,
+        pub pid_namespace_inode: u32,
+    }
+}
+
+/// The kernel's `PID_MAX_LIMIT`.
+pub const PID_LIMIT: usize = 1 << 22;
+
+shared! {
+    /// One [`follow`] value for every possible pid. It cannot fill up, and each fork overwrites
+    /// the child's entry, so a reused pid never inherits an old mark.
+    pub struct Followed {
+        pub by_pid: [u8; PID_LIMIT],
+    }
+}
+
+pub mod follow {
+    pub const NO: u8 = 0;
+    pub const WITH_CHILDREN: u8 = 1;
+    /// For the process that launches the command.
+    pub const CHILDREN_ONLY: u8 = 2;
+}
+
+shared! {
+    /// Where the kernel finds the mappings of one process.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct ProcessEntry {
+        /// [`crate::records::SampleHeader::image`] of the program that the mappings belong to.
+        pub image: u64,
+        /// Unique to this list of mappings, and never 0.
+        pub generation: u32,
+        /// The entry is void once [`crate::unwind::Tables::epoch`] differs.
+        pub epoch: u32,
+        pub first_word: u32,
+        pub mapping_count: u32,
+    }
+}

@@ -1,0 +1,14 @@
+//! Stack unwinding for x86-64: find the [`Rule`] for an address in the [`Tables`], then [`step`].
+
+mod cursor;
+mod rule;
+mod step;
+mod tables;
+
+pub use cursor::{Cursor, register};
+pub use rule::{Rule, rule_flag, rule_kind};
+pub use step::{Outcome, StackMemory, step};
+pub use tables::{
+    BLOCK_BYTES, MAPPING_WORDS, MAX_MAPPINGS, RULE_COUNT, Row, TableMapping, Tables, WORD_COUNT,
+    directory,
+};

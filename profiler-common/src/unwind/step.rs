@@ -1,0 +1,162 @@
+use super::{Cursor, Rule, register, rule_flag, rule_kind};
+
+pub trait StackMemory {
+    fn read(&mut self, address: u64) -> Option<u64>;
+}
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[cfg_attr(feature = "user", derive(zerocopy::TryFromBytes))]
+pub enum Outcome {
+    /// It reached the root, or the task has no user stack.
+    Whole,
+    /// The tables lack the rule for the last frame; user space carries on from a copy of the stack.
+    RuleNotInstalled,
+    NoUnwindInfo,
+    UnreadableStack,
+    TooDeep,
+    /// The tables were cleared during the walk, so only its first frame can be trusted.
+    TablesCleared,
+    Compat32,
+}
+
+/// No real frame found through a frame pointer is larger than this.
+const MAX_GUESSED_FRAME: u64 = 1 << 20;
+
+/// Moves `cursor` to its caller, or says why the walk ends here.
+#[inline(always)]
+pub fn step(cursor: &mut Cursor, rule: &Rule, stack: &mut impl StackMemory) -> Result<(), Outcome> {
+    match rule.kind {
+        rule_kind::CALL => leave_call(cursor, rule, stack),
+        rule_kind::SIGNAL => leave_signal(cursor, stack).ok_or(Outcome::UnreadableStack),
+        rule_kind::ROOT => Err(Outcome::Whole),
+        _ => Err(Outcome::NoUnwindInfo),
+    }
+}
+
+#[inline(always)]
+fn leave_call(
+    cursor: &mut Cursor,
+    rule: &Rule,
+    stack: &mut impl StackMemory,
+) -> Result<(), Outcome> {
+    let value_of = |register: u8| cursor.get(register).ok_or(Outcome::NoUnwindInfo);
+
+    let mut cfa = value_of(rule.base_and_index)?.wrapping_add_signed(rule.cfa_offset.into());
+    if rule.has(rule_flag::INDEXED) {
+        cfa = cfa.wrapping_add(value_of(rule.base_and_index >> 4)?.wrapping_mul(8));
+    }
+    if rule.has(rule_flag::DEREFERENCED) {
+        let saved = stack.read(cfa).ok_or(Outcome::UnreadableStack)?;
+        cfa = saved.wrapping_add_signed(rule.addend.into());
+    }
+    if rule.has(rule_flag::GUESSED) {
+        let frame_bytes = cfa.wrapping_sub(cursor.stack_pointer());
+        if cfa & 7 != 0 || !(16..=MAX_GUESSED_FRAME).contains(&frame_bytes) {
+            return Err(Outcome::NoUnwindInfo);
+        }
+    }
+
+    let return_address = if rule.has(rule_flag::RETURN_IN_REGISTER) {
+        value_of(rule.return_slot as u8)?
+    } else {
+        let slot = cfa.wrapping_add_signed(i64::from(rule.return_slot) * 8);
+        stack.read(slot).ok_or(Outcome::UnreadableStack)?
+    };
+
+    let saved_from = if rule.has(rule_flag::SAVED_FROM_BP) { value_of(register::BP)? } else { cfa };
+    cursor.known &= !u64::from(rule.lost);
+    if rule.bp_slot != Rule::NOT_SAVED {
+        cursor.set(register::BP, stack.read(saved_from.wrapping_add_signed(rule.bp_slot.into())));
+    }
+    if rule.bx_slot != Rule::NOT_SAVED {
+        cursor.set(register::BX, stack.read(saved_from.wrapping_add_signed(rule.bx_slot.into())));
+    }
+    cursor.set(register::SP, Some(cfa));
+    cursor.returning_to(return_address);
+    Ok(())
+}
+
+#[inline(always)]
+fn leave_signal(cursor: &mut Cursor, stack: &mut impl StackMemory) -> Option<()> {
+    // `uc_mcontext` is 40 bytes into the `ucontext`; these are its `REG_*` indices.
+    const BP: u64 = 10;
+    const BX: u64 = 11;
+    const SP: u64 = 15;
+    const PC: u64 = 16;
+    let context = cursor.stack_pointer().wrapping_add(40);
+    let mut saved = |index: u64| stack.read(context.wrapping_add(8 * index));
+
+    let (bp, bx, sp, pc) = (saved(BP)?, saved(BX)?, saved(SP)?, saved(PC)?);
+    cursor.known = 0;
+    cursor.set(register::BP, Some(bp));
+    cursor.set(register::BX, Some(bx));
+    cursor.set(register::SP, Some(sp));
+    cursor.interrupted_at(pc);
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl<const N: usize> StackMemory for [(u64, u64); N] {
+        fn read(&mut self, address: u64) -> Option<u64> {
+            self.iter().find(|(at, _)| *at == address).map(|(_, value)| *value)
+        }
+    }
+
+    fn cursor(registers: &[(u8, u64)]) -> Cursor {
+        let mut cursor = Cursor::default();
+        for &(register, value) in registers {
+            cursor.set(register, Some(value));
+        }
+        cursor
+    }
+
+    #[test]
+    fn a_caller_is_looked_up_inside_its_call_instruction() {
+        let mut at = cursor(&[(register::SP, 0x1000)]);
+        step(&mut at, &Rule::from_sp(200_008), &mut [(0x1000 + 200_000, 0x4005)]).unwrap();
+        assert_eq!((at.address(), at.stack_pointer()), (0x4004, 0x1000 + 200_008));
+    }
+
+    #[test]
+    fn the_frame_below_a_signal_is_looked_up_at_its_own_pc() {
+        let mut at = cursor(&[(register::SP, 0x1000), (0, 7)]);
+        let mut stack = [(0x1078, 1), (0x1080, 2), (0x10a0, 0x9000), (0x10a8, 0x4000)];
+        step(&mut at, &Rule::SIGNAL, &mut stack).unwrap();
+        assert_eq!((at.address(), at.stack_pointer()), (0x4000, 0x9000));
+        assert_eq!([register::BP, register::BX, 0].map(|r| at.get(r)), [Some(1), Some(2), None]);
+    }
+
+    #[test]
+    fn follows_an_indexed_and_dereferenced_cfa() {
+        let rule = Rule {
+            flags: rule_flag::INDEXED | rule_flag::DEREFERENCED,
+            base_and_index: register::SP | 9 << 4,
+            addend: 8,
+            ..Rule::from_sp(8)
+        };
+        let mut at = cursor(&[(register::SP, 0x1000), (9, 4)]);
+        step(&mut at, &rule, &mut [(0x1028, 0x2000), (0x2000, 0x4001)]).unwrap();
+        assert_eq!((at.address(), at.stack_pointer()), (0x4000, 0x2008));
+    }
+
+    #[test]
+    fn a_lost_register_is_never_a_base() {
+        let mut at = cursor(&[(register::SP, 0x1000), (12, 0x1008)]);
+        let mut stack = [(0x1000, 0x4001), (0x1008, 0x5001)];
+        step(&mut at, &Rule { lost: 1 << 12, ..Rule::from_sp(8) }, &mut stack).unwrap();
+        let from_r12 = Rule { base_and_index: 12, ..Rule::from_sp(8) };
+        assert_eq!(step(&mut at, &from_r12, &mut stack), Err(Outcome::NoUnwindInfo));
+    }
+
+    #[test]
+    fn a_frame_pointer_below_the_stack_pointer_is_refused() {
+        let mut at = cursor(&[(register::SP, 0x2000), (register::BP, 0x1000)]);
+        let result = step(&mut at, &Rule::FRAME_POINTER, &mut [(0x1000, 0), (0x1008, 0x4001)]);
+        assert_eq!(result, Err(Outcome::NoUnwindInfo));
+    }
+}

@@ -1,0 +1,81 @@
+//! Sends the part of a stack that the walk did not reach, for user space to finish.
+//!
+//! Each page is read straight into a ring record of its own, so it is copied once and an untouched
+//! page in the middle of a large frame costs no space.
+
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
+use profiler_common::records::{PAGE_BYTES, StackPage, flag, kind};
+
+use crate::maps::{RING, Scratch, config};
+use crate::task::Task;
+
+const PAGE: u64 = PAGE_BYTES as u64;
+/// Leaf functions keep data, saved registers included, this far below the stack pointer.
+const RED_ZONE: u64 = 128;
+const MAX_PAGES: u64 = 256;
+/// For alternate signal stacks and coroutines, whose end is unknown.
+const PAGES_WITHOUT_END: u64 = 16;
+/// 128 MB a second on each CPU, which takes under 2% of it.
+const PAGES_PER_PERIOD: u64 = 4096;
+const PERIOD_NANOS: u64 = 125_000_000;
+
+#[repr(C)]
+pub struct CopyBudget {
+    period_start: u64,
+    pages_used: u64,
+    first_page: u64,
+}
+
+#[inline(always)]
+pub fn send_rest_of_stack(task: Task, mut scratch: &mut Scratch) {
+    let Scratch { record, budget, .. } = &mut *scratch;
+    let header = &mut record.header;
+    let stack_pointer = header.cursor.stack_pointer();
+    budget.first_page = stack_pointer.wrapping_sub(RED_ZONE) & !(PAGE - 1);
+    let pages = match task.user_stack_end(stack_pointer) {
+        Some(end) => (end.wrapping_sub(budget.first_page) / PAGE + 1).min(MAX_PAGES),
+        None => PAGES_WITHOUT_END,
+    };
+
+    if header.time.wrapping_sub(budget.period_start) > PERIOD_NANOS {
+        budget.period_start = header.time;
+        budget.pages_used = 0;
+    }
+    // The last quarter of the ring is kept for samples: a cut stack is better than a lost one.
+    let queued = RING.query(BPF_RB_AVAIL_DATA.into()) + pages * PAGE;
+    if budget.pages_used > PAGES_PER_PERIOD || queued > u64::from(config!(ring_bytes)) / 4 * 3 {
+        header.flags |= flag::COPY_RATIONED;
+        return;
+    }
+    budget.pages_used += pages;
+    // SAFETY: the callback takes the context as the type that it has here.
+    unsafe { bpf_loop(pages as u32, send_page as *mut c_void, (&raw mut scratch).cast(), 0) };
+}
+
+/// Returns 1 to end the loop.
+extern "C" fn send_page(index: u64, scratch: &mut &mut Scratch) -> u64 {
+    let address = scratch.budget.first_page.wrapping_add(index * PAGE);
+    let header = &mut scratch.record.header;
+    let Some(mut entry) = RING.reserve::<StackPage>(0) else {
+        header.flags |= flag::COPY_RATIONED;
+        return 1;
+    };
+    let page = entry.as_mut_ptr();
+    // SAFETY: every field of the reserved record is written, and the helper checks the address.
+    let failed = unsafe {
+        (*page).kind = kind::STACK_PAGE;
+        (*page).cpu = header.cpu;
+        (*page).time = header.time;
+        (*page).address = address;
+        bpf_probe_read_user((&raw mut (*page).bytes).cast(), PAGE as u32, address as *const _)
+    };
+    if failed == 0 {
+        entry.submit(BPF_RB_NO_WAKEUP.into());
+    } else {
+        entry.discard(BPF_RB_NO_WAKEUP.into());
+    }
+    0
+}

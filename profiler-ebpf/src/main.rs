@@ -1,0 +1,47 @@
+//! rprof's kernel programs. After a change here or in `profiler-common`, run
+//! `cargo xtask build-ebpf` and commit the object.
+
+#![no_std]
+#![no_main]
+
+mod copy;
+mod maps;
+mod sample;
+mod task;
+mod walk;
+
+use aya_ebpf::macros::{perf_event, raw_tracepoint};
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use profiler_common::config::follow;
+
+use crate::task::Task;
+
+/// Runs on every tick of the sampling clock. Returning 0 keeps perf from writing its own sample.
+#[perf_event]
+fn rprof_sample(context: PerfEventContext) -> u32 {
+    sample::on_tick(&context);
+    0
+}
+
+/// Follows the children of followed processes, before they first run.
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+fn rprof_fork(context: RawTracePointContext) -> u32 {
+    let parent = Task::at(context.arg(0)).process_id();
+    let child = Task::at(context.arg(1)).process_id();
+    if child != parent
+        && let (Some(parent), Some(child)) = (maps::follow_mark(parent), maps::follow_mark(child))
+    {
+        *child = if *parent == follow::NO { follow::NO } else { follow::WITH_CHILDREN };
+    }
+    0
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can reach this.
+    loop {}
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

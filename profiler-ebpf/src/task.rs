@@ -1,0 +1,164 @@
+//! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
+
+use aya_ebpf::bindings::pt_regs;
+use aya_ebpf::helpers::bpf_probe_read_kernel;
+use aya_ebpf::helpers::generated::{
+    bpf_get_current_task, bpf_get_current_task_btf, bpf_task_pt_regs,
+};
+use profiler_common::unwind::Cursor;
+
+use crate::maps::config;
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+const USER32_CS: u64 = 0x23;
+/// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
+const MAX_NAMESPACE_LEVEL: u32 = 8;
+/// A stack pointer farther than this below a stack's end is on some other stack.
+const MAX_STACK_BYTES: u64 = 64 << 20;
+
+/// The field at `offset`, or zero if it cannot be read.
+#[inline(always)]
+fn field<T: Default>(base: u64, offset: u32) -> T {
+    // SAFETY: the helper checks the address, and every `T` used here is an integer.
+    unsafe { bpf_probe_read_kernel(base.wrapping_add(offset.into()) as *const T) }
+        .unwrap_or_default()
+}
+
+pub enum UserMode {
+    /// A kernel worker, or a process that is exiting or between two programs.
+    Absent,
+    Compat32,
+    Native,
+}
+
+#[derive(Clone, Copy)]
+pub struct Task(u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn at(address: u64) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self(unsafe { bpf_get_current_task() })
+    }
+
+    /// As rprof's pid namespace numbers it; 0 if it is outside.
+    #[inline(always)]
+    pub fn process_id(self) -> u32 {
+        match config!(pid_namespace) {
+            0 => field(self.0, config!(layout.task_tgid)),
+            namespace => self.leader().id_in(namespace),
+        }
+    }
+
+    #[inline(always)]
+    pub fn thread_id(self) -> u32 {
+        match config!(pid_namespace) {
+            0 => field(self.0, config!(layout.task_pid)),
+            namespace => self.id_in(namespace),
+        }
+    }
+
+    /// `bpf_get_ns_current_pid_tgid` would miss tasks in namespaces nested below rprof's.
+    #[inline(never)]
+    fn id_in(self, namespace: u32) -> u32 {
+        // struct upid { int nr; struct pid_namespace *ns; }
+        const UPID_BYTES: u32 = 16;
+        let pid: u64 = field(self.0, config!(layout.task_thread_pid));
+        let deepest: u32 = field(pid, config!(layout.pid_level));
+        for level in 1..MAX_NAMESPACE_LEVEL {
+            if level > deepest {
+                break;
+            }
+            let upid = config!(layout.pid_numbers) + level * UPID_BYTES;
+            if field::<u32>(field(pid, upid + 8), config!(layout.pid_namespace_inode)) == namespace
+            {
+                return field(pid, upid);
+            }
+        }
+        0
+    }
+
+    #[inline(always)]
+    fn leader(self) -> Self {
+        Self(field(self.0, config!(layout.task_group_leader)))
+    }
+
+    /// Tells apart the programs that ever ran under one pid.
+    #[inline(always)]
+    pub fn image(self) -> u64 {
+        let started: u64 = field(self.leader().0, config!(layout.task_start_time));
+        let execs: u64 = field(self.0, config!(layout.task_self_exec_id));
+        started.wrapping_add(execs.rotate_right(16))
+    }
+
+    #[inline(always)]
+    pub fn is_kernel_thread(self) -> bool {
+        field::<u32>(self.0, config!(layout.task_flags)) & PF_KTHREAD != 0
+    }
+
+    /// Interrupt handlers and softirqs run on a stack of their own.
+    #[inline(always)]
+    pub fn owns_kernel_stack(self, stack_pointer: u64) -> bool {
+        // Twice `THREAD_SIZE`, which is what KASAN kernels use.
+        const STACK_BYTES: u64 = 32 << 10;
+        let base: u64 = field(self.0, config!(layout.task_stack));
+        let top = saved_user_registers().min(base.wrapping_add(STACK_BYTES));
+        (base..top).contains(&stack_pointer)
+    }
+
+    /// Fills `cursor` with the registers that the current task had when it entered the kernel.
+    #[inline(always)]
+    pub fn read_user_registers(self, cursor: &mut Cursor) -> UserMode {
+        // exec sets `start_code` last: until then the registers are still the old program's.
+        let mm: u64 = field(self.0, config!(layout.task_mm));
+        if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
+            return UserMode::Absent;
+        }
+        // SAFETY: the helper checks the address, and `pt_regs` holds only integers.
+        let Ok(r) = (unsafe { bpf_probe_read_kernel(saved_user_registers() as *const pt_regs) })
+        else {
+            return UserMode::Absent;
+        };
+        // io_uring and vhost workers belong to a process but never run its code.
+        if r.rip == 0 && r.rsp == 0 {
+            return UserMode::Absent;
+        }
+        if r.cs & 0xffff == USER32_CS {
+            return UserMode::Compat32;
+        }
+        cursor.registers = [
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
+            r.r12, r.r13, r.r14, r.r15,
+        ];
+        cursor.known = Cursor::ALL_KNOWN;
+        // `syscall` leaves the next pc in rcx; exec and signal delivery move the pc away from it.
+        if r.orig_rax as i64 >= 0 && r.rcx == r.rip {
+            cursor.returning_to(r.rip);
+        } else {
+            cursor.interrupted_at(r.rip);
+        }
+        UserMode::Native
+    }
+
+    /// Where the user stack that holds `stack_pointer` ends, if that can be told.
+    #[inline(always)]
+    pub fn user_stack_end(self, stack_pointer: u64) -> Option<u64> {
+        let ends_at = |end: u64| (end.wrapping_sub(stack_pointer) < MAX_STACK_BYTES).then_some(end);
+        let mm: u64 = field(self.0, config!(layout.task_mm));
+        // glibc and musl put a thread's control block just above its stack.
+        ends_at(field(mm, config!(layout.mm_start_stack)))
+            .or_else(|| ends_at(field(self.0, config!(layout.task_thread_pointer))))
+    }
+}
+
+/// The address of the current task's `pt_regs`, at the top of its kernel stack.
+#[inline(always)]
+fn saved_user_registers() -> u64 {
+    // SAFETY: the helper is given the typed pointer that it asks for.
+    unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+}

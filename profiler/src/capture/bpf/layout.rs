@@ -1,0 +1,80 @@
+//! Finds kernel fields in the running kernel's BTF, as Rust eBPF has no CO-RE relocations.
+
+use std::fs;
+
+use btf_rs::{Backend, Btf, Struct, Type};
+use profiler_common::config::KernelLayout;
+
+use crate::capture::CaptureError;
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+pub fn read() -> Result<KernelLayout, CaptureError> {
+    let unusable = |cause: String| {
+        CaptureError::UnsupportedKernel(format!(
+            "{PATH}: {cause}; rprof needs a kernel built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+        ))
+    };
+    // Mapping it is several times faster, and works from Linux 6.16.
+    let btf = match Btf::from_file_with_backend(PATH, Backend::Mmap) {
+        Ok(btf) => btf,
+        Err(_) => {
+            let bytes = fs::read(PATH).map_err(|error| unusable(error.to_string()))?;
+            Btf::from_bytes(&bytes).map_err(|error| unusable(error.to_string()))?
+        }
+    };
+    let structure = |name: &str| {
+        let types = btf.resolve_types_by_name(name).unwrap_or_default();
+        let found = types.into_iter().find_map(|found| composite(&btf, found));
+        found.ok_or_else(|| unusable(format!("no struct {name}")))
+    };
+    let offset = |within: &Struct, path: &str| {
+        offset_of(&btf, within, path).ok_or_else(|| unusable(format!("no field {path}")))
+    };
+
+    let (task, mm, pid) = (structure("task_struct")?, structure("mm_struct")?, structure("pid")?);
+    Ok(KernelLayout {
+        task_flags: offset(&task, "flags")?,
+        task_stack: offset(&task, "stack")?,
+        task_mm: offset(&task, "mm")?,
+        task_pid: offset(&task, "pid")?,
+        task_tgid: offset(&task, "tgid")?,
+        task_group_leader: offset(&task, "group_leader")?,
+        task_thread_pid: offset(&task, "thread_pid")?,
+        task_start_time: offset(&task, "start_time")?,
+        task_self_exec_id: offset(&task, "self_exec_id")?,
+        task_thread_pointer: offset(&task, "thread.fsbase")?,
+        mm_start_code: offset(&mm, "start_code")?,
+        mm_start_stack: offset(&mm, "start_stack")?,
+        pid_level: offset(&pid, "level")?,
+        pid_numbers: offset(&pid, "numbers")?,
+        pid_namespace_inode: offset(&structure("pid_namespace")?, "ns.inum")?,
+    })
+}
+
+fn composite(btf: &Btf, found: Type) -> Option<Struct> {
+    match found {
+        Type::Struct(members) | Type::Union(members) => Some(members),
+        Type::Const(inner) | Type::Volatile(inner) => {
+            composite(btf, btf.resolve_chained_type(&inner).ok()?)
+        }
+        _ => None,
+    }
+}
+
+/// `path` is field names joined by dots. Anonymous structs and unions are looked through.
+fn offset_of(btf: &Btf, within: &Struct, path: &str) -> Option<u32> {
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    within.members.iter().find_map(|member| {
+        let inside = |path: &str| {
+            offset_of(btf, &composite(btf, btf.resolve_chained_type(member).ok()?)?, path)
+        };
+        let further = match btf.resolve_name(member).unwrap_or_default().as_str() {
+            "" => inside(path)?,
+            name if name != first => return None,
+            _ if rest.is_empty() => 0,
+            _ => inside(rest)?,
+        };
+        Some(member.bit_offset() / 8 + further)
+    })
+}

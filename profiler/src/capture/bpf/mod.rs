@@ -1,0 +1,148 @@
+//! Loads the kernel programs. Everything here detaches when it is dropped or rprof dies.
+
+mod layout;
+mod mapped;
+mod ring;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+use std::{fs, thread};
+
+use aya::maps::{CgroupArray, HashMap, Map, MapData};
+use aya::programs::{PerfEvent, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
+use profiler_common::unwind::Tables;
+use zerocopy::IntoBytes;
+
+pub use layout::read as read_kernel_layout;
+pub use mapped::Mapped;
+pub use ring::SampleRing;
+
+use super::error::failed_to;
+use super::{CaptureError, Target};
+use crate::model::Pid;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
+
+pub struct Programs {
+    ebpf: Ebpf,
+    followed: Mapped<Followed>,
+}
+
+/// What the kernel's unwinder reads, and user space keeps up to date.
+pub struct UnwindMaps {
+    pub tables: Mapped<Tables>,
+    pub processes: ProcessMap,
+}
+
+impl Programs {
+    pub fn load(target: &Target) -> Result<(Self, SampleRing, UnwindMaps), CaptureError> {
+        let cpus = aya::util::nr_cpus().map_err(|(_, e)| failed_to("count the CPUs")(e))? as u32;
+        let ring_bytes = (cpus << 20).next_power_of_two().clamp(8 << 20, 64 << 20);
+        let config;
+        // Each of these parses the kernel's BTF, which is most of the time to the first sample.
+        let layout = thread::spawn(layout::read);
+        let mut loader = EbpfLoader::new();
+        config = Config {
+            scope: match target {
+                Target::Everything => scope::EVERYTHING,
+                Target::Cgroup(_) => scope::CGROUP,
+                Target::Processes(_) | Target::LaunchedBy(_) => scope::FOLLOWED,
+            },
+            pid_namespace: own_pid_namespace(),
+            ring_bytes,
+            layout: layout.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+        };
+        let mut ebpf = loader
+            .override_global("CONFIG", config.as_bytes(), true)
+            .map_max_entries("SCRATCH", cpus)
+            .map_max_entries("RING", ring_bytes)
+            .load(OBJECT)
+            .map_err(failed_to("create the eBPF maps"))?;
+
+        let sampler: &mut PerfEvent = program(&mut ebpf, "rprof_sample")?;
+        sampler.load().map_err(failed_to("load the eBPF sampler"))?;
+        if config.scope == scope::FOLLOWED {
+            let hook: &mut RawTracePoint = program(&mut ebpf, "rprof_fork")?;
+            hook.load().map_err(failed_to("load the eBPF fork hook"))?;
+            hook.attach("sched_process_fork").map_err(failed_to("attach the eBPF fork hook"))?;
+        }
+        if let Target::Cgroup(directory) = target {
+            let mut slot: CgroupArray<_> = map(&mut ebpf, "CGROUP")?;
+            slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
+        }
+
+        let ring = SampleRing::new(map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?)?;
+        let maps = UnwindMaps {
+            tables: Mapped::value_of(take_map(&mut ebpf, "TABLES")?)?,
+            processes: ProcessMap(map(&mut ebpf, "PROCESSES")?),
+        };
+        let followed = Mapped::value_of(take_map(&mut ebpf, "FOLLOWED")?)?;
+        Ok((Self { ebpf, followed }, ring, maps))
+    }
+
+    pub fn sampler(&self) -> Result<BorrowedFd<'_>, CaptureError> {
+        let program = self.ebpf.program("rprof_sample").ok_or_else(|| missing("rprof_sample"))?;
+        Ok(program.fd().map_err(failed_to("use the eBPF sampler"))?.as_fd())
+    }
+
+    /// The most instructions that the verifier walked for one program.
+    pub fn verified_instructions(&self) -> Option<u32> {
+        let programs = self.ebpf.programs();
+        programs.filter_map(|(_, program)| program.info().ok()?.verified_instruction_count()).max()
+    }
+
+    pub fn follow(&mut self, pid: Pid) {
+        self.mark(pid, follow::WITH_CHILDREN);
+    }
+
+    pub fn follow_children_of(&mut self, pid: Pid) {
+        self.mark(pid, follow::CHILDREN_ONLY);
+    }
+
+    fn mark(&mut self, pid: Pid, how: u8) {
+        if let Some(mark) = self.followed.by_pid.get_mut(pid.0 as usize) {
+            *mark = how;
+        }
+    }
+}
+
+pub struct ProcessMap(HashMap<MapData, u32, [u8; size_of::<ProcessEntry>()]>);
+
+impl ProcessMap {
+    /// If the map is full the process goes without, and is unwound in user space.
+    pub fn insert(&mut self, pid: Pid, entry: ProcessEntry) {
+        let bytes: [u8; _] = zerocopy::transmute!(entry);
+        let _ = self.0.insert(pid.0, bytes, 0);
+    }
+
+    pub fn remove(&mut self, pid: Pid) {
+        let _ = self.0.remove(&pid.0);
+    }
+}
+
+fn own_pid_namespace() -> u32 {
+    const INITIAL: u64 = 0xefff_fffc;
+    let inode = fs::metadata("/proc/self/ns/pid").map_or(INITIAL, |namespace| namespace.ino());
+    if inode == INITIAL { 0 } else { inode as u32 }
+}
+
+fn missing(name: &str) -> CaptureError {
+    CaptureError::System { action: "use the eBPF object", cause: format!("it has no {name}") }
+}
+
+fn take_map(ebpf: &mut Ebpf, name: &str) -> Result<Map, CaptureError> {
+    ebpf.take_map(name).ok_or_else(|| missing(name))
+}
+
+fn map<T: TryFrom<Map>>(ebpf: &mut Ebpf, name: &str) -> Result<T, CaptureError> {
+    take_map(ebpf, name)?.try_into().map_err(|_| missing(name))
+}
+
+fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T, CaptureError>
+where
+    &'a mut T: TryFrom<&'a mut aya::programs::Program>,
+{
+    ebpf.program_mut(name).and_then(|found| found.try_into().ok()).ok_or_else(|| missing(name))
+}

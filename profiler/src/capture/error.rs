@@ -1,0 +1,44 @@
+use std::error::Error;
+use std::io;
+use std::path::PathBuf;
+
+use crate::model::Pid;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("cannot profile pid {0}: no such process")]
+    NoSuchProcess(Pid),
+    #[error("cannot profile pid {0}: it has already exited")]
+    Zombie(Pid),
+    #[error("cannot profile pid {pid}: {cause}; try sudo")]
+    Unreadable { pid: Pid, cause: io::Error },
+    #[error("cannot profile cgroup {}: {cause}", path.display())]
+    Cgroup { path: PathBuf, cause: String },
+    #[error(
+        "loading eBPF needs root or CAP_BPF and CAP_PERFMON: run rprof with sudo, or add --sudo"
+    )]
+    NoPrivilege,
+    #[error(
+        "cannot sample at {wanted} Hz: the kernel's limit is {limit} Hz \
+         (sysctl kernel.perf_event_max_sample_rate)"
+    )]
+    RateTooHigh { wanted: u32, limit: u32 },
+    #[error("cannot record on this kernel: {0}")]
+    UnsupportedKernel(String),
+    #[error("cannot {action}: {cause}; `rprof doctor` may say why")]
+    System { action: &'static str, cause: String },
+}
+
+/// For `map_err`: names the step that failed, with the whole chain of causes on one line.
+pub fn failed_to<E: Error>(action: &'static str) -> impl Fn(E) -> CaptureError {
+    move |error| {
+        let mut causes = vec![error.to_string()];
+        causes.extend(
+            std::iter::successors(error.source(), |&cause| cause.source()).map(|e| e.to_string()),
+        );
+        // A verifier log runs to thousands of lines, and its verdict is at the end.
+        let cause = causes.join(": ");
+        let lines: Vec<&str> = cause.lines().collect();
+        CaptureError::System { action, cause: lines[lines.len().saturating_sub(6)..].join(" | ") }
+    }
+}

@@ -1,0 +1,110 @@
+//! The one type in which everything leaves capture.
+
+use std::path::PathBuf;
+
+use profiler_common::records::{PAGE_BYTES, SampleHeader};
+use profiler_common::unwind::StackMemory;
+
+use crate::model::{LossKind, Nanos, Pid};
+
+#[derive(Debug)]
+pub struct Event {
+    pub time: Nanos,
+    pub kind: EventKind,
+}
+
+#[derive(Debug)]
+pub enum EventKind {
+    Sample(Box<RawSample>),
+    Mapped {
+        pid: Pid,
+        tid: Pid,
+        mapping: CodeMapping,
+    },
+    /// A new process, or a new thread if `pid` is `parent`.
+    Forked {
+        parent: Pid,
+        pid: Pid,
+        tid: Pid,
+    },
+    Executed {
+        pid: Pid,
+        name: String,
+    },
+    Renamed {
+        pid: Pid,
+        tid: Pid,
+        name: String,
+    },
+    Exited {
+        pid: Pid,
+        tid: Pid,
+    },
+    Lost {
+        kind: LossKind,
+        count: u64,
+    },
+}
+
+impl Event {
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        match &self.kind {
+            EventKind::Sample(sample) => {
+                size_of::<RawSample>() + sample.addresses.len() * 8 + sample.stack.bytes()
+            }
+            _ => 2 * size_of::<Self>(),
+        }
+    }
+}
+
+/// An executable range of an address space.
+#[derive(Clone, Debug)]
+pub struct CodeMapping {
+    pub start: u64,
+    pub end: u64,
+    pub file_offset: u64,
+    pub device: u64,
+    /// 0 if no file backs it.
+    pub inode: u64,
+    pub path: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct RawSample {
+    pub header: SampleHeader,
+    /// The kernel's and then the user's, each innermost first.
+    pub addresses: Vec<u64>,
+    pub stack: StackCopy,
+}
+
+impl RawSample {
+    pub fn kernel_and_user_addresses(&self) -> (&[u64], &[u64]) {
+        self.addresses.split_at(usize::from(self.header.kernel_frames).min(self.addresses.len()))
+    }
+}
+
+/// The pages of a user stack that could be read, in address order.
+#[derive(Debug, Default)]
+pub struct StackCopy {
+    pages: Vec<(u64, Box<[u8]>)>,
+}
+
+impl StackCopy {
+    pub fn push_page(&mut self, address: u64, bytes: &[u8; PAGE_BYTES]) {
+        self.pages.push((address, bytes.as_slice().into()));
+    }
+
+    fn bytes(&self) -> usize {
+        self.pages.len() * PAGE_BYTES
+    }
+}
+
+impl StackMemory for &StackCopy {
+    fn read(&mut self, address: u64) -> Option<u64> {
+        let index = self.pages.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
+        let (start, bytes) = &self.pages[index];
+        let word = bytes.get((address - start) as usize..)?.first_chunk()?;
+        Some(u64::from_ne_bytes(*word))
+    }
+}

@@ -1,0 +1,25 @@
+//! Gets events out of the kernel, in time order.
+
+pub mod bpf;
+mod clock;
+mod drain;
+mod error;
+mod event;
+pub mod machine;
+pub mod snapshot;
+mod target;
+mod task_events;
+
+pub use clock::SamplingClock;
+pub use drain::{Batch, Drain};
+pub use error::CaptureError;
+pub use event::{CodeMapping, Event, EventKind, RawSample, StackCopy};
+pub use target::Target;
+pub use task_events::TaskEvents;
+
+use crate::model::Nanos;
+
+pub fn now() -> Nanos {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}

@@ -1,0 +1,126 @@
+//! Reads from `/proc` what happened before the recording began.
+//!
+//! Names and paths there are bytes, which the `procfs` crate refuses unless they are UTF-8.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::{fs, io};
+
+use rustc_hash::FxHashSet;
+
+use super::CodeMapping;
+use crate::model::Pid;
+use crate::text;
+
+#[derive(Debug)]
+pub struct ProcessSnapshot {
+    pub pid: Pid,
+    pub name: String,
+    /// Never empty.
+    pub threads: Vec<Pid>,
+    pub mappings: Vec<CodeMapping>,
+}
+
+pub fn all_pids() -> Vec<Pid> {
+    numbered_entries("/proc")
+}
+
+/// Leaves out a main thread that has exited before the others.
+pub fn live_threads(pid: Pid) -> Vec<Pid> {
+    let mut threads = numbered_entries(&format!("/proc/{pid}/task"));
+    threads.retain(|&tid| tid != pid || stat(pid).is_some_and(|stat| !stat.exited));
+    threads
+}
+
+/// `roots` and their descendants. `found` is called for each before its children are looked for,
+/// so that a fork hook can take over from there.
+pub fn with_descendants(roots: &[Pid], mut found: impl FnMut(Pid)) -> Vec<Pid> {
+    let own = Pid(std::process::id());
+    let mut family = FxHashSet::default();
+    let mut newest = roots.to_vec();
+    while !newest.is_empty() {
+        newest.iter().copied().for_each(&mut found);
+        family.extend(newest);
+        newest = all_pids();
+        newest.retain(|&pid| {
+            pid != own
+                && !family.contains(&pid)
+                && stat(pid).is_some_and(|stat| family.contains(&stat.parent))
+        });
+    }
+    family.into_iter().collect()
+}
+
+pub fn name(pid: Pid) -> Option<String> {
+    stat(pid).map(|stat| stat.name)
+}
+
+pub fn process(pid: Pid) -> io::Result<ProcessSnapshot> {
+    let threads = live_threads(pid);
+    // The process's own `maps` is empty once its main thread has exited.
+    let maps = threads
+        .iter()
+        .map(|tid| fs::read(format!("/proc/{tid}/maps")))
+        .find(|read| !read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound))
+        .ok_or(io::ErrorKind::NotFound)??;
+    let mappings = maps.split(|&byte| byte == b'\n').filter_map(code_mapping).collect();
+    Ok(ProcessSnapshot { pid, name: name(pid).unwrap_or_default(), threads, mappings })
+}
+
+fn numbered_entries(directory: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid)).collect()
+}
+
+struct Stat {
+    name: String,
+    exited: bool,
+    parent: Pid,
+}
+
+fn stat(pid: Pid) -> Option<Stat> {
+    let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let open = line.iter().position(|&byte| byte == b'(')?;
+    let close = line.iter().rposition(|&byte| byte == b')')?;
+    let mut fields = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace();
+    Some(Stat {
+        name: text::from_bytes(line.get(open + 1..close)?),
+        exited: matches!(fields.next()?, "Z" | "X"),
+        parent: Pid(fields.next()?.parse().ok()?),
+    })
+}
+
+fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = field()?.split_once('-')?;
+    if !field()?.contains('x') {
+        return None;
+    }
+    let file_offset = hex(field()?)?;
+    let (major, minor) = field()?.split_once(':')?;
+    let inode = field()?.parse().ok()?;
+    Some(CodeMapping {
+        start: hex(start)?,
+        end: hex(end)?,
+        file_offset,
+        device: rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32),
+        inode,
+        path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_may_hold_spaces_and_any_bytes() {
+        let line = b"7f00-7f80 r-xp 00002000 fe:01 42      /opt/my \xff lib.so (deleted)";
+        let mapping = code_mapping(line).unwrap();
+        assert_eq!((mapping.start, mapping.end, mapping.file_offset), (0x7f00, 0x7f80, 0x2000));
+        assert_eq!(mapping.path.as_os_str().as_bytes(), b"/opt/my \xff lib.so (deleted)");
+        assert!(code_mapping(b"7f00-7f80 rw-p 00000000 00:00 0 ").is_none());
+    }
+}

@@ -1,0 +1,66 @@
+//! What to profile.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use procfs::process::Process;
+
+use super::CaptureError;
+use super::snapshot;
+use crate::model::Pid;
+
+#[derive(Debug)]
+pub enum Target {
+    /// With their threads and descendants, present and future.
+    Processes(Vec<Pid>),
+    Everything,
+    /// An open cgroup v2 directory, with the cgroups below it.
+    Cgroup(File),
+    /// Whatever this process starts from now on, from its exec.
+    LaunchedBy(Pid),
+}
+
+impl Target {
+    /// A thread id stands for its process.
+    pub fn processes(ids: &[Pid]) -> Result<Self, CaptureError> {
+        let process_of = |&id: &Pid| {
+            let status = i32::try_from(id.0)
+                .ok()
+                .and_then(|id| Process::new(id).ok()?.status().ok())
+                .ok_or(CaptureError::NoSuchProcess(id))?;
+            let pid = Pid(status.tgid as u32);
+            if snapshot::live_threads(pid).is_empty() {
+                return Err(CaptureError::Zombie(id));
+            }
+            Ok(pid)
+        };
+        Ok(Self::Processes(ids.iter().map(process_of).collect::<Result<_, _>>()?))
+    }
+
+    /// `path` is a directory, or a name as `/proc/PID/cgroup` gives it.
+    pub fn cgroup(path: &Path) -> Result<Self, CaptureError> {
+        const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
+        let refuse = |cause: String| CaptureError::Cgroup { path: path.to_owned(), cause };
+        let is_cgroup2 = |dir: &PathBuf| {
+            dir.is_dir() && rustix::fs::statfs(dir).is_ok_and(|fs| fs.f_type == CGROUP2_SUPER_MAGIC)
+        };
+        let mount = cgroup2_mount();
+        let below_mount = mount.as_ref().map(|at| at.join(path.strip_prefix("/").unwrap_or(path)));
+        let Some(directory) = [path.to_owned()].into_iter().chain(below_mount).find(is_cgroup2)
+        else {
+            return Err(refuse(match (fs::metadata(path), mount) {
+                (_, None) => "cgroup v2 is not mounted".into(),
+                (Err(_), Some(at)) => format!("no such directory, here or in {}", at.display()),
+                (Ok(_), Some(at)) => {
+                    format!("not a cgroup v2 directory; those are in {}", at.display())
+                }
+            }));
+        };
+        File::open(directory).map(Self::Cgroup).map_err(|error| refuse(error.to_string()))
+    }
+}
+
+pub fn cgroup2_mount() -> Option<PathBuf> {
+    let mounts = Process::myself().ok()?.mountinfo().ok()?;
+    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
+}

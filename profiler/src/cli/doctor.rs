@@ -1,0 +1,173 @@
+//! `rprof doctor`: tries what a recording would do, and says how to fix what fails.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::CapabilitySet;
+
+use crate::capture::bpf::{self, Programs};
+use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, machine};
+use crate::model::Nanos;
+use crate::text::grouped;
+
+enum Finding {
+    Fine(String),
+    /// Recording works, with something missing.
+    Limited {
+        problem: String,
+        fix: &'static str,
+    },
+    Blocked {
+        problem: String,
+        fix: &'static str,
+    },
+}
+
+use Finding::{Blocked, Fine, Limited};
+
+pub fn run() -> Result<ExitCode> {
+    let mut findings = vec![("kernel", kernel()), ("BTF", btf()), ("privilege", privilege())];
+    let can_record = |findings: &[(&str, Finding)]| {
+        !findings.iter().any(|(_, finding)| matches!(finding, Blocked { .. }))
+    };
+    // Loading eBPF on a kernel that was refused above could freeze it.
+    if can_record(&findings) {
+        findings.push(("eBPF", sampler()));
+    }
+    findings.extend([
+        ("sampling rate", rate()),
+        ("other users", other_users()),
+        ("kernel names", kernel_names()),
+        ("cgroups", cgroups()),
+        ("open files", open_files()),
+    ]);
+
+    let mut report = String::new();
+    for (subject, finding) in &findings {
+        let (verdict, text, fix) = match finding {
+            Fine(text) => ("ok", text, None),
+            Limited { problem, fix } => ("warn", problem, Some(fix)),
+            Blocked { problem, fix } => ("FAIL", problem, Some(fix)),
+        };
+        report += &format!("{verdict:<5} {subject:<14} {text}\n");
+        report.extend(fix.map(|fix| format!("{:20} fix: {fix}\n", "")));
+    }
+    let can_record = can_record(&findings);
+    report +=
+        if can_record { "\nrprof can record here.\n" } else { "\nrprof cannot record yet.\n" };
+    let _ = io::stdout().write_all(report.as_bytes());
+    Ok(if can_record { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn blocked(error: CaptureError, fix: &'static str) -> Finding {
+    let problem = match error {
+        CaptureError::UnsupportedKernel(problem) => problem,
+        CaptureError::System { action, cause } => format!("cannot {action}: {cause}"),
+        other => other.to_string(),
+    };
+    Blocked { problem, fix }
+}
+
+fn kernel() -> Finding {
+    match machine::check_kernel() {
+        Ok(release) => Fine(format!("Linux {release}")),
+        Err(error) => blocked(error, "boot a newer kernel"),
+    }
+}
+
+fn btf() -> Finding {
+    match bpf::read_kernel_layout() {
+        Ok(_) => Fine("the kernel describes its own types".into()),
+        Err(error) => blocked(error, "use a distribution's kernel; in a container, mount /sys"),
+    }
+}
+
+fn privilege() -> Finding {
+    match machine::check_privilege() {
+        Ok(()) => Fine("may load eBPF and open perf events".into()),
+        Err(_) => Blocked {
+            problem: "neither root nor holding CAP_BPF and CAP_PERFMON".into(),
+            fix: "run `sudo rprof record ...` or `rprof record --sudo ...`",
+        },
+    }
+}
+
+fn sampler() -> Finding {
+    let attempt = || {
+        let (programs, ..) = Programs::load(&Target::Processes(Vec::new()))?;
+        SamplingClock::open(Nanos::from_millis(1), programs.sampler()?)?;
+        TaskEvents::open()?;
+        Ok(programs.verified_instructions().unwrap_or(0))
+    };
+    let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    match attempt() {
+        Ok(count) => Fine(format!("the programs load and attach ({count} instructions verified)")),
+        Err(error) if lockdown.contains("[confidentiality]") => {
+            blocked(error, "boot with lockdown=integrity; `confidentiality` forbids kernel reads")
+        }
+        Err(error) => blocked(
+            error,
+            "run on the host or in a privileged container, \
+             where no seccomp or LSM policy refuses bpf and perf_event_open",
+        ),
+    }
+}
+
+fn rate() -> Finding {
+    match machine::max_frequency() {
+        Some(limit @ 997..) => Fine(format!("up to {} Hz", grouped(limit.into()))),
+        Some(limit) => Limited {
+            problem: format!("at most {limit} Hz, below the default of 997"),
+            fix: "sysctl kernel.perf_event_max_sample_rate=10000, or pass a lower -F",
+        },
+        None => Blocked {
+            problem: "the kernel has no perf events".into(),
+            fix: "use a kernel built with CONFIG_PERF_EVENTS",
+        },
+    }
+}
+
+fn other_users() -> Finding {
+    if machine::has_capability(CapabilitySet::SYS_PTRACE) {
+        return Fine("their mappings can be read".into());
+    }
+    Limited {
+        problem: "their mappings cannot be read, so their stacks would be cut".into(),
+        fix: "run with sudo",
+    }
+}
+
+fn kernel_names() -> Finding {
+    let has_address = |line: String| !line.starts_with("0000000000000000");
+    let symbols = File::open("/proc/kallsyms").map(|file| BufReader::new(file).lines());
+    if symbols.is_ok_and(|lines| lines.map_while(Result::ok).take(5000).any(has_address)) {
+        return Fine("/proc/kallsyms shows addresses".into());
+    }
+    Limited {
+        problem: "/proc/kallsyms hides addresses, so kernel frames would read [kernel]".into(),
+        fix: "run with sudo, and sysctl kernel.kptr_restrict=1 if it is 2",
+    }
+}
+
+fn cgroups() -> Finding {
+    match machine::cgroup2_mount() {
+        Some(mount) => Fine(format!("v2 is at {}", mount.display())),
+        None => Limited {
+            problem: "v2 is not mounted, so --cgroup cannot work".into(),
+            fix: "mount -t cgroup2 none /sys/fs/cgroup",
+        },
+    }
+}
+
+fn open_files() -> Finding {
+    match getrlimit(Resource::Nofile).maximum {
+        Some(limit @ ..4096) => Limited {
+            problem: format!("at most {limit}, and every mapped file takes one"),
+            fix: "raise the hard limit: ulimit -Hn 65536",
+        },
+        limit => Fine(limit.map_or("no limit".into(), |limit| format!("up to {}", grouped(limit)))),
+    }
+}

@@ -1,0 +1,65 @@
+//! The command line.
+
+mod args;
+mod doctor;
+mod launch;
+mod progress;
+mod record;
+mod sudo;
+mod wake;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use self::launch::LaunchError;
+use crate::text;
+
+const USAGE_ERROR: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage_error(&error),
+    };
+    let outcome = match cli.command {
+        Command::Record(args) => record::run(&args),
+        Command::Doctor => doctor::run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        complain(format_args!("{error:#}"));
+        error.downcast_ref().map_or(ExitCode::FAILURE, LaunchError::exit_code)
+    })
+}
+
+/// clap explains in its first paragraph, and then repeats the usage.
+fn usage_error(error: &clap::Error) -> ExitCode {
+    use clap::error::ErrorKind::{
+        DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion,
+    };
+    if matches!(
+        error.kind(),
+        DisplayHelp | DisplayVersion | DisplayHelpOnMissingArgumentOrSubcommand
+    ) {
+        error.exit();
+    }
+    let message = error.to_string();
+    let explanation = message.lines().map(str::trim).filter(|line| !line.is_empty());
+    let explanation: Vec<&str> = explanation
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .collect();
+    complain(explanation.join(" ").trim_start_matches("error: "));
+    ExitCode::from(USAGE_ERROR)
+}
+
+/// One line on standard error. Unlike `eprintln!`, a closed terminal does not cost the outputs.
+fn say(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", text::printable(&message.to_string()));
+}
+
+fn complain(message: impl Display) {
+    say(format_args!("rprof: {message}"));
+}

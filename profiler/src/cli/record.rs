@@ -1,0 +1,124 @@
+//! `rprof record`.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+
+use super::args::RecordArgs;
+use super::launch::Launched;
+use super::progress::Progress;
+use super::wake::{Wake, Wakes};
+use super::{complain, say, sudo};
+use crate::capture::{CaptureError, Target, machine, snapshot};
+use crate::credentials::Credentials;
+use crate::model::{Pid, Profile};
+use crate::output::{self, Output, Subject};
+use crate::query::{CallTree, FunctionKind, Functions};
+use crate::recorder::{Recorder, Settings};
+use crate::text;
+
+pub fn run(args: &RecordArgs) -> Result<ExitCode> {
+    let caller = Credentials::of_sudo_caller();
+    let outputs = args.outputs.iter().map(|path| Output::prepare(path, caller.as_ref()));
+    let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+    machine::check_frequency(args.frequency)?;
+    let (target, description) = choose_target(args)?;
+    if args.sudo && !geteuid().is_root() {
+        return sudo::elevate(args);
+    }
+    machine::check_privilege()?;
+    machine::check_kernel()?;
+
+    let file_limit = raise_file_limit();
+    let wakes = Wakes::listen()?;
+    let wake = wakes.waker();
+    let announcement = announce(args, &description);
+    let settings =
+        Settings { target, description, frequency: args.frequency, duration: args.duration };
+    let recorder = Recorder::start(settings, move || wake(Wake::RecordingEnded))?;
+
+    let mut command = None;
+    let command_pid = if args.capture_for.is_some() {
+        // The launcher reports its own failure.
+        let Some(pid) = sudo::let_launcher_start(&wakes) else { return Ok(ExitCode::FAILURE) };
+        Some(pid)
+    } else if args.target.command.is_empty() {
+        say(announcement);
+        None
+    } else {
+        let launched = Launched::spawn(&args.target.command, caller.as_ref(), file_limit, &wakes)?;
+        Some(command.insert(launched).pid)
+    };
+
+    let mut progress = Progress::new(args.duration, command_pid);
+    let ending = loop {
+        match wakes.next_within(Progress::INTERVAL) {
+            Some(wake) => break wake,
+            None => progress.show(recorder.tally()),
+        }
+    };
+    drop(progress);
+    if let Some(command) = &mut command {
+        command.observe(ending);
+    }
+
+    let all_written = write_outputs(&recorder.stop(), args, &outputs);
+    let status = command.map_or(0, |command| command.wait(&wakes));
+    Ok(status.max(u8::from(!all_written)).into())
+}
+
+fn choose_target(args: &RecordArgs) -> Result<(Target, String), CaptureError> {
+    let target = &args.target;
+    Ok(if target.all {
+        (Target::Everything, "the whole machine".into())
+    } else if let Some(path) = &target.cgroup {
+        (Target::cgroup(path)?, format!("cgroup {}", path.display()))
+    } else if target.command.is_empty() {
+        let describe =
+            |&pid: &Pid| format!("{} (pid {pid})", snapshot::name(pid).unwrap_or_default());
+        let names: Vec<String> = target.pids.iter().map(describe).collect();
+        (Target::processes(&target.pids)?, names.join(", "))
+    } else {
+        let words: Vec<String> =
+            target.command.iter().map(|word| text::from_bytes(word.as_bytes())).collect();
+        (Target::LaunchedBy(args.capture_for.unwrap_or(Pid(std::process::id()))), words.join(" "))
+    })
+}
+
+fn announce(args: &RecordArgs, description: &str) -> String {
+    let until = match args.duration {
+        Some(duration) => format!("for {}", humantime::format_duration(duration)),
+        None => "until Ctrl-C".into(),
+    };
+    format!("Recording {description} at {} Hz {until}", args.frequency)
+}
+
+/// Every mapped file stays open. Returns the limit as it was.
+fn raise_file_limit() -> Rlimit {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    limit
+}
+
+/// One failed output does not cost the others. Returns whether all were written.
+fn write_outputs(profile: &Profile, args: &RecordArgs, outputs: &[Output]) -> bool {
+    let mut functions = Functions::default();
+    let mut tree = CallTree::per_thread(profile, &mut functions);
+    if !args.threads {
+        tree = tree.map(|id| (functions.get(id).kind != FunctionKind::Thread).then_some(id));
+    }
+    let subject = Subject { profile, tree: &tree, functions: &functions };
+    let results: Vec<_> = outputs.iter().map(|output| output.write(&subject)).collect();
+
+    let _ = output::summary::write(profile, &tree, &mut functions, &mut io::stderr());
+    for (output, result) in outputs.iter().zip(&results) {
+        match result {
+            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
+            Err(error) => complain(error),
+        }
+    }
+    results.iter().all(Result::is_ok)
+}

@@ -1,0 +1,78 @@
+//! `--sudo`: a second rprof records as root, while this one launches the command untouched.
+//!
+//! sudo passes on only the standard streams, so the two talk over those:
+//!
+//! ```text
+//! recorder → launcher   an empty line, once sampling has begun
+//! launcher → recorder   the command's pid; then end of file, when recording should stop
+//! ```
+
+use std::io::{self, BufRead, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, thread};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Resource, getrlimit};
+
+use super::args::RecordArgs;
+use super::launch::{Launched, shell_status};
+use super::wake::{Wake, Wakes};
+use crate::model::Pid;
+
+pub fn elevate(args: &RecordArgs) -> Result<ExitCode> {
+    let mut sudo = Command::new("sudo");
+    sudo.arg("--").arg(env::current_exe().context("cannot find rprof's own binary")?).arg("record");
+    let options = env::args_os().skip(2);
+    if args.target.command.is_empty() {
+        return Err(sudo.args(options).exec()).context("cannot run sudo");
+    }
+
+    sudo.arg(format!("--capture-for={}", std::process::id())).args(options);
+    let mut recorder =
+        sudo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run sudo")?;
+    let (Some(mut to_recorder), Some(mut from_recorder)) =
+        (recorder.stdin.take(), recorder.stdout.take())
+    else {
+        bail!("cannot talk to sudo");
+    };
+    if from_recorder.read_exact(&mut [0]).is_err() {
+        // sudo or the recorder has said why.
+        return Ok(shell_status(recorder.wait()?).max(1).into());
+    }
+
+    let wakes = Wakes::listen()?;
+    let launched = Launched::spawn(&args.target.command, None, getrlimit(Resource::Nofile), &wakes);
+    let mut command = match launched {
+        Ok(command) => command,
+        Err(error) => {
+            drop(to_recorder);
+            recorder.wait()?;
+            return Err(error.into());
+        }
+    };
+    let _ = writeln!(to_recorder, "{}", command.pid);
+    let wake = wakes.waker();
+    let recorder = thread::spawn(move || {
+        let status = recorder.wait();
+        wake(Wake::RecordingEnded);
+        status
+    });
+
+    command.observe(wakes.next());
+    drop(to_recorder);
+    let recorded = recorder.join().is_ok_and(|status| status.is_ok_and(|status| status.success()));
+    Ok(command.wait(&wakes).max(u8::from(!recorded)).into())
+}
+
+/// The recorder's side. Returns the command's pid, or `None` if it could not be launched.
+pub fn let_launcher_start(wakes: &Wakes) -> Option<Pid> {
+    writeln!(io::stdout()).ok()?;
+    let pid = io::stdin().lock().lines().next()?.ok()?.parse().ok()?;
+    let wake = wakes.waker();
+    thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        wake(Wake::RecordingEnded);
+    });
+    Some(Pid(pid))
+}

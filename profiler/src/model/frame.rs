@@ -1,0 +1,80 @@
+use super::{FileOffset, StringId, id_type};
+
+id_type!(FrameId);
+id_type!(ModuleId);
+
+/// A file of code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: String,
+    pub build_id: Vec<u8>,
+    /// Tells apart files that had the same path and no build id.
+    pub fingerprint: u64,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The name of code that has no symbol.
+    pub fn name_for_offset(&self, offset: FileOffset) -> String {
+        format!("[{}+{:#x}]", self.file_name(), offset.0)
+    }
+}
+
+/// Where a thread was. Names are separate [`Symbol`]s, so capture never waits for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    /// An offset inside the instruction being executed.
+    Native {
+        module: ModuleId,
+        offset: FileOffset,
+    },
+    Kernel {
+        address: u64,
+    },
+    /// Code that belongs to no file.
+    Named {
+        name: StringId,
+    },
+    /// Stands at the root of a stack in place of the frames that are missing.
+    Truncated(Truncation),
+}
+
+/// One function at a frame. A frame has several when calls were inlined, outermost first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: StringId,
+    pub file: Option<StringId>,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+/// Why a stack does not reach its root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Truncation {
+    TooDeep,
+    NoUnwindInfo,
+    UnreadableFile,
+    UnreadableStack,
+    UnknownCode,
+    MappingsChanged,
+    StackNotCopied,
+    Compat32,
+}
+
+impl Truncation {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::TooDeep => "deeper than 1024 frames",
+            Self::NoUnwindInfo => "no unwind info",
+            Self::UnreadableFile => "file unreadable",
+            Self::UnreadableStack => "stack unreadable",
+            Self::UnknownCode => "address outside known code",
+            Self::MappingsChanged => "mappings changed",
+            Self::StackNotCopied => "stack not copied",
+            Self::Compat32 => "32-bit process",
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Append-only tables that hold each distinct value once.
+
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
+use std::ops::Index;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+pub trait Id: Copy {
+    fn from_index(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+/// Declares a four-byte index type whose `Option` is four bytes too.
+macro_rules! id_type {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(std::num::NonZeroU32);
+
+        impl $crate::model::Id for $name {
+            fn from_index(index: usize) -> Self {
+                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+
+            fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+        }
+    };
+}
+pub(crate) use id_type;
+
+id_type!(StringId);
+
+#[derive(Clone, Debug)]
+pub struct Table<I, T> {
+    values: Vec<T>,
+    indices: HashTable<u32>,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), indices: HashTable::new(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T: Hash + Eq> Table<I, T> {
+    pub fn intern(&mut self, value: T) -> I {
+        let hash = FxBuildHasher.hash_one(&value);
+        self.find(hash, &value).unwrap_or_else(|| self.append(hash, value))
+    }
+
+    fn find<Q: Eq + ?Sized>(&self, hash: u64, value: &Q) -> Option<I>
+    where
+        T: Borrow<Q>,
+    {
+        let index = self.indices.find(hash, |&i| self.values[i as usize].borrow() == value)?;
+        Some(I::from_index(*index as usize))
+    }
+
+    fn append(&mut self, hash: u64, value: T) -> I {
+        let index = self.values.len();
+        self.values.push(value);
+        let rehash = |&i: &u32| FxBuildHasher.hash_one(&self.values[i as usize]);
+        self.indices.insert_unique(hash, index as u32, rehash);
+        I::from_index(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.values.iter().enumerate().map(|(index, value)| (I::from_index(index), value))
+    }
+}
+
+impl<I: Id> Table<I, Box<str>> {
+    pub fn intern_str(&mut self, text: &str) -> I {
+        let hash = FxBuildHasher.hash_one(text);
+        self.find(hash, text).unwrap_or_else(|| self.append(hash, text.into()))
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+    fn index(&self, id: I) -> &T {
+        &self.values[id.index()]
+    }
+}

@@ -1,0 +1,124 @@
+//! Connects capture to the resolver for the length of one recording.
+
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::capture::bpf::Programs;
+use crate::capture::{
+    self, Batch, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot,
+};
+use crate::model::{Nanos, Profile, RunInfo};
+use crate::resolve::{Family, Resolver, Tally};
+
+pub struct Settings {
+    pub target: Target,
+    /// The target in words, for titles.
+    pub description: String,
+    pub frequency: u32,
+    pub duration: Option<Duration>,
+}
+
+pub struct Recorder {
+    drain: Drain,
+    resolver: JoinHandle<Profile>,
+    tally: Arc<Mutex<Tally>>,
+    _programs: Programs,
+}
+
+impl Recorder {
+    /// Sampling has begun when this returns. `on_end` is called if the time runs out or the last
+    /// of the target's processes exits.
+    pub fn start(
+        settings: Settings,
+        on_end: impl FnOnce() + Send + 'static,
+    ) -> Result<Self, CaptureError> {
+        let Settings { target, description, frequency, duration } = settings;
+        let period = Nanos(1_000_000_000 / u64::from(frequency));
+        let (mut programs, ring, maps) = Programs::load(&target)?;
+        let mut clock = SamplingClock::open(period, programs.sampler()?)?;
+        // Events first and /proc second: a change in between is seen twice rather than never.
+        let tasks = TaskEvents::open()?;
+
+        let (family, running) = match &target {
+            Target::Everything | Target::Cgroup(_) => (Family::Everyone, snapshot::all_pids()),
+            Target::Processes(roots) => {
+                (Family::Adopted, snapshot::with_descendants(roots, |pid| programs.follow(pid)))
+            }
+            &Target::LaunchedBy(launcher) => {
+                programs.follow_children_of(launcher);
+                (Family::LaunchedBy(launcher), Vec::new())
+            }
+        };
+        let info = RunInfo { target: description, frequency, ..RunInfo::default() };
+        let mut resolver = Resolver::new(maps, family, Profile::new(info), period);
+        for pid in running {
+            match snapshot::process(pid) {
+                Ok(process) => resolver.add_running_process(process),
+                Err(cause) if family == Family::Adopted && is_denied(&cause) => {
+                    return Err(CaptureError::Unreadable { pid, cause });
+                }
+                Err(_) => {}
+            }
+        }
+
+        let start = capture::now();
+        resolver.begin_at(start);
+        clock.start()?;
+        let (sender, batches) = mpsc::channel();
+        let deadline = duration.map(|duration| start + duration.into());
+        let drain = Drain::start(clock, ring, tasks, deadline, sender);
+
+        let tally = Arc::<Mutex<Tally>>::default();
+        let shared = Arc::clone(&tally);
+        let ends_with_target = family == Family::Adopted;
+        let resolver = thread::spawn(move || {
+            // Also on a panic, so that the recording ends instead of hanging.
+            let ended = OnDrop(Some(on_end));
+            resolve(&mut resolver, &batches, &shared, ends_with_target, ended);
+            resolver.finish()
+        });
+        Ok(Self { drain, resolver, tally, _programs: programs })
+    }
+
+    pub fn tally(&self) -> Tally {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stop(self) -> Profile {
+        self.drain.stop();
+        self.resolver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+fn is_denied(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::PermissionDenied
+}
+
+fn resolve(
+    resolver: &mut Resolver,
+    batches: &Receiver<Batch>,
+    tally: &Mutex<Tally>,
+    ends_with_target: bool,
+    ended: OnDrop<impl FnOnce()>,
+) {
+    let mut ended = Some(ended);
+    for batch in batches {
+        resolver.handle(&batch);
+        *tally.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
+        if ends_with_target && !resolver.any_process_alive() {
+            ended.take();
+        }
+    }
+}
+
+struct OnDrop<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        if let Some(action) = self.0.take() {
+            action();
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The executable mappings of one process.
+//!
+//! The kernel reports no unmapping, so a mapping stays until another takes its place. That is
+//! harmless, because nothing runs in an unmapped range.
+
+use std::sync::Arc;
+
+use super::files::CodeFile;
+use crate::model::{FileOffset, Nanos};
+
+/// Code that replaced other code is kept from the kernel this long. A program that keeps swapping
+/// libraries is then unwound in user space, which always knows which one was there.
+const QUARANTINE: Nanos = Nanos::from_millis(2000);
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    /// Of `start`.
+    pub file_offset: u64,
+    /// `None` for generated code.
+    pub file: Option<Arc<CodeFile>>,
+    /// A sample from before this time saw something else here.
+    pub since: Nanos,
+    publishable_from: Nanos,
+    /// The first generation of the kernel's list that held it. Every later one does too.
+    pub generation: Option<u32>,
+}
+
+impl Mapping {
+    pub fn new(
+        range: std::ops::Range<u64>,
+        file_offset: u64,
+        file: Option<Arc<CodeFile>>,
+        since: Nanos,
+    ) -> Self {
+        let (start, end) = (range.start, range.end);
+        Self { start, end, file_offset, file, since, publishable_from: Nanos(0), generation: None }
+    }
+
+    pub fn offset_of(&self, address: u64) -> FileOffset {
+        FileOffset(self.file_offset.wrapping_add(address.wrapping_sub(self.start)))
+    }
+
+    pub fn is_publishable(&self, time: Nanos) -> bool {
+        self.publishable_from <= time
+    }
+
+    fn shows_same_code(&self, other: &Self) -> bool {
+        match (&self.file, &other.file) {
+            (Some(mine), Some(theirs)) => {
+                Arc::ptr_eq(mine, theirs) && self.offset_of(other.start).0 == other.file_offset
+            }
+            (mine, theirs) => mine.is_none() && theirs.is_none(),
+        }
+    }
+
+    fn slice(&self, start: u64, end: u64) -> Option<Self> {
+        let (start, end) = (start.max(self.start), end.min(self.end));
+        (start < end).then(|| Self {
+            start,
+            end,
+            file_offset: self.offset_of(start).0,
+            ..self.clone()
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Change {
+    /// The kernel's list has other code where the new mapping is.
+    pub kernel_is_outdated: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AddressSpace {
+    /// Sorted and disjoint.
+    mappings: Vec<Mapping>,
+}
+
+impl AddressSpace {
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let index = self.mappings.partition_point(|mapping| mapping.end <= address);
+        self.mappings.get(index).filter(|mapping| mapping.start <= address)
+    }
+
+    pub fn mappings_mut(&mut self) -> &mut [Mapping] {
+        &mut self.mappings
+    }
+
+    /// The child's copy, of which the kernel has been told nothing.
+    pub fn forked(&self, time: Nanos) -> Self {
+        let inherit = |old: &Mapping| Mapping { since: time, generation: None, ..old.clone() };
+        Self { mappings: self.mappings.iter().map(inherit).collect() }
+    }
+
+    pub fn insert(&mut self, mut new: Mapping) -> Change {
+        let first = self.mappings.partition_point(|mapping| mapping.end <= new.start);
+        let last = self.mappings.partition_point(|mapping| mapping.start < new.end).max(first);
+        let overlapped = &self.mappings[first..last];
+
+        let replaced = || overlapped.iter().filter(|old| !old.shows_same_code(&new));
+        let change = Change { kernel_is_outdated: replaced().any(|old| old.generation.is_some()) };
+        if replaced().next().is_some() {
+            new.publishable_from = new.since + QUARANTINE;
+        }
+
+        // What only changed its protection stays as it is, so that earlier walks remain valid.
+        let mut pieces = Vec::new();
+        let mut filled_to = new.start;
+        for old in overlapped {
+            if old.shows_same_code(&new) {
+                pieces.extend(new.slice(filled_to, old.start));
+                pieces.push(old.clone());
+                filled_to = old.end;
+            } else {
+                pieces.extend(old.slice(0, new.start));
+                pieces.extend(old.slice(new.end, u64::MAX));
+            }
+        }
+        pieces.extend(new.slice(filled_to, new.end));
+        pieces.sort_by_key(|piece| piece.start);
+        self.mappings.splice(first..last, pieces);
+        change
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn files() -> [Option<Arc<CodeFile>>; 3] {
+        let file = |name: &str| Some(Arc::new(CodeFile::unreadable(name.as_ref())));
+        [None, file("a"), file("b")]
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn every_address_shows_the_last_mapping_over_it(
+            maps in prop::collection::vec((0..24_u64, 1..12_u64, 0..3_u64, 0..3_usize), 1..16)
+        ) {
+            let files = files();
+            let mut space = AddressSpace::default();
+            let mut truth = [None; 36];
+            for (start, length, shift, file) in maps {
+                let range = start..start + length;
+                space.insert(Mapping::new(range.clone(), start + shift, files[file].clone(), Nanos(0)));
+                for address in range {
+                    truth[address as usize] = Some((file, address + shift));
+                }
+            }
+            for (address, expected) in (0..).zip(truth) {
+                let found = space.find(address).map(|mapping| {
+                    mapping.file.as_ref().map(|file| (Arc::as_ptr(file), mapping.offset_of(address).0))
+                });
+                let expected = expected
+                    .map(|(file, offset)| files[file].as_ref().map(|file| (Arc::as_ptr(file), offset)));
+                prop_assert_eq!(found, expected);
+            }
+        }
+    }
+
+    #[test]
+    fn only_other_code_outdates_the_kernels_list() {
+        let [_, a, b] = files();
+        let mut space = AddressSpace::default();
+        space.insert(Mapping::new(0..8, 0, a.clone(), Nanos(1)));
+        space.mappings_mut()[0].generation = Some(1);
+        assert!(!space.insert(Mapping::new(2..4, 2, a, Nanos(2))).kernel_is_outdated);
+        assert_eq!(space.find(3).unwrap().generation, Some(1));
+
+        assert!(space.insert(Mapping::new(2..4, 2, b, Nanos(3))).kernel_is_outdated);
+        let swapped = space.find(3).unwrap();
+        assert!(swapped.generation.is_none() && !swapped.is_publishable(Nanos(4)));
+    }
+}

@@ -1,0 +1,135 @@
+//! The parts of an ELF file that unwinding and naming need. Any of them may be damaged.
+
+mod fdes;
+mod guarded_map;
+pub mod plt;
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, Object, elf};
+
+pub use self::fdes::{Fde, FrameSection};
+pub use self::guarded_map::map_file;
+use crate::model::FileOffset;
+
+pub type Elf<'a> = ElfFile64<'a, LE>;
+
+/// Bytes of the file, and the address at which the linker put them.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub offsets: Range<u64>,
+    pub address: u64,
+}
+
+impl Region {
+    fn new(offset: u64, length: u64, address: u64) -> Option<Self> {
+        address.checked_add(length)?;
+        Some(Self { offsets: offset..offset.checked_add(length)?, address })
+    }
+
+    pub fn addresses(&self) -> Range<u64> {
+        self.address..self.address + (self.offsets.end - self.offsets.start)
+    }
+}
+
+#[derive(Debug)]
+pub struct Image {
+    data: memmap2::Mmap,
+    pub build_id: Vec<u8>,
+    /// The loadable segments, and whether each is executable.
+    segments: Vec<(Region, bool)>,
+    /// Where the kernel starts a process, if this file is one that it starts.
+    pub entry: Option<u64>,
+    pub plt_sections: Vec<Region>,
+    eh_frame_hdr: Option<Region>,
+    eh_frame: Option<Region>,
+    debug_frame: Option<Region>,
+    fde_index: OnceLock<fdes::Index>,
+}
+
+impl Image {
+    /// Needs only the program headers, as the loader does. Sections add what they can.
+    pub fn parse(file: &File) -> Option<Self> {
+        let data = map_file(file)?;
+        let header = elf::FileHeader64::<LE>::parse(&*data).ok()?;
+        let programs = header.program_headers(LE, &*data).ok()?;
+        let region = |p: &elf::ProgramHeader64<LE>| {
+            Region::new(p.p_offset(LE), p.p_filesz(LE), p.p_vaddr(LE))
+        };
+        let of_type = |kind: u32| programs.iter().filter(move |p| p.p_type(LE) == kind);
+
+        // A library's entry point is a leftover. The loader itself needs no other library.
+        let needs_libraries = programs
+            .iter()
+            .filter_map(|p| p.dynamic(LE, &*data).ok()?)
+            .any(|tags| tags.iter().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED));
+        let is_program = of_type(elf::PT_INTERP).next().is_some() || !needs_libraries;
+
+        let sections = header.sections(LE, &*data).ok();
+        let section = |name: &str| {
+            let (_, found) = sections?.section_by_name(LE, name.as_bytes())?;
+            let (offset, length) = found.file_range(LE)?;
+            let is_plain = found.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) == 0;
+            Region::new(offset, length, found.sh_addr(LE)).filter(|_| is_plain)
+        };
+        let build_id = Elf::parse(&*data).ok().and_then(|elf| elf.build_id().ok()?);
+
+        Some(Self {
+            build_id: build_id.unwrap_or_default().to_vec(),
+            segments: of_type(elf::PT_LOAD)
+                .filter_map(|p| Some((region(p)?, p.p_flags(LE) & elf::PF_X != 0)))
+                .collect(),
+            entry: Some(header.e_entry(LE)).filter(|&entry| is_program && entry != 0),
+            plt_sections: plt::SECTIONS.into_iter().filter_map(section).collect(),
+            eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).find_map(region),
+            eh_frame: section(".eh_frame"),
+            debug_frame: section(".debug_frame"),
+            fde_index: OnceLock::new(),
+            data,
+        })
+    }
+
+    pub fn elf(&self) -> Option<Elf<'_>> {
+        Elf::parse(&*self.data).ok()
+    }
+
+    pub fn code_segments(&self) -> impl Iterator<Item = &Region> {
+        self.segments.iter().filter(|(_, executable)| *executable).map(|(region, _)| region)
+    }
+
+    pub fn address_of(&self, FileOffset(offset): FileOffset) -> Option<u64> {
+        let segment = self.code_segments().find(|segment| segment.offsets.contains(&offset))?;
+        Some(segment.address + (offset - segment.offsets.start))
+    }
+
+    /// From `address` to the end of its segment.
+    fn rest_of_segment(&self, address: u64) -> Option<Region> {
+        let (segment, _) = self.segments.iter().find(|(s, _)| s.addresses().contains(&address))?;
+        let start = segment.offsets.start + (address - segment.address);
+        Some(Region { offsets: start..segment.offsets.end, address })
+    }
+
+    /// As much of `addresses` as one segment holds.
+    pub fn code(&self, addresses: &Range<u64>) -> &[u8] {
+        let rest = self.rest_of_segment(addresses.start).map_or(&[][..], |rest| self.bytes(&rest));
+        &rest[..rest.len().min(addresses.end.saturating_sub(addresses.start) as usize)]
+    }
+
+    fn bytes(&self, region: &Region) -> &[u8] {
+        let end = (region.offsets.end as usize).min(self.data.len());
+        self.data.get(region.offsets.start as usize..end).unwrap_or_default()
+    }
+
+    /// Where the function or PLT entry around `address` begins, as far as that can be told
+    /// without symbols.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        if let Some(entry) = plt::entry_at(self, address) {
+            return Some(entry.addresses.start);
+        }
+        let fde = self.fdes_from(address).next()?;
+        fde.addresses.contains(&address).then_some(fde.addresses.start)
+    }
+}

@@ -1,0 +1,55 @@
+//! Procedure linkage tables, read from their code: lld and mold give them no unwind information,
+//! and no linker gives them symbols.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, Instruction, Mnemonic};
+use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+
+use super::{Image, Region};
+
+pub const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+
+pub struct Entry {
+    pub addresses: Range<u64>,
+    /// Where the entry finds the address that it jumps to.
+    slot: Option<u64>,
+}
+
+pub enum Callee<'a> {
+    Named(&'a [u8]),
+    /// An indirect function of the same file, by the address of its resolver.
+    Resolver(u64),
+}
+
+pub fn instructions<'a>(
+    image: &'a Image,
+    addresses: &Range<u64>,
+) -> impl Iterator<Item = Instruction> + use<'a> {
+    Decoder::with_ip(64, image.code(addresses), addresses.start, 0).into_iter()
+}
+
+pub fn entry_at(image: &Image, address: u64) -> Option<Entry> {
+    let section =
+        image.plt_sections.iter().map(Region::addresses).find(|s| s.contains(&address))?;
+    // An entry takes 16 bytes, or 8 if it is a bare jump and padding.
+    let is_short = matches!(image.code(&section), [0xff, 0x25, _, _, _, _, 0x66, 0x90, ..]);
+    let size = if is_short { 8 } else { 16 };
+    let start = address - (address - section.start) % size;
+    let addresses = start..start.saturating_add(size);
+    let jump = instructions(image, &addresses)
+        .find(|it| it.mnemonic() == Mnemonic::Jmp && it.is_ip_rel_memory_operand());
+    Some(Entry { addresses, slot: jump.map(|jump| jump.ip_rel_memory_address()) })
+}
+
+pub fn callee<'a>(image: &'a Image, entry: &Entry) -> Option<Callee<'a>> {
+    let elf = image.elf()?;
+    let (_, relocation) = elf.dynamic_relocations()?.find(|(at, _)| Some(*at) == entry.slot)?;
+    match relocation.target() {
+        RelocationTarget::Symbol(index) => {
+            let symbol = elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+            symbol.name_bytes().ok().map(Callee::Named)
+        }
+        _ => Some(Callee::Resolver(relocation.addend() as u64)),
+    }
+}

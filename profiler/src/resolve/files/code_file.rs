@@ -1,0 +1,101 @@
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustc_hash::FxBuildHasher;
+
+use super::Root;
+use crate::model::{Module, ModuleId, Profile};
+use crate::resolve::elf::Image;
+use crate::text;
+
+/// Never reused, unlike the address of a [`CodeFile`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileKey(u64);
+
+/// A mapped ELF file. It is parsed only if a sample lands in it.
+#[derive(Debug)]
+pub struct CodeFile {
+    pub key: FileKey,
+    /// As the first process to map it named it.
+    pub path: PathBuf,
+    opened: Option<Opened>,
+    image: OnceLock<Option<Image>>,
+    module: OnceLock<ModuleId>,
+}
+
+#[derive(Debug)]
+struct Opened {
+    file: File,
+    root: Root,
+    version: Version,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Version {
+    inode: (u64, u64),
+    bytes: u64,
+    modified: (i64, i64),
+}
+
+impl Version {
+    fn of(file: &File) -> Option<Self> {
+        let meta = file.metadata().ok()?;
+        let modified = (meta.mtime(), meta.mtime_nsec());
+        Some(Self { inode: (meta.dev(), meta.ino()), bytes: meta.len(), modified })
+    }
+}
+
+impl CodeFile {
+    pub fn unreadable(path: &Path) -> Self {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(0);
+        Self {
+            key: FileKey(NEXT_KEY.fetch_add(1, Ordering::Relaxed)),
+            path: path.to_owned(),
+            opened: None,
+            image: OnceLock::new(),
+            module: OnceLock::new(),
+        }
+    }
+
+    /// JIT compilers map shared memory, which is a file but holds no ELF.
+    pub fn if_elf(path: &Path, file: File, root: Root) -> Option<Self> {
+        let mut magic = [0; 4];
+        file.read_exact_at(&mut magic, 0).ok().filter(|()| magic == object::elf::ELFMAG)?;
+        let version = Version::of(&file)?;
+        Some(Self { opened: Some(Opened { file, root, version }), ..Self::unreadable(path) })
+    }
+
+    /// False once the file has been written in place: its bytes are no longer what ran.
+    pub fn is_unchanged(&self) -> bool {
+        self.opened.as_ref().is_some_and(|it| Version::of(&it.file) == Some(it.version))
+    }
+
+    pub fn bytes(&self) -> Option<u64> {
+        self.opened.as_ref().map(|opened| opened.version.bytes)
+    }
+
+    pub fn source(&self) -> Option<(&File, &Root)> {
+        self.opened.as_ref().map(|opened| (&opened.file, &opened.root))
+    }
+
+    pub fn image(&self) -> Option<&Image> {
+        self.image.get_or_init(|| Image::parse(&self.opened.as_ref()?.file)).as_ref()
+    }
+
+    pub fn module(&self) -> Module {
+        Module {
+            path: text::from_bytes(self.path.as_os_str().as_bytes()),
+            build_id: self.image().map(|image| image.build_id.clone()).unwrap_or_default(),
+            fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),
+        }
+    }
+
+    pub fn module_in(&self, profile: &mut Profile) -> ModuleId {
+        *self.module.get_or_init(|| profile.modules.intern(self.module()))
+    }
+}

@@ -1,0 +1,197 @@
+//! Turns captured events into a profile: follows address spaces, finishes stacks, names frames.
+
+mod address_space;
+mod elf;
+mod files;
+mod processes;
+mod rules;
+mod stack;
+mod symbols;
+mod tracks;
+
+use std::sync::Arc;
+
+use profiler_common::records::flag;
+
+use self::processes::Processes;
+use self::rules::RuleStore;
+use self::stack::UserFrame;
+use self::symbols::{Namer, Place};
+use self::tracks::Tracks;
+use crate::capture::bpf::UnwindMaps;
+use crate::capture::snapshot::ProcessSnapshot;
+use crate::capture::{Batch, Event, EventKind, RawSample};
+use crate::model::{Chunk, Frame, FrameId, Loss, LossKind, Nanos, Pid, Profile, Sample};
+
+pub use self::processes::Family;
+
+const CHUNK_LENGTH: Nanos = Nanos::from_millis(500);
+
+pub struct Resolver {
+    processes: Processes,
+    rules: RuleStore,
+    namer: Namer,
+    tracks: Tracks,
+    profile: Profile,
+    chunk: Chunk,
+    period: Nanos,
+    tally: Tally,
+}
+
+/// Running totals, for the progress line.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub samples: u64,
+    pub truncated: u64,
+    pub lost: u64,
+}
+
+impl Resolver {
+    pub fn new(maps: UnwindMaps, family: Family, profile: Profile, period: Nanos) -> Self {
+        Self {
+            processes: Processes::new(family),
+            rules: RuleStore::new(maps),
+            namer: Namer::start(),
+            tracks: Tracks::default(),
+            profile,
+            chunk: Chunk::default(),
+            period,
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn add_running_process(&mut self, snapshot: ProcessSnapshot) {
+        self.processes.adopt(snapshot, Nanos(0));
+    }
+
+    pub fn begin_at(&mut self, start: Nanos) {
+        self.profile.info.start = start;
+        self.chunk = Chunk { start, end: start, ..Chunk::default() };
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    pub fn any_process_alive(&self) -> bool {
+        self.processes.any_alive()
+    }
+
+    pub fn handle(&mut self, batch: &Batch) {
+        for event in &batch.events {
+            self.handle_event(event);
+        }
+        self.namer.exchange(&mut self.profile);
+        self.chunk.end = batch.time;
+        if self.chunk.end - self.chunk.start >= CHUNK_LENGTH {
+            self.seal_chunk();
+            for pid in self.processes.forget_dead(batch.time) {
+                self.rules.withdraw(pid);
+                self.tracks.end_process(pid);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Profile {
+        self.seal_chunk();
+        self.namer.finish(&mut self.profile);
+        self.profile
+    }
+
+    fn seal_chunk(&mut self) {
+        let next = Chunk { start: self.chunk.end, end: self.chunk.end, ..Chunk::default() };
+        let mut sealed = std::mem::replace(&mut self.chunk, next);
+        sealed.samples.shrink_to_fit();
+        self.profile.chunks.push(sealed);
+    }
+
+    fn handle_event(&mut self, &Event { time, ref kind }: &Event) {
+        match *kind {
+            EventKind::Sample(ref sample) => self.add_sample(time, sample),
+            EventKind::Mapped { pid, tid, ref mapping } => {
+                if self.processes.map(pid, tid, mapping, time).kernel_is_outdated {
+                    self.rules.withdraw(pid);
+                }
+            }
+            EventKind::Forked { parent, pid, tid } if parent == pid => {
+                self.processes.start_thread(pid, tid);
+                self.tracks.end_thread(pid, tid);
+            }
+            EventKind::Forked { parent, pid, .. } => {
+                self.processes.fork(parent, pid, time);
+                self.tracks.end_process(pid);
+            }
+            EventKind::Executed { pid, ref name } => {
+                self.processes.exec(pid, name, time);
+                self.tracks.end_process(pid);
+            }
+            EventKind::Renamed { pid, tid, ref name } => {
+                if pid == tid && self.processes.rename(pid, name) {
+                    self.tracks.rename_process(&mut self.profile, pid, name);
+                }
+            }
+            EventKind::Exited { pid, tid } => self.processes.exit_thread(pid, tid, time),
+            EventKind::Lost { kind, count } => self.add_loss(Loss { time, kind, count }),
+        }
+    }
+
+    fn add_loss(&mut self, loss: Loss) {
+        self.chunk.losses.push(loss);
+        match loss.kind {
+            LossKind::Samples => self.tally.lost += loss.count,
+            LossKind::TaskEvents => {
+                self.processes.read_again();
+                self.rules.clear();
+            }
+            LossKind::Throttles => {}
+        }
+    }
+
+    fn add_sample(&mut self, time: Nanos, sample: &RawSample) {
+        let header = &sample.header;
+        let pid = Pid(header.pid);
+        let has_process =
+            header.flags & (flag::KERNEL_THREAD | flag::IDLE_INTERRUPT | flag::FOREIGN) == 0;
+        let mut process = if has_process { self.processes.get_or_adopt(pid) } else { None };
+        if process.as_ref().is_some_and(|process| process.is_launcher) {
+            return;
+        }
+        let process_name = process.as_ref().map(|process| process.name.as_str());
+        let track = self.tracks.for_sample(&mut self.profile, header, process_name);
+
+        let (user, truncation) = stack::complete(sample, process.as_deref_mut(), &mut self.rules);
+        let kernel = sample.kernel_and_user_addresses().0;
+        let mut frames = Vec::with_capacity(1 + user.len() + kernel.len());
+        frames.extend(truncation.map(|why| self.profile.frames.intern(Frame::Truncated(why))));
+        frames.extend(user.iter().rev().map(|frame| self.user_frame(frame)));
+        for (depth, &address) in kernel.iter().enumerate().rev() {
+            let address = if depth == 0 { address } else { address.wrapping_sub(1) };
+            frames.push(self.frame_to_name(Frame::Kernel { address }, || Place::Kernel(address)));
+        }
+
+        let stack = self.profile.intern_stack(frames);
+        let cpu = header.cpu as u16;
+        self.chunk.samples.push(Sample { time, weight: self.period, track, stack, cpu });
+        self.tally.samples += 1;
+        self.tally.truncated += u64::from(truncation.is_some());
+    }
+
+    fn user_frame(&mut self, frame: &UserFrame) -> FrameId {
+        let UserFrame { file: Some(file), offset } = frame else {
+            let name = self.profile.strings.intern_str("[anonymous code]");
+            return self.profile.frames.intern(Frame::Named { name });
+        };
+        let module = file.module_in(&mut self.profile);
+        let place = || Place::File(Arc::clone(file), *offset);
+        self.frame_to_name(Frame::Native { module, offset: *offset }, place)
+    }
+
+    fn frame_to_name(&mut self, frame: Frame, place: impl FnOnce() -> Place) -> FrameId {
+        let known = self.profile.frames.len();
+        let id = self.profile.frames.intern(frame);
+        if self.profile.frames.len() > known {
+            self.namer.request(id, place());
+        }
+        id
+    }
+}

@@ -1,0 +1,158 @@
+//! The processes that may be sampled, kept current from `/proc` and then from task events.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::address_space::{AddressSpace, Change, Mapping};
+use super::files::{Files, Witness};
+use crate::capture::snapshot::{self, ProcessSnapshot};
+use crate::capture::{CodeMapping, now};
+use crate::model::{Nanos, Pid};
+
+/// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
+const KEPT_AFTER_EXIT: Nanos = Nanos::from_millis(1000);
+
+/// Whose forks and execs are worth following.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Everyone,
+    /// The processes that were adopted, and their descendants.
+    Adopted,
+    /// The descendants of this process.
+    LaunchedBy(Pid),
+}
+
+#[derive(Debug)]
+pub struct Process {
+    pub name: String,
+    pub space: AddressSpace,
+    /// A sample from before this time may have seen other mappings.
+    pub known_since: Nanos,
+    /// Still a copy of the launcher, before its exec of the command.
+    pub is_launcher: bool,
+    parent: Option<Pid>,
+    threads: FxHashSet<Pid>,
+    exited_at: Option<Nanos>,
+}
+
+impl Process {
+    fn new(pid: Pid, name: String, known_since: Nanos) -> Self {
+        Self {
+            name,
+            space: AddressSpace::default(),
+            known_since,
+            is_launcher: false,
+            parent: None,
+            threads: [pid].into_iter().collect(),
+            exited_at: None,
+        }
+    }
+}
+
+pub struct Processes {
+    family: Family,
+    by_pid: FxHashMap<Pid, Process>,
+    files: Files,
+}
+
+impl Processes {
+    pub fn new(family: Family) -> Self {
+        Self { family, by_pid: FxHashMap::default(), files: Files::new() }
+    }
+
+    pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
+        let mut process = Process::new(snapshot.pid, snapshot.name, known_since);
+        let witness = Witness { tid: snapshot.threads[0], parent: None, mapped_at: None };
+        for mapping in &snapshot.mappings {
+            process.space.insert(resolve(&mut self.files, mapping, witness, known_since));
+        }
+        process.threads = snapshot.threads.into_iter().collect();
+        self.by_pid.insert(snapshot.pid, process);
+    }
+
+    /// A process is unknown only if its fork was missed or it could not be read at the start.
+    pub fn get_or_adopt(&mut self, pid: Pid) -> Option<&mut Process> {
+        if !self.by_pid.contains_key(&pid) {
+            let snapshot = snapshot::process(pid).ok()?;
+            self.adopt(snapshot, now());
+        }
+        self.by_pid.get_mut(&pid)
+    }
+
+    /// After lost events nothing that was known can be trusted.
+    pub fn read_again(&mut self) {
+        for pid in std::mem::take(&mut self.by_pid).into_keys() {
+            self.get_or_adopt(pid);
+        }
+    }
+
+    pub fn fork(&mut self, parent: Pid, pid: Pid, time: Nanos) {
+        // A process that was read from /proc after this fork is already newer than its parent's copy.
+        if self.by_pid.get(&pid).is_some_and(|known| known.known_since > time) {
+            return;
+        }
+        let mut child = Process::new(pid, String::new(), time);
+        child.parent = Some(parent);
+        match self.by_pid.get(&parent) {
+            _ if self.family == Family::LaunchedBy(parent) => child.is_launcher = true,
+            Some(parent) => {
+                child.name.clone_from(&parent.name);
+                child.space = parent.space.forked(time);
+                child.known_since = time.max(parent.known_since);
+            }
+            None => {
+                self.by_pid.remove(&pid);
+                return;
+            }
+        }
+        self.by_pid.insert(pid, child);
+    }
+
+    pub fn exec(&mut self, pid: Pid, name: &str, time: Nanos) {
+        let old = self.by_pid.get(&pid);
+        if old.is_some() || self.family == Family::Everyone {
+            let parent = old.and_then(|old| old.parent);
+            self.by_pid.insert(pid, Process { parent, ..Process::new(pid, name.into(), time) });
+        }
+    }
+
+    pub fn map(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, time: Nanos) -> Change {
+        let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };
+        let witness = Witness { tid, parent: process.parent, mapped_at: Some(time) };
+        process.space.insert(resolve(&mut self.files, mapping, witness, time))
+    }
+
+    /// Returns whether the process is known.
+    pub fn rename(&mut self, pid: Pid, name: &str) -> bool {
+        self.by_pid.get_mut(&pid).map(|process| name.clone_into(&mut process.name)).is_some()
+    }
+
+    pub fn start_thread(&mut self, pid: Pid, tid: Pid) {
+        if let Some(process) = self.by_pid.get_mut(&pid) {
+            process.threads.insert(tid);
+            process.exited_at = None;
+        }
+    }
+
+    pub fn exit_thread(&mut self, pid: Pid, tid: Pid, time: Nanos) {
+        if let Some(process) = self.by_pid.get_mut(&pid) {
+            process.threads.remove(&tid);
+            process.exited_at = process.threads.is_empty().then_some(time);
+        }
+    }
+
+    pub fn any_alive(&self) -> bool {
+        self.by_pid.values().any(|process| process.exited_at.is_none())
+    }
+
+    pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
+        let is_gone = |_: &Pid, process: &mut Process| {
+            process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
+        };
+        self.by_pid.extract_if(is_gone).map(|(pid, _)| pid).collect()
+    }
+}
+
+fn resolve(files: &mut Files, mapping: &CodeMapping, witness: Witness, since: Nanos) -> Mapping {
+    let file = files.behind(mapping, witness);
+    Mapping::new(mapping.start..mapping.end, mapping.file_offset, file, since)
+}

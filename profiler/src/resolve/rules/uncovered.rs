@@ -1,0 +1,167 @@
+//! Rules for code that has no call frame information.
+//!
+//! Every process runs some: the loader's entry point, `_init`, the C runtime's constructors, the
+//! system call in `clone`, and often the PLT. Those are small, so their rules are read from their
+//! instructions. Anything larger gets one frame-pointer step.
+
+use std::ops::Range;
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use profiler_common::unwind::{Rule, register};
+
+use super::block::Rows;
+use crate::resolve::elf::{Image, Region, plt};
+
+const MAX_ANALYSED_BYTES: u64 = 1024;
+/// How far the code at an entry point is taken to reach.
+const ENTRY_BYTES: u64 = 128;
+
+pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    let mut tables: Vec<_> = image.plt_sections.iter().map(Region::addresses).collect();
+    tables.retain(|table| table.start < gap.end && gap.start < table.end);
+    tables.sort_by_key(|table| table.start);
+    let mut from = gap.start;
+    for table in tables {
+        push_functions(image, from..table.start, rows);
+        from = table.end;
+        if table.start < rows.addresses.end && rows.addresses.start < table.end {
+            push_plt(plt::instructions(image, &table), rows);
+        }
+    }
+    push_functions(image, from..gap.end, rows);
+}
+
+/// A PLT only pushes and jumps. Its first entry is reached with one word pushed already.
+fn push_plt(code: impl Iterator<Item = Instruction>, rows: &mut Rows) {
+    let mut pushed = 0;
+    for instruction in code {
+        if instruction.mnemonic() == Mnemonic::Push && instruction.op0_kind() == OpKind::Memory {
+            pushed = 1;
+        }
+        rows.push(instruction.ip(), Rule::from_sp(8 + 8 * pushed));
+        match instruction.mnemonic() {
+            Mnemonic::Push => pushed += 1,
+            Mnemonic::Jmp => pushed = 0,
+            _ => {}
+        }
+    }
+}
+
+fn push_functions(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    if gap.is_empty() || gap.end <= rows.addresses.start {
+        return;
+    }
+    if let Some(entry) = image.entry.filter(|entry| gap.contains(entry)) {
+        push_code(image, gap.start..entry, rows);
+        rows.push(entry, Rule::ROOT);
+        if gap.end - entry > ENTRY_BYTES {
+            rows.push(entry + ENTRY_BYTES, Rule::FRAME_POINTER);
+        }
+    } else {
+        push_code(image, gap, rows);
+    }
+}
+
+fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    if gap.end - gap.start > MAX_ANALYSED_BYTES {
+        return rows.push(gap.start, Rule::FRAME_POINTER);
+    }
+    let code = decode_skipping_fill(image.code(&gap), gap.start);
+    // Padding never runs, so it can share the row before it.
+    if code.iter().all(|it| matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)) {
+        return;
+    }
+    for (instruction, rule) in code.iter().zip(rules_from_code(&code)) {
+        rows.push(instruction.ip(), rule.unwrap_or(Rule::FRAME_POINTER));
+    }
+}
+
+/// The linker fills the space between sections with zeros, which would decode out of step.
+fn decode_skipping_fill(bytes: &[u8], address: u64) -> Vec<Instruction> {
+    let mut code = Vec::new();
+    let mut at = 0;
+    while let Some(fill) = bytes[at..].iter().position(|&byte| byte != 0) {
+        at += fill;
+        let instruction =
+            iced_x86::Decoder::with_ip(64, &bytes[at..], address + at as u64, 0).decode();
+        at += instruction.len().max(1);
+        code.push(instruction);
+    }
+    code
+}
+
+/// Works back from each return: an instruction's rule is that of its successor, less its own effect.
+fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
+    let mut rules: Vec<Option<Rule>> = vec![None; code.len()];
+    // A second and third pass reach code whose way out starts with a backward jump.
+    for _ in 0..3 {
+        for (index, instruction) in code.iter().enumerate().rev() {
+            let next = rules.get(index + 1).copied().flatten();
+            let target = (instruction.op0_kind() == OpKind::NearBranch64)
+                .then(|| code.binary_search_by_key(&instruction.near_branch64(), Instruction::ip));
+            rules[index] = match (instruction.mnemonic(), target) {
+                (Mnemonic::Ret, _) => Some(Rule::from_sp(8)),
+                (Mnemonic::Call, _) => next,
+                (Mnemonic::Jmp, Some(Ok(target))) => rules[target],
+                // A jump that leaves is a tail call; one through a register may be a switch.
+                (Mnemonic::Jmp, Some(Err(_))) => Some(Rule::from_sp(8)),
+                (Mnemonic::Jmp, None) => None,
+                (_, Some(Ok(target))) => next.or(rules[target]),
+                _ => next.and_then(|next| before(instruction, next)),
+            };
+        }
+    }
+    rules
+}
+
+fn before(instruction: &Instruction, mut rule: Rule) -> Option<Rule> {
+    let operand = instruction.op0_register();
+    let constant = || i32::try_from(instruction.try_immediate(1).ok()? as i64).ok();
+    let released = match instruction.mnemonic() {
+        Mnemonic::Push => -8,
+        Mnemonic::Pop => 8,
+        Mnemonic::Add if operand == Register::RSP => constant()?,
+        Mnemonic::Sub if operand == Register::RSP => constant()?.checked_neg()?,
+        Mnemonic::Leave | Mnemonic::Enter | Mnemonic::Pushfq | Mnemonic::Popfq => return None,
+        Mnemonic::INVALID | Mnemonic::Int3 | Mnemonic::Ud2 | Mnemonic::Hlt => return None,
+        _ if operand == Register::RSP => return None,
+        _ => 0,
+    };
+    rule.cfa_offset = rule.cfa_offset.checked_add(released).filter(|&offset| offset >= 8)?;
+    let top_of_stack = -i16::try_from(rule.cfa_offset).ok()?;
+    for (slot, saved) in [(&mut rule.bp_slot, Register::RBP), (&mut rule.bx_slot, Register::RBX)] {
+        if instruction.mnemonic() == Mnemonic::Pop && operand == saved && *slot == Rule::NOT_SAVED {
+            *slot = top_of_stack;
+        } else if *slot < top_of_stack {
+            *slot = Rule::NOT_SAVED;
+        }
+    }
+    rule.lost = !(1 << register::SP | 1 << register::BP | 1 << register::BX);
+    Some(rule)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cfa_and_bp(bytes: &[u8]) -> Vec<Option<(i32, Option<i16>)>> {
+        let saved = |slot| (slot != Rule::NOT_SAVED).then_some(slot);
+        let rules = rules_from_code(&decode_skipping_fill(bytes, 0x1000));
+        rules.iter().map(|rule| rule.map(|rule| (rule.cfa_offset, saved(rule.bp_slot)))).collect()
+    }
+
+    #[test]
+    fn follows_pushes_and_stack_adjustments_back_from_the_return() {
+        // push rbp; sub rsp, 24; call rax; add rsp, 24; pop rbp; ret
+        let code = [0, 0x55, 0x48, 0x83, 0xec, 24, 0xff, 0xd0, 0x48, 0x83, 0xc4, 24, 0x5d, 0xc3];
+        let saved = Some(-16);
+        let expected = [(8, None), (16, saved), (40, saved), (40, saved), (16, saved), (8, None)];
+        assert_eq!(cfa_and_bp(&code), expected.map(Some));
+    }
+
+    #[test]
+    fn gives_up_where_the_stack_pointer_is_loaded() {
+        // nop; mov rsp, rbx; ret
+        assert_eq!(cfa_and_bp(&[0x90, 0x48, 0x89, 0xdc, 0xc3]), [None, None, Some((8, None))]);
+    }
+}

@@ -1,0 +1,49 @@
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use crate::text;
+
+/// Longer names are cut. Templates can demangle to megabytes.
+const MAX_NAME_CHARS: usize = 1024;
+
+/// Rust names lose their hashes, and C++ names their return types.
+pub fn demangle(raw: &str) -> String {
+    // A static symbol table keeps the version, as in `memcpy@@GLIBC_2.14`.
+    let raw = raw.split_once('@').map_or(raw, |(name, _)| if name.is_empty() { raw } else { name });
+    let rust = || rustc_demangle::try_demangle(raw).ok().map(|name| format!("{name:#}"));
+    let cpp = || {
+        let options = DemangleOptions::new().no_return_type();
+        Symbol::new(raw).ok()?.demangle_with_options(&options).ok()
+    };
+    // Both parsers also accept ordinary C names: `f` would become `float`.
+    let demangled = match raw.as_bytes() {
+        [b'_', b'R', ..] => rust(),
+        [b'_', b'Z', ..] => rust().or_else(cpp),
+        _ => None,
+    };
+    text::shortened(demangled.as_deref().unwrap_or(raw), MAX_NAME_CHARS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn demangles_both_rust_schemes_without_hashes() {
+        assert_eq!(
+            demangle("_ZN4shop4cart5total17h0123456789abcdefE.llvm.42"),
+            "shop::cart::total"
+        );
+        assert_eq!(demangle("_RNvNtCs1234_4shop4cart5total"), "shop::cart::total");
+    }
+
+    #[test]
+    fn keeps_cpp_overloads_apart() {
+        assert_eq!(demangle("_ZN4shop4Cart3addEi"), "shop::Cart::add(int)");
+        assert_eq!(demangle("_ZN4shop4Cart3addEd"), "shop::Cart::add(double)");
+    }
+
+    #[test]
+    fn leaves_c_names_alone() {
+        assert_eq!(["f", "Ss", "memcpy@@GLIBC_2.14"].map(demangle), ["f", "Ss", "memcpy"]);
+    }
+}

@@ -1,0 +1,69 @@
+//! Names come from profiled programs, so they may hold anything.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Decodes a name, keeping invalid UTF-8 visible and distinct as `\xNN`.
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// Escapes what would break a line, drive a terminal, reorder text or be illegal in XML.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe.into()
+}
+
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// `part` as a percentage, which reads 100 or 0 only when it is exactly that.
+pub fn percent(part: u64, whole: u64) -> String {
+    let share = 100.0 * part as f64 / whole.max(1) as f64;
+    let is_exact = part == 0 || part >= whole;
+    format!("{:.1}%", if is_exact { share } else { share.clamp(0.1, 99.9) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn invalid_bytes_stay_distinct() {
+        assert_eq!(from_bytes(b"caf\xc3\xa9\xff\xfe"), "café\\xff\\xfe");
+    }
+
+    #[test]
+    fn terminal_escapes_and_line_breaks_become_text() {
+        assert_eq!(printable("a\n\x1b[2J\u{202e}é<"), "a\\n\\u{1b}[2J\\u{202e}é<");
+    }
+}

@@ -1,0 +1,21 @@
+/* Burns below machine code that it wrote itself, which keeps a frame pointer. */
+#include "workload.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+FRAME void call_generated(void) {
+    /* push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
+    static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, sizeof code);
+    mprotect(page, 4096, PROT_READ | PROT_EXEC);
+    ((void (*)(void (*)(void)))page)(burn);
+    KEEP_FRAME();
+}
+
+int main(int argc, char **argv) {
+    begin(argv);
+    call_generated();
+    return finish();
+}

@@ -1,0 +1,29 @@
+/* Starts itself again and again, each time for 20 ms. */
+#include "workload.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+FRAME void brief_work(void) { burn(); KEEP_FRAME(); }
+
+static long long children_ns(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 1) {
+        budget_ns = 20000000;
+        brief_work();
+        return 0;
+    }
+    begin(argv);
+    while (children_ns() < budget_ns) {
+        if (fork() == 0) _exit(execl(argv[0], argv[0], NULL));
+        wait(NULL);
+    }
+    started_ns -= children_ns();
+    return finish();
+}

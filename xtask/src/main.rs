@@ -1,0 +1,6 @@
+mod ebpf;
+mod shell;
+mod tools;
+fn main() -> anyhow::Result<()> {
+    ebpf::update_committed_object()
+}

@@ -1,0 +1,75 @@
+//! Running other programs, and the places where the tasks work.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+pub fn workspace() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+pub fn target_dir() -> PathBuf {
+    workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// Downloads and tools that outlive `cargo clean`.
+pub fn cache_dir() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let base = base.or_else(|| Some(env::home_dir()?.join(".cache"))).context("HOME is not set")?;
+    Ok(base.join("rprof"))
+}
+
+pub fn cargo() -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(workspace());
+    command
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn as_root(program: impl AsRef<OsStr>) -> Command {
+    if is_root() {
+        return Command::new(program);
+    }
+    let mut command = Command::new("sudo");
+    command.arg(program);
+    command
+}
+
+pub fn on_path(program: &str) -> bool {
+    env::var_os("PATH")
+        .is_some_and(|path| env::split_paths(&path).any(|dir| dir.join(program).is_file()))
+}
+
+/// Builds the release binary and returns its path.
+pub fn build_rprof() -> Result<PathBuf> {
+    cargo().args(["build", "--release", "--locked", "--package", "rprof"]).run()?;
+    Ok(target_dir().join("release/rprof"))
+}
+
+pub trait Run {
+    fn run(&mut self) -> Result<()>;
+    /// Runs the command and returns its trimmed standard output.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result<()> {
+        let status = self.status().with_context(|| format!("cannot start {self:?}"))?;
+        ensure!(status.success(), "{self:?} failed with {status}");
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<String> {
+        self.stderr(Stdio::inherit());
+        let output = self.output().with_context(|| format!("cannot start {self:?}"))?;
+        ensure!(output.status.success(), "{self:?} failed with {}", output.status);
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+}
