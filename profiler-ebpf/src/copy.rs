@@ -16,11 +16,14 @@ const PAGE: u64 = PAGE_BYTES as u64;
 /// Leaf functions keep data, saved registers included, this far below the stack pointer.
 const RED_ZONE: u64 = 128;
 const MAX_PAGES: u64 = 256;
-/// For alternate signal stacks and coroutines, whose end is unknown.
+/// A stack pointer farther than this below a stack's end is on some other stack.
+const MAX_STACK_BYTES: u64 = 64 << 20;
+/// On a signal stack or a coroutine's, whose end is unknown, this much is sent of both that stack
+/// and the thread's own.
 const PAGES_WITHOUT_END: u64 = 16;
-/// 128 MB a second on each CPU, which takes under 2% of it.
-const PAGES_PER_PERIOD: u64 = 4096;
-const PERIOD_NANOS: u64 = 125_000_000;
+/// 128 MB a second on each CPU.
+const PAGES_PER_PERIOD: u64 = 32768;
+const PERIOD_NANOS: u64 = 1_000_000_000;
 
 #[repr(C)]
 pub struct CopyBudget {
@@ -30,16 +33,26 @@ pub struct CopyBudget {
 }
 
 #[inline(always)]
-pub fn send_rest_of_stack(task: Task, mut scratch: &mut Scratch) {
+pub fn send_rest_of_stack(task: Task, scratch: &mut Scratch) {
+    let header = &scratch.record.header;
+    let from = header.cursor.stack_pointer().wrapping_sub(RED_ZONE) & !(PAGE - 1);
+    let (main_end, thread_end) = task.user_stack_ends();
+    let distance = main_end.wrapping_sub(from).min(thread_end.wrapping_sub(from));
+    if distance < MAX_STACK_BYTES {
+        send_pages(scratch, from, (distance / PAGE + 1).min(MAX_PAGES));
+    } else {
+        let own_end = if header.pid == header.tid { main_end } else { thread_end };
+        let own_top = (own_end & !(PAGE - 1)).wrapping_sub((PAGES_WITHOUT_END - 1) * PAGE);
+        send_pages(scratch, from, PAGES_WITHOUT_END);
+        send_pages(scratch, own_top, PAGES_WITHOUT_END);
+    }
+}
+
+#[inline(never)]
+fn send_pages(mut scratch: &mut Scratch, first_page: u64, pages: u64) {
     let Scratch { record, budget, .. } = &mut *scratch;
     let header = &mut record.header;
-    let stack_pointer = header.cursor.stack_pointer();
-    budget.first_page = stack_pointer.wrapping_sub(RED_ZONE) & !(PAGE - 1);
-    let pages = match task.user_stack_end(stack_pointer) {
-        Some(end) => (end.wrapping_sub(budget.first_page) / PAGE + 1).min(MAX_PAGES),
-        None => PAGES_WITHOUT_END,
-    };
-
+    budget.first_page = first_page;
     if header.time.wrapping_sub(budget.period_start) > PERIOD_NANOS {
         budget.period_start = header.time;
         budget.pages_used = 0;

@@ -1,9 +1,11 @@
 //! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
 
+use core::hint::black_box;
+use core::mem::MaybeUninit;
+
 use aya_ebpf::bindings::pt_regs;
-use aya_ebpf::helpers::bpf_probe_read_kernel;
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_task, bpf_get_current_task_btf, bpf_task_pt_regs,
+    bpf_get_current_task, bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs,
 };
 use profiler_common::unwind::Cursor;
 
@@ -13,15 +15,18 @@ const PF_KTHREAD: u32 = 0x0020_0000;
 const USER32_CS: u64 = 0x23;
 /// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
 const MAX_NAMESPACE_LEVEL: u32 = 8;
-/// A stack pointer farther than this below a stack's end is on some other stack.
-const MAX_STACK_BYTES: u64 = 64 << 20;
 
 /// The field at `offset`, or zero if it cannot be read.
 #[inline(always)]
-fn field<T: Default>(base: u64, offset: u32) -> T {
-    // SAFETY: the helper checks the address, and every `T` used here is an integer.
-    unsafe { bpf_probe_read_kernel(base.wrapping_add(offset.into()) as *const T) }
-        .unwrap_or_default()
+fn field<T>(base: u64, offset: u32) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    let address = base.wrapping_add(offset.into()) as *const _;
+    // SAFETY: the helper checks the address and fills the buffer, with zeros if it fails. Every
+    // `T` used here holds only integers.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address);
+        value.assume_init()
+    }
 }
 
 pub enum UserMode {
@@ -71,7 +76,8 @@ impl Task {
         let pid: u64 = field(self.0, config!(layout.task_thread_pid));
         let deepest: u32 = field(pid, config!(layout.pid_level));
         for level in 1..MAX_NAMESPACE_LEVEL {
-            if level > deepest {
+            // Opaque, or the compiler merges the two bounds into one that the verifier cannot see.
+            if level > black_box(deepest) {
                 break;
             }
             let upid = config!(layout.pid_numbers) + level * UPID_BYTES;
@@ -119,11 +125,7 @@ impl Task {
         if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
             return UserMode::Absent;
         }
-        // SAFETY: the helper checks the address, and `pt_regs` holds only integers.
-        let Ok(r) = (unsafe { bpf_probe_read_kernel(saved_user_registers() as *const pt_regs) })
-        else {
-            return UserMode::Absent;
-        };
+        let r: pt_regs = field(saved_user_registers(), 0);
         // io_uring and vhost workers belong to a process but never run its code.
         if r.rip == 0 && r.rsp == 0 {
             return UserMode::Absent;
@@ -145,14 +147,15 @@ impl Task {
         UserMode::Native
     }
 
-    /// Where the user stack that holds `stack_pointer` ends, if that can be told.
+    /// Where the main thread's stack ends, and where this thread's does if it is another.
     #[inline(always)]
-    pub fn user_stack_end(self, stack_pointer: u64) -> Option<u64> {
-        let ends_at = |end: u64| (end.wrapping_sub(stack_pointer) < MAX_STACK_BYTES).then_some(end);
+    pub fn user_stack_ends(self) -> (u64, u64) {
         let mm: u64 = field(self.0, config!(layout.task_mm));
         // glibc and musl put a thread's control block just above its stack.
-        ends_at(field(mm, config!(layout.mm_start_stack)))
-            .or_else(|| ends_at(field(self.0, config!(layout.task_thread_pointer))))
+        (
+            field(mm, config!(layout.mm_start_stack)),
+            field(self.0, config!(layout.task_thread_pointer)),
+        )
     }
 }
 

@@ -74,6 +74,7 @@ impl Recorder {
         let shared = Arc::clone(&tally);
         let ends_with_target = family == Family::Adopted;
         let resolver = thread::spawn(move || {
+            capture::prefer_this_thread();
             // Also on a panic, so that the recording ends instead of hanging.
             let ended = OnDrop(Some(on_end));
             resolve(&mut resolver, &batches, &shared, ends_with_target, ended);

@@ -1,4 +1,4 @@
-/* Starts itself again and again, each time for 20 ms. */
+/* Starts itself again and again, each time to work for 20 ms and print how long that took. */
 #include "workload.h"
 
 #include <sys/resource.h>
@@ -16,7 +16,9 @@ static long long children_ns(void) {
 int main(int argc, char **argv) {
     if (argc == 1) {
         budget_ns = 20000000;
+        started_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
         brief_work();
+        printf("brief_work_ns %lld\n", used_ns());
         return 0;
     }
     begin(argv);

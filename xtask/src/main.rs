@@ -1,6 +1,65 @@
+//! `cargo xtask TASK`: everything that is done to rprof, as opposed to with it.
+
+mod bench;
 mod ebpf;
+mod folded;
 mod shell;
+mod test;
 mod tools;
-fn main() -> anyhow::Result<()> {
-    ebpf::update_committed_object()
+mod vm;
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build rprof and record with it, asking for sudo; the arguments are those of `rprof record`
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Install what the tests need, then run the linters and every test
+    Test,
+    /// Rebuild the committed eBPF object
+    BuildEbpf,
+    /// Record under Debian's kernels in QEMU
+    Vm,
+    /// Measure rprof beside perf; needs root
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Run { .. } => record(),
+        Task::Test => test::run(),
+        Task::BuildEbpf => ebpf::update_committed_object(),
+        Task::Vm => vm::run(),
+        Task::Bench(options) => bench::run(&options),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn record() -> Result<()> {
+    // As typed, because clap drops a leading `--`.
+    let mut arguments: Vec<OsString> = std::env::args_os().skip(2).collect();
+    if arguments.is_empty() {
+        arguments = ["-a", "-d", "5"].map(Into::into).into();
+    }
+    Err(Command::new(shell::build_rprof()?)
+        .args(["record", "--sudo"])
+        .args(arguments)
+        .exec()
+        .into())
 }

@@ -53,6 +53,19 @@ pub fn build_rprof() -> Result<PathBuf> {
     Ok(target_dir().join("release/rprof"))
 }
 
+/// Builds one of `tests/programs`, optimised.
+pub fn compile_program(name: &str, flags: &[&str], into: &Path) -> Result<PathBuf> {
+    let (source, output) = (workspace().join(format!("tests/programs/{name}.c")), into.join(name));
+    Command::new("gcc")
+        .args(["-O2", "-pthread"])
+        .args(flags)
+        .arg(source)
+        .arg("-o")
+        .arg(&output)
+        .run()?;
+    Ok(output)
+}
+
 pub trait Run {
     fn run(&mut self) -> Result<()>;
     /// Runs the command and returns its trimmed standard output.

@@ -72,19 +72,21 @@ struct Sources {
 
 impl Sources {
     fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, batches: &Sender<Batch>) {
+        super::prefer_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
-        let send = |events: Vec<Event>| {
+        let deadline = deadline.unwrap_or(Nanos(u64::MAX));
+        let send = |mut events: Vec<Event>| {
+            events.retain(|it| it.time <= deadline || matches!(it.kind, EventKind::Lost { .. }));
             let bytes = events.iter().map(Event::bytes).sum();
             queued_bytes.fetch_add(bytes, Ordering::Relaxed);
-            let queued_bytes = Arc::clone(&queued_bytes);
-            batches.send(Batch { events, time: now(), bytes, queued_bytes }).is_ok()
+            let (time, queued_bytes) = (now().min(deadline), Arc::clone(&queued_bytes));
+            batches.send(Batch { events, time, bytes, queued_bytes }).is_ok()
         };
-        let time_left = || deadline.map_or(Nanos(u64::MAX), |deadline| deadline - now());
 
-        while !stop.load(Ordering::Relaxed) && time_left() > Nanos(0) {
-            self.wait(time_left());
-            if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES && !send(self.read_settled())
-            {
+        while !stop.load(Ordering::Relaxed) && now() < deadline {
+            self.wait(deadline - now());
+            let has_room = queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES;
+            if has_room && !send(self.read_settled()) {
                 return;
             }
             thread::sleep(PAUSE);

@@ -92,7 +92,8 @@ pub struct StackCopy {
 
 impl StackCopy {
     pub fn push_page(&mut self, address: u64, bytes: &[u8; PAGE_BYTES]) {
-        self.pages.push((address, bytes.as_slice().into()));
+        let position = self.pages.partition_point(|(start, _)| *start < address);
+        self.pages.insert(position, (address, bytes.as_slice().into()));
     }
 
     fn bytes(&self) -> usize {

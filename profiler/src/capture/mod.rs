@@ -19,6 +19,12 @@ pub use task_events::TaskEvents;
 
 use crate::model::Nanos;
 
+/// Lets the calling thread run ahead of a busy machine. The sooner a missing rule is installed,
+/// the fewer stacks the kernel has to copy, so this costs the target less and not more.
+pub fn prefer_this_thread() {
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
+}
+
 pub fn now() -> Nanos {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)

@@ -51,6 +51,12 @@ pub fn with_descendants(roots: &[Pid], mut found: impl FnMut(Pid)) -> Vec<Pid> {
     family.into_iter().collect()
 }
 
+pub fn process_of_thread(tid: Pid) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).map(Pid)
+}
+
 pub fn name(pid: Pid) -> Option<String> {
     stat(pid).map(|stat| stat.name)
 }

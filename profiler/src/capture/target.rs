@@ -24,11 +24,7 @@ impl Target {
     /// A thread id stands for its process.
     pub fn processes(ids: &[Pid]) -> Result<Self, CaptureError> {
         let process_of = |&id: &Pid| {
-            let status = i32::try_from(id.0)
-                .ok()
-                .and_then(|id| Process::new(id).ok()?.status().ok())
-                .ok_or(CaptureError::NoSuchProcess(id))?;
-            let pid = Pid(status.tgid as u32);
+            let pid = snapshot::process_of_thread(id).ok_or(CaptureError::NoSuchProcess(id))?;
             if snapshot::live_threads(pid).is_empty() {
                 return Err(CaptureError::Zombie(id));
             }

@@ -1,5 +1,3 @@
-use std::iter;
-
 use super::{
     Chunk, Frame, FrameId, Id, LossKind, Module, ModuleId, Nanos, Pid, Sample, StringId, Symbol,
     Table, id_type,
@@ -67,11 +65,6 @@ impl Profile {
         outermost_first
             .into_iter()
             .fold(None, |caller, frame| Some(self.stacks.intern(StackNode { caller, frame })))
-    }
-
-    /// Innermost first.
-    pub fn frames_of(&self, stack: Option<StackId>) -> impl Iterator<Item = FrameId> {
-        iter::successors(stack, |&id| self.stacks[id].caller).map(|id| self.stacks[id].frame)
     }
 
     pub fn name_frame(&mut self, frame: FrameId, symbols: Box<[Symbol]>) {

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd};
 
-use aya::maps::Map;
+use aya::maps::{Map, MapData};
 use memmap2::{MmapOptions, MmapRaw};
 use zerocopy::FromBytes;
 
@@ -15,6 +15,8 @@ use crate::capture::error::failed_to;
 
 pub struct Mapped<T> {
     memory: MmapRaw,
+    /// Keeps the map among rprof's descriptors, where `/proc` accounts for its memory.
+    _map: MapData,
     value: PhantomData<T>,
 }
 
@@ -25,7 +27,7 @@ impl<T: FromBytes> Mapped<T> {
             .len(size_of::<T>())
             .map_raw(array.fd().as_fd().as_raw_fd())
             .map_err(failed_to("map an eBPF array"))?;
-        Ok(Self { memory, value: PhantomData })
+        Ok(Self { memory, _map: array, value: PhantomData })
     }
 }
 

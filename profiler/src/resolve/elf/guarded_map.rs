@@ -7,12 +7,34 @@
 #![expect(unsafe_code, reason = "file mappings and a signal handler")]
 
 use std::fs::File;
-use std::sync::Once;
+use std::ops::Deref;
+use std::sync::{Mutex, Once};
 
 use memmap2::Mmap;
+use procfs::process::Process;
 use profiler_common::records::PAGE_BYTES;
 
-pub fn map_file(file: &File) -> Option<Mmap> {
+/// Held while a file is unmapped, after which its addresses may become anything.
+static UNMAPPING: Mutex<()> = Mutex::new(());
+
+#[derive(Debug)]
+pub struct FileMap(Option<Mmap>);
+
+impl Deref for FileMap {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl Drop for FileMap {
+    fn drop(&mut self) {
+        let _unmapping = UNMAPPING.lock();
+        self.0 = None;
+    }
+}
+
+pub fn map_file(file: &File) -> Option<FileMap> {
     static INSTALL: Once = Once::new();
     // SAFETY: the action is fully initialised, and the handler makes only system calls.
     INSTALL.call_once(|| unsafe {
@@ -22,7 +44,31 @@ pub fn map_file(file: &File) -> Option<Mmap> {
         libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     });
     // SAFETY: the bytes can change under the reader, which checks every bound as it uses it.
-    unsafe { Mmap::map(file) }.ok()
+    let map = unsafe { Mmap::map(file) }.ok()?;
+    Some(FileMap(Some(map)))
+}
+
+/// A few scattered reads of a large library leave most of it counted as rprof's memory. This hands
+/// those pages back to the page cache, from which they return if they are read again.
+///
+/// Only the thread that uses blazesym may call it, so that none of those mappings goes meanwhile.
+pub fn release_file_pages_if_many() {
+    // Beyond the eBPF maps, which count as mapped files too.
+    const MAX_RESIDENT_BYTES: u64 = 88 << 20;
+    let Ok(own) = Process::myself() else { return };
+    if own.statm().is_ok_and(|pages| pages.shared * PAGE_BYTES as u64 <= MAX_RESIDENT_BYTES) {
+        return;
+    }
+    let _nothing_is_unmapped = UNMAPPING.lock();
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" /")) {
+        let hex = |digits| usize::from_str_radix(digits, 16).ok();
+        let range = line.split_once(" r--s ").and_then(|(range, _)| range.split_once('-'));
+        if let Some((Some(start), Some(end))) = range.map(|(start, end)| (hex(start), hex(end))) {
+            // SAFETY: a shared, read-only mapping of a file reads the same afterwards.
+            unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
+        }
+    }
 }
 
 extern "C" fn replace_missing_page(_: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {

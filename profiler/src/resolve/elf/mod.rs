@@ -12,7 +12,7 @@ use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader
 use object::{LittleEndian as LE, Object, elf};
 
 pub use self::fdes::{Fde, FrameSection};
-pub use self::guarded_map::map_file;
+pub use self::guarded_map::{map_file, release_file_pages_if_many};
 use crate::model::FileOffset;
 
 pub type Elf<'a> = ElfFile64<'a, LE>;
@@ -37,7 +37,7 @@ impl Region {
 
 #[derive(Debug)]
 pub struct Image {
-    data: memmap2::Mmap,
+    data: guarded_map::FileMap,
     pub build_id: Vec<u8>,
     /// The loadable segments, and whether each is executable.
     segments: Vec<(Region, bool)>,
@@ -121,15 +121,5 @@ impl Image {
     fn bytes(&self, region: &Region) -> &[u8] {
         let end = (region.offsets.end as usize).min(self.data.len());
         self.data.get(region.offsets.start as usize..end).unwrap_or_default()
-    }
-
-    /// Where the function or PLT entry around `address` begins, as far as that can be told
-    /// without symbols.
-    pub fn function_start(&self, address: u64) -> Option<u64> {
-        if let Some(entry) = plt::entry_at(self, address) {
-            return Some(entry.addresses.start);
-        }
-        let fde = self.fdes_from(address).next()?;
-        fde.addresses.contains(&address).then_some(fde.addresses.start)
     }
 }

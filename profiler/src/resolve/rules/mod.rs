@@ -21,6 +21,11 @@ use crate::model::{FileOffset, Nanos, Pid};
 /// Code beyond this point in a file is not unwound. It bounds a directory at 1 MB.
 const MAX_FILE_BYTES: u64 = 4 << 30;
 
+/// Each miss costs the target a copy of its stack. A file that keeps missing is large and busy, so
+/// the blocks around a miss are built with it.
+const MISSES_BEFORE_READ_AHEAD: u32 = 16;
+const READ_AHEAD_BLOCKS: u64 = 8;
+
 /// The tables have no room left.
 struct Full;
 
@@ -29,6 +34,7 @@ pub struct RuleStore {
     next_word: usize,
     rule_numbers: FxHashMap<Rule, u16>,
     directories: FxHashMap<FileKey, u32>,
+    misses: FxHashMap<FileKey, u32>,
     published: FxHashMap<Pid, ProcessEntry>,
     last_generation: u32,
 }
@@ -40,6 +46,7 @@ impl RuleStore {
             next_word: directory::FIRST_REAL as usize,
             rule_numbers: FxHashMap::default(),
             directories: FxHashMap::default(),
+            misses: FxHashMap::default(),
             published: FxHashMap::default(),
             last_generation: 0,
         }
@@ -99,6 +106,7 @@ impl RuleStore {
         self.next_word = directory::FIRST_REAL as usize;
         self.rule_numbers.clear();
         self.directories.clear();
+        self.misses.clear();
     }
 
     fn with_room<T>(&mut self, attempt: impl Fn(&mut Self) -> Result<T, Full>) -> Option<T> {
@@ -116,15 +124,26 @@ impl RuleStore {
         if let Some(rule) = self.maps.tables.rule_in_file(directory, offset) {
             return Ok(rule);
         }
-        let number = offset / BLOCK_BYTES;
-        let rows = block::compile(file.image().filter(|_| file.is_unchanged()), number);
+        let misses = self.misses.entry(file.key).or_default();
+        *misses += 1;
+        let group = if *misses > MISSES_BEFORE_READ_AHEAD { READ_AHEAD_BLOCKS } else { 1 };
+        let first = offset / BLOCK_BYTES / group * group;
+        let image = file.image().filter(|_| file.is_unchanged());
+        for number in first..(first + group).min(covered_bytes(file) / BLOCK_BYTES) {
+            let link = directory as usize + number as usize;
+            if self.maps.tables.words[link] == 0 {
+                self.maps.tables.words[link] = self.append_block(block::compile(image, number))?;
+            }
+        }
+        Ok(self.maps.tables.rule_in_file(directory, offset).unwrap_or(Rule::UNUSABLE))
+    }
+
+    fn append_block(&mut self, rows: Vec<(u16, Rule)>) -> Result<u32, Full> {
         let mut words = vec![rows.len() as u32];
         for (offset, rule) in rows {
             words.push(Row { offset, rule: self.number_of(rule)? }.to_word());
         }
-        let block = self.append(&words)?;
-        self.maps.tables.words[directory as usize + number as usize] = block;
-        Ok(self.maps.tables.rule_in_file(directory, offset).unwrap_or(Rule::UNUSABLE))
+        self.append(&words)
     }
 
     fn number_of(&mut self, rule: Rule) -> Result<u16, Full> {

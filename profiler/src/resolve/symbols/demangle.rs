@@ -5,21 +5,23 @@ use crate::text;
 /// Longer names are cut. Templates can demangle to megabytes.
 const MAX_NAME_CHARS: usize = 1024;
 
+pub fn is_mangled(raw: &str) -> bool {
+    raw.starts_with("_Z") || raw.starts_with("_R")
+}
+
 /// Rust names lose their hashes, and C++ names their return types.
 pub fn demangle(raw: &str) -> String {
     // A static symbol table keeps the version, as in `memcpy@@GLIBC_2.14`.
     let raw = raw.split_once('@').map_or(raw, |(name, _)| if name.is_empty() { raw } else { name });
+    // glibc's debug information names functions by their internal aliases.
+    let raw = raw.strip_prefix("__GI_").unwrap_or(raw);
     let rust = || rustc_demangle::try_demangle(raw).ok().map(|name| format!("{name:#}"));
     let cpp = || {
         let options = DemangleOptions::new().no_return_type();
         Symbol::new(raw).ok()?.demangle_with_options(&options).ok()
     };
     // Both parsers also accept ordinary C names: `f` would become `float`.
-    let demangled = match raw.as_bytes() {
-        [b'_', b'R', ..] => rust(),
-        [b'_', b'Z', ..] => rust().or_else(cpp),
-        _ => None,
-    };
+    let demangled = if is_mangled(raw) { rust().or_else(cpp) } else { None };
     text::shortened(demangled.as_deref().unwrap_or(raw), MAX_NAME_CHARS)
 }
 

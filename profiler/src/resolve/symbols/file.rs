@@ -1,6 +1,9 @@
 //! The names of one file's code, from the best source that has them.
 
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf as ElfSource, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
@@ -8,7 +11,7 @@ use iced_x86::{Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
-use super::demangle::demangle;
+use super::demangle::{demangle, is_mangled};
 use super::{Function, debug_file};
 use crate::model::{FileOffset, Module};
 use crate::resolve::elf::plt::{self, Callee};
@@ -18,39 +21,42 @@ use crate::text;
 
 pub struct FileNames {
     symbolizer: Symbolizer,
-    /// DWARF before symbol tables, and the debug file before the stripped one.
-    sources: Vec<Source<'static>>,
+    dwarf: Option<Source<'static>>,
+    /// The debug file's before the stripped one's.
+    symbol_tables: Vec<Source<'static>>,
     /// Keeps the descriptor that a source names.
     _debug_file: Option<File>,
     module: Module,
-    demangled: FxHashMap<Box<str>, String>,
+    demangled: FxHashMap<Box<str>, Arc<str>>,
+    /// Functions without line information, by start: their end and name. Most frames are in a
+    /// function that has been seen before.
+    plain_functions: BTreeMap<u64, (u64, Arc<str>)>,
 }
 
 impl FileNames {
     pub fn open(file: &CodeFile) -> Self {
-        let has_dwarf = |elf: &Elf| elf.section_by_name(".debug_info").is_some();
-        let is_usable = |elf: &Elf| has_dwarf(elf) && debug_file::has_only_safe_links(elf);
-        let has_own_dwarf = file.image().and_then(Image::elf).is_some_and(|elf| is_usable(&elf));
-        let debug_file = if has_own_dwarf { None } else { debug_file::find(file) };
-
-        let mut sources = Vec::new();
-        for opened in debug_file.iter().chain(file.source().map(|(opened, _)| opened)) {
-            let source = |debug_syms| {
-                Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
+        let has_dwarf = |opened: &&File| {
+            let is_usable = |elf: Elf| {
+                elf.section_by_name(".debug_info").is_some()
+                    && debug_file::has_only_safe_links(&elf)
             };
-            if map_file(opened).is_some_and(|map| Elf::parse(&*map).is_ok_and(|it| is_usable(&it)))
-            {
-                sources.push(source(true));
-            }
-            sources.push(source(false));
-        }
+            map_file(opened).is_some_and(|map| Elf::parse(&*map).is_ok_and(is_usable))
+        };
+        let source = |opened: &File, debug_syms| {
+            Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
+        };
+        let own = file.source().map(|(opened, _)| opened);
+        let debug_file = own.filter(|own| !has_dwarf(own)).and_then(|_| debug_file::find(file));
+        let files = || debug_file.iter().chain(own);
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
             symbolizer: symbolizer.build(),
-            sources,
+            dwarf: files().find(has_dwarf).map(|opened| source(opened, true)),
+            symbol_tables: files().map(|opened| source(opened, false)).collect(),
             _debug_file: debug_file,
             module: file.module(),
             demangled: FxHashMap::default(),
+            plain_functions: BTreeMap::new(),
         }
     }
 
@@ -60,49 +66,107 @@ impl FileNames {
         else {
             return Vec::new();
         };
-        let start = image.function_start(address);
-        let mut functions = match plt::entry_at(image, address) {
-            Some(entry) => self.plt_name(image, &entry).map(Function::named).into_iter().collect(),
-            None => self.look_up(image, address, start),
-        };
-        if functions.is_empty() {
-            let start = FileOffset(offset.0.saturating_sub(address - start.unwrap_or(address)));
-            functions.push(Function::named(self.module.name_for_offset(start)));
+        let seen = self.plain_functions.range(..=address).next_back();
+        if let Some((_, (_, name))) = seen.filter(|(_, (end, _))| address < *end) {
+            return vec![Function::named(Arc::clone(name))];
         }
-        functions
-    }
 
-    fn look_up(&mut self, image: &Image, address: u64, start: Option<u64>) -> Vec<Function> {
-        // A symbol without a size claims all that follows it, other functions included.
-        let covers = |symbol: &Sym| {
-            symbol.size.is_some() || symbol.addr == 0 || start.is_none_or(|s| s <= symbol.addr)
+        let unnamed = |module: &Module, start: u64| {
+            module.name_for_offset(FileOffset(offset.0.saturating_sub(address - start))).into()
         };
-        let mut refused = false;
-        let mut functions = self.sources.iter().find_map(|source| {
-            let found = self.symbolizer.symbolize_single(source, Input::VirtOffset(address));
-            refused |= found.is_err();
-            found.ok()?.into_sym().filter(|it| !it.name.is_empty() && covers(it)).map(with_lines)
-        });
-        if functions.is_none() {
-            let name = if refused { raw_symbol(image, address) } else { None };
-            let name = name.or_else(|| self.exported_by_jump(image, start?));
-            functions = name.map(|name| vec![Function::named(name)]);
+        if let Some(entry) = plt::entry_at(image, address) {
+            let name = self.plt_name(image, &entry);
+            let name = name.unwrap_or_else(|| unnamed(&self.module, entry.addresses.start));
+            return self.remember(entry.addresses, name);
         }
-        let mut functions = functions.unwrap_or_default();
+        let fde = image.fdes_from(address).next().filter(|fde| fde.addresses.contains(&address));
+        // A handler returns to the trampoline's first byte, and its entry starts one before that.
+        let is_trampoline = fde.as_ref().is_some_and(|fde| fde.entry.is_signal_trampoline());
+        let (address, extent) = (address + u64::from(is_trampoline), fde.map(|fde| fde.addresses));
+
+        let mut functions = self.in_dwarf(address, &extent);
+        // With line tables alone, DWARF has `run` where the symbol says `server::Worker::run`.
+        if functions.first().is_none_or(|outermost| !is_mangled(&outermost.name)) {
+            match (self.in_symbol_tables(image, address, &extent), functions.first_mut()) {
+                (Some((name, _)), Some(outermost)) if is_mangled(&name) => outermost.name = name,
+                (_, Some(_)) => {}
+                (Some((name, range)), None) => {
+                    let name = self.demangle(&name);
+                    return self.remember(range, name);
+                }
+                (None, None) if is_trampoline => return vec![Function::named("[signal]".into())],
+                (None, None) => {
+                    let start = extent.map_or(address, |extent| extent.start);
+                    return vec![Function::named(unnamed(&self.module, start))];
+                }
+            }
+        }
         for function in &mut functions {
-            let raw = function.name.as_str();
-            function.name =
-                self.demangled.entry(raw.into()).or_insert_with(|| demangle(raw)).clone();
+            function.name = self.demangle(&function.name);
         }
         functions
     }
 
-    fn plt_name(&mut self, image: &Image, entry: &plt::Entry) -> Option<String> {
+    fn remember(&mut self, range: Range<u64>, name: Arc<str>) -> Vec<Function> {
+        self.plain_functions.insert(range.start, (range.end, Arc::clone(&name)));
+        vec![Function::named(name)]
+    }
+
+    fn demangle(&mut self, raw: &str) -> Arc<str> {
+        if let Some(known) = self.demangled.get(raw) {
+            return Arc::clone(known);
+        }
+        Arc::clone(self.demangled.entry(raw.into()).or_insert(demangle(raw).into()))
+    }
+
+    /// `extent` is the function around `address`, according to its unwind information.
+    fn symbol(
+        &self,
+        source: &Source,
+        address: u64,
+        extent: &Option<Range<u64>>,
+    ) -> blazesym::Result<Option<Sym<'_>>> {
+        // A symbol without a size claims all that follows it, other functions included. DWARF
+        // gives neither size nor address for a function in several pieces.
+        let covers = |symbol: &Sym| {
+            let is_inside = extent.as_ref().is_none_or(|extent| extent.start <= symbol.addr);
+            symbol.size.is_some() || symbol.addr == 0 || is_inside
+        };
+        let found = self.symbolizer.symbolize_single(source, Input::VirtOffset(address))?;
+        Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
+    }
+
+    /// Empty unless DWARF describes the address.
+    fn in_dwarf(&self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
+        let found = self.dwarf.as_ref().and_then(|it| self.symbol(it, address, extent).ok()?);
+        found.filter(|symbol| symbol.code_info.is_some()).map(with_lines).unwrap_or_default()
+    }
+
+    /// The raw name, and the addresses that are known to share it.
+    fn in_symbol_tables(
+        &self,
+        image: &Image,
+        address: u64,
+        extent: &Option<Range<u64>>,
+    ) -> Option<(Arc<str>, Range<u64>)> {
+        let here = address..address + 1;
+        let named = self.symbol_tables.iter().find_map(|source| {
+            let symbol = match self.symbol(source, address, extent) {
+                Ok(symbol) => symbol?,
+                Err(_) => return Some((raw_symbol(image, address)?.into(), here.clone())),
+            };
+            let range = symbol.size.map(|size| symbol.addr..symbol.addr.saturating_add(size as _));
+            Some((symbol.name.as_ref().into(), range.unwrap_or(here.clone())))
+        });
+        named.or_else(|| Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here)))
+    }
+
+    fn plt_name(&self, image: &Image, entry: &plt::Entry) -> Option<Arc<str>> {
         let callee = match plt::callee(image, entry)? {
             Callee::Named(raw) => demangle(&text::from_bytes(raw)),
             Callee::Resolver(address) => demangle(&raw_symbol(image, address)?),
         };
-        Some(format!("{callee}@plt"))
+        Some(format!("{callee}@plt").into())
     }
 
     /// The vDSO is stripped, and its exported functions are single jumps to their bodies.
@@ -124,7 +188,7 @@ impl FileNames {
 
 fn with_lines(symbol: Sym) -> Vec<Function> {
     let function = |name: &str, place: Option<&CodeInfo>| Function {
-        name: name.to_owned(),
+        name: name.into(),
         file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
         line: place.and_then(|place| place.line).unwrap_or(0),
     };

@@ -26,6 +26,6 @@ impl Default for KernelNames {
 impl KernelNames {
     pub fn name(&self, address: u64) -> Option<Function> {
         let found = self.symbolizer.symbolize_single(&self.source, Input::AbsAddr(address)).ok()?;
-        Some(Function::named(found.into_sym()?.name.into_owned()))
+        Some(Function::named(found.into_sym()?.name.into()))
     }
 }

@@ -10,8 +10,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
+use rustc_hash::FxHashMap;
+
 use self::file::FileNames;
 use self::kernel::KernelNames;
+use super::elf::release_file_pages_if_many;
 use super::files::{CodeFile, FileKey};
 use crate::model::{FileOffset, FrameId, Profile, Symbol};
 
@@ -25,13 +28,13 @@ pub enum Place {
 
 #[derive(Debug)]
 struct Function {
-    name: String,
+    name: Arc<str>,
     file: Option<String>,
     line: u32,
 }
 
 impl Function {
-    fn named(name: String) -> Self {
+    fn named(name: Arc<str>) -> Self {
         Self { name, file: None, line: 0 }
     }
 }
@@ -53,10 +56,10 @@ impl Namer {
         thread::spawn(move || {
             let mut worker = Worker::default();
             for batch in to_name {
-                let answers = batch.into_iter().map(|(id, place)| (id, worker.name(&place)));
-                if named.send(answers.collect()).is_err() {
+                if named.send(worker.name_all(batch)).is_err() {
                     break;
                 }
+                release_file_pages_if_many();
             }
             // Hang up before the worker's caches are freed, which takes a while.
             drop(named);
@@ -104,24 +107,44 @@ struct Worker {
 }
 
 impl Worker {
-    fn name(&mut self, place: &Place) -> Vec<Function> {
-        let (file, offset) = match place {
-            Place::Kernel(address) => return self.kernel.name(*address).into_iter().collect(),
-            Place::File(file, offset) => (file, *offset),
-        };
+    fn name_all(&mut self, requests: Requests) -> Answers {
+        let mut answers = Vec::with_capacity(requests.len());
+        let mut by_file = FxHashMap::<FileKey, (Arc<CodeFile>, Vec<_>)>::default();
+        for (frame, place) in requests {
+            match place {
+                Place::Kernel(address) => {
+                    answers.push((frame, self.kernel.name(address).into_iter().collect()));
+                }
+                Place::File(file, offset) => {
+                    by_file.entry(file.key).or_insert((file, Vec::new())).1.push((frame, offset));
+                }
+            }
+        }
+        for (file, frames) in by_file.values() {
+            answers.extend(self.name_in_file(file, frames).unwrap_or_default());
+        }
+        answers
+    }
+
+    fn name_in_file(
+        &mut self,
+        file: &CodeFile,
+        frames: &[(FrameId, FileOffset)],
+    ) -> Option<Answers> {
         let cached = self.files.iter().rposition(|(key, _)| *key == file.key);
         let cached = cached.map(|index| self.files.remove(index).1);
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file)))?;
-            Some((names.functions_at(file, offset), names))
+            let name = |&(frame, offset)| (frame, names.functions_at(file, offset));
+            Some((frames.iter().map(name).collect(), names))
         }));
-        let (functions, names) = attempt.ok().flatten().unzip();
+        let (answers, names) = attempt.ok().flatten().unzip();
         if self.files.len() == MAX_OPEN_FILES {
             self.files.remove(0);
         }
         self.files.push((file.key, names));
         // Bytes that were rewritten in place describe another program.
-        functions.filter(|_| file.is_unchanged()).unwrap_or_default()
+        answers.filter(|_| file.is_unchanged())
     }
 }

@@ -1,0 +1,13 @@
+//! Runs the rprof binary on real programs and a real kernel. These tests need root and measure
+//! shares of CPU time, so run them with `cargo xtask test`, which takes one at a time.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+mod faults;
+mod names;
+mod outputs;
+mod real_programs;
+mod rights;
+mod support;
+mod targets;
+mod unwinding;

@@ -1,0 +1,120 @@
+//! Where names come from, and what they survive.
+
+use std::fs;
+
+use crate::support::{Finished, Running, Workspace};
+
+const CHAIN: &[&str] = &["main", "outer", "inner", "burn"];
+
+/// Builds `chain`, changes it with `script` and expects its names.
+#[track_caller]
+fn assert_named_after(flags: &[&str], script: &str) {
+    let work = Workspace::new();
+    work.compile("chain", flags);
+    work.shell(script);
+    work.record_attached(&["./chain", "500"]).checked().assert_chain(CHAIN);
+}
+
+#[test]
+fn demangles_cpp_and_shows_inlined_frames() {
+    let work = Workspace::new();
+    work.compile_as("shop.cpp", "shop", &["-g"]);
+    let chain = ["main", "shop::Cart<double>::check_out(int)", "shop::Cart<double>::add_up()_[i]"];
+    work.record_attached(&["./shop", "500"]).checked().assert_chain(&chain);
+}
+
+#[test]
+fn reads_a_linked_debug_file_with_or_without_a_build_id() {
+    let script =
+        "mkdir .debug; objcopy --only-keep-debug --compress-debug-sections chain .debug/chain.dbg
+                  strip chain; objcopy --add-gnu-debuglink=.debug/chain.dbg chain";
+    assert_named_after(&["-g"], script);
+    assert_named_after(&["-g", "-Wl,--build-id=none"], script);
+}
+
+#[test]
+fn reads_mini_debug_info() {
+    let script = "objcopy --only-keep-debug --strip-debug chain mini; xz mini; strip chain
+                  objcopy --add-section .gnu_debugdata=mini.xz chain";
+    assert_named_after(&[], script);
+}
+
+#[test]
+fn a_stripped_function_is_one_frame_at_its_start() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    // With GNU ld's layout an address is its file offset.
+    let symbols = work.shell("nm chain; strip chain").stdout;
+    let unnamed = |name: &&str| {
+        let line = symbols.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap();
+        format!("[chain+{:#x}]", u64::from_str_radix(&line[..16], 16).unwrap())
+    };
+    let frames: Vec<String> = CHAIN.iter().map(unnamed).collect();
+    let frames: Vec<&str> = frames.iter().map(String::as_str).collect();
+    work.record_attached(&["./chain", "500"]).checked().assert_chain(&frames);
+}
+
+#[test]
+fn a_wrong_or_blocking_debug_file_is_passed_over() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g"]);
+    work.compile("recursion", &["-g"]);
+    work.shell(
+        "objcopy --only-keep-debug recursion chain.dbg; strip chain
+         objcopy --add-gnu-debuglink=chain.dbg chain; mkdir .debug; mkfifo .debug/chain.dbg",
+    );
+    let folded = work.record_attached(&["./chain", "500"]).checked();
+    folded.assert_share(0.99, |stack| stack.is_whole() && stack.has_part("[chain+0x"));
+    assert_eq!(folded.count(|stack| stack.has("descend") || stack.has("burn")), 0);
+}
+
+#[test]
+fn names_survive_a_binary_deleted_or_replaced_before_recording() {
+    for change in ["rm chain", "mv recursion chain"] {
+        let work = Workspace::new();
+        work.compile("chain", &[]);
+        work.compile("recursion", &[]);
+        let program = Running::ready(&mut work.command(&["./chain", "500"]));
+        work.shell(change);
+        work.record_running(program, &[]).checked().assert_chain(CHAIN);
+    }
+}
+
+#[test]
+fn programs_that_take_turns_at_one_path_keep_their_own_names() {
+    let work = Workspace::new();
+    work.compile("chain", &["-no-pie"]);
+    work.compile("large_frame", &["-no-pie"]);
+    let script = "cp chain app; ./app 600; rm app; cp large_frame app; ./app 600; cp chain app; ./app 600; rm app";
+    let folded = work.record_launched(&["sh", "-ec", script]).checked();
+    folded.assert_share(0.62, |stack| stack.has_chain(CHAIN));
+    folded.assert_share(0.31, |stack| stack.has_chain(&["main", "large_frame", "burn"]));
+}
+
+#[test]
+fn names_come_from_inside_another_mount_and_pid_namespace() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g", "-static", "-Wl,--build-id=0x0123456789abcdef"]);
+    // The binary and its debug file exist only in the container.
+    fs::write(
+        work.path("contain"),
+        "mkdir -p root; mount -t tmpfs none root; mkdir -p root/usr/lib/debug/.build-id/01
+         objcopy --only-keep-debug chain root/usr/lib/debug/.build-id/01/23456789abcdef.debug
+         strip -o root/app chain; exec chroot root /app 3000",
+    )
+    .unwrap();
+    let contained = ["unshare", "--mount", "--pid", "--fork", "sh", "-e", "contain"];
+    work.record_attached(&contained).checked().assert_chain(CHAIN);
+    let launched = work.record_launched(&contained).folded;
+    assert!(launched.count(|stack| stack.frames[0] == "app" && stack.has_chain(CHAIN)) > 2850);
+}
+
+#[test]
+fn rprof_works_inside_a_pid_namespace() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    let script = "unshare --pid --fork --mount-proc $RPROF record -o out.folded -- ./chain 1000";
+    let rprof = Finished::run(&mut work.script(script)).succeeded();
+    let cpu_seconds = rprof.seconds("cpu_ns");
+    work.recorded(rprof, cpu_seconds).checked().assert_chain(CHAIN);
+}

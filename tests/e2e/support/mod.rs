@@ -1,0 +1,16 @@
+mod folded;
+mod process;
+mod workspace;
+
+pub use folded::Folded;
+pub use process::{Finished, Running, wait_until};
+pub use workspace::{NOBODY, Workspace, program_source};
+
+/// rprof's default rate.
+pub const HZ: f64 = 997.0;
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64, what: &str) {
+    let error = (actual - expected).abs() / expected;
+    assert!(error <= tolerance, "{what}: {actual:.1} is {:.1}% from {expected:.1}", 100.0 * error);
+}

@@ -1,0 +1,187 @@
+//! Stacks of programs whose call chains are known.
+
+use crate::support::{Finished, HZ, Running, Workspace, assert_near};
+
+const CHAIN: &[&str] = &["main", "outer", "inner", "burn"];
+
+#[track_caller]
+fn assert_unwinds(name: &str, flags: &[&str], arguments: &[&str], chain: &[&str]) {
+    let work = Workspace::new();
+    work.compile(name, flags);
+    for folded in work.record_both_ways(&[&[&format!("./{name}"), "1000"], arguments].concat()) {
+        folded.assert_chain(chain);
+    }
+}
+
+#[test]
+fn unwinds_recursion_500_deep() {
+    assert_unwinds(
+        "recursion",
+        &[],
+        &["500"],
+        &[&["main"][..], &["descend"; 500], &["burn"]].concat(),
+    );
+}
+
+#[test]
+fn a_stack_past_1024_frames_says_so() {
+    let work = Workspace::new();
+    work.compile("recursion", &[]);
+    let folded = work.record_attached(&["./recursion", "500", "3000"]).checked();
+    folded.assert_share(0.99, |stack| {
+        let user =
+            stack.frames[2..].iter().filter(|it| !it.ends_with("_[k]") && !it.ends_with("_[i]"));
+        stack.frames[1] == "[truncated: deeper than 1024 frames]" && user.count() == 1024
+    });
+}
+
+#[test]
+fn unwinds_a_200_kb_frame() {
+    assert_unwinds("large_frame", &[], &[], &["main", "large_frame", "burn"]);
+}
+
+#[test]
+fn unwinds_alloca_with_realignment() {
+    let work = Workspace::new();
+    work.compile("realign", &[]);
+    work.shell("readelf -wf realign | grep -q 'DW_CFA_def_cfa_expression.*rbp.*DW_OP_deref'");
+    let chain = ["main", "realigned", "takes_stack_arguments", "clobbers_bp", "burn"];
+    assert_unwinds("realign", &[], &[], &chain);
+}
+
+#[test]
+fn unwinds_through_a_signal_handler_on_either_stack() {
+    let chain = ["main", "interrupted", "__restore_rt", "handler", "burn"];
+    assert_unwinds("signal", &[], &[], &chain);
+    assert_unwinds("signal", &[], &["alternate"], &chain);
+}
+
+#[test]
+fn unwinds_and_names_the_vdso() {
+    let work = Workspace::new();
+    work.compile("vdso", &[]);
+    let recording = work.record_attached(&["./vdso", "1000"]);
+    let top = recording.stderr.lines().find(|line| line.ends_with("(vdso)")).unwrap();
+    assert!(top.contains("clock_gettime"), "{}", recording.stderr);
+    recording.checked().assert_chain(&["main", "read_clock"]);
+}
+
+#[test]
+fn unwinds_and_names_the_plt_of_each_linker() {
+    for flags in [&["-fuse-ld=bfd"][..], &["-fuse-ld=lld"], &["-fcf-protection", "-Wl,-z,ibtplt"]] {
+        let work = Workspace::new();
+        work.compile("plt", &[flags, &["-fno-builtin"]].concat());
+        let folded = work.record_attached(&["./plt", "1000"]).checked();
+        folded.assert_chain(&["main", "call_through_plt"]);
+        folded.assert_share(0.02, |stack| stack.has_chain(&["call_through_plt", "labs@plt"]));
+    }
+}
+
+#[test]
+fn unwinds_a_worker_after_the_main_thread_has_exited() {
+    assert_unwinds("orphan_worker", &[], &[], &["start_thread", "worker", "burn"]);
+}
+
+#[test]
+fn tells_apart_libraries_loaded_at_one_address() {
+    let work = Workspace::new();
+    work.compile("swap_library", &[]);
+    work.compile_as("plugin.c", "a.so", &["-shared", "-fPIC", "-DNAME=spin_a", "-DPAD=256"]);
+    work.compile_as("plugin.c", "b.so", &["-shared", "-fPIC", "-DNAME=spin_b", "-DPAD=1024"]);
+    for turns in ["2", "100"] {
+        for folded in work.record_both_ways(&["./swap_library", "2000", "./a.so", "./b.so", turns])
+        {
+            let (first, second) = (["use_first", "run", "spin_a"], ["use_second", "run", "spin_b"]);
+            folded.assert_share(0.99, |it| {
+                it.is_whole() && (it.has("use_first") || it.has("use_second"))
+            });
+            folded.assert_share(0.45, |stack| stack.has_chain(&first));
+            folded.assert_share(0.45, |stack| stack.has_chain(&second));
+            assert_eq!(folded.count(|it| it.has("use_first") && it.has("spin_b")), 0);
+            assert_eq!(folded.count(|it| it.has("use_second") && it.has("spin_a")), 0);
+        }
+    }
+}
+
+#[test]
+fn unwinds_a_static_build() {
+    assert_unwinds("chain", &["-static"], &[], CHAIN);
+}
+
+#[test]
+fn unwinds_a_non_pie_build() {
+    assert_unwinds("chain", &["-no-pie", "-fno-pie"], &[], CHAIN);
+}
+
+#[test]
+fn unwinds_an_lld_build() {
+    assert_unwinds("chain", &["-fuse-ld=lld"], &[], CHAIN);
+}
+
+#[test]
+fn unwinds_from_debug_frame_alone() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g", "-fno-asynchronous-unwind-tables"]);
+    work.shell("readelf -S chain | grep -q debug_frame");
+    work.record_attached(&["./chain", "1000"]).checked().assert_chain(CHAIN);
+}
+
+#[test]
+fn steps_over_generated_code_by_its_frame_pointer() {
+    assert_unwinds(
+        "generated_code",
+        &[],
+        &[],
+        &["main", "call_generated", "[anonymous code]", "burn"],
+    );
+}
+
+#[test]
+fn processes_that_live_20_ms_are_whole() {
+    let work = Workspace::new();
+    work.compile("short_lived", &[]);
+    let program = Running::ready(&mut work.command(&["./short_lived", "3000"]));
+    let rprof = work.start_recording(&["-p", &program.pid()]);
+    let truth = program.finish().succeeded();
+    let folded = work.recorded(rprof.finish(), truth.seconds("cpu_ns")).checked();
+
+    let at_work = folded.count(|it| it.is_whole() && it.has_chain(&["main", "brief_work", "burn"]));
+    assert_near(at_work as f64, truth.seconds("brief_work_ns") * HZ, 0.05, "samples of the work");
+    // The rest is the loader, and the kernel's part of exec and exit, which has no user stack.
+    folded.assert_share(0.99, |stack| {
+        ["_start", "_dl_start_user"].contains(&stack.frames[1].as_str())
+            || stack.frames[1].ends_with("_[k]")
+    });
+}
+
+#[test]
+fn kernel_frames_follow_the_user_frames_that_made_the_call() {
+    let work = Workspace::new();
+    work.compile("system_calls", &[]);
+    let folded = work.record_attached(&["./system_calls", "1000"]).checked();
+    folded.assert_chain(&["main", "read_zeros"]);
+    folded.assert_share(0.8, |stack| {
+        let mut kernel = stack.frames.iter().skip_while(|frame| !frame.ends_with("_[k]"));
+        stack.has("vfs_read_[k]") && kernel.all(|frame| frame.ends_with("_[k]"))
+    });
+}
+
+#[test]
+fn a_60_30_10_split_reads_within_two_points() {
+    let work = Workspace::new();
+    work.compile("split", &[]);
+    let program = Running::ready(&mut work.command(&["./split", "11000"]));
+    let rprof = work.start_recording(&["--threads", "-p", &program.pid()]);
+    let truth: Finished = program.finish().succeeded();
+    let folded = work.recorded(rprof.finish(), truth.seconds("cpu_ns")).checked();
+    assert!(folded.total() >= 10_000);
+    for name in ["sixty", "thirty", "ten"] {
+        let on_its_thread = format!("{name} (");
+        let count =
+            folded.count(|it| it.frames[1].starts_with(&on_its_thread) && it.has(name)) as f64;
+        let (share, measured) =
+            (count / folded.total() as f64, truth.seconds(name) / truth.seconds("cpu_ns"));
+        assert!((share - measured).abs() <= 0.02, "{name}: {share} against {measured}");
+        assert_near(count, truth.seconds(name) * HZ, 0.1, name);
+    }
+}

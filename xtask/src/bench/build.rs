@@ -1,0 +1,196 @@
+//! Ten seconds of `cargo build`: many short processes, huge libraries and deep stacks.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use inferno::collapse::Collapse;
+use inferno::collapse::perf::{Folder, Options};
+use rustix::fs::{Advice, fadvise};
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::Bench;
+use super::measure::Measured;
+use super::table::{Goal, Table};
+use crate::shell::{cargo, workspace};
+use crate::{folded, tools};
+
+const SECONDS: u64 = 10;
+
+struct Reading {
+    whole_percent: f64,
+    seconds_to_output: f64,
+    cpu_seconds: f64,
+    peak_megabytes: f64,
+    millis_to_first_sample: f64,
+}
+
+pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
+    for (cache, is_cold) in [("cold", true), ("warm", false)] {
+        let (mut own, mut perf) = (Vec::new(), Vec::new());
+        for _ in 0..bench.runs {
+            own.push(with_rprof(bench, Build::prepare(bench, is_cold)?)?);
+            perf.push(with_perf(bench, Build::prepare(bench, is_cold)?)?);
+        }
+        let mut add = |measure: &str, unit, pick: fn(&Reading) -> f64, goal| {
+            let [own, perf] = [&own, &perf].map(|runs| runs.iter().map(pick).collect::<Vec<_>>());
+            table.add(&format!("Build, {cache}: {measure}"), unit, &own, &perf, goal);
+        };
+        add("whole stacks", "%", |it| it.whole_percent, Goal::AtLeast(98.0));
+        add("end of recording to output", "s", |it| it.seconds_to_output, Goal::AtMost(1.0));
+        add("own CPU", "s", |it| it.cpu_seconds, Goal::AtMostTimesPeer(0.5));
+        add("peak memory", "MB", |it| it.peak_megabytes, Goal::AtMost(200.0));
+        add("start to first sample", "ms", |it| it.millis_to_first_sample, Goal::AtMost(200.0));
+    }
+    Ok(())
+}
+
+/// A build of this workspace from nothing, which waits until a profiler has attached.
+struct Build(Child);
+
+impl Build {
+    fn prepare(bench: &Bench, is_cold: bool) -> Result<Self> {
+        let _ = fs::remove_dir_all(bench.path("target"));
+        if is_cold {
+            let _ = fs::remove_dir_all(bench.path("perf-cache"));
+            let sysroot = tools::sysroot()?;
+            [&sysroot.join("lib"), &sysroot.join("bin"), Path::new("/usr/lib/debug")].map(evict);
+        }
+        let child = Command::new("sh")
+            .args(["-c", "read go; exec \"$0\" build --offline --locked --jobs 2"])
+            .arg(cargo().get_program())
+            .current_dir(workspace())
+            .env("CARGO_TARGET_DIR", bench.path("target"))
+            .stdin(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok(Self(child))
+    }
+
+    fn pid(&self) -> String {
+        self.0.id().to_string()
+    }
+
+    /// Lets it run for the length of the recording, and ends it.
+    fn run(mut self) -> Result<()> {
+        self.0.stdin.take();
+        sleep(Duration::from_secs(SECONDS));
+        ensure!(self.0.try_wait()?.is_none(), "the build ended before the recording did");
+        Ok(())
+    }
+}
+
+impl Drop for Build {
+    fn drop(&mut self) {
+        if matches!(self.0.try_wait(), Ok(None)) {
+            let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// Drops the files below `path` from the page cache.
+fn evict(path: &Path) {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().for_each(|entry| evict(&entry.path())),
+        Err(_) => drop(File::open(path).map(|file| fadvise(file, 0, None, Advice::DontNeed))),
+    }
+}
+
+/// Waits for the line with which a profiler says that it samples. Returns when that came.
+fn await_line(from: &mut impl BufRead, wanted: &str) -> Result<Instant> {
+    from.lines()
+        .map_while(Result::ok)
+        .find(|line| line.contains(wanted))
+        .context("the profiler did not start")?;
+    Ok(Instant::now())
+}
+
+/// The first tick comes within one period of sampling being on.
+fn millis_to_first_sample(profiler: &Measured, sampling: Instant) -> f64 {
+    (sampling - profiler.started).as_secs_f64() * 1000.0 + 1000.0 / 997.0
+}
+
+fn with_rprof(bench: &Bench, build: Build) -> Result<Reading> {
+    let mut command = Command::new(&bench.rprof);
+    command.args(["record", "-d", &SECONDS.to_string(), "-p", &build.pid()]);
+    command.args(["-o", "out.svg", "-o", "out.folded"]).current_dir(&bench.scratch);
+    let mut rprof = Measured::start(command.stderr(Stdio::piped()))?;
+    let mut messages = BufReader::new(rprof.child.stderr.take().context("no pipe")?);
+    let sampling = await_line(&mut messages, "Recording")?;
+    let millis_to_first_sample = millis_to_first_sample(&rprof, sampling);
+    let maps = rprof.map_megabytes()?;
+    build.run()?;
+    messages.read_to_end(&mut Vec::new())?;
+    let cost = rprof.finish()?;
+    Ok(Reading {
+        seconds_to_output: sampling.elapsed().as_secs_f64() - SECONDS as f64,
+        whole_percent: whole_percent(&fs::read_to_string(bench.path("out.folded"))?),
+        cpu_seconds: cost.cpu_seconds,
+        // The mapped parts of the maps are counted twice.
+        peak_megabytes: cost.peak_megabytes + maps,
+        millis_to_first_sample,
+    })
+}
+
+fn with_perf(bench: &Bench, build: Build) -> Result<Reading> {
+    let perf = |arguments: &str| {
+        let mut command = Command::new("perf");
+        command.args(["--buildid-dir", "perf-cache"]).args(arguments.split(' '));
+        command.current_dir(&bench.scratch).stderr(Stdio::null());
+        command
+    };
+    // perf starts its own command once its events are enabled.
+    let mut command = perf("record -e cpu-clock -F 997 --call-graph dwarf -p");
+    command.args([&build.pid(), "--", "sh", "-c", &format!("echo Recording; sleep {SECONDS}")]);
+    let mut record = Measured::start(command.stdout(Stdio::piped()))?;
+    let sampling = await_line(
+        &mut BufReader::new(record.child.stdout.take().context("no pipe")?),
+        "Recording",
+    )?;
+    let millis_to_first_sample = millis_to_first_sample(&record, sampling);
+    build.run()?;
+    let record = record.finish()?;
+
+    let text = bench.path("perf.txt");
+    let script =
+        Measured::start(perf("script --no-inline").stdout(File::create(&text)?))?.finish()?;
+    let collapsing = Instant::now();
+    let mut options = Options::default();
+    options.annotate_kernel = true;
+    let mut stacks = Vec::new();
+    Folder::from(options).collapse(BufReader::new(File::open(&text)?), &mut stacks)?;
+    let collapse_seconds = collapsing.elapsed().as_secs_f64();
+    Ok(Reading {
+        seconds_to_output: sampling.elapsed().as_secs_f64() - SECONDS as f64,
+        whole_percent: whole_percent(&String::from_utf8_lossy(&stacks)),
+        cpu_seconds: record.cpu_seconds + script.cpu_seconds + collapse_seconds,
+        peak_megabytes: record.peak_megabytes.max(script.peak_megabytes),
+        millis_to_first_sample,
+    })
+}
+
+/// One rule for both profilers: the stack reaches the start of a program or a thread, or belongs
+/// to a task that had no user stack.
+fn whole_percent(stacks: &str) -> f64 {
+    const ROOTS: [&str; 6] = [
+        "_start",
+        "_dl_start_user",
+        "__libc_start_call_main",
+        "start_thread",
+        "clone3",
+        "__clone3",
+    ];
+    100.0
+        * folded::share(stacks, |stack| {
+            let frames = || stack.split(';').skip(1);
+            frames().any(|frame| ROOTS.contains(&frame))
+                || frames().all(|frame| frame.ends_with("_[k]"))
+        })
+}

@@ -1,0 +1,55 @@
+//! What a process cost, as the kernel accounts it.
+
+use std::fs;
+use std::process::{Child, Command};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// With the children that it waited for.
+    pub cpu_seconds: f64,
+    pub peak_megabytes: f64,
+}
+
+pub struct Measured {
+    pub child: Child,
+    pub started: Instant,
+    description: String,
+}
+
+impl Measured {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let started = Instant::now();
+        let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+        Ok(Self { child, started, description: format!("{command:?}") })
+    }
+
+    /// The kernel's memory for the eBPF maps that the process holds.
+    pub fn map_megabytes(&self) -> Result<f64> {
+        let mut bytes = 0.0;
+        for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.child.id()))? {
+            let info = fs::read_to_string(entry?.path()).unwrap_or_default();
+            let locked = info.lines().find_map(|line| line.strip_prefix("memlock:"));
+            bytes += locked.map_or(Ok(0.0), |locked| locked.trim().parse())?;
+        }
+        Ok(bytes / 1e6)
+    }
+
+    #[expect(unsafe_code, reason = "only wait4 gives one child's usage")]
+    pub fn finish(self) -> Result<Cost> {
+        let mut status = 0;
+        // SAFETY: `rusage` holds only integers, and both pointers are to live locals.
+        let (waited, usage) = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            (libc::wait4(self.child.id() as i32, &mut status, 0, &mut usage), usage)
+        };
+        ensure!(waited > 0 && status == 0, "{} failed with status {status}", self.description);
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        Ok(Cost {
+            cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            peak_megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6,
+        })
+    }
+}

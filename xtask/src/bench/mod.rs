@@ -1,0 +1,62 @@
+//! Speed and memory, as ratios to a peer in the same run. `docs/performance.md` has the method.
+
+mod build;
+mod measure;
+mod pauses;
+mod table;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+
+use self::table::Table;
+use crate::shell::{build_rprof, is_root};
+use crate::tools;
+
+#[derive(Args)]
+pub struct Options {
+    /// Which benchmarks to run [default: all]
+    only: Vec<Benchmark>,
+    /// How many interleaved runs each median is taken over
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Benchmark {
+    /// The time that one sample takes from its target
+    Pauses,
+    /// Ten seconds of `cargo build`, warm and cold
+    Build,
+}
+
+struct Bench {
+    rprof: PathBuf,
+    scratch: tempfile::TempDir,
+    runs: u32,
+}
+
+impl Bench {
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    ensure!(is_root(), "the benchmark needs root: sudo -E \"$(which cargo)\" xtask bench");
+    tools::install_debian_packages(&["gcc", "libc6-dbg", "libc6-dev", "linux-perf"])?;
+    let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
+    let mut table = Table::default();
+    for benchmark in Benchmark::value_variants() {
+        if options.only.is_empty() || options.only.contains(benchmark) {
+            match benchmark {
+                Benchmark::Pauses => pauses::run(&bench, &mut table)?,
+                Benchmark::Build => build::run(&bench, &mut table)?,
+            }
+        }
+    }
+    print!("{table}");
+    ensure!(table.misses() == 0, "{} targets missed", table.misses());
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! The whole test suite, as CI runs it.
+
+use anyhow::Result;
+
+use crate::shell::{Run, cargo, is_root};
+use crate::{ebpf, tools, vm};
+
+const PACKAGES: &[&str] = &[
+    "binutils",
+    "bsdutils",
+    "g++",
+    "gcc",
+    "libc6-dbg",
+    "libc6-dev",
+    "lld",
+    "mount",
+    "openssl",
+    "python3",
+    "sqlite3",
+    "sudo",
+    "util-linux",
+    "xz-utils",
+];
+
+pub fn run() -> Result<()> {
+    tools::install_debian_packages(PACKAGES)?;
+    tools::install_linters()?;
+
+    for manifest in ["Cargo.toml", "profiler-ebpf/Cargo.toml"] {
+        cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]).run()?;
+    }
+    cargo()
+        .args(["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"])
+        .run()?;
+    ebpf::clippy()?;
+
+    cargo().args(["test", "--locked", "--workspace", "--exclude", "rprof"]).run()?;
+    let mut tests = cargo();
+    tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
+    tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));
+    if !is_root() {
+        // Everything is built as the user, and only the test programs run as root.
+        tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);
+    }
+    // The tests compare samples with CPU time, and some sample the whole machine.
+    tests.args(["--", "--test-threads=1"]).run()?;
+
+    vm::run()
+}
