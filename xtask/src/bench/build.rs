@@ -147,7 +147,7 @@ fn with_perf(bench: &Bench, build: Build) -> Result<Reading> {
         command
     };
     // perf starts its own command once its events are enabled.
-    let mut command = perf("record -e cpu-clock -F 997 --call-graph dwarf -p");
+    let mut command = perf("record -o perf.data -e cpu-clock -F 997 --call-graph dwarf -p");
     command.args([&build.pid(), "--", "sh", "-c", &format!("echo Recording; sleep {SECONDS}")]);
     let mut record = Measured::start(command.stdout(Stdio::piped()))?;
     let sampling = await_line(
@@ -160,7 +160,8 @@ fn with_perf(bench: &Bench, build: Build) -> Result<Reading> {
 
     let text = bench.path("perf.txt");
     let script =
-        Measured::start(perf("script --no-inline").stdout(File::create(&text)?))?.finish()?;
+        Measured::start(perf("script -i perf.data --no-inline").stdout(File::create(&text)?))?
+            .finish()?;
     let collapsing = Instant::now();
     let mut options = Options::default();
     options.annotate_kernel = true;

@@ -34,7 +34,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
             "out.folded",
         ]))?);
         perf.push(median_pause(
-            on_other_cpu().args("perf record -N -g -e cpu-clock -F 997".split(' ')),
+            on_other_cpu().args("perf record -o perf.data -N -g -e cpu-clock -F 997".split(' ')),
         )?);
     }
     table.add("Pause for a sample of 30 frames", "µs", &own, &perf, Goal::AtMostTimesPeer(1.1));
