@@ -59,7 +59,9 @@ impl Build {
         if is_cold {
             let _ = fs::remove_dir_all(bench.path("perf-cache"));
             let sysroot = tools::sysroot()?;
-            [&sysroot.join("lib"), &sysroot.join("bin"), Path::new("/usr/lib/debug")].map(evict);
+            for directory in [sysroot.join("lib"), sysroot.join("bin"), "/usr/lib/debug".into()] {
+                evict(&directory);
+            }
         }
         let child = Command::new("sh")
             .args(["-c", "read go; exec \"$0\" build --offline --locked --jobs 2"])
@@ -77,12 +79,12 @@ impl Build {
         self.0.id().to_string()
     }
 
-    /// Lets it run for the length of the recording, and ends it.
-    fn run(mut self) -> Result<()> {
+    /// Lets it run for the length of the recording, and then holds it still.
+    fn run(&mut self) -> Result<()> {
         self.0.stdin.take();
         sleep(Duration::from_secs(SECONDS));
         ensure!(self.0.try_wait()?.is_none(), "the build ended before the recording did");
-        Ok(())
+        Ok(kill_process_group(Pid::from_child(&self.0), Signal::STOP)?)
     }
 }
 
@@ -117,7 +119,7 @@ fn millis_to_first_sample(profiler: &Measured, sampling: Instant) -> f64 {
     (sampling - profiler.started).as_secs_f64() * 1000.0 + 1000.0 / 997.0
 }
 
-fn with_rprof(bench: &Bench, build: Build) -> Result<Reading> {
+fn with_rprof(bench: &Bench, mut build: Build) -> Result<Reading> {
     let mut command = Command::new(&bench.rprof);
     command.args(["record", "-d", &SECONDS.to_string(), "-p", &build.pid()]);
     command.args(["-o", "out.svg", "-o", "out.folded"]).current_dir(&bench.scratch);
@@ -139,7 +141,7 @@ fn with_rprof(bench: &Bench, build: Build) -> Result<Reading> {
     })
 }
 
-fn with_perf(bench: &Bench, build: Build) -> Result<Reading> {
+fn with_perf(bench: &Bench, mut build: Build) -> Result<Reading> {
     let perf = |arguments: &str| {
         let mut command = Command::new("perf");
         command.args(["--buildid-dir", "perf-cache"]).args(arguments.split(' '));
