@@ -9,6 +9,8 @@ shared! {
         /// Inode of the pid namespace whose numbers rprof sees; 0 for the initial one.
         pub pid_namespace: u32,
         pub ring_bytes: u32,
+        /// Also the index of the scratch entry that belongs to no CPU.
+        pub cpus: u32,
         pub layout: KernelLayout,
     }
 }
@@ -26,6 +28,10 @@ shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct KernelLayout {
         pub task_flags: u32,
+        pub task_state: u32,
+        pub task_on_cpu: u32,
+        pub task_comm: u32,
+        pub task_voluntary_switches: u32,
         pub task_stack: u32,
         pub task_mm: u32,
         pub task_pid: u32,
@@ -52,6 +58,15 @@ shared! {
     pub struct Followed {
         pub by_pid: [u8; PID_LIMIT],
     }
+}
+
+/// Indices of the kernel's counts of what it had to drop.
+pub mod lost {
+    /// Records that did not fit in the ring.
+    pub const SAMPLES: u32 = 0;
+    /// Scheduler events that did not fit in the ring or in the table of threads.
+    pub const SCHEDULING: u32 = 1;
+    pub const COUNT: u32 = 2;
 }
 
 pub mod follow {

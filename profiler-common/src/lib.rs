@@ -18,4 +18,5 @@ macro_rules! shared {
 
 pub mod config;
 pub mod records;
+pub mod threads;
 pub mod unwind;

@@ -1,5 +1,6 @@
 //! What the kernel programs send through the ring. Every record starts with its [`kind`].
 
+use crate::threads::TaskName;
 use crate::unwind::Cursor;
 
 pub const MAX_USER_FRAMES: usize = 1024;
@@ -10,17 +11,40 @@ pub const PAGE_BYTES: usize = 4096;
 pub mod kind {
     pub const SAMPLE: u32 = 1;
     pub const STACK_PAGE: u32 = 2;
+    pub const WAKEUP: u32 = 3;
+    pub const THREAD_END: u32 = 4;
 }
 
-/// Bits of [`SampleHeader::flags`].
+/// Bits of [`TaskName::flags`].
 pub mod flag {
     pub const KERNEL_THREAD: u32 = 1;
-    /// Interrupt work on a CPU that was otherwise idle.
-    pub const IDLE_INTERRUPT: u32 = 2;
+    /// Not a task at all, but an interrupt or its deferred work.
+    pub const INTERRUPT: u32 = 2;
     /// The task lives outside rprof's pid namespace, so it has no pid here.
     pub const FOREIGN: u32 = 4;
-    /// The copy of the stack was skipped or cut short to protect the ring or the target.
-    pub const COPY_RATIONED: u32 = 8;
+}
+
+/// Values of [`SampleHeader::rest`]: where the part of the stack that was not walked is.
+pub mod rest {
+    /// In the [`super::StackPage`]s before the sample.
+    pub const COPIED: u32 = 0;
+    /// The copy was skipped or cut short to protect the ring or the target.
+    pub const RATIONED: u32 = 1;
+    /// Still in the thread, which was blocked before the recording began.
+    pub const IN_THREAD: u32 = 2;
+}
+
+shared! {
+    /// Present if the stack is that of a thread that blocks, and all zeros in a CPU sample.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct BlockInfo {
+        pub thread_id: u64,
+        /// With [`rest::IN_THREAD`], how often it had blocked, to tell whether it has run since.
+        pub voluntary_switches: u64,
+        pub activity: u32,
+        /// The stack was taken with a chance of one in this many.
+        pub odds: u32,
+    }
 }
 
 shared! {
@@ -33,10 +57,9 @@ shared! {
         pub time: u64,
         /// Changes when the process calls exec or its pid is reused.
         pub image: u64,
-        pub pid: u32,
-        pub tid: u32,
-        pub thread_name: [u8; 16],
-        pub flags: u32,
+        pub task: TaskName,
+        pub block: BlockInfo,
+        pub rest: u32,
         /// Of the mappings that the walk used; 0 if there were none.
         pub generation: u32,
         pub kernel_frames: u16,

@@ -7,7 +7,7 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
-use profiler_common::records::{PAGE_BYTES, StackPage, flag, kind};
+use profiler_common::records::{PAGE_BYTES, StackPage, kind, rest};
 
 use crate::maps::{RING, Scratch, config};
 use crate::task::Task;
@@ -41,7 +41,7 @@ pub fn send_rest_of_stack(task: Task, scratch: &mut Scratch) {
     if distance < MAX_STACK_BYTES {
         send_pages(scratch, from, (distance / PAGE + 1).min(MAX_PAGES));
     } else {
-        let own_end = if header.pid == header.tid { main_end } else { thread_end };
+        let own_end = if header.task.pid == header.task.tid { main_end } else { thread_end };
         let own_top = (own_end & !(PAGE - 1)).wrapping_sub((PAGES_WITHOUT_END - 1) * PAGE);
         send_pages(scratch, from, PAGES_WITHOUT_END);
         send_pages(scratch, own_top, PAGES_WITHOUT_END);
@@ -60,7 +60,7 @@ fn send_pages(mut scratch: &mut Scratch, first_page: u64, pages: u64) {
     // The last quarter of the ring is kept for samples: a cut stack is better than a lost one.
     let queued = RING.query(BPF_RB_AVAIL_DATA.into()) + pages * PAGE;
     if budget.pages_used > PAGES_PER_PERIOD || queued > u64::from(config!(ring_bytes)) / 4 * 3 {
-        header.flags |= flag::COPY_RATIONED;
+        header.rest = rest::RATIONED;
         return;
     }
     budget.pages_used += pages;
@@ -73,7 +73,7 @@ extern "C" fn send_page(index: u64, scratch: &mut &mut Scratch) -> u64 {
     let address = scratch.budget.first_page.wrapping_add(index * PAGE);
     let header = &mut scratch.record.header;
     let Some(mut entry) = RING.reserve::<StackPage>(0) else {
-        header.flags |= flag::COPY_RATIONED;
+        header.rest = rest::RATIONED;
         return 1;
     };
     let page = entry.as_mut_ptr();

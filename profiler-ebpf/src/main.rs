@@ -4,8 +4,10 @@
 #![no_std]
 #![no_main]
 
+mod census;
 mod copy;
 mod maps;
+mod off_cpu;
 mod sample;
 mod task;
 mod walk;
@@ -33,6 +35,40 @@ fn rprof_fork(context: RawTracePointContext) -> u32 {
     {
         *child = if *parent == follow::NO { follow::NO } else { follow::WITH_CHILDREN };
     }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_switch")]
+fn rprof_switch(context: RawTracePointContext) -> u32 {
+    off_cpu::on_switch(&context);
+    0
+}
+
+/// Runs in the waker, which `sched_wakeup` need not.
+#[raw_tracepoint(tracepoint = "sched_waking")]
+fn rprof_waking(context: RawTracePointContext) -> u32 {
+    off_cpu::on_waking(&context);
+    0
+}
+
+/// Runs under the run queue's lock, so unlike `sched_waking` it cannot overtake the switch.
+#[raw_tracepoint(tracepoint = "sched_wakeup")]
+fn rprof_wakeup(context: RawTracePointContext) -> u32 {
+    off_cpu::on_wakeup(Task::at(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_wakeup_new")]
+fn rprof_new(context: RawTracePointContext) -> u32 {
+    off_cpu::on_new_task(Task::at(context.arg(0)));
+    0
+}
+
+/// Runs once for each task on the machine. aya has no macro for iterators.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn rprof_census(context: &census::TaskIterator) -> u32 {
+    census::visit(context);
     0
 }
 

@@ -1,13 +1,16 @@
 //! Everything shared with user space, and the state that each CPU keeps between samples.
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_ringbuf_output};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
-use profiler_common::config::{Config, Followed, PID_LIMIT, ProcessEntry};
+use profiler_common::config::{Config, Followed, PID_LIMIT, ProcessEntry, lost};
 use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
+use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Tables;
 
 use crate::copy::CopyBudget;
+use crate::off_cpu::Pace;
 use crate::walk::{RuleCache, StackWindow};
 
 #[unsafe(no_mangle)]
@@ -36,6 +39,9 @@ pub struct Scratch {
     pub process: ProcessEntry,
     pub budget: CopyBudget,
     pub last_wakeup: u64,
+    pub pace: Pace,
+    /// Too large for the BPF stack. Its totals and sites stay zero.
+    pub new_thread: ThreadState,
     pub record: SampleRecord,
     pub window: StackWindow,
     pub cache: RuleCache,
@@ -43,7 +49,7 @@ pub struct Scratch {
 
 /// Indexed by CPU and sized by the loader, because a per-CPU value cannot exceed 32 KB.
 #[map]
-pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
@@ -62,9 +68,46 @@ pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
 #[map]
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 
-/// Samples that did not fit in the ring.
+/// By the address of the task, which costs no read to find. Sized by the loader.
 #[map]
-pub static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+pub static THREADS: HashMap<u64, ThreadState> = HashMap::with_max_entries(1, 0);
+
+#[map]
+static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(lost::COUNT, 0);
+
+#[inline(always)]
+pub fn count_loss(what: u32) {
+    if let Some(count) = LOST.get_ptr_mut(what) {
+        // SAFETY: the value is this CPU's own.
+        unsafe { *count += 1 };
+    }
+}
+
+/// Sends the first `bytes` of `record`, or counts it as `loss`.
+#[inline(always)]
+pub fn send<T>(record: &T, bytes: usize, flags: u32, loss: u32) {
+    let (ring, data) = ((&raw const RING).cast_mut(), (&raw const *record).cast_mut());
+    let bytes = bytes.min(size_of::<T>()) as u64;
+    // SAFETY: the pointers are to a ring and to a record of at least that size.
+    if unsafe { bpf_ringbuf_output(ring.cast(), data.cast(), bytes, flags.into()) } != 0 {
+        count_loss(loss);
+    }
+}
+
+/// For programs that run with interrupts off, so that no two use it at once.
+#[inline(always)]
+pub fn scratch_of_this_cpu() -> Option<&'static mut Scratch> {
+    // SAFETY: map values outlive the program, and only this CPU uses this one.
+    Some(unsafe { &mut *SCRATCH.get_ptr_mut(bpf_get_smp_processor_id())? })
+}
+
+/// For the census, which can be interrupted but runs only once.
+#[inline(always)]
+pub fn spare_scratch() -> Option<&'static mut Scratch> {
+    let spare = SCRATCH.get_ptr_mut(config!(cpus))?;
+    // SAFETY: map values outlive the program, and no other program uses this one.
+    Some(unsafe { &mut *spare })
+}
 
 /// The entry of [`Followed`] for `pid`. Pid 0 is the idle task or a foreign one, and has none.
 #[inline(always)]

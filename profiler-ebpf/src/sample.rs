@@ -1,55 +1,70 @@
-//! Takes one sample of the current task.
+//! Takes the stack of the current task.
+
+use core::ffi::c_void;
 
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{
-    bpf_current_task_under_cgroup, bpf_get_current_comm, bpf_get_current_pid_tgid,
-    bpf_get_smp_processor_id, bpf_get_stack, bpf_ktime_get_ns, bpf_ringbuf_output,
+    bpf_current_task_under_cgroup, bpf_get_current_pid_tgid, bpf_get_smp_processor_id,
+    bpf_get_stack, bpf_ktime_get_ns,
 };
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::config::{follow, scope};
-use profiler_common::records::{MAX_KERNEL_FRAMES, SampleHeader, flag, kind};
+use profiler_common::config::{follow, lost, scope};
+use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, SampleHeader, flag, kind, rest};
 use profiler_common::unwind::Outcome;
 
 use crate::copy::send_rest_of_stack;
-use crate::maps::{CGROUP, LOST, RING, SCRATCH, SampleRecord, Scratch, config, follow_mark};
-use crate::task::{Task, UserMode};
+use crate::maps::{self, CGROUP, RING, SampleRecord, Scratch, config, follow_mark};
+use crate::task::{SavedRegisters, Task, UserMode};
 use crate::walk::walk_user_stack;
 
 /// Waking the reader costs the target an interrupt, so each CPU does it at most this often.
 const WAKEUP_GAP_NANOS: u64 = 4_000_000;
+pub const KERNEL_STACK_BYTES: u32 = MAX_KERNEL_FRAMES as u32 * 8;
 
 #[inline(always)]
 pub fn on_tick(context: &PerfEventContext) -> Option<()> {
     let task = Task::current();
-    let pid = task.process_id();
-    if !in_scope(pid) {
+    if !in_scope(task) {
         return None;
     }
     // SAFETY: the kernel passes a valid context.
     let (pc, stack_pointer) = unsafe { ((*context.ctx).regs.rip, (*context.ctx).regs.rsp) };
-    // SAFETY: the helper takes no arguments.
-    let is_idle = unsafe { bpf_get_current_pid_tgid() } == 0;
+    let is_idle = current_is_idle();
     if is_idle && task.owns_kernel_stack(stack_pointer) {
         return None;
     }
 
-    let scratch = begin_sample(task, pid)?;
+    let scratch = maps::scratch_of_this_cpu()?;
+    begin(&mut scratch.record.header, task, now());
     if is_idle {
-        scratch.record.header.flags = flag::IDLE_INTERRUPT;
+        scratch.record.header.task.flags = flag::INTERRUPT;
     }
     if (pc as i64) < 0 {
         add_kernel_stack(context.as_ptr(), &mut scratch.record);
     }
     add_user_stack(task, scratch);
-    send(scratch);
+    send(scratch, lost::SAMPLES);
     Some(())
 }
 
 #[inline(always)]
-fn in_scope(pid: u32) -> bool {
+pub fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn current_is_idle() -> bool {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_get_current_pid_tgid() == 0 }
+}
+
+/// `task` is the current task, or a child that it has just made and that shares its cgroup.
+#[inline(always)]
+pub fn in_scope(task: Task) -> bool {
     match config!(scope) {
-        scope::FOLLOWED => follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN),
+        scope::FOLLOWED => is_followed(task),
         // SAFETY: the pointer is to a cgroup array.
         scope::CGROUP => unsafe {
             bpf_current_task_under_cgroup((&raw const CGROUP).cast_mut().cast(), 0) == 1
@@ -59,60 +74,60 @@ fn in_scope(pid: u32) -> bool {
 }
 
 #[inline(always)]
-fn begin_sample(task: Task, pid: u32) -> Option<&'static mut Scratch> {
-    // SAFETY: the helpers take no arguments.
-    let (cpu, time) = unsafe { (bpf_get_smp_processor_id(), bpf_ktime_get_ns()) };
-    // SAFETY: only this CPU uses this entry, and it runs with interrupts off.
-    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(cpu)? };
-    let header = &mut scratch.record.header;
+pub fn is_followed(task: Task) -> bool {
+    follow_mark(task.process_id()).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
+}
+
+/// Starts a record with no frames.
+#[inline(always)]
+pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.kind = kind::SAMPLE;
-    header.cpu = cpu;
+    // SAFETY: the helper takes no arguments.
+    header.cpu = unsafe { bpf_get_smp_processor_id() };
     header.time = time;
     header.image = task.image();
-    header.pid = pid;
-    header.tid = task.thread_id();
-    header.flags = match (task.is_kernel_thread(), pid) {
-        (true, _) => flag::KERNEL_THREAD,
-        (false, 0) => flag::FOREIGN,
-        (false, _) => 0,
-    };
+    task.describe(&mut header.task);
+    header.block = BlockInfo::default();
+    header.rest = rest::COPIED;
     header.generation = 0;
     header.kernel_frames = 0;
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
-    // SAFETY: the buffer has the given size.
-    unsafe { bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16) };
-    Some(scratch)
 }
 
 #[inline(always)]
-fn add_kernel_stack(context: *mut core::ffi::c_void, record: &mut SampleRecord) {
-    let room = (MAX_KERNEL_FRAMES * 8) as u32;
+pub fn add_kernel_stack(context: *mut c_void, record: &mut SampleRecord) {
+    let frames = record.frames.as_mut_ptr().cast();
     // SAFETY: the buffer is larger than the given size.
-    let bytes = unsafe { bpf_get_stack(context, record.frames.as_mut_ptr().cast(), room, 0) };
+    let bytes = unsafe { bpf_get_stack(context, frames, KERNEL_STACK_BYTES, 0) };
     record.header.kernel_frames = (bytes.max(0) / 8) as u16;
 }
 
-#[inline(always)]
-fn add_user_stack(task: Task, scratch: &mut Scratch) {
-    let header = &mut scratch.record.header;
-    if header.flags != 0 {
-        return;
+/// Sets the cursor to the innermost user frame. Returns whether there is one to walk from.
+#[inline(never)]
+pub fn enter_user_stack(task: Task, saved: SavedRegisters, header: &mut SampleHeader) -> bool {
+    if header.task.flags != 0 {
+        return false;
     }
-    match task.read_user_registers(&mut header.cursor) {
-        UserMode::Absent => {}
-        UserMode::Compat32 => header.outcome = Outcome::Compat32 as u32,
-        UserMode::Native => {
-            walk_user_stack(scratch);
-            if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
-                send_rest_of_stack(task, scratch);
-            }
+    let mode = task.read_user_registers(saved, &mut header.cursor);
+    if matches!(mode, UserMode::Compat32) {
+        header.outcome = Outcome::Compat32 as u32;
+    }
+    matches!(mode, UserMode::Native)
+}
+
+#[inline(always)]
+pub fn add_user_stack(task: Task, scratch: &mut Scratch) {
+    if enter_user_stack(task, SavedRegisters::of_current(), &mut scratch.record.header) {
+        walk_user_stack(scratch);
+        if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
+            send_rest_of_stack(task, scratch);
         }
     }
 }
 
 #[inline(always)]
-fn send(scratch: &mut Scratch) {
+pub fn send(scratch: &mut Scratch, loss: u32) {
     let header = &scratch.record.header;
     // User space polls. It is woken only to install a missing rule or to make room.
     let urgent = header.outcome == Outcome::RuleNotInstalled as u32
@@ -123,17 +138,6 @@ fn send(scratch: &mut Scratch) {
     } else {
         BPF_RB_NO_WAKEUP
     };
-
     let frames = usize::from(header.kernel_frames) + usize::from(header.user_frames);
-    let bytes = (size_of::<SampleHeader>() + frames * 8).min(size_of::<SampleRecord>());
-    let (ring, record) = ((&raw const RING).cast_mut(), &raw mut scratch.record);
-    // SAFETY: the pointers are to a ring and to a record of at least that size.
-    let failed =
-        unsafe { bpf_ringbuf_output(ring.cast(), record.cast(), bytes as u64, wakeup.into()) };
-    if failed != 0
-        && let Some(lost) = LOST.get_ptr_mut(0)
-    {
-        // SAFETY: the value is this CPU's own.
-        unsafe { *lost += 1 };
-    }
+    maps::send(&scratch.record, size_of::<SampleHeader>() + frames * 8, wakeup, loss);
 }

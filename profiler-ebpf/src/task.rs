@@ -1,12 +1,14 @@
 //! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
 
 use core::hint::black_box;
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 
-use aya_ebpf::bindings::pt_regs;
+use aya_ebpf::bindings::{pt_regs, task_struct};
 use aya_ebpf::helpers::generated::{
     bpf_get_current_task, bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs,
 };
+use profiler_common::records::flag;
+use profiler_common::threads::TaskName;
 use profiler_common::unwind::Cursor;
 
 use crate::maps::config;
@@ -103,8 +105,37 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn is_kernel_thread(self) -> bool {
-        field::<u32>(self.0, config!(layout.task_flags)) & PF_KTHREAD != 0
+    pub fn address(self) -> u64 {
+        self.0
+    }
+
+    #[inline(never)]
+    pub fn describe(self, into: &mut TaskName) {
+        into.pid = self.process_id();
+        into.tid = self.thread_id();
+        into.name = field(self.0, config!(layout.task_comm));
+        into.flags = match (field::<u32>(self.0, config!(layout.task_flags)) & PF_KTHREAD, into.pid)
+        {
+            (PF_KTHREAD, _) => flag::KERNEL_THREAD,
+            (_, 0) => flag::FOREIGN,
+            _ => 0,
+        };
+    }
+
+    /// `TASK_RUNNING` is 0.
+    #[inline(always)]
+    pub fn state(self) -> u32 {
+        field(self.0, config!(layout.task_state))
+    }
+
+    #[inline(always)]
+    pub fn is_on_cpu(self) -> bool {
+        field::<u8>(self.0, config!(layout.task_on_cpu)) != 0
+    }
+
+    #[inline(always)]
+    pub fn voluntary_switches(self) -> u64 {
+        field(self.0, config!(layout.task_voluntary_switches))
     }
 
     /// Interrupt handlers and softirqs run on a stack of their own.
@@ -113,19 +144,19 @@ impl Task {
         // Twice `THREAD_SIZE`, which is what KASAN kernels use.
         const STACK_BYTES: u64 = 32 << 10;
         let base: u64 = field(self.0, config!(layout.task_stack));
-        let top = saved_user_registers().min(base.wrapping_add(STACK_BYTES));
+        let top = SavedRegisters::of_current().0.min(base.wrapping_add(STACK_BYTES));
         (base..top).contains(&stack_pointer)
     }
 
-    /// Fills `cursor` with the registers that the current task had when it entered the kernel.
+    /// Fills `cursor` with the registers that the task had when it entered the kernel.
     #[inline(always)]
-    pub fn read_user_registers(self, cursor: &mut Cursor) -> UserMode {
+    pub fn read_user_registers(self, saved: SavedRegisters, cursor: &mut Cursor) -> UserMode {
         // exec sets `start_code` last: until then the registers are still the old program's.
         let mm: u64 = field(self.0, config!(layout.task_mm));
         if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
             return UserMode::Absent;
         }
-        let r: pt_regs = field(saved_user_registers(), 0);
+        let r = saved.read();
         // io_uring and vhost workers belong to a process but never run its code.
         if r.rip == 0 && r.rsp == 0 {
             return UserMode::Absent;
@@ -159,9 +190,32 @@ impl Task {
     }
 }
 
-/// The address of the current task's `pt_regs`, at the top of its kernel stack.
-#[inline(always)]
-fn saved_user_registers() -> u64 {
-    // SAFETY: the helper is given the typed pointer that it asks for.
-    unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) as u64 }
+/// A task's `pt_regs`, at the top of its kernel stack.
+#[derive(Clone, Copy)]
+pub struct SavedRegisters(u64);
+
+impl SavedRegisters {
+    #[inline(always)]
+    pub fn of_current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self::of(unsafe { bpf_get_current_task_btf() })
+    }
+
+    /// The verifier refuses a pointer that it does not know to be a task.
+    #[inline(always)]
+    pub fn of(task: *mut task_struct) -> Self {
+        // SAFETY: the helper only adds an offset.
+        Self(unsafe { bpf_task_pt_regs(task) } as u64)
+    }
+
+    #[inline(always)]
+    pub fn read(self) -> pt_regs {
+        field(self.0, 0)
+    }
+
+    /// Negative if the task entered the kernel by an interrupt or a fault.
+    #[inline(always)]
+    pub fn system_call(self) -> i64 {
+        field(self.0, offset_of!(pt_regs, orig_rax) as u32)
+    }
 }

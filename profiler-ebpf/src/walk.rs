@@ -68,7 +68,7 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
 
     let header = &mut scratch.record.header;
     // SAFETY: the entry is copied at once; the map does not free it while a program runs.
-    scratch.process = match unsafe { PROCESSES.get(header.pid) } {
+    scratch.process = match unsafe { PROCESSES.get(header.task.pid) } {
         Some(entry) if entry.image == header.image && entry.epoch == epoch() => *entry,
         _ => Default::default(),
     };

@@ -5,11 +5,19 @@ mod capture;
 #[doc(hidden)]
 pub mod cli;
 mod credentials;
+mod import;
 mod model;
 mod output;
+mod pprof_schema;
 mod query;
 mod recorder;
+mod recording;
 mod resolve;
 #[cfg(test)]
 mod testing;
 mod text;
+
+/// Waits for a thread, and carries on its panic if it had one.
+fn join<T>(thread: std::thread::JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

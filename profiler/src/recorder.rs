@@ -1,14 +1,12 @@
 //! Connects capture to the resolver for the length of one recording.
 
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::capture::bpf::Programs;
-use crate::capture::{
-    self, Batch, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot,
-};
+use crate::capture::{self, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot};
 use crate::model::{Nanos, Profile, RunInfo};
 use crate::resolve::{Family, Resolver, Tally};
 
@@ -18,6 +16,7 @@ pub struct Settings {
     pub description: String,
     pub frequency: u32,
     pub duration: Option<Duration>,
+    pub off_cpu: bool,
 }
 
 pub struct Recorder {
@@ -28,15 +27,17 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Sampling has begun when this returns. `on_end` is called if the time runs out or the last
+    /// Sampling has begun when this returns. `on_chunk` is called as each chunk is completed, and
+    /// `on_end` if the time runs out or the last
     /// of the target's processes exits.
     pub fn start(
         settings: Settings,
+        mut on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Result<Self, CaptureError> {
-        let Settings { target, description, frequency, duration } = settings;
+        let Settings { target, description, frequency, duration, off_cpu } = settings;
         let period = Nanos(1_000_000_000 / u64::from(frequency));
-        let (mut programs, ring, maps) = Programs::load(&target)?;
+        let (mut programs, ring, maps) = Programs::load(&target, off_cpu)?;
         let mut clock = SamplingClock::open(period, programs.sampler()?)?;
         // Events first and /proc second: a change in between is seen twice rather than never.
         let tasks = TaskEvents::open()?;
@@ -51,7 +52,15 @@ impl Recorder {
                 (Family::LaunchedBy(launcher), Vec::new())
             }
         };
-        let info = RunInfo { target: description, frequency, ..RunInfo::default() };
+        let info = RunInfo {
+            target: description,
+            engine: "bpf".into(),
+            frequency,
+            has_cpu_time: true,
+            has_off_cpu: off_cpu,
+            is_fixed_length: duration.is_some() || !matches!(target, Target::LaunchedBy(_)),
+            ..RunInfo::default()
+        };
         let mut resolver = Resolver::new(maps, family, Profile::new(info), period);
         for pid in running {
             match snapshot::process(pid) {
@@ -63,9 +72,16 @@ impl Recorder {
             }
         }
 
+        if let (Target::Cgroup(cgroup), true) = (&target, off_cpu) {
+            capture::cgroup_members(cgroup).into_iter().for_each(|pid| programs.follow(pid));
+        }
+
         let start = capture::now();
         resolver.begin_at(start);
         clock.start()?;
+        if off_cpu {
+            programs.follow_scheduler()?;
+        }
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
         let drain = Drain::start(clock, ring, tasks, deadline, sender);
@@ -76,8 +92,18 @@ impl Recorder {
         let resolver = thread::spawn(move || {
             capture::prefer_this_thread();
             // Also on a panic, so that the recording ends instead of hanging.
-            let ended = OnDrop(Some(on_end));
-            resolve(&mut resolver, &batches, &shared, ends_with_target, ended);
+            let mut ended = Some(OnDrop(Some(on_end)));
+            for batch in batches {
+                resolver.handle(&batch);
+                *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
+                if batch.ends_chunk {
+                    on_chunk(resolver.profile());
+                }
+                if ends_with_target && !resolver.any_process_alive() {
+                    ended.take();
+                }
+            }
+            drop(ended);
             resolver.finish()
         });
         Ok(Self { drain, resolver, tally, _programs: programs })
@@ -89,29 +115,12 @@ impl Recorder {
 
     pub fn stop(self) -> Profile {
         self.drain.stop();
-        self.resolver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        crate::join(self.resolver)
     }
 }
 
 fn is_denied(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::PermissionDenied
-}
-
-fn resolve(
-    resolver: &mut Resolver,
-    batches: &Receiver<Batch>,
-    tally: &Mutex<Tally>,
-    ends_with_target: bool,
-    ended: OnDrop<impl FnOnce()>,
-) {
-    let mut ended = Some(ended);
-    for batch in batches {
-        resolver.handle(&batch);
-        *tally.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
-        if ends_with_target && !resolver.any_process_alive() {
-            ended.take();
-        }
-    }
 }
 
 struct OnDrop<F: FnOnce()>(Option<F>);

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use crate::model::Nanos;
+
 /// Decodes a name, keeping invalid UTF-8 visible and distinct as `\xNN`.
 pub fn from_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
@@ -44,6 +46,23 @@ pub fn grouped(number: u64) -> String {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
+}
+
+/// To three significant digits or more, as in `1.25 s` and `340 ms`.
+pub fn duration(time: Nanos) -> String {
+    let (size, unit) = match time.0 {
+        0 => return "0".into(),
+        ..999_500 => (1e3, "µs"),
+        ..999_500_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    let value = time.0 as f64 / size;
+    let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `part` as a percentage, which reads 100 or 0 only when it is exactly that.

@@ -132,7 +132,7 @@ fn steps_over_generated_code_by_its_frame_pointer() {
         "generated_code",
         &[],
         &[],
-        &["main", "call_generated", "[anonymous code]", "burn"],
+        &["main", "call_generated", "[anonymous code]_[j]", "burn"],
     );
 }
 

@@ -19,11 +19,16 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
+/// Short enough that a killed recording loses less than a second.
+const CHUNK_LENGTH: Nanos = Nanos::from_millis(400);
+
 /// Events in time order.
 pub struct Batch {
     pub events: Vec<Event>,
     /// When the batch was read.
     pub time: Nanos,
+    /// Every thread's totals have been brought up to date, so a chunk can end here.
+    pub ends_chunk: bool,
     bytes: usize,
     queued_bytes: Arc<AtomicUsize>,
 }
@@ -57,9 +62,7 @@ impl Drain {
 
     pub fn stop(self) {
         self.stop.store(true, Ordering::Relaxed);
-        if let Err(panic) = self.thread.join() {
-            std::panic::resume_unwind(panic);
-        }
+        crate::join(self.thread);
     }
 }
 
@@ -75,24 +78,33 @@ impl Sources {
         super::prefer_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
-        let send = |mut events: Vec<Event>| {
-            events.retain(|it| it.time <= deadline || matches!(it.kind, EventKind::Lost { .. }));
+        let send = |mut events: Vec<Event>, ends_chunk| {
+            events.retain(|event| match &event.kind {
+                EventKind::Sample(sample) => event.time <= deadline || sample.is_block(),
+                _ => true,
+            });
             let bytes = events.iter().map(Event::bytes).sum();
             queued_bytes.fetch_add(bytes, Ordering::Relaxed);
             let (time, queued_bytes) = (now().min(deadline), Arc::clone(&queued_bytes));
-            batches.send(Batch { events, time, bytes, queued_bytes }).is_ok()
+            batches.send(Batch { events, time, ends_chunk, bytes, queued_bytes }).is_ok()
         };
 
+        let mut chunk_end = now() + CHUNK_LENGTH;
         while !stop.load(Ordering::Relaxed) && now() < deadline {
             self.wait(deadline - now());
-            let has_room = queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES;
-            if has_room && !send(self.read_settled()) {
-                return;
+            if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {
+                let ends_chunk = now() >= chunk_end;
+                if ends_chunk {
+                    chunk_end = now() + CHUNK_LENGTH;
+                }
+                if !send(self.read_settled(ends_chunk), ends_chunk) {
+                    return;
+                }
             }
             thread::sleep(PAUSE);
         }
         self.clock.stop();
-        send(self.read_settled());
+        send(self.read_settled(true), true);
     }
 
     fn wait(&self, at_most: Nanos) {
@@ -107,22 +119,24 @@ impl Sources {
 
     /// Reads every ring twice and returns what is no newer than the first pass saw. Whatever caused
     /// one of those events was written before it, so the second pass cannot have missed it.
-    fn read_settled(&mut self) -> Vec<Event> {
+    fn read_settled(&mut self, with_threads: bool) -> Vec<Event> {
         let mut events = std::mem::take(&mut self.held_back);
+        if with_threads {
+            self.samples.read_threads_into(&mut events);
+        }
         self.samples.read_into(&mut events);
         self.tasks.read_into(&mut events);
         let settled = events.iter().map(|event| event.time).max().unwrap_or_default();
         self.samples.read_into(&mut events);
         self.tasks.read_into(&mut events);
 
-        events.sort_by_key(|event| event.time);
+        // Totals come after the block or wakeup that they were read at.
+        events.sort_by_key(|it| (it.time, matches!(it.kind, EventKind::Accounted { .. })));
         self.held_back = events.split_off(events.partition_point(|event| event.time <= settled));
 
-        let losses = [
-            (LossKind::Samples, self.samples.take_lost()),
-            (LossKind::Throttles, self.clock.take_throttles()),
-        ];
-        for (kind, count) in losses.into_iter().filter(|(_, count)| *count > 0) {
+        let throttles = (LossKind::Throttles, self.clock.take_throttles());
+        let losses = self.samples.take_losses().into_iter().chain([throttles]);
+        for (kind, count) in losses.filter(|(_, count)| *count > 0) {
             events.push(Event { time: now(), kind: EventKind::Lost { kind, count } });
         }
         events

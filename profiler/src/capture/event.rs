@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use profiler_common::records::{PAGE_BYTES, SampleHeader};
+use profiler_common::threads::{ThreadState, Wakeup};
 use profiler_common::unwind::StackMemory;
 
 use crate::model::{LossKind, Nanos, Pid};
@@ -15,7 +16,14 @@ pub struct Event {
 
 #[derive(Debug)]
 pub enum EventKind {
+    /// The stack of a thread that is running or that blocks.
     Sample(Box<RawSample>),
+    Woken(Wakeup),
+    /// A thread's totals so far. `is_last` once it has ended.
+    Accounted {
+        state: Box<ThreadState>,
+        is_last: bool,
+    },
     Mapped {
         pid: Pid,
         tid: Pid,
@@ -53,6 +61,7 @@ impl Event {
             EventKind::Sample(sample) => {
                 size_of::<RawSample>() + sample.addresses.len() * 8 + sample.stack.bytes()
             }
+            EventKind::Accounted { .. } => size_of::<ThreadState>(),
             _ => 2 * size_of::<Self>(),
         }
     }
@@ -79,6 +88,10 @@ pub struct RawSample {
 }
 
 impl RawSample {
+    pub fn is_block(&self) -> bool {
+        self.header.block.odds != 0
+    }
+
     pub fn kernel_and_user_addresses(&self) -> (&[u64], &[u64]) {
         self.addresses.split_at(usize::from(self.header.kernel_frames).min(self.addresses.len()))
     }

@@ -1,5 +1,6 @@
 //! Gets events out of the kernel, in time order.
 
+mod blocked_thread;
 pub mod bpf;
 mod clock;
 mod drain;
@@ -10,11 +11,12 @@ pub mod snapshot;
 mod target;
 mod task_events;
 
+pub use blocked_thread::BlockedThread;
 pub use clock::SamplingClock;
 pub use drain::{Batch, Drain};
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, RawSample, StackCopy};
-pub use target::Target;
+pub use target::{Target, cgroup_members};
 pub use task_events::TaskEvents;
 
 use crate::model::Nanos;

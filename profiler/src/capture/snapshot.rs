@@ -51,10 +51,21 @@ pub fn with_descendants(roots: &[Pid], mut found: impl FnMut(Pid)) -> Vec<Pid> {
     family.into_iter().collect()
 }
 
+/// The text of `/proc/TID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: Pid) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{tid}/status")).ok()?).into()))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+}
+
 pub fn process_of_thread(tid: Pid) -> Option<Pid> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok()).map(Pid)
+    Status::of(tid)?.field("Tgid")?.parse().ok().map(Pid)
 }
 
 pub fn name(pid: Pid) -> Option<String> {

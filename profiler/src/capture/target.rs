@@ -1,6 +1,7 @@
 //! What to profile.
 
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use procfs::process::Process;
@@ -54,6 +55,19 @@ impl Target {
         };
         File::open(directory).map(Self::Cgroup).map_err(|error| refuse(error.to_string()))
     }
+}
+
+/// The processes in an open cgroup and in those below it.
+pub fn cgroup_members(cgroup: &File) -> Vec<Pid> {
+    let mut members = Vec::new();
+    let mut directories = vec![PathBuf::from(format!("/proc/self/fd/{}", cgroup.as_raw_fd()))];
+    while let Some(directory) = directories.pop() {
+        let pids = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
+        members.extend(pids.lines().filter_map(|pid| pid.parse().ok().map(Pid)));
+        let below = fs::read_dir(directory).into_iter().flatten().flatten();
+        directories.extend(below.map(|entry| entry.path()).filter(|path| path.is_dir()));
+    }
+    members
 }
 
 pub fn cgroup2_mount() -> Option<PathBuf> {

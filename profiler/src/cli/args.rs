@@ -3,8 +3,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use regex::Regex;
 
-use crate::model::Pid;
+use crate::model::{Nanos, Pid};
+use crate::output::Shape;
+use crate::output::report::View;
+use crate::query::{Filter, Group, Weight};
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.
 #[derive(Debug, Parser)]
@@ -16,12 +20,23 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Sample stacks and write a flame graph
+    /// Sample stacks and write a flame graph and a recording
     #[command(after_help = "Examples:\n  \
         sudo rprof record -p 4242 -d 10\n  \
+        sudo rprof record -p 4242 -d 10 --off-cpu\n  \
         sudo rprof record -a -d 30s -o machine.svg\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
+    /// Print a table from a recording, folded stacks, perf script text or pprof
+    #[command(after_help = "Examples:\n  \
+        rprof report profile.rprof\n  \
+        rprof report profile.rprof --view callers --function malloc\n  \
+        rprof report profile.rprof --view threads --from 2 --to 5 --json")]
+    Report(ReportArgs),
+    /// Convert a profile, or part of one, to other formats
+    Export(ExportArgs),
+    /// List what grew and shrank between two profiles
+    Diff(DiffArgs),
     /// Say what this machine allows, and how to fix what it does not
     Doctor,
 }
@@ -41,14 +56,17 @@ pub struct RecordArgs {
     #[arg(help_heading = "Options", allow_negative_numbers = true)]
     pub duration: Option<Duration>,
 
-    /// Write this file; the ending picks the format: .svg or .folded. May be repeated
-    #[arg(short, long = "output", value_name = "FILE", default_value = "flamegraph.svg")]
-    #[arg(help_heading = "Options")]
+    /// Also follow context switches, and charge blocked time to the stack that blocked
+    #[arg(long, help_heading = "Options")]
+    pub off_cpu: bool,
+
+    /// Write this file: .svg, .folded, .rprof, .pb.gz or .trace.json. May be repeated
+    #[arg(short, long = "output", value_name = "FILE", help_heading = "Options")]
+    #[arg(default_values = ["flamegraph.svg", "profile.rprof"])]
     pub outputs: Vec<PathBuf>,
 
-    /// Add a frame for each thread, after the process
-    #[arg(long, help_heading = "Options")]
-    pub threads: bool,
+    #[command(flatten)]
+    pub graph: GraphArgs,
 
     /// Run only the capture under sudo, so that COMMAND keeps your whole environment
     #[arg(long, help_heading = "Options")]
@@ -79,6 +97,185 @@ pub struct TargetArgs {
     pub command: Vec<OsString>,
 }
 
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    /// The profile, in any format that rprof reads; - is standard input
+    pub file: PathBuf,
+
+    #[arg(long, value_enum, default_value_t = View::Flat)]
+    pub view: View,
+
+    /// The function that the flat, callers or lines view is about
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+
+    /// Print this many rows; 0 is all [default: a screenful, or all for JSON and CSV]
+    #[arg(long, value_name = "ROWS")]
+    pub top: Option<usize>,
+
+    /// Print {"rows": [...]}
+    #[arg(long, conflicts_with = "csv")]
+    pub json: bool,
+
+    /// Print comma-separated values, under a row of JSON's keys
+    #[arg(long)]
+    pub csv: bool,
+
+    #[command(flatten)]
+    pub layout: LayoutArgs,
+
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ExportArgs {
+    /// The profile, in any format that rprof reads; - is standard input
+    pub file: PathBuf,
+
+    /// Write these files: .svg, .folded, .rprof, .pb.gz or .trace.json
+    #[arg(short, long = "output", value_name = "FILE", required = true, num_args = 1..)]
+    pub outputs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub graph: GraphArgs,
+
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct DiffArgs {
+    pub before: PathBuf,
+    pub after: PathBuf,
+
+    /// Write a red and blue flame graph (.svg), or stacks with two counts (.folded)
+    #[arg(short, long = "output", value_name = "FILE")]
+    pub outputs: Vec<PathBuf>,
+
+    /// Exit with status 3 if the total grew by more than this, and by more than sampling noise
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub fail_above: Option<f64>,
+
+    /// Compare time per second [default: unless both are whole runs of a command]
+    #[arg(long, conflicts_with = "absolute")]
+    pub per_second: bool,
+
+    /// Compare total time
+    #[arg(long)]
+    pub absolute: bool,
+
+    /// List this many functions each way; 0 is all
+    #[arg(long, value_name = "ROWS")]
+    pub top: Option<usize>,
+
+    /// Print the totals and every function as JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub graph: GraphArgs,
+
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Layout")]
+pub struct LayoutArgs {
+    /// What widths and order stand for [default: cpu; wall in a flame graph or tree of --off-cpu]
+    #[arg(long, value_enum)]
+    pub weight: Option<Weight>,
+
+    /// Merge functions into groups
+    #[arg(long, value_enum, value_name = "GROUP", default_value_t = Group::Function)]
+    pub by: Group,
+
+    /// Add a frame for each thread, after the process
+    #[arg(long)]
+    pub threads: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct GraphArgs {
+    #[command(flatten)]
+    pub layout: LayoutArgs,
+
+    /// Merge stacks from their innermost frames
+    #[arg(long, alias = "reversed", help_heading = "Layout")]
+    pub reverse: bool,
+}
+
+impl GraphArgs {
+    pub fn shape(&self) -> Shape {
+        let LayoutArgs { weight, by, threads } = self.layout;
+        Shape { threads, reverse: self.reverse, by, weight }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Filters")]
+pub struct InputArgs {
+    /// Keep these processes
+    #[arg(long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = pid)]
+    pids: Vec<Pid>,
+
+    /// Keep the processes of this name. May be repeated
+    #[arg(long = "process", value_name = "NAME")]
+    processes: Vec<String>,
+
+    /// Keep the threads of this name or tid. May be repeated
+    #[arg(long = "thread", value_name = "NAME")]
+    thread_names: Vec<String>,
+
+    /// Keep what is this long after the start or later, as in 2, 1.5s or 300ms
+    #[arg(long, value_name = "TIME", value_parser = offset)]
+    from: Option<Duration>,
+
+    /// Keep what is earlier than this
+    #[arg(long, value_name = "TIME", value_parser = offset)]
+    to: Option<Duration>,
+
+    /// Keep the stacks in which some function matches
+    #[arg(long, value_name = "REGEX", value_parser = pattern)]
+    focus: Option<Regex>,
+
+    /// Which event of perf script text, or sample type of pprof, to read
+    #[arg(long, value_name = "NAME", help_heading = "Imports")]
+    pub event: Option<String>,
+
+    /// The rate at which a file with only counts was sampled, to show them as CPU time
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, help_heading = "Imports")]
+    pub frequency: Option<u32>,
+}
+
+impl InputArgs {
+    pub fn filter(&self) -> Filter {
+        Filter {
+            pids: self.pids.clone(),
+            processes: self.processes.clone(),
+            threads: self.thread_names.clone(),
+            from: self.from.map(Nanos::from),
+            to: self.to.map(Nanos::from),
+            focus: self.focus.clone(),
+        }
+    }
+}
+
+fn pattern(text: &str) -> Result<Regex, String> {
+    // The lines before the last draw the pattern with a caret under it.
+    Regex::new(text).map_err(|error| {
+        error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
+    })
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|it: &f64| it.is_finite() && *it >= 0.0)
+        .ok_or("give a percentage, as in 5 or 2.5%")
+}
+
 fn pid(text: &str) -> Result<Pid, &'static str> {
     text.trim().parse().ok().filter(|&pid| pid > 0).map(Pid).ok_or("a pid is a number above 0")
 }
@@ -87,15 +284,27 @@ fn frequency(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|&hz| hz > 0).ok_or("the rate is a whole number of Hz, at least 1")
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+fn offset(text: &str) -> Result<Duration, &'static str> {
     let bare_seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let parsed = bare_seconds().or_else(|| humantime::parse_duration(text).ok());
-    parsed.filter(|time| !time.is_zero()).ok_or("give a time above zero, as in 10, 10s or 2m")
+    parsed.ok_or("give a time from the start, as in 10, 10s or 2m")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    offset(text)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or("give a time above zero, as in 10, 10s or 2m")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        <Cli as clap::CommandFactory>::command().debug_assert();
+    }
 
     #[test]
     fn durations_take_bare_seconds_or_units() {

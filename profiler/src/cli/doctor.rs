@@ -97,7 +97,8 @@ fn privilege() -> Finding {
 
 fn sampler() -> Finding {
     let attempt = || {
-        let (programs, ..) = Programs::load(&Target::Processes(Vec::new()))?;
+        let (mut programs, ..) = Programs::load(&Target::Processes(Vec::new()), true)?;
+        programs.follow_scheduler()?;
         SamplingClock::open(Nanos::from_millis(1), programs.sampler()?)?;
         TaskEvents::open()?;
         Ok(programs.verified_instructions().unwrap_or(0))

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod analyse;
 mod args;
 mod doctor;
 mod launch;
@@ -27,6 +28,9 @@ pub fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Record(args) => record::run(&args),
+        Command::Report(args) => analyse::report(&args),
+        Command::Export(args) => analyse::export(&args),
+        Command::Diff(args) => analyse::diff(&args),
         Command::Doctor => doctor::run(),
     };
     outcome.unwrap_or_else(|error| {

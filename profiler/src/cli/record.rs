@@ -7,23 +7,24 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
+use super::analyse::{announce, prepare};
 use super::args::RecordArgs;
 use super::launch::Launched;
 use super::progress::Progress;
 use super::wake::{Wake, Wakes};
-use super::{complain, say, sudo};
+use super::{say, sudo};
 use crate::capture::{CaptureError, Target, machine, snapshot};
 use crate::credentials::Credentials;
 use crate::model::{Pid, Profile};
-use crate::output::{self, Output, Subject};
-use crate::query::{CallTree, FunctionKind, Functions};
+use crate::output::{self, Appender, Format};
+use crate::query::Query;
 use crate::recorder::{Recorder, Settings};
 use crate::text;
 
 pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     let caller = Credentials::of_sudo_caller();
-    let outputs = args.outputs.iter().map(|path| Output::prepare(path, caller.as_ref()));
-    let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
+    let outputs = prepare(&args.outputs, Format::ALL)?;
+    args.graph.layout.weight.map_or(Ok(()), |weight| weight.check(args.off_cpu))?;
     machine::check_frequency(args.frequency)?;
     let (target, description) = choose_target(args)?;
     if args.sudo && !geteuid().is_root() {
@@ -35,10 +36,16 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     let file_limit = raise_file_limit();
     let wakes = Wakes::listen()?;
     let wake = wakes.waker();
-    let announcement = announce(args, &description);
-    let settings =
-        Settings { target, description, frequency: args.frequency, duration: args.duration };
-    let recorder = Recorder::start(settings, move || wake(Wake::RecordingEnded))?;
+    let announcement = opening_line(args, &description);
+    let RecordArgs { frequency, duration, off_cpu, .. } = *args;
+    let settings = Settings { target, description, frequency, duration, off_cpu };
+    let (recordings, others): (Vec<_>, Vec<_>) =
+        outputs.iter().partition(|it| it.format == Format::Recording);
+    let appenders: Vec<Appender> =
+        recordings.iter().map(|output| Appender::start(output)).collect();
+    let feeders: Vec<_> = appenders.iter().map(Appender::feeder).collect();
+    let on_chunk = move |profile: &Profile| feeders.iter().for_each(|feed| feed(profile));
+    let recorder = Recorder::start(settings, on_chunk, move || wake(Wake::RecordingEnded))?;
 
     let mut command = None;
     let command_pid = if args.capture_for.is_some() {
@@ -65,7 +72,16 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
         command.observe(ending);
     }
 
-    let all_written = write_outputs(&recorder.stop(), args, &outputs);
+    // One failed output does not cost the others.
+    let profile = recorder.stop();
+    let saved: Vec<_> = appenders.into_iter().map(|appender| appender.finish(&profile)).collect();
+    let mut query = Query::new(&profile);
+    let written: Vec<_> =
+        others.iter().map(|it| it.write(&mut query, args.graph.shape())).collect();
+    let _ = output::summary::write_closing(&mut query, &mut io::stderr());
+    let all_written =
+        announce(others.into_iter().zip(written).chain(recordings.into_iter().zip(saved)));
+
     let status = command.map_or(0, |command| command.wait(&wakes));
     Ok(status.max(u8::from(!all_written)).into())
 }
@@ -88,7 +104,7 @@ fn choose_target(args: &RecordArgs) -> Result<(Target, String), CaptureError> {
     })
 }
 
-fn announce(args: &RecordArgs, description: &str) -> String {
+fn opening_line(args: &RecordArgs, description: &str) -> String {
     let until = match args.duration {
         Some(duration) => format!("for {}", humantime::format_duration(duration)),
         None => "until Ctrl-C".into(),
@@ -101,24 +117,4 @@ fn raise_file_limit() -> Rlimit {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     limit
-}
-
-/// One failed output does not cost the others. Returns whether all were written.
-fn write_outputs(profile: &Profile, args: &RecordArgs, outputs: &[Output]) -> bool {
-    let mut functions = Functions::default();
-    let mut tree = CallTree::per_thread(profile, &mut functions);
-    if !args.threads {
-        tree = tree.map(|id| (functions.get(id).kind != FunctionKind::Thread).then_some(id));
-    }
-    let subject = Subject { profile, tree: &tree, functions: &functions };
-    let results: Vec<_> = outputs.iter().map(|output| output.write(&subject)).collect();
-
-    let _ = output::summary::write(profile, &tree, &mut functions, &mut io::stderr());
-    for (output, result) in outputs.iter().zip(&results) {
-        match result {
-            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
-            Err(error) => complain(error),
-        }
-    }
-    results.iter().all(Result::is_ok)
 }

@@ -34,21 +34,53 @@ pub enum Frame {
     Kernel {
         address: u64,
     },
-    /// Code that belongs to no file.
+    /// Generated or imported code, which comes with its name.
     Named {
-        name: StringId,
+        symbol: Symbol,
+        kind: CodeKind,
+        module: Option<ModuleId>,
     },
     /// Stands at the root of a stack in place of the frames that are missing.
     Truncated(Truncation),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum CodeKind {
+    Native,
+    Inlined,
+    Kernel,
+    /// Compiled at run time, or interpreted.
+    Jit,
+}
+
+impl CodeKind {
+    /// In the order that recordings number them.
+    pub const ALL: [Self; 4] = [Self::Native, Self::Inlined, Self::Kernel, Self::Jit];
+
+    /// What folded stacks put after the name.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Native => "",
+            Self::Inlined => "_[i]",
+            Self::Kernel => "_[k]",
+            Self::Jit => "_[j]",
+        }
+    }
+}
+
 /// One function at a frame. A frame has several when calls were inlined, outermost first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol {
     pub name: StringId,
     pub file: Option<StringId>,
     /// 0 if unknown.
     pub line: u32,
+}
+
+impl Symbol {
+    pub fn without_line(name: StringId) -> Self {
+        Self { name, file: None, line: 0 }
+    }
 }
 
 /// Why a stack does not reach its root.
@@ -65,6 +97,27 @@ pub enum Truncation {
 }
 
 impl Truncation {
+    /// In the order that recordings number them.
+    pub const ALL: [Self; 8] = [
+        Self::TooDeep,
+        Self::NoUnwindInfo,
+        Self::UnreadableFile,
+        Self::UnreadableStack,
+        Self::UnknownCode,
+        Self::MappingsChanged,
+        Self::StackNotCopied,
+        Self::Compat32,
+    ];
+
+    pub fn label(self) -> String {
+        format!("[truncated: {}]", self.reason())
+    }
+
+    pub fn from_label(label: &str) -> Option<Self> {
+        let reason = label.strip_prefix("[truncated: ")?.strip_suffix(']')?;
+        Self::ALL.into_iter().find(|why| why.reason() == reason)
+    }
+
     pub fn reason(self) -> &'static str {
         match self {
             Self::TooDeep => "deeper than 1024 frames",

@@ -3,14 +3,17 @@
 //! Events are the truth and trees are query results. Nothing here knows how events were captured.
 
 mod chunk;
+mod compact;
+mod cost;
 mod frame;
 mod profile;
 mod table;
 mod units;
 
-pub use chunk::{Chunk, Loss, LossKind, Sample};
-pub use frame::{Frame, FrameId, Module, ModuleId, Symbol, Truncation};
-pub use profile::{Profile, RunInfo, StackId, Track, TrackId};
+pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
+pub use cost::Cost;
+pub use frame::{CodeKind, Frame, FrameId, Module, ModuleId, Symbol, Truncation};
+pub use profile::{Profile, RunInfo, StackId, StackNode, Track, TrackId};
 pub(crate) use table::id_type;
 pub use table::{Id, StringId, Table};
 pub use units::{FileOffset, Nanos, Pid};

@@ -1,6 +1,6 @@
 use super::{
-    Chunk, Frame, FrameId, Id, LossKind, Module, ModuleId, Nanos, Pid, Sample, StringId, Symbol,
-    Table, id_type,
+    Block, Chunk, Frame, FrameId, Id, LossKind, Module, ModuleId, Nanos, Pid, Sample, StackTotal,
+    StringId, Symbol, Table, id_type,
 };
 
 id_type!(StackId);
@@ -10,15 +10,29 @@ id_type!(TrackId);
 pub struct RunInfo {
     /// What was profiled, for people.
     pub target: String,
+    /// What made the samples: `bpf`, or the format that they were imported from.
+    pub engine: String,
+    /// 0 if unknown.
     pub frequency: u32,
     pub start: Nanos,
+    /// The wall clock at `start`, from the Unix epoch; 0 if unknown.
+    pub unix_start: Nanos,
+    /// Imports may have counts alone.
+    pub has_cpu_time: bool,
+    pub has_off_cpu: bool,
+    /// It covers a stretch of ongoing work, as opposed to one whole run of a command.
+    pub is_fixed_length: bool,
 }
 
 /// A thread running one program. A reused tid or an exec starts a new track.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Imports may lack ids, which are then 0, and names, which are then empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Track {
     pub pid: Pid,
     pub tid: Pid,
+    /// Tells apart the threads that had this tid, and is the same before and after an exec.
+    pub birth: u32,
     pub process_name: StringId,
     pub thread_name: StringId,
 }
@@ -30,7 +44,7 @@ pub struct StackNode {
     pub frame: FrameId,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub info: RunInfo,
     pub strings: Table<StringId, Box<str>>,
@@ -42,6 +56,8 @@ pub struct Profile {
     pub chunks: Vec<Chunk>,
     /// By frame; empty until the frame is named.
     symbols: Vec<Box<[Symbol]>>,
+    /// In the order in which they were named.
+    named_frames: Vec<FrameId>,
 }
 
 impl Profile {
@@ -67,11 +83,30 @@ impl Profile {
             .fold(None, |caller, frame| Some(self.stacks.intern(StackNode { caller, frame })))
     }
 
+    /// Innermost first.
+    pub fn stack_and_callers(&self, stack: Option<StackId>) -> impl Iterator<Item = StackId> {
+        std::iter::successors(stack, |&id| self.stacks[id].caller)
+    }
+
+    /// A value for every stack, each made from its caller's value and its innermost frame.
+    pub fn fold_stacks<T: Copy>(&self, root: T, mut next: impl FnMut(T, FrameId) -> T) -> Vec<T> {
+        let mut values: Vec<T> = Vec::with_capacity(self.stacks.len());
+        for (_, node) in self.stacks.iter() {
+            values.push(next(node.caller.map_or(root, |it| values[it.index()]), node.frame));
+        }
+        values
+    }
+
     pub fn name_frame(&mut self, frame: FrameId, symbols: Box<[Symbol]>) {
         if self.symbols.len() <= frame.index() {
             self.symbols.resize(frame.index() + 1, Box::default());
         }
         self.symbols[frame.index()] = symbols;
+        self.named_frames.push(frame);
+    }
+
+    pub fn named_frames(&self) -> &[FrameId] {
+        &self.named_frames
     }
 
     pub fn symbols(&self, frame: FrameId) -> &[Symbol] {
@@ -80,6 +115,18 @@ impl Profile {
 
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
         self.chunks.iter().flat_map(|chunk| &chunk.samples)
+    }
+
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = &Block> {
+        self.chunks.iter().flat_map(|chunk| &chunk.blocks)
+    }
+
+    pub fn totals(&self) -> impl Iterator<Item = &StackTotal> {
+        self.chunks.iter().flat_map(|chunk| &chunk.totals)
+    }
+
+    pub fn has_timestamps(&self) -> bool {
+        self.totals().next().is_none()
     }
 
     pub fn lost(&self, kind: LossKind) -> u64 {

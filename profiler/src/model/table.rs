@@ -48,10 +48,22 @@ impl<I, T> Default for Table<I, T> {
     }
 }
 
+impl<I, T: PartialEq> PartialEq for Table<I, T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
+
 impl<I: Id, T: Hash + Eq> Table<I, T> {
     pub fn intern(&mut self, value: T) -> I {
         let hash = FxBuildHasher.hash_one(&value);
         self.find(hash, &value).unwrap_or_else(|| self.append(hash, value))
+    }
+
+    /// `None` if the value is there already.
+    pub fn insert_new(&mut self, value: T) -> Option<I> {
+        let known = self.len();
+        Some(self.intern(value)).filter(|id| id.index() == known)
     }
 
     fn find<Q: Eq + ?Sized>(&self, hash: u64, value: &Q) -> Option<I>
@@ -72,6 +84,11 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
 
     pub fn len(&self) -> usize {
         self.values.len()
+    }
+
+    /// The values from position `first` on.
+    pub fn tail(&self, first: usize) -> &[T] {
+        &self.values[first..]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {

@@ -9,12 +9,13 @@ use tempfile::NamedTempFile;
 
 use crate::credentials::{Credentials, act_as};
 
+#[derive(Clone)]
 pub struct Destination {
     /// With symbolic links followed, so that they survive the replacement.
-    path: PathBuf,
-    owner: Option<Credentials>,
+    pub path: PathBuf,
+    pub owner: Option<Credentials>,
     /// A pipe or a device, which is written to and not replaced.
-    is_stream: bool,
+    pub is_stream: bool,
 }
 
 impl Destination {
@@ -52,13 +53,17 @@ impl Destination {
                 return fill(&File::options().write(true).open(&self.path)?);
             }
             let temporary = self.temporary()?;
-            if let Ok(existing) = fs::metadata(&self.path) {
-                temporary.as_file().set_permissions(existing.permissions())?;
-            }
+            self.copy_permissions_to(temporary.as_file())?;
             fill(temporary.as_file())?;
             temporary.as_file().sync_data()?;
             temporary.persist(&self.path).map(drop).map_err(|failed| failed.error)
         })
+    }
+
+    /// A file that was private stays so when it is replaced.
+    pub fn copy_permissions_to(&self, file: &File) -> io::Result<()> {
+        fs::metadata(&self.path)
+            .map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))
     }
 
     fn temporary(&self) -> io::Result<NamedTempFile> {

@@ -1,87 +1,118 @@
 //! Folded stacks: `process;outermost;...;innermost COUNT`, one line for each distinct stack.
 
 use std::io::{self, Write};
+use std::ops::AddAssign;
 
-use super::Subject;
-use crate::model::{Id, StringId, Table};
-use crate::query::{CallTree, FunctionId, FunctionKind, Functions};
+use rustc_hash::FxHashMap;
+
+use super::Shape;
+use crate::model::{Cost, Id, StringId, Table};
+use crate::query::{FunctionId, FunctionKind, NodeId, Query, Tree, Weight};
 use crate::text;
 
-pub fn write(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
-    Folded::of(subject).for_each_stack(0, |stack, count| writeln!(out, "{stack} {count}"))
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    /// Only in a comparison.
+    pub before: u64,
+    pub width: u64,
 }
 
-/// A tree in which functions that would be written alike are one.
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.before = self.before.saturating_add(other.before);
+        self.width = self.width.saturating_add(other.width);
+    }
+}
+
+/// A tree of frames as they are written, in which functions that read alike are one.
+#[derive(Default)]
 pub struct Folded {
-    tree: CallTree,
-    /// By function.
-    labels: Vec<String>,
+    tree: Tree<StringId, Counts>,
+    labels: Table<StringId, Box<str>>,
+    /// By label.
+    kinds: Vec<FunctionKind>,
+    /// Each line then has the count before, and the count after.
+    pub is_comparison: bool,
 }
 
 impl Folded {
-    pub fn of(Subject { tree, functions, .. }: &Subject) -> Self {
-        let labels: Vec<String> = functions.iter().map(|(id, _)| label(functions, id)).collect();
-        let mut distinct = Table::<StringId, &str>::default();
-        let mut first_with_label = Vec::new();
-        let mut representative = Vec::with_capacity(labels.len());
-        for (id, _) in functions.iter() {
-            let label = distinct.intern(&labels[id.index()]).index();
-            if label == first_with_label.len() {
-                first_with_label.push(id);
-            }
-            representative.push(first_with_label[label]);
-        }
-        Self { tree: tree.map(|id| Some(representative[id.index()])), labels }
+    pub fn of(query: &mut Query, shape: Shape, weight: Weight) -> Self {
+        let mut folded = Self::default();
+        folded.add(query, shape, |cost| Counts { before: 0, width: weight.of(cost) });
+        folded
     }
 
-    pub fn label(&self, function: FunctionId) -> &str {
-        &self.labels[function.index()]
+    pub fn add(&mut self, query: &mut Query, shape: Shape, count: impl Fn(Cost) -> Counts) {
+        let tree = query.call_tree(shape.threads);
+        let tree = query.grouped(tree, shape.by);
+        let tree = if shape.reverse { tree.reversed() } else { tree };
+        let mut known = FxHashMap::<FunctionId, StringId>::default();
+        let label_of = |node, _| {
+            let function = tree.key(node);
+            Some(*known.entry(function).or_insert_with(|| {
+                let kind = query.functions.get(function).kind;
+                let suffix = if let FunctionKind::Code(code) = kind { code.suffix() } else { "" };
+                let label = self
+                    .labels
+                    .intern_str(&(as_one_frame(query.functions.name(function)) + suffix));
+                self.kinds.resize(self.labels.len(), kind);
+                label
+            }))
+        };
+        self.tree.graft(&tree, label_of, count);
     }
 
-    /// In order of frame names. A subtree with fewer than `smallest` samples counts as its parent's.
-    pub fn for_each_stack(
+    pub fn labels(&self) -> impl Iterator<Item = (&str, FunctionKind)> {
+        self.labels.iter().map(|(id, label)| (&**label, self.kinds[id.index()]))
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.for_each_line(u64::MAX, |line| writeln!(out, "{line}"))
+    }
+
+    /// In order of frame names. A frame narrower than the whole divided by `resolution` counts as
+    /// part of its parent.
+    pub fn for_each_line(
         &self,
-        smallest: u64,
-        mut visit: impl FnMut(&str, u64) -> io::Result<()>,
+        resolution: u64,
+        mut visit: impl FnMut(&str) -> io::Result<()>,
     ) -> io::Result<()> {
-        let tree = &self.tree;
-        let totals = tree.totals();
-        let is_shown = |node, depth| totals[Id::index(node)] >= smallest || depth == 0;
-        let mut counts = totals.clone();
-        for (id, node) in tree.nodes.iter() {
-            if let Some(parent) = node.parent.filter(|_| is_shown(id, 1)) {
-                counts[parent.index()] -= totals[id.index()];
-            }
-        }
+        let (totals, tree) = (self.tree.totals(), &self.tree);
+        let roots = tree.nodes().filter(|&node| tree.parent(node).is_none());
+        let narrowest = roots
+            .fold(0, |sum: u64, root| sum.saturating_add(totals[root.index()].width))
+            / resolution;
+        let is_shown =
+            |node: NodeId| totals[node.index()].width >= narrowest || tree.parent(node).is_none();
+        let pruned;
+        let tree = if narrowest > 1 {
+            pruned = tree.map(|node, _| is_shown(node).then(|| tree.key(node)));
+            &pruned
+        } else {
+            tree
+        };
 
-        let mut stack = String::new();
+        let mut line = String::new();
         let mut ends = vec![0];
-        for (node, depth) in tree.depth_first(|node| self.label(tree.nodes[node].function)) {
-            if !is_shown(node, depth) {
-                continue;
-            }
-            ends.truncate(depth + 1);
-            stack.truncate(ends[depth]);
+        for (node, depth) in tree.depth_first(|node| &self.labels[tree.key(node)]) {
+            ends.truncate(depth as usize + 1);
+            line.truncate(ends[depth as usize]);
             if depth > 0 {
-                stack.push(';');
+                line.push(';');
             }
-            stack.push_str(self.label(tree.nodes[node].function));
-            ends.push(stack.len());
-            if counts[node.index()] > 0 {
-                visit(&stack, counts[node.index()])?;
+            line.push_str(&self.labels[tree.key(node)]);
+            ends.push(line.len());
+            let counts = tree.own(node);
+            if counts != Counts::default() {
+                if self.is_comparison {
+                    line += &format!(" {}", counts.before);
+                }
+                line += &format!(" {}", counts.width);
+                visit(&line)?;
             }
         }
         Ok(())
     }
-}
-
-fn label(functions: &Functions, id: FunctionId) -> String {
-    let suffix = match functions.get(id).kind {
-        FunctionKind::Kernel => "_[k]",
-        FunctionKind::Inlined => "_[i]",
-        _ => "",
-    };
-    as_one_frame(functions.name(id)) + suffix
 }
 
 /// The format has no quoting, so whatever its readers would take for syntax is changed.

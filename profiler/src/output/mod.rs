@@ -1,74 +1,111 @@
 //! Writes a profile in the format that a file's ending asks for.
 
+mod appender;
+mod chrome_trace;
 mod destination;
+pub mod diff;
 mod folded;
+mod pprof;
+pub mod report;
 pub mod summary;
 mod svg;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub use self::appender::{Appender, partial_path};
 use self::destination::Destination;
+use self::folded::Folded;
 use crate::credentials::Credentials;
-use crate::model::Profile;
-use crate::query::{CallTree, Functions};
+use crate::query::{Group, Query, Weight};
+use crate::recording;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {
-    #[error("cannot write {}: unknown ending; use {}", .0.display(), Format::endings())]
-    UnknownEnding(PathBuf),
+    #[error("cannot write {}: unknown ending; use {endings}", path.display())]
+    UnknownEnding { path: PathBuf, endings: String },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Format {
+pub enum Format {
     Svg,
     Folded,
+    Recording,
+    Pprof,
+    ChromeTrace,
 }
 
 impl Format {
-    const BY_ENDING: [(&str, Self); 2] = [(".svg", Self::Svg), (".folded", Self::Folded)];
+    pub const ALL: &[Self] =
+        &[Self::Svg, Self::Folded, Self::Recording, Self::Pprof, Self::ChromeTrace];
 
-    fn of(path: &Path) -> Option<Self> {
-        let name = path.to_string_lossy().to_ascii_lowercase();
-        Self::BY_ENDING.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, it)| *it)
-    }
-
-    fn endings() -> String {
-        Self::BY_ENDING.map(|(ending, _)| ending).join(" or ")
+    fn ending(self) -> &'static str {
+        match self {
+            Self::Svg => ".svg",
+            Self::Folded => ".folded",
+            Self::Recording => ".rprof",
+            Self::Pprof => ".pb.gz",
+            Self::ChromeTrace => ".trace.json",
+        }
     }
 }
 
-/// What the outputs draw from.
-pub struct Subject<'a> {
-    pub profile: &'a Profile,
-    pub tree: &'a CallTree,
-    pub functions: &'a Functions,
+/// How stacks are laid out in a flame graph or a folded file.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub threads: bool,
+    pub reverse: bool,
+    pub by: Group,
+    /// Folded stacks count samples by default, and flame graphs show all that was recorded.
+    pub weight: Option<Weight>,
 }
 
 /// A file that is known to be writable.
 pub struct Output {
-    format: Format,
-    destination: Destination,
+    pub format: Format,
     pub path: PathBuf,
+    destination: Destination,
 }
 
 impl Output {
     /// Checks everything that can be checked before there is a profile to lose.
-    pub fn prepare(path: &Path, owner: Option<&Credentials>) -> Result<Self, OutputError> {
-        let format = Format::of(path).ok_or_else(|| OutputError::UnknownEnding(path.into()))?;
+    pub fn prepare(
+        path: &Path,
+        formats: &[Format],
+        owner: Option<&Credentials>,
+    ) -> Result<Self, OutputError> {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let Some(&format) = formats.iter().find(|format| name.ends_with(format.ending())) else {
+            let endings = formats.iter().map(|it| it.ending()).collect::<Vec<_>>().join(", ");
+            return Err(OutputError::UnknownEnding { path: path.into(), endings });
+        };
         let destination = Destination::check(path, owner)
             .map_err(|cause| OutputError::Write { path: path.into(), cause })?;
         Ok(Self { format, destination, path: path.into() })
     }
 
-    pub fn write(&self, subject: &Subject) -> Result<(), OutputError> {
-        let contents = |out: &mut dyn Write| match self.format {
-            Format::Svg => svg::write(subject, out),
-            Format::Folded => folded::write(subject, out),
-        };
-        let written = self.destination.replace_with(contents);
-        written.map_err(|cause| OutputError::Write { path: self.path.clone(), cause })
+    pub fn write(&self, query: &mut Query, shape: Shape) -> Result<(), OutputError> {
+        self.replace_with(|out| match self.format {
+            Format::Svg => svg::write_profile(query, shape, out),
+            Format::Folded => {
+                Folded::of(query, shape, shape.weight.unwrap_or(Weight::Cpu)).write(out)
+            }
+            Format::Recording => recording::write(query.profile, out),
+            Format::Pprof => pprof::write(query, out),
+            Format::ChromeTrace => chrome_trace::write(query, out),
+        })
+    }
+
+    fn replace_with(
+        &self,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<(), OutputError> {
+        self.destination.replace_with(contents).map_err(|cause| self.failure(cause))
+    }
+
+    fn failure(&self, cause: io::Error) -> OutputError {
+        OutputError::Write { path: self.path.clone(), cause }
     }
 }

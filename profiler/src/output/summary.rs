@@ -1,66 +1,78 @@
-//! What a person reads when a recording ends.
+//! What a person reads when a recording ends, and above a report.
 
 use std::io::{self, Write};
 
-use crate::model::Profile;
-use crate::query::{CallTree, FunctionKind, Functions, Summary, flat_profile};
-use crate::text::{grouped, percent, printable, shortened};
+use super::report::{self, module_name};
+use crate::model::{LossKind, Nanos};
+use crate::query::{Group, Query};
+use crate::text::{duration, grouped, percent, printable, shortened};
 
 const TOP_FUNCTIONS: usize = 10;
+const TOP_WAITS: usize = 5;
 const MAX_NAME_CHARS: usize = 100;
 
-pub fn write(
-    profile: &Profile,
-    tree: &CallTree,
-    functions: &mut Functions,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let summary = Summary::of(profile);
-    let (samples, seconds) = (summary.samples, summary.duration.seconds());
-    if samples == 0 && summary.lost == 0 {
-        return writeln!(
-            out,
-            "No samples in {seconds:.1} s: the target was asleep, blocked or gone at every tick of \
-             the {} Hz clock. Record while it works, for longer, or with a higher -F.",
-            profile.info.frequency
-        );
+/// How much there is, and everything that was cut or lost.
+pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
+    let (summary, profile) = (query.summary(), query.profile);
+    let cost = summary.cost;
+    write!(out, "{} samples", grouped(cost.samples))?;
+    if summary.duration > Nanos(0) {
+        write!(out, " in {:.1} s", summary.duration.seconds())?;
     }
-    writeln!(
-        out,
-        "{} samples in {seconds:.1} s, {} whole stacks, {} lost",
-        grouped(samples),
-        percent(summary.whole(), samples),
-        grouped(summary.lost),
-    )?;
+    // Only rprof says of every stack whether it is whole.
+    if cost.samples > 0 && (profile.info.engine == "bpf" || !summary.truncated.is_empty()) {
+        write!(out, ", {} whole stacks", percent(summary.whole(), cost.samples))?;
+    }
+    writeln!(out, ", {} lost", grouped(summary.lost))?;
     for (why, count) in &summary.truncated {
         writeln!(out, "  {} truncated: {}", grouped(*count), why.reason())?;
     }
-    if summary.task_event_overflows > 0 {
-        let times = grouped(summary.task_event_overflows);
-        writeln!(out, "  {times} overflows of the buffer of mappings, forks and exits")?;
+    let troubles = [
+        (LossKind::TaskEvents, "overflows of the buffer of mappings, forks and exits"),
+        (LossKind::Scheduling, "scheduler events were dropped, so some off-CPU time is missing"),
+        (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
+    ];
+    for (kind, what) in troubles.into_iter().filter(|(kind, _)| profile.lost(*kind) > 0) {
+        writeln!(out, "  {} {what}", grouped(profile.lost(kind)))?;
     }
-    if summary.throttles > 0 {
-        let times = grouped(summary.throttles);
-        writeln!(out, "  the kernel paused sampling {times} times, so counts are low: lower -F")?;
+    if profile.info.has_off_cpu {
+        let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
+        writeln!(out, "All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting")?;
     }
+    Ok(())
+}
 
-    writeln!(out, "\n  Self   Total  Function")?;
-    let rows = flat_profile(tree, functions);
-    for row in rows.iter().take(TOP_FUNCTIONS).filter(|row| row.own > 0) {
-        let function = functions.get(row.function);
-        let place = match function.module {
-            Some(module) => profile.modules[module].file_name(),
-            None if function.kind == FunctionKind::Kernel => "kernel",
-            None => "no file",
-        };
-        writeln!(
+pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
+    let summary = query.summary();
+    if summary.cost.is_zero() && summary.lost == 0 {
+        return writeln!(
             out,
-            "{:>6}  {:>6}  {}  ({})",
-            percent(row.own, samples),
-            percent(row.total, samples),
-            shortened(&printable(functions.name(row.function)), MAX_NAME_CHARS),
-            printable(place),
-        )?;
+            "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
+             {} Hz clock. Record while it works, or add --off-cpu to see what it waits for.",
+            summary.duration.seconds(),
+            query.profile.info.frequency
+        );
+    }
+    write_heading(query, out)?;
+
+    let mut rows = query.flat(Group::Function);
+    rows.retain(|(_, share)| share.own.samples > 0);
+    rows.sort_by_key(|&(id, share)| {
+        (std::cmp::Reverse(share.own.samples), query.functions.name(id))
+    });
+    if !rows.is_empty() {
+        writeln!(out, "\n  Self   Total  Function")?;
+    }
+    for (function, share) in rows.into_iter().take(TOP_FUNCTIONS) {
+        let [own, total] =
+            [share.own, share.total].map(|it| percent(it.samples, summary.cost.samples));
+        let name = shortened(&printable(query.functions.name(function)), MAX_NAME_CHARS);
+        let module = module_name(query, function).map(|it| format!("  ({})", printable(it)));
+        writeln!(out, "{own:>6}  {total:>6}  {name}{}", module.unwrap_or_default())?;
+    }
+    if let Some(waits) = report::waits(query).ok().filter(|_| summary.cost.wait > Nanos(0)) {
+        writeln!(out)?;
+        waits.write_table(TOP_WAITS, out)?;
     }
     writeln!(out)
 }

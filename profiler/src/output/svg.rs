@@ -4,24 +4,46 @@ use std::hash::BuildHasher;
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use rustc_hash::FxBuildHasher;
 
-use super::Subject;
+use super::Shape;
 use super::folded::Folded;
-use crate::query::{FunctionKind, Summary};
-use crate::text::{self, grouped, percent};
+use crate::model::{CodeKind, Nanos, RunInfo};
+use crate::query::{FunctionKind, Query, Summary, Weight};
+use crate::text::{self, duration, grouped, percent};
 
-/// A frame narrower than this share of the graph is drawn as part of its parent.
-const NARROWEST: u64 = 5000;
-const MAX_TARGET_CHARS: usize = 90;
+/// A frame narrower than the graph's width divided by this is drawn as part of its parent.
+const RESOLUTION: u64 = 5000;
+const MAX_TARGET_CHARS: usize = 70;
 
-pub fn write(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
-    let summary = Summary::of(subject.profile);
-    let folded = Folded::of(subject);
+pub struct Captions {
+    pub title: String,
+    pub subtitle: String,
+    pub unit: &'static str,
+}
+
+pub fn write_profile(query: &mut Query, shape: Shape, out: &mut dyn Write) -> io::Result<()> {
+    let weight = shape.weight.unwrap_or(Weight::fullest(query.profile));
+    let (info, summary) = (&query.profile.info, query.summary());
+    let captions = Captions {
+        title: title(info, &summary),
+        subtitle: subtitle(&summary, weight),
+        unit: weight.unit(),
+    };
+    write(&Folded::of(query, shape, weight), captions, shape, out)
+}
+
+pub fn write(
+    folded: &Folded,
+    captions: Captions,
+    shape: Shape,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut lines = Vec::new();
-    folded.for_each_stack(summary.samples / NARROWEST, |stack, count| {
-        lines.push(format!("{stack} {count}"));
+    folded.for_each_line(RESOLUTION, |line| {
+        // What only the first profile of a comparison had takes no width.
+        lines.extend((!line.ends_with(" 0")).then(|| line.to_owned()));
         Ok(())
     })?;
     if lines.is_empty() {
@@ -30,14 +52,16 @@ pub fn write(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
 
     let mut palette = PaletteMap::default();
     palette.insert("", LABEL_GREY);
-    for (id, function) in subject.functions.iter() {
-        palette.insert(folded.label(id), colour(function.kind, subject.functions.name(id)));
+    for (label, kind) in folded.labels() {
+        palette.insert(label, colour(kind, label));
     }
     let mut options = Options::default();
-    options.title = title(subject, &summary);
-    options.subtitle = Some(subtitle(&summary));
-    options.palette_map = Some(&mut palette);
+    options.title = captions.title;
+    options.subtitle = Some(captions.subtitle);
+    options.count_name = captions.unit.into();
+    options.palette_map = (!folded.is_comparison).then_some(&mut palette);
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
+    options.direction = if shape.reverse { Direction::Inverted } else { Direction::Straight };
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = 0.0;
     // inferno's own sort is by line, which splits `f` in two around `f::g`. As a "chart" it keeps
@@ -46,18 +70,32 @@ pub fn write(subject: &Subject, out: &mut dyn Write) -> io::Result<()> {
     flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
 }
 
-fn title(subject: &Subject, summary: &Summary) -> String {
-    let info = &subject.profile.info;
-    let target = text::shortened(&text::printable(&info.target), MAX_TARGET_CHARS);
-    format!("{target}, {} Hz, {:.1} s", info.frequency, summary.duration.seconds())
+pub fn target(info: &RunInfo) -> String {
+    text::shortened(&text::printable(&info.target), MAX_TARGET_CHARS)
 }
 
-fn subtitle(summary: &Summary) -> String {
+fn title(info: &RunInfo, summary: &Summary) -> String {
+    let rate = (info.frequency > 0).then(|| format!(", {} Hz", info.frequency));
+    let length =
+        (summary.duration > Nanos(0)).then(|| format!(", {:.1} s", summary.duration.seconds()));
+    [Some(target(info)), rate, length].into_iter().flatten().collect()
+}
+
+fn subtitle(summary: &Summary, weight: Weight) -> String {
+    let cost = summary.cost;
+    let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
+    let amount = match weight {
+        Weight::Cpu => format!(
+            "{} samples, {} whole stacks",
+            grouped(cost.samples),
+            percent(summary.whole(), cost.samples)
+        ),
+        Weight::Wall => format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting"),
+        Weight::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
+    };
     format!(
-        "{} samples, {} whole stacks, {} lost. Kernel frames are blue and inlined ones pale.",
-        grouped(summary.samples),
-        percent(summary.whole(), summary.samples),
-        grouped(summary.lost),
+        "{amount}, {} lost. Kernel frames are blue and inlined ones pale.",
+        grouped(summary.lost)
     )
 }
 
@@ -67,17 +105,18 @@ const LABEL_GREY: Color = Color { r: 214, g: 214, b: 210 };
 fn colour(kind: FunctionKind, name: &str) -> Color {
     let shade = (FxBuildHasher.hash_one(name) >> 32) as u8 % 64;
     let (r, g, b) = match kind {
-        FunctionKind::Process | FunctionKind::Thread => return LABEL_GREY,
+        FunctionKind::Process | FunctionKind::Thread | FunctionKind::Waker => return LABEL_GREY,
         FunctionKind::Truncation => (160, 160, 160),
-        FunctionKind::Native => (236 + shade / 4, 125 + shade, 60 + shade / 3),
-        FunctionKind::Inlined => (252, 200 + shade / 2, 140 + shade / 2),
-        FunctionKind::Kernel => (100 + shade / 2, 160 + shade / 2, 235),
+        FunctionKind::Code(CodeKind::Native) => (236 + shade / 4, 125 + shade, 60 + shade / 3),
+        FunctionKind::Code(CodeKind::Inlined) => (252, 200 + shade / 2, 140 + shade / 2),
+        FunctionKind::Code(CodeKind::Kernel) => (100 + shade / 2, 160 + shade / 2, 235),
+        FunctionKind::Code(CodeKind::Jit) => (110 + shade / 2, 190 + shade / 2, 110),
     };
     Color { r, g, b }
 }
 
 const NO_SAMPLES: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="100%" height="80">
-<text x="50%" y="44" text-anchor="middle" font-family="monospace" font-size="14">No samples: the target was not on a CPU at any tick of the sampling clock.</text>
+<text x="50%" y="44" text-anchor="middle" font-family="monospace" font-size="14">No samples: the target did not run while it was recorded, or the filters leave nothing.</text>
 </svg>
 "#;

@@ -1,42 +1,67 @@
+//! One row for each function or group.
+
+use std::ops::AddAssign;
+
 use rustc_hash::FxHashMap;
 
-use super::{CallTree, Function, FunctionId, FunctionKind, Functions};
-use crate::model::Id;
+use super::{CallTree, FunctionId, FunctionKind, Group, Query};
+use crate::model::{Cost, Id};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FlatRow {
-    pub function: FunctionId,
-    pub own: u64,
-    /// A recursive function's samples are counted once.
-    pub total: u64,
+/// What was spent in something itself, and with all that it called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Share {
+    pub own: Cost,
+    pub total: Cost,
 }
 
-/// One row for each function, inlined or not, with the most samples of its own first.
-pub fn flat_profile(tree: &CallTree, functions: &mut Functions) -> Vec<FlatRow> {
-    let tree = tree.map(|id| match functions.get(id) {
-        inlined @ Function { kind: FunctionKind::Inlined, .. } => {
-            Some(functions.intern(Function { kind: FunctionKind::Native, ..inlined }))
-        }
-        other => other.kind.is_code().then_some(id),
-    });
+impl AddAssign for Share {
+    fn add_assign(&mut self, other: Self) {
+        self.own += other.own;
+        self.total += other.total;
+    }
+}
+
+impl Query<'_> {
+    /// All threads as one tree of code, in which a function is the same whether inlined or not.
+    pub(super) fn code_tree(&mut self, by: Group) -> CallTree {
+        let tree = self.call_tree(false);
+        let tree = self.grouped(tree, by);
+        let functions = &mut self.functions;
+        tree.map(|node, _| match functions.get(tree.key(node)).kind {
+            FunctionKind::Process if by != Group::Process => None,
+            FunctionKind::Waker => None,
+            _ => Some(functions.not_inlined(tree.key(node))),
+        })
+    }
+
+    /// A recursive function's time counts once in its total.
+    pub fn flat(&mut self, by: Group) -> Vec<(FunctionId, Share)> {
+        flatten(&self.code_tree(by))
+    }
+
+    /// The same, with namesakes in different modules as one.
+    pub fn flat_by_name(&mut self, by: Group) -> Vec<(String, Share)> {
+        let (tree, functions) = (self.code_tree(by), &mut self.functions);
+        let rows = flatten(&tree.map(|node, _| Some(functions.name_alone(tree.key(node)))));
+        rows.into_iter().map(|(id, share)| (functions.name(id).to_owned(), share)).collect()
+    }
+}
+
+fn flatten(tree: &CallTree) -> Vec<(FunctionId, Share)> {
     let totals = tree.totals();
-    let mut rows = FxHashMap::<FunctionId, (FlatRow, u32)>::default();
+    let mut rows = FxHashMap::<FunctionId, (Share, u32)>::default();
     let mut path: Vec<FunctionId> = Vec::new();
     for (node, depth) in tree.depth_first(|_| ()) {
-        for left in path.drain(depth..) {
+        for left in path.drain(depth as usize..) {
             rows.entry(left).and_modify(|(_, on_path)| *on_path -= 1);
         }
-        let function = tree.nodes[node].function;
-        let (row, on_path) =
-            rows.entry(function).or_insert((FlatRow { function, own: 0, total: 0 }, 0));
-        row.own += tree.own(node);
+        let (share, on_path) = rows.entry(tree.key(node)).or_default();
+        share.own += tree.own(node);
         if *on_path == 0 {
-            row.total += totals[node.index()];
+            share.total += totals[node.index()];
         }
         *on_path += 1;
-        path.push(function);
+        path.push(tree.key(node));
     }
-    let mut rows: Vec<FlatRow> = rows.into_values().map(|(row, _)| row).collect();
-    rows.sort_by_key(|row| (std::cmp::Reverse((row.own, row.total)), functions.name(row.function)));
-    rows
+    rows.into_iter().map(|(function, (share, _))| (function, share)).collect()
 }

@@ -1,7 +1,12 @@
 //! What the nodes of a tree stand for. Many frames share one function, and one frame holds
 //! several when calls were inlined.
 
-use crate::model::{Frame, FrameId, Id, ModuleId, Profile, StringId, Table, id_type};
+use rustc_hash::FxHashSet;
+
+use super::QueryError;
+use super::group::plain_name;
+use crate::model::{CodeKind, Frame, FrameId, Id, ModuleId, Profile, StringId, Table, id_type};
+use crate::text::shortened;
 
 id_type!(FunctionId);
 
@@ -10,16 +15,8 @@ pub enum FunctionKind {
     Process,
     Thread,
     Truncation,
-    Native,
-    Inlined,
-    Kernel,
-}
-
-impl FunctionKind {
-    /// Whether it is code, as opposed to a label that rprof adds.
-    pub fn is_code(self) -> bool {
-        self >= Self::Native
-    }
+    Waker,
+    Code(CodeKind),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,17 +43,59 @@ impl Functions {
         &self.names[self.table[id].name]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
-        self.table.iter()
-    }
-
-    pub fn add(&mut self, name: &str, kind: FunctionKind, module: Option<ModuleId>) -> FunctionId {
+    fn add(&mut self, name: &str, kind: FunctionKind, module: Option<ModuleId>) -> FunctionId {
         let name = self.names.intern_str(name);
-        self.intern(Function { name, kind, module })
+        self.table.intern(Function { name, kind, module })
     }
 
-    pub fn intern(&mut self, function: Function) -> FunctionId {
-        self.table.intern(function)
+    /// A node that is in no module.
+    pub fn label(&mut self, name: &str, kind: FunctionKind) -> FunctionId {
+        self.add(name, kind, None)
+    }
+
+    pub fn not_inlined(&mut self, id: FunctionId) -> FunctionId {
+        match self.table[id] {
+            inlined @ Function { kind: FunctionKind::Code(CodeKind::Inlined), .. } => self
+                .table
+                .intern(Function { kind: FunctionKind::Code(CodeKind::Native), ..inlined }),
+            _ => id,
+        }
+    }
+
+    pub fn name_alone(&mut self, id: FunctionId) -> FunctionId {
+        let kind = FunctionKind::Code(CodeKind::Native);
+        self.table.intern(Function { kind, module: None, ..self.table[id] })
+    }
+
+    /// Those of `among` that a person means by `name`: its exact bearers, else every overload,
+    /// else those that it names without their scope.
+    pub fn find(
+        &self,
+        name: &str,
+        among: impl Iterator<Item = FunctionId>,
+    ) -> Result<FxHashSet<FunctionId>, QueryError> {
+        let among: FxHashSet<FunctionId> = among.collect();
+        let is_unscoped = |full: &str| {
+            plain_name(full).strip_suffix(name).is_some_and(|scope| scope.ends_with([':', '.']))
+        };
+        let tests: [&dyn Fn(&str) -> bool; 3] =
+            [&|full| full == name, &|full| plain_name(full) == name, &is_unscoped];
+        for test in tests {
+            let found: FxHashSet<_> =
+                among.iter().copied().filter(|&id| test(self.name(id))).collect();
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        let lowered = name.to_lowercase();
+        let mut near: Vec<&str> = among.iter().map(|&id| self.name(id)).collect();
+        near.retain(|full| full.to_lowercase().contains(&lowered));
+        near.sort_by_key(|full| (full.len(), *full));
+        near.dedup();
+        let near: Vec<String> = near.iter().take(5).map(|full| shortened(full, 60)).collect();
+        let hint =
+            if near.is_empty() { String::new() } else { format!("; near it: {}", near.join(", ")) };
+        Err(QueryError::NoSuchFunction { name: name.into(), hint })
     }
 
     /// Outermost first.
@@ -69,29 +108,30 @@ impl Functions {
     }
 
     fn name_frame(&mut self, profile: &Profile, frame: FrameId) -> Vec<FunctionId> {
-        use FunctionKind::{Inlined, Kernel, Native, Truncation};
+        let [native, inlined, kernel] =
+            [CodeKind::Native, CodeKind::Inlined, CodeKind::Kernel].map(FunctionKind::Code);
         let mut names = profile.symbols(frame).iter().map(|symbol| &*profile.strings[symbol.name]);
         match profile.frames[frame] {
             Frame::Native { module, offset } => {
                 let outermost = match names.next() {
-                    Some(name) => self.add(name, Native, Some(module)),
+                    Some(name) => self.add(name, native, Some(module)),
                     None => {
                         let name = profile.modules[module].name_for_offset(offset);
-                        self.add(&name, Native, Some(module))
+                        self.add(&name, native, Some(module))
                     }
                 };
-                let inlined = names.map(|name| self.add(name, Inlined, Some(module)));
-                std::iter::once(outermost).chain(inlined).collect()
+                let inner = names.map(|name| self.add(name, inlined, Some(module)));
+                std::iter::once(outermost).chain(inner).collect()
             }
             Frame::Kernel { .. } => {
                 let name = names.next().unwrap_or("[kernel]");
                 let label = is_interrupt_entry(name).then_some("[interrupt]");
-                label.into_iter().chain([name]).map(|name| self.add(name, Kernel, None)).collect()
+                label.into_iter().chain([name]).map(|name| self.add(name, kernel, None)).collect()
             }
-            Frame::Named { name } => vec![self.add(&profile.strings[name], Native, None)],
-            Frame::Truncated(why) => {
-                vec![self.add(&format!("[truncated: {}]", why.reason()), Truncation, None)]
+            Frame::Named { symbol, kind, module } => {
+                vec![self.add(&profile.strings[symbol.name], FunctionKind::Code(kind), module)]
             }
+            Frame::Truncated(why) => vec![self.label(&why.label(), FunctionKind::Truncation)],
         }
     }
 }

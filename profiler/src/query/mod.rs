@@ -1,11 +1,56 @@
 //! Views of a profile. They need no privilege and know nothing of how it was made.
 
+mod callers;
+mod contexts;
+pub mod diff;
+mod filter;
 mod flat;
 mod function;
+mod group;
+mod lines;
+mod stack_costs;
 mod summary;
+#[cfg(test)]
+mod tests;
+mod threads;
 mod tree;
+mod waits;
+mod weight;
 
-pub use flat::flat_profile;
+pub use contexts::CallTree;
+pub use filter::Filter;
+pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
+pub use group::Group;
+pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;
-pub use tree::CallTree;
+pub use tree::{NodeId, Tree};
+pub use weight::Weight;
+
+use crate::model::Profile;
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("--from and --to need timed samples, and this profile has only sums")]
+    NoTimestamps,
+    #[error("--from {from:.3} s is not before the end of the range, at {to:.3} s")]
+    EmptyRange { from: f64, to: f64 },
+    #[error("{0} needs off-CPU time: record with --off-cpu")]
+    NoOffCpu(&'static str),
+    #[error("no function `{name}` in the profile{hint}")]
+    NoSuchFunction { name: String, hint: String },
+}
+
+/// A profile with its events summed by thread and stack, from which every view starts.
+pub struct Query<'a> {
+    pub profile: &'a Profile,
+    pub functions: Functions,
+    /// Sorted by track.
+    pub costs: Vec<StackCost>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { profile, functions: Functions::default(), costs: stack_costs::sum(profile) }
+    }
+}

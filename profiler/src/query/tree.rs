@@ -1,141 +1,152 @@
-//! Calling-context trees.
+//! A tree of keys, with a value at the nodes where paths end.
 //!
-//! A node is its parent and its function, and parents come first. So every pass is a loop over
-//! the nodes, and no depth can overflow the call stack.
+//! A node is its parent and its key, and parents come first. So every pass is a loop over the
+//! nodes, and no depth can overflow the call stack. With four-byte keys a node takes 12 bytes and
+//! about 8 in the hash index; only nodes that have a value of their own take more.
 
-use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::ops::AddAssign;
 
-use super::{FunctionId, FunctionKind, Functions};
-use crate::model::{Id, Profile, StackId, Table, TrackId, id_type};
+use crate::model::{Id, Table, id_type};
 
 id_type!(NodeId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
-    pub parent: Option<NodeId>,
-    pub function: FunctionId,
+struct Node<K> {
+    parent: Option<NodeId>,
+    key: K,
 }
 
-#[derive(Default)]
-pub struct CallTree {
-    pub nodes: Table<NodeId, Node>,
-    /// By node: the samples that ended there.
-    own: Vec<u64>,
+pub struct Tree<K, V> {
+    nodes: Table<NodeId, Node<K>>,
+    /// By node: its place in `values`, whose first entry is zero and shared.
+    value_at: Vec<u32>,
+    values: Vec<V>,
 }
 
-impl CallTree {
-    /// The tree of each thread, under a node for the thread and one for its process's name.
-    pub fn per_thread(profile: &Profile, functions: &mut Functions) -> Self {
-        let mut counts = FxHashMap::<(TrackId, Option<StackId>), u64>::default();
-        for sample in profile.samples() {
-            *counts.entry((sample.track, sample.stack)).or_default() += 1;
-        }
-        let mut counts = Vec::from_iter(counts);
-        counts.sort_unstable();
+impl<K, V: Default> Default for Tree<K, V> {
+    fn default() -> Self {
+        Self { nodes: Table::default(), value_at: Vec::new(), values: vec![V::default()] }
+    }
+}
 
-        let mut tree = Self::default();
-        // Where each stack ends in the tree of the track that last used it.
-        let mut placed: Vec<Option<(TrackId, NodeId)>> = vec![None; profile.stacks.len()];
-        let mut unplaced = Vec::new();
-        for of_track in counts.chunk_by(|a, b| a.0.0 == b.0.0) {
-            let track = of_track[0].0.0;
-            let root = tree.thread_root(profile, track, functions);
-            for &((_, mut stack), count) in of_track {
-                let mut node = loop {
-                    let Some(id) = stack else { break root };
-                    match placed[id.index()] {
-                        Some((by, node)) if by == track => break node,
-                        _ => unplaced.push(id),
-                    }
-                    stack = profile.stacks[id].caller;
-                };
-                while let Some(id) = unplaced.pop() {
-                    for &function in functions.at_frame(profile, profile.stacks[id].frame) {
-                        node = tree.child(Some(node), function);
-                    }
-                    placed[id.index()] = Some((track, node));
-                }
-                tree.own[node.index()] += count;
-            }
-        }
-        tree
+impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> {
+    /// Parents first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<K, V> {
+        (0..self.nodes.len()).map(NodeId::from_index)
     }
 
-    fn thread_root(&mut self, profile: &Profile, id: TrackId, functions: &mut Functions) -> NodeId {
-        let track = profile.track(id);
-        let thread = format!("{} ({})", profile.strings[track.thread_name], track.tid);
-        let process = &profile.strings[track.process_name];
-        let process = self.child(None, functions.add(process, FunctionKind::Process, None));
-        self.child(Some(process), functions.add(&thread, FunctionKind::Thread, None))
+    pub fn key(&self, node: NodeId) -> K {
+        self.nodes[node].key
     }
 
-    fn child(&mut self, parent: Option<NodeId>, function: FunctionId) -> NodeId {
-        let node = self.nodes.intern(Node { parent, function });
-        self.own.resize(self.nodes.len(), 0);
+    pub fn parent(&self, node: NodeId) -> Option<NodeId> {
+        self.nodes[node].parent
+    }
+
+    /// The keys from `node` up to its root.
+    pub fn keys_up_from(&self, node: NodeId) -> impl Iterator<Item = K> {
+        std::iter::successors(Some(node), |&node| self.parent(node)).map(|node| self.key(node))
+    }
+
+    pub fn own(&self, node: NodeId) -> V {
+        self.values[self.value_at[node.index()] as usize]
+    }
+
+    pub fn child(&mut self, parent: Option<NodeId>, key: K) -> NodeId {
+        let node = self.nodes.intern(Node { parent, key });
+        self.value_at.resize(self.nodes.len(), 0);
         node
     }
 
-    /// Replaces each function. A node that gets `None` gives its samples and children to its
-    /// parent, and siblings that become equal are merged.
-    pub fn map(&self, mut replace: impl FnMut(FunctionId) -> Option<FunctionId>) -> Self {
-        let mut mapped = Self::default();
-        let mut moved_to: Vec<Option<NodeId>> = Vec::with_capacity(self.nodes.len());
-        for (id, node) in self.nodes.iter() {
-            let parent = node.parent.and_then(|parent| moved_to[parent.index()]);
-            let new = replace(node.function).map(|it| mapped.child(parent, it)).or(parent);
+    pub fn add(&mut self, node: NodeId, value: V) {
+        match self.value_at[node.index()] {
+            0 if value == V::default() => {}
+            0 => {
+                self.value_at[node.index()] = self.values.len() as u32;
+                self.values.push(value);
+            }
+            at => self.values[at as usize] += value,
+        }
+    }
+
+    pub fn add_path(&mut self, keys: impl Iterator<Item = K>, value: V) {
+        if let Some(end) = keys.fold(None, |parent, key| Some(self.child(parent, key))) {
+            self.add(end, value);
+        }
+    }
+
+    /// Merges another tree into this one. `rekey` is given a node's key and that of its parent
+    /// here. A node that gets `None` leaves its value and its children to that parent.
+    pub fn graft<L: Copy + Eq + Hash, W: Copy + Default + PartialEq + AddAssign>(
+        &mut self,
+        other: &Tree<L, W>,
+        mut rekey: impl FnMut(NodeId, Option<K>) -> Option<K>,
+        revalue: impl Fn(W) -> V,
+    ) {
+        let mut moved_to: Vec<Option<NodeId>> = Vec::with_capacity(other.nodes.len());
+        for node in other.nodes() {
+            let parent = other.parent(node).and_then(|parent| moved_to[parent.index()]);
+            let key = rekey(node, parent.map(|parent| self.key(parent)));
+            let new = key.map(|key| self.child(parent, key)).or(parent);
             if let Some(new) = new {
-                mapped.own[new.index()] += self.own(id);
+                self.add(new, revalue(other.own(node)));
             }
             moved_to.push(new);
         }
+    }
+
+    /// A copy with other keys, as [`Tree::graft`] makes it.
+    pub fn map(&self, rekey: impl FnMut(NodeId, Option<K>) -> Option<K>) -> Self {
+        let mut mapped = Self::default();
+        mapped.graft(self, rekey, |value| value);
         mapped
     }
 
-    pub fn own(&self, node: NodeId) -> u64 {
-        self.own[node.index()]
+    /// The same paths, each from its end back to its root.
+    pub fn reversed(&self) -> Self {
+        let mut reversed = Self::default();
+        for node in self.nodes().filter(|&node| self.own(node) != V::default()) {
+            reversed.add_path(self.keys_up_from(node), self.own(node));
+        }
+        reversed
     }
 
-    /// By node: its own samples and its descendants'.
-    pub fn totals(&self) -> Vec<u64> {
-        let mut totals = self.own.clone();
-        for index in (0..totals.len()).rev() {
-            if let Some(parent) = self.nodes[NodeId::from_index(index)].parent {
-                totals[parent.index()] += totals[index];
+    /// By node: its own value and its descendants'.
+    pub fn totals(&self) -> Vec<V> {
+        let mut totals: Vec<V> = self.nodes().map(|node| self.own(node)).collect();
+        for node in self.nodes().rev() {
+            if let Some(parent) = self.parent(node) {
+                let total = totals[node.index()];
+                totals[parent.index()] += total;
             }
         }
         totals
     }
 
-    /// Every node with its depth, parents first, and siblings in the order of `key`.
-    pub fn depth_first<K: Ord>(
-        &self,
-        key: impl Fn(NodeId) -> K,
-    ) -> impl Iterator<Item = (NodeId, usize)> {
-        let parent = |node: NodeId| self.nodes[node].parent;
-        let mut sorted: Vec<NodeId> = self.nodes.iter().map(|(id, _)| id).collect();
-        sorted
-            .sort_unstable_by(|&a, &b| parent(a).cmp(&parent(b)).then_with(|| key(a).cmp(&key(b))));
+    /// Every node with its depth, parents first, and siblings in the order of `rank`.
+    pub fn depth_first<R: Ord>(&self, rank: impl Fn(NodeId) -> R) -> Vec<(NodeId, u32)> {
+        let mut sorted: Vec<NodeId> = self.nodes().collect();
+        sorted.sort_by_key(|&node| self.parent(node));
         let mut first_child = vec![u32::MAX; sorted.len()];
-        for (position, &node) in sorted.iter().enumerate().rev() {
-            if let Some(parent) = parent(node) {
-                first_child[parent.index()] = position as u32;
+        let mut position = 0;
+        for siblings in sorted.chunk_by_mut(|&a, &b| self.parent(a) == self.parent(b)) {
+            siblings.sort_by_key(|&node| rank(node));
+            if let Some(parent) = self.parent(siblings[0]) {
+                first_child[parent.index()] = position;
             }
+            position += siblings.len() as u32;
         }
 
+        let mut order = Vec::with_capacity(sorted.len());
         // For each level, the parent and the position of its next child.
         let mut open: Vec<(Option<NodeId>, usize)> = vec![(None, 0)];
-        std::iter::from_fn(move || {
-            loop {
-                let depth = open.len().checked_sub(1)?;
-                let (of, next) = &mut open[depth];
-                let Some(&node) = sorted.get(*next).filter(|&&node| parent(node) == *of) else {
-                    open.pop();
-                    continue;
-                };
-                *next += 1;
-                open.push((Some(node), first_child[node.index()] as usize));
-                return Some((node, depth));
+        while let Some((parent, next)) = open.pop() {
+            if let Some(&node) = sorted.get(next).filter(|&&node| self.parent(node) == parent) {
+                order.push((node, open.len() as u32));
+                open.extend([(parent, next + 1), (Some(node), first_child[node.index()] as usize)]);
             }
-        })
+        }
+        order
     }
 }

@@ -1,6 +1,7 @@
 //! Turns captured events into a profile: follows address spaces, finishes stacks, names frames.
 
 mod address_space;
+mod blocks;
 mod elf;
 mod files;
 mod processes;
@@ -10,9 +11,12 @@ mod symbols;
 mod tracks;
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use profiler_common::records::flag;
+use profiler_common::threads::{TaskName, ThreadState, Wakeup};
 
+use self::blocks::Blocks;
 use self::processes::Processes;
 use self::rules::RuleStore;
 use self::stack::UserFrame;
@@ -21,17 +25,19 @@ use self::tracks::Tracks;
 use crate::capture::bpf::UnwindMaps;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, RawSample};
-use crate::model::{Chunk, Frame, FrameId, Loss, LossKind, Nanos, Pid, Profile, Sample};
+use crate::model::{
+    Chunk, CodeKind, Frame, FrameId, Loss, LossKind, Nanos, Pid, Profile, Sample, Symbol, TrackId,
+    Truncation, Waker,
+};
 
 pub use self::processes::Family;
-
-const CHUNK_LENGTH: Nanos = Nanos::from_millis(500);
 
 pub struct Resolver {
     processes: Processes,
     rules: RuleStore,
     namer: Namer,
     tracks: Tracks,
+    blocks: Blocks,
     profile: Profile,
     chunk: Chunk,
     period: Nanos,
@@ -53,6 +59,7 @@ impl Resolver {
             rules: RuleStore::new(maps),
             namer: Namer::start(),
             tracks: Tracks::default(),
+            blocks: Blocks::default(),
             profile,
             chunk: Chunk::default(),
             period,
@@ -66,7 +73,12 @@ impl Resolver {
 
     pub fn begin_at(&mut self, start: Nanos) {
         self.profile.info.start = start;
+        self.profile.info.unix_start = UNIX_EPOCH.elapsed().unwrap_or_default().into();
         self.chunk = Chunk { start, end: start, ..Chunk::default() };
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
     }
 
     pub fn tally(&self) -> Tally {
@@ -83,8 +95,9 @@ impl Resolver {
         }
         self.namer.exchange(&mut self.profile);
         self.chunk.end = batch.time;
-        if self.chunk.end - self.chunk.start >= CHUNK_LENGTH {
+        if batch.ends_chunk {
             self.seal_chunk();
+            self.blocks.forget_silent(batch.time);
             for pid in self.processes.forget_dead(batch.time) {
                 self.rules.withdraw(pid);
                 self.tracks.end_process(pid);
@@ -93,7 +106,6 @@ impl Resolver {
     }
 
     pub fn finish(mut self) -> Profile {
-        self.seal_chunk();
         self.namer.finish(&mut self.profile);
         self.profile
     }
@@ -108,6 +120,8 @@ impl Resolver {
     fn handle_event(&mut self, &Event { time, ref kind }: &Event) {
         match *kind {
             EventKind::Sample(ref sample) => self.add_sample(time, sample),
+            EventKind::Woken(ref wakeup) => self.add_wakeup(wakeup),
+            EventKind::Accounted { ref state, is_last } => self.add_totals(time, state, is_last),
             EventKind::Mapped { pid, tid, ref mapping } => {
                 if self.processes.map(pid, tid, mapping, time).kernel_is_outdated {
                     self.rules.withdraw(pid);
@@ -123,7 +137,7 @@ impl Resolver {
             }
             EventKind::Executed { pid, ref name } => {
                 self.processes.exec(pid, name, time);
-                self.tracks.end_process(pid);
+                self.tracks.exec(&self.profile, pid);
             }
             EventKind::Renamed { pid, tid, ref name } => {
                 if pid == tid && self.processes.rename(pid, name) {
@@ -143,23 +157,53 @@ impl Resolver {
                 self.processes.read_again();
                 self.rules.clear();
             }
-            LossKind::Throttles => {}
+            LossKind::Throttles | LossKind::Scheduling => {}
+        }
+    }
+
+    /// `None` for the launcher's child, until it has become the command.
+    fn track_of(&mut self, task: &TaskName) -> Option<TrackId> {
+        let process = self.processes.get(Pid(task.pid)).filter(|_| task.flags == 0);
+        if process.is_some_and(|process| process.is_launcher) {
+            return None;
+        }
+        Some(self.tracks.of(&mut self.profile, task, process.map(|it| it.name.as_str())))
+    }
+
+    fn add_wakeup(&mut self, wakeup: &Wakeup) {
+        let waker = match (wakeup.waker.flags, wakeup.waker.tid) {
+            (flag::INTERRUPT, _) => Waker::Interrupt,
+            (0, 0) => Waker::Unknown,
+            _ => self.track_of(&wakeup.waker).map_or(Waker::Unknown, Waker::Thread),
+        };
+        self.blocks.end(wakeup, waker);
+    }
+
+    fn add_totals(&mut self, time: Nanos, state: &ThreadState, is_last: bool) {
+        if let Some(track) = self.track_of(&state.task) {
+            let profile = &mut self.profile;
+            let no_stack = || {
+                let cut = profile.frames.intern(Frame::Truncated(Truncation::StackNotCopied));
+                profile.intern_stack([cut])
+            };
+            self.blocks.account(time, state, track, &mut self.chunk, no_stack);
+        }
+        if is_last {
+            self.blocks.forget(state);
         }
     }
 
     fn add_sample(&mut self, time: Nanos, sample: &RawSample) {
         let header = &sample.header;
-        let pid = Pid(header.pid);
-        let has_process =
-            header.flags & (flag::KERNEL_THREAD | flag::IDLE_INTERRUPT | flag::FOREIGN) == 0;
-        let mut process = if has_process { self.processes.get_or_adopt(pid) } else { None };
-        if process.as_ref().is_some_and(|process| process.is_launcher) {
-            return;
+        let (pid, is_user_task) = (Pid(header.task.pid), header.task.flags == 0);
+        if is_user_task {
+            self.processes.adopt_if_unknown(pid);
         }
-        let process_name = process.as_ref().map(|process| process.name.as_str());
-        let track = self.tracks.for_sample(&mut self.profile, header, process_name);
+        let Some(track) = self.track_of(&header.task) else { return };
+        self.tracks.notice_name(&mut self.profile, &header.task);
 
-        let (user, truncation) = stack::complete(sample, process.as_deref_mut(), &mut self.rules);
+        let (user, truncation) =
+            stack::complete(sample, self.processes.get_mut(pid), &mut self.rules);
         let kernel = sample.kernel_and_user_addresses().0;
         let mut frames = Vec::with_capacity(1 + user.len() + kernel.len());
         frames.extend(truncation.map(|why| self.profile.frames.intern(Frame::Truncated(why))));
@@ -170,6 +214,9 @@ impl Resolver {
         }
 
         let stack = self.profile.intern_stack(frames);
+        if sample.is_block() {
+            return self.blocks.begin(time, &header.block, track, stack);
+        }
         let cpu = header.cpu as u16;
         self.chunk.samples.push(Sample { time, weight: self.period, track, stack, cpu });
         self.tally.samples += 1;
@@ -178,8 +225,9 @@ impl Resolver {
 
     fn user_frame(&mut self, frame: &UserFrame) -> FrameId {
         let UserFrame { file: Some(file), offset } = frame else {
-            let name = self.profile.strings.intern_str("[anonymous code]");
-            return self.profile.frames.intern(Frame::Named { name });
+            let symbol = Symbol::without_line(self.profile.strings.intern_str("[anonymous code]"));
+            let frame = Frame::Named { symbol, kind: CodeKind::Jit, module: None };
+            return self.profile.frames.intern(frame);
         };
         let module = file.module_in(&mut self.profile);
         let place = || Place::File(Arc::clone(file), *offset);

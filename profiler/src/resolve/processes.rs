@@ -69,19 +69,27 @@ impl Processes {
         self.by_pid.insert(snapshot.pid, process);
     }
 
-    /// A process is unknown only if its fork was missed or it could not be read at the start.
-    pub fn get_or_adopt(&mut self, pid: Pid) -> Option<&mut Process> {
-        if !self.by_pid.contains_key(&pid) {
-            let snapshot = snapshot::process(pid).ok()?;
+    pub fn get(&self, pid: Pid) -> Option<&Process> {
+        self.by_pid.get(&pid)
+    }
+
+    pub fn get_mut(&mut self, pid: Pid) -> Option<&mut Process> {
+        self.by_pid.get_mut(&pid)
+    }
+
+    /// A sampled process is unknown only if its fork was missed or it could not be read at the start.
+    pub fn adopt_if_unknown(&mut self, pid: Pid) {
+        if !self.by_pid.contains_key(&pid)
+            && let Ok(snapshot) = snapshot::process(pid)
+        {
             self.adopt(snapshot, now());
         }
-        self.by_pid.get_mut(&pid)
     }
 
     /// After lost events nothing that was known can be trusted.
     pub fn read_again(&mut self) {
         for pid in std::mem::take(&mut self.by_pid).into_keys() {
-            self.get_or_adopt(pid);
+            self.adopt_if_unknown(pid);
         }
     }
 

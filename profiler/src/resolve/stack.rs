@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use profiler_common::records::{MAX_USER_FRAMES, flag};
-use profiler_common::unwind::{Outcome, step};
+use profiler_common::records::{MAX_USER_FRAMES, rest};
+use profiler_common::unwind::{Outcome, StackMemory, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
 use super::address_space::{AddressSpace, Mapping};
 use super::files::CodeFile;
 use super::processes::Process;
 use super::rules::RuleStore;
-use crate::capture::RawSample;
+use crate::capture::{BlockedThread, RawSample};
 use crate::model::{FileOffset, Nanos, Pid, Truncation};
 
 pub struct UserFrame {
@@ -40,7 +40,7 @@ pub fn complete(
     let truncation = walk.run(outcome, rules).err();
     let frames = walk.frames;
     if outcome == Outcome::RuleNotInstalled {
-        rules.publish(Pid(header.pid), header.image, &mut process.space, time);
+        rules.publish(Pid(header.task.pid), header.image, &mut process.space, time);
     }
     (frames, truncation)
 }
@@ -65,17 +65,36 @@ impl<'a> Walk<'a> {
             }
         }
         match outcome {
-            Outcome::RuleNotInstalled => self.finish_from_copy(rules),
+            Outcome::RuleNotInstalled if self.sample.header.rest == rest::IN_THREAD => {
+                self.finish_in_thread(rules)
+            }
+            Outcome::RuleNotInstalled => self.finish(&mut &self.sample.stack, rules),
             ended => self.conclude(ended),
         }
     }
 
-    fn finish_from_copy(&mut self, rules: &mut RuleStore) -> Result<(), Truncation> {
+    fn finish_in_thread(&mut self, rules: &mut RuleStore) -> Result<(), Truncation> {
+        let header = &self.sample.header;
+        if let Some(mut thread) = BlockedThread::open(Pid(header.task.tid)) {
+            let result = self.finish(&mut thread, rules);
+            if thread.has_not_run_since(header.block.voluntary_switches) {
+                return result;
+            }
+        }
+        self.frames.clear();
+        self.push(header.cursor.address()).and(Err(Truncation::StackNotCopied))
+    }
+
+    fn finish(
+        &mut self,
+        stack: &mut impl StackMemory,
+        rules: &mut RuleStore,
+    ) -> Result<(), Truncation> {
         let mut cursor = self.sample.header.cursor;
-        let was_rationed = self.sample.header.flags & flag::COPY_RATIONED != 0;
+        let was_rationed = self.sample.header.rest == rest::RATIONED;
         while self.frames.len() < MAX_USER_FRAMES {
             let rule = rules.rule_at(self.push(cursor.address())?, cursor.address());
-            match step(&mut cursor, &rule, &mut &self.sample.stack) {
+            match step(&mut cursor, &rule, stack) {
                 Ok(()) => {}
                 Err(Outcome::UnreadableStack) if was_rationed => {
                     return Err(Truncation::StackNotCopied);

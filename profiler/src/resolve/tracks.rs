@@ -1,6 +1,7 @@
-//! Which track a thread's samples go to.
+//! Which track a thread's events go to.
 
-use profiler_common::records::{SampleHeader, flag};
+use profiler_common::records::flag;
+use profiler_common::threads::TaskName;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Id, Pid, Profile, Track, TrackId};
@@ -8,9 +9,16 @@ use crate::text;
 
 #[derive(Default)]
 pub struct Tracks {
-    by_process: FxHashMap<Pid, FxHashMap<Pid, OpenTrack>>,
+    by_process: FxHashMap<Pid, Threads>,
     /// Tasks without a pid here, by the label that stands for their process.
     unnumbered: FxHashMap<&'static str, TrackId>,
+}
+
+#[derive(Default)]
+struct Threads {
+    by_tid: FxHashMap<Pid, OpenTrack>,
+    /// The main thread's [`Track::birth`], if it had a track before an exec.
+    main_birth: Option<u32>,
 }
 
 struct OpenTrack {
@@ -19,55 +27,81 @@ struct OpenTrack {
     raw_name: [u8; 16],
 }
 
+fn thread_name(task: &TaskName) -> String {
+    text::from_bytes(task.name.split(|&byte| byte == 0).next().unwrap_or_default())
+}
+
 impl Tracks {
-    pub fn for_sample(
+    pub fn of(
         &mut self,
         profile: &mut Profile,
-        header: &SampleHeader,
+        task: &TaskName,
         process_name: Option<&str>,
     ) -> TrackId {
-        let (pid, tid) = (Pid(header.pid), Pid(header.tid));
-        let is_kernel_thread = header.flags & flag::KERNEL_THREAD != 0;
+        let (pid, tid) = (Pid(task.pid), Pid(task.tid));
+        let birth = profile.tracks.len() as u32;
         if pid == Pid(0) {
-            let label = match header.flags & flag::IDLE_INTERRUPT {
-                0 if is_kernel_thread => "[kernel threads]",
-                0 => "[outside this pid namespace]",
-                _ => "[interrupts]",
+            let label = match task.flags {
+                flag::INTERRUPT => "[interrupts]",
+                flag::KERNEL_THREAD => "[kernel threads]",
+                _ => "[outside this pid namespace]",
             };
             return *self.unnumbered.entry(label).or_insert_with(|| {
                 let name = profile.strings.intern_str(label);
-                profile.add_track(Track { pid, tid, process_name: name, thread_name: name })
+                profile.add_track(Track { pid, tid, birth, process_name: name, thread_name: name })
             });
         }
 
-        let raw_name = header.thread_name;
-        let name = || text::from_bytes(raw_name.split(|&byte| byte == 0).next().unwrap_or(&[]));
-        let open = self.by_process.entry(pid).or_default().entry(tid).or_insert_with(|| {
-            let thread_name = profile.strings.intern_str(&name());
+        let Threads { by_tid, main_birth } = self.by_process.entry(pid).or_default();
+        let open = by_tid.entry(tid).or_insert_with(|| {
+            let name = thread_name(task);
             let process_name = match process_name {
-                Some(known) => profile.strings.intern_str(known),
-                None if is_kernel_thread => profile.strings.intern_str(&format!("[{}]", name())),
-                None => thread_name,
+                Some(known) => known,
+                None if task.flags == flag::KERNEL_THREAD => &format!("[{name}]"),
+                None => &name,
             };
-            let id = profile.add_track(Track { pid, tid, process_name, thread_name });
-            OpenTrack { id, raw_name }
+            // The scheduler hooks may still hold the name from before an exec.
+            let thread_name = if pid == tid && task.flags == 0 { process_name } else { &name };
+            let track = Track {
+                pid,
+                tid,
+                birth: main_birth.filter(|_| pid == tid).unwrap_or(birth),
+                process_name: profile.strings.intern_str(process_name),
+                thread_name: profile.strings.intern_str(thread_name),
+            };
+            OpenTrack { id: profile.add_track(track), raw_name: task.name }
         });
-        if open.raw_name != raw_name {
-            open.raw_name = raw_name;
-            profile.tracks[open.id.index()].thread_name = profile.strings.intern_str(&name());
-        }
         open.id
     }
 
+    /// A thread goes by the last name that it was seen with.
+    pub fn notice_name(&mut self, profile: &mut Profile, task: &TaskName) {
+        let threads = self.by_process.get_mut(&Pid(task.pid));
+        if let Some(open) = threads.and_then(|threads| threads.by_tid.get_mut(&Pid(task.tid)))
+            && open.raw_name != task.name
+        {
+            open.raw_name = task.name;
+            profile.tracks[open.id.index()].thread_name =
+                profile.strings.intern_str(&thread_name(task));
+        }
+    }
+
     pub fn rename_process(&self, profile: &mut Profile, pid: Pid, name: &str) {
-        for open in self.by_process.get(&pid).into_iter().flat_map(|threads| threads.values()) {
+        for open in self.by_process.get(&pid).into_iter().flat_map(|it| it.by_tid.values()) {
             profile.tracks[open.id.index()].process_name = profile.strings.intern_str(name);
+        }
+    }
+
+    pub fn exec(&mut self, profile: &Profile, pid: Pid) {
+        if let Some(threads) = self.by_process.get_mut(&pid) {
+            let main = threads.by_tid.get(&pid).map(|open| profile.track(open.id).birth);
+            *threads = Threads { main_birth: main.or(threads.main_birth), ..Threads::default() };
         }
     }
 
     pub fn end_thread(&mut self, pid: Pid, tid: Pid) {
         if let Some(threads) = self.by_process.get_mut(&pid) {
-            threads.remove(&tid);
+            threads.by_tid.remove(&tid);
         }
     }
 

@@ -35,6 +35,10 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
     let (task, mm, pid) = (structure("task_struct")?, structure("mm_struct")?, structure("pid")?);
     Ok(KernelLayout {
         task_flags: offset(&task, "flags")?,
+        task_state: offset(&task, "__state")?,
+        task_on_cpu: offset(&task, "on_cpu")?,
+        task_comm: offset(&task, "comm")?,
+        task_voluntary_switches: offset(&task, "nvcsw")?,
         task_stack: offset(&task, "stack")?,
         task_mm: offset(&task, "mm")?,
         task_pid: offset(&task, "pid")?,

@@ -4,13 +4,14 @@ mod layout;
 mod mapped;
 mod ring;
 
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::{fs, thread};
 
 use aya::maps::{CgroupArray, HashMap, Map, MapData};
-use aya::programs::{PerfEvent, RawTracePoint};
-use aya::{Ebpf, EbpfLoader};
+use aya::programs::{Iter, PerfEvent, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::unwind::Tables;
 use zerocopy::IntoBytes;
@@ -21,9 +22,21 @@ pub use ring::SampleRing;
 
 use super::error::failed_to;
 use super::{CaptureError, Target};
+use crate::join;
 use crate::model::Pid;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
+
+/// Threads beyond this go without off-CPU times, and count as losses.
+const MAX_THREADS: u32 = 32768;
+
+/// In this order, no thread is taken in before all that can happen to it is followed.
+const SCHEDULER_HOOKS: [(&str, &str); 4] = [
+    ("rprof_waking", "sched_waking"),
+    ("rprof_wakeup", "sched_wakeup"),
+    ("rprof_switch", "sched_switch"),
+    ("rprof_new", "sched_wakeup_new"),
+];
 
 pub struct Programs {
     ebpf: Ebpf,
@@ -37,14 +50,17 @@ pub struct UnwindMaps {
 }
 
 impl Programs {
-    pub fn load(target: &Target) -> Result<(Self, SampleRing, UnwindMaps), CaptureError> {
+    pub fn load(
+        target: &Target,
+        off_cpu: bool,
+    ) -> Result<(Self, SampleRing, UnwindMaps), CaptureError> {
         let cpus = aya::util::nr_cpus().map_err(|(_, e)| failed_to("count the CPUs")(e))? as u32;
         let ring_bytes = (cpus << 20).next_power_of_two().clamp(8 << 20, 64 << 20);
-        let config;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
+        let btf = off_cpu.then(|| thread::spawn(Btf::from_sys_fs));
         let mut loader = EbpfLoader::new();
-        config = Config {
+        let config = Config {
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,
@@ -52,11 +68,13 @@ impl Programs {
             },
             pid_namespace: own_pid_namespace(),
             ring_bytes,
-            layout: layout.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            cpus,
+            layout: join(layout)?,
         };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", cpus)
+            .map_max_entries("SCRATCH", cpus + 1)
+            .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
             .map_err(failed_to("create the eBPF maps"))?;
@@ -68,18 +86,43 @@ impl Programs {
             hook.load().map_err(failed_to("load the eBPF fork hook"))?;
             hook.attach("sched_process_fork").map_err(failed_to("attach the eBPF fork hook"))?;
         }
+        if let Some(btf) = btf {
+            let btf = join(btf).map_err(failed_to("read the kernel's BTF"))?;
+            let census: &mut Iter = program(&mut ebpf, "rprof_census")?;
+            census.load("task", &btf).map_err(failed_to("load the eBPF thread census"))?;
+            for (name, _) in SCHEDULER_HOOKS {
+                let hook: &mut RawTracePoint = program(&mut ebpf, name)?;
+                hook.load().map_err(failed_to("load an eBPF scheduler hook"))?;
+            }
+        }
         if let Target::Cgroup(directory) = target {
             let mut slot: CgroupArray<_> = map(&mut ebpf, "CGROUP")?;
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
-        let ring = SampleRing::new(map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?)?;
+        let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
+        let ring = SampleRing::new(ring, lost, map(&mut ebpf, "THREADS")?)?;
         let maps = UnwindMaps {
             tables: Mapped::value_of(take_map(&mut ebpf, "TABLES")?)?,
             processes: ProcessMap(map(&mut ebpf, "PROCESSES")?),
         };
         let followed = Mapped::value_of(take_map(&mut ebpf, "FOLLOWED")?)?;
         Ok((Self { ebpf, followed }, ring, maps))
+    }
+
+    /// Starts the `--off-cpu` hooks, and then takes in the threads that already exist.
+    pub fn follow_scheduler(&mut self) -> Result<(), CaptureError> {
+        for (name, tracepoint) in SCHEDULER_HOOKS {
+            let hook: &mut RawTracePoint = program(&mut self.ebpf, name)?;
+            hook.attach(tracepoint).map_err(failed_to("attach an eBPF scheduler hook"))?;
+        }
+        const ACTION: &str = "run the eBPF thread census";
+        let census: &mut Iter = program(&mut self.ebpf, "rprof_census")?;
+        let link =
+            census.attach().and_then(|id| census.take_link(id)).map_err(failed_to(ACTION))?;
+        // Reading runs the program on each task. It prints nothing.
+        let mut iterator = link.into_file().map_err(failed_to(ACTION))?;
+        iterator.read_to_end(&mut Vec::new()).map(drop).map_err(failed_to(ACTION))
     }
 
     pub fn sampler(&self) -> Result<BorrowedFd<'_>, CaptureError> {

@@ -2,22 +2,27 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use aya::maps::{MapData, PerCpuArray, RingBuf};
-use profiler_common::records::{SampleHeader, StackPage, kind};
-use rustc_hash::FxHashMap;
+use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
+use profiler_common::config::lost;
+use profiler_common::records::{SampleHeader, StackPage, kind, rest};
+use profiler_common::threads::{ThreadState, Wakeup};
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{Timespec, epoll};
 use zerocopy::FromBytes;
 
 use crate::capture::error::failed_to;
-use crate::capture::{CaptureError, Event, EventKind, RawSample, StackCopy};
-use crate::model::Nanos;
+use crate::capture::{CaptureError, Event, EventKind, RawSample, StackCopy, now};
+use crate::model::{LossKind, Nanos};
+
+type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
 
 pub struct SampleRing {
     ring: RingBuf<MapData>,
     /// The ring itself is readable whenever it holds a sample. This is only after a wake-up.
     wakeups: OwnedFd,
     lost: PerCpuArray<MapData, u64>,
-    lost_so_far: u64,
+    lost_so_far: [u64; lost::COUNT as usize],
+    threads: ThreadMap,
     /// By CPU: the pages that await their sample, and its time.
     copies: FxHashMap<u32, (u64, StackCopy)>,
 }
@@ -26,6 +31,7 @@ impl SampleRing {
     pub(super) fn new(
         ring: RingBuf<MapData>,
         lost: PerCpuArray<MapData, u64>,
+        threads: ThreadMap,
     ) -> Result<Self, CaptureError> {
         let watch = || {
             let wakeups = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -33,7 +39,7 @@ impl SampleRing {
             epoll::add(&wakeups, &ring, epoll::EventData::new_u64(0), edges).map(|()| wakeups)
         };
         let wakeups = watch().map_err(failed_to("watch the sample ring"))?;
-        Ok(Self { ring, wakeups, lost, lost_so_far: 0, copies: FxHashMap::default() })
+        Ok(Self { ring, wakeups, lost, lost_so_far: [0; _], threads, copies: FxHashMap::default() })
     }
 
     /// Readable from a wake-up until [`SampleRing::acknowledge_wakeup`].
@@ -59,26 +65,60 @@ impl SampleRing {
                     copy.push_page(page.address, &page.bytes);
                 }
                 Ok((kind::SAMPLE, _)) => {
-                    let Ok((header, rest)) = SampleHeader::read_from_prefix(&record) else {
+                    let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };
-                    let copy = self.copies.remove(&header.cpu);
+                    // The census can interleave with a CPU's own records, and has no pages.
+                    let is_census = header.rest == rest::IN_THREAD;
+                    let copy = if is_census { None } else { self.copies.remove(&header.cpu) };
                     let sample = RawSample {
                         header,
-                        addresses: <[u64]>::ref_from_bytes(rest).unwrap_or_default().to_vec(),
+                        addresses: <[u64]>::ref_from_bytes(frames).unwrap_or_default().to_vec(),
                         stack: copy.filter(|(time, _)| *time == header.time).unwrap_or_default().1,
                     };
                     let kind = EventKind::Sample(Box::new(sample));
                     events.push(Event { time: Nanos(header.time), kind });
+                }
+                Ok((kind::WAKEUP, _)) => {
+                    let Ok(wakeup) = Wakeup::read_from_bytes(&record) else { continue };
+                    events.push(Event { time: Nanos(wakeup.time), kind: EventKind::Woken(wakeup) });
+                }
+                Ok((kind::THREAD_END, _)) => {
+                    let Ok(state) = ThreadState::read_from_bytes(&record) else { continue };
+                    let kind = EventKind::Accounted { state: Box::new(state), is_last: true };
+                    events.push(Event { time: Nanos(state.since()), kind });
                 }
                 _ => {}
             }
         }
     }
 
-    /// Samples that did not fit in the ring since the last call.
-    pub fn take_lost(&mut self) -> u64 {
-        let total = self.lost.get(&0, 0).map_or(self.lost_so_far, |counts| counts.iter().sum());
-        total - std::mem::replace(&mut self.lost_so_far, total)
+    /// The totals of every thread that the scheduler hooks follow.
+    pub fn read_threads_into(&self, events: &mut Vec<Event>) {
+        // The kernel starts its list again when the key in hand is removed.
+        let keys = self.threads.keys().take(4 * super::MAX_THREADS as usize);
+        for key in keys.map_while(Result::ok).collect::<FxHashSet<u64>>() {
+            let read = || {
+                let time = now();
+                let state: ThreadState = zerocopy::transmute!(self.threads.get(&key, 0).ok()?);
+                Some((time.max(Nanos(state.since())), state))
+            };
+            let mut attempts = std::iter::from_fn(read).take(16);
+            if let Some((time, state)) = attempts.find(|(_, state)| state.is_consistent()) {
+                let kind = EventKind::Accounted { state: Box::new(state), is_last: false };
+                events.push(Event { time, kind });
+            }
+        }
+    }
+
+    /// What the kernel has dropped since the last call.
+    pub fn take_losses(&mut self) -> [(LossKind, u64); 2] {
+        [(LossKind::Samples, lost::SAMPLES), (LossKind::Scheduling, lost::SCHEDULING)].map(
+            |(kind, index)| {
+                let so_far = &mut self.lost_so_far[index as usize];
+                let total = self.lost.get(&index, 0).map_or(*so_far, |counts| counts.iter().sum());
+                (kind, total - std::mem::replace(so_far, total))
+            },
+        )
     }
 }

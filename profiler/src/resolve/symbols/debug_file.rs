@@ -59,6 +59,6 @@ pub fn has_only_safe_links(elf: &Elf) -> bool {
 
 fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let rest = crate::text::hex(rest);
     Some(format!("{DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
 }

@@ -1,0 +1,113 @@
+//! What the scheduler hooks keep for each thread under `--off-cpu`.
+//!
+//! A thread is always in exactly one [`activity`], and the kernel adds up the time in each. Blocked
+//! time is split by kind and by call site, so that sampled stacks share out exact totals.
+
+/// Indices of [`ThreadState::totals`].
+pub mod activity {
+    pub const RUNNING: usize = 0;
+    pub const RUNNABLE: usize = 1;
+    /// Timed sleeps, by a hash of the call site.
+    pub const SLEEP: core::ops::Range<usize> = 2..6;
+    /// All other blocking, likewise.
+    pub const WAIT: core::ops::Range<usize> = 6..COUNT;
+    pub const COUNT: usize = 16;
+}
+
+shared! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct TaskName {
+        pub pid: u32,
+        pub tid: u32,
+        /// Bits of [`crate::records::flag`].
+        pub flags: u32,
+        pub padding: u32,
+        pub name: [u8; 16],
+    }
+}
+
+shared! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Site {
+        /// Of the last block whose stack was taken; 0 if there has been none.
+        pub key: u32,
+        /// A moving average of how long blocks last here, in nanoseconds.
+        pub usual_length: u32,
+    }
+}
+
+shared! {
+    /// User space reads it from the map while the thread lives, and from the ring when it ends.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct ThreadState {
+        pub kind: u32,
+        /// The stack of the current block was sent, so its end must be too.
+        pub is_block_sent: u32,
+        /// Outlasts the change of tid that an exec can bring.
+        pub id: u64,
+        pub task: TaskName,
+        pub first_seen: u64,
+        /// When the activity began, with the activity in the low bits so that the two cannot be
+        /// read apart.
+        pub current: u64,
+        /// Nanoseconds, without the current activity's latest stretch.
+        pub totals: [u64; activity::COUNT],
+        pub sites: [Site; activity::COUNT],
+        pub waker: TaskName,
+        /// Working space for telling whether the waker is an interrupt.
+        pub waker_stack: u64,
+        /// The activity of the last block.
+        pub last_block: u64,
+    }
+}
+
+impl ThreadState {
+    /// Makes room in a time for an activity.
+    #[inline(always)]
+    pub fn round(time: u64) -> u64 {
+        time & !(activity::COUNT as u64 - 1)
+    }
+
+    #[inline(always)]
+    pub fn activity(&self) -> usize {
+        self.current as usize % activity::COUNT
+    }
+
+    #[inline(always)]
+    pub fn since(&self) -> u64 {
+        Self::round(self.current)
+    }
+
+    #[inline(always)]
+    pub fn is_blocked(&self) -> bool {
+        self.activity() > activity::RUNNABLE
+    }
+
+    /// Ends the current activity at a rounded `time`, and returns its length.
+    #[inline(always)]
+    pub fn begin(&mut self, next: usize, time: u64) -> u64 {
+        let length = time.saturating_sub(self.since());
+        self.totals[self.activity()] += length;
+        self.current = (self.since() + length) | next as u64;
+        length
+    }
+
+    /// False for a copy that was made while the kernel was changing it.
+    pub fn is_consistent(&self) -> bool {
+        self.totals.iter().fold(self.first_seen, |sum, time| sum.wrapping_add(*time))
+            == self.since()
+    }
+}
+
+shared! {
+    /// The end of a block whose stack was sent.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Wakeup {
+        pub kind: u32,
+        pub padding: u32,
+        pub time: u64,
+        pub thread_id: u64,
+        /// All zeros if unknown.
+        pub waker: TaskName,
+    }
+}

@@ -1,0 +1,44 @@
+//! Reads the stack of a thread that is blocked, without stopping it.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use profiler_common::records::PAGE_BYTES;
+use profiler_common::unwind::StackMemory;
+
+use super::snapshot::Status;
+use crate::model::Pid;
+
+pub struct BlockedThread {
+    tid: Pid,
+    memory: File,
+    page_address: Option<u64>,
+    page: [u8; PAGE_BYTES],
+}
+
+impl BlockedThread {
+    pub fn open(tid: Pid) -> Option<Self> {
+        let memory = File::open(format!("/proc/{tid}/mem")).ok()?;
+        Some(Self { tid, memory, page_address: None, page: [0; PAGE_BYTES] })
+    }
+
+    /// What was read is valid only if the thread is still in the same block afterwards.
+    pub fn has_not_run_since(&self, voluntary_switches: u64) -> bool {
+        Status::of(self.tid).is_some_and(|status| {
+            status.field("State").is_some_and(|state| !state.starts_with('R'))
+                && status.field("voluntary_ctxt_switches") == Some(&voluntary_switches.to_string())
+        })
+    }
+}
+
+impl StackMemory for BlockedThread {
+    fn read(&mut self, address: u64) -> Option<u64> {
+        let start = address & !(PAGE_BYTES as u64 - 1);
+        if self.page_address != Some(start) {
+            self.page_address =
+                self.memory.read_exact_at(&mut self.page, start).ok().map(|()| start);
+        }
+        let offset = (address - self.page_address?) as usize;
+        Some(u64::from_ne_bytes(*self.page[offset..].first_chunk()?))
+    }
+}

@@ -1,0 +1,164 @@
+//! `rprof report`, `export` and `diff`: the commands that read profiles.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+
+use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
+use super::{complain, say};
+use crate::credentials::Credentials;
+use crate::model::Profile;
+use crate::output::report::{self, Request, View};
+use crate::output::{self, Format, Output, OutputError, partial_path};
+use crate::query::diff::{Diff, Scale};
+use crate::query::{Query, Weight};
+use crate::{import, text};
+
+/// Apart from 1 for an error and 2 for bad usage.
+const REGRESSION: u8 = 3;
+const TABLE_ROWS: usize = 30;
+const TREE_ROWS: usize = 200;
+const DIFF_ROWS: usize = 15;
+
+pub fn report(args: &ReportArgs) -> Result<ExitCode> {
+    match (args.view, &args.function) {
+        (View::Callers, None) => bail!("--view callers needs --function NAME"),
+        (View::Flat | View::Callers | View::Lines, _) | (_, None) => {}
+        _ => bail!("--function goes with --view flat, callers or lines; --focus narrows any view"),
+    }
+    let profile = open(&args.file, &args.input, args.layout.weight)?;
+    let mut query = Query::new(&profile);
+    let is_table = !args.json && !args.csv;
+    let request = Request {
+        view: args.view,
+        by: args.layout.by,
+        function: args.function.as_deref(),
+        threads: args.layout.threads,
+        weight: args.layout.weight,
+        hide_small: is_table && args.top.is_none(),
+    };
+    let mut heading = Vec::new();
+    output::summary::write_heading(&query, &mut heading)?;
+    let rows = report::rows(&mut query, &request)?;
+    let usual =
+        if matches!(args.view, View::Tree | View::Callers) { TREE_ROWS } else { TABLE_ROWS };
+    let limit = row_limit(args.top, if is_table { usual } else { usize::MAX });
+    print(|out| {
+        if args.json {
+            return rows.take(limit).write_json(&[], out);
+        } else if args.csv {
+            return rows.take(limit).write_csv(out);
+        }
+        out.write_all(&heading)?;
+        writeln!(out)?;
+        match rows.write_table(limit, out)? {
+            0 => Ok(()),
+            more => writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64)),
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn export(args: &ExportArgs) -> Result<ExitCode> {
+    let outputs = prepare(&args.outputs, Format::ALL)?;
+    let mut profile = open(&args.file, &args.input, args.graph.layout.weight)?;
+    if !args.input.filter().is_empty() {
+        profile = profile.compacted();
+    }
+    let mut query = Query::new(&profile);
+    let results =
+        outputs.iter().map(|output| (output, output.write(&mut query, args.graph.shape())));
+    Ok(if announce(results) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
+    let outputs = prepare(&args.outputs, output::diff::FORMATS)?;
+    let shape = args.graph.shape();
+    let profiles = [
+        open(&args.before, &args.input, shape.weight)?,
+        open(&args.after, &args.input, shape.weight)?,
+    ];
+    let mut queries = profiles.each_ref().map(Query::new);
+    let per_second = (args.per_second || args.absolute).then_some(args.per_second);
+    let scale = Scale::of(&queries, shape.weight.unwrap_or(Weight::Cpu), per_second)
+        .context("--per-second needs the length of both profiles")?;
+    let rates = profiles.each_ref().map(|profile| profile.info.frequency);
+    if !scale.is_time && rates[0] != rates[1] {
+        complain("comparing counts of samples, as one profile has no times; -F gives its rate");
+    }
+
+    let diff = Diff::of(&mut queries, scale, shape.by);
+    if args.fail_above.is_some() && diff.totals.contains(&0.0) {
+        bail!("cannot judge --fail-above: one of the profiles is empty");
+    }
+    print(|out| match args.json {
+        true => output::diff::write_json(&diff, out),
+        false => output::diff::write_tables(&diff, row_limit(args.top, DIFF_ROWS), out),
+    })?;
+    let write = |output| (output, output::diff::write_graph(output, &mut queries, &diff, shape));
+    if !announce(outputs.iter().map(write)) {
+        return Ok(ExitCode::FAILURE);
+    }
+    let Some(limit) = args.fail_above.filter(|&limit| diff.grew_by_more_than(limit)) else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    complain(format_args!("grew by more than {limit}%: {}", output::diff::verdict(&diff)));
+    Ok(REGRESSION.into())
+}
+
+fn row_limit(top: Option<usize>, usual: usize) -> usize {
+    top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
+}
+
+fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Profile> {
+    let options = import::Options { event: input.event.clone(), frequency: input.frequency };
+    let import::Loaded { mut profile, mut notices } = import::load(path, &options)?;
+    let partial = partial_path(path, 1);
+    if partial.exists() {
+        notices.push(format!("an unfinished recording is in {}", partial.display()));
+    }
+    let narrowed = weight.map_or(Ok(()), |weight| weight.check(profile.info.has_off_cpu));
+    narrowed
+        .and_then(|()| input.filter().apply(&mut profile))
+        .context(path.display().to_string())?;
+    let is_empty = profile.samples().next().is_none()
+        && profile.blocks().next().is_none()
+        && profile.has_timestamps();
+    if is_empty && !input.filter().is_empty() {
+        notices.push("nothing matches the filters; `--view threads` lists the threads".into());
+    }
+    for notice in notices {
+        complain(format_args!("{}: {notice}", path.display()));
+    }
+    Ok(profile)
+}
+
+/// Under sudo, the files are the caller's.
+pub fn prepare(paths: &[PathBuf], formats: &[Format]) -> Result<Vec<Output>, OutputError> {
+    let owner = Credentials::of_sudo_caller();
+    paths.iter().map(|path| Output::prepare(path, formats, owner.as_ref())).collect()
+}
+
+/// Says how each output went. Returns whether all were written.
+pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), OutputError>)>) -> bool {
+    let mut all_written = true;
+    for (output, result) in results {
+        all_written &= result.is_ok();
+        match result {
+            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
+            Err(error) => complain(error),
+        }
+    }
+    all_written
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match contents(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to standard output"),
+    }
+}

@@ -1,0 +1,102 @@
+//! Writes a recording as it grows, so that a kill or a full disk costs only its last moments.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use super::destination::Destination;
+use super::{Output, OutputError};
+use crate::credentials::act_as;
+use crate::model::Profile;
+use crate::recording::{Encoder, Record, write_header};
+
+/// Where a recording grows while an earlier one is at `path`. It takes that place when complete.
+pub fn partial_path(path: &Path, attempt: u32) -> PathBuf {
+    path.with_added_extension(if attempt == 1 {
+        "partial".into()
+    } else {
+        format!("partial{attempt}")
+    })
+}
+
+pub struct Appender<'a> {
+    output: &'a Output,
+    encoder: Arc<Mutex<Encoder>>,
+    records: Sender<Record>,
+    writer: JoinHandle<io::Result<()>>,
+}
+
+impl<'a> Appender<'a> {
+    /// The file appears with the first chunk, so a recording that fails to start leaves none.
+    pub fn start(output: &'a Output) -> Self {
+        let (records, received) = mpsc::channel();
+        let destination = output.destination.clone();
+        let writer = thread::spawn(move || {
+            act_as(destination.owner.as_ref(), || append(&destination, received))
+        });
+        Self { output, encoder: Arc::default(), records, writer }
+    }
+
+    /// Passes on what is new in the profile, without waiting for the disk.
+    pub fn feeder(&self) -> impl Fn(&Profile) + Send + use<> {
+        let (encoder, records) = (Arc::clone(&self.encoder), self.records.clone());
+        move |profile| {
+            let mut encoder = encoder.lock().unwrap_or_else(PoisonError::into_inner);
+            // If the writer has failed, `finish` says why.
+            let _ = encoder.catch_up(profile).try_for_each(|record| records.send(record));
+        }
+    }
+
+    /// The feeders must have been dropped.
+    pub fn finish(self, profile: &Profile) -> Result<(), OutputError> {
+        let encoder =
+            std::mem::take(&mut *self.encoder.lock().unwrap_or_else(PoisonError::into_inner));
+        let _ = encoder.finish(profile).try_for_each(|record| self.records.send(record));
+        drop(self.records);
+        crate::join(self.writer).map_err(|cause| self.output.failure(cause))
+    }
+}
+
+fn append(destination: &Destination, records: Receiver<Record>) -> io::Result<()> {
+    let mut records = records.into_iter().peekable();
+    if records.peek().is_none() {
+        return Ok(());
+    }
+    let (path, mut file) = create(destination)?;
+    let written =
+        write_header(&mut file).and_then(|()| records.try_for_each(|it| it.write(&mut file)));
+    match written {
+        _ if destination.is_stream => written,
+        Ok(()) => file.sync_data().and_then(|()| fs::rename(&path, &destination.path)),
+        Err(error) if file.metadata()?.len() == 0 => fs::remove_file(&path).and(Err(error)),
+        Err(error) => {
+            Err(io::Error::other(format!("{error}; what fitted is in {}", path.display())))
+        }
+    }
+}
+
+fn create(destination: &Destination) -> io::Result<(PathBuf, File)> {
+    if destination.is_stream {
+        return Ok((
+            destination.path.clone(),
+            File::options().write(true).open(&destination.path)?,
+        ));
+    }
+    let mut path = destination.path.clone();
+    for attempt in 1.. {
+        match File::create_new(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                path = partial_path(&destination.path, attempt)
+            }
+            created => {
+                let file = created?;
+                destination.copy_permissions_to(&file)?;
+                return Ok((path, file));
+            }
+        }
+    }
+    Err(ErrorKind::AlreadyExists.into())
+}

@@ -1,0 +1,207 @@
+//! Chrome's trace event JSON: each thread's stacks as spans over time, and CPU use as counters.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::model::{BlockKind, Nanos, Pid, Profile, StackId, TrackId, Waker};
+use crate::query::{FunctionId, FunctionKind, Query, without_scheduler_hook};
+
+const COUNTER_INTERVAL: Nanos = Nanos::from_millis(100);
+/// For imported samples that stand for no known time.
+const NOMINAL_SAMPLE: Nanos = Nanos(10_000);
+
+struct Stretch {
+    start: Nanos,
+    end: Nanos,
+    stack: Option<StackId>,
+    blocked: Option<(BlockKind, Waker)>,
+}
+
+struct Writer<'a> {
+    out: &'a mut dyn Write,
+    origin: Nanos,
+    separator: &'static str,
+}
+
+pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
+    let profile = query.profile;
+    if !profile.has_timestamps() {
+        return Err(io::Error::other(
+            "a trace needs timed samples, and this profile has only sums",
+        ));
+    }
+    out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
+    let mut writer = Writer { out, origin: profile.info.start, separator: "\n" };
+    for ((pid, tid), (track, stretches)) in stretches_by_thread(profile) {
+        let track = profile.track(track);
+        for (key, name) in
+            [("process_name", track.process_name), ("thread_name", track.thread_name)]
+        {
+            writer.event(
+                "M",
+                writer.origin,
+                (pid, tid),
+                key,
+                json!({ "name": *profile.strings[name] }),
+            )?;
+        }
+        writer.spans(query, (pid, tid), stretches)?;
+    }
+    writer.cpu_counters(profile)?;
+    writer.out.write_all(b"\n]}\n")
+}
+
+/// The format has one line for each pid and tid, named here by the last track to use it.
+fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<Stretch>)> {
+    let samples = profile.samples().map(|sample| {
+        let length = if sample.weight > Nanos(0) { sample.weight } else { NOMINAL_SAMPLE };
+        (
+            sample.track,
+            Stretch {
+                start: sample.time,
+                end: sample.time + length,
+                stack: sample.stack,
+                blocked: None,
+            },
+        )
+    });
+    // An estimate has an amount and no moment.
+    let blocks = profile.blocks().filter(|block| !block.is_estimate).map(|block| {
+        let (start, stack) = (block.start, without_scheduler_hook(profile, block.stack));
+        (
+            block.track,
+            Stretch {
+                start,
+                end: start + block.length,
+                stack,
+                blocked: Some((block.kind, block.waker)),
+            },
+        )
+    });
+    let mut threads = BTreeMap::<(Pid, Pid), (TrackId, Vec<Stretch>)>::new();
+    for (id, stretch) in samples.chain(blocks) {
+        let track = profile.track(id);
+        let (last, stretches) = threads.entry((track.pid, track.tid)).or_insert((id, Vec::new()));
+        *last = id.max(*last);
+        stretches.push(stretch);
+    }
+    threads
+}
+
+impl Writer<'_> {
+    fn event(
+        &mut self,
+        phase: &str,
+        time: Nanos,
+        (pid, tid): (Pid, Pid),
+        name: &str,
+        args: Value,
+    ) -> io::Result<()> {
+        let (separator, nanos) =
+            (std::mem::replace(&mut self.separator, ",\n"), (time - self.origin).0);
+        let (micros, fraction, name) = (nanos / 1000, nanos % 1000, Value::from(name));
+        write!(
+            self.out,
+            r#"{separator}{{"ph":"{phase}","ts":{micros}.{fraction:03},"pid":{pid},"tid":{tid},"name":{name}"#
+        )?;
+        if args.is_null() {
+            write!(self.out, "}}")
+        } else {
+            write!(self.out, r#","args":{args}}}"#)
+        }
+    }
+
+    /// Frames that neighbouring stretches share become one span.
+    fn spans(
+        &mut self,
+        query: &mut Query,
+        thread: (Pid, Pid),
+        mut stretches: Vec<Stretch>,
+    ) -> io::Result<()> {
+        stretches.sort_by_key(|stretch| stretch.start);
+        let mut open: Vec<FunctionId> = Vec::new();
+        for (index, stretch) in stretches.iter().enumerate() {
+            let frames = frames_of(query, stretch);
+            let shared = open.iter().zip(&frames).take_while(|(a, b)| a == b).count();
+            self.close(query, thread, &mut open, shared, stretch.start)?;
+            for &function in &frames[shared..] {
+                self.event(
+                    "B",
+                    stretch.start,
+                    thread,
+                    query.functions.name(function),
+                    Value::Null,
+                )?;
+            }
+            open = frames;
+            // The clock's ticks are not exactly a period apart.
+            let slack = if stretch.blocked.is_some() {
+                Nanos(0)
+            } else {
+                Nanos((stretch.end - stretch.start).0 / 4)
+            };
+            if stretches.get(index + 1).is_none_or(|next| next.start > stretch.end + slack) {
+                self.close(query, thread, &mut open, 0, stretch.end)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn close(
+        &mut self,
+        query: &Query,
+        thread: (Pid, Pid),
+        open: &mut Vec<FunctionId>,
+        keep: usize,
+        time: Nanos,
+    ) -> io::Result<()> {
+        let mut closing = open.drain(keep..).rev();
+        closing.try_for_each(|function| {
+            self.event("E", time, thread, query.functions.name(function), Value::Null)
+        })
+    }
+
+    fn cpu_counters(&mut self, profile: &Profile) -> io::Result<()> {
+        let mut used = BTreeMap::<(Pid, u64), Nanos>::new();
+        for sample in profile.samples().filter(|sample| sample.weight > Nanos(0)) {
+            let (pid, interval) = (
+                profile.track(sample.track).pid,
+                (sample.time - self.origin).0 / COUNTER_INTERVAL.0,
+            );
+            *used.entry((pid, interval)).or_default() += sample.weight;
+            // A counter keeps its value until the next one.
+            used.entry((pid, interval + 1)).or_default();
+        }
+        used.into_iter().try_for_each(|((pid, interval), cpu)| {
+            let time = self.origin + Nanos(interval.saturating_mul(COUNTER_INTERVAL.0));
+            self.event(
+                "C",
+                time,
+                (pid, pid),
+                "CPU",
+                json!({ "cores": cpu.seconds() / COUNTER_INTERVAL.seconds() }),
+            )
+        })
+    }
+}
+
+fn frames_of(query: &mut Query, stretch: &Stretch) -> Vec<FunctionId> {
+    let profile = query.profile;
+    let mut frames = Vec::new();
+    if let Some((kind, waker)) = stretch.blocked {
+        let is_wait = kind == BlockKind::Wait;
+        if let Some(name) = query.waker_name(waker, true).filter(|_| is_wait) {
+            frames.push(query.functions.label(&format!("[woken by {name}]"), FunctionKind::Waker));
+        }
+        frames.push(
+            query.functions.label(if is_wait { "[wait]" } else { "[sleep]" }, FunctionKind::Waker),
+        );
+    }
+    for stack in profile.stack_and_callers(stretch.stack) {
+        frames.extend(query.functions.at_frame(profile, profile.stacks[stack].frame).iter().rev());
+    }
+    frames.reverse();
+    frames
+}

@@ -1,0 +1,117 @@
+//! A comparison, as tables, JSON and a red and blue flame graph.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::folded::{Counts, Folded};
+use super::report::{Column, Rows, Style};
+use super::svg::{self, Captions};
+use super::{Format, Output, OutputError, Shape};
+use crate::model::Nanos;
+use crate::query::Query;
+use crate::query::diff::{Change, Diff, Scale};
+use crate::text::{duration, grouped};
+
+pub const FORMATS: &[Format] = &[Format::Svg, Format::Folded];
+
+fn amount(scale: &Scale, value: f64) -> String {
+    let whole = value.abs().round() as u64;
+    let amount =
+        if scale.is_time { duration(Nanos(whole)) } else { format!("{} samples", grouped(whole)) };
+    if scale.seconds.is_some() { amount + " a second" } else { amount }
+}
+
+fn growth_percent(diff: &Diff) -> Option<f64> {
+    (diff.totals[0] > 0.0).then(|| 100.0 * diff.growth() / diff.totals[0])
+}
+
+pub fn verdict(diff: &Diff) -> String {
+    let [before, after] = diff.totals.map(|total| amount(&diff.scale, total));
+    let change =
+        growth_percent(diff).map(|percent| format!(": {percent:+.1}%")).unwrap_or_default();
+    let noise = if diff.growth().abs() <= diff.noise { ", within sampling noise" } else { "" };
+    format!("{before} before, {after} after{change}{noise}")
+}
+
+fn rows<'a>(diff: &Diff, changes: impl Iterator<Item = &'a Change> + 'a) -> Rows<'a> {
+    let style = if diff.scale.is_time { Style::Time } else { Style::Count };
+    let columns = vec![
+        Column::new("name", "Function", Style::Name),
+        Column::new("self_change", "Self change", style),
+        Column::new("self_before", "Before", style),
+        Column::new("self_after", "After", style),
+        Column::new("total_change", "Total change", style),
+        Column::new("total_before", "Total before", Style::Hidden),
+        Column::new("total_after", "Total after", Style::Hidden),
+    ];
+    Rows::new(
+        columns,
+        changes.map(|it| {
+            let values = [
+                it.own_growth(),
+                it.own[0],
+                it.own[1],
+                it.total_growth(),
+                it.total[0],
+                it.total[1],
+            ];
+            std::iter::once(json!(it.name)).chain(values.map(|value| json!(value))).collect()
+        }),
+    )
+}
+
+pub fn write_tables(diff: &Diff, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", verdict(diff))?;
+    let grew: Vec<&Change> = diff.changes.iter().filter(|it| it.own_growth() > 0.0).collect();
+    let shrank: Vec<&Change> =
+        diff.changes.iter().rev().filter(|it| it.own_growth() < 0.0).collect();
+    for (heading, changes) in [("Grew", grew), ("Shrank", shrank)] {
+        if !changes.is_empty() {
+            writeln!(out, "\n{heading}")?;
+            rows(diff, changes.into_iter()).write_table(limit, out)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
+    let unit = if diff.scale.is_time { "ns" } else { "samples" };
+    let header = [
+        (
+            "unit",
+            json!(if diff.scale.seconds.is_some() { format!("{unit}/s") } else { unit.into() }),
+        ),
+        ("before", json!(diff.totals[0])),
+        ("after", json!(diff.totals[1])),
+        ("change_percent", json!(growth_percent(diff))),
+        ("noise", json!(diff.noise)),
+    ];
+    rows(diff, diff.changes.iter()).write_json(&header, out)
+}
+
+/// Widths are the second profile's, and the first is scaled to the same length.
+pub fn write_graph(
+    output: &Output,
+    queries: &mut [Query; 2],
+    diff: &Diff,
+    shape: Shape,
+) -> Result<(), OutputError> {
+    let scale = diff.scale;
+    let (divisor, unit) = if scale.is_time { (1000.0, "µs") } else { (1.0, "samples") };
+    let factor = scale.seconds.map_or(1.0, |seconds| seconds[1]) / divisor;
+    let count = |side, cost| (scale.value(side, cost) * factor).round() as u64;
+    let mut folded = Folded::default();
+    folded.is_comparison = true;
+    folded.add(&mut queries[0], shape, |cost| Counts { before: count(0, cost), width: 0 });
+    folded.add(&mut queries[1], shape, |cost| Counts { before: 0, width: count(1, cost) });
+    let captions = Captions {
+        title: format!("{}, against before", svg::target(&queries[1].profile.info)),
+        subtitle: format!("{}. Red frames grew and blue ones shrank.", verdict(diff)),
+        unit,
+    };
+    output.replace_with(|out| match output.format {
+        Format::Svg => svg::write(&folded, captions, shape, out),
+        _ => folded.write(out),
+    })
+}

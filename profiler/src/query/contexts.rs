@@ -1,0 +1,91 @@
+//! Calling-context trees: a node for each distinct chain of calls.
+
+use super::{FunctionId, FunctionKind, NodeId, Query, Tree};
+use crate::model::{Cost, Id, StackId, TrackId, Waker};
+
+pub type CallTree = Tree<FunctionId, Cost>;
+
+impl Query<'_> {
+    /// Each thread's tree, under its process's name. Without `threads`, those of all processes of
+    /// one name are merged. A wait ends in a node for whoever ended it.
+    pub fn call_tree(&mut self, threads: bool) -> CallTree {
+        let profile = self.profile;
+        let mut tree = CallTree::default();
+        // Where each stack ends, below the root that last used it.
+        let mut placed: Vec<Option<(Option<NodeId>, NodeId)>> = vec![None; profile.stacks.len()];
+        let mut unplaced: Vec<StackId> = Vec::new();
+        let costs = std::mem::take(&mut self.costs);
+        for of_track in costs.chunk_by(|a, b| a.track == b.track) {
+            let labels = self.track_labels(of_track[0].track, threads);
+            let root = labels.fold(None, |parent, label| Some(tree.child(parent, label)));
+            for entry in of_track {
+                let mut node = root;
+                for id in profile.stack_and_callers(entry.stack) {
+                    match placed[id.index()] {
+                        Some((below, known)) if below == root => {
+                            node = Some(known);
+                            break;
+                        }
+                        _ => unplaced.push(id),
+                    }
+                }
+                while let Some(id) = unplaced.pop() {
+                    for &function in self.functions.at_frame(profile, profile.stacks[id].frame) {
+                        node = Some(tree.child(node, function));
+                    }
+                    placed[id.index()] = node.map(|node| (root, node));
+                }
+                if entry.stack.is_none() {
+                    node =
+                        Some(tree.child(
+                            node,
+                            self.functions.label("[no stack]", FunctionKind::Truncation),
+                        ));
+                }
+                if let Some(waker) = self.waker_name(entry.waker, threads) {
+                    let label =
+                        self.functions.label(&format!("[woken by {waker}]"), FunctionKind::Waker);
+                    node = Some(tree.child(node, label));
+                }
+                if let Some(node) = node {
+                    tree.add(node, entry.cost);
+                }
+            }
+        }
+        self.costs = costs;
+        tree
+    }
+
+    fn track_labels(
+        &mut self,
+        id: TrackId,
+        threads: bool,
+    ) -> impl Iterator<Item = FunctionId> + use<> {
+        let track = self.profile.track(id);
+        let (process, thread) =
+            (&self.profile.strings[track.process_name], self.thread_name(id, true));
+        let process =
+            (!process.is_empty()).then(|| self.functions.label(process, FunctionKind::Process));
+        let thread = (threads && !thread.is_empty())
+            .then(|| self.functions.label(&thread, FunctionKind::Thread));
+        process.into_iter().chain(thread)
+    }
+
+    pub fn thread_name(&self, id: TrackId, with_tid: bool) -> String {
+        let track = self.profile.track(id);
+        let name = &self.profile.strings[track.thread_name];
+        if with_tid && track.tid.0 != 0 {
+            format!("{name} ({})", track.tid)
+        } else {
+            name.to_string()
+        }
+    }
+
+    pub fn waker_name(&self, waker: Waker, with_tid: bool) -> Option<String> {
+        match waker {
+            Waker::Thread(track) => Some(self.thread_name(track, with_tid)),
+            Waker::Interrupt => Some("an interrupt".into()),
+            Waker::Unknown | Waker::Later => None,
+        }
+    }
+}

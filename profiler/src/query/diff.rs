@@ -1,0 +1,113 @@
+//! Compares two profiles.
+
+use std::collections::BTreeMap;
+
+use super::{Group, Query, Share, Weight};
+use crate::model::{Cost, LossKind};
+
+/// Counts of samples vary by chance. A difference within this many standard deviations is noise.
+const NOISE_DEVIATIONS: f64 = 3.0;
+
+/// Puts both profiles' costs into one unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Scale {
+    weight: Weight,
+    /// Nanoseconds if both profiles know their times, and samples otherwise.
+    pub is_time: bool,
+    /// The length of each in seconds, if they are compared by the second.
+    pub seconds: Option<[f64; 2]>,
+}
+
+impl Scale {
+    /// Whole runs of a command are compared as they are, and stretches of ongoing work by the
+    /// second, unless `per_second` says which. That needs both lengths.
+    pub fn of(queries: &[Query; 2], weight: Weight, per_second: Option<bool>) -> Option<Self> {
+        let profiles = queries.each_ref().map(|query| query.profile);
+        let seconds =
+            Some(profiles.map(|it| it.duration().seconds())).filter(|it| !it.contains(&0.0));
+        let seconds = match per_second {
+            Some(true) => Some(seconds?),
+            Some(false) => None,
+            None => seconds.filter(|_| profiles.iter().any(|it| it.info.is_fixed_length)),
+        };
+        Some(Self { weight, is_time: profiles.iter().all(|it| it.info.has_cpu_time), seconds })
+    }
+
+    /// `side` is 0 for before and 1 for after.
+    pub fn value(&self, side: usize, cost: Cost) -> f64 {
+        let amount = match self.weight {
+            Weight::Cpu if !self.is_time => cost.samples,
+            Weight::Cpu => cost.cpu.0,
+            Weight::Wall => cost.wall().0,
+            Weight::OffCpu => cost.off_cpu().0,
+        };
+        amount as f64 / self.seconds.map_or(1.0, |seconds| seconds[side])
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub name: String,
+    /// Before and after.
+    pub own: [f64; 2],
+    pub total: [f64; 2],
+}
+
+impl Change {
+    pub fn own_growth(&self) -> f64 {
+        self.own[1] - self.own[0]
+    }
+
+    pub fn total_growth(&self) -> f64 {
+        self.total[1] - self.total[0]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Diff {
+    pub scale: Scale,
+    /// What grew most first, and what shrank most last.
+    pub changes: Vec<Change>,
+    pub totals: [f64; 2],
+    /// How far the totals can differ by chance alone.
+    pub noise: f64,
+}
+
+impl Diff {
+    /// Functions are matched by name, because addresses and files change between builds.
+    pub fn of(queries: &mut [Query; 2], scale: Scale, by: Group) -> Self {
+        let mut changes = BTreeMap::<String, Change>::new();
+        let (mut totals, mut variance) = ([0.0; 2], 0.0);
+        for (side, query) in queries.iter_mut().enumerate() {
+            for (name, Share { own, total }) in query.flat_by_name(by) {
+                let change = changes.entry(name).or_default();
+                (change.own[side], change.total[side]) =
+                    (scale.value(side, own), scale.value(side, total));
+            }
+            let cost = query.summary().cost;
+            // Lost samples were CPU time too, though of no known function.
+            let lost = query.profile.lost(LossKind::Samples) as f64;
+            let on_cpu =
+                scale.value(side, Cost { samples: cost.samples, cpu: cost.cpu, ..Cost::default() });
+            let each = on_cpu / cost.samples.max(1) as f64;
+            totals[side] = scale.value(side, cost) + lost * each;
+            variance += each * each * (cost.samples as f64 + lost);
+        }
+        let named = changes.into_iter().map(|(name, change)| Change { name, ..change });
+        let mut changes: Vec<Change> = named.collect();
+        changes.sort_by(|a, b| {
+            b.own_growth()
+                .total_cmp(&a.own_growth())
+                .then(b.total_growth().total_cmp(&a.total_growth()))
+        });
+        Self { scale, changes, totals, noise: NOISE_DEVIATIONS * f64::sqrt(variance) }
+    }
+
+    pub fn growth(&self) -> f64 {
+        self.totals[1] - self.totals[0]
+    }
+
+    pub fn grew_by_more_than(&self, percent: f64) -> bool {
+        self.growth() > self.noise.max(self.totals[0] * percent / 100.0)
+    }
+}

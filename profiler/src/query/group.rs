@@ -1,0 +1,158 @@
+//! Coarser trees: by class, package, module or process.
+
+use rustc_hash::FxHashMap;
+
+use super::{CallTree, Function, FunctionId, FunctionKind, Query};
+use crate::model::CodeKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Group {
+    Function,
+    /// The type or module path that a function is in
+    Class,
+    /// The crate, the outermost namespace or the Java, Go or Python package
+    Package,
+    /// The executable or library
+    Module,
+    /// The name of the process
+    Process,
+}
+
+impl Query<'_> {
+    /// A call within a group is absorbed by the caller's node.
+    pub fn grouped(&mut self, tree: CallTree, by: Group) -> CallTree {
+        let mut groups = FxHashMap::<FunctionId, FunctionId>::default();
+        match by {
+            Group::Function => tree,
+            // Where there is no process, as in folded stacks, the first frame stands for it.
+            Group::Process => tree.map(|node, parent| {
+                let is_thread = self.functions.get(tree.key(node)).kind == FunctionKind::Thread;
+                (parent.is_none() || is_thread).then_some(tree.key(node))
+            }),
+            _ => tree.map(|node, parent| {
+                let function = tree.key(node);
+                let group = *groups.entry(function).or_insert_with(|| self.group_of(function, by));
+                Some(group).filter(|&group| Some(group) != parent)
+            }),
+        }
+    }
+
+    fn group_of(&mut self, id: FunctionId, by: Group) -> FunctionId {
+        let Function { kind: FunctionKind::Code(kind), module, .. } = self.functions.get(id) else {
+            return id;
+        };
+        if kind == CodeKind::Kernel {
+            return self.functions.label("[kernel]", FunctionKind::Code(kind));
+        }
+        let file = module.map(|module| self.profile.modules[module].file_name());
+        let name = self.functions.name(id);
+        let group = match by {
+            Group::Module => file.unwrap_or("[unknown]").to_owned(),
+            _ => match if by == Group::Class { class_of(name) } else { package_of(name) } {
+                Some(scope) => scope.to_owned(),
+                // C has no scopes, so its file is the nearest thing.
+                None => format!("[{}]", file.unwrap_or("global")),
+            },
+        };
+        self.functions.label(&group, FunctionKind::Code(CodeKind::Native))
+    }
+}
+
+/// The positions of the characters that are outside all brackets, openers included.
+fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
+    let mut depth = 0_u32;
+    text.bytes().enumerate().filter_map(move |(at, byte)| {
+        let was_outside = depth == 0;
+        match byte {
+            b'<' | b'(' | b'[' | b'{' => depth += 1,
+            b'>' if text[..at].ends_with('-') => {}
+            b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside.then_some(at)
+    })
+}
+
+fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
+    outside_brackets(text).filter(move |&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
+}
+
+/// Without C++'s parameters, Rust's closures and type arguments, and GCC's suffixes.
+pub fn plain_name(name: &str) -> &str {
+    const CLONES: [&str; 6] = [".cold", ".isra", ".part.", ".constprop", ".lto_priv", ".llvm."];
+    // `(anonymous namespace)::f` and Go's `pkg.(*T).M` open no parameter list.
+    let parameters =
+        find_outside(name, "(").filter(|&at| at > 0 && !name[..at].ends_with([':', '.']));
+    let ends = ["::{", "@"].into_iter().flat_map(|end| find_outside(name, end));
+    let clones = CLONES.into_iter().flat_map(|clone| find_outside(name, clone));
+    let name = &name[..parameters.chain(ends).chain(clones).min().unwrap_or(name.len())];
+    let arguments = find_outside(name, "::<").last().filter(|&at| {
+        find_outside(&name[at + 2..], "::").next().is_none() && !name[at..].starts_with("::<impl ")
+    });
+    &name[..arguments.unwrap_or(name.len())]
+}
+
+fn class_of(name: &str) -> Option<&str> {
+    let name = plain_name(name);
+    // An operator's own name is full of brackets.
+    let end = find_outside(name, "::operator").next().or_else(|| find_outside(name, "::").last());
+    let class = &name[..end.or_else(|| find_outside(name, ".").last())?];
+    // Rust's `<Type as Trait>` and `<Type>`.
+    let class = class
+        .strip_prefix('<')
+        .and_then(|rest| rest.strip_suffix('>'))
+        .map_or(class, |inner| &inner[..find_outside(inner, " as ").next().unwrap_or(inner.len())]);
+    // The JVM's `Ljava/lang/String;`.
+    let class = class.strip_suffix(';').and_then(|rest| rest.strip_prefix('L')).unwrap_or(class);
+    Some(class).filter(|class| !class.is_empty())
+}
+
+fn package_of(name: &str) -> Option<&str> {
+    let class = class_of(name)?
+        .trim_start_matches(['&', '*', '<'])
+        .trim_start_matches("mut ")
+        .trim_start_matches("dyn ");
+    let dotted = || find_outside(class, ".").last().filter(|&at| !class[at..].contains('/'));
+    // Go's `net/http.Get` has a package and no class; the JVM's `java/io/File::exists` has both.
+    let slashed = || class.rfind('/').filter(|_| name.contains("::"));
+    let end = find_outside(class, "::").next().or_else(dotted).or_else(slashed);
+    Some(&class[..end.or(find_outside(class, "<").next()).unwrap_or(class.len())])
+        .filter(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_class_and_package_in_each_language() {
+        let cases = [
+            ("shop::Cart<a::B>::add(c::D const&) const", "shop::Cart<a::B>", "shop"),
+            ("shop::Price::operator<(shop::Price)", "shop::Price", "shop"),
+            (
+                "(anonymous namespace)::Pool::take()",
+                "(anonymous namespace)::Pool",
+                "(anonymous namespace)",
+            ),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc::vec::Vec<T>", "alloc"),
+            ("<&mut db::Row>::get::<fn(a::B) -> u8>", "&mut db::Row", "db"),
+            ("db::Table::scan::{{closure}}", "db::Table", "db"),
+            ("App::main", "App", "App"),
+            ("java.util.HashMap.get", "java.util.HashMap", "java.util"),
+            ("Ljava/io/File;::exists", "java/io/File", "java/io"),
+            ("net/http.(*Server).Serve", "net/http.(*Server)", "net/http"),
+            ("github.com/a/b.Run", "github.com/a/b", "github.com/a/b"),
+        ];
+        for (name, class, package) in cases {
+            assert_eq!((class_of(name), package_of(name)), (Some(class), Some(package)), "{name}");
+        }
+    }
+
+    #[test]
+    fn c_functions_have_neither() {
+        for name in ["main", "sort.isra.0", "parse.cold", "labs@plt", "[libc.so.6+0x1a40]", "é(é"]
+        {
+            assert_eq!((class_of(name), package_of(name)), (None, None), "{name}");
+        }
+    }
+}

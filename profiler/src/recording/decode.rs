@@ -1,0 +1,176 @@
+//! Fills a profile from records, checking every id, so that queries need not.
+
+use super::schema::{self, Column, frame_form, waker};
+use crate::model::{
+    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Loss, LossKind, Module, Nanos,
+    Pid, Profile, RunInfo, Sample, StackNode, StackTotal, Symbol, ThreadTimes, Track, Truncation,
+    Waker,
+};
+
+type Result<T> = std::result::Result<T, &'static str>;
+
+pub fn info(info: schema::Info) -> Profile {
+    Profile::new(RunInfo {
+        target: info.target,
+        engine: info.engine,
+        frequency: info.frequency,
+        start: Nanos(info.start),
+        unix_start: Nanos(info.unix_start),
+        has_cpu_time: info.has_cpu_time,
+        has_off_cpu: info.has_off_cpu,
+        is_fixed_length: info.is_fixed_length,
+    })
+}
+
+pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()> {
+    const TWICE: &str = "it defines something twice";
+    for text in new.strings {
+        profile.strings.insert_new(text.into()).ok_or(TWICE)?;
+    }
+    for schema::Module { path, build_id, fingerprint } in new.modules {
+        profile.modules.insert_new(Module { path, build_id, fingerprint }).ok_or(TWICE)?;
+    }
+    for defined in &new.frames {
+        profile.frames.insert_new(frame(defined, profile)?).ok_or(TWICE)?;
+    }
+    if new.stack_callers.len() != new.stack_frames.len() {
+        return Err(RAGGED);
+    }
+    for (distance, frame) in new.stack_callers.into_iter().zip(new.stack_frames) {
+        let count = profile.stacks.len();
+        let caller =
+            (distance != 0).then(|| id((count as u64).wrapping_sub(distance.into()), count));
+        let node =
+            StackNode { caller: caller.transpose()?, frame: id(frame, profile.frames.len())? };
+        profile.stacks.insert_new(node).ok_or(TWICE)?;
+    }
+    for defined in new.tracks {
+        let track = Track {
+            pid: Pid(defined.pid),
+            tid: Pid(defined.tid),
+            birth: defined.birth,
+            process_name: id(defined.process_name, profile.strings.len())?,
+            thread_name: id(defined.thread_name, profile.strings.len())?,
+        };
+        if defined.id as usize == profile.tracks.len() {
+            profile.add_track(track);
+        } else {
+            *profile.tracks.get_mut(defined.id as usize).ok_or(UNDEFINED)? = track;
+        }
+    }
+    for names in new.names {
+        let symbols = names.symbols.iter().map(|it| symbol(it, profile)).collect::<Result<_>>()?;
+        profile.name_frame(id(names.frame, profile.frames.len())?, symbols);
+    }
+    Ok(())
+}
+
+pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
+    let track = |value: u64| id(value, profile.tracks.len());
+    let stack = |value: u64| optional(value, profile.stacks.len());
+    Ok(Chunk {
+        start: Nanos(chunk.start),
+        end: Nanos(chunk.end),
+        samples: rows(&chunk.samples, |[time, weight, on, at, cpu]| {
+            let (time, weight) = (Nanos(time), Nanos(weight));
+            Ok(Sample { time, weight, track: track(on)?, stack: stack(at)?, cpu: cpu as u16 })
+        })?,
+        blocks: rows(&chunk.blocks, |[start, length, on, at, kind, woken_by, is_estimate]| {
+            Ok(Block {
+                start: Nanos(start),
+                length: Nanos(length),
+                track: track(on)?,
+                stack: stack(at)?,
+                kind: numbered(&[BlockKind::Sleep, BlockKind::Wait], kind)?,
+                waker: match woken_by {
+                    waker::UNKNOWN => Waker::Unknown,
+                    waker::LATER => Waker::Later,
+                    waker::INTERRUPT => Waker::Interrupt,
+                    thread => Waker::Thread(track(thread - waker::FIRST_TRACK)?),
+                },
+                is_estimate: is_estimate != 0,
+            })
+        })?,
+        thread_times: rows(&chunk.thread_times, |[start, on, cpu, runnable, sleep, wait]| {
+            let [start, cpu, runnable, sleep, wait] =
+                [start, cpu, runnable, sleep, wait].map(Nanos);
+            Ok(ThreadTimes { start, track: track(on)?, cpu, runnable, sleep, wait })
+        })?,
+        // A later rprof may count other losses.
+        losses: rows(&chunk.losses, |[time, kind, count]| {
+            Ok(numbered(&LossKind::ALL, kind).map(|kind| Loss { time: Nanos(time), kind, count }))
+        })?
+        .into_iter()
+        .flatten()
+        .collect(),
+        totals: rows(&chunk.totals, |[on, at, samples, cpu, sleep, wait]| {
+            let cost = Cost { samples, cpu: Nanos(cpu), sleep: Nanos(sleep), wait: Nanos(wait) };
+            Ok(StackTotal { track: track(on)?, stack: stack(at)?, cost })
+        })?,
+    })
+}
+
+const UNDEFINED: &str = "it refers to something that has not been defined";
+const RAGGED: &str = "its columns differ in length";
+
+fn id<I: Id>(value: impl Into<u64>, defined: usize) -> Result<I> {
+    let index = value.into() as usize;
+    if index < defined { Ok(I::from_index(index)) } else { Err(UNDEFINED) }
+}
+
+fn optional<I: Id>(value: impl Into<u64>, defined: usize) -> Result<Option<I>> {
+    value.into().checked_sub(1).map(|index| id(index, defined)).transpose()
+}
+
+fn numbered<T: Copy>(all: &[T], number: u64) -> Result<T> {
+    all.get(number as usize).copied().ok_or("it uses a kind that this rprof does not know")
+}
+
+fn symbol(symbol: &schema::Symbol, profile: &Profile) -> Result<Symbol> {
+    let strings = profile.strings.len();
+    Ok(Symbol {
+        name: id(symbol.name, strings)?,
+        file: optional(symbol.file, strings)?,
+        line: symbol.line,
+    })
+}
+
+fn frame(frame: &schema::Frame, profile: &Profile) -> Result<Frame> {
+    let module = optional(frame.module, profile.modules.len())?;
+    Ok(match frame.form {
+        frame_form::NATIVE => {
+            Frame::Native { module: module.ok_or(UNDEFINED)?, offset: FileOffset(frame.value) }
+        }
+        frame_form::KERNEL => Frame::Kernel { address: frame.value },
+        frame_form::NAMED => Frame::Named {
+            symbol: symbol(frame.symbol.as_ref().ok_or(UNDEFINED)?, profile)?,
+            kind: numbered(&CodeKind::ALL, frame.value)?,
+            module,
+        },
+        frame_form::TRUNCATED => Frame::Truncated(numbered(&Truncation::ALL, frame.value)?),
+        _ => return Err("it has a form of frame that this rprof does not know"),
+    })
+}
+
+/// Columns after the first `N` are from a later rprof.
+fn rows<T, const N: usize>(
+    columns: &[Column],
+    event: impl Fn([u64; N]) -> Result<T>,
+) -> Result<Vec<T>> {
+    let Some(count) = columns.first().map(|first| first.values.len()) else {
+        return Ok(Vec::new());
+    };
+    let columns = columns.first_chunk::<N>().ok_or(RAGGED)?;
+    if columns.iter().any(|column| column.values.len() != count) {
+        return Err(RAGGED);
+    }
+    let mut events = Vec::with_capacity(count);
+    let mut running = 0_u64;
+    for index in 0..count {
+        let mut row = columns.each_ref().map(|column| column.values[index] as u64);
+        running = running.wrapping_add(row[0]);
+        row[0] = running;
+        events.push(event(row)?);
+    }
+    Ok(events)
+}

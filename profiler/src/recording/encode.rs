@@ -1,0 +1,185 @@
+//! Turns a growing profile into records.
+
+use prost::Message;
+
+use super::records::{Record, kind};
+use super::schema::{self, Column, frame_form, waker};
+use crate::model::{Chunk, Frame, Id, Profile, StackTotal, Symbol, Track, Waker};
+
+/// With names of at most 64 KB, these keep a record well inside the format's limit.
+const STRING_BYTES_PER_RECORD: usize = 16 << 20;
+const ITEMS_PER_RECORD: usize = 1 << 19;
+
+/// Remembers how much of the profile has been encoded.
+#[derive(Default)]
+pub struct Encoder {
+    has_begun: bool,
+    strings: usize,
+    modules: usize,
+    frames: usize,
+    stacks: usize,
+    named_frames: usize,
+    chunks: usize,
+    /// As written, because names change.
+    tracks: Vec<Track>,
+}
+
+impl Encoder {
+    /// The records for what has been added since the last call.
+    pub fn catch_up(&mut self, profile: &Profile) -> impl Iterator<Item = Record> {
+        std::iter::from_fn(|| self.next(profile))
+    }
+
+    /// The same, and then the record that ends the file.
+    pub fn finish(mut self, profile: &Profile) -> impl Iterator<Item = Record> {
+        let end = Record { kind: kind::END, payload: Vec::new() };
+        std::iter::from_fn(move || self.next(profile)).chain([end])
+    }
+
+    fn next(&mut self, profile: &Profile) -> Option<Record> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            return Some(Record { kind: kind::INFO, payload: info(profile).encode_to_vec() });
+        }
+        let payload = self.definitions(profile).encode_to_vec();
+        if !payload.is_empty() {
+            return Some(Record { kind: kind::DEFINITIONS, payload });
+        }
+        let payload = chunk(profile.chunks.get(self.chunks)?).encode_to_vec();
+        self.chunks += 1;
+        Some(Record { kind: kind::CHUNK, payload })
+    }
+
+    /// Stops at the first table that does not fit, because later ones may refer to its rest.
+    fn definitions(&mut self, profile: &Profile) -> schema::Definitions {
+        let mut new = schema::Definitions::default();
+        let mut bytes = 0;
+        for text in profile.strings.tail(self.strings) {
+            if bytes > STRING_BYTES_PER_RECORD {
+                return new;
+            }
+            bytes += text.len() + 1;
+            new.strings.push(text.to_string());
+            self.strings += 1;
+        }
+        new.modules.extend(profile.modules.tail(self.modules).iter().map(|module| {
+            schema::Module {
+                path: module.path.clone(),
+                build_id: module.build_id.clone(),
+                fingerprint: module.fingerprint,
+            }
+        }));
+        self.modules = profile.modules.len();
+
+        new.frames
+            .extend(profile.frames.tail(self.frames).iter().take(ITEMS_PER_RECORD).map(frame));
+        self.frames += new.frames.len();
+        if self.frames < profile.frames.len() {
+            return new;
+        }
+        for node in profile.stacks.tail(self.stacks).iter().take(ITEMS_PER_RECORD) {
+            new.stack_callers.push(node.caller.map_or(0, |it| (self.stacks - it.index()) as u32));
+            new.stack_frames.push(id(node.frame));
+            self.stacks += 1;
+        }
+        for (index, track) in profile.tracks.iter().enumerate() {
+            match self.tracks.get_mut(index) {
+                Some(written) if written == track => continue,
+                Some(written) => *written = *track,
+                None => self.tracks.push(*track),
+            }
+            new.tracks.push(schema::Track {
+                id: index as u32,
+                pid: track.pid.0,
+                tid: track.tid.0,
+                birth: track.birth,
+                process_name: id(track.process_name),
+                thread_name: id(track.thread_name),
+            });
+        }
+        for &frame in profile.named_frames()[self.named_frames..].iter().take(ITEMS_PER_RECORD) {
+            let symbols = profile.symbols(frame).iter().map(symbol).collect();
+            new.names.push(schema::Names { frame: id(frame), symbols });
+            self.named_frames += 1;
+        }
+        new
+    }
+}
+
+fn id(id: impl Id) -> u32 {
+    id.index() as u32
+}
+
+fn optional(found: Option<impl Id>) -> u32 {
+    found.map_or(0, |found| id(found) + 1)
+}
+
+fn info(Profile { info, .. }: &Profile) -> schema::Info {
+    schema::Info {
+        target: info.target.clone(),
+        engine: info.engine.clone(),
+        frequency: info.frequency,
+        start: info.start.0,
+        unix_start: info.unix_start.0,
+        has_cpu_time: info.has_cpu_time,
+        has_off_cpu: info.has_off_cpu,
+        is_fixed_length: info.is_fixed_length,
+    }
+}
+
+fn symbol(symbol: &Symbol) -> schema::Symbol {
+    schema::Symbol { name: id(symbol.name), file: optional(symbol.file), line: symbol.line }
+}
+
+fn frame(frame: &Frame) -> schema::Frame {
+    let (form, module, value, named) = match *frame {
+        Frame::Native { module, offset } => (frame_form::NATIVE, Some(module), offset.0, None),
+        Frame::Kernel { address } => (frame_form::KERNEL, None, address, None),
+        Frame::Named { symbol, kind, module } => {
+            (frame_form::NAMED, module, kind as _, Some(symbol))
+        }
+        Frame::Truncated(why) => (frame_form::TRUNCATED, None, why as u64, None),
+    };
+    schema::Frame { form, module: optional(module), value, symbol: named.as_ref().map(symbol) }
+}
+
+fn chunk(chunk: &Chunk) -> schema::Chunk {
+    let wide = u64::from;
+    schema::Chunk {
+        start: chunk.start.0,
+        end: chunk.end.0,
+        samples: columns(&chunk.samples, |it| {
+            [it.time.0, it.weight.0, wide(id(it.track)), wide(optional(it.stack)), it.cpu.into()]
+        }),
+        blocks: columns(&chunk.blocks, |it| {
+            let waker = match it.waker {
+                Waker::Unknown => waker::UNKNOWN,
+                Waker::Later => waker::LATER,
+                Waker::Interrupt => waker::INTERRUPT,
+                Waker::Thread(track) => waker::FIRST_TRACK + wide(id(track)),
+            };
+            let (track, stack) = (wide(id(it.track)), wide(optional(it.stack)));
+            [it.start.0, it.length.0, track, stack, it.kind as u64, waker, it.is_estimate.into()]
+        }),
+        thread_times: columns(&chunk.thread_times, |it| {
+            [it.start.0, wide(id(it.track)), it.cpu.0, it.runnable.0, it.sleep.0, it.wait.0]
+        }),
+        losses: columns(&chunk.losses, |it| [it.time.0, it.kind as u64, it.count]),
+        totals: columns(&chunk.totals, |&StackTotal { track, stack, cost }| {
+            let (track, stack) = (wide(id(track)), wide(optional(stack)));
+            [track, stack, cost.samples, cost.cpu.0, cost.sleep.0, cost.wait.0]
+        }),
+    }
+}
+
+fn columns<T, const N: usize>(events: &[T], row: impl Fn(&T) -> [u64; N]) -> Vec<Column> {
+    if events.is_empty() {
+        return Vec::new();
+    }
+    let mut columns: [Column; N] = std::array::from_fn(|_| Column::default());
+    let mut previous = 0;
+    for mut values in events.iter().map(row) {
+        values[0] = values[0].wrapping_sub(std::mem::replace(&mut previous, values[0]));
+        columns.iter_mut().zip(values).for_each(|(column, value)| column.values.push(value as i64));
+    }
+    columns.into()
+}

@@ -1,0 +1,140 @@
+//! The `.rprof` file. `docs/recording-format.md` describes it.
+
+mod decode;
+mod encode;
+mod records;
+mod schema;
+
+use std::io::{self, Read, Write};
+
+use prost::Message;
+
+pub use self::encode::Encoder;
+use self::records::{Ending, kind};
+pub use self::records::{MAGIC, Record, write_header};
+use crate::model::Profile;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordingError {
+    #[error(
+        "it is a recording of format version {0}, and this rprof reads up to version {known}: \
+         upgrade rprof",
+        known = records::VERSION
+    )]
+    NewerVersion(u32),
+    #[error("the recording is {0}, before any of its contents")]
+    Empty(Ending),
+    #[error("the record at byte {offset} is invalid: {cause}")]
+    Invalid { offset: u64, cause: &'static str },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    write_header(out)?;
+    Encoder::default().finish(profile).try_for_each(|record| record.write(out))
+}
+
+/// Reads as far as the file is sound. The second value says why that was not its proper end.
+pub fn read(input: &mut dyn Read) -> Result<(Profile, Option<Ending>), RecordingError> {
+    let mut reader = records::Reader::open(input)?;
+    let mut profile = None;
+    loop {
+        let offset = reader.offset();
+        let invalid = |cause| RecordingError::Invalid { offset, cause };
+        let undecodable = |_| invalid("it is not the message that its kind calls for");
+        let record = match reader.next()? {
+            Ok(record) => record,
+            Err(ending) => {
+                return Ok((profile.ok_or(RecordingError::Empty(ending))?, Some(ending)));
+            }
+        };
+        let bytes = record.payload.as_slice();
+        match (record.kind, &mut profile) {
+            (kind::INFO, None) => {
+                profile = Some(decode::info(schema::Info::decode(bytes).map_err(undecodable)?));
+            }
+            (kind::DEFINITIONS, Some(profile)) => {
+                let message = schema::Definitions::decode(bytes).map_err(undecodable)?;
+                decode::definitions(message, profile).map_err(invalid)?;
+            }
+            (kind::CHUNK, Some(profile)) => {
+                let message = schema::Chunk::decode(bytes).map_err(undecodable)?;
+                let chunk = decode::chunk(&message, profile).map_err(invalid)?;
+                profile.chunks.push(chunk);
+            }
+            (kind::END, Some(profile)) => return Ok((std::mem::take(profile), None)),
+            (kind::INFO..=kind::END, _) => return Err(invalid("it is out of order")),
+            // From a later rprof, which raises the version only if this would be wrong.
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_profile, seeded};
+
+    fn saved(profile: &Profile) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        write(profile, &mut bytes).unwrap();
+        bytes
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_save_and_load_changes_nothing(profile in any_profile()) {
+            prop_assert_eq!(read(&mut &*saved(&profile)).unwrap(), (profile, None));
+        }
+
+        #[test]
+        fn a_cut_or_damaged_file_gives_whole_earlier_chunks_and_says_so(
+            profile in any_profile(), at: prop::sample::Index, flip in 0..=255_u8
+        ) {
+            let mut bytes = saved(&profile);
+            let at = at.index(bytes.len() - 12) + 12;
+            if flip < 128 { bytes.truncate(at) } else { bytes[at] ^= flip }
+            match read(&mut &*bytes) {
+                Ok((read, ending)) => prop_assert!(ending.is_some() && profile.chunks.starts_with(&read.chunks)),
+                Err(error) => prop_assert!(matches!(error, RecordingError::Empty(_))),
+            }
+        }
+
+        #[test]
+        fn nonsense_with_a_good_checksum_never_panics(
+            profile in any_profile(), changes: [(prop::sample::Index, prop::sample::Index, u8); 2]
+        ) {
+            let mut records: Vec<Record> = Encoder::default().finish(&profile).collect();
+            for (record, at, byte) in changes {
+                let payload = &mut record.get_mut(&mut records).payload;
+                if !payload.is_empty() {
+                    *at.get_mut(payload) = byte;
+                }
+            }
+            let mut bytes = Vec::new();
+            write_header(&mut bytes).unwrap();
+            records.iter().for_each(|record| record.write(&mut bytes).unwrap());
+            // Whatever is accepted refers only to what it defines, so it can be copied and saved.
+            if let Ok((accepted, _)) = read(&mut &*bytes) {
+                let copy = accepted.compacted();
+                prop_assert_eq!(read(&mut &*saved(&copy)).unwrap().0, copy);
+            }
+        }
+
+        #[test]
+        fn records_of_unknown_kinds_are_skipped(profile in any_profile()) {
+            let mut bytes = Vec::new();
+            write_header(&mut bytes).unwrap();
+            for record in Encoder::default().finish(&profile) {
+                Record { kind: 99, payload: vec![1, 2, 3] }.write(&mut bytes).unwrap();
+                record.write(&mut bytes).unwrap();
+            }
+            prop_assert_eq!(read(&mut &*bytes).unwrap().0, profile);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The payloads, as Protocol Buffers messages. Events are stored as columns, which compress well.
+//!
+//! Ids count from 0 in order of definition. An optional id is stored plus one, with 0 for none.
+//! Tags and the meaning of values never change; new fields may be added.
+
+use prost::Message;
+
+#[derive(Message)]
+pub struct Info {
+    #[prost(string, tag = "1")]
+    pub target: String,
+    #[prost(string, tag = "2")]
+    pub engine: String,
+    #[prost(uint32, tag = "3")]
+    pub frequency: u32,
+    #[prost(uint64, tag = "4")]
+    pub start: u64,
+    #[prost(uint64, tag = "5")]
+    pub unix_start: u64,
+    #[prost(bool, tag = "6")]
+    pub has_cpu_time: bool,
+    #[prost(bool, tag = "7")]
+    pub has_off_cpu: bool,
+    #[prost(bool, tag = "8")]
+    pub is_fixed_length: bool,
+}
+
+/// Additions to the tables, applied in the order of the fields.
+#[derive(Message)]
+pub struct Definitions {
+    #[prost(string, repeated, tag = "1")]
+    pub strings: Vec<String>,
+    #[prost(message, repeated, tag = "2")]
+    pub modules: Vec<Module>,
+    #[prost(message, repeated, tag = "3")]
+    pub frames: Vec<Frame>,
+    /// For each new stack, its id less its caller's; 0 if it has none.
+    #[prost(uint32, repeated, tag = "4")]
+    pub stack_callers: Vec<u32>,
+    #[prost(uint32, repeated, tag = "5")]
+    pub stack_frames: Vec<u32>,
+    #[prost(message, repeated, tag = "6")]
+    pub tracks: Vec<Track>,
+    #[prost(message, repeated, tag = "7")]
+    pub names: Vec<Names>,
+}
+
+#[derive(Message)]
+pub struct Module {
+    #[prost(string, tag = "1")]
+    pub path: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub build_id: Vec<u8>,
+    #[prost(fixed64, tag = "3")]
+    pub fingerprint: u64,
+}
+
+pub mod frame_form {
+    pub const NATIVE: u32 = 0;
+    pub const KERNEL: u32 = 1;
+    pub const NAMED: u32 = 2;
+    pub const TRUNCATED: u32 = 3;
+}
+
+#[derive(Message)]
+pub struct Frame {
+    #[prost(uint32, tag = "1")]
+    pub form: u32,
+    /// Optional.
+    #[prost(uint32, tag = "2")]
+    pub module: u32,
+    /// By form: the file offset, the address, the kind of code or the reason.
+    #[prost(uint64, tag = "3")]
+    pub value: u64,
+    #[prost(message, optional, tag = "4")]
+    pub symbol: Option<Symbol>,
+}
+
+#[derive(Message)]
+pub struct Symbol {
+    #[prost(uint32, tag = "1")]
+    pub name: u32,
+    /// Optional.
+    #[prost(uint32, tag = "2")]
+    pub file: u32,
+    #[prost(uint32, tag = "3")]
+    pub line: u32,
+}
+
+/// A new track, or new names for a known one.
+#[derive(Message)]
+pub struct Track {
+    #[prost(uint32, tag = "1")]
+    pub id: u32,
+    #[prost(uint32, tag = "2")]
+    pub pid: u32,
+    #[prost(uint32, tag = "3")]
+    pub tid: u32,
+    #[prost(uint32, tag = "4")]
+    pub birth: u32,
+    #[prost(uint32, tag = "5")]
+    pub process_name: u32,
+    #[prost(uint32, tag = "6")]
+    pub thread_name: u32,
+}
+
+#[derive(Message)]
+pub struct Names {
+    #[prost(uint32, tag = "1")]
+    pub frame: u32,
+    /// Outermost first.
+    #[prost(message, repeated, tag = "2")]
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Message)]
+pub struct Chunk {
+    #[prost(uint64, tag = "1")]
+    pub start: u64,
+    #[prost(uint64, tag = "2")]
+    pub end: u64,
+    /// time, weight, track, stack, CPU
+    #[prost(message, repeated, tag = "3")]
+    pub samples: Vec<Column>,
+    /// start, length, track, stack, kind, waker, is estimate
+    #[prost(message, repeated, tag = "4")]
+    pub blocks: Vec<Column>,
+    /// start, track, CPU, runnable, sleep, wait
+    #[prost(message, repeated, tag = "5")]
+    pub thread_times: Vec<Column>,
+    /// time, kind, count
+    #[prost(message, repeated, tag = "6")]
+    pub losses: Vec<Column>,
+    /// track, stack, samples, CPU, sleep, wait
+    #[prost(message, repeated, tag = "7")]
+    pub totals: Vec<Column>,
+}
+
+/// A list's first column holds each value less the one before it, modulo 2^64.
+#[derive(Message)]
+pub struct Column {
+    #[prost(sint64, repeated, tag = "1")]
+    pub values: Vec<i64>,
+}
+
+/// A thread is its track's id plus [`waker::FIRST_TRACK`].
+pub mod waker {
+    pub const UNKNOWN: u64 = 0;
+    pub const LATER: u64 = 1;
+    pub const INTERRUPT: u64 = 2;
+    pub const FIRST_TRACK: u64 = 3;
+}
