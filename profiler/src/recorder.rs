@@ -76,12 +76,12 @@ impl Recorder {
             capture::cgroup_members(cgroup).into_iter().for_each(|pid| programs.follow(pid));
         }
 
-        let start = capture::now();
-        resolver.begin_at(start);
-        clock.start()?;
         if off_cpu {
             programs.follow_scheduler()?;
         }
+        let start = capture::now();
+        resolver.begin_at(start);
+        clock.start()?;
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
         let drain = Drain::start(clock, ring, tasks, deadline, sender);

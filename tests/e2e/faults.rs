@@ -11,7 +11,7 @@ use crate::support::{Finished, Folded, Running, Workspace, assert_near, wait_unt
 fn bad_input_gets_one_line_before_anything_runs() {
     let work = Workspace::new();
     fs::create_dir(work.path("folder.svg")).unwrap();
-    let cases: [(&[&str], &str); 12] = [
+    let cases: [(&[&str], &str); 13] = [
         (&["-p", "4194303"], "cannot profile pid 4194303: no such process"),
         (&["-p", "abc"], "a pid is a number"),
         (&[], "--pid"),
@@ -19,6 +19,7 @@ fn bad_input_gets_one_line_before_anything_runs() {
         (&["--cgroup", "/tmp"], "not a cgroup v2 directory"),
         (&["-F", "0", "--", "touch", "ran"], "at least 1"),
         (&["-F", "9999999", "--", "touch", "ran"], "perf_event_max_sample_rate"),
+        (&["--weight", "wall", "--", "touch", "ran"], "record with --off-cpu"),
         (&["-d", "soon", "--", "touch", "ran"], "10s or 2m"),
         (&["-o", "out.png", "--", "touch", "ran"], "cannot write out.png: unknown ending"),
         (

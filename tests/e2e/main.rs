@@ -3,10 +3,16 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod diff;
 mod faults;
+mod imports;
 mod names;
+mod off_cpu;
+mod other_readers;
 mod outputs;
 mod real_programs;
+mod recordings;
+mod reports;
 mod rights;
 mod support;
 mod targets;

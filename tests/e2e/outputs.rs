@@ -3,24 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::support::{Finished, Folded, Running, Workspace};
-
-/// Each frame of a flame graph: its name, samples and colour.
-fn svg_frames(svg: &str) -> Vec<(String, u64, String)> {
-    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
-    let document = roxmltree::Document::parse_with_options(svg, options).unwrap();
-    let titles = document.descendants().filter(|node| node.has_tag_name("title"));
-    let frame = |title: roxmltree::Node| {
-        let (name, rest) = title.text().unwrap().rsplit_once(" (").unwrap();
-        let samples = rest.split(' ').next().unwrap().replace(',', "").parse().unwrap();
-        (
-            name.into(),
-            samples,
-            title.next_sibling_element().unwrap().attribute("fill").unwrap().into(),
-        )
-    };
-    titles.map(frame).collect()
-}
+use crate::support::{Finished, Folded, Running, Workspace, svg_frames};
 
 #[test]
 fn the_default_flame_graph_agrees_with_the_folded_stacks() {
@@ -28,6 +11,7 @@ fn the_default_flame_graph_agrees_with_the_folded_stacks() {
     work.compile("system_calls", &[]);
     work.shell("$RPROF record -- ./system_calls 100");
     assert!(work.read("flamegraph.svg").contains("read_zeros"));
+    assert_eq!(work.files(), ["flamegraph.svg", "profile.rprof", "system_calls"]);
 
     let run = work.shell("$RPROF record -F 499 -o a.svg -o a.folded -- ./system_calls 1000");
     let (svg, folded) = (work.read("a.svg"), Folded::read(&work.path("a.folded")));

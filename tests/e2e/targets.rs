@@ -48,17 +48,14 @@ fn a_cgroup_brings_the_cgroups_below_it_and_nobody_else() {
     let work = Workspace::new();
     work.compile("chain", &[]);
     let _bystander = bystander(&work);
-    let mount = work.shell("findmnt -nt cgroup2 -o TARGET | head -n 1").stdout;
-    let group =
-        tempfile::Builder::new().prefix("rprof-test").tempdir_in(mount.trim()).unwrap().keep();
-    fs::create_dir(group.join("below")).unwrap();
-
-    let rprof = work.start_recording(&["--cgroup", group.to_str().unwrap()]);
-    let program =
-        work.shell(&format!("echo $$ > {}/below/cgroup.procs; exec ./chain 1500", group.display()));
+    let group = work.cgroup();
+    let rprof = work.start_recording(&["--cgroup", group.path.to_str().unwrap()]);
+    let program = work.shell(&format!(
+        "echo $$ > {}/below/cgroup.procs; exec ./chain 1500",
+        group.path.display()
+    ));
     rprof.signal(Signal::INT);
     let rprof = rprof.finish();
-    fs::remove_dir(group.join("below")).and_then(|()| fs::remove_dir(&group)).unwrap();
 
     let folded = work.recorded(rprof, program.seconds("cpu_ns")).checked();
     folded.assert_chain(&["main", "outer", "inner", "burn"]);

@@ -8,10 +8,12 @@ use crate::{ebpf, tools, vm};
 const PACKAGES: &[&str] = &[
     "binutils",
     "bsdutils",
+    "chromium",
     "g++",
     "gcc",
     "libc6-dbg",
     "libc6-dev",
+    "linux-perf",
     "lld",
     "mount",
     "openssl",
@@ -38,6 +40,7 @@ pub fn run() -> Result<()> {
     let mut tests = cargo();
     tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
     tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));
+    tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_SPEEDSCOPE", tools::speedscope()?);
     if !is_root() {
         // Everything is built as the user, and only the test programs run as root.
         tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);

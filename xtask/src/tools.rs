@@ -9,6 +9,8 @@ use crate::shell::{Run, as_root, cache_dir, cargo, on_path};
 
 /// The last release that links with rustc's own LLVM and needs no system one.
 const BPF_LINKER_VERSION: &str = "0.10.4";
+const INFERNO_VERSION: &str = "0.12.8";
+const SPEEDSCOPE_VERSION: &str = "1.25.0";
 
 pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
     ensure!(on_path("apt-get"), "this task installs Debian packages: {}", packages.join(" "));
@@ -46,16 +48,64 @@ pub fn install_linters() -> Result<()> {
     Ok(())
 }
 
+fn crate_binary(name: &str, version: &str, binary: &str) -> Result<PathBuf> {
+    let root = cache_dir()?.join(format!("{name}-{version}"));
+    let path = root.join("bin").join(binary);
+    if !path.exists() {
+        let install =
+            ["install", name, "--locked", "--version", version, "--bin", binary, "--root"];
+        cargo().args(install).arg(&root).run()?;
+    }
+    Ok(path)
+}
+
 pub fn bpf_linker() -> Result<PathBuf> {
-    let root = cache_dir()?.join(format!("bpf-linker-{BPF_LINKER_VERSION}"));
-    let linker = root.join("bin/bpf-linker");
-    if !linker.exists() {
-        cargo()
-            .args(["install", "bpf-linker", "--locked", "--version", BPF_LINKER_VERSION, "--root"])
-            .arg(&root)
+    crate_binary("bpf-linker", BPF_LINKER_VERSION, "bpf-linker")
+}
+
+pub fn inferno_flamegraph() -> Result<PathBuf> {
+    crate_binary("inferno", INFERNO_VERSION, "inferno-flamegraph")
+}
+
+fn conda_package(specification: &str, prefix: &Path, options: &[&str]) -> Result<()> {
+    Command::new("micromamba")
+        .args(["create", "--yes", "--channel", "conda-forge"])
+        .args(options)
+        .arg("--prefix")
+        .arg(prefix)
+        .arg(specification)
+        .stdout(Stdio::null())
+        .run()
+}
+
+/// From conda-forge where micromamba is installed, and from Debian otherwise.
+pub fn go() -> Result<PathBuf> {
+    let prefix = cache_dir()?.join("go");
+    if !on_path("micromamba") {
+        install_debian_packages(&["golang-go"])?;
+        return Ok("/usr/bin/go".into());
+    }
+    if !prefix.join("bin/go").exists() {
+        conda_package("go-nocgo", &prefix, &[])?;
+    }
+    Ok(prefix.join("bin/go"))
+}
+
+/// The page of the web application.
+pub fn speedscope() -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(format!("speedscope-{SPEEDSCOPE_VERSION}"));
+    let page = prefix.join("node_modules/speedscope/dist/release/index.html");
+    if !page.exists() {
+        if !on_path("npm") {
+            install_debian_packages(&["npm"])?;
+        }
+        let package = format!("speedscope@{SPEEDSCOPE_VERSION}");
+        Command::new("npm")
+            .args(["install", "--ignore-scripts", &package, "--prefix"])
+            .arg(prefix)
             .run()?;
     }
-    Ok(linker)
+    Ok(page)
 }
 
 pub fn sysroot() -> Result<PathBuf> {
@@ -77,12 +127,7 @@ pub fn rust_library_sources() -> Result<PathBuf> {
     let version = version.split(' ').nth(1).context("rustc gave no version")?;
     let prefix = cache_dir()?.join(format!("rust-src-{version}"));
     if !library_in(&prefix).exists() {
-        Command::new("micromamba")
-            .args(["create", "--yes", "--no-deps", "--channel", "conda-forge", "--prefix"])
-            .arg(&prefix)
-            .arg(format!("rust-src={version}"))
-            .stdout(Stdio::null())
-            .run()?;
+        conda_package(&format!("rust-src={version}"), &prefix, &["--no-deps"])?;
     }
     Ok(library_in(&prefix))
 }

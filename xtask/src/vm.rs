@@ -13,7 +13,8 @@ use crate::{folded, tools};
 /// Debian 12's packages that depend on the newest build of each series.
 const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-cloud-amd64"), ("6.12", "linux-image-6.12-cloud-amd64")];
-const PROGRAMS: [&str; 5] = ["recursion", "large_frame", "signal", "system_calls", "chain"];
+const PROGRAMS: [&str; 7] =
+    ["parked", "contended", "recursion", "large_frame", "signal", "system_calls", "chain"];
 /// The verifier gives up at a million. Growth towards that should be noticed early.
 const INSTRUCTION_BUDGET: u64 = 20_000;
 const FEWEST_SAMPLES: u64 = 50;
@@ -68,6 +69,18 @@ const CASES: &[Case] = &[
         script: "unshare -pf --mount-proc rprof record -F 199 -o /out.folded -- chain 1000",
         chain: "main;outer;inner;burn",
         share: 0.7,
+    },
+    Case {
+        name: "blocked throughout",
+        script: "sleep 99 | parked 1 & sleep 1; record --off-cpu --weight wall -d 1 -p $!; kill $!",
+        chain: ";main;",
+        share: 0.3,
+    },
+    Case {
+        name: "wakers",
+        script: "record --off-cpu --weight off-cpu -- contended 1500",
+        chain: ";[woken by ",
+        share: 0.2,
     },
 ];
 
@@ -184,7 +197,7 @@ fn check(series: &str, console: &str) -> Result<()> {
         let samples = folded::count(stacks, |_| true);
         let found =
             folded::share(stacks, |stack| stack.contains(";_start;") && stack.contains(chain));
-        println!("Linux {series}: {name}: {:.1}% of {samples} samples show {chain}", 100.0 * found);
+        println!("Linux {series}: {name}: {:.1}% of {samples} show {chain}", 100.0 * found);
         ensure!(samples >= FEWEST_SAMPLES && found >= *share, "Linux {series}: {name} failed");
     }
     Ok(())

@@ -14,6 +14,13 @@ use crate::text;
 pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer::default();
     writer.strings.intern_str("");
+    // pprof takes the first mapping for the program's own.
+    let busiest = query.costs.iter().max_by_key(|entry| (entry.cost.samples, entry.cost.wall()));
+    let stacks = &query.profile.stacks;
+    let root = query.profile.stack_and_callers(busiest.and_then(|entry| entry.stack)).last();
+    if let Some(root) = root {
+        writer.frames.intern(stacks[root].frame);
+    }
     let mut gzip = GzEncoder::new(out, Compression::fast());
     // Messages that follow one another merge, so samples need not all be held at once.
     for entries in query.costs.clone().chunks(1024) {

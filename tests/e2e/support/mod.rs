@@ -1,9 +1,13 @@
 mod folded;
 mod process;
+mod report;
+mod svg;
 mod workspace;
 
 pub use folded::Folded;
 pub use process::{Finished, Running, wait_until};
+pub use report::Row;
+pub use svg::svg_frames;
 pub use workspace::{NOBODY, Workspace, program_source};
 
 /// rprof's default rate.

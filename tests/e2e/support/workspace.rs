@@ -35,6 +35,10 @@ impl Workspace {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
     pub fn files(&self) -> Vec<String> {
         let entries = fs::read_dir(self.directory.path()).unwrap();
         let mut names: Vec<_> =
@@ -67,6 +71,15 @@ impl Workspace {
 
     pub fn rprof(&self, arguments: &[&str]) -> Command {
         self.command(&[&[env!("CARGO_BIN_EXE_rprof")], arguments].concat())
+    }
+
+    /// A new cgroup, with one called `below` in it.
+    pub fn cgroup(&self) -> Cgroup {
+        let mount = self.shell("findmnt -nt cgroup2 -o TARGET | head -n 1").stdout;
+        let path =
+            tempfile::Builder::new().prefix("rprof-test").tempdir_in(mount.trim()).unwrap().keep();
+        fs::create_dir(path.join("below")).unwrap();
+        Cgroup { path }
     }
 
     /// Builds a test program as programs are shipped: optimised and without frame pointers.
@@ -117,6 +130,18 @@ impl Workspace {
     /// samples of each add up to its CPU time.
     pub fn record_both_ways(&self, command: &[&str]) -> [Folded; 2] {
         [self.record_launched(command), self.record_attached(command)].map(Recording::checked)
+    }
+}
+
+/// Removed on drop, so it must outlive its processes.
+pub struct Cgroup {
+    pub path: PathBuf,
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(self.path.join("below"));
+        let _ = fs::remove_dir(&self.path);
     }
 }
 

@@ -21,6 +21,7 @@ use crate::shell::{cargo, workspace};
 use crate::{folded, tools};
 
 const SECONDS: u64 = 10;
+pub const FREQUENCY: u32 = 997;
 
 struct Reading {
     whole_percent: f64,
@@ -28,13 +29,14 @@ struct Reading {
     cpu_seconds: f64,
     peak_megabytes: f64,
     millis_to_first_sample: f64,
+    recording_megabytes: f64,
 }
 
 pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     for (cache, is_cold) in [("cold", true), ("warm", false)] {
         let (mut own, mut perf) = (Vec::new(), Vec::new());
         for _ in 0..bench.runs {
-            own.push(with_rprof(bench, Build::prepare(bench, is_cold)?)?);
+            own.push(with_rprof(bench, Build::prepare(bench, is_cold)?, FREQUENCY)?);
             perf.push(with_perf(bench, Build::prepare(bench, is_cold)?)?);
         }
         let mut add = |measure: &str, unit, pick: fn(&Reading) -> f64, goal| {
@@ -46,6 +48,12 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         add("own CPU", "s", |it| it.cpu_seconds, Goal::AtMostTimesPeer(0.5));
         add("peak memory", "MB", |it| it.peak_megabytes, Goal::AtMost(200.0));
         add("start to first sample", "ms", |it| it.millis_to_first_sample, Goal::AtMost(200.0));
+        add(
+            "size of the recording",
+            "MB",
+            |it| it.recording_megabytes,
+            Goal::AtMostTimesPeer(0.02),
+        );
     }
     Ok(())
 }
@@ -116,13 +124,28 @@ fn await_line(from: &mut impl BufRead, wanted: &str) -> Result<Instant> {
 
 /// The first tick comes within one period of sampling being on.
 fn millis_to_first_sample(profiler: &Measured, sampling: Instant) -> f64 {
-    (sampling - profiler.started).as_secs_f64() * 1000.0 + 1000.0 / 997.0
+    (sampling - profiler.started).as_secs_f64() * 1000.0 + 1000.0 / f64::from(FREQUENCY)
 }
 
-fn with_rprof(bench: &Bench, mut build: Build) -> Result<Reading> {
+/// Leaves `out.folded` and `out.rprof` for other benchmarks.
+pub fn record(bench: &Bench, frequency: u32) -> Result<()> {
+    with_rprof(bench, Build::prepare(bench, false)?, frequency).map(drop)
+}
+
+fn with_rprof(bench: &Bench, mut build: Build, frequency: u32) -> Result<Reading> {
     let mut command = Command::new(&bench.rprof);
-    command.args(["record", "-d", &SECONDS.to_string(), "-p", &build.pid()]);
-    command.args(["-o", "out.svg", "-o", "out.folded"]).current_dir(&bench.scratch);
+    command.args([
+        "record",
+        "-F",
+        &frequency.to_string(),
+        "-d",
+        &SECONDS.to_string(),
+        "-p",
+        &build.pid(),
+    ]);
+    command
+        .args(["-o", "out.svg", "-o", "out.folded", "-o", "out.rprof"])
+        .current_dir(&bench.scratch);
     let mut rprof = Measured::start(command.stderr(Stdio::piped()))?;
     let mut messages = BufReader::new(rprof.child.stderr.take().context("no pipe")?);
     let sampling = await_line(&mut messages, "Recording")?;
@@ -138,6 +161,7 @@ fn with_rprof(bench: &Bench, mut build: Build) -> Result<Reading> {
         // The mapped parts of the maps are counted twice.
         peak_megabytes: cost.peak_megabytes + maps,
         millis_to_first_sample,
+        recording_megabytes: fs::metadata(bench.path("out.rprof"))?.len() as f64 / 1e6,
     })
 }
 
@@ -176,6 +200,7 @@ fn with_perf(bench: &Bench, mut build: Build) -> Result<Reading> {
         cpu_seconds: record.cpu_seconds + script.cpu_seconds + collapse_seconds,
         peak_megabytes: record.peak_megabytes.max(script.peak_megabytes),
         millis_to_first_sample,
+        recording_megabytes: fs::metadata(bench.path("perf.data"))?.len() as f64 / 1e6,
     })
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 pub struct Cost {
     /// With the children that it waited for.
     pub cpu_seconds: f64,
+    pub wall_seconds: f64,
     pub peak_megabytes: f64,
 }
 
@@ -49,6 +50,7 @@ impl Measured {
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Cost {
             cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            wall_seconds: self.started.elapsed().as_secs_f64(),
             peak_megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6,
         })
     }

@@ -1,13 +1,16 @@
 //! Speed and memory, as ratios to a peer in the same run. `docs/performance.md` has the method.
 
 mod build;
+mod files;
 mod measure;
 mod pauses;
+mod switches;
 mod table;
 
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use self::table::Table;
@@ -29,6 +32,10 @@ enum Benchmark {
     Pauses,
     /// Ten seconds of `cargo build`, warm and cold
     Build,
+    /// The cost of --off-cpu to a program that does nothing but switch
+    Switches,
+    /// Drawing folded stacks, and opening long recordings
+    Files,
 }
 
 struct Bench {
@@ -40,6 +47,19 @@ struct Bench {
 impl Bench {
     fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
+    }
+
+    /// Runs a test program on the second CPU, under a profiler on the first. Returns the
+    /// nanoseconds that it prints after `figure`, as microseconds.
+    fn microseconds(&self, profiler: &str, program: &str, figure: &str) -> Result<f64> {
+        let script = format!("taskset -c 0 {profiler} taskset -c 1 ./{program}");
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).env("RPROF", &self.rprof).current_dir(&self.scratch);
+        let output = command.stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let printed = String::from_utf8(output.stdout)?;
+        let nanos = printed.lines().find_map(|line| line.strip_prefix(figure));
+        Ok(nanos.with_context(|| format!("no {figure}"))?.trim().parse::<f64>()? / 1000.0)
     }
 }
 
@@ -53,6 +73,8 @@ pub fn run(options: &Options) -> Result<()> {
             match benchmark {
                 Benchmark::Pauses => pauses::run(&bench, &mut table)?,
                 Benchmark::Build => build::run(&bench, &mut table)?,
+                Benchmark::Switches => switches::run(&bench, &mut table)?,
+                Benchmark::Files => files::run(&bench, &mut table)?,
             }
         }
     }

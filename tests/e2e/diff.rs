@@ -1,0 +1,78 @@
+//! `rprof diff`.
+
+use serde_json::Value;
+
+use crate::support::{Finished, Running, Workspace, assert_near, svg_frames};
+
+fn status(work: &Workspace, arguments: &str) -> Option<i32> {
+    Finished::run(&mut work.script(&format!("$RPROF diff {arguments}"))).code
+}
+
+fn json(work: &Workspace, arguments: &str) -> Value {
+    serde_json::from_str(&work.shell(&format!("$RPROF diff --json {arguments}")).stdout).unwrap()
+}
+
+#[test]
+fn a_uniform_slowdown_fails_the_gate_and_identical_runs_pass() {
+    let work = Workspace::new();
+    work.compile("split", &[]);
+    work.shell("for run in a:1000 b:1000 slow:2000; do $RPROF record -o ${run%:*}.rprof -- ./split ${run#*:}; done");
+    assert_eq!(status(&work, "a.rprof slow.rprof --fail-above 10"), Some(3));
+    assert_eq!(status(&work, "a.rprof slow.rprof --fail-above 150%"), Some(0));
+    assert_eq!(status(&work, "slow.rprof a.rprof --fail-above 10"), Some(0));
+    assert_eq!(status(&work, "a.rprof b.rprof --fail-above 0"), Some(0));
+    assert_eq!(status(&work, "b.rprof a.rprof --fail-above 0"), Some(0));
+    assert_eq!(status(&work, "a.rprof missing.rprof --fail-above 10"), Some(1));
+    assert_eq!(status(&work, "a.rprof slow.rprof --thread typo --fail-above 10"), Some(1));
+
+    let diff = json(&work, "a.rprof slow.rprof");
+    assert!(diff["unit"] == "ns" && diff["rows"][0]["name"] == "sixty");
+    assert_near(
+        diff["rows"][0]["self_change"].as_f64().unwrap(),
+        0.6e9,
+        0.1,
+        "the growth of sixty",
+    );
+}
+
+#[test]
+fn recordings_of_different_lengths_are_compared_by_the_second() {
+    let work = Workspace::new();
+    work.compile("work_and_sleep", &[]);
+    let mut program = Running::ready(&mut work.command(&["./work_and_sleep", "60000"]));
+    program.release();
+    work.shell(&format!(
+        "for d in 1 3; do $RPROF record -d $d -o $d.rprof -p {}; done",
+        program.pid()
+    ));
+    let diff = json(&work, "1.rprof 3.rprof --fail-above 5");
+    assert_eq!(diff["unit"], "ns/s");
+    assert_near(diff["after"].as_f64().unwrap(), 0.25e9, 0.15, "CPU time a second");
+    assert_eq!(status(&work, "1.rprof 3.rprof --absolute --fail-above 100"), Some(3));
+}
+
+#[test]
+fn what_grew_is_listed_first_and_drawn_red_and_what_shrank_blue() {
+    let work = Workspace::new();
+    work.write("before", "main;grows 100\nmain;shrinks 300\nmain;stays 50\nmain;goes 7\n");
+    work.write("after", "main;grows 400\nmain;shrinks 100\nmain;stays 50\n");
+    let table = work.shell("$RPROF diff before after -o diff.svg -o diff.folded").stdout;
+    let at = |text: &str| table.find(text).unwrap_or_else(|| panic!("{table}"));
+    assert!(
+        [
+            at("457 samples before"),
+            at("Grew"),
+            at("grows"),
+            at("Shrank"),
+            at("shrinks"),
+            at("goes")
+        ]
+        .is_sorted()
+    );
+    assert!(!table.contains("stays") && work.read("diff.folded").contains("main;goes 7 0\n"));
+
+    let frames = svg_frames(&work.read("diff.svg"));
+    let frame = |name: &str| frames.iter().find(|frame| frame.0 == name).unwrap();
+    assert!(frame("grows").1 == 400 && frame("grows").2.starts_with("rgb(255,"));
+    assert!(frame("shrinks").2.ends_with(",255)") && !frame("shrinks").2.starts_with("rgb(255,"));
+}

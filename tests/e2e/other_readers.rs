@@ -1,0 +1,123 @@
+//! rprof's exports, read by programs that other people wrote. `cargo xtask test` installs them.
+
+use crate::support::{Folded, Workspace, assert_near};
+
+fn tool(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set: use `cargo xtask test`"))
+}
+
+fn recorded() -> Workspace {
+    let work = Workspace::new();
+    work.compile("work_and_sleep", &["-g"]);
+    work.shell("$RPROF record --off-cpu -o a.rprof -o a.pb.gz -o a.folded -o a.trace.json -- ./work_and_sleep 2000");
+    work
+}
+
+/// The `cum` column of `go tool pprof -top`.
+fn pprof_total(work: &Workspace, arguments: &str, function: &str) -> f64 {
+    let go = tool("RPROF_TEST_GO");
+    let top = work
+        .shell(&format!("CGO_ENABLED=0 '{go}' tool pprof -top -nodefraction=0 {arguments}"))
+        .stdout;
+    let mut rows = top.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let row = rows.find(|row| row.get(5) == Some(&function)).unwrap_or_else(|| panic!("{top}"));
+    row[3].trim_end_matches("ns").parse().unwrap()
+}
+
+#[test]
+fn go_tool_pprof_reads_the_same_figures() {
+    let work = recorded();
+    let flat = work.report("a.rprof");
+    for (arguments, function, key) in [
+        ("-unit=ns a.pb.gz", "main", "total_wall_ns"),
+        ("-unit=ns -sample_index=cpu a.pb.gz", "work_for", "total_cpu_ns"),
+        ("-unit=ns -sample_index=sleep -tagfocus=thread=work_and_sleep a.pb.gz", "nap", "sleep_ns"),
+        ("-sample_index=samples a.pb.gz", "work", "samples"),
+    ] {
+        assert_eq!(
+            pprof_total(&work, arguments, function),
+            flat.row(function).number(key),
+            "{key}"
+        );
+    }
+}
+
+#[test]
+fn reads_a_profile_that_go_wrote_as_go_does() {
+    let work = Workspace::new();
+    work.write(
+        "main.go",
+        r#"package main
+        import ("os"; "runtime/pprof"; "time")
+        func spin() { for start := time.Now(); time.Since(start) < time.Second; {} }
+        func main() { pprof.StartCPUProfile(os.Stdout); spin(); pprof.StopCPUProfile() }"#,
+    );
+    work.shell(&format!("CGO_ENABLED=0 '{}' run main.go > go.pb.gz", tool("RPROF_TEST_GO")));
+    let ours = work.report("go.pb.gz").row("main.spin").number("total_cpu_ns");
+    assert_eq!(ours, pprof_total(&work, "-unit=ns go.pb.gz", "main.spin"));
+    assert!(ours > 0.0 && work.report("go.pb.gz --by package").names().contains(&"time"));
+}
+
+/// The total that speedscope's Sandwich table shows for a frame.
+fn speedscope_total(work: &Workspace, file: &str, frame: &str) -> String {
+    // These tests run as root, where Chromium's sandbox cannot start.
+    let page = work.shell(&format!(
+        r#"echo "speedscope.loadFileFromBase64('{file}', '$(base64 -w0 {file})')" > load.js
+        chromium --headless --no-sandbox --user-data-dir=browser --disable-quic --no-first-run \
+            --disable-background-networking --disable-component-update --disable-sync \
+            --enable-unsafe-swiftshader --use-angle=swiftshader --window-size=1400,4000 \
+            --virtual-time-budget=20000 --dump-dom \
+            "file://{}#localProfilePath=$PWD/load.js&view=sandwich""#,
+        tool("RPROF_TEST_SPEEDSCOPE")
+    ));
+    let texts = |row: &str| -> Vec<String> {
+        row.split('<')
+            .filter_map(|tag| tag.split_once('>'))
+            .map(|(_, text)| text.into())
+            .filter(|it: &String| !it.is_empty())
+            .collect()
+    };
+    let row = page.stdout.split("<tr").map(texts).find(|cells| cells.iter().any(|it| it == frame));
+    row.unwrap_or_else(|| panic!("speedscope shows no {frame}"))[0]
+        .split(' ')
+        .next()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn speedscope_reads_the_folded_stacks_and_the_trace() {
+    let work = recorded();
+    let samples = Folded::read(&work.path("a.folded")).count(|stack| stack.has("work_for_[i]"));
+    assert_eq!(speedscope_total(&work, "a.folded", "work_for_[i]"), samples.to_string());
+
+    let flat = work.report("a.rprof");
+    let millis: f64 =
+        speedscope_total(&work, "a.trace.json", "work_for").trim_end_matches("ms").parse().unwrap();
+    assert_near(
+        millis / 1e3,
+        flat.row("work_for").seconds("total_cpu_ns"),
+        0.08,
+        "work in the trace",
+    );
+    let seconds: f64 =
+        speedscope_total(&work, "a.trace.json", "[sleep]").trim_end_matches('s').parse().unwrap();
+    assert_near(seconds, flat.row("nap").seconds("sleep_ns"), 0.01, "sleep in the trace");
+}
+
+#[test]
+fn the_trace_names_its_threads_and_counts_cpu_use() {
+    let work = recorded();
+    let trace: serde_json::Value = serde_json::from_str(&work.read("a.trace.json")).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    assert!(
+        events
+            .iter()
+            .any(|it| it["name"] == "thread_name" && it["args"]["name"] == "work_and_sleep")
+    );
+    let cores =
+        events.iter().filter(|it| it["ph"] == "C").map(|it| it["args"]["cores"].as_f64().unwrap());
+    let cpu = work.report("a.rprof --view summary").sum("cpu_ns") / 1e9;
+    assert_near(cores.sum::<f64>() * 0.1, cpu, 1e-6, "the counter over time");
+}

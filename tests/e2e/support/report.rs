@@ -1,0 +1,51 @@
+use serde_json::Value;
+
+use super::Workspace;
+
+/// What `rprof report --json` printed.
+pub struct Report {
+    pub rows: Vec<Row>,
+    pub stderr: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row(pub Value);
+
+impl Workspace {
+    /// `arguments` go through the shell.
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Report {
+        let run = self.shell(&format!("$RPROF report --json {arguments}"));
+        let json: Value = serde_json::from_str(&run.stdout).unwrap();
+        let rows = json["rows"].as_array().unwrap().iter().cloned().map(Row).collect();
+        Report { rows, stderr: run.stderr }
+    }
+}
+
+impl Report {
+    #[track_caller]
+    pub fn row(&self, name: &str) -> &Row {
+        let found = self.rows.iter().find(|row| row.0["name"] == name);
+        found.unwrap_or_else(|| panic!("no {name} in {:?}", self.names()))
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.rows.iter().filter_map(|row| row.0["name"].as_str()).collect()
+    }
+
+    pub fn sum(&self, key: &str) -> f64 {
+        self.rows.iter().map(|row| row.number(key)).sum()
+    }
+}
+
+impl Row {
+    #[track_caller]
+    pub fn number(&self, key: &str) -> f64 {
+        self.0[key].as_f64().unwrap_or_else(|| panic!("no {key} in {}", self.0))
+    }
+
+    #[track_caller]
+    pub fn seconds(&self, key: &str) -> f64 {
+        self.number(key) / 1e9
+    }
+}
