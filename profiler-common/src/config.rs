@@ -9,7 +9,6 @@ shared! {
         /// Inode of the pid namespace whose numbers rprof sees; 0 for the initial one.
         pub pid_namespace: u32,
         pub ring_bytes: u32,
-        /// Also the index of the scratch entry that belongs to no CPU.
         pub cpus: u32,
         pub layout: KernelLayout,
     }

@@ -52,6 +52,7 @@ shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct SampleHeader {
         pub kind: u32,
+        /// The scratch entry that it was made in, which for a CPU sample is the CPU's number.
         pub cpu: u32,
         /// `CLOCK_MONOTONIC` nanoseconds.
         pub time: u64,

@@ -37,6 +37,18 @@ shared! {
 }
 
 shared! {
+    /// A long block that ended without a stack. The thread takes it as soon as it runs again.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct OwedStack {
+        /// 0 if nothing is owed.
+        pub start: u64,
+        pub end: u64,
+        pub activity: u64,
+        pub waker: TaskName,
+    }
+}
+
+shared! {
     /// User space reads it from the map while the thread lives, and from the ring when it ends.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct ThreadState {
@@ -56,8 +68,11 @@ shared! {
         pub waker: TaskName,
         /// Working space for telling whether the waker is an interrupt.
         pub waker_stack: u64,
-        /// The activity of the last block.
+        /// The activity of the last block that a signal could interrupt.
         pub last_block: u64,
+        /// From this length on, the current block's stack is taken even if chance passed it over.
+        pub long_enough: u64,
+        pub owed: OwedStack,
     }
 }
 
@@ -83,6 +98,11 @@ impl ThreadState {
         self.activity() > activity::RUNNABLE
     }
 
+    #[inline(always)]
+    pub fn is_blocked_without_stack(&self) -> bool {
+        self.is_blocked() && self.is_block_sent == 0
+    }
+
     /// Ends the current activity at a rounded `time`, and returns its length.
     #[inline(always)]
     pub fn begin(&mut self, next: usize, time: u64) -> u64 {
@@ -104,7 +124,8 @@ shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Wakeup {
         pub kind: u32,
-        pub padding: u32,
+        /// Every block this long has its stack taken, so it stands for no others.
+        pub is_long: u32,
         pub time: u64,
         pub thread_id: u64,
         /// All zeros if unknown.

@@ -1,4 +1,5 @@
-//! Finds the threads that exist when the recording begins. One that is blocked may never switch.
+//! Visits every thread, for those that may never switch again: it takes in the ones that exist
+//! when the recording begins, and sends the registers of any long block that has no stack.
 
 use core::ffi::c_void;
 
@@ -6,10 +7,10 @@ use aya_ebpf::bindings::task_struct;
 use aya_ebpf::helpers::generated::bpf_get_task_stack;
 use profiler_common::config::{lost, scope};
 use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, rest};
-use profiler_common::threads::activity;
+use profiler_common::threads::{ThreadState, activity};
 use profiler_common::unwind::Outcome;
 
-use crate::maps::{self, config};
+use crate::maps::{self, Lane, Scratch, config};
 use crate::off_cpu::{self, TASK_DEAD};
 use crate::sample::{self, KERNEL_STACK_BYTES};
 use crate::task::{SavedRegisters, Task};
@@ -26,40 +27,20 @@ pub struct TaskIterator {
 pub fn visit(context: &TaskIterator) -> Option<()> {
     let typed = Some(context.task).filter(|task| !task.is_null())?;
     let task = Task::at(typed as u64);
-    // The cgroup helper knows only the current task, so user space marks a cgroup's processes.
-    if config!(scope) != scope::EVERYTHING && !sample::is_followed(task) {
-        return None;
-    }
-    let (state, switches) = (task.state(), task.voluntary_switches());
-    if state & TASK_DEAD != 0 {
-        return None;
-    }
-    let saved = SavedRegisters::of(typed);
-    let (block, key) = off_cpu::classify(state, saved, activity::RUNNING);
-    let first = match (task.is_on_cpu(), state) {
-        (true, _) => activity::RUNNING,
-        (false, 0) => activity::RUNNABLE,
-        (false, _) => block,
-    };
-    let scratch = maps::spare_scratch()?;
-    let thread = off_cpu::adopt(task, first, off_cpu::rounded_now(), scratch)?;
-    if !thread.is_blocked() {
-        return None;
-    }
-    // A wakeup just before the entry existed went unseen.
-    if task.state() == 0 {
-        let now = if task.is_on_cpu() { activity::RUNNING } else { activity::RUNNABLE };
-        thread.begin(now, off_cpu::rounded_now());
+    let (saved, scratch) = (SavedRegisters::of(typed), maps::scratch(Lane::Census)?);
+    let switches = task.voluntary_switches();
+    let thread = off_cpu::state_of(task).or_else(|| take_in(task, saved, scratch))?;
+    let (start, activity) = (thread.since(), thread.activity() as u32);
+    if !thread.is_blocked_without_stack() || sample::now().wrapping_sub(start) < thread.long_enough
+    {
         return None;
     }
     thread.is_block_sent = 1;
-    thread.last_block = block as u64;
-    thread.sites[block % activity::COUNT].key = key;
 
     let record = &mut scratch.record;
-    sample::begin(&mut record.header, task, thread.first_seen);
-    let (thread_id, activity) = (thread.id, block as u32);
-    record.header.block = BlockInfo { thread_id, activity, odds: 1, voluntary_switches: switches };
+    sample::begin(&mut record.header, task, start);
+    record.header.block =
+        BlockInfo { thread_id: thread.id, activity, odds: 1, voluntary_switches: switches };
     let frames = record.frames.as_mut_ptr().cast();
     // SAFETY: the buffer is larger than the given size.
     let bytes = unsafe { bpf_get_task_stack(typed, frames, KERNEL_STACK_BYTES, 0) };
@@ -73,4 +54,28 @@ pub fn visit(context: &TaskIterator) -> Option<()> {
     }
     sample::send(scratch, lost::SCHEDULING);
     Some(())
+}
+
+#[inline(always)]
+fn take_in(
+    task: Task,
+    saved: SavedRegisters,
+    scratch: &mut Scratch,
+) -> Option<&'static mut ThreadState> {
+    // The cgroup helper knows only the current task, so user space marks a cgroup's processes.
+    let state = task.state();
+    if (config!(scope) != scope::EVERYTHING && !sample::is_followed(task)) || state & TASK_DEAD != 0
+    {
+        return None;
+    }
+    let unblocked = || if task.is_on_cpu() { activity::RUNNING } else { activity::RUNNABLE };
+    let (block, _) = off_cpu::classify(state, saved, activity::RUNNING);
+    let first = if state == 0 || task.is_on_cpu() { unblocked() } else { block };
+    let thread = off_cpu::adopt(task, first, off_cpu::rounded_now(), scratch)?;
+    thread.last_block = block as u64;
+    // A wakeup just before the entry existed went unseen.
+    if thread.is_blocked() && task.state() == 0 {
+        thread.begin(unblocked(), off_cpu::rounded_now());
+    }
+    Some(thread)
 }

@@ -8,8 +8,10 @@ mod census;
 mod copy;
 mod maps;
 mod off_cpu;
+mod pace;
 mod sample;
 mod task;
+mod waker;
 mod walk;
 
 use aya_ebpf::macros::{perf_event, raw_tracepoint};
@@ -47,7 +49,7 @@ fn rprof_switch(context: RawTracePointContext) -> u32 {
 /// Runs in the waker, which `sched_wakeup` need not.
 #[raw_tracepoint(tracepoint = "sched_waking")]
 fn rprof_waking(context: RawTracePointContext) -> u32 {
-    off_cpu::on_waking(&context);
+    waker::on_waking(&context);
     0
 }
 
@@ -61,6 +63,19 @@ fn rprof_wakeup(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "sched_wakeup_new")]
 fn rprof_new(context: RawTracePointContext) -> u32 {
     off_cpu::on_new_task(Task::at(context.arg(0)));
+    0
+}
+
+/// Attached to `sched_exit_tp` where the kernel has it, and to `sys_exit` elsewhere.
+#[raw_tracepoint]
+fn rprof_resumed(context: RawTracePointContext) -> u32 {
+    off_cpu::on_resumed(&context);
+    0
+}
+
+#[raw_tracepoint(tracepoint = "netif_rx")]
+fn rprof_packet(_: RawTracePointContext) -> u32 {
+    waker::on_local_packet();
     0
 }
 

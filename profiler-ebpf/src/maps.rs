@@ -10,7 +10,8 @@ use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Tables;
 
 use crate::copy::CopyBudget;
-use crate::off_cpu::Pace;
+use crate::pace::Pace;
+use crate::waker::LocalPacket;
 use crate::walk::{RuleCache, StackWindow};
 
 #[unsafe(no_mangle)]
@@ -40,6 +41,9 @@ pub struct Scratch {
     pub budget: CopyBudget,
     pub last_wakeup: u64,
     pub pace: Pace,
+    /// The thread that has just come onto this CPU owes a stack.
+    pub is_stack_owed: u64,
+    pub last_packet: LocalPacket,
     /// Too large for the BPF stack. Its totals and sites stay zero.
     pub new_thread: ThreadState,
     pub record: SampleRecord,
@@ -47,7 +51,7 @@ pub struct Scratch {
     pub cache: RuleCache,
 }
 
-/// Indexed by CPU and sized by the loader, because a per-CPU value cannot exceed 32 KB.
+/// Indexed by [`Lane`] and CPU, and sized by the loader, because a per-CPU value cannot exceed 32 KB.
 #[map]
 static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
@@ -94,19 +98,28 @@ pub fn send<T>(record: &T, bytes: usize, flags: u32, loss: u32) {
     }
 }
 
-/// For programs that run with interrupts off, so that no two use it at once.
-#[inline(always)]
-pub fn scratch_of_this_cpu() -> Option<&'static mut Scratch> {
-    // SAFETY: map values outlive the program, and only this CPU uses this one.
-    Some(unsafe { &mut *SCRATCH.get_ptr_mut(bpf_get_smp_processor_id())? })
+/// Programs that can interrupt one another must not share a scratch entry.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    InterruptsOff,
+    InterruptsOn,
+    /// The census can also move between CPUs, but only one runs at a time.
+    Census,
 }
 
-/// For the census, which can be interrupted but runs only once.
 #[inline(always)]
-pub fn spare_scratch() -> Option<&'static mut Scratch> {
-    let spare = SCRATCH.get_ptr_mut(config!(cpus))?;
-    // SAFETY: map values outlive the program, and no other program uses this one.
-    Some(unsafe { &mut *spare })
+pub fn scratch(lane: Lane) -> Option<&'static mut Scratch> {
+    // SAFETY: the helper takes no arguments.
+    let cpu = unsafe { bpf_get_smp_processor_id() };
+    let index = match lane {
+        Lane::InterruptsOff => cpu,
+        Lane::InterruptsOn => config!(cpus) + cpu,
+        Lane::Census => 2 * config!(cpus),
+    };
+    // SAFETY: map values outlive the program, and no other program is using this one.
+    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(index)? };
+    scratch.record.header.cpu = index;
+    Some(scratch)
 }
 
 /// The entry of [`Followed`] for `pid`. Pid 0 is the idle task or a foreign one, and has none.

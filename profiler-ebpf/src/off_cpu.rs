@@ -1,72 +1,20 @@
 //! Follows threads through the scheduler: exact totals for each, and a sample of their stacks.
-//!
-//! A stack can be walked only as the thread leaves the CPU, before the length of the block is
-//! known. So the chance of taking it follows how long blocks at that call site usually last.
 
 use core::hint::black_box;
 
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
-use aya_ebpf::helpers::generated::bpf_get_prandom_u32;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::config::{lost, scope};
-use profiler_common::records::{BlockInfo, flag, kind};
-use profiler_common::threads::{Site, TaskName, ThreadState, Wakeup, activity};
+use profiler_common::records::{BlockInfo, kind};
+use profiler_common::threads::{OwedStack, TaskName, ThreadState, Wakeup, activity};
 
-use crate::maps::{self, Scratch, THREADS, config};
+use crate::maps::{self, Lane, Scratch, THREADS, config};
 use crate::sample;
 use crate::task::{SavedRegisters, Task};
 
 const TASK_INTERRUPTIBLE: u32 = 1;
 pub const TASK_DEAD: u32 = 0x80;
-
-const WINDOW_NANOS: u64 = 125_000_000;
-/// 4,096 a second on each CPU. Below that rate, every block has its own stack.
-const STACKS_PER_WINDOW: u64 = 512;
-/// On top of those, for a call site that shares its totals with another.
-const NOVEL_STACKS_PER_WINDOW: u64 = 128;
-const SHORTEST_STRIDE: u64 = 4_000;
-const LONGEST_STRIDE: u64 = 1_000_000_000;
-
-/// Holds one CPU's rate of stacks near its budget.
-#[repr(C)]
-pub struct Pace {
-    window_start: u64,
-    stacks: u64,
-    novel_stacks: u64,
-    /// One stack is taken for about this many nanoseconds of blocked time.
-    stride: u64,
-}
-
-impl Pace {
-    /// Whether to take this block's stack, and if so against what odds.
-    #[inline(always)]
-    fn choose(&mut self, site: &Site, key: u32, time: u64) -> Option<u32> {
-        let elapsed = time.wrapping_sub(self.window_start);
-        if elapsed > WINDOW_NANOS {
-            if self.stacks < STACKS_PER_WINDOW / 2 {
-                self.stride >>= (elapsed / WINDOW_NANOS).min(32);
-            }
-            (self.window_start, self.stacks, self.novel_stacks) = (time, 0, 0);
-        }
-        if site.key == 0 || (site.key != key && self.novel_stacks < NOVEL_STACKS_PER_WINDOW) {
-            self.novel_stacks += 1;
-            return Some(1);
-        }
-
-        let odds = (self.stride / (u64::from(site.usual_length) + 1) + 1) as u32;
-        // SAFETY: the helper takes no arguments.
-        if (u64::from(unsafe { bpf_get_prandom_u32() }) * u64::from(odds)) >> 32 != 0 {
-            return None;
-        }
-        self.stacks += 1;
-        if self.stacks > STACKS_PER_WINDOW {
-            self.stride = (self.stride * 2).clamp(SHORTEST_STRIDE, LONGEST_STRIDE);
-            self.stacks -= STACKS_PER_WINDOW / 8;
-        }
-        Some(odds)
-    }
-}
 
 #[inline(always)]
 pub fn state_of(task: Task) -> Option<&'static mut ThreadState> {
@@ -112,27 +60,34 @@ pub fn rounded_now() -> u64 {
 #[inline(always)]
 pub fn on_new_task(task: Task) -> Option<()> {
     if sample::in_scope(task) {
-        adopt(task, activity::RUNNABLE, rounded_now(), maps::scratch_of_this_cpu()?);
+        adopt(task, activity::RUNNABLE, rounded_now(), maps::scratch(Lane::InterruptsOff)?);
     }
     None
 }
 
 #[inline(always)]
-pub fn on_switch(context: &RawTracePointContext) {
+pub fn on_switch(context: &RawTracePointContext) -> Option<()> {
     let (leaving, entering) = (Task::at(context.arg(1)), Task::at(context.arg(2)));
-    let time = rounded_now();
+    let (time, scratch) = (rounded_now(), maps::scratch(Lane::InterruptsOff)?);
+    scratch.is_stack_owed = 0;
     if let Some(thread) = state_of(entering) {
         resume(thread, activity::RUNNING, time);
         thread.waker = TaskName::default();
+        scratch.is_stack_owed = thread.owed.start;
     }
     // A task that is preempted on its way to sleep is still runnable.
     let was_preempted = context.arg::<u8>(0) != 0;
-    leave(context, leaving, if was_preempted { 0 } else { context.arg(3) }, time);
+    leave(context, leaving, if was_preempted { 0 } else { context.arg(3) }, time, scratch)
 }
 
 #[inline(always)]
-fn leave(context: &RawTracePointContext, task: Task, state: u32, time: u64) -> Option<()> {
-    let scratch = maps::scratch_of_this_cpu()?;
+fn leave(
+    context: &RawTracePointContext,
+    task: Task,
+    state: u32,
+    time: u64,
+    scratch: &mut Scratch,
+) -> Option<()> {
     let is_dead = state & TASK_DEAD != 0;
     let thread = match state_of(task) {
         Some(thread) => thread,
@@ -149,21 +104,55 @@ fn leave(context: &RawTracePointContext, task: Task, state: u32, time: u64) -> O
         return None;
     }
 
-    let (block, key) = classify(state, SavedRegisters::of_current(), thread.last_block as usize);
+    let saved = SavedRegisters::of_current();
+    let (block, key) = classify(state, saved, thread.last_block as usize);
     thread.begin(block, time);
-    thread.last_block = block as u64;
+    // A stop interrupts a sleep, which then restarts.
+    if state & TASK_INTERRUPTIBLE != 0 {
+        thread.last_block = block as u64;
+    }
+    thread.owed.start = 0;
+    // On some kernels an owed stack is taken as the system call returns, which a fault never does.
+    thread.long_enough =
+        if saved.system_call() < 0 { u64::MAX } else { scratch.pace.long_enough() };
     let site = &mut thread.sites[block % activity::COUNT];
     let odds = scratch.pace.choose(site, key, time)?;
     site.key = key;
+    thread.is_block_sent = 1;
+    send_stack(context, thread, thread.since(), block as u32, odds, scratch);
+    Some(())
+}
 
-    let header = &mut scratch.record.header;
-    sample::begin(header, task, thread.since());
-    header.block =
-        BlockInfo { thread_id: thread.id, activity: block as u32, odds, voluntary_switches: 0 };
-    (thread.task, thread.is_block_sent) = (header.task, 1);
+/// Of the current task.
+#[inline(always)]
+fn send_stack(
+    context: &RawTracePointContext,
+    thread: &mut ThreadState,
+    start: u64,
+    activity: u32,
+    odds: u32,
+    scratch: &mut Scratch,
+) {
+    let (task, header) = (Task::current(), &mut scratch.record.header);
+    sample::begin(header, task, start);
+    header.block = BlockInfo { thread_id: thread.id, activity, odds, voluntary_switches: 0 };
+    thread.task = header.task;
     sample::add_kernel_stack(context.as_ptr(), &mut scratch.record);
     sample::add_user_stack(task, scratch);
     sample::send(scratch, lost::SCHEDULING);
+}
+
+/// Runs in a thread that is back on a CPU and has not yet touched its user stack.
+#[inline(always)]
+pub fn on_resumed(context: &RawTracePointContext) -> Option<()> {
+    if core::mem::take(&mut maps::scratch(Lane::InterruptsOff)?.is_stack_owed) == 0 {
+        return None;
+    }
+    let thread = state_of(Task::current())?;
+    let OwedStack { start, end, activity, .. } = thread.owed;
+    send_stack(context, thread, start, activity as u32, 1, maps::scratch(Lane::InterruptsOn)?);
+    send_wakeup(thread.id, end, true, &thread.owed.waker);
+    thread.owed.start = 0;
     Some(())
 }
 
@@ -198,38 +187,6 @@ pub fn classify(state: u32, saved: SavedRegisters, last_block: usize) -> (usize,
 }
 
 #[inline(always)]
-pub fn on_waking(context: &RawTracePointContext) -> Option<()> {
-    let thread = state_of(Task::at(context.arg(0)))?;
-    // A thread that still counts as running is about to block, and may yet send its stack.
-    if thread.is_blocked() && thread.is_block_sent == 0 {
-        return None;
-    }
-    let current = Task::current();
-    current.describe(&mut thread.waker);
-    // The arguments lie on the stack in use. An interrupt of kernel code has a stack of its own;
-    // one of user code borrows the task's, but is no system call.
-    let stack_in_use = opaque_address(context, thread);
-    let is_kernel_thread = thread.waker.flags & flag::KERNEL_THREAD != 0;
-    if sample::current_is_idle()
-        || !current.owns_kernel_stack(stack_in_use)
-        || !(is_kernel_thread || SavedRegisters::of_current().system_call() >= 0)
-    {
-        thread.waker = TaskName { flags: flag::INTERRUPT, ..TaskName::default() };
-    }
-    Some(())
-}
-
-/// The verifier allows arithmetic on the context's address once it has been through a map.
-#[inline(always)]
-fn opaque_address(context: &RawTracePointContext, thread: &mut ThreadState) -> u64 {
-    // SAFETY: a field of a map value. Volatile, so that the round trip is really made.
-    unsafe {
-        (&raw mut thread.waker_stack).write_volatile(context.as_ptr() as u64);
-        (&raw const thread.waker_stack).read_volatile()
-    }
-}
-
-#[inline(always)]
 pub fn on_wakeup(task: Task) {
     if let Some(thread) = state_of(task).filter(|thread| thread.is_blocked()) {
         resume(thread, activity::RUNNABLE, rounded_now());
@@ -238,14 +195,24 @@ pub fn on_wakeup(task: Task) {
 
 #[inline(always)]
 fn resume(thread: &mut ThreadState, next: usize, time: u64) {
-    let ended = thread.activity();
-    let length = thread.begin(next, time).min(u32::MAX.into()) as u32;
-    let usual = &mut thread.sites[ended].usual_length;
-    *usual = if *usual == 0 { length } else { *usual - *usual / 8 + length / 8 };
-    if thread.is_block_sent != 0 {
-        thread.is_block_sent = 0;
-        let (time, thread_id, waker) = (thread.since(), thread.id, thread.waker);
-        let wakeup = Wakeup { kind: kind::WAKEUP, padding: 0, time, thread_id, waker };
-        maps::send(&wakeup, size_of::<Wakeup>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
+    let (ended, start, was_blocked) = (thread.activity(), thread.since(), thread.is_blocked());
+    let length = thread.begin(next, time);
+    let (usual, capped) =
+        (&mut thread.sites[ended].usual_length, length.min(u32::MAX.into()) as u32);
+    *usual = if *usual == 0 { capped } else { *usual - *usual / 8 + capped / 8 };
+
+    let is_long = length >= thread.long_enough;
+    if core::mem::take(&mut thread.is_block_sent) != 0 {
+        send_wakeup(thread.id, thread.since(), is_long, &thread.waker);
+    } else if was_blocked && is_long {
+        thread.owed =
+            OwedStack { start, end: thread.since(), activity: ended as u64, waker: thread.waker };
     }
+}
+
+#[inline(never)]
+fn send_wakeup(thread_id: u64, time: u64, is_long: bool, waker: &TaskName) {
+    let wakeup =
+        Wakeup { kind: kind::WAKEUP, is_long: is_long.into(), time, thread_id, waker: *waker };
+    maps::send(&wakeup, size_of::<Wakeup>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
 }

@@ -5,8 +5,7 @@ use core::ffi::c_void;
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{
-    bpf_current_task_under_cgroup, bpf_get_current_pid_tgid, bpf_get_smp_processor_id,
-    bpf_get_stack, bpf_ktime_get_ns,
+    bpf_current_task_under_cgroup, bpf_get_current_pid_tgid, bpf_get_stack, bpf_ktime_get_ns,
 };
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::config::{follow, lost, scope};
@@ -14,7 +13,7 @@ use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, SampleHeader, flag,
 use profiler_common::unwind::Outcome;
 
 use crate::copy::send_rest_of_stack;
-use crate::maps::{self, CGROUP, RING, SampleRecord, Scratch, config, follow_mark};
+use crate::maps::{self, CGROUP, Lane, RING, SampleRecord, Scratch, config, follow_mark};
 use crate::task::{SavedRegisters, Task, UserMode};
 use crate::walk::walk_user_stack;
 
@@ -35,7 +34,7 @@ pub fn on_tick(context: &PerfEventContext) -> Option<()> {
         return None;
     }
 
-    let scratch = maps::scratch_of_this_cpu()?;
+    let scratch = maps::scratch(Lane::InterruptsOff)?;
     begin(&mut scratch.record.header, task, now());
     if is_idle {
         scratch.record.header.task.flags = flag::INTERRUPT;
@@ -82,8 +81,6 @@ pub fn is_followed(task: Task) -> bool {
 #[inline(always)]
 pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.kind = kind::SAMPLE;
-    // SAFETY: the helper takes no arguments.
-    header.cpu = unsafe { bpf_get_smp_processor_id() };
     header.time = time;
     header.image = task.image();
     task.describe(&mut header.task);

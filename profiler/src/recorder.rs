@@ -23,7 +23,6 @@ pub struct Recorder {
     drain: Drain,
     resolver: JoinHandle<Profile>,
     tally: Arc<Mutex<Tally>>,
-    _programs: Programs,
 }
 
 impl Recorder {
@@ -72,19 +71,22 @@ impl Recorder {
             }
         }
 
-        if let (Target::Cgroup(cgroup), true) = (&target, off_cpu) {
-            capture::cgroup_members(cgroup).into_iter().for_each(|pid| programs.follow(pid));
-        }
-
         if off_cpu {
+            let members = if let Target::Cgroup(cgroup) = &target {
+                capture::cgroup_members(cgroup)
+            } else {
+                Vec::new()
+            };
+            members.iter().for_each(|&pid| programs.follow(pid));
             programs.follow_scheduler()?;
+            members.iter().for_each(|&pid| programs.unfollow(pid));
         }
         let start = capture::now();
         resolver.begin_at(start);
         clock.start()?;
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
-        let drain = Drain::start(clock, ring, tasks, deadline, sender);
+        let drain = Drain::start(programs, clock, ring, tasks, deadline, sender);
 
         let tally = Arc::<Mutex<Tally>>::default();
         let shared = Arc::clone(&tally);
@@ -106,7 +108,7 @@ impl Recorder {
             drop(ended);
             resolver.finish()
         });
-        Ok(Self { drain, resolver, tally, _programs: programs })
+        Ok(Self { drain, resolver, tally })
     }
 
     pub fn tally(&self) -> Tally {

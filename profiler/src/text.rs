@@ -52,8 +52,8 @@ pub fn grouped(number: u64) -> String {
 pub fn duration(time: Nanos) -> String {
     let (size, unit) = match time.0 {
         0 => return "0".into(),
-        ..999_500 => (1e3, "µs"),
-        ..999_500_000 => (1e6, "ms"),
+        1..999_500 => (1e3, "µs"),
+        999_500..999_500_000 => (1e6, "ms"),
         _ => (1e9, "s"),
     };
     let value = time.0 as f64 / size;

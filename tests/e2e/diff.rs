@@ -18,6 +18,9 @@ fn a_uniform_slowdown_fails_the_gate_and_identical_runs_pass() {
     work.compile("split", &[]);
     work.shell("for run in a:1000 b:1000 slow:2000; do $RPROF record -o ${run%:*}.rprof -- ./split ${run#*:}; done");
     assert_eq!(status(&work, "a.rprof slow.rprof --fail-above 10"), Some(3));
+    assert_eq!(status(&work, "a.rprof slow.rprof --from 10ms --fail-above 10"), Some(3));
+    work.shell("head -c -40 slow.rprof > cut.rprof");
+    assert_eq!(status(&work, "a.rprof cut.rprof --fail-above 150"), Some(1));
     assert_eq!(status(&work, "a.rprof slow.rprof --fail-above 150%"), Some(0));
     assert_eq!(status(&work, "slow.rprof a.rprof --fail-above 10"), Some(0));
     assert_eq!(status(&work, "a.rprof b.rprof --fail-above 0"), Some(0));
@@ -75,4 +78,17 @@ fn what_grew_is_listed_first_and_drawn_red_and_what_shrank_blue() {
     let frame = |name: &str| frames.iter().find(|frame| frame.0 == name).unwrap();
     assert!(frame("grows").1 == 400 && frame("grows").2.starts_with("rgb(255,"));
     assert!(frame("shrinks").2.ends_with(",255)") && !frame("shrinks").2.starts_with("rgb(255,"));
+}
+
+#[test]
+fn code_that_went_turns_its_caller_blue_and_different_events_are_not_compared() {
+    let work = Workspace::new();
+    work.write("before", "main;old 900\nmain;same 100\n");
+    work.write("after", "main;same 50\nmain 50\n");
+    work.write("cycles", "a 1 1.0: cycles:\n\t10 f (a)\n");
+    work.shell("$RPROF diff before after -o diff.svg");
+    let frames = svg_frames(&work.read("diff.svg"));
+    let main = &frames.iter().find(|frame| frame.0 == "main").unwrap().2;
+    assert!(main.ends_with(",255)") && !main.starts_with("rgb(255,"), "{main}");
+    assert_eq!(status(&work, "before cycles"), Some(1));
 }

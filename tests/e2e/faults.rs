@@ -215,3 +215,37 @@ fn a_damaged_library_costs_only_its_own_frames() {
         folded.assert_share(0.45, |it| it.has("use_first") || it.has_part("[truncated"));
     }
 }
+
+#[test]
+fn a_command_keeps_its_ignored_signals_and_file_limit() {
+    let work = Workspace::new();
+    // The last digits are the standard signals; the C library keeps others for itself.
+    let show = "sh -c 'grep SigIgn /proc/self/status | tail -c 8; ulimit -n'";
+    let run = work
+        .shell(&format!("trap '' INT TERM HUP; ulimit -Sn 300; {show}; $RPROF record -- {show}"));
+    let lines: Vec<&str> = run.stdout.lines().collect();
+    assert_eq!(lines[..2], lines[2..]);
+}
+
+#[test]
+fn a_later_signal_ends_rprof_when_an_output_is_stuck() {
+    let work = Workspace::new();
+    work.shell("mkfifo nobody-reads.svg");
+    let mut rprof = work.start_recording(&["-a", "-o", "nobody-reads.svg"]);
+    wait_until("rprof gives up", || {
+        rprof.signal(Signal::TERM);
+        !rprof.is_alive()
+    });
+    assert_eq!(rprof.finish().code, Some(128 + 15));
+}
+
+#[test]
+fn a_time_namespace_shifts_nothing() {
+    let work = Workspace::new();
+    let program = busy_program(&work);
+    work.shell(&format!(
+        "unshare --time --monotonic=-5 --fork $RPROF record -d 0.5 -o a.rprof -p {}",
+        program.pid()
+    ));
+    assert!(work.report("a.rprof --from 0.1 --to 0.4").row("burn").number("samples") > 200.0);
+}

@@ -93,7 +93,13 @@ fn every_format_survives_a_round_trip_through_the_others() {
 fn reads_the_real_perfs_output_with_and_without_call_chains() {
     let work = Workspace::new();
     work.compile_as("chain.c", "my app 2", &["-fno-omit-frame-pointer", "-O0"]);
-    for (record, script) in [("-g", "--header"), ("-g", "-F +pid,+srcline"), ("", "")] {
+    for (record, script) in [
+        ("-g", "--header --show-mmap-events --show-task-events"),
+        ("-g", "-F +pid,+srcline,+misc"),
+        ("-g", "-F comm,tid,time,period,event,ip,sym"),
+        ("", ""),
+        ("", "-F -dso"),
+    ] {
         let truth = work.shell(&format!(
             "perf record -N -o perf.data -e cpu-clock -F 997 {record} './my app 2' 1000
              perf script -i perf.data {script} > script.txt"
@@ -143,7 +149,10 @@ fn anything_else_is_refused_with_its_line_and_cause() {
         ("a 1\na;b 2.5\n".into(), "line 2: the count `2.5`"),
         ("a;b -3\n".into(), "line 1: the count `-3`"),
         ("a 9000000000000000000\nb 9000000000000000000\n".into(), "line 2: the counts add up"),
-        ("a;b 1 2\na;c 3 4\n".into(), "two counts"),
+        (
+            "app 1.5: 250000 cpu-clock:\n\t10 f (a)\n".into(),
+            "line 1: `app 1.5: 250000 cpu-clock:` is neither",
+        ),
         (format!("{PERF_SCRIPT}what is this\n").into(), "line 8: `what is this` is neither"),
         (b"PERFILE2\x68\0\0\0".into(), "perf script"),
         (b"\x0a\x04\x08\x01\x10\x02\x12\xff".into(), "as pprof"),
@@ -184,4 +193,17 @@ fn depth_100_000_overflows_no_call_stack() {
     assert!(work.read("b.folded").starts_with("m4::f99999;m3::f99998;"));
     assert_eq!(svg_frames(&work.read("a.svg")).len(), 100_001);
     assert_eq!(work.report("deep --view tree").rows.last().unwrap().0["depth"], 99_999);
+}
+
+#[test]
+fn a_name_that_starts_with_a_hash_is_no_comment() {
+    let work = Workspace::new();
+    for text in [
+        "#comment\n#pool;f 1\nmain;f 1\n",
+        "#pool 2 7 1.0: cycles:\n\t10 f (a)\nmain 8 2.0: cycles:\n\t10 f (a)\n",
+    ] {
+        work.write("in", text);
+        assert_eq!(work.report("in").row("f").number("self_samples"), 2.0);
+        assert_eq!(work.report("in --process main").row("f").number("self_samples"), 1.0);
+    }
 }

@@ -118,3 +118,14 @@ fn rprof_works_inside_a_pid_namespace() {
     let cpu_seconds = rprof.seconds("cpu_ns");
     work.recorded(rprof, cpu_seconds).checked().assert_chain(CHAIN);
 }
+
+#[test]
+fn touching_a_running_binary_changes_nothing() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    let program = Running::ready(&mut work.command(&["./chain", "500"]));
+    let rprof = work.start_recording(&["-p", &program.pid()]);
+    work.shell("touch -d tomorrow chain");
+    let cpu_seconds = program.finish().seconds("cpu_ns");
+    work.recorded(rprof.finish(), cpu_seconds).checked().assert_chain(CHAIN);
+}

@@ -149,3 +149,25 @@ fn the_whole_machine_and_a_cgroup_take_in_blocked_threads_too() {
         assert_eq!(work.report("out.rprof --view threads").rows.len() == 3, target != "-a");
     }
 }
+
+#[test]
+fn a_rare_long_wait_at_a_busy_site_goes_to_its_own_caller_and_names_a_tcp_peer() {
+    // The short ones end between two accounts, and the long ones are read while they last.
+    for millis in [20, 600] {
+        let work = Workspace::new();
+        let truth = record(&work, "rare_wait", &format!("taskset -c 0 ./rare_wait 2500 {millis}"));
+        let waited = truth.seconds("slow_call") * 1e9;
+        let waits = work.report("out.rprof --view waits --focus slow_call");
+        assert_near(waits.sum("wait_ns"), waited, 0.05, "the slow calls");
+        assert_eq!(waits.rows[0].0["waker"], "server");
+    }
+}
+
+#[test]
+fn a_sleep_that_is_stopped_and_continued_is_still_a_sleep() {
+    let work = Workspace::new();
+    let script = "sleep 1.5 & sleep 0.2; kill -STOP $!; sleep 0.1; kill -CONT $!; wait";
+    work.shell(&format!("$RPROF record --off-cpu -o out.rprof -- sh -c '{script}'"));
+    let waited = work.report("out.rprof --view summary --process sleep").sum("wait_ns");
+    assert!((0.08e9..0.3e9).contains(&waited), "{waited}");
+}

@@ -1,6 +1,6 @@
 //! rprof's exports, read by programs that other people wrote. `cargo xtask test` installs them.
 
-use crate::support::{Folded, Workspace, assert_near};
+use crate::support::{Finished, Folded, Workspace, assert_near};
 
 fn tool(variable: &str) -> String {
     std::env::var(variable)
@@ -61,29 +61,27 @@ fn reads_a_profile_that_go_wrote_as_go_does() {
 
 /// The total that speedscope's Sandwich table shows for a frame.
 fn speedscope_total(work: &Workspace, file: &str, frame: &str) -> String {
-    // These tests run as root, where Chromium's sandbox cannot start.
-    let page = work.shell(&format!(
-        r#"echo "speedscope.loadFileFromBase64('{file}', '$(base64 -w0 {file})')" > load.js
-        chromium --headless --no-sandbox --user-data-dir=browser --disable-quic --no-first-run \
-            --disable-background-networking --disable-component-update --disable-sync \
-            --enable-unsafe-swiftshader --use-angle=swiftshader --window-size=1400,4000 \
-            --virtual-time-budget=20000 --dump-dom \
-            "file://{}#localProfilePath=$PWD/load.js&view=sandwich""#,
-        tool("RPROF_TEST_SPEEDSCOPE")
-    ));
-    let texts = |row: &str| -> Vec<String> {
-        row.split('<')
-            .filter_map(|tag| tag.split_once('>'))
-            .map(|(_, text)| text.into())
-            .filter(|it: &String| !it.is_empty())
-            .collect()
-    };
-    let row = page.stdout.split("<tr").map(texts).find(|cells| cells.iter().any(|it| it == frame));
-    row.unwrap_or_else(|| panic!("speedscope shows no {frame}"))[0]
-        .split(' ')
-        .next()
-        .unwrap()
-        .into()
+    const READ_TABLE: &str = r#"
+        const [browserPath, url, frame] = process.argv.slice(1);
+        const quiet = ['--disable-quic', '--enable-unsafe-swiftshader'];
+        require('playwright-core').chromium.launch({executablePath: browserPath, args: quiet})
+            .then(async (browser) => {
+                const page = await browser.newPage({viewport: {width: 1200, height: 3000}});
+                await page.goto(url);
+                const row = page.locator('tr', {has: page.getByText(frame, {exact: true})});
+                console.log(await row.locator('td').first().innerText({timeout: 60000}));
+                await browser.close();
+            });"#;
+    let modules = tool("RPROF_TEST_NODE_MODULES");
+    let load = format!("speedscope.loadFileFromBase64('{file}', '$(base64 -w0 {file})')");
+    let browser = work.shell(&format!("echo \"{load}\" > load.js; command -v chromium")).stdout;
+    let url = format!(
+        "file://{modules}/speedscope/dist/release/index.html#localProfilePath={}&view=sandwich",
+        work.path("load.js").display()
+    );
+    let mut node = work.command(&["node", "-e", READ_TABLE, browser.trim(), &url, frame]);
+    let cell = Finished::run(node.env("NODE_PATH", modules)).succeeded().stdout;
+    cell.split_whitespace().next().unwrap().into()
 }
 
 #[test]

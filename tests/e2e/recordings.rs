@@ -107,3 +107,11 @@ fn version_1_opens_whole() {
     let line = &work.report("old.rprof --view lines --function work_for").rows[0];
     assert!(line.0["file"].as_str().unwrap().ends_with("stopwatch.h") && line.0["line"] == 22);
 }
+
+#[test]
+fn a_recording_that_its_command_deletes_is_written_again() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    work.shell("$RPROF record -o a.rprof -- sh -ec './chain 1000; rm a.rprof'");
+    assert!(work.report("a.rprof").row("burn").number("samples") > 0.95 * HZ);
+}

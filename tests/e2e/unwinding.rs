@@ -185,3 +185,15 @@ fn a_60_30_10_split_reads_within_two_points() {
         assert_near(count, truth.seconds(name) * HZ, 0.1, name);
     }
 }
+
+#[test]
+fn code_without_unwind_information_never_borrows_a_callers_frame_pointer() {
+    let work = Workspace::new();
+    work.compile("bare", &["-c", "-fno-asynchronous-unwind-tables"]);
+    work.compile("calls_bare", &["bare", "-fno-omit-frame-pointer"]);
+    let folded = work.record_attached(&["./calls_bare", "1000"]).checked();
+    folded.assert_share(0.99, |stack| stack.is_whole());
+    folded.assert_share(0.95, |stack| {
+        stack.has_chain(&["main", "caller", "bare_outer", "bare_leaf"])
+    });
+}

@@ -40,7 +40,7 @@ pub fn run() -> Result<()> {
     let mut tests = cargo();
     tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
     tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));
-    tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_SPEEDSCOPE", tools::speedscope()?);
+    tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_NODE_MODULES", tools::node_modules()?);
     if !is_root() {
         // Everything is built as the user, and only the test programs run as root.
         tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);

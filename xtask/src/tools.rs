@@ -10,7 +10,7 @@ use crate::shell::{Run, as_root, cache_dir, cargo, on_path};
 /// The last release that links with rustc's own LLVM and needs no system one.
 const BPF_LINKER_VERSION: &str = "0.10.4";
 const INFERNO_VERSION: &str = "0.12.8";
-const SPEEDSCOPE_VERSION: &str = "1.25.0";
+const NPM_PACKAGES: [&str; 2] = ["speedscope@1.25.0", "playwright-core@1.64.1"];
 
 pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
     ensure!(on_path("apt-get"), "this task installs Debian packages: {}", packages.join(" "));
@@ -91,21 +91,22 @@ pub fn go() -> Result<PathBuf> {
     Ok(prefix.join("bin/go"))
 }
 
-/// The page of the web application.
-pub fn speedscope() -> Result<PathBuf> {
-    let prefix = cache_dir()?.join(format!("speedscope-{SPEEDSCOPE_VERSION}"));
-    let page = prefix.join("node_modules/speedscope/dist/release/index.html");
-    if !page.exists() {
-        if !on_path("npm") {
-            install_debian_packages(&["npm"])?;
-        }
-        let package = format!("speedscope@{SPEEDSCOPE_VERSION}");
-        Command::new("npm")
-            .args(["install", "--ignore-scripts", &package, "--prefix"])
-            .arg(prefix)
+/// The `node_modules` directory that holds [`NPM_PACKAGES`].
+pub fn node_modules() -> Result<PathBuf> {
+    if !on_path("npm") {
+        install_debian_packages(&["npm"])?;
+    }
+    let prefix = cache_dir()?.join(NPM_PACKAGES.join("+"));
+    // npm writes this last.
+    if !prefix.join("package-lock.json").exists() {
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--ignore-scripts"])
+            .args(NPM_PACKAGES)
+            .arg("--prefix")
+            .arg(&prefix)
             .run()?;
     }
-    Ok(page)
+    Ok(prefix.join("node_modules"))
 }
 
 pub fn sysroot() -> Result<PathBuf> {

@@ -13,8 +13,16 @@ use crate::{folded, tools};
 /// Debian 12's packages that depend on the newest build of each series.
 const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-cloud-amd64"), ("6.12", "linux-image-6.12-cloud-amd64")];
-const PROGRAMS: [&str; 7] =
-    ["parked", "contended", "recursion", "large_frame", "signal", "system_calls", "chain"];
+const PROGRAMS: [&str; 8] = [
+    "parked",
+    "rare_wait",
+    "contended",
+    "recursion",
+    "large_frame",
+    "signal",
+    "system_calls",
+    "chain",
+];
 /// The verifier gives up at a million. Growth towards that should be noticed early.
 const INSTRUCTION_BUDGET: u64 = 20_000;
 const FEWEST_SAMPLES: u64 = 50;
@@ -81,6 +89,12 @@ const CASES: &[Case] = &[
         script: "record --off-cpu --weight off-cpu -- contended 1500",
         chain: ";[woken by ",
         share: 0.2,
+    },
+    Case {
+        name: "rare waits",
+        script: "ifconfig lo up; record --off-cpu --weight off-cpu -- rare_wait 3000 300",
+        chain: ";slow_call;",
+        share: 0.05,
     },
 ];
 

@@ -6,9 +6,10 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use profiler_common::threads::ThreadState;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::bpf::SampleRing;
+use super::bpf::{Programs, SampleRing};
 use super::{Event, EventKind, SamplingClock, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
@@ -47,6 +48,7 @@ pub struct Drain {
 impl Drain {
     /// Sends batches until `deadline` or [`Drain::stop`], then stops the clock and hangs up.
     pub fn start(
+        programs: Programs,
         clock: SamplingClock,
         samples: SampleRing,
         tasks: TaskEvents,
@@ -55,7 +57,7 @@ impl Drain {
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let sources = Sources { clock, samples, tasks, held_back: Vec::new() };
+        let sources = Sources { programs, clock, samples, tasks, held_back: Vec::new() };
         let thread = thread::spawn(move || sources.run(deadline, &stopped, &batches));
         Self { stop, thread }
     }
@@ -67,6 +69,7 @@ impl Drain {
 }
 
 struct Sources {
+    programs: Programs,
     clock: SamplingClock,
     samples: SampleRing,
     tasks: TaskEvents,
@@ -117,12 +120,26 @@ impl Sources {
         self.samples.acknowledge_wakeup();
     }
 
+    fn thread_totals(&mut self) -> impl Iterator<Item = Event> + use<> {
+        let mut threads = self.samples.read_threads();
+        let lacks_stack = |(time, state): &(Nanos, ThreadState)| {
+            state.is_blocked_without_stack() && time.0 - state.since() >= state.long_enough
+        };
+        if threads.iter().any(lacks_stack) && self.programs.take_census().is_ok() {
+            threads = self.samples.read_threads();
+        }
+        threads.into_iter().map(|(time, state)| Event {
+            time,
+            kind: EventKind::Accounted { state: Box::new(state), is_last: false },
+        })
+    }
+
     /// Reads every ring twice and returns what is no newer than the first pass saw. Whatever caused
     /// one of those events was written before it, so the second pass cannot have missed it.
     fn read_settled(&mut self, with_threads: bool) -> Vec<Event> {
         let mut events = std::mem::take(&mut self.held_back);
         if with_threads {
-            self.samples.read_threads_into(&mut events);
+            events.extend(self.thread_totals());
         }
         self.samples.read_into(&mut events);
         self.tasks.read_into(&mut events);

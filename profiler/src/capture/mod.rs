@@ -11,6 +11,8 @@ pub mod snapshot;
 mod target;
 mod task_events;
 
+use std::sync::LazyLock;
+
 pub use blocked_thread::BlockedThread;
 pub use clock::SamplingClock;
 pub use drain::{Batch, Drain};
@@ -27,7 +29,13 @@ pub fn prefer_this_thread() {
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
 }
 
+/// The kernel's own `CLOCK_MONOTONIC`, which a time namespace shifts for rprof but not for eBPF.
 pub fn now() -> Nanos {
+    static SHIFT: LazyLock<i64> = LazyLock::new(|| {
+        let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+        let numbers = offsets.split_whitespace().skip(1).map(|word| word.parse().unwrap_or(0));
+        numbers.zip([1_000_000_000, 1]).map(|(number, unit): (i64, i64)| number * unit).sum()
+    });
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec - *SHIFT) as u64)
 }

@@ -9,12 +9,13 @@ use anyhow::{Context, Result, bail};
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
 use super::{complain, say};
 use crate::credentials::Credentials;
-use crate::model::Profile;
+use crate::import::{self, Loaded};
+use crate::model::{LossKind, Profile};
 use crate::output::report::{self, Request, View};
-use crate::output::{self, Format, Output, OutputError, partial_path};
+use crate::output::{self, Format, Output, OutputError, Shape, partial_path};
 use crate::query::diff::{Diff, Scale};
-use crate::query::{Query, Weight};
-use crate::{import, text};
+use crate::query::{Group, Query, Weight};
+use crate::text;
 
 /// Apart from 1 for an error and 2 for bad usage.
 const REGRESSION: u8 = 3;
@@ -28,7 +29,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         (View::Flat | View::Callers | View::Lines, _) | (_, None) => {}
         _ => bail!("--function goes with --view flat, callers or lines; --focus narrows any view"),
     }
-    let profile = open(&args.file, &args.input, args.layout.weight)?;
+    let profile = open(&args.file, &args.input, args.layout.weight)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
     let request = Request {
@@ -63,7 +64,8 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
 
 pub fn export(args: &ExportArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL)?;
-    let mut profile = open(&args.file, &args.input, args.graph.layout.weight)?;
+    let mut profile = open(&args.file, &args.input, args.graph.layout.weight)?.profile;
+    note_unused_layout(&outputs, args.graph.shape());
     if !args.input.filter().is_empty() {
         profile = profile.compacted();
     }
@@ -76,11 +78,17 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
 pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, output::diff::FORMATS)?;
     let shape = args.graph.shape();
-    let profiles = [
+    let loaded = [
         open(&args.before, &args.input, shape.weight)?,
         open(&args.after, &args.input, shape.weight)?,
     ];
-    let mut queries = profiles.each_ref().map(Query::new);
+    let profiles = loaded.each_ref().map(|it| &it.profile);
+    let events =
+        profiles.map(|it| if it.info.event.is_empty() { "samples" } else { &it.info.event });
+    if events[0] != events[1] && !profiles.iter().all(|it| it.info.has_cpu_time) {
+        bail!("cannot compare {} with {}; choose with --event", events[0], events[1]);
+    }
+    let mut queries = profiles.map(Query::new);
     let per_second = (args.per_second || args.absolute).then_some(args.per_second);
     let scale = Scale::of(&queries, shape.weight.unwrap_or(Weight::Cpu), per_second)
         .context("--per-second needs the length of both profiles")?;
@@ -90,8 +98,8 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     }
 
     let diff = Diff::of(&mut queries, scale, shape.by);
-    if args.fail_above.is_some() && diff.totals.contains(&0.0) {
-        bail!("cannot judge --fail-above: one of the profiles is empty");
+    if let Some(flaw) = args.fail_above.and_then(|_| unfit_to_judge(&loaded, &diff)) {
+        bail!("cannot judge --fail-above: one of the profiles {flaw}");
     }
     print(|out| match args.json {
         true => output::diff::write_json(&diff, out),
@@ -108,21 +116,42 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     Ok(REGRESSION.into())
 }
 
+/// A gate that passes because time is missing is worse than one that refuses.
+fn unfit_to_judge(loaded: &[Loaded; 2], diff: &Diff) -> Option<&'static str> {
+    let lost_too_many = |profile: &Profile| {
+        profile.lost(LossKind::Samples) > profile.samples().count() as u64 / 100
+    };
+    if diff.totals.contains(&0.0) {
+        Some("is empty")
+    } else if diff.scale.seconds.is_none() && loaded.iter().any(|it| it.is_cut_short) {
+        Some("is cut short")
+    } else {
+        loaded.iter().any(|it| lost_too_many(&it.profile)).then_some("lost over 1% of its samples")
+    }
+}
+
+fn note_unused_layout(outputs: &[Output], shape: Shape) {
+    let is_asked =
+        shape.reverse || shape.threads || shape.weight.is_some() || shape.by != Group::Function;
+    if is_asked && !outputs.iter().any(|it| matches!(it.format, Format::Svg | Format::Folded)) {
+        complain("--by, --reverse, --threads and --weight shape only .svg and .folded");
+    }
+}
+
 fn row_limit(top: Option<usize>, usual: usize) -> usize {
     top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
 }
 
-fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Profile> {
+fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded> {
     let options = import::Options { event: input.event.clone(), frequency: input.frequency };
-    let import::Loaded { mut profile, mut notices } = import::load(path, &options)?;
+    let mut loaded = import::load(path, &options)?;
+    let Loaded { profile, notices, .. } = &mut loaded;
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));
     }
     let narrowed = weight.map_or(Ok(()), |weight| weight.check(profile.info.has_off_cpu));
-    narrowed
-        .and_then(|()| input.filter().apply(&mut profile))
-        .context(path.display().to_string())?;
+    narrowed.and_then(|()| input.filter().apply(profile)).context(path.display().to_string())?;
     let is_empty = profile.samples().next().is_none()
         && profile.blocks().next().is_none()
         && profile.has_timestamps();
@@ -132,7 +161,7 @@ fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Profil
     for notice in notices {
         complain(format_args!("{}: {notice}", path.display()));
     }
-    Ok(profile)
+    Ok(loaded)
 }
 
 /// Under sudo, the files are the caller's.

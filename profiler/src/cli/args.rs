@@ -34,6 +34,7 @@ pub enum Command {
         rprof report profile.rprof --view threads --from 2 --to 5 --json")]
     Report(ReportArgs),
     /// Convert a profile, or part of one, to other formats
+    #[command(override_usage = "rprof export <FILE> [OPTIONS] --output <FILE>...")]
     Export(ExportArgs),
     /// List what grew and shrank between two profiles
     Diff(DiffArgs),

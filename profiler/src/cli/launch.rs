@@ -54,9 +54,13 @@ impl Launched {
             command.env("USER", &account.name).env("LOGNAME", &account.name);
         }
         let switch_user = user.map(Credentials::switcher);
+        let ignored = wakes.were_ignored.clone();
         // SAFETY: the closure makes only system calls, and does not allocate.
         unsafe {
             command.pre_exec(move || {
+                for &signal in &ignored {
+                    libc::signal(signal, libc::SIG_IGN);
+                }
                 setrlimit(Resource::Nofile, file_limit)?;
                 switch_user.as_ref().map_or(Ok(()), |switch| switch())
             })

@@ -28,8 +28,9 @@ impl Progress {
     }
 
     pub fn show(&mut self, tally: Tally) {
-        // Redrawing would erase the command's own prompts and progress lines.
-        if self.is_wanted && self.command.is_some_and(has_written) {
+        // Redrawing would erase the command's prompts and progress lines, or its children's.
+        if self.is_wanted && self.command.is_some_and(|pid| tally.processes > 1 || has_written(pid))
+        {
             (self.is_wanted, self.is_drawn) = (false, false);
         }
         if !self.is_wanted {

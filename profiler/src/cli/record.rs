@@ -60,10 +60,16 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
         Some(command.insert(launched).pid)
     };
 
+    let memory = rustix::system::sysinfo();
+    let memory_limit = memory.totalram * u64::from(memory.mem_unit) / 4;
     let mut progress = Progress::new(args.duration, command_pid);
     let ending = loop {
         match wakes.next_within(Progress::INTERVAL) {
             Some(wake) => break wake,
+            None if recorder.tally().bytes > memory_limit => {
+                say("Stopping early: the profile has grown to a quarter of this machine's memory");
+                break Wake::RecordingEnded;
+            }
             None => progress.show(recorder.tally()),
         }
     };

@@ -4,12 +4,16 @@ use std::io;
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use procfs::process::Process;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
+
+/// A signal this long after the first ends rprof even if an output is stuck. Sooner, it is only a
+/// double press.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Wake {
@@ -26,6 +30,8 @@ pub enum Wake {
 pub struct Wakes {
     sender: Sender<Wake>,
     receiver: Receiver<Wake>,
+    /// Signals that rprof was started ignoring, and that a command should therefore ignore too.
+    pub were_ignored: Vec<i32>,
 }
 
 impl Wakes {
@@ -34,15 +40,21 @@ impl Wakes {
         // With SIGXFSZ caught, a file size limit is an ordinary failed write.
         let mut wanted = vec![SIGINT, SIGTERM, SIGXFSZ];
         let ignored = Process::myself().and_then(|own| own.status()).map_or(0, |it| it.sigign);
-        let is_under_nohup = ignored >> (SIGHUP - 1) & 1 == 1;
-        wanted.extend((!is_under_nohup).then_some(SIGHUP));
+        let was_ignored = |signal: &i32| ignored >> (signal - 1) & 1 == 1;
+        let were_ignored = wanted.iter().copied().filter(was_ignored).collect();
+        // Under nohup, it stays ignored.
+        wanted.extend(Some(SIGHUP).filter(|hangup| !was_ignored(hangup)));
         let mut signals = SignalsInfo::<WithOrigin>::new(wanted)?;
 
         let (sender, receiver) = mpsc::channel();
-        let wakes = Self { sender, receiver };
+        let wakes = Self { sender, receiver, were_ignored };
         let wake = wakes.waker();
         thread::spawn(move || {
+            let mut first = None;
             for origin in signals.forever().filter(|origin| origin.signal != SIGXFSZ) {
+                if first.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                    std::process::exit(128 + origin.signal);
+                }
                 wake(Wake::Signal {
                     number: origin.signal,
                     from_terminal: origin.process.is_none(),

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::Options;
 use crate::model::{
-    Chunk, CodeKind, Cost, Frame, FrameId, Module, ModuleId, Nanos, Pid, Profile, RunInfo, Sample,
-    StackId, StackNode, StackTotal, Symbol, Track, TrackId, Truncation,
+    Chunk, CodeKind, Cost, Frame, FrameId, Loss, LossKind, Module, ModuleId, Nanos, Pid, Profile,
+    RunInfo, Sample, StackId, StackNode, StackTotal, Symbol, Track, TrackId, Truncation,
 };
 
 const MAX_DEPTH: usize = 1_000_000;
@@ -113,6 +113,15 @@ impl Builder {
 
     pub fn add_sample(&mut self, sample: Sample) {
         self.chunk().samples.push(sample);
+    }
+
+    pub fn add_lost(&mut self, count: u64) {
+        let time = self.chunk().samples.last().map_or(Nanos(0), |sample| sample.time);
+        self.chunk().losses.extend((count > 0).then_some(Loss {
+            time,
+            kind: LossKind::Samples,
+            count,
+        }));
     }
 
     fn chunk(&mut self) -> &mut Chunk {

@@ -29,12 +29,9 @@ pub fn read(mut lines: Lines, options: &Options) -> Result<Loaded, Problem> {
         });
         added.map_err(|cause| lines.problem(cause))?;
     }
-    if count > 1 && with_two_counts == count {
-        let cause = "every line has two counts, as in a differential file; \
-                     give the two profiles to `rprof diff`";
-        return Err(Problem::Line { line: 1, cause: cause.into() });
-    }
-    Ok(Loaded { profile: reader.builder.profile, notices: Vec::new() })
+    let notice = "every line ends in two numbers; the last was read as the count and the other as \
+                  part of a name, which is wrong if this is a differential file";
+    Ok(Loaded::whole(reader.builder.profile, (with_two_counts == count).then(|| notice.into())))
 }
 
 fn split_count(line: &str) -> Result<(&str, u64), String> {
@@ -47,7 +44,8 @@ fn split_count(line: &str) -> Result<(&str, u64), String> {
             Err(format!("the count `{}` is not a whole number below 2^64", shortened(count, 30)))
         }
         Err(_) => Err(format!(
-            "`{}` is neither a folded stack, which ends in a count, nor a perf script sample",
+            "`{}` is neither a folded stack, which ends in a count, nor a perf script sample \
+             with its comm, tid and event",
             shortened(line, 60)
         )),
     }

@@ -59,7 +59,7 @@ impl<'a> Lines<'a> {
                 Ok(valid) => self.line.push_str(valid),
                 Err(_) => self.line = text::from_bytes(&self.bytes),
             }
-            self.is_peeked = !matches!(self.current().trim_start().as_bytes(), [] | [b'#', ..]);
+            self.is_peeked = !is_blank_or_comment(self.current().trim_start());
         }
         Ok(Some(self.current()))
     }
@@ -106,5 +106,15 @@ impl<'a> Lines<'a> {
                 None => {}
             }
         }
+    }
+}
+
+/// A thread's name can start with `#` too.
+fn is_blank_or_comment(line: &str) -> bool {
+    let is_stack = || line.contains(';') && line.ends_with(|c: char| c.is_ascii_digit());
+    match line.as_bytes() {
+        [] | [b'#', b' ' | b'\t', ..] => true,
+        [b'#', ..] => !is_stack() && !super::perf_script::is_header(line),
+        _ => false,
     }
 }

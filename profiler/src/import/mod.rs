@@ -28,6 +28,14 @@ pub struct Loaded {
     pub profile: Profile,
     /// What the reader should know about what was and was not read.
     pub notices: Vec<String>,
+    /// The end of a recording is missing.
+    pub is_cut_short: bool,
+}
+
+impl Loaded {
+    fn whole(profile: Profile, notice: Option<String>) -> Self {
+        Self { profile, notices: notice.into_iter().collect(), is_cut_short: false }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,7 +82,10 @@ pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Prob
         let seconds = profile.duration().seconds();
         let notice =
             |ending| format!("the recording is {ending}; its first {seconds:.1} s are intact");
-        return Ok(Loaded { profile, notices: ending.map(notice).into_iter().collect() });
+        return Ok(Loaded {
+            is_cut_short: ending.is_some(),
+            ..Loaded::whole(profile, ending.map(notice))
+        });
     }
     if let Some(advice) = recognise_other(&start) {
         return Err(Problem::Whole(advice.into()));
@@ -86,7 +97,9 @@ pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Prob
     let mut lines = Lines::new(input)?;
     match lines.peek()? {
         None => Err(Problem::Whole("it holds no stacks".into())),
-        Some(first) if perf_script::is_header(first) => perf_script::read(lines, options),
+        Some(first) if perf_script::is_header(first) || first.contains(perf_script::SIDE_BAND) => {
+            perf_script::read(lines, options)
+        }
         Some(_) => folded::read(lines, options),
     }
 }

@@ -12,11 +12,16 @@ use super::{Loaded, Options, Problem};
 use crate::model::{CodeKind, Cost, FrameId, Nanos, Pid, Profile, Sample, TrackId};
 use crate::text::{grouped, shortened};
 
+const UNNAMED_EVENT: &str = "samples";
+/// Starts the lines that `--show-mmap-events` and the like add.
+pub const SIDE_BAND: &str = " PERF_RECORD_";
+
 /// A name may hold spaces and numbers, so it is whatever is left before the fields that follow.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r"(?x) ^\s* (?<name>\S.*?) \s+ (?:(?<pid>-?[0-9]+)/)? (?<tid>-?[0-9]+) \s+
-          (?:\[(?<cpu>-?[0-9]+)\]\s+)? (?:(?<time>[0-9]+\.[0-9]+):(?:\s+|$))? (?:(?<period>[0-9]+)\s+)?
+          (?:\[(?<cpu>-?[0-9]+)\]\s+)? (?:[KUHGgMESp]{1,3}\s+)?
+          (?:(?<time>[0-9]+\.[0-9]+):(?:\s+|$))? (?:(?<period>[0-9]+)(?:\s+|$))?
           (?:(?<event>[A-Za-z][-A-Za-z0-9_:./=,]*):(?:\s+(?<rest>.*))?)? $",
     )
     .expect("a valid pattern")
@@ -26,7 +31,11 @@ fn header(line: &str) -> Option<Captures<'_>> {
     // The test for a colon keeps most frames, and all folded lines, away from the slow one.
     let has_field_end = line.ends_with(':') || line.contains(": ") || line.contains(":\t");
     let fields = has_field_end.then(|| HEADER.captures(line))??;
-    (fields.name("time").is_some() || fields.name("event").is_some()).then_some(fields)
+    // Without a tid, the name would swallow the time, and the period would pass for the tid.
+    let is_time = |word: &str| word.strip_suffix(':').and_then(nanos).is_some();
+    let is_sound = !fields["name"].split(' ').any(is_time);
+    (is_sound && (fields.name("time").is_some() || fields.name("event").is_some()))
+        .then_some(fields)
 }
 
 pub fn is_header(line: &str) -> bool {
@@ -81,12 +90,25 @@ pub fn read(mut lines: Lines, options: &Options) -> Result<Loaded, Problem> {
         format!("read the samples of {event}, and not those of {others}; choose with --event");
     let mut profile = reader.builder.profile;
     set_time_ranges(&mut profile);
-    Ok(Loaded { profile, notices: (!others.is_empty()).then_some(notice).into_iter().collect() })
+    if !is_clock(&event) && event != UNNAMED_EVENT {
+        profile.info.event = event.split_once(":p").map_or(&*event, |(name, _)| name).into();
+    }
+    Ok(Loaded::whole(profile, (!others.is_empty()).then_some(notice)))
+}
+
+/// Only the period of a clock is a time.
+fn is_clock(event: &str) -> bool {
+    event.starts_with("cpu-clock") || event.starts_with("task-clock")
 }
 
 impl Reader {
     fn line(&mut self, line: &str) -> Result<(), String> {
         let is_indented_frame = line.starts_with('\t') && line.ends_with(')');
+        if !is_indented_frame && let Some((_, record)) = line.split_once(SIDE_BAND) {
+            let lost = record.strip_prefix("LOST lost ").and_then(|count| count.parse().ok());
+            self.builder.add_lost(lost.unwrap_or(0));
+            return Ok(());
+        }
         if !is_indented_frame && let Some(fields) = header(line) {
             self.end_sample()?;
             return self.begin_sample(&fields);
@@ -107,19 +129,24 @@ impl Reader {
     fn begin_sample(&mut self, fields: &Captures) -> Result<(), String> {
         let text = |name| fields.name(name).map(|found| found.as_str());
         let number = |name| text(name)?.parse::<u64>().ok();
-        let event = text("event").unwrap_or("samples");
+        let event = text("event").unwrap_or(UNNAMED_EVENT);
+        // `cycles` means `cycles:ppp` too.
+        if let Some(asked) = &mut self.event
+            && self.builder.profile.tracks.is_empty()
+            && event.split_once(':').is_some_and(|(name, _)| name == asked)
+        {
+            *asked = event.into();
+        }
         *self.samples_by_event.entry(event.into()).or_default() += 1;
         if self.event.get_or_insert_with(|| event.into()) != event {
             return Ok(());
         }
-        // Only the period of a clock is a time.
-        let is_clock = event.starts_with("cpu-clock") || event.starts_with("task-clock");
-        let period = number("period").filter(|_| is_clock).map(Nanos);
+        let period = number("period").filter(|_| is_clock(event)).map(Nanos);
         self.builder.profile.info.has_cpu_time |= period.is_some();
 
         let tid = Pid(number("tid").unwrap_or(0) as u32);
         let pid = number("pid").map_or(tid, |pid| Pid(pid as u32));
-        let rest = text("rest").filter(|rest| rest.ends_with(')'));
+        let rest = text("rest");
         self.pending = Some(Pending {
             track: self.builder.track(pid, tid, &fields["name"], &fields["name"])?,
             time: text("time").and_then(nanos),

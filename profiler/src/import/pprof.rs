@@ -70,6 +70,7 @@ fn convert(source: &schema::Profile, options: &Options) -> Result<Loaded, String
     let info = &mut profile.info;
     info.has_cpu_time |= values.cpu.is_some();
     info.has_off_cpu = values.sleep.is_some() || values.wait.is_some();
+    info.event = values.event.clone();
     info.unix_start = Nanos(source.time_nanos.max(0) as u64);
     if values.period > 0 {
         info.frequency = (1e9 / values.period as f64).round() as u32;
@@ -77,7 +78,7 @@ fn convert(source: &schema::Profile, options: &Options) -> Result<Loaded, String
     profile
         .chunks
         .push(Chunk { end: Nanos(source.duration_nanos.max(0) as u64), ..Chunk::default() });
-    Ok(Loaded { profile, notices: notice.into_iter().collect() })
+    Ok(Loaded::whole(profile, notice))
 }
 
 /// Which of a sample's values is which: its position, and for a time the nanoseconds in its unit.
@@ -89,6 +90,8 @@ struct Values {
     wait: Option<(usize, u64)>,
     /// Nanoseconds of CPU for each sample, or 0.
     period: u64,
+    /// What the counts are of, unless they are plain samples.
+    event: String,
 }
 
 impl Values {
@@ -104,16 +107,28 @@ impl Values {
         let all = types.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
 
         let (samples, cpu) = (position("samples"), time("cpu"));
-        if cpu.is_some() && options.event.is_none() {
+        if cpu.is_some() && options.event.as_ref().is_none_or(|event| event == "cpu") {
             let unit =
                 source.period_type.as_ref().map(named).transpose()?.and_then(|it| nanos_in(it.1));
             let period = (source.period.max(0) as u64).saturating_mul(unit.unwrap_or(0));
             return Ok((
-                Self { samples, cpu, sleep: time("sleep"), wait: time("wait"), period },
+                Self {
+                    samples,
+                    cpu,
+                    sleep: time("sleep"),
+                    wait: time("wait"),
+                    period,
+                    event: String::new(),
+                },
                 None,
             ));
         }
-        // A heap, lock or other profile: one of its values is read as the count.
+        // Go's block and mutex profiles.
+        if let (Some(wait), None) = (time("delay"), &options.event) {
+            let (samples, event) = (position("contentions"), "contentions".into());
+            return Ok((Self { samples, wait: Some(wait), event, ..Self::default() }, None));
+        }
+        // A heap or other profile: one of its values is read as the count.
         let chosen = match &options.event {
             Some(name) => {
                 position(name).ok_or_else(|| format!("no sample type `{name}`, only {all}"))?
@@ -125,7 +140,11 @@ impl Values {
         let (name, unit) = types[chosen];
         let notice = format!("counts are {name}, in {unit}; choose among {all} with --event");
         let is_obvious = types.len() == 1 && name == "samples";
-        Ok((Self { samples: Some(chosen), ..Self::default() }, (!is_obvious).then_some(notice)))
+        let event = if name == "samples" { String::new() } else { format!("{name} ({unit})") };
+        Ok((
+            Self { samples: Some(chosen), event, ..Self::default() },
+            (!is_obvious).then_some(notice),
+        ))
     }
 
     fn cost(&self, values: &[i64], source: &schema::Profile) -> Result<Cost, String> {

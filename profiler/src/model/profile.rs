@@ -12,6 +12,8 @@ pub struct RunInfo {
     pub target: String,
     /// What made the samples: `bpf`, or the format that they were imported from.
     pub engine: String,
+    /// What an import's counts are of, such as `cycles`; empty if they are plain samples.
+    pub event: String,
     /// 0 if unknown.
     pub frequency: u32,
     pub start: Nanos,

@@ -11,7 +11,7 @@ use super::destination::Destination;
 use super::{Output, OutputError};
 use crate::credentials::act_as;
 use crate::model::Profile;
-use crate::recording::{Encoder, Record, write_header};
+use crate::recording::{self, Encoder, Record, write_header};
 
 /// Where a recording grows while an earlier one is at `path`. It takes that place when complete.
 pub fn partial_path(path: &Path, attempt: u32) -> PathBuf {
@@ -56,7 +56,13 @@ impl<'a> Appender<'a> {
             std::mem::take(&mut *self.encoder.lock().unwrap_or_else(PoisonError::into_inner));
         let _ = encoder.finish(profile).try_for_each(|record| self.records.send(record));
         drop(self.records);
-        crate::join(self.writer).map_err(|cause| self.output.failure(cause))
+        match crate::join(self.writer) {
+            // A profiled `make clean` can remove the file while it grows.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.output.replace_with(|out| recording::write(profile, out))
+            }
+            other => other.map_err(|cause| self.output.failure(cause)),
+        }
     }
 }
 

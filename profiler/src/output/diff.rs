@@ -111,7 +111,7 @@ pub fn write_graph(
         unit,
     };
     output.replace_with(|out| match output.format {
-        Format::Svg => svg::write(&folded, captions, shape, out),
+        Format::Svg => svg::write(folded, captions, shape, out),
         _ => folded.write(out),
     })
 }

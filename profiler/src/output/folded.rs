@@ -67,31 +67,29 @@ impl Folded {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.for_each_line(u64::MAX, |line| writeln!(out, "{line}"))
+        self.for_each_line(|line| writeln!(out, "{line}"))
     }
 
-    /// In order of frame names. A frame narrower than the whole divided by `resolution` counts as
-    /// part of its parent.
-    pub fn for_each_line(
-        &self,
-        resolution: u64,
-        mut visit: impl FnMut(&str) -> io::Result<()>,
-    ) -> io::Result<()> {
+    /// Makes each frame that is too narrow to see part of its parent, and more of them if the rest
+    /// would be too many to draw.
+    pub fn pruned(self, resolution: u64, max_frames: usize) -> Self {
         let (totals, tree) = (self.tree.totals(), &self.tree);
         let roots = tree.nodes().filter(|&node| tree.parent(node).is_none());
-        let narrowest = roots
-            .fold(0, |sum: u64, root| sum.saturating_add(totals[root.index()].width))
-            / resolution;
+        let whole = roots.fold(0, |sum: u64, root| sum.saturating_add(totals[root.index()].width));
+        let mut narrowest = (whole / resolution).max(1);
+        while narrowest < whole
+            && totals.iter().filter(|it| it.width >= narrowest).count() > max_frames
+        {
+            narrowest = narrowest.saturating_mul(2).min(whole);
+        }
         let is_shown =
             |node: NodeId| totals[node.index()].width >= narrowest || tree.parent(node).is_none();
-        let pruned;
-        let tree = if narrowest > 1 {
-            pruned = tree.map(|node, _| is_shown(node).then(|| tree.key(node)));
-            &pruned
-        } else {
-            tree
-        };
+        Self { tree: tree.map(|node, _| is_shown(node).then(|| tree.key(node))), ..self }
+    }
 
+    /// In order of frame names.
+    pub fn for_each_line(&self, mut visit: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
+        let tree = &self.tree;
         let mut line = String::new();
         let mut ends = vec![0];
         for (node, depth) in tree.depth_first(|node| &self.labels[tree.key(node)]) {

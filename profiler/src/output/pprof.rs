@@ -136,8 +136,11 @@ impl Writer {
             name: self.string(name),
             unit: self.string(unit),
         };
-        let sample_type: Vec<_> = sample_types(query).iter().map(&mut value_type).collect();
+        let mut sample_type: Vec<_> = sample_types(query).iter().map(&mut value_type).collect();
         let info = &query.profile.info;
+        if !info.event.is_empty() {
+            sample_type[0].name = self.string(&info.event);
+        }
         schema::Profile {
             period_type: sample_type.get(1).copied(),
             period: 1_000_000_000_i64.checked_div(info.frequency.into()).unwrap_or(0),

@@ -16,6 +16,9 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
     let (summary, profile) = (query.summary(), query.profile);
     let cost = summary.cost;
     write!(out, "{} samples", grouped(cost.samples))?;
+    if !profile.info.event.is_empty() {
+        write!(out, " of {}", printable(&profile.info.event))?;
+    }
     if summary.duration > Nanos(0) {
         write!(out, " in {:.1} s", summary.duration.seconds())?;
     }

@@ -15,6 +15,8 @@ use crate::text::{self, duration, grouped, percent};
 
 /// A frame narrower than the graph's width divided by this is drawn as part of its parent.
 const RESOLUTION: u64 = 5000;
+/// About what a browser can still open.
+const MAX_FRAMES: usize = 150_000;
 const MAX_TARGET_CHARS: usize = 70;
 
 pub struct Captions {
@@ -31,19 +33,18 @@ pub fn write_profile(query: &mut Query, shape: Shape, out: &mut dyn Write) -> io
         subtitle: subtitle(&summary, weight),
         unit: weight.unit(),
     };
-    write(&Folded::of(query, shape, weight), captions, shape, out)
+    write(Folded::of(query, shape, weight), captions, shape, out)
 }
 
 pub fn write(
-    folded: &Folded,
+    folded: Folded,
     captions: Captions,
     shape: Shape,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut lines = Vec::new();
-    folded.for_each_line(RESOLUTION, |line| {
-        // What only the first profile of a comparison had takes no width.
-        lines.extend((!line.ends_with(" 0")).then(|| line.to_owned()));
+    let (folded, mut lines) = (folded.pruned(RESOLUTION, MAX_FRAMES), Vec::new());
+    folded.for_each_line(|line| {
+        lines.push(line.to_owned());
         Ok(())
     })?;
     if lines.is_empty() {

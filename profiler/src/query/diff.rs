@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Group, Query, Share, Weight};
-use crate::model::{Cost, LossKind};
+use crate::model::Cost;
 
 /// Counts of samples vary by chance. A difference within this many standard deviations is noise.
 const NOISE_DEVIATIONS: f64 = 3.0;
@@ -85,13 +85,11 @@ impl Diff {
                     (scale.value(side, own), scale.value(side, total));
             }
             let cost = query.summary().cost;
-            // Lost samples were CPU time too, though of no known function.
-            let lost = query.profile.lost(LossKind::Samples) as f64;
+            // Blocked time is counted exactly, so only the samples vary by chance.
             let on_cpu =
                 scale.value(side, Cost { samples: cost.samples, cpu: cost.cpu, ..Cost::default() });
-            let each = on_cpu / cost.samples.max(1) as f64;
-            totals[side] = scale.value(side, cost) + lost * each;
-            variance += each * each * (cost.samples as f64 + lost);
+            totals[side] = scale.value(side, cost);
+            variance += on_cpu * on_cpu / cost.samples.max(1) as f64;
         }
         let named = changes.into_iter().map(|(name, change)| Change { name, ..change });
         let mut changes: Vec<Change> = named.collect();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::Regex;
 
 use super::{Functions, QueryError};
-use crate::model::{Id, Nanos, Pid, Profile, StackId, ThreadTimes, Track, TrackId};
+use crate::model::{Frame, FrameId, Id, Nanos, Pid, Profile, StackId, ThreadTimes, Track, TrackId};
 
 /// An empty list or a `None` keeps everything.
 #[derive(Clone, Debug, Default)]
@@ -40,9 +40,17 @@ impl Filter {
         let tracks: Vec<bool> =
             profile.tracks.iter().map(|it| self.keeps_track(profile, it)).collect();
         let stacks = self.focus.as_ref().map(|focus| stacks_matching(profile, focus));
+        let is_wanted = |frame| self.names_process(profile, frame);
+        let roots =
+            profile.fold_stacks(None, |root, frame| root.or_else(|| Some(is_wanted(frame))));
         let keeps = |track: TrackId, stack: Option<StackId>| {
             let is_focused = |matching: &Vec<bool>| stack.is_some_and(|it| matching[it.index()]);
-            tracks[track.index()] && stacks.as_ref().is_none_or(is_focused)
+            let is_nameless =
+                profile.strings[profile.tracks[track.index()].process_name].is_empty();
+            let has_root = || stack.is_some_and(|it| roots[it.index()] == Some(true));
+            (!is_nameless || self.processes.is_empty() || has_root())
+                && tracks[track.index()]
+                && stacks.as_ref().is_none_or(is_focused)
         };
         for chunk in &mut profile.chunks {
             chunk.samples.retain(|it| keeps(it.track, it.stack));
@@ -54,12 +62,19 @@ impl Filter {
         Ok(())
     }
 
+    /// Where there is no process, as in folded stacks, the first frame stands for it.
+    fn names_process(&self, profile: &Profile, frame: FrameId) -> bool {
+        matches!(profile.frames[frame], Frame::Named { symbol, .. }
+            if self.processes.iter().any(|name| *name == *profile.strings[symbol.name]))
+    }
+
     fn keeps_track(&self, profile: &Profile, track: &Track) -> bool {
         let is = |name: &String, actual| *name == *profile.strings[actual];
         let is_thread =
             |name: &String| is(name, track.thread_name) || name.parse() == Ok(track.tid.0);
         (self.pids.is_empty() || self.pids.contains(&track.pid))
             && (self.processes.is_empty()
+                || profile.strings[track.process_name].is_empty()
                 || self.processes.iter().any(|it| is(it, track.process_name)))
             && (self.threads.is_empty() || self.threads.iter().any(is_thread))
     }
@@ -93,8 +108,9 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
     if profile.info.unix_start > Nanos(0) {
         profile.info.unix_start += range.start - profile.info.start;
     }
+    // Skipping a command's start-up leaves it a whole run; cutting off its end does not.
+    profile.info.is_fixed_length |= range.end < profile.info.start + profile.duration();
     profile.info.start = range.start;
-    profile.info.is_fixed_length = true;
     for chunk in &mut profile.chunks {
         (chunk.start, chunk.end) = (clamp(chunk.start), clamp(chunk.end));
         chunk.samples.retain(|sample| range.contains(&sample.time));

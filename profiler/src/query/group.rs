@@ -77,7 +77,7 @@ fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
     outside_brackets(text).filter(move |&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
 }
 
-/// Without C++'s parameters, Rust's closures and type arguments, and GCC's suffixes.
+/// Without parameters, closures, Rust's type arguments, and GCC's suffixes.
 pub fn plain_name(name: &str) -> &str {
     const CLONES: [&str; 6] = [".cold", ".isra", ".part.", ".constprop", ".lto_priv", ".llvm."];
     // `(anonymous namespace)::f` and Go's `pkg.(*T).M` open no parameter list.
@@ -85,7 +85,12 @@ pub fn plain_name(name: &str) -> &str {
         find_outside(name, "(").filter(|&at| at > 0 && !name[..at].ends_with([':', '.']));
     let ends = ["::{", "@"].into_iter().flat_map(|end| find_outside(name, end));
     let clones = CLONES.into_iter().flat_map(|clone| find_outside(name, clone));
-    let name = &name[..parameters.chain(ends).chain(clones).min().unwrap_or(name.len())];
+    let go_closures = [".func", ".gowrap", ".deferwrap"].into_iter().flat_map(|mark| {
+        find_outside(name, mark)
+            .filter(move |at| name[at + mark.len()..].starts_with(char::is_numeric))
+    });
+    let name = &name
+        [..parameters.chain(ends).chain(clones).chain(go_closures).min().unwrap_or(name.len())];
     let arguments = find_outside(name, "::<").last().filter(|&at| {
         find_outside(&name[at + 2..], "::").next().is_none() && !name[at..].starts_with("::<impl ")
     });
@@ -140,7 +145,7 @@ mod tests {
             ("App::main", "App", "App"),
             ("java.util.HashMap.get", "java.util.HashMap", "java.util"),
             ("Ljava/io/File;::exists", "java/io/File", "java/io"),
-            ("net/http.(*Server).Serve", "net/http.(*Server)", "net/http"),
+            ("net/http.(*Server).Serve.func1.2", "net/http.(*Server)", "net/http"),
             ("github.com/a/b.Run", "github.com/a/b", "github.com/a/b"),
         ];
         for (name, class, package) in cases {

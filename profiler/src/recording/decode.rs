@@ -13,6 +13,7 @@ pub fn info(info: schema::Info) -> Profile {
     Profile::new(RunInfo {
         target: info.target,
         engine: info.engine,
+        event: info.event,
         frequency: info.frequency,
         start: Nanos(info.start),
         unix_start: Nanos(info.unix_start),

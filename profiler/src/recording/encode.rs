@@ -117,6 +117,7 @@ fn info(Profile { info, .. }: &Profile) -> schema::Info {
     schema::Info {
         target: info.target.clone(),
         engine: info.engine.clone(),
+        event: info.event.clone(),
         frequency: info.frequency,
         start: info.start.0,
         unix_start: info.unix_start.0,

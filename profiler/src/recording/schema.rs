@@ -23,6 +23,8 @@ pub struct Info {
     pub has_off_cpu: bool,
     #[prost(bool, tag = "8")]
     pub is_fixed_length: bool,
+    #[prost(string, tag = "9")]
+    pub event: String,
 }
 
 /// Additions to the tables, applied in the order of the fields.

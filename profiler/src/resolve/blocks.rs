@@ -67,6 +67,7 @@ impl Blocks {
         {
             (taken.block.length, taken.block.waker) =
                 (Nanos(wakeup.time) - taken.block.start, waker);
+            taken.odds = if wakeup.is_long == 0 { taken.odds } else { 1 };
             thread.closed.push(taken);
         }
     }
@@ -82,6 +83,12 @@ impl Blocks {
         mut no_stack: impl FnMut() -> Option<StackId>,
     ) {
         let thread = self.threads.entry(state.id).or_default();
+        // Time whose stack is still to come waits for the next call, or it would go to other stacks.
+        if state.owed.start != 0 {
+            return;
+        }
+        let may_get_stack = state.is_blocked_without_stack() && state.long_enough != u64::MAX;
+        let time = if may_get_stack { Nanos(state.since()) } else { time };
         let mut totals = state.totals;
         totals[state.activity()] += (time - Nanos(state.since())).0;
         let added: [Nanos; activity::COUNT] =
@@ -97,13 +104,15 @@ impl Blocks {
             wait: sum(activity::WAIT),
         });
         thread.totals = std::array::from_fn(|index| thread.totals[index] + added[index].0);
-        (thread.last_seen, self.last_accounted) = (time, time);
+        self.last_accounted = self.last_accounted.max(time);
+        thread.last_seen = self.last_accounted;
 
         // An open block that the kernel knows nothing of has lost its wakeup.
         thread.open.take_if(|open| open.began != Nanos(state.since()) || !state.is_blocked());
         if let Some(open) = &mut thread.open {
             let block = Block { length: time - open.block.start, ..open.block };
-            thread.closed.push(Taken { block, ..*open });
+            let is_long = (time - open.began).0 >= state.long_enough;
+            thread.closed.push(Taken { block, odds: if is_long { 1 } else { open.odds }, ..*open });
             open.block.start = time;
         }
 
@@ -218,6 +227,7 @@ mod tests {
         block(&mut blocks, 160, 1, 0, None);
         let mut state = ThreadState::default();
         state.begin(SITE, 160);
+        state.is_block_sent = 1;
         assert_eq!(account(&mut blocks, 1000, &state), [(stack(0), 840, false)]);
         blocks.end(&Wakeup { time: 1600, ..Wakeup::default() }, Waker::Interrupt);
         state.begin(activity::RUNNING, 1600);

@@ -50,6 +50,9 @@ pub struct Tally {
     pub samples: u64,
     pub truncated: u64,
     pub lost: u64,
+    pub processes: usize,
+    /// Roughly the memory that the profile takes.
+    pub bytes: u64,
 }
 
 impl Resolver {
@@ -82,7 +85,8 @@ impl Resolver {
     }
 
     pub fn tally(&self) -> Tally {
-        self.tally
+        let tables = 48 * (self.profile.stacks.len() + 4 * self.profile.frames.len()) as u64;
+        Tally { processes: self.processes.count(), bytes: self.tally.bytes + tables, ..self.tally }
     }
 
     pub fn any_process_alive(&self) -> bool {
@@ -114,6 +118,12 @@ impl Resolver {
         let next = Chunk { start: self.chunk.end, end: self.chunk.end, ..Chunk::default() };
         let mut sealed = std::mem::replace(&mut self.chunk, next);
         sealed.samples.shrink_to_fit();
+        sealed.blocks.shrink_to_fit();
+        sealed.thread_times.shrink_to_fit();
+        let Chunk { samples, blocks, thread_times, .. } = &sealed;
+        self.tally.bytes += (size_of_val(&**samples)
+            + size_of_val(&**blocks)
+            + size_of_val(&**thread_times)) as u64;
         self.profile.chunks.push(sealed);
     }
 

@@ -148,13 +148,19 @@ impl Processes {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.by_pid.len()
+    }
+
     pub fn any_alive(&self) -> bool {
         self.by_pid.values().any(|process| process.exited_at.is_none())
     }
 
     pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
-        let is_gone = |_: &Pid, process: &mut Process| {
+        // Freeing a large address space can take far longer.
+        let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
+                && snapshot::live_threads(*pid).is_empty()
         };
         self.by_pid.extract_if(is_gone).map(|(pid, _)| pid).collect()
     }

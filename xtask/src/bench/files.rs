@@ -82,7 +82,7 @@ fn repeat_to(bench: &Bench, name: &str, samples: u64) -> Result<()> {
 
     let original = fs::read(bench.path("out.rprof"))?;
     let (header, mut rest) = original.split_at(HEADER_BYTES);
-    let (mut copy, mut chunks) = (header.to_vec(), Vec::new());
+    let (mut copy, mut chunks) = (header.to_vec(), Vec::<u8>::new());
     while let [kind, length, _checksum, ..] = rest.as_chunks::<4>().0 {
         let record =
             rest.split_off(..12 + u32::from_le_bytes(*length) as usize).context("a cut record")?;

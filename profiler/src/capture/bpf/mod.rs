@@ -30,12 +30,16 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;
 
-/// In this order, no thread is taken in before all that can happen to it is followed.
-const SCHEDULER_HOOKS: [(&str, &str); 4] = [
-    ("rprof_waking", "sched_waking"),
-    ("rprof_wakeup", "sched_wakeup"),
-    ("rprof_switch", "sched_switch"),
-    ("rprof_new", "sched_wakeup_new"),
+/// Each program goes to the first of its tracepoints that the kernel has. In this order, no thread
+/// is taken in before all that can happen to it is followed.
+const SCHEDULER_HOOKS: [(&str, &[&str]); 6] = [
+    ("rprof_packet", &["netif_rx"]),
+    // The first, from Linux 6.16, spares every system call a check.
+    ("rprof_resumed", &["sched_exit_tp", "sys_exit"]),
+    ("rprof_waking", &["sched_waking"]),
+    ("rprof_wakeup", &["sched_wakeup"]),
+    ("rprof_switch", &["sched_switch"]),
+    ("rprof_new", &["sched_wakeup_new"]),
 ];
 
 pub struct Programs {
@@ -73,7 +77,7 @@ impl Programs {
         };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", cpus + 1)
+            .map_max_entries("SCRATCH", if off_cpu { 2 * cpus + 1 } else { cpus })
             .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
@@ -112,10 +116,19 @@ impl Programs {
 
     /// Starts the `--off-cpu` hooks, and then takes in the threads that already exist.
     pub fn follow_scheduler(&mut self) -> Result<(), CaptureError> {
-        for (name, tracepoint) in SCHEDULER_HOOKS {
+        for (name, tracepoints) in SCHEDULER_HOOKS {
             let hook: &mut RawTracePoint = program(&mut self.ebpf, name)?;
-            hook.attach(tracepoint).map_err(failed_to("attach an eBPF scheduler hook"))?;
+            let first = hook.attach(tracepoints[0]);
+            let attached = tracepoints[1..]
+                .iter()
+                .fold(first, |so_far, next| so_far.or_else(|_| hook.attach(next)));
+            attached.map_err(failed_to("attach an eBPF scheduler hook"))?;
         }
+        self.take_census()
+    }
+
+    /// Has the kernel send what it takes to read the stacks of long blocks that have none yet.
+    pub fn take_census(&mut self) -> Result<(), CaptureError> {
         const ACTION: &str = "run the eBPF thread census";
         let census: &mut Iter = program(&mut self.ebpf, "rprof_census")?;
         let link =
@@ -138,6 +151,10 @@ impl Programs {
 
     pub fn follow(&mut self, pid: Pid) {
         self.mark(pid, follow::WITH_CHILDREN);
+    }
+
+    pub fn unfollow(&mut self, pid: Pid) {
+        self.mark(pid, follow::NO);
     }
 
     pub fn follow_children_of(&mut self, pid: Pid) {

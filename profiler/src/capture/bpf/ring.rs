@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
-use profiler_common::records::{SampleHeader, StackPage, kind, rest};
+use profiler_common::records::{SampleHeader, StackPage, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{Timespec, epoll};
@@ -23,7 +23,7 @@ pub struct SampleRing {
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; lost::COUNT as usize],
     threads: ThreadMap,
-    /// By CPU: the pages that await their sample, and its time.
+    /// By scratch entry: the pages that await their sample, and its time.
     copies: FxHashMap<u32, (u64, StackCopy)>,
 }
 
@@ -68,9 +68,7 @@ impl SampleRing {
                     let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };
-                    // The census can interleave with a CPU's own records, and has no pages.
-                    let is_census = header.rest == rest::IN_THREAD;
-                    let copy = if is_census { None } else { self.copies.remove(&header.cpu) };
+                    let copy = self.copies.remove(&header.cpu);
                     let sample = RawSample {
                         header,
                         addresses: <[u64]>::ref_from_bytes(frames).unwrap_or_default().to_vec(),
@@ -93,22 +91,20 @@ impl SampleRing {
         }
     }
 
-    /// The totals of every thread that the scheduler hooks follow.
-    pub fn read_threads_into(&self, events: &mut Vec<Event>) {
+    /// The state of every thread that the scheduler hooks follow, and when it was read.
+    pub fn read_threads(&self) -> Vec<(Nanos, ThreadState)> {
         // The kernel starts its list again when the key in hand is removed.
         let keys = self.threads.keys().take(4 * super::MAX_THREADS as usize);
-        for key in keys.map_while(Result::ok).collect::<FxHashSet<u64>>() {
+        let read_consistent = |key: u64| {
             let read = || {
                 let time = now();
                 let state: ThreadState = zerocopy::transmute!(self.threads.get(&key, 0).ok()?);
                 Some((time.max(Nanos(state.since())), state))
             };
-            let mut attempts = std::iter::from_fn(read).take(16);
-            if let Some((time, state)) = attempts.find(|(_, state)| state.is_consistent()) {
-                let kind = EventKind::Accounted { state: Box::new(state), is_last: false };
-                events.push(Event { time, kind });
-            }
-        }
+            std::iter::from_fn(read).take(16).find(|(_, state)| state.is_consistent())
+        };
+        let keys: FxHashSet<u64> = keys.map_while(Result::ok).collect();
+        keys.into_iter().filter_map(read_consistent).collect()
     }
 
     /// What the kernel has dropped since the last call.

@@ -260,11 +260,9 @@ fn threads<'q>(query: &'q Query) -> Rows<'q> {
         rows.into_iter().map(move |row| {
             let (track, [cpu, _, sleep, wait]) =
                 (profile.track(row.track), times(profile, row.cost));
-            let mut values = vec![
-                json!(track.pid.0),
-                json!(track.tid.0),
-                json!(profile.strings[track.thread_name]),
-            ];
+            let mut values =
+                Vec::from([track.pid.0, track.tid.0].map(|id| json!((id != 0).then_some(id))));
+            values.push(json!(profile.strings[track.thread_name]));
             values.extend(
                 [Some(row.cost.samples), cpu, sleep, wait, row.runnable.map(|it| it.0)]
                     .map(|it| json!(it)),

@@ -33,6 +33,8 @@ struct Opened {
     file: File,
     root: Root,
     version: Version,
+    /// A hash of the first page, if that holds a build id.
+    header: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,12 +69,23 @@ impl CodeFile {
         let mut magic = [0; 4];
         file.read_exact_at(&mut magic, 0).ok().filter(|()| magic == object::elf::ELFMAG)?;
         let version = Version::of(&file)?;
-        Some(Self { opened: Some(Opened { file, root, version }), ..Self::unreadable(path) })
+        let header = identifying_header(&file);
+        Some(Self {
+            opened: Some(Opened { file, root, version, header }),
+            ..Self::unreadable(path)
+        })
     }
 
     /// False once the file has been written in place: its bytes are no longer what ran.
     pub fn is_unchanged(&self) -> bool {
-        self.opened.as_ref().is_some_and(|it| Version::of(&it.file) == Some(it.version))
+        self.opened.as_ref().is_some_and(|Opened { file, version, header, .. }| {
+            let Some(now) = Version::of(file) else { return false };
+            // `touch` moves the time and nothing else.
+            now == *version
+                || (now.bytes == version.bytes
+                    && header.is_some()
+                    && identifying_header(file) == *header)
+        })
     }
 
     pub fn bytes(&self) -> Option<u64> {
@@ -98,4 +111,12 @@ impl CodeFile {
     pub fn module_in(&self, profile: &mut Profile) -> ModuleId {
         *self.module.get_or_init(|| profile.modules.intern(self.module()))
     }
+}
+
+fn identifying_header(file: &File) -> Option<u64> {
+    // The type and owner of a build id's note.
+    const NOTE: &[u8] = b"\x03\0\0\0GNU\0";
+    let mut page = [0; 4096];
+    file.read_at(&mut page, 0).ok()?;
+    memchr::memmem::find(&page, NOTE).map(|_| FxBuildHasher.hash_one(page))
 }

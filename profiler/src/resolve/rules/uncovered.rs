@@ -1,8 +1,8 @@
 //! Rules for code that has no call frame information.
 //!
 //! Every process runs some: the loader's entry point, `_init`, the C runtime's constructors, the
-//! system call in `clone`, and often the PLT. Those are small, so their rules are read from their
-//! instructions. Anything larger gets one frame-pointer step.
+//! system call in `clone`, and often the PLT. Their rules are read from their instructions.
+//! Where that fails, code that sets up a frame pointer gets one frame-pointer step.
 
 use std::ops::Range;
 
@@ -12,7 +12,8 @@ use profiler_common::unwind::{Rule, register};
 use super::block::Rows;
 use crate::resolve::elf::{Image, Region, plt};
 
-const MAX_ANALYSED_BYTES: u64 = 1024;
+/// How far outside a block to look for its functions' prologues and returns.
+const MARGIN_BYTES: u64 = 4096;
 /// How far the code at an entry point is taken to reach.
 const ENTRY_BYTES: u64 = 128;
 
@@ -54,25 +55,28 @@ fn push_functions(image: &Image, gap: Range<u64>, rows: &mut Rows) {
     if let Some(entry) = image.entry.filter(|entry| gap.contains(entry)) {
         push_code(image, gap.start..entry, rows);
         rows.push(entry, Rule::ROOT);
-        if gap.end - entry > ENTRY_BYTES {
-            rows.push(entry + ENTRY_BYTES, Rule::FRAME_POINTER);
-        }
+        push_code(image, entry.saturating_add(ENTRY_BYTES)..gap.end, rows);
     } else {
         push_code(image, gap, rows);
     }
 }
 
 fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
-    if gap.end - gap.start > MAX_ANALYSED_BYTES {
-        return rows.push(gap.start, Rule::FRAME_POINTER);
-    }
-    let code = decode_skipping_fill(image.code(&gap), gap.start);
+    let start = gap.start.max(rows.addresses.start.saturating_sub(MARGIN_BYTES));
+    let end = gap.end.min(rows.addresses.end.saturating_add(MARGIN_BYTES));
+    let code = decode_skipping_fill(image.code(&(start..end)), start);
     // Padding never runs, so it can share the row before it.
     if code.iter().all(|it| matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)) {
         return;
     }
+    // Without a prologue, bp is still some caller's, and following it would skip frames.
+    let mut last_resort = Rule::UNUSABLE;
     for (instruction, rule) in code.iter().zip(rules_from_code(&code)) {
-        rows.push(instruction.ip(), rule.unwrap_or(Rule::FRAME_POINTER));
+        rows.push(instruction.ip(), rule.unwrap_or(last_resort));
+        let source = [instruction.op1_register(), instruction.memory_base()];
+        if instruction.op0_register() == Register::RBP && source.contains(&Register::RSP) {
+            last_resort = Rule::FRAME_POINTER;
+        }
     }
 }
 
@@ -103,9 +107,8 @@ fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
                 (Mnemonic::Ret, _) => Some(Rule::from_sp(8)),
                 (Mnemonic::Call, _) => next,
                 (Mnemonic::Jmp, Some(Ok(target))) => rules[target],
-                // A jump that leaves is a tail call; one through a register may be a switch.
-                (Mnemonic::Jmp, Some(Err(_))) => Some(Rule::from_sp(8)),
-                (Mnemonic::Jmp, None) => None,
+                // A jump out of the code may be to another part of the same function.
+                (Mnemonic::Jmp, _) => None,
                 (_, Some(Ok(target))) => next.or(rules[target]),
                 _ => next.and_then(|next| before(instruction, next)),
             };
