@@ -5,11 +5,11 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
 use profiler_common::records::{PAGE_BYTES, StackPage, kind, rest};
 
-use crate::maps::{RING, Scratch, config};
+use crate::maps::{RING, Scratch, config, queued_bytes};
 use crate::task::Task;
 
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -58,7 +58,7 @@ fn send_pages(mut scratch: &mut Scratch, first_page: u64, pages: u64) {
         budget.pages_used = 0;
     }
     // The last quarter of the ring is kept for samples: a cut stack is better than a lost one.
-    let queued = RING.query(BPF_RB_AVAIL_DATA.into()) + pages * PAGE;
+    let queued = queued_bytes() + pages * PAGE;
     if budget.pages_used > PAGES_PER_PERIOD || queued > u64::from(config!(ring_bytes)) / 4 * 3 {
         header.rest = rest::RATIONED;
         return;

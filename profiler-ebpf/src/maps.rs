@@ -1,6 +1,6 @@
 //! Everything shared with user space, and the state that each CPU keeps between samples.
 
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_ringbuf_output};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
@@ -85,6 +85,11 @@ pub fn count_loss(what: u32) {
         // SAFETY: the value is this CPU's own.
         unsafe { *count += 1 };
     }
+}
+
+#[inline(always)]
+pub fn queued_bytes() -> u64 {
+    RING.query(BPF_RB_AVAIL_DATA.into())
 }
 
 /// Sends the first `bytes` of `record`, or counts it as `loss`.

@@ -117,6 +117,10 @@ fn leave(
         if saved.system_call() < 0 { u64::MAX } else { scratch.pace.long_enough() };
     let site = &mut thread.sites[block % activity::COUNT];
     let odds = scratch.pace.choose(site, key, time)?;
+    // User space is behind. If the block turns out long, its stack is taken when it ends.
+    if maps::queued_bytes() > u64::from(config!(ring_bytes)) / 2 {
+        return None;
+    }
     site.key = key;
     thread.is_block_sent = 1;
     send_stack(context, thread, thread.since(), block as u32, odds, scratch);

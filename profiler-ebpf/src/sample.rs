@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 
 use aya_ebpf::EbpfContext as _;
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::{
     bpf_current_task_under_cgroup, bpf_get_current_pid_tgid, bpf_get_stack, bpf_ktime_get_ns,
 };
@@ -13,7 +13,7 @@ use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, SampleHeader, flag,
 use profiler_common::unwind::Outcome;
 
 use crate::copy::send_rest_of_stack;
-use crate::maps::{self, CGROUP, Lane, RING, SampleRecord, Scratch, config, follow_mark};
+use crate::maps::{self, CGROUP, Lane, SampleRecord, Scratch, config, follow_mark, queued_bytes};
 use crate::task::{SavedRegisters, Task, UserMode};
 use crate::walk::walk_user_stack;
 
@@ -128,7 +128,7 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
     let header = &scratch.record.header;
     // User space polls. It is woken only to install a missing rule or to make room.
     let urgent = header.outcome == Outcome::RuleNotInstalled as u32
-        || RING.query(BPF_RB_AVAIL_DATA.into()) > u64::from(config!(ring_bytes)) / 4;
+        || queued_bytes() > u64::from(config!(ring_bytes)) / 4;
     let wakeup = if urgent && header.time.wrapping_sub(scratch.last_wakeup) > WAKEUP_GAP_NANOS {
         scratch.last_wakeup = header.time;
         BPF_RB_FORCE_WAKEUP

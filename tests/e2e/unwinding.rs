@@ -197,3 +197,21 @@ fn code_without_unwind_information_never_borrows_a_callers_frame_pointer() {
         stack.has_chain(&["main", "caller", "bare_outer", "bare_leaf"])
     });
 }
+
+#[test]
+fn stacks_stay_right_while_the_rule_tables_fill_and_are_cleared() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    work.compile("large_frame", &[]);
+    // Each sparse copy takes a directory of 1 MB, so the 16 MB tables fill several times.
+    work.shell("for i in $(seq 48); do cp large_frame big$i; truncate -s 4G big$i; done");
+    let script = "./chain 2500 & for i in $(seq 48); do ./big$i 50; done; wait";
+    let folded = work.record_launched(&["sh", "-c", script]).folded;
+    let (steady, passing) = (
+        folded.count(|it| it.has_chain(CHAIN)),
+        folded.count(|it| it.has_chain(&["main", "large_frame", "burn"])),
+    );
+    assert_near(steady as f64, 2.5 * HZ, 0.05, "the steady program");
+    assert_near(passing as f64, 2.4 * HZ, 0.08, "the passing programs");
+    folded.assert_share(0.99, |stack| !stack.has_part("[truncated"));
+}

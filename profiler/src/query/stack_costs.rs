@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Block, BlockKind, Cost, Frame, Profile, StackId, TrackId, Waker};
+use crate::model::{Block, BlockKind, Cost, Frame, Id, Nanos, Profile, StackId, TrackId, Waker};
 
 #[derive(Clone, Copy, Debug)]
 pub struct StackCost {
@@ -14,11 +14,6 @@ pub struct StackCost {
 }
 
 pub fn sum(profile: &Profile) -> Vec<StackCost> {
-    let mut on_cpu = FxHashMap::<(TrackId, Option<StackId>), Cost>::default();
-    for sample in profile.samples() {
-        *on_cpu.entry((sample.track, sample.stack)).or_default() += sample.into();
-    }
-
     let mut blocked = FxHashMap::<(TrackId, Option<StackId>, Waker), Cost>::default();
     // Backwards, because only the last piece of a block knows who ended it.
     let mut next_piece = FxHashMap::<TrackId, Block>::default();
@@ -37,7 +32,7 @@ pub fn sum(profile: &Profile) -> Vec<StackCost> {
 
     let totals = profile.totals().map(|total| ((total.track, total.stack), total.cost));
     let unwoken = |((track, stack), cost)| StackCost { track, stack, waker: Waker::Unknown, cost };
-    let mut costs: Vec<StackCost> = on_cpu.into_iter().chain(totals).map(unwoken).collect();
+    let mut costs: Vec<StackCost> = sum_samples(profile).chain(totals).map(unwoken).collect();
     costs.extend(blocked.into_iter().map(|((track, stack, waker), cost)| StackCost {
         track,
         stack: without_scheduler_hook(profile, stack),
@@ -46,6 +41,27 @@ pub fn sum(profile: &Profile) -> Vec<StackCost> {
     }));
     costs.sort_unstable_by_key(|it| (it.track, it.stack, it.waker));
     costs
+}
+
+fn sum_samples(profile: &Profile) -> impl Iterator<Item = ((TrackId, Option<StackId>), Cost)> {
+    // Most stacks belong to one track, and an array is several times faster than a map.
+    let mut first_track: Vec<Option<(TrackId, u32, Nanos)>> = vec![None; profile.stacks.len()];
+    let mut others = FxHashMap::<(TrackId, Option<StackId>), Cost>::default();
+    for sample in profile.samples() {
+        let slot = sample.stack.map(|stack| &mut first_track[stack.index()]);
+        match slot.map(|slot| slot.get_or_insert((sample.track, 0, Nanos(0)))) {
+            Some((track, samples, cpu)) if *track == sample.track && *samples < u32::MAX => {
+                (*samples, *cpu) = (*samples + 1, *cpu + sample.weight);
+            }
+            _ => *others.entry((sample.track, sample.stack)).or_default() += sample.into(),
+        }
+    }
+    let firsts = first_track.into_iter().enumerate().filter_map(|(stack, slot)| {
+        let (track, samples, cpu) = slot?;
+        let cost = Cost { samples: samples.into(), cpu, ..Cost::default() };
+        Some(((track, Some(StackId::from_index(stack))), cost))
+    });
+    firsts.chain(others)
 }
 
 /// A block's stack is taken from inside rprof's own hook, which is no part of the wait.

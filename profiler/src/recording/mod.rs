@@ -6,6 +6,8 @@ mod records;
 mod schema;
 
 use std::io::{self, Read, Write};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
 
 use prost::Message;
 
@@ -38,37 +40,70 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 /// Reads as far as the file is sound. The second value says why that was not its proper end.
 pub fn read(input: &mut dyn Read) -> Result<(Profile, Option<Ending>), RecordingError> {
     let mut reader = records::Reader::open(input)?;
-    let mut profile = None;
+    // Unpacking and filling the profile take about as long as each other, so each has a thread.
+    let (sender, received) = mpsc::sync_channel(4);
+    thread::scope(|scope| {
+        let builder = scope.spawn(|| build(received));
+        let ending = unpack(&mut reader, sender);
+        let profile = builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let ending = ending?;
+        let is_empty = || RecordingError::Empty(ending.unwrap_or(Ending::Damaged(0)));
+        Ok((profile.ok_or_else(is_empty)?, ending))
+    })
+}
+
+enum Contents {
+    Info(schema::Info),
+    Definitions(schema::Definitions),
+    Chunk(schema::Chunk),
+}
+
+/// Sends each record's contents with its offset.
+fn unpack(
+    reader: &mut records::Reader,
+    sender: SyncSender<(u64, Contents)>,
+) -> Result<Option<Ending>, RecordingError> {
     loop {
         let offset = reader.offset();
-        let invalid = |cause| RecordingError::Invalid { offset, cause };
-        let undecodable = |_| invalid("it is not the message that its kind calls for");
         let record = match reader.next()? {
             Ok(record) => record,
-            Err(ending) => {
-                return Ok((profile.ok_or(RecordingError::Empty(ending))?, Some(ending)));
-            }
+            Err(ending) => return Ok(Some(ending)),
         };
         let bytes = record.payload.as_slice();
-        match (record.kind, &mut profile) {
-            (kind::INFO, None) => {
-                profile = Some(decode::info(schema::Info::decode(bytes).map_err(undecodable)?));
-            }
-            (kind::DEFINITIONS, Some(profile)) => {
-                let message = schema::Definitions::decode(bytes).map_err(undecodable)?;
-                decode::definitions(message, profile).map_err(invalid)?;
-            }
-            (kind::CHUNK, Some(profile)) => {
-                let message = schema::Chunk::decode(bytes).map_err(undecodable)?;
-                let chunk = decode::chunk(&message, profile).map_err(invalid)?;
-                profile.chunks.push(chunk);
-            }
-            (kind::END, Some(profile)) => return Ok((std::mem::take(profile), None)),
-            (kind::INFO..=kind::END, _) => return Err(invalid("it is out of order")),
+        let contents = match record.kind {
+            kind::INFO => Message::decode(bytes).map(Contents::Info),
+            kind::DEFINITIONS => Message::decode(bytes).map(Contents::Definitions),
+            kind::CHUNK => Message::decode(bytes).map(Contents::Chunk),
+            kind::END => return Ok(None),
             // From a later rprof, which raises the version only if this would be wrong.
-            _ => {}
+            _ => continue,
+        };
+        let cause = "it is not the message that its kind calls for";
+        let contents = contents.map_err(|_| RecordingError::Invalid { offset, cause })?;
+        // The builder hangs up only with an error of its own.
+        if sender.send((offset, contents)).is_err() {
+            return Ok(None);
         }
     }
+}
+
+fn build(records: Receiver<(u64, Contents)>) -> Result<Option<Profile>, RecordingError> {
+    let mut profile = None;
+    for (offset, contents) in records {
+        let invalid = |cause| RecordingError::Invalid { offset, cause };
+        match (contents, &mut profile) {
+            (Contents::Info(info), None) => profile = Some(decode::info(info)),
+            (Contents::Definitions(new), Some(profile)) => {
+                decode::definitions(new, profile).map_err(invalid)?
+            }
+            (Contents::Chunk(chunk), Some(profile)) => {
+                let chunk = decode::chunk(&chunk, profile).map_err(invalid)?;
+                profile.chunks.push(chunk);
+            }
+            _ => return Err(invalid("it is out of order")),
+        }
+    }
+    Ok(profile)
 }
 
 #[cfg(test)]

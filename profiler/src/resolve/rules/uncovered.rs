@@ -114,6 +114,18 @@ fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
             };
         }
     }
+    // musl starts a thread this way: the ABI's mark of an outermost frame, a call, and no return.
+    for (index, _) in code.iter().enumerate().filter(|(_, it)| it.mnemonic() == Mnemonic::Hlt) {
+        let zeroes_bp = |it: &Instruction| {
+            (it.mnemonic(), it.op0_register(), it.op1_register())
+                == (Mnemonic::Xor, Register::EBP, Register::EBP)
+        };
+        let mut straight =
+            code[..index].iter().rev().take(12).take_while(|it| it.mnemonic() != Mnemonic::Ret);
+        if let Some(distance) = straight.position(zeroes_bp) {
+            rules[index - 1 - distance..=index].fill(Some(Rule::ROOT));
+        }
+    }
     rules
 }
 
@@ -160,6 +172,15 @@ mod tests {
         let saved = Some(-16);
         let expected = [(8, None), (16, saved), (40, saved), (40, saved), (16, saved), (8, None)];
         assert_eq!(cfa_and_bp(&code), expected.map(Some));
+    }
+
+    #[test]
+    fn the_child_of_a_clone_is_a_root_and_its_parent_is_not() {
+        // jnz parent; xor ebp, ebp; pop rdi; call r9; syscall; hlt; parent: ret
+        let code = [0x75, 9, 0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1, 0x0f, 0x05, 0xf4, 0xc3];
+        let rules = rules_from_code(&decode_skipping_fill(&code, 0x1000));
+        let is_root: Vec<bool> = rules.iter().map(|rule| *rule == Some(Rule::ROOT)).collect();
+        assert_eq!(is_root, [false, true, true, true, true, true, false]);
     }
 
     #[test]
