@@ -12,6 +12,7 @@ mod other_readers;
 mod outputs;
 mod real_programs;
 mod recordings;
+mod remotery;
 mod reports;
 mod rights;
 mod support;

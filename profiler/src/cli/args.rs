@@ -27,7 +27,7 @@ pub enum Command {
         sudo rprof record -a -d 30s -o machine.svg\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
-    /// Print a table from a recording, folded stacks, perf script text or pprof
+    /// Print a table from a recording, folded stacks, perf script text, pprof or .rbin
     #[command(after_help = "Examples:\n  \
         rprof report profile.rprof\n  \
         rprof report profile.rprof --view callers --function malloc\n  \
@@ -61,7 +61,7 @@ pub struct RecordArgs {
     #[arg(long, help_heading = "Options")]
     pub off_cpu: bool,
 
-    /// Write this file: .svg, .folded, .rprof, .pb.gz or .trace.json. May be repeated
+    /// Write this file: .svg, .folded, .rprof, .pb.gz, .trace.json or .rbin. May be repeated
     #[arg(short, long = "output", value_name = "FILE", help_heading = "Options")]
     #[arg(default_values = ["flamegraph.svg", "profile.rprof"])]
     pub outputs: Vec<PathBuf>,
@@ -134,7 +134,7 @@ pub struct ExportArgs {
     /// The profile, in any format that rprof reads; - is standard input
     pub file: PathBuf,
 
-    /// Write these files: .svg, .folded, .rprof, .pb.gz or .trace.json
+    /// Write these files: .svg, .folded, .rprof, .pb.gz, .trace.json or .rbin
     #[arg(short, long = "output", value_name = "FILE", required = true, num_args = 1..)]
     pub outputs: Vec<PathBuf>,
 

@@ -96,7 +96,7 @@ impl<'a> Lines<'a> {
             match end {
                 Some((_, 0)) => {
                     return Err(self.problem(
-                        "binary data; rprof reads .rprof, folded stacks, perf script text and pprof",
+                        "binary data; rprof reads .rprof, folded stacks, perf script text, pprof and .rbin",
                     ));
                 }
                 Some((_, terminator)) => {

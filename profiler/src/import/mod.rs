@@ -5,6 +5,7 @@ mod folded;
 mod lines;
 mod perf_script;
 mod pprof;
+mod rbin;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -87,6 +88,9 @@ pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Prob
             ..Loaded::whole(profile, ending.map(notice))
         });
     }
+    if start.starts_with(rprof_remotery::MAGIC) {
+        return rbin::read(&mut input);
+    }
     if let Some(advice) = recognise_other(&start) {
         return Err(Problem::Whole(advice.into()));
     }
@@ -119,7 +123,10 @@ fn recognise_other(start: &[u8]) -> Option<&'static str> {
         (b"RPROF\r\r\n", "it is a recording that was damaged by being copied as text"),
         (b"\x7fELF", "it is a program, not a profile"),
         (b"<?xml", "it is a picture or other XML; give the recording that it was made from"),
-        (b"{\"", "it is JSON; rprof reads .rprof, folded stacks, perf script text and pprof"),
+        (
+            b"{\"",
+            "it is JSON; rprof reads .rprof, folded stacks, perf script text, pprof and .rbin",
+        ),
         (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; decompress it first"),
         (b"PK\x03\x04", "it is a zip archive; unpack it first"),
     ];

@@ -6,6 +6,7 @@ mod destination;
 pub mod diff;
 mod folded;
 mod pprof;
+mod rbin;
 pub mod report;
 pub mod summary;
 mod svg;
@@ -35,11 +36,12 @@ pub enum Format {
     Recording,
     Pprof,
     ChromeTrace,
+    Remotery,
 }
 
 impl Format {
     pub const ALL: &[Self] =
-        &[Self::Svg, Self::Folded, Self::Recording, Self::Pprof, Self::ChromeTrace];
+        &[Self::Svg, Self::Folded, Self::Recording, Self::Pprof, Self::ChromeTrace, Self::Remotery];
 
     fn ending(self) -> &'static str {
         match self {
@@ -48,6 +50,7 @@ impl Format {
             Self::Recording => ".rprof",
             Self::Pprof => ".pb.gz",
             Self::ChromeTrace => ".trace.json",
+            Self::Remotery => ".rbin",
         }
     }
 }
@@ -95,6 +98,7 @@ impl Output {
             Format::Recording => recording::write(query.profile, out),
             Format::Pprof => pprof::write(query, out),
             Format::ChromeTrace => chrome_trace::write(query, out),
+            Format::Remotery => rbin::write(query, out),
         })
     }
 

@@ -21,7 +21,7 @@ pub use contexts::CallTree;
 pub use filter::Filter;
 pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
-pub use group::Group;
+pub use group::{Group, plain_name};
 pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;
 pub use tree::{NodeId, Tree};

@@ -24,7 +24,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         command.arg("out.folded").stdout(File::create(bench.path("peer.svg"))?);
         peer.push(measure(bench, command)?.wall_seconds * 1e3);
     }
-    table.add("Folded stacks to SVG", "ms", &own, &peer, Goal::AtMostTimesPeer(1.1));
+    table.add("Folded stacks to SVG", "ms", &own, &peer, Goal::WithinTimesPeer(1.1));
 
     build::record(bench, DENSE_FREQUENCY)?;
     repeat_to(bench, "short.rprof", 1_000_000)?;
@@ -45,14 +45,14 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         "s",
         &seconds,
         &short_seconds,
-        Goal::AtMostTimesPeer(10.0),
+        Goal::WithinTimesPeer(10.0),
     );
     table.add(
         "The same: memory, beside one million",
         "MB",
         &memory,
         &short_memory,
-        Goal::AtMostTimesPeer(10.0),
+        Goal::WithinTimesPeer(10.0),
     );
     Ok(())
 }

@@ -15,6 +15,6 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         own.push(pause_under("\"$RPROF\" record -o out.folded --")?);
         perf.push(pause_under("perf record -o perf.data -N -g -e cpu-clock -F 997 --")?);
     }
-    table.add("Pause for a sample of 30 frames", "µs", &own, &perf, Goal::AtMostTimesPeer(1.1));
+    table.add("Pause for a sample of 30 frames", "µs", &own, &perf, Goal::WithinTimesPeer(1.1));
     Ok(())
 }

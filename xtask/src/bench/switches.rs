@@ -25,14 +25,14 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         "µs",
         &own,
         &alone,
-        Goal::AtMostTimesPeer(1.25),
+        Goal::WithinTimesPeer(1.25),
     );
     table.add(
         "Switch under `--off-cpu`, beside perf",
         "µs",
         &own,
         &perf,
-        Goal::AtMostTimesPeer(1.0),
+        Goal::WithinTimesPeer(1.0),
     );
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::fmt;
 pub enum Goal {
     AtMost(f64),
     AtLeast(f64),
-    AtMostTimesPeer(f64),
+    WithinTimesPeer(f64),
 }
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Table {
         let (is_met, goal) = match goal {
             Goal::AtMost(limit) => (own <= limit, format!("≤ {limit} {unit}")),
             Goal::AtLeast(limit) => (own >= limit, format!("≥ {limit} {unit}")),
-            Goal::AtMostTimesPeer(times) => (own <= times * peer, format!("≤ {times} ×")),
+            Goal::WithinTimesPeer(times) => (own <= times * peer, format!("≤ {times} ×")),
         };
         let compared = if peer.is_nan() {
             " |".into()
