@@ -51,7 +51,7 @@ pub struct Scratch {
     pub cache: RuleCache,
 }
 
-/// Indexed by [`Lane`] and CPU, and sized by the loader, because a per-CPU value cannot exceed 32 KB.
+/// Indexed by [`Lane`] and CPU, because a per-CPU value cannot exceed 32 KB. Sized by the loader.
 #[map]
 static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 

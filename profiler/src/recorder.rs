@@ -27,8 +27,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Sampling has begun when this returns. `on_chunk` is called as each chunk is completed, and
-    /// `on_end` if the time runs out or the last
-    /// of the target's processes exits.
+    /// `on_end` if the time runs out or the last of the target's processes exits.
     pub fn start(
         settings: Settings,
         mut on_chunk: impl FnMut(&Profile) + Send + 'static,
@@ -57,7 +56,8 @@ impl Recorder {
             frequency,
             has_cpu_time: true,
             has_off_cpu: off_cpu,
-            is_fixed_length: duration.is_some() || !matches!(target, Target::LaunchedBy(_)),
+            is_fixed_length: !matches!(target, Target::LaunchedBy(_)),
+            time_limit: duration.map(Nanos::from),
             ..RunInfo::default()
         };
         let mut resolver = Resolver::new(maps, family, Profile::new(info), period);

@@ -42,7 +42,8 @@ impl Message {
             }
             Self::Tree { thread, is_partial, samples } => {
                 out.string(thread).word(samples.len() as u32).word((*is_partial).into()).pad();
-                let links = link(samples.iter().map(|it| (it.name, it.depth)), mix);
+                let id = |parent, name, position| mix(mix(parent, name), position);
+                let links = link(samples.iter().map(|it| (it.name, it.depth)), id);
                 for (it, (id, children)) in samples.iter().zip(links) {
                     out.word(it.name).word(id).raw(&it.colour).raw(&[it.depth]);
                     out.float(it.start)
@@ -55,9 +56,8 @@ impl Message {
             }
             Self::Properties { frame, properties } => {
                 out.word(properties.len() as u32).word(*frame);
-                // The root's id is 0, and a position is no part of the others'.
-                let below_root = properties.iter().map(|it| (it.name, it.depth));
-                let links = link(below_root, |id, _| if id == mix(0, 0) { 0 } else { id });
+                let id = |parent, name, _| if name == 0 { 0 } else { mix(parent, name) };
+                let links = link(properties.iter().map(|it| (it.name, it.depth)), id);
                 for (it, (id, children)) in properties.iter().zip(links) {
                     out.word(it.name).word(id).raw(&[0, 0, 0, it.depth]).word(it.kind as u32);
                     out.float(it.value)
@@ -85,11 +85,11 @@ impl Message {
     }
 }
 
-/// Each record's unique id and number of children, from its name and depth. `finish` is given the
-/// id so far and the record's position among its siblings.
+/// Each record's unique id and number of children, from its name and depth. `id` is given the
+/// parent's id, the name and the record's position among its siblings.
 fn link(
     records: impl Iterator<Item = (u32, u8)>,
-    finish: impl Fn(u32, u32) -> u32,
+    id: impl Fn(u32, u32, u32) -> u32,
 ) -> Vec<(u32, u32)> {
     let mut links: Vec<(u32, u32)> = Vec::new();
     let mut ancestors: Vec<usize> = Vec::new();
@@ -100,7 +100,7 @@ fn link(
             (links[parent].0, links[parent].1 - 1)
         });
         ancestors.push(links.len());
-        links.push((finish(mix(parent_id, name), position), 0));
+        links.push((id(parent_id, name, position), 0));
     }
     links
 }

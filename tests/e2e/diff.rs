@@ -16,7 +16,7 @@ fn json(work: &Workspace, arguments: &str) -> Value {
 fn a_uniform_slowdown_fails_the_gate_and_identical_runs_pass() {
     let work = Workspace::new();
     work.compile("split", &[]);
-    work.shell("for run in a:1000 b:1000 slow:2000; do $RPROF record -o ${run%:*}.rprof -- ./split ${run#*:}; done");
+    work.shell("for run in a:1000 b:1000 slow:2000; do $RPROF record -d 60 -o ${run%:*}.rprof -- ./split ${run#*:}; done");
     assert_eq!(status(&work, "a.rprof slow.rprof --fail-above 10"), Some(3));
     assert_eq!(status(&work, "a.rprof slow.rprof --from 10ms --fail-above 10"), Some(3));
     work.shell("head -c -40 slow.rprof > cut.rprof");
@@ -51,6 +51,8 @@ fn recordings_of_different_lengths_are_compared_by_the_second() {
     let diff = json(&work, "1.rprof 3.rprof --fail-above 5");
     assert_eq!(diff["unit"], "ns/s");
     assert_near(diff["after"].as_f64().unwrap(), 0.25e9, 0.15, "CPU time a second");
+    work.shell("$RPROF record -d 0.5 -o cut.rprof -- ./work_and_sleep 1000");
+    assert_eq!(json(&work, "cut.rprof cut.rprof")["unit"], "ns/s");
     assert_eq!(status(&work, "1.rprof 3.rprof --absolute --fail-above 100"), Some(3));
 }
 

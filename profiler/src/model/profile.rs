@@ -22,8 +22,9 @@ pub struct RunInfo {
     /// Imports may have counts alone.
     pub has_cpu_time: bool,
     pub has_off_cpu: bool,
-    /// It covers a stretch of ongoing work, as opposed to one whole run of a command.
+    /// Ask [`Profile::is_fixed_length`], which also knows whether the limit was reached.
     pub is_fixed_length: bool,
+    pub time_limit: Option<Nanos>,
 }
 
 /// A thread running one program. A reused tid or an exec starts a new track.
@@ -134,6 +135,11 @@ impl Profile {
     pub fn lost(&self, kind: LossKind) -> u64 {
         let losses = self.chunks.iter().flat_map(|chunk| &chunk.losses);
         losses.filter(|loss| loss.kind == kind).fold(0, |sum, loss| sum.saturating_add(loss.count))
+    }
+
+    /// Whether it covers a stretch of ongoing work, as opposed to one whole run of a command.
+    pub fn is_fixed_length(&self) -> bool {
+        self.info.is_fixed_length || self.info.time_limit.is_some_and(|it| self.duration() >= it)
     }
 
     pub fn duration(&self) -> Nanos {

@@ -49,6 +49,7 @@ struct Writer<'a> {
     root: u32,
     other: u32,
     cores: u32,
+    cores_in_use: f64,
     /// A tree must not start before the last one of its row has ended.
     row_ends: FxHashMap<Vec<u8>, u64>,
 }
@@ -64,6 +65,7 @@ impl<'a> Writer<'a> {
             root: 0,
             other: 0,
             cores: 0,
+            cores_in_use: 0.0,
             row_ends,
         };
         let title = writer.names.admit_root("rprof");
@@ -179,7 +181,15 @@ impl<'a> Writer<'a> {
             previous_value: 0.0,
             change_frame: 0,
         };
-        let cores = Property { name: self.cores, depth: 1, kind: PropertyType::F64, value, ..root };
+        let (name, previous_value) = (self.cores, std::mem::replace(&mut self.cores_in_use, value));
+        let cores = Property {
+            name,
+            depth: 1,
+            kind: PropertyType::F64,
+            value,
+            previous_value,
+            change_frame: frame,
+        };
         self.send(&Message::Properties { frame, properties: vec![root, cores] })
     }
 

@@ -28,7 +28,7 @@ impl Scale {
         let seconds = match per_second {
             Some(true) => Some(seconds?),
             Some(false) => None,
-            None => seconds.filter(|_| profiles.iter().any(|it| it.info.is_fixed_length)),
+            None => seconds.filter(|_| profiles.iter().any(|it| it.is_fixed_length())),
         };
         Some(Self { weight, is_time: profiles.iter().all(|it| it.info.has_cpu_time), seconds })
     }

@@ -109,7 +109,8 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
         profile.info.unix_start += range.start - profile.info.start;
     }
     // Skipping a command's start-up leaves it a whole run; cutting off its end does not.
-    profile.info.is_fixed_length |= range.end < profile.info.start + profile.duration();
+    profile.info.is_fixed_length =
+        profile.is_fixed_length() || range.end < profile.info.start + profile.duration();
     profile.info.start = range.start;
     for chunk in &mut profile.chunks {
         (chunk.start, chunk.end) = (clamp(chunk.start), clamp(chunk.end));
@@ -119,7 +120,7 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
             (block.start, block.length) = clip(block.start, block.length);
             block.length > Nanos(0)
         });
-        // When within its stretch a thread ran is not known, so an edge takes its share of each part.
+        // The order of the parts is not known, so an edge takes its share of each.
         chunk.thread_times.retain_mut(|times| {
             let whole = u128::from(times.length().0.max(1));
             let (start, kept) = clip(times.start, times.length());

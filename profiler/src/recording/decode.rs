@@ -20,6 +20,7 @@ pub fn info(info: schema::Info) -> Profile {
         has_cpu_time: info.has_cpu_time,
         has_off_cpu: info.has_off_cpu,
         is_fixed_length: info.is_fixed_length,
+        time_limit: info.time_limit.map(Nanos),
     })
 }
 

@@ -124,6 +124,7 @@ fn info(Profile { info, .. }: &Profile) -> schema::Info {
         has_cpu_time: info.has_cpu_time,
         has_off_cpu: info.has_off_cpu,
         is_fixed_length: info.is_fixed_length,
+        time_limit: info.time_limit.map(|limit| limit.0),
     }
 }
 

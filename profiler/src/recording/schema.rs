@@ -25,6 +25,8 @@ pub struct Info {
     pub is_fixed_length: bool,
     #[prost(string, tag = "9")]
     pub event: String,
+    #[prost(uint64, optional, tag = "10")]
+    pub time_limit: Option<u64>,
 }
 
 /// Additions to the tables, applied in the order of the fields.

@@ -83,7 +83,7 @@ impl Blocks {
         mut no_stack: impl FnMut() -> Option<StackId>,
     ) {
         let thread = self.threads.entry(state.id).or_default();
-        // Time whose stack is still to come waits for the next call, or it would go to other stacks.
+        // Time whose stack is still to come waits for the next call, or others would get it.
         if state.owed.start != 0 {
             return;
         }

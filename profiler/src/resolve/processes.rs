@@ -77,7 +77,7 @@ impl Processes {
         self.by_pid.get_mut(&pid)
     }
 
-    /// A sampled process is unknown only if its fork was missed or it could not be read at the start.
+    /// A sampled process is unknown only if its fork was missed or /proc hid it at the start.
     pub fn adopt_if_unknown(&mut self, pid: Pid) {
         if !self.by_pid.contains_key(&pid)
             && let Ok(snapshot) = snapshot::process(pid)
@@ -94,7 +94,7 @@ impl Processes {
     }
 
     pub fn fork(&mut self, parent: Pid, pid: Pid, time: Nanos) {
-        // A process that was read from /proc after this fork is already newer than its parent's copy.
+        // What /proc gave after this fork is newer than the parent's copy.
         if self.by_pid.get(&pid).is_some_and(|known| known.known_since > time) {
             return;
         }
