@@ -34,7 +34,7 @@ fn unwinds_debians_python3() {
 fn unwinds_the_assembly_in_debians_openssl() {
     let cases: [(&[&str], &str); 4] = [
         (&["rsa2048"], "BN_mod_exp_mont"),
-        (&["ecdhp256"], "EC_POINT_mul"),
+        (&["ecdhp256"], "ECDH_compute_key"),
         (&["-bytes", "16384", "-evp", "aes-256-gcm"], "EVP_"),
         (&["-bytes", "16384", "sha512"], "EVP_Digest"),
     ];
