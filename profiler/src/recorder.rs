@@ -17,6 +17,10 @@ pub struct Settings {
     pub frequency: u32,
     pub duration: Option<Duration>,
     pub off_cpu: bool,
+    /// Is given each chunk as a profile of its own, several times a second.
+    pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
+    /// The recorder forgets all that it has this often. Only the watcher then sees everything.
+    pub forget_every: Option<Nanos>,
 }
 
 pub struct Recorder {
@@ -33,7 +37,15 @@ impl Recorder {
         mut on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Result<Self, CaptureError> {
-        let Settings { target, description, frequency, duration, off_cpu } = settings;
+        let Settings {
+            target,
+            description,
+            frequency,
+            duration,
+            off_cpu,
+            mut watcher,
+            forget_every,
+        } = settings;
         let period = Nanos(1_000_000_000 / u64::from(frequency));
         let (mut programs, ring, maps) = Programs::load(&target, off_cpu)?;
         let mut clock = SamplingClock::open(period, programs.sampler()?)?;
@@ -86,7 +98,7 @@ impl Recorder {
         clock.start()?;
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
-        let drain = Drain::start(programs, clock, ring, tasks, deadline, sender);
+        let drain = Drain::start(programs, clock, ring, tasks, deadline, watcher.is_some(), sender);
 
         let tally = Arc::<Mutex<Tally>>::default();
         let shared = Arc::clone(&tally);
@@ -95,18 +107,26 @@ impl Recorder {
             capture::prefer_this_thread();
             // Also on a panic, so that the recording ends instead of hanging.
             let mut ended = Some(OnDrop(Some(on_end)));
+            let mut remembered_since = start;
             for batch in batches {
                 resolver.handle(&batch);
                 *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
                 if batch.ends_chunk {
                     on_chunk(resolver.profile());
+                    if let Some(watcher) = &mut watcher {
+                        watcher(resolver.news());
+                    }
+                    if forget_every.is_some_and(|span| batch.time - remembered_since >= span) {
+                        resolver.shed();
+                        remembered_since = batch.time;
+                    }
                 }
                 if ends_with_target && !resolver.any_process_alive() {
                     ended.take();
                 }
             }
             drop(ended);
-            resolver.finish()
+            resolver.finish(watcher)
         });
         Ok(Self { drain, resolver, tally })
     }

@@ -16,23 +16,27 @@ pub fn seeded() -> Config {
 
 /// A small profile with every kind of frame and event, and few enough names that they recur.
 pub fn any_profile() -> impl Strategy<Value = Profile> {
-    let event = (0..3_usize, prop::collection::vec(0..8_usize, 0..7), 0..5_u8, 1..5_000_000_u64);
+    let event = (0..3_usize, prop::collection::vec(0..8_usize, 0..7), 0..7_u8, 1..5_000_000_u64);
     prop::collection::vec(prop::collection::vec(event, 0..12), 1..4).prop_map(|chunks| {
         let info = RunInfo { has_cpu_time: true, has_off_cpu: true, ..RunInfo::default() };
         let mut profile =
             Profile::new(RunInfo { target: "a\n<b>".into(), start: Nanos(7), ..info });
         let (frames, tracks) = (add_frames(&mut profile), add_tracks(&mut profile));
+        let marks = add_marks(&mut profile);
         let mut time = profile.info.start;
         for events in chunks {
             let mut chunk = Chunk { start: time, ..Chunk::default() };
             for (track, stack, kind, length) in events {
                 let (track, length) = (tracks[track], Nanos(length));
                 let stack = profile.intern_stack(stack.into_iter().map(|index| frames[index]));
+                let mark = marks[length.0 as usize % marks.len()];
+                let marks = (length.0 % 5 < 2).then_some(mark);
                 let block = |kind, waker| Block {
                     start: time,
                     length,
                     track,
                     stack,
+                    marks,
                     kind,
                     waker,
                     is_estimate: length.0 % 2 == 0,
@@ -56,11 +60,26 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                             count: length.0,
                         });
                     }
+                    3 | 4 => {
+                        let span = Span {
+                            start: time,
+                            length,
+                            track,
+                            mark,
+                            stack,
+                            tags: None,
+                            task: 0,
+                            kind: SpanKind::ALL[length.0 as usize % 7 % 5],
+                            flags: 0,
+                        };
+                        add_span(&mut profile, &mut chunk, span);
+                    }
                     _ => chunk.samples.push(Sample {
                         time,
                         weight: length,
                         track,
                         stack,
+                        marks,
                         cpu: kind.into(),
                     }),
                 }
@@ -105,6 +124,29 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
     frames.map(add).into()
 }
 
+fn add_marks(profile: &mut Profile) -> [MarkId; 3] {
+    let mut outer = None;
+    ["request", "parse", "request"].map(|name| {
+        let name = profile.strings.intern_str(name);
+        *outer.insert(profile.marks.intern(MarkNode { outer, name }))
+    })
+}
+
+/// With a tag, a link, a line of text and a reading.
+fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
+    let Span { start: time, track, mark, length, .. } = span;
+    let text = profile.strings.intern_str("user");
+    let first = Tag { previous: None, key: None, value: TagValue::Text(text) };
+    let (previous, value) =
+        (Some(profile.tags.intern(first)), TagValue::Integer(-(length.0 as i64)));
+    let tags = Some(profile.tags.intern(Tag { previous, key: Some(text), value }));
+    let series = profile.series.intern(Series { group: text, pid: Pid(1), name: text });
+    chunk.spans.push(Span { tags, ..span });
+    chunk.links.push(Link { time, track, mark, id: length.0 % 2, is_out: length.0 % 3 == 0 });
+    chunk.logs.push(LogLine { time, track, text });
+    chunk.readings.push(Reading { time, series, value: length.seconds() - 0.001 });
+}
+
 fn add_tracks(profile: &mut Profile) -> [TrackId; 3] {
     [(1, 1, "app"), (1, 2, "app"), (3, 3, "db")].map(|(pid, tid, name)| {
         let name = profile.strings.intern_str(name);
@@ -112,6 +154,7 @@ fn add_tracks(profile: &mut Profile) -> [TrackId; 3] {
             pid: Pid(pid),
             tid: Pid(tid),
             birth: tid,
+            execs: 0,
             process_name: name,
             thread_name: name,
         })

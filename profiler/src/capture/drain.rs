@@ -20,15 +20,16 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
-/// Short enough that a killed recording loses less than a second.
-const CHUNK_LENGTH: Nanos = Nanos::from_millis(400);
+/// How often threads' totals are read. A killed recording then loses less than a second.
+const ACCOUNTING_INTERVAL: Nanos = Nanos::from_millis(400);
+/// Chunks end in between too while someone watches.
+const WATCHED_CHUNK: Nanos = Nanos::from_millis(100);
 
 /// Events in time order.
 pub struct Batch {
     pub events: Vec<Event>,
     /// When the batch was read.
     pub time: Nanos,
-    /// Every thread's totals have been brought up to date, so a chunk can end here.
     pub ends_chunk: bool,
     bytes: usize,
     queued_bytes: Arc<AtomicUsize>,
@@ -53,11 +54,14 @@ impl Drain {
         samples: SampleRing,
         tasks: TaskEvents,
         deadline: Option<Nanos>,
+        is_watched: bool,
         batches: Sender<Batch>,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let sources = Sources { programs, clock, samples, tasks, held_back: Vec::new() };
+        let chunk_length = if is_watched { WATCHED_CHUNK } else { ACCOUNTING_INTERVAL };
+        let sources =
+            Sources { programs, clock, samples, tasks, chunk_length, held_back: Vec::new() };
         let thread = thread::spawn(move || sources.run(deadline, &stopped, &batches));
         Self { stop, thread }
     }
@@ -73,6 +77,7 @@ struct Sources {
     clock: SamplingClock,
     samples: SampleRing,
     tasks: TaskEvents,
+    chunk_length: Nanos,
     held_back: Vec<Event>,
 }
 
@@ -92,15 +97,21 @@ impl Sources {
             batches.send(Batch { events, time, ends_chunk, bytes, queued_bytes }).is_ok()
         };
 
-        let mut chunk_end = now() + CHUNK_LENGTH;
+        let (mut chunk_end, mut accounting) =
+            (now() + self.chunk_length, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
             self.wait(deadline - now());
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {
-                let ends_chunk = now() >= chunk_end;
+                let time = now();
+                let (ends_chunk, with_threads) =
+                    (time >= chunk_end, time >= chunk_end.max(accounting));
                 if ends_chunk {
-                    chunk_end = now() + CHUNK_LENGTH;
+                    chunk_end = time + self.chunk_length;
                 }
-                if !send(self.read_settled(ends_chunk), ends_chunk) {
+                if with_threads {
+                    accounting = time + ACCOUNTING_INTERVAL;
+                }
+                if !send(self.read_settled(with_threads), ends_chunk) {
                     return;
                 }
             }

@@ -32,6 +32,9 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     let profile = open(&args.file, &args.input, args.layout.weight)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
+    let usual =
+        if matches!(args.view, View::Tree | View::Callers) { TREE_ROWS } else { TABLE_ROWS };
+    let limit = row_limit(args.top, if is_table { usual } else { usize::MAX });
     let request = Request {
         view: args.view,
         by: args.layout.by,
@@ -39,13 +42,11 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         threads: args.layout.threads,
         weight: args.layout.weight,
         hide_small: is_table && args.top.is_none(),
+        limit,
     };
     let mut heading = Vec::new();
     output::summary::write_heading(&query, &mut heading)?;
     let rows = report::rows(&mut query, &request)?;
-    let usual =
-        if matches!(args.view, View::Tree | View::Callers) { TREE_ROWS } else { TABLE_ROWS };
-    let limit = row_limit(args.top, if is_table { usual } else { usize::MAX });
     print(|out| {
         if args.json {
             return rows.take(limit).write_json(&[], out);
@@ -154,6 +155,7 @@ fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded
     narrowed.and_then(|()| input.filter().apply(profile)).context(path.display().to_string())?;
     let is_empty = profile.samples().next().is_none()
         && profile.blocks().next().is_none()
+        && profile.spans().next().is_none()
         && profile.has_timestamps();
     if is_empty && !input.filter().is_empty() {
         notices.push("nothing matches the filters; `--view threads` lists the threads".into());

@@ -241,6 +241,14 @@ pub struct InputArgs {
     #[arg(long, value_name = "REGEX", value_parser = pattern)]
     focus: Option<Regex>,
 
+    /// Keep what happened inside the marks or frames of this name
+    #[arg(long, value_name = "NAME")]
+    mark: Option<String>,
+
+    /// Keep only this share of those marks, the slowest
+    #[arg(long, value_name = "PERCENT", requires = "mark", value_parser = share)]
+    slowest: Option<f64>,
+
     /// Which event of perf script text, or sample type of pprof, to read
     #[arg(long, value_name = "NAME", help_heading = "Imports")]
     pub event: Option<String>,
@@ -259,6 +267,9 @@ impl InputArgs {
             from: self.from.map(Nanos::from),
             to: self.to.map(Nanos::from),
             focus: self.focus.clone(),
+            mark: self.mark.clone(),
+            slowest: self.slowest,
+            tracks: None,
         }
     }
 }
@@ -275,6 +286,13 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     number
         .filter(|it: &f64| it.is_finite() && *it >= 0.0)
         .ok_or("give a percentage, as in 5 or 2.5%")
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    percent(text)
+        .ok()
+        .filter(|&it| it > 0.0 && it <= 100.0)
+        .ok_or("give a percentage above 0 and up to 100")
 }
 
 fn pid(text: &str) -> Result<Pid, &'static str> {

@@ -38,7 +38,15 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     let wake = wakes.waker();
     let announcement = opening_line(args, &description);
     let RecordArgs { frequency, duration, off_cpu, .. } = *args;
-    let settings = Settings { target, description, frequency, duration, off_cpu };
+    let settings = Settings {
+        target,
+        description,
+        frequency,
+        duration,
+        off_cpu,
+        watcher: None,
+        forget_every: None,
+    };
     let (recordings, others): (Vec<_>, Vec<_>) =
         outputs.iter().partition(|it| it.format == Format::Recording);
     let appenders: Vec<Appender> =

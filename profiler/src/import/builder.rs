@@ -40,7 +40,7 @@ impl Builder {
         thread: &str,
     ) -> Result<TrackId, String> {
         let (process_name, thread_name) = (self.symbol(process)?.name, self.symbol(thread)?.name);
-        let track = Track { pid, tid, birth: 0, process_name, thread_name };
+        let track = Track { pid, tid, birth: 0, execs: 0, process_name, thread_name };
         Ok(*self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track)))
     }
 

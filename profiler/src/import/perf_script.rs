@@ -167,7 +167,9 @@ impl Reader {
         frames.extend(header_frame.filter(|_| frames.is_empty()));
         let stack = self.builder.stack(frames.into_iter().rev())?;
         match time {
-            Some(time) => self.builder.add_sample(Sample { time, weight, track, stack, cpu }),
+            Some(time) => {
+                self.builder.add_sample(Sample { time, weight, track, stack, marks: None, cpu })
+            }
             None => self.builder.add_total(
                 track,
                 stack,

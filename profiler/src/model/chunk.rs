@@ -1,8 +1,10 @@
-use super::{Cost, Nanos, StackId, TrackId};
+use std::ops::Range;
+
+use super::{Cost, Link, LogLine, MarkId, Nanos, Reading, Span, StackId, TrackId};
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
 /// Each list is in time order for each track.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Chunk {
     pub start: Nanos,
     pub end: Nanos,
@@ -11,6 +13,37 @@ pub struct Chunk {
     pub thread_times: Vec<ThreadTimes>,
     pub totals: Vec<StackTotal>,
     pub losses: Vec<Loss>,
+    /// In the order of their ends.
+    pub spans: Vec<Span>,
+    pub links: Vec<Link>,
+    pub logs: Vec<LogLine>,
+    pub readings: Vec<Reading>,
+}
+
+impl Chunk {
+    /// False only if nothing in it is in `range`. An event can be older than its chunk's start.
+    pub fn may_reach(&self, range: &Range<Nanos>) -> bool {
+        let mut times = std::iter::once(self.start)
+            .chain(self.samples.iter().map(|it| it.time))
+            .chain(self.blocks.iter().map(|it| it.start))
+            .chain(self.thread_times.iter().map(|it| it.start))
+            .chain(self.spans.iter().map(|it| it.start))
+            .chain(self.links.iter().map(|it| it.time))
+            .chain(self.logs.iter().map(|it| it.time))
+            .chain(self.readings.iter().map(|it| it.time));
+        self.end >= range.start && times.any(|time| time < range.end)
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.samples)
+            + size_of_val(&*self.blocks)
+            + size_of_val(&*self.thread_times)
+            + size_of_val(&*self.totals)
+            + size_of_val(&*self.spans)
+            + size_of_val(&*self.links)
+            + size_of_val(&*self.logs)
+            + size_of_val(&*self.readings)
+    }
 }
 
 /// A thread was on a CPU at a tick of the clock.
@@ -21,6 +54,8 @@ pub struct Sample {
     pub weight: Nanos,
     pub track: TrackId,
     pub stack: Option<StackId>,
+    /// Those open on the thread.
+    pub marks: Option<MarkId>,
     pub cpu: u16,
 }
 
@@ -31,6 +66,7 @@ pub struct Block {
     pub length: Nanos,
     pub track: TrackId,
     pub stack: Option<StackId>,
+    pub marks: Option<MarkId>,
     pub kind: BlockKind,
     pub waker: Waker,
     /// It stands for many short blocks whose stacks were not taken, at about this time.
@@ -97,9 +133,12 @@ pub enum LossKind {
     Throttles,
     /// Blocks, wakeups and thread ends that did not fit in a buffer.
     Scheduling,
+    /// Records of marks that were overwritten or did not fit in a buffer.
+    Marks,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 4] = [Self::Samples, Self::TaskEvents, Self::Throttles, Self::Scheduling];
+    pub const ALL: [Self; 5] =
+        [Self::Samples, Self::TaskEvents, Self::Throttles, Self::Scheduling, Self::Marks];
 }

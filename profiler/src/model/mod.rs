@@ -3,17 +3,22 @@
 //! Events are the truth and trees are query results. Nothing here knows how events were captured.
 
 mod chunk;
-mod compact;
+mod copy;
 mod cost;
 mod frame;
+mod marks;
 mod profile;
+mod series;
 mod table;
 mod units;
 
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
+pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{CodeKind, Frame, FrameId, Module, ModuleId, Symbol, Truncation};
+pub use marks::{Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag};
 pub use profile::{Profile, RunInfo, StackId, StackNode, Track, TrackId};
+pub use series::{Reading, Series, SeriesId};
 pub(crate) use table::id_type;
 pub use table::{Id, StringId, Table};
 pub use units::{FileOffset, Nanos, Pid};

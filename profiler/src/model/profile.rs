@@ -1,6 +1,6 @@
 use super::{
-    Block, Chunk, Frame, FrameId, Id, LossKind, Module, ModuleId, Nanos, Pid, Sample, StackTotal,
-    StringId, Symbol, Table, id_type,
+    Block, Chunk, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Module, ModuleId, Nanos, Pid,
+    Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId, id_type,
 };
 
 id_type!(StackId);
@@ -36,6 +36,8 @@ pub struct Track {
     pub tid: Pid,
     /// Tells apart the threads that had this tid, and is the same before and after an exec.
     pub birth: u32,
+    /// Tells apart the tracks of one birth.
+    pub execs: u32,
     pub process_name: StringId,
     pub thread_name: StringId,
 }
@@ -56,7 +58,13 @@ pub struct Profile {
     /// A caller always comes before its callees.
     pub stacks: Table<StackId, StackNode>,
     pub tracks: Vec<Track>,
+    /// An outer mark always comes before those inside it.
+    pub marks: Table<MarkId, MarkNode>,
+    pub tags: Table<TagId, Tag>,
+    pub series: Table<SeriesId, Series>,
     pub chunks: Vec<Chunk>,
+    /// While recording: those open at the last chunk's end, as if they had ended there.
+    pub open_spans: Vec<Span>,
     /// By frame; empty until the frame is named.
     symbols: Vec<Box<[Symbol]>>,
     /// In the order in which they were named.
@@ -126,6 +134,12 @@ impl Profile {
 
     pub fn totals(&self) -> impl Iterator<Item = &StackTotal> {
         self.chunks.iter().flat_map(|chunk| &chunk.totals)
+    }
+
+    /// Roughly the memory of everything but the chunks.
+    pub fn table_bytes(&self) -> usize {
+        let small = self.stacks.len() + self.marks.len() + self.tags.len() + self.tracks.len();
+        48 * (small + 2 * self.strings.len() + 2 * self.frames.len())
     }
 
     pub fn has_timestamps(&self) -> bool {

@@ -61,9 +61,14 @@ impl Writer {
         let waker = query.waker_name(entry.waker, true).unwrap_or_default();
         let (process, thread) =
             (&*profile.strings[track.process_name], &*profile.strings[track.thread_name]);
+        let mut marks: Vec<&str> =
+            profile.mark_and_outer(entry.marks).map(|id| profile.mark_name(id)).collect();
+        marks.reverse();
+        let marks = marks.join(";");
         let labels = [
             ("process", process, 0),
             ("thread", thread, 0),
+            ("marks", &marks, 0),
             ("waker", &waker, 0),
             ("pid", "", track.pid.0),
             ("tid", "", track.tid.0),

@@ -9,6 +9,7 @@ use crate::text::{duration, grouped, percent, printable, shortened};
 
 const TOP_FUNCTIONS: usize = 10;
 const TOP_WAITS: usize = 5;
+const TOP_MARKS: usize = 5;
 const MAX_NAME_CHARS: usize = 100;
 
 /// How much there is, and everything that was cut or lost.
@@ -33,6 +34,7 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
     let troubles = [
         (LossKind::TaskEvents, "overflows of the buffer of mappings, forks and exits"),
         (LossKind::Scheduling, "scheduler events were dropped, so some off-CPU time is missing"),
+        (LossKind::Marks, "marks were lost, so calls are low and some spans are cut"),
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
     ];
     for (kind, what) in troubles.into_iter().filter(|(kind, _)| profile.lost(*kind) > 0) {
@@ -47,7 +49,8 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let summary = query.summary();
-    if summary.cost.is_zero() && summary.lost == 0 {
+    let has_marks = query.profile.spans().next().is_some();
+    if summary.cost.is_zero() && summary.lost == 0 && !has_marks {
         return writeln!(
             out,
             "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
@@ -76,6 +79,10 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     if let Some(waits) = report::waits(query).ok().filter(|_| summary.cost.wait > Nanos(0)) {
         writeln!(out)?;
         waits.write_table(TOP_WAITS, out)?;
+    }
+    if has_marks {
+        writeln!(out)?;
+        report::marks(query).write_table(TOP_MARKS, out)?;
     }
     writeln!(out)
 }

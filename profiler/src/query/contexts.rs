@@ -1,13 +1,14 @@
 //! Calling-context trees: a node for each distinct chain of calls.
 
 use super::{FunctionId, FunctionKind, NodeId, Query, Tree};
-use crate::model::{Cost, Id, StackId, TrackId, Waker};
+use crate::model::{Cost, Id, MarkId, StackId, TrackId, Waker};
 
 pub type CallTree = Tree<FunctionId, Cost>;
 
 impl Query<'_> {
     /// Each thread's tree, under its process's name. Without `threads`, those of all processes of
-    /// one name are merged. A wait ends in a node for whoever ended it.
+    /// one name are merged. Open marks come between a thread and its stack. A wait ends in a
+    /// node for whoever ended it.
     pub fn call_tree(&mut self, threads: bool) -> CallTree {
         let profile = self.profile;
         let mut tree = CallTree::default();
@@ -15,9 +16,8 @@ impl Query<'_> {
         let mut placed: Vec<Option<(Option<NodeId>, NodeId)>> = vec![None; profile.stacks.len()];
         let mut unplaced: Vec<StackId> = Vec::new();
         let costs = std::mem::take(&mut self.costs);
-        for of_track in costs.chunk_by(|a, b| a.track == b.track) {
-            let labels = self.track_labels(of_track[0].track, threads);
-            let root = labels.fold(None, |parent, label| Some(tree.child(parent, label)));
+        for of_track in costs.chunk_by(|a, b| (a.track, a.marks) == (b.track, b.marks)) {
+            let root = self.place_marks(&mut tree, of_track[0].track, of_track[0].marks, threads);
             for entry in of_track {
                 let mut node = root;
                 for id in profile.stack_and_callers(entry.stack) {
@@ -54,6 +54,44 @@ impl Query<'_> {
         }
         self.costs = costs;
         tree
+    }
+
+    /// The node of the innermost mark, or of the track if there is none.
+    pub(super) fn place_marks(
+        &mut self,
+        tree: &mut CallTree,
+        track: TrackId,
+        marks: Option<MarkId>,
+        threads: bool,
+    ) -> Option<NodeId> {
+        let profile = self.profile;
+        let marks: Vec<FunctionId> = profile
+            .mark_and_outer(marks)
+            .map(|id| self.functions.mark(profile.mark_name(id)))
+            .collect();
+        let labels = self.track_labels(track, threads).chain(marks.into_iter().rev());
+        labels.fold(None, |parent, label| Some(tree.child(parent, label)))
+    }
+
+    /// Outermost first.
+    pub fn functions_of(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+        let (profile, mut functions) = (self.profile, Vec::new());
+        for id in profile.stack_and_callers(stack) {
+            functions
+                .extend(self.functions.at_frame(profile, profile.stacks[id].frame).iter().rev());
+        }
+        functions.reverse();
+        functions
+    }
+
+    /// The same, for a stack that was taken inside the marks library, without that library's part.
+    pub fn stack_of_mark(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+        const LIBRARIES: [&str; 4] = ["rprof_", "<rprof_", "rprof::", "_rmt_"];
+        let mut functions = self.functions_of(stack);
+        let is_library =
+            |&id: &FunctionId| LIBRARIES.iter().any(|it| self.functions.name(id).starts_with(it));
+        functions.truncate(functions.iter().position(is_library).unwrap_or(usize::MAX));
+        functions
     }
 
     fn track_labels(

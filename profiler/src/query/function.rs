@@ -16,6 +16,7 @@ pub enum FunctionKind {
     Thread,
     Truncation,
     Waker,
+    Mark,
     Code(CodeKind),
 }
 
@@ -51,6 +52,10 @@ impl Functions {
     /// A node that is in no module.
     pub fn label(&mut self, name: &str, kind: FunctionKind) -> FunctionId {
         self.add(name, kind, None)
+    }
+
+    pub fn mark(&mut self, name: &str) -> FunctionId {
+        self.label(&mark_label(name), FunctionKind::Mark)
     }
 
     pub fn not_inlined(&mut self, id: FunctionId) -> FunctionId {
@@ -134,6 +139,10 @@ impl Functions {
             Frame::Truncated(why) => vec![self.label(&why.label(), FunctionKind::Truncation)],
         }
     }
+}
+
+pub fn mark_label(name: &str) -> String {
+    format!("[mark] {name}")
 }
 
 /// What follows such a frame is not the interrupted thread's own work.

@@ -32,7 +32,8 @@ impl Query<'_> {
             _ => tree.map(|node, parent| {
                 let function = tree.key(node);
                 let group = *groups.entry(function).or_insert_with(|| self.group_of(function, by));
-                Some(group).filter(|&group| Some(group) != parent)
+                let is_mark = self.functions.get(group).kind == FunctionKind::Mark;
+                Some(group).filter(|&group| is_mark || Some(group) != parent)
             }),
         }
     }

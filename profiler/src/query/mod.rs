@@ -2,12 +2,14 @@
 
 mod callers;
 mod contexts;
+mod counters;
 pub mod diff;
 mod filter;
 mod flat;
 mod function;
 mod group;
 mod lines;
+mod marks;
 mod stack_costs;
 mod summary;
 #[cfg(test)]
@@ -22,6 +24,7 @@ pub use filter::Filter;
 pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
 pub use group::{Group, plain_name};
+pub use marks::{Calls, link_pairs};
 pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;
 pub use tree::{NodeId, Tree};
@@ -39,6 +42,8 @@ pub enum QueryError {
     NoOffCpu(&'static str),
     #[error("no function `{name}` in the profile{hint}")]
     NoSuchFunction { name: String, hint: String },
+    #[error("no mark `{0}` in the profile; `--view marks` lists them")]
+    NoSuchMark(String),
 }
 
 /// A profile with its events summed by thread and stack, from which every view starts.

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::import;
-use crate::model::{Cost, Id, Nanos, Profile};
+use crate::model::{Cost, Id, Nanos, Pid, Profile};
 use crate::testing::{any_profile, seeded};
 
 /// The self times of NetBeans' worked example, in which `expr` is recursive.
@@ -138,7 +138,7 @@ proptest! {
             let mut sum = Share::default();
             tree.nodes().for_each(|node| sum += tree.own(node));
             prop_assert_eq!(sum, expected);
-            if name != "[no stack]" {
+            if name != "[no stack]" && !name.starts_with("[mark]") {
                 let mut sum = Share::default();
                 query.lines(Some(&name)).unwrap().into_iter().for_each(|(_, share)| sum += share);
                 prop_assert_eq!(sum, expected);
@@ -157,6 +157,31 @@ proptest! {
         });
         prop_assert_eq!(sides[0].0 + sides[1].0, sum_of_events(&profile));
         prop_assert_eq!(sides[0].1 + sides[1].1, profile.duration());
+    }
+
+    #[test]
+    fn a_peek_sees_what_the_filter_leaves_and_changes_nothing(mut profile in any_profile(), at: prop::sample::Index) {
+        prop_assume!(profile.duration() > Nanos(1));
+        let from = Some(Nanos(at.index(profile.duration().0 as usize - 1) as u64));
+        let filter = Filter { from, pids: vec![Pid(1)], ..Filter::default() };
+        let (before, mut narrowed) = (profile.clone(), profile.clone());
+        filter.apply(&mut narrowed).unwrap();
+        let look = |it: &Profile| (sum_of_events(it), it.spans().count(), it.duration());
+        prop_assert_eq!(filter.peek(&mut profile, look).unwrap(), look(&narrowed));
+        prop_assert_eq!(profile, before);
+    }
+
+    #[test]
+    fn excerpts_absorbed_in_turn_give_the_same_views(profile in any_profile()) {
+        let mut joined = Profile::new(profile.info.clone());
+        profile.chunks.iter().for_each(|chunk| joined.absorb(profile.excerpt(vec![chunk.clone()], &[])));
+        let views = |profile| {
+            let mut query = Query::new(profile);
+            let marks: Vec<_> = query.marks().iter().map(|row| (row.name, row.calls)).collect();
+            (BTreeMap::from_iter(query.flat_by_name(Group::Function)), marks, query.threads().len())
+        };
+        prop_assert_eq!(views(&joined), views(&profile));
+        prop_assert!(joined.tracks.len() <= profile.tracks.len());
     }
 
     #[test]

@@ -2,9 +2,9 @@
 
 use super::schema::{self, Column, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Loss, LossKind, Module, Nanos,
-    Pid, Profile, RunInfo, Sample, StackNode, StackTotal, Symbol, ThreadTimes, Track, Truncation,
-    Waker,
+    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Link, LogLine, Loss, LossKind,
+    MarkNode, Module, Nanos, Pid, Profile, Reading, RunInfo, Sample, Series, Span, SpanKind,
+    StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -51,6 +51,7 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
             pid: Pid(defined.pid),
             tid: Pid(defined.tid),
             birth: defined.birth,
+            execs: defined.execs,
             process_name: id(defined.process_name, profile.strings.len())?,
             thread_name: id(defined.thread_name, profile.strings.len())?,
         };
@@ -64,50 +65,120 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
         let symbols = names.symbols.iter().map(|it| symbol(it, profile)).collect::<Result<_>>()?;
         profile.name_frame(id(names.frame, profile.frames.len())?, symbols);
     }
+    let strings = profile.strings.len();
+    for [outer, name] in rows(&new.marks, 2, Ok)? {
+        let node =
+            MarkNode { outer: optional(outer, profile.marks.len())?, name: id(name, strings)? };
+        profile.marks.insert_new(node).ok_or(TWICE)?;
+    }
+    for [previous, key, is_text, value] in rows(&new.tags, 4, Ok)? {
+        let tag = Tag {
+            previous: optional(previous, profile.tags.len())?,
+            key: optional(key, strings)?,
+            value: if is_text == 0 {
+                TagValue::Integer(value as i64)
+            } else {
+                TagValue::Text(id(value, strings)?)
+            },
+        };
+        profile.tags.insert_new(tag).ok_or(TWICE)?;
+    }
+    for [group, pid, name] in rows(&new.series, 3, Ok)? {
+        let series =
+            Series { group: id(group, strings)?, pid: Pid(pid as u32), name: id(name, strings)? };
+        profile.series.insert_new(series).ok_or(TWICE)?;
+    }
     Ok(())
 }
 
 pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
     let track = |value: u64| id(value, profile.tracks.len());
     let stack = |value: u64| optional(value, profile.stacks.len());
+    let mark = |value: u64| id(value, profile.marks.len());
+    let marks = |value: u64| optional(value, profile.marks.len());
     Ok(Chunk {
         start: Nanos(chunk.start),
         end: Nanos(chunk.end),
-        samples: rows(&chunk.samples, |[time, weight, on, at, cpu]| {
+        samples: rows(&chunk.samples, 5, |[time, weight, on, at, cpu, within]| {
             let (time, weight) = (Nanos(time), Nanos(weight));
-            Ok(Sample { time, weight, track: track(on)?, stack: stack(at)?, cpu: cpu as u16 })
-        })?,
-        blocks: rows(&chunk.blocks, |[start, length, on, at, kind, woken_by, is_estimate]| {
-            Ok(Block {
-                start: Nanos(start),
-                length: Nanos(length),
+            Ok(Sample {
+                time,
+                weight,
                 track: track(on)?,
                 stack: stack(at)?,
-                kind: numbered(&[BlockKind::Sleep, BlockKind::Wait], kind)?,
-                waker: match woken_by {
-                    waker::UNKNOWN => Waker::Unknown,
-                    waker::LATER => Waker::Later,
-                    waker::INTERRUPT => Waker::Interrupt,
-                    thread => Waker::Thread(track(thread - waker::FIRST_TRACK)?),
-                },
-                is_estimate: is_estimate != 0,
+                marks: marks(within)?,
+                cpu: cpu as u16,
             })
         })?,
-        thread_times: rows(&chunk.thread_times, |[start, on, cpu, runnable, sleep, wait]| {
+        blocks: rows(
+            &chunk.blocks,
+            7,
+            |[start, length, on, at, kind, woken_by, is_estimate, within]| {
+                Ok(Block {
+                    start: Nanos(start),
+                    length: Nanos(length),
+                    track: track(on)?,
+                    stack: stack(at)?,
+                    marks: marks(within)?,
+                    kind: numbered(&[BlockKind::Sleep, BlockKind::Wait], kind)?,
+                    waker: match woken_by {
+                        waker::UNKNOWN => Waker::Unknown,
+                        waker::LATER => Waker::Later,
+                        waker::INTERRUPT => Waker::Interrupt,
+                        thread => Waker::Thread(track(thread - waker::FIRST_TRACK)?),
+                    },
+                    is_estimate: is_estimate != 0,
+                })
+            },
+        )?,
+        thread_times: rows(&chunk.thread_times, 6, |[start, on, cpu, runnable, sleep, wait]| {
             let [start, cpu, runnable, sleep, wait] =
                 [start, cpu, runnable, sleep, wait].map(Nanos);
             Ok(ThreadTimes { start, track: track(on)?, cpu, runnable, sleep, wait })
         })?,
         // A later rprof may count other losses.
-        losses: rows(&chunk.losses, |[time, kind, count]| {
+        losses: rows(&chunk.losses, 3, |[time, kind, count]| {
             Ok(numbered(&LossKind::ALL, kind).map(|kind| Loss { time: Nanos(time), kind, count }))
         })?
         .into_iter()
         .flatten()
         .collect(),
-        totals: rows(&chunk.totals, |[on, at, samples, cpu, sleep, wait]| {
+        totals: rows(&chunk.totals, 6, |[on, at, samples, cpu, sleep, wait]| {
             let cost = Cost { samples, cpu: Nanos(cpu), sleep: Nanos(sleep), wait: Nanos(wait) };
             Ok(StackTotal { track: track(on)?, stack: stack(at)?, cost })
+        })?,
+        spans: rows(&chunk.spans, 9, |[start, length, on, name, at, tags, task, kind, flags]| {
+            Ok(Span {
+                start: Nanos(start),
+                length: Nanos(length),
+                track: track(on)?,
+                mark: mark(name)?,
+                stack: stack(at)?,
+                tags: optional(tags, profile.tags.len())?,
+                task: task as u32,
+                kind: numbered(&SpanKind::ALL, kind)?,
+                flags: flags as u8,
+            })
+        })?,
+        links: rows(&chunk.links, 5, |[time, on, within, id, is_out]| {
+            Ok(Link {
+                time: Nanos(time),
+                track: track(on)?,
+                mark: mark(within)?,
+                id,
+                is_out: is_out != 0,
+            })
+        })?,
+        logs: rows(&chunk.logs, 3, |[time, on, text]| {
+            Ok(LogLine {
+                time: Nanos(time),
+                track: track(on)?,
+                text: id(text, profile.strings.len())?,
+            })
+        })?,
+        readings: rows(&chunk.readings, 3, |[time, series, bits]| {
+            let series = id(series, profile.series.len())?;
+            Ok(Reading { time: Nanos(time), series, value: f64::from_bits(bits) })
         })?,
     })
 }
@@ -154,22 +225,25 @@ fn frame(frame: &schema::Frame, profile: &Profile) -> Result<Frame> {
     })
 }
 
-/// Columns after the first `N` are from a later rprof.
+/// Columns after the first `N` are from a later rprof. Those after the first `required` may be
+/// absent, and are then 0.
 fn rows<T, const N: usize>(
     columns: &[Column],
+    required: usize,
     event: impl Fn([u64; N]) -> Result<T>,
 ) -> Result<Vec<T>> {
     let Some(count) = columns.first().map(|first| first.values.len()) else {
         return Ok(Vec::new());
     };
-    let columns = columns.first_chunk::<N>().ok_or(RAGGED)?;
-    if columns.iter().any(|column| column.values.len() != count) {
+    let columns = &columns[..columns.len().min(N)];
+    if columns.len() < required || columns.iter().any(|column| column.values.len() != count) {
         return Err(RAGGED);
     }
     let mut events = Vec::with_capacity(count);
     let mut running = 0_u64;
     for index in 0..count {
-        let mut row = columns.each_ref().map(|column| column.values[index] as u64);
+        let mut row: [u64; N] =
+            std::array::from_fn(|at| columns.get(at).map_or(0, |it| it.values[index] as u64));
         running = running.wrapping_add(row[0]);
         row[0] = running;
         events.push(event(row)?);

@@ -1,10 +1,12 @@
 //! Turns a growing profile into records.
 
+use std::hash::Hash;
+
 use prost::Message;
 
 use super::records::{Record, kind};
 use super::schema::{self, Column, frame_form, waker};
-use crate::model::{Chunk, Frame, Id, Profile, StackTotal, Symbol, Track, Waker};
+use crate::model::{Chunk, Frame, Id, Profile, StackTotal, Symbol, Table, TagValue, Track, Waker};
 
 /// With names of at most 64 KB, these keep a record well inside the format's limit.
 const STRING_BYTES_PER_RECORD: usize = 16 << 20;
@@ -19,6 +21,9 @@ pub struct Encoder {
     frames: usize,
     stacks: usize,
     named_frames: usize,
+    marks: usize,
+    tags: usize,
+    series: usize,
     chunks: usize,
     /// As written, because names change.
     tracks: Vec<Track>,
@@ -92,6 +97,7 @@ impl Encoder {
                 pid: track.pid.0,
                 tid: track.tid.0,
                 birth: track.birth,
+                execs: track.execs,
                 process_name: id(track.process_name),
                 thread_name: id(track.thread_name),
             });
@@ -101,8 +107,29 @@ impl Encoder {
             new.names.push(schema::Names { frame: id(frame), symbols });
             self.named_frames += 1;
         }
+        new.marks = columns(next_items(&profile.marks, &mut self.marks), |it| {
+            [optional(it.outer), id(it.name)].map(u64::from)
+        });
+        new.tags = columns(next_items(&profile.tags, &mut self.tags), |it| {
+            let (is_text, value) = match it.value {
+                TagValue::Text(text) => (1, id(text).into()),
+                TagValue::Integer(number) => (0, number as u64),
+            };
+            [optional(it.previous).into(), optional(it.key).into(), is_text, value]
+        });
+        new.series = columns(next_items(&profile.series, &mut self.series), |it| {
+            [id(it.group), it.pid.0, id(it.name)].map(u64::from)
+        });
         new
     }
+}
+
+/// As many as a record holds of those after the first `written`, which then counts them too.
+fn next_items<'a, I: Id, T: Hash + Eq>(table: &'a Table<I, T>, written: &mut usize) -> &'a [T] {
+    let rest = table.tail(*written);
+    let items = &rest[..rest.len().min(ITEMS_PER_RECORD)];
+    *written += items.len();
+    items
 }
 
 fn id(id: impl Id) -> u32 {
@@ -150,7 +177,9 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
         start: chunk.start.0,
         end: chunk.end.0,
         samples: columns(&chunk.samples, |it| {
-            [it.time.0, it.weight.0, wide(id(it.track)), wide(optional(it.stack)), it.cpu.into()]
+            let [track, stack, marks] =
+                [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
+            [it.time.0, it.weight.0, track, stack, it.cpu.into(), marks]
         }),
         blocks: columns(&chunk.blocks, |it| {
             let waker = match it.waker {
@@ -159,8 +188,18 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
                 Waker::Interrupt => waker::INTERRUPT,
                 Waker::Thread(track) => waker::FIRST_TRACK + wide(id(track)),
             };
-            let (track, stack) = (wide(id(it.track)), wide(optional(it.stack)));
-            [it.start.0, it.length.0, track, stack, it.kind as u64, waker, it.is_estimate.into()]
+            let [track, stack, marks] =
+                [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
+            [
+                it.start.0,
+                it.length.0,
+                track,
+                stack,
+                it.kind as u64,
+                waker,
+                it.is_estimate.into(),
+                marks,
+            ]
         }),
         thread_times: columns(&chunk.thread_times, |it| {
             [it.start.0, wide(id(it.track)), it.cpu.0, it.runnable.0, it.sleep.0, it.wait.0]
@@ -169,6 +208,29 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
         totals: columns(&chunk.totals, |&StackTotal { track, stack, cost }| {
             let (track, stack) = (wide(id(track)), wide(optional(stack)));
             [track, stack, cost.samples, cost.cpu.0, cost.sleep.0, cost.wait.0]
+        }),
+        spans: columns(&chunk.spans, |it| {
+            let [track, mark, stack, tags, task] =
+                [id(it.track), id(it.mark), optional(it.stack), optional(it.tags), it.task]
+                    .map(wide);
+            [
+                it.start.0,
+                it.length.0,
+                track,
+                mark,
+                stack,
+                tags,
+                task,
+                it.kind as u64,
+                it.flags.into(),
+            ]
+        }),
+        links: columns(&chunk.links, |it| {
+            [it.time.0, wide(id(it.track)), wide(id(it.mark)), it.id, it.is_out.into()]
+        }),
+        logs: columns(&chunk.logs, |it| [it.time.0, wide(id(it.track)), wide(id(it.text))]),
+        readings: columns(&chunk.readings, |it| {
+            [it.time.0, wide(id(it.series)), it.value.to_bits()]
         }),
     }
 }

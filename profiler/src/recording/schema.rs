@@ -47,6 +47,15 @@ pub struct Definitions {
     pub tracks: Vec<Track>,
     #[prost(message, repeated, tag = "7")]
     pub names: Vec<Names>,
+    /// outer (optional), name
+    #[prost(message, repeated, tag = "8")]
+    pub marks: Vec<Column>,
+    /// previous (optional), key (optional), is text, the integer or the text's id
+    #[prost(message, repeated, tag = "9")]
+    pub tags: Vec<Column>,
+    /// group, pid, name
+    #[prost(message, repeated, tag = "10")]
+    pub series: Vec<Column>,
 }
 
 #[derive(Message)]
@@ -106,6 +115,8 @@ pub struct Track {
     pub process_name: u32,
     #[prost(uint32, tag = "6")]
     pub thread_name: u32,
+    #[prost(uint32, tag = "7")]
+    pub execs: u32,
 }
 
 #[derive(Message)]
@@ -123,10 +134,10 @@ pub struct Chunk {
     pub start: u64,
     #[prost(uint64, tag = "2")]
     pub end: u64,
-    /// time, weight, track, stack, CPU
+    /// time, weight, track, stack, CPU, marks
     #[prost(message, repeated, tag = "3")]
     pub samples: Vec<Column>,
-    /// start, length, track, stack, kind, waker, is estimate
+    /// start, length, track, stack, kind, waker, is estimate, marks
     #[prost(message, repeated, tag = "4")]
     pub blocks: Vec<Column>,
     /// start, track, CPU, runnable, sleep, wait
@@ -138,6 +149,18 @@ pub struct Chunk {
     /// track, stack, samples, CPU, sleep, wait
     #[prost(message, repeated, tag = "7")]
     pub totals: Vec<Column>,
+    /// start, length, track, mark, stack, tags, task, kind, flags
+    #[prost(message, repeated, tag = "8")]
+    pub spans: Vec<Column>,
+    /// time, track, mark, id, is out
+    #[prost(message, repeated, tag = "9")]
+    pub links: Vec<Column>,
+    /// time, track, text
+    #[prost(message, repeated, tag = "10")]
+    pub logs: Vec<Column>,
+    /// time, series, the bits of an IEEE 754 double
+    #[prost(message, repeated, tag = "11")]
+    pub readings: Vec<Column>,
 }
 
 /// A list's first column holds each value less the one before it, modulo 2^64.

@@ -8,7 +8,7 @@ use profiler_common::records::BlockInfo;
 use profiler_common::threads::{ThreadState, Wakeup, activity};
 use rustc_hash::FxHashMap;
 
-use crate::model::{Block, BlockKind, Chunk, Nanos, StackId, ThreadTimes, TrackId, Waker};
+use crate::model::{Block, BlockKind, Chunk, Copier, Nanos, StackId, ThreadTimes, TrackId, Waker};
 
 /// Every live thread is accounted several times a second, so one this quiet has lost its end.
 const SILENCE: Nanos = Nanos::from_millis(10_000);
@@ -53,8 +53,16 @@ impl Blocks {
     ) {
         let activity = info.activity as usize % activity::COUNT;
         let (kind, waker) = (kind_of(activity), Waker::Later);
-        let block =
-            Block { start, length: Nanos(0), track, stack, kind, waker, is_estimate: false };
+        let block = Block {
+            start,
+            length: Nanos(0),
+            track,
+            stack,
+            marks: None,
+            kind,
+            waker,
+            is_estimate: false,
+        };
         let thread = self.threads.entry(info.thread_id).or_default();
         thread.open = Some(Taken { block, began: start, activity, odds: info.odds });
         thread.last_stack[activity] = Some((track, stack));
@@ -137,6 +145,7 @@ impl Blocks {
                     length,
                     track,
                     stack,
+                    marks: None,
                     kind,
                     waker,
                     is_estimate: true,
@@ -145,6 +154,18 @@ impl Blocks {
             }
         }
         chunk.blocks.extend(thread.closed.drain(..).map(|taken| taken.block));
+    }
+
+    pub fn renumber(&mut self, copy: &mut Copier) {
+        for thread in self.threads.values_mut() {
+            for Taken { block, .. } in thread.open.iter_mut().chain(&mut thread.closed) {
+                (block.track, block.stack) = (copy.track(block.track), copy.stack(block.stack));
+                (block.marks, block.waker) = (copy.marks(block.marks), copy.waker(block.waker));
+            }
+            for (track, stack) in thread.last_stack.iter_mut().flatten() {
+                (*track, *stack) = (copy.track(*track), copy.stack(*stack));
+            }
+        }
     }
 
     pub fn forget(&mut self, state: &ThreadState) {

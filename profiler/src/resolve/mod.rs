@@ -15,8 +15,10 @@ use std::time::UNIX_EPOCH;
 
 use profiler_common::records::flag;
 use profiler_common::threads::{TaskName, ThreadState, Wakeup};
+use rustc_hash::FxHashMap;
 
 use self::blocks::Blocks;
+use self::files::FileKey;
 use self::processes::Processes;
 use self::rules::RuleStore;
 use self::stack::UserFrame;
@@ -26,8 +28,8 @@ use crate::capture::bpf::UnwindMaps;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, RawSample};
 use crate::model::{
-    Chunk, CodeKind, Frame, FrameId, Loss, LossKind, Nanos, Pid, Profile, Sample, Symbol, TrackId,
-    Truncation, Waker,
+    Chunk, CodeKind, Copier, Frame, FrameId, Loss, LossKind, ModuleId, Nanos, Pid, Profile, Sample,
+    Symbol, TrackId, Truncation, Waker,
 };
 
 pub use self::processes::Family;
@@ -38,7 +40,10 @@ pub struct Resolver {
     namer: Namer,
     tracks: Tracks,
     blocks: Blocks,
+    modules: FxHashMap<FileKey, ModuleId>,
     profile: Profile,
+    /// How many chunks, and how many named frames, [`Resolver::news`] has given out.
+    reported: (usize, usize),
     chunk: Chunk,
     period: Nanos,
     tally: Tally,
@@ -63,7 +68,9 @@ impl Resolver {
             namer: Namer::start(),
             tracks: Tracks::default(),
             blocks: Blocks::default(),
+            modules: FxHashMap::default(),
             profile,
+            reported: (0, 0),
             chunk: Chunk::default(),
             period,
             tally: Tally::default(),
@@ -85,7 +92,7 @@ impl Resolver {
     }
 
     pub fn tally(&self) -> Tally {
-        let tables = 48 * (self.profile.stacks.len() + 4 * self.profile.frames.len()) as u64;
+        let tables = self.profile.table_bytes() as u64;
         Tally { processes: self.processes.count(), bytes: self.tally.bytes + tables, ..self.tally }
     }
 
@@ -109,8 +116,29 @@ impl Resolver {
         }
     }
 
-    pub fn finish(mut self) -> Profile {
+    /// The chunks and names that have come since the last call.
+    pub fn news(&mut self) -> Profile {
+        news(&self.profile, &mut self.reported)
+    }
+
+    /// Forgets the chunks so far, and all that only they refer to.
+    pub fn shed(&mut self) {
+        let mut kept = Profile::new(self.profile.info.clone());
+        let mut copy = Copier::new(&self.profile, &mut kept);
+        copy.chunk(&mut self.chunk);
+        self.tracks.renumber(&mut copy, |pid, tid| self.processes.has_exited(pid, tid));
+        self.blocks.renumber(&mut copy);
+        self.namer.renumber(&mut copy);
+        self.modules.clear();
+        (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
+    }
+
+    /// `on_news` is given what [`Resolver::news`] has not given yet.
+    pub fn finish(mut self, on_news: Option<impl FnOnce(Profile)>) -> Profile {
         self.namer.finish(&mut self.profile);
+        if let Some(on_news) = on_news {
+            on_news(news(&self.profile, &mut self.reported));
+        }
         self.profile
     }
 
@@ -120,10 +148,7 @@ impl Resolver {
         sealed.samples.shrink_to_fit();
         sealed.blocks.shrink_to_fit();
         sealed.thread_times.shrink_to_fit();
-        let Chunk { samples, blocks, thread_times, .. } = &sealed;
-        self.tally.bytes += (size_of_val(&**samples)
-            + size_of_val(&**blocks)
-            + size_of_val(&**thread_times)) as u64;
+        self.tally.bytes += sealed.bytes() as u64;
         self.profile.chunks.push(sealed);
     }
 
@@ -167,7 +192,7 @@ impl Resolver {
                 self.processes.read_again();
                 self.rules.clear();
             }
-            LossKind::Throttles | LossKind::Scheduling => {}
+            LossKind::Throttles | LossKind::Scheduling | LossKind::Marks => {}
         }
     }
 
@@ -228,7 +253,14 @@ impl Resolver {
             return self.blocks.begin(time, &header.block, track, stack);
         }
         let cpu = header.cpu as u16;
-        self.chunk.samples.push(Sample { time, weight: self.period, track, stack, cpu });
+        self.chunk.samples.push(Sample {
+            time,
+            weight: self.period,
+            track,
+            stack,
+            marks: None,
+            cpu,
+        });
         self.tally.samples += 1;
         self.tally.truncated += u64::from(truncation.is_some());
     }
@@ -239,7 +271,8 @@ impl Resolver {
             let frame = Frame::Named { symbol, kind: CodeKind::Jit, module: None };
             return self.profile.frames.intern(frame);
         };
-        let module = file.module_in(&mut self.profile);
+        let intern = || self.profile.modules.intern(file.module());
+        let module = *self.modules.entry(file.key).or_insert_with(intern);
         let place = || Place::File(Arc::clone(file), *offset);
         self.frame_to_name(Frame::Native { module, offset: *offset }, place)
     }
@@ -252,4 +285,10 @@ impl Resolver {
         }
         id
     }
+}
+
+fn news(profile: &Profile, reported: &mut (usize, usize)) -> Profile {
+    let named = profile.named_frames();
+    let (chunks, names) = std::mem::replace(reported, (profile.chunks.len(), named.len()));
+    profile.excerpt(profile.chunks[chunks..].to_vec(), &named[names..])
 }

@@ -148,6 +148,10 @@ impl Processes {
         }
     }
 
+    pub fn has_exited(&self, pid: Pid, tid: Pid) -> bool {
+        self.by_pid.get(&pid).is_some_and(|process| pid != tid && !process.threads.contains(&tid))
+    }
+
     pub fn count(&self) -> usize {
         self.by_pid.len()
     }

@@ -4,7 +4,7 @@ use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
 use rustc_hash::FxHashMap;
 
-use crate::model::{Id, Pid, Profile, Track, TrackId};
+use crate::model::{Copier, Id, Pid, Profile, Track, TrackId};
 use crate::text;
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Tracks {
     by_process: FxHashMap<Pid, Threads>,
     /// Tasks without a pid here, by the label that stands for their process.
     unnumbered: FxHashMap<&'static str, TrackId>,
+    births: u32,
 }
 
 #[derive(Default)]
@@ -19,6 +20,7 @@ struct Threads {
     by_tid: FxHashMap<Pid, OpenTrack>,
     /// The main thread's [`Track::birth`], if it had a track before an exec.
     main_birth: Option<u32>,
+    execs: u32,
 }
 
 struct OpenTrack {
@@ -39,7 +41,10 @@ impl Tracks {
         process_name: Option<&str>,
     ) -> TrackId {
         let (pid, tid) = (Pid(task.pid), Pid(task.tid));
-        let birth = profile.tracks.len() as u32;
+        let mut new_birth = || {
+            self.births = self.births.wrapping_add(1);
+            self.births
+        };
         if pid == Pid(0) {
             let label = match task.flags {
                 flag::INTERRUPT => "[interrupts]",
@@ -48,11 +53,19 @@ impl Tracks {
             };
             return *self.unnumbered.entry(label).or_insert_with(|| {
                 let name = profile.strings.intern_str(label);
-                profile.add_track(Track { pid, tid, birth, process_name: name, thread_name: name })
+                let birth = new_birth();
+                profile.add_track(Track {
+                    pid,
+                    tid,
+                    birth,
+                    execs: 0,
+                    process_name: name,
+                    thread_name: name,
+                })
             });
         }
 
-        let Threads { by_tid, main_birth } = self.by_process.entry(pid).or_default();
+        let Threads { by_tid, main_birth, execs } = self.by_process.entry(pid).or_default();
         let open = by_tid.entry(tid).or_insert_with(|| {
             let name = thread_name(task);
             let process_name = match process_name {
@@ -65,7 +78,8 @@ impl Tracks {
             let track = Track {
                 pid,
                 tid,
-                birth: main_birth.filter(|_| pid == tid).unwrap_or(birth),
+                birth: main_birth.filter(|_| pid == tid).unwrap_or_else(new_birth),
+                execs: *execs,
                 process_name: profile.strings.intern_str(process_name),
                 thread_name: profile.strings.intern_str(thread_name),
             };
@@ -95,8 +109,18 @@ impl Tracks {
     pub fn exec(&mut self, profile: &Profile, pid: Pid) {
         if let Some(threads) = self.by_process.get_mut(&pid) {
             let main = threads.by_tid.get(&pid).map(|open| profile.track(open.id).birth);
-            *threads = Threads { main_birth: main.or(threads.main_birth), ..Threads::default() };
+            let (main_birth, execs) = (main.or(threads.main_birth), threads.execs.wrapping_add(1));
+            *threads = Threads { main_birth, execs, ..Threads::default() };
         }
+    }
+
+    /// Also forgets the threads that `is_gone`, which a long-lived process piles up.
+    pub fn renumber(&mut self, copy: &mut Copier, is_gone: impl Fn(Pid, Pid) -> bool) {
+        for (&pid, threads) in &mut self.by_process {
+            threads.by_tid.retain(|&tid, _| !is_gone(pid, tid));
+            threads.by_tid.values_mut().for_each(|open| open.id = copy.track(open.id));
+        }
+        self.unnumbered.values_mut().for_each(|id| *id = copy.track(*id));
     }
 
     pub fn end_thread(&mut self, pid: Pid, tid: Pid) {

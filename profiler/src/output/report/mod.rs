@@ -1,15 +1,18 @@
 //! The views of `rprof report`, as rows.
 
+mod marks;
 mod rows;
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
 use serde_json::json;
 
+pub use self::marks::{kind_name, marks, tags_json};
 pub use self::rows::{Column, Rows, Style};
-use crate::model::{CodeKind, Cost, Id, Nanos, Profile, Waker};
+use crate::model::{CodeKind, Cost, Id, LossKind, Nanos, Profile, SpanKind, Waker};
 use crate::query::{
-    FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
+    Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
 };
 
 /// In a table, a tree leaves out nodes below this share, unless every row is asked for.
@@ -31,6 +34,16 @@ pub enum View {
     Threads,
     /// Where threads waited, and which thread ended each wait
     Waits,
+    /// Each mark's exact calls, total time and percentiles
+    Marks,
+    /// The slowest single spans, with their tags
+    Spans,
+    /// The slowest frames
+    Frames,
+    /// The text that programs logged through marks
+    Logs,
+    /// The least, mean, most and last value of each property
+    Counters,
 }
 
 pub struct Request<'a> {
@@ -40,6 +53,8 @@ pub struct Request<'a> {
     pub threads: bool,
     pub weight: Option<Weight>,
     pub hide_small: bool,
+    /// Rows after this many need only be counted.
+    pub limit: usize,
 }
 
 pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
@@ -55,6 +70,11 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Summary => summary(query),
         View::Flat => {
             let mut rows = query.flat(request.by);
+            let mut calls = query.calls_by_function();
+            calls.retain(|_, _| request.by != Group::Process);
+            let mut unsampled = calls.clone();
+            rows.iter().for_each(|(function, _)| _ = unsampled.remove(function));
+            rows.extend(unsampled.into_keys().map(|mark| (mark, Share::default())));
             if let Some(name) = request.function {
                 let chosen =
                     query.functions.find(name, rows.iter().map(|(function, _)| *function))?;
@@ -66,14 +86,19 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
             costs.table(
                 query,
                 &[],
-                rows.into_iter().map(|(function, share)| (function, share, Vec::new())),
+                rows.into_iter()
+                    .map(move |(id, share)| (id, share, calls.get(&id).copied(), Vec::new())),
             )
         }
         View::Tree => {
             let tree = query.call_tree(request.threads);
-            let tree = query.grouped(tree, request.by);
+            let mut tree = query.grouped(tree, request.by);
+            let calls = match request.by {
+                Group::Process => FxHashMap::default(),
+                _ => query.calls_in(&mut tree, request.threads),
+            };
             let totals = tree.totals();
-            costs.tree(query, tree, move |tree, node| Share {
+            costs.tree(query, tree, calls, move |tree, node| Share {
                 own: tree.own(node),
                 total: totals[node.index()],
             })
@@ -81,7 +106,7 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Callers => {
             let tree = query.callers(request.function.unwrap_or_default(), request.by)?;
             let totals = tree.totals();
-            costs.tree(query, tree, move |_, node| totals[node.index()])
+            costs.tree(query, tree, FxHashMap::default(), move |_, node| totals[node.index()])
         }
         View::Lines => {
             let mut rows = query.lines(request.function)?;
@@ -94,7 +119,7 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
                     json!(line.file.map(|it| &strings[it])),
                     json!((line.number > 0).then_some(line.number)),
                 ];
-                (line.function, share, place)
+                (line.function, share, None, place)
             });
             const PLACE: &[Column] =
                 &[Column::new("file", "File", Style::Path), Column::new("line", "Line", Style::Id)];
@@ -102,6 +127,11 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         }
         View::Threads => threads(query),
         View::Waits => waits(query)?,
+        View::Marks => marks(query),
+        View::Spans => marks::spans(query, &[SpanKind::Nested, SpanKind::Async], request.limit),
+        View::Frames => marks::spans(query, &[SpanKind::Frame], request.limit),
+        View::Logs => marks::logs(query),
+        View::Counters => marks::counters(query),
     })
 }
 
@@ -143,7 +173,7 @@ impl Costs {
         self,
         query: &'q Query,
         extra: &[Column],
-        rows: impl Iterator<Item = (FunctionId, Share, Vec<serde_json::Value>)> + 'q,
+        rows: impl Iterator<Item = (FunctionId, Share, Option<Calls>, Vec<serde_json::Value>)> + 'q,
     ) -> Rows<'q> {
         let counts = if query.profile.info.has_cpu_time { Style::Hidden } else { Style::Count };
         let columns = [
@@ -159,26 +189,27 @@ impl Costs {
             Column::new("total_wall_ns", "Wall", Style::Time),
             Column::new("sleep_ns", "Sleep", Style::Time),
             Column::new("wait_ns", "Wait", Style::Time),
+            Column::new("marked_ns", "In mark", Style::Time),
             Column::new("module", "Module", Style::Path),
         ];
-        let rows = rows.map(move |(function, Share { own, total }, extra)| {
+        let rows = rows.map(move |(function, Share { own, total }, calls, extra)| {
             let ([own_cpu, own_wall, ..], [cpu, wall, sleep, wait]) =
                 (times(query.profile, own), times(query.profile, total));
             let [own_percent, percent] =
                 [own, total].map(|cost| (self.percent(cost) * 1e4).round() / 1e4);
             let mut row =
                 vec![json!(query.functions.name(function)), json!(own_percent), json!(percent)];
-            // Sampling cannot count calls.
             let numbers = [
                 Some(own.samples),
                 Some(total.samples),
-                None,
+                calls.map(|it| it.count),
                 own_cpu,
                 cpu,
                 own_wall,
                 wall,
                 sleep,
                 wait,
+                calls.map(|it| it.wall.0),
             ];
             row.extend(numbers.map(|number| json!(number)));
             row.push(json!(module_name(query, function)));
@@ -192,6 +223,7 @@ impl Costs {
         self,
         query: &'q Query,
         tree: Tree<FunctionId, V>,
+        calls: FxHashMap<NodeId, Calls>,
         share: impl Fn(&Tree<FunctionId, V>, NodeId) -> Share + 'q,
     ) -> Rows<'q> {
         let order = tree.depth_first(|node| {
@@ -200,11 +232,11 @@ impl Costs {
                 query.functions.name(tree.key(node)),
             )
         });
-        let rows = order
-            .into_iter()
-            .map(move |(node, depth)| (tree.key(node), share(&tree, node), vec![json!(depth)]));
-        let rows = rows.filter(move |(_, share, _)| {
-            !self.hide_small || self.percent(share.total) >= SMALLEST_PERCENT
+        let rows = order.into_iter().map(move |(node, depth)| {
+            (tree.key(node), share(&tree, node), calls.get(&node).copied(), vec![json!(depth)])
+        });
+        let rows = rows.filter(move |(_, share, calls, _)| {
+            !self.hide_small || calls.is_some() || self.percent(share.total) >= SMALLEST_PERCENT
         });
         self.table(query, &[Column::new("depth", "", Style::Depth)], rows)
     }
@@ -224,8 +256,10 @@ fn summary<'q>(query: &Query) -> Rows<'q> {
             json!(summary.cost.samples - summary.whole()),
         ),
         (Column::new("lost", "Lost", Style::Count), json!(summary.lost)),
-        // No source of marks exists, so none can have been lost.
-        (Column::new("marks_lost", "Marks lost", Style::Hidden), json!(0)),
+        (
+            Column::new("marks_lost", "Marks lost", Style::CountIfAny),
+            json!(query.profile.lost(LossKind::Marks)),
+        ),
         (Column::new("cpu_ns", "CPU", Style::Time), json!(cpu)),
         (Column::new("sleep_ns", "Sleep", Style::Time), json!(sleep)),
         (Column::new("wait_ns", "Wait", Style::Time), json!(wait)),

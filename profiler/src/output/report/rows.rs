@@ -25,6 +25,9 @@ pub enum Style {
     Path,
     Id,
     Count,
+    /// The column is left out if it holds only zeros.
+    CountIfAny,
+    Number,
     Percent,
     Time,
     Hidden,
@@ -41,16 +44,32 @@ impl Column {
     pub const fn new(key: &'static str, heading: &'static str, style: Style) -> Self {
         Self { key, heading, style }
     }
+
+    /// Whether a table needs the column for this value.
+    fn shows(&self, value: &Value) -> bool {
+        match (self.style, value) {
+            (Style::Hidden | Style::Depth, _) | (_, Value::Null) => false,
+            (Style::CountIfAny, count) => count != 0,
+            (_, Value::Object(members)) => !members.is_empty(),
+            _ => true,
+        }
+    }
 }
 
 pub struct Rows<'a> {
     columns: Vec<Column>,
     rows: Box<dyn Iterator<Item = Vec<Value>> + 'a>,
+    /// Rows after these, which were not made because they would not be shown.
+    more: usize,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(columns: Vec<Column>, rows: impl Iterator<Item = Vec<Value>> + 'a) -> Self {
-        Self { columns, rows: Box::new(rows) }
+        Self { columns, rows: Box::new(rows), more: 0 }
+    }
+
+    pub fn and_more(self, more: usize) -> Self {
+        Self { more, ..self }
     }
 
     pub fn take(self, count: usize) -> Self {
@@ -91,10 +110,7 @@ impl<'a> Rows<'a> {
         let rows: Vec<Vec<Value>> = self.rows.by_ref().take(limit).collect();
         let depth_at = self.columns.iter().position(|column| column.style == Style::Depth);
         let mut shown: Vec<(usize, &Column)> = self.columns.iter().enumerate().collect();
-        shown.retain(|&(index, column)| {
-            !matches!(column.style, Style::Hidden | Style::Depth)
-                && rows.iter().any(|row| !row[index].is_null())
-        });
+        shown.retain(|&(index, column)| rows.iter().any(|row| column.shows(&row[index])));
         shown.sort_by_key(|(_, column)| column.style == Style::Name);
 
         let mut lines =
@@ -114,11 +130,15 @@ impl<'a> Rows<'a> {
             }
             writeln!(out, "{}", text.trim_end())?;
         }
-        Ok(self.rows.count())
+        Ok(self.rows.count() + self.more)
     }
 }
 
 fn cell(value: &Value, style: Style, depth: u64) -> String {
+    if let Some(tags) = value.as_object() {
+        let pairs: Vec<String> = tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        return cell(&pairs.join(" ").into(), style, depth);
+    }
     if let Some(text) = value.as_str().map(printable) {
         return match style {
             Style::Name if depth > MAX_INDENT => {
@@ -141,7 +161,10 @@ fn cell(value: &Value, style: Style, depth: u64) -> String {
     match style {
         Style::Percent => format!("{number:.1}%"),
         Style::Time => format!("{sign}{}", duration(Nanos(size))),
-        Style::Count => format!("{sign}{}", grouped(value.as_u64().unwrap_or(size))),
+        Style::Number if number.abs() < 1000.0 => format!("{}", (number * 1e3).round() / 1e3),
+        Style::Count | Style::CountIfAny | Style::Number => {
+            format!("{sign}{}", grouped(value.as_u64().unwrap_or(size)))
+        }
         _ => value.to_string(),
     }
 }
@@ -154,6 +177,6 @@ fn csv_field(value: &Value) -> String {
             format!("'{}", printable(text))
         }
         Value::String(text) => printable(text).into_owned(),
-        number => number.to_string(),
+        other => printable(&other.to_string()).into_owned(),
     }
 }

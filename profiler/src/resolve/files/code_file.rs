@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxBuildHasher;
 
 use super::Root;
-use crate::model::{Module, ModuleId, Profile};
+use crate::model::Module;
 use crate::resolve::elf::Image;
 use crate::text;
 
@@ -25,7 +25,6 @@ pub struct CodeFile {
     pub path: PathBuf,
     opened: Option<Opened>,
     image: OnceLock<Option<Image>>,
-    module: OnceLock<ModuleId>,
 }
 
 #[derive(Debug)]
@@ -60,7 +59,6 @@ impl CodeFile {
             path: path.to_owned(),
             opened: None,
             image: OnceLock::new(),
-            module: OnceLock::new(),
         }
     }
 
@@ -106,10 +104,6 @@ impl CodeFile {
             build_id: self.image().map(|image| image.build_id.clone()).unwrap_or_default(),
             fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),
         }
-    }
-
-    pub fn module_in(&self, profile: &mut Profile) -> ModuleId {
-        *self.module.get_or_init(|| profile.modules.intern(self.module()))
     }
 }
 

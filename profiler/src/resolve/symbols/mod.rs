@@ -5,6 +5,7 @@ mod demangle;
 mod file;
 mod kernel;
 
+use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -16,7 +17,7 @@ use self::file::FileNames;
 use self::kernel::KernelNames;
 use super::elf::release_file_pages_if_many;
 use super::files::{CodeFile, FileKey};
-use crate::model::{FileOffset, FrameId, Profile, Symbol};
+use crate::model::{Copier, FileOffset, FrameId, Profile, Symbol};
 
 /// Files whose symbols stay parsed. The one used longest ago makes room.
 const MAX_OPEN_FILES: usize = 48;
@@ -39,12 +40,15 @@ impl Function {
     }
 }
 
-type Requests = Vec<(FrameId, Place)>;
-type Answers = Vec<(FrameId, Vec<Function>)>;
+type Requests = Vec<Place>;
+/// Each with the position of its request.
+type Answers = Vec<(usize, Vec<Function>)>;
 
 /// Each frame is asked for once, so the queues never outgrow the profile's table of frames.
 pub struct Namer {
-    unsent: Requests,
+    unsent: Vec<(FrameId, Place)>,
+    /// The frames of each batch that has not been answered, oldest first.
+    awaited: VecDeque<Vec<FrameId>>,
     requests: Sender<Requests>,
     answers: Receiver<Answers>,
 }
@@ -64,7 +68,7 @@ impl Namer {
             // Hang up before the worker's caches are freed, which takes a while.
             drop(named);
         });
-        Self { unsent: Vec::new(), requests, answers }
+        Self { unsent: Vec::new(), awaited: VecDeque::new(), requests, answers }
     }
 
     pub fn request(&mut self, frame: FrameId, place: Place) {
@@ -74,28 +78,37 @@ impl Namer {
     /// Sends the new requests and stores the answers so far, without waiting.
     pub fn exchange(&mut self, profile: &mut Profile) {
         if !self.unsent.is_empty() {
+            let (frames, places) = self.unsent.drain(..).unzip();
             // Without the thread, frames keep their offsets for names.
-            let _ = self.requests.send(std::mem::take(&mut self.unsent));
+            if self.requests.send(places).is_ok() {
+                self.awaited.push_back(frames);
+            }
         }
-        self.answers.try_iter().for_each(|answers| store(answers, profile));
+        self.answers.try_iter().for_each(|answers| store(answers, &mut self.awaited, profile));
+    }
+
+    pub fn renumber(&mut self, copy: &mut Copier) {
+        let unsent = self.unsent.iter_mut().map(|(frame, _)| frame);
+        unsent.chain(self.awaited.iter_mut().flatten()).for_each(|id| *id = copy.frame(*id));
     }
 
     pub fn finish(mut self, profile: &mut Profile) {
         self.exchange(profile);
         drop(self.requests);
-        self.answers.iter().for_each(|answers| store(answers, profile));
+        self.answers.iter().for_each(|answers| store(answers, &mut self.awaited, profile));
     }
 }
 
-fn store(answers: Answers, profile: &mut Profile) {
-    for (frame, functions) in answers {
+fn store(answers: Answers, awaited: &mut VecDeque<Vec<FrameId>>, profile: &mut Profile) {
+    let frames = awaited.pop_front().unwrap_or_default();
+    for (position, functions) in answers {
         let symbols = functions.iter().map(|function| Symbol {
             name: profile.strings.intern_str(&function.name),
             file: function.file.as_ref().map(|file| profile.strings.intern_str(file)),
             line: function.line,
         });
         let symbols = symbols.collect();
-        profile.name_frame(frame, symbols);
+        profile.name_frame(frames[position], symbols);
     }
 }
 
@@ -110,7 +123,7 @@ impl Worker {
     fn name_all(&mut self, requests: Requests) -> Answers {
         let mut answers = Vec::with_capacity(requests.len());
         let mut by_file = FxHashMap::<FileKey, (Arc<CodeFile>, Vec<_>)>::default();
-        for (frame, place) in requests {
+        for (frame, place) in requests.into_iter().enumerate() {
             match place {
                 Place::Kernel(address) => {
                     answers.push((frame, self.kernel.name(address).into_iter().collect()));
@@ -126,11 +139,7 @@ impl Worker {
         answers
     }
 
-    fn name_in_file(
-        &mut self,
-        file: &CodeFile,
-        frames: &[(FrameId, FileOffset)],
-    ) -> Option<Answers> {
+    fn name_in_file(&mut self, file: &CodeFile, frames: &[(usize, FileOffset)]) -> Option<Answers> {
         let cached = self.files.iter().rposition(|(key, _)| *key == file.key);
         let cached = cached.map(|index| self.files.remove(index).1);
         // A damaged file must cost only its own names, even if it makes a parser panic.

@@ -1,11 +1,18 @@
-//! Narrows a profile to some processes, threads, times or stacks.
+//! Narrows a profile to some processes, threads, times, marks or stacks.
+
+mod inside_mark;
 
 use std::ops::Range;
 
 use regex::Regex;
+use rustc_hash::FxHashSet;
 
+use super::function::mark_label;
 use super::{Functions, QueryError};
-use crate::model::{Frame, FrameId, Id, Nanos, Pid, Profile, StackId, ThreadTimes, Track, TrackId};
+use crate::model::{
+    Frame, FrameId, Id, MarkId, Nanos, Pid, Profile, Series, Span, StackId, ThreadTimes, Track,
+    TrackId,
+};
 
 /// An empty list or a `None` keeps everything.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +26,10 @@ pub struct Filter {
     pub to: Option<Nanos>,
     /// Keeps the stacks in which some function matches.
     pub focus: Option<Regex>,
+    pub mark: Option<String>,
+    /// The percentage of the calls of `mark` to keep.
+    pub slowest: Option<f64>,
+    pub tracks: Option<FxHashSet<TrackId>>,
 }
 
 impl Filter {
@@ -28,38 +39,88 @@ impl Filter {
             && self.threads.is_empty()
             && self.from.or(self.to).is_none()
             && self.focus.is_none()
+            && self.mark.is_none()
+            && self.tracks.is_none()
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<(), QueryError> {
         if self.is_empty() {
             return Ok(());
         }
-        if self.from.or(self.to).is_some() {
-            keep_times(profile, self.time_range(profile)?);
+        let range = self.from.or(self.to).map(|_| self.time_range(profile)).transpose()?;
+        self.narrow(profile, range)
+    }
+
+    fn narrow(&self, profile: &mut Profile, range: Option<Range<Nanos>>) -> Result<(), QueryError> {
+        if let Some(range) = range {
+            keep_times(profile, range);
         }
+        let is_picked =
+            |index| self.tracks.as_ref().is_none_or(|it| it.contains(&TrackId::from_index(index)));
+        let tracks = profile.tracks.iter().enumerate();
         let tracks: Vec<bool> =
-            profile.tracks.iter().map(|it| self.keeps_track(profile, it)).collect();
-        let stacks = self.focus.as_ref().map(|focus| stacks_matching(profile, focus));
+            tracks.map(|(index, it)| is_picked(index) && self.keeps_track(profile, it)).collect();
+        let series: Vec<bool> =
+            profile.series.iter().map(|(_, it)| self.keeps_series(profile, it)).collect();
+        let focused = self.focus.as_ref().map(|focus| {
+            let marks =
+                profile.fold_marks(false, |outer, name| outer || focus.is_match(&mark_label(name)));
+            (marks, stacks_matching(profile, focus))
+        });
         let is_wanted = |frame| self.names_process(profile, frame);
         let roots =
             profile.fold_stacks(None, |root, frame| root.or_else(|| Some(is_wanted(frame))));
-        let keeps = |track: TrackId, stack: Option<StackId>| {
-            let is_focused = |matching: &Vec<bool>| stack.is_some_and(|it| matching[it.index()]);
+        let keeps = |track: TrackId, marks: Option<MarkId>, stack: Option<StackId>| {
+            let is_focused = |(by_mark, by_stack): &(Vec<bool>, Vec<bool>)| {
+                marks.is_some_and(|it| by_mark[it.index()])
+                    || stack.is_some_and(|it| by_stack[it.index()])
+            };
             let is_nameless =
                 profile.strings[profile.tracks[track.index()].process_name].is_empty();
             let has_root = || stack.is_some_and(|it| roots[it.index()] == Some(true));
             (!is_nameless || self.processes.is_empty() || has_root())
                 && tracks[track.index()]
-                && stacks.as_ref().is_none_or(is_focused)
+                && focused.as_ref().is_none_or(is_focused)
         };
         for chunk in &mut profile.chunks {
-            chunk.samples.retain(|it| keeps(it.track, it.stack));
-            chunk.blocks.retain(|it| keeps(it.track, it.stack));
-            chunk.totals.retain(|it| keeps(it.track, it.stack));
+            chunk.samples.retain(|it| keeps(it.track, it.marks, it.stack));
+            chunk.blocks.retain(|it| keeps(it.track, it.marks, it.stack));
+            chunk.totals.retain(|it| keeps(it.track, None, it.stack));
+            chunk.spans.retain(|it| keeps(it.track, Some(it.mark), None));
+            chunk.links.retain(|it| keeps(it.track, Some(it.mark), None));
+            chunk.readings.retain(|it| series[it.series.index()]);
             // These have no stack, so a focus drops them and threads go by their samples.
-            chunk.thread_times.retain(|it| keeps(it.track, None));
+            chunk.thread_times.retain(|it| keeps(it.track, None, None));
+            chunk.logs.retain(|it| keeps(it.track, None, None));
         }
-        Ok(())
+        profile.open_spans.retain(|it| keeps(it.track, Some(it.mark), None));
+        self.mark.as_ref().map_or(Ok(()), |name| inside_mark::keep(profile, name, self.slowest))
+    }
+
+    /// Shows `look` the narrowed profile, and then puts back what was left out.
+    pub fn peek<T>(
+        &self,
+        profile: &mut Profile,
+        look: impl FnOnce(&Profile) -> T,
+    ) -> Result<T, QueryError> {
+        if self.is_empty() {
+            return Ok(look(profile));
+        }
+        let is_timed = self.from.or(self.to).is_some();
+        let range = if is_timed { self.time_range(profile)? } else { Nanos(0)..Nanos(u64::MAX) };
+        let near = profile.chunks.iter().filter(|chunk| chunk.may_reach(&range)).cloned().collect();
+        let whole = std::mem::replace(&mut profile.chunks, near);
+        let (info, open_spans) = (profile.info.clone(), profile.open_spans.clone());
+        let seen = self.narrow(profile, is_timed.then_some(range)).map(|()| look(profile));
+        (profile.chunks, profile.info, profile.open_spans) = (whole, info, open_spans);
+        seen
+    }
+
+    fn keeps_series(&self, profile: &Profile, series: &Series) -> bool {
+        series.pid == Pid(0)
+            || (self.pids.is_empty() || self.pids.contains(&series.pid))
+                && (self.processes.is_empty()
+                    || self.processes.iter().any(|it| *it == *profile.strings[series.group]))
     }
 
     /// Where there is no process, as in folded stacks, the first frame stands for it.
@@ -112,9 +173,16 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
     profile.info.is_fixed_length =
         profile.is_fixed_length() || range.end < profile.info.start + profile.duration();
     profile.info.start = range.start;
+    // A span stays whole, or its length would be wrong.
+    let overlaps = |span: &Span| span.start < range.end && span.end() >= range.start;
+    profile.open_spans.retain(overlaps);
     for chunk in &mut profile.chunks {
         (chunk.start, chunk.end) = (clamp(chunk.start), clamp(chunk.end));
         chunk.samples.retain(|sample| range.contains(&sample.time));
+        chunk.spans.retain(overlaps);
+        chunk.links.retain(|link| range.contains(&link.time));
+        chunk.logs.retain(|line| range.contains(&line.time));
+        chunk.readings.retain(|reading| range.contains(&reading.time));
         chunk.losses.retain(|loss| range.contains(&loss.time));
         chunk.blocks.retain_mut(|block| {
             (block.start, block.length) = clip(block.start, block.length);

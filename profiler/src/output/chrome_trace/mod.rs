@@ -1,8 +1,11 @@
-//! Chrome's trace event JSON: each thread's stacks as spans over time, and CPU use as counters.
+//! Chrome's trace event JSON: each thread's stacks as spans over time, its marks, and counters.
 
-use std::collections::BTreeMap;
+mod marks;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use crate::model::{BlockKind, Nanos, Pid, Profile, StackId, TrackId, Waker};
@@ -11,6 +14,9 @@ use crate::query::{FunctionId, FunctionKind, Query, without_scheduler_hook};
 const COUNTER_INTERVAL: Nanos = Nanos::from_millis(100);
 /// For imported samples that stand for no known time.
 const NOMINAL_SAMPLE: Nanos = Nanos(10_000);
+/// Sampled spans do not nest with exact ones, so a thread that has marks leaves them its own line
+/// and takes one with this added to its id, which no real id reaches.
+const SAMPLED_LINE: u32 = 1_000_000_000;
 
 struct Stretch {
     start: Nanos,
@@ -34,20 +40,22 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     }
     out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
     let mut writer = Writer { out, origin: profile.info.start, separator: "\n" };
+    let marked: FxHashSet<TrackId> = profile.spans().map(|span| span.track).collect();
+    let marked: BTreeMap<(Pid, Pid), TrackId> = BTreeSet::from_iter(marked)
+        .into_iter()
+        .map(|id| ((profile.track(id).pid, profile.track(id).tid), id))
+        .collect();
+    for (&thread, &track) in &marked {
+        writer.names(profile, thread, track, "")?;
+    }
+    writer.marks(profile)?;
     for ((pid, tid), (track, stretches)) in stretches_by_thread(profile) {
-        let track = profile.track(track);
-        for (key, name) in
-            [("process_name", track.process_name), ("thread_name", track.thread_name)]
-        {
-            writer.event(
-                "M",
-                writer.origin,
-                (pid, tid),
-                key,
-                json!({ "name": *profile.strings[name] }),
-            )?;
-        }
-        writer.spans(query, (pid, tid), stretches)?;
+        let (line, suffix) = match marked.contains_key(&(pid, tid)) {
+            true => ((pid, Pid(tid.0.wrapping_add(SAMPLED_LINE))), " (samples)"),
+            false => ((pid, tid), ""),
+        };
+        writer.names(profile, line, track, suffix)?;
+        writer.spans(query, line, stretches)?;
     }
     writer.cpu_counters(profile)?;
     writer.out.write_all(b"\n]}\n")
@@ -97,7 +105,7 @@ impl Writer<'_> {
         time: Nanos,
         (pid, tid): (Pid, Pid),
         name: &str,
-        args: Value,
+        more: Value,
     ) -> io::Result<()> {
         let (separator, nanos) =
             (std::mem::replace(&mut self.separator, ",\n"), (time - self.origin).0);
@@ -106,11 +114,26 @@ impl Writer<'_> {
             self.out,
             r#"{separator}{{"ph":"{phase}","ts":{micros}.{fraction:03},"pid":{pid},"tid":{tid},"name":{name}"#
         )?;
-        if args.is_null() {
-            write!(self.out, "}}")
-        } else {
-            write!(self.out, r#","args":{args}}}"#)
+        for (key, value) in more.as_object().into_iter().flatten() {
+            write!(self.out, r#","{key}":{value}"#)?;
         }
+        write!(self.out, "}}")
+    }
+
+    fn names(
+        &mut self,
+        profile: &Profile,
+        line: (Pid, Pid),
+        track: TrackId,
+        suffix: &str,
+    ) -> io::Result<()> {
+        let track = profile.track(track);
+        let thread = format!("{}{suffix}", profile.strings[track.thread_name]);
+        let names =
+            [("process_name", &*profile.strings[track.process_name]), ("thread_name", &thread)];
+        names.into_iter().try_for_each(|(key, name)| {
+            self.event("M", self.origin, line, key, json!({ "args": { "name": name } }))
+        })
     }
 
     /// Frames that neighbouring stretches share become one span.
@@ -181,27 +204,22 @@ impl Writer<'_> {
                 time,
                 (pid, pid),
                 "CPU",
-                json!({ "cores": cpu.seconds() / COUNTER_INTERVAL.seconds() }),
+                json!({ "args": { "cores": cpu.seconds() / COUNTER_INTERVAL.seconds() } }),
             )
         })
     }
 }
 
 fn frames_of(query: &mut Query, stretch: &Stretch) -> Vec<FunctionId> {
-    let profile = query.profile;
-    let mut frames = Vec::new();
+    let mut frames = query.functions_of(stretch.stack);
     if let Some((kind, waker)) = stretch.blocked {
         let is_wait = kind == BlockKind::Wait;
-        if let Some(name) = query.waker_name(waker, true).filter(|_| is_wait) {
-            frames.push(query.functions.label(&format!("[woken by {name}]"), FunctionKind::Waker));
-        }
         frames.push(
             query.functions.label(if is_wait { "[wait]" } else { "[sleep]" }, FunctionKind::Waker),
         );
+        if let Some(name) = query.waker_name(waker, true).filter(|_| is_wait) {
+            frames.push(query.functions.label(&format!("[woken by {name}]"), FunctionKind::Waker));
+        }
     }
-    for stack in profile.stack_and_callers(stretch.stack) {
-        frames.extend(query.functions.at_frame(profile, profile.stacks[stack].frame).iter().rev());
-    }
-    frames.reverse();
     frames
 }

@@ -1,0 +1,151 @@
+//! What programs say about their own work: spans, tags, links and log text.
+
+use super::{Id, Nanos, Profile, StackId, StringId, TrackId, id_type};
+
+id_type!(MarkId);
+id_type!(TagId);
+
+/// A mark's name, and the marks that were open around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MarkNode {
+    pub outer: Option<MarkId>,
+    pub name: StringId,
+}
+
+/// A list of tags is its last tag and the list before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tag {
+    pub previous: Option<TagId>,
+    pub key: Option<StringId>,
+    pub value: TagValue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TagValue {
+    Text(StringId),
+    Integer(i64),
+}
+
+/// It is stored whole in the chunk where it ends, so inner spans come before outer ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: Nanos,
+    pub length: Nanos,
+    pub track: TrackId,
+    pub mark: MarkId,
+    /// The code that began it, if the carrier took its stack.
+    pub stack: Option<StackId>,
+    pub tags: Option<TagId>,
+    /// Shared by an async span and its polls, and 0 in all others.
+    pub task: u32,
+    pub kind: SpanKind,
+    /// Bits of [`span_flag`].
+    pub flags: u8,
+}
+
+impl Span {
+    pub fn end(&self) -> Nanos {
+        self.start + self.length
+    }
+
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// One of its ends was made up, so the real span was at least this long.
+    pub fn is_repaired(&self) -> bool {
+        self.has(span_flag::UNKNOWN_START | span_flag::UNFINISHED)
+    }
+
+    pub fn repair(&self) -> Option<&'static str> {
+        let start = self.has(span_flag::UNKNOWN_START).then_some("unknownStart");
+        start.or(self.has(span_flag::UNFINISHED).then_some("unfinished"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum SpanKind {
+    /// From a begin to an end on one thread.
+    Nested,
+    /// From creation to close, on the track that created it. It does not nest in time.
+    Async,
+    /// One stretch of an async span's work. It nests, and is not a call.
+    Poll,
+    /// Of no length.
+    Instant,
+    /// From one frame mark to the next of that name. It does not nest, and has no outer mark.
+    Frame,
+}
+
+impl SpanKind {
+    /// In the order that recordings number them.
+    pub const ALL: [Self; 5] = [Self::Nested, Self::Async, Self::Poll, Self::Instant, Self::Frame];
+
+    /// Whether the thread was inside it from start to end.
+    pub fn nests(self) -> bool {
+        matches!(self, Self::Nested | Self::Poll)
+    }
+}
+
+pub mod span_flag {
+    /// Remotery's viewer shows it merged with its siblings of one name.
+    pub const AGGREGATE: u8 = 1;
+    /// A call of the span directly around it, whose mark it shares and whose time includes its own.
+    pub const REENTRY: u8 = 2;
+    pub const SEND_ON_CLOSE: u8 = 4;
+    pub const UNKNOWN_START: u8 = 8;
+    pub const UNFINISHED: u8 = 16;
+}
+
+/// One end of a link between tasks. An out may have many ins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub time: Nanos,
+    pub track: TrackId,
+    /// The innermost open span.
+    pub mark: MarkId,
+    /// Unique in the profile, whichever process made it.
+    pub id: u64,
+    pub is_out: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogLine {
+    pub time: Nanos,
+    pub track: TrackId,
+    pub text: StringId,
+}
+
+impl Profile {
+    /// Those that have ended, and then those that have not.
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.chunks.iter().flat_map(|chunk| &chunk.spans).chain(&self.open_spans)
+    }
+
+    pub fn mark_name(&self, mark: MarkId) -> &str {
+        &self.strings[self.marks[mark].name]
+    }
+
+    /// Innermost first.
+    pub fn mark_and_outer(&self, mark: Option<MarkId>) -> impl Iterator<Item = MarkId> {
+        std::iter::successors(mark, |&id| self.marks[id].outer)
+    }
+
+    /// A value for every mark, each made from its outer mark's value and its own name.
+    pub fn fold_marks<T: Copy>(&self, root: T, mut next: impl FnMut(T, &str) -> T) -> Vec<T> {
+        let mut values: Vec<T> = Vec::with_capacity(self.marks.len());
+        for (_, node) in self.marks.iter() {
+            let outer = node.outer.map_or(root, |outer| values[outer.index()]);
+            values.push(next(outer, &self.strings[node.name]));
+        }
+        values
+    }
+
+    /// In the order in which they were attached.
+    pub fn tag_list(&self, last: Option<TagId>) -> Vec<Tag> {
+        let ids = std::iter::successors(last, |&id| self.tags[id].previous);
+        let mut tags: Vec<Tag> = ids.map(|id| self.tags[id]).collect();
+        tags.reverse();
+        tags
+    }
+}

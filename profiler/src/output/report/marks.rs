@@ -1,0 +1,140 @@
+//! The views of what programs say about themselves.
+
+use serde_json::{Value, json};
+
+use super::{Column, Rows, Style};
+use crate::model::{Nanos, Profile, Span, SpanKind, TagId, TagValue};
+use crate::query::Query;
+
+pub fn kind_name(kind: SpanKind) -> &'static str {
+    match kind {
+        SpanKind::Nested => "span",
+        SpanKind::Async => "async",
+        SpanKind::Poll => "poll",
+        SpanKind::Instant => "instant",
+        SpanKind::Frame => "frame",
+    }
+}
+
+/// An object. Tags without keys go under `tag` and `id`, and a repeated key holds a list.
+pub fn tags_json(profile: &Profile, last: Option<TagId>) -> Value {
+    let mut object = serde_json::Map::new();
+    for tag in profile.tag_list(last) {
+        let (usual_key, value) = match tag.value {
+            TagValue::Text(text) => ("tag", json!(profile.strings[text])),
+            TagValue::Integer(number) => ("id", json!(number)),
+        };
+        match object
+            .entry(tag.key.map_or(usual_key, |key| &profile.strings[key]))
+            .or_insert(Value::Null)
+        {
+            first @ Value::Null => *first = value,
+            Value::Array(list) => list.push(value),
+            second => *second = json!([second.take(), value]),
+        }
+    }
+    object.into()
+}
+
+/// Negative for a span that began before a time filter's range.
+fn since_start(profile: &Profile, time: Nanos) -> Value {
+    json!(time.0.wrapping_sub(profile.info.start.0) as i64)
+}
+
+pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("name", "Mark", Style::Name),
+        Column::new("calls", "Calls", Style::Count),
+        Column::new("total_wall_ns", "Total", Style::Time),
+        Column::new("p50_ns", "Median", Style::Time),
+        Column::new("p99_ns", "99%", Style::Time),
+        Column::new("max_ns", "Slowest", Style::Time),
+        Column::new("repaired", "Repaired", Style::CountIfAny),
+        Column::new("kind", "Kind", Style::Text),
+    ];
+    let rows = query.marks().into_iter().map(|row| {
+        let times =
+            [Some(row.calls.wall), row.percentile(50), row.percentile(99), row.percentile(100)];
+        let time = |time: Option<Nanos>| {
+            json!(time.filter(|_| row.kind != SpanKind::Instant).map(|it| it.0))
+        };
+        let [total, p50, p99, max] = times.map(time);
+        let (repaired, kind) = (json!(row.repaired()), json!(kind_name(row.kind)));
+        vec![json!(row.name), json!(row.calls.count), total, p50, p99, max, repaired, kind]
+    });
+    Rows::new(columns, rows)
+}
+
+pub fn spans<'q>(query: &'q mut Query, kinds: &[SpanKind], limit: usize) -> Rows<'q> {
+    let columns = vec![
+        Column::new("name", "Mark", Style::Text),
+        Column::new("wall_ns", "Length", Style::Time),
+        Column::new("start_ns", "Start", Style::Time),
+        Column::new("tid", "TID", Style::Id),
+        Column::new("thread", "Thread", Style::Text),
+        Column::new("repair", "Repair", Style::Text),
+        Column::new("begun_in", "Begun in", Style::Text),
+        Column::new("stack", "", Style::Hidden),
+        Column::new("tags", "Tags", Style::Name),
+    ];
+    let profile = query.profile;
+    let count = profile.spans().filter(|span| kinds.contains(&span.kind)).count();
+    let spans = query.slowest_spans(kinds, limit);
+    let row = move |span: &Span| {
+        let (track, stack) = (profile.track(span.track), query.stack_of_mark(span.stack));
+        let stack: Vec<&str> = stack.iter().map(|&id| query.functions.name(id)).collect();
+        vec![
+            json!(profile.mark_name(span.mark)),
+            json!(span.length.0),
+            since_start(profile, span.start),
+            json!(track.tid.0),
+            json!(profile.strings[track.thread_name]),
+            json!(span.repair()),
+            json!(stack.last()),
+            json!(span.stack.map(|_| &stack)),
+            tags_json(profile, span.tags),
+        ]
+    };
+    Rows::new(columns, spans.into_iter().map(row)).and_more(count.saturating_sub(limit))
+}
+
+pub fn logs<'q>(query: &'q Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("start_ns", "Time", Style::Time),
+        Column::new("tid", "TID", Style::Id),
+        Column::new("thread", "Thread", Style::Text),
+        Column::new("text", "Text", Style::Name),
+    ];
+    let profile = query.profile;
+    let rows = profile.chunks.iter().flat_map(|chunk| &chunk.logs).map(|line| {
+        let track = profile.track(line.track);
+        let [thread, text] = [track.thread_name, line.text].map(|id| json!(profile.strings[id]));
+        vec![since_start(profile, line.time), json!(track.tid.0), thread, text]
+    });
+    Rows::new(columns, rows)
+}
+
+pub fn counters<'q>(query: &'q Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("group", "Group", Style::Text),
+        Column::new("pid", "PID", Style::Id),
+        Column::new("name", "Counter", Style::Name),
+        Column::new("unit", "Unit", Style::Text),
+        Column::new("kind", "", Style::Hidden),
+        Column::new("min", "Least", Style::Number),
+        Column::new("mean", "Mean", Style::Number),
+        Column::new("max", "Most", Style::Number),
+        Column::new("last", "Last", Style::Number),
+    ];
+    let profile = query.profile;
+    let rows = query.counters().into_iter().map(|row| {
+        let series = profile.series[row.last.series];
+        let [group, name] = [series.group, series.name].map(|id| json!(profile.strings[id]));
+        let pid = json!(Some(series.pid.0).filter(|&pid| pid != 0));
+        // A property is a level, and has no unit.
+        let mut values = vec![group, pid, name, Value::Null, json!("gauge")];
+        values.extend([row.min, row.mean(), row.max, row.last.value].map(|it| json!(it)));
+        values
+    });
+    Rows::new(columns, rows)
+}

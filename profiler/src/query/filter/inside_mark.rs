@@ -1,0 +1,79 @@
+//! Keeps what happened inside the marks of one name, or inside the slowest of them.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TrackId, span_flag};
+use crate::query::QueryError;
+
+pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(), QueryError> {
+    let is_named = profile.fold_marks(false, |_, own| own == name);
+    if !is_named.contains(&true) {
+        return Err(QueryError::NoSuchMark(name.into()));
+    }
+    let mut chosen: Vec<&Span> = profile.spans().filter(|it| is_named[it.mark.index()]).collect();
+    let polls: Vec<&Span> = chosen.extract_if(.., |span| span.kind == SpanKind::Poll).collect();
+    if let Some(percent) = slowest {
+        chosen.retain(|span| !span.is_repaired() && !span.has(span_flag::REENTRY));
+        chosen.sort_by_key(|span| Reverse(span.length));
+        chosen.truncate((chosen.len() as f64 * percent / 100.0).ceil() as usize);
+    }
+    let tasks: FxHashSet<u32> = chosen.iter().map(|it| it.task).filter(|&it| it != 0).collect();
+    let polls = polls.into_iter().filter(|poll| slowest.is_none() || tasks.contains(&poll.task));
+    let frames = Stretches::of(chosen.iter().copied().filter(|it| it.kind == SpanKind::Frame));
+    let others = chosen.iter().copied().filter(|it| it.kind != SpanKind::Async);
+    let stretches = Stretches::of(others.chain(polls));
+
+    // Events are labelled with their marks, but not with their frames or with which call it was.
+    let is_within = profile.fold_marks(false, |outer, own| outer || own == name);
+    let keeps = |track, time, marks: Option<MarkId>| {
+        frames.hold(track, time)
+            || marks.is_some_and(|mark| is_within[mark.index()])
+                && (slowest.is_none() || stretches.hold(track, time))
+    };
+    let keeps_span = |it: &Span| match it.kind {
+        SpanKind::Frame if !is_named[it.mark.index()] => false,
+        _ => tasks.contains(&it.task) || keeps(it.track, it.start, Some(it.mark)),
+    };
+    profile.open_spans.retain(keeps_span);
+    for chunk in &mut profile.chunks {
+        chunk.samples.retain(|it| keeps(it.track, it.time, it.marks));
+        chunk.blocks.retain(|it| keeps(it.track, it.start, it.marks));
+        chunk.links.retain(|it| keeps(it.track, it.time, Some(it.mark)));
+        chunk.logs.retain(|it| stretches.hold(it.track, it.time));
+        chunk.spans.retain(keeps_span);
+        chunk.thread_times.clear();
+    }
+    Ok(())
+}
+
+/// For each track, times that are in order and do not overlap.
+struct Stretches(FxHashMap<TrackId, Vec<Range<Nanos>>>);
+
+impl Stretches {
+    fn of<'a>(spans: impl Iterator<Item = &'a Span>) -> Self {
+        let mut by_track = FxHashMap::<TrackId, Vec<Range<Nanos>>>::default();
+        for span in spans {
+            let end = span.start + span.length.max(Nanos(1));
+            by_track.entry(span.track).or_default().push(span.start..end);
+        }
+        for ranges in by_track.values_mut() {
+            ranges.sort_by_key(|range| range.start);
+            ranges.dedup_by(|next, kept| {
+                let overlaps = next.start <= kept.end;
+                kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+                overlaps
+            });
+        }
+        Self(by_track)
+    }
+
+    fn hold(&self, track: TrackId, time: Nanos) -> bool {
+        self.0.get(&track).is_some_and(|ranges| {
+            let next = ranges.partition_point(|range| range.end <= time);
+            ranges.get(next).is_some_and(|range| range.contains(&time))
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! Exact calls and times of marks. They stand beside sampled time, and are never added to it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use rustc_hash::FxHashMap;
+
+use super::{CallTree, FunctionId, NodeId, Query};
+use crate::model::{Id, Link, MarkId, MarkNode, Nanos, Span, SpanKind, TrackId, span_flag};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Calls {
+    pub count: u64,
+    pub wall: Nanos,
+}
+
+impl Calls {
+    fn of(span: &Span) -> Self {
+        Self { count: 1, wall: if span.has(span_flag::REENTRY) { Nanos(0) } else { span.length } }
+    }
+}
+
+impl AddAssign for Calls {
+    fn add_assign(&mut self, other: Self) {
+        (self.count, self.wall) = (self.count + other.count, self.wall + other.wall);
+    }
+}
+
+/// All the marks of one name and kind.
+pub struct MarkRow<'a> {
+    pub name: &'a str,
+    pub kind: SpanKind,
+    /// Recursion counts once in the time.
+    pub calls: Calls,
+    /// In order. Repaired spans are left out, because their real lengths are not known.
+    lengths: Vec<Nanos>,
+}
+
+impl MarkRow<'_> {
+    pub fn repaired(&self) -> u64 {
+        self.calls.count - self.lengths.len() as u64
+    }
+
+    /// By nearest rank, so it is a length that occurred.
+    pub fn percentile(&self, percent: usize) -> Option<Nanos> {
+        self.lengths.get((self.lengths.len() * percent).div_ceil(100).checked_sub(1)?).copied()
+    }
+}
+
+fn is_call(span: &Span) -> bool {
+    !matches!(span.kind, SpanKind::Poll | SpanKind::Frame)
+}
+
+impl<'a> Query<'a> {
+    /// By mark: whether one of the same name is around it.
+    fn recursive_marks(&self) -> Vec<bool> {
+        let marks = &self.profile.marks;
+        let is_recursive = |(_, node): (_, &MarkNode)| {
+            self.profile.mark_and_outer(node.outer).any(|outer| marks[outer].name == node.name)
+        };
+        marks.iter().map(is_recursive).collect()
+    }
+
+    fn calls_by_track(&self) -> FxHashMap<(TrackId, MarkId), Calls> {
+        let mut sums = FxHashMap::<_, Calls>::default();
+        for span in self.profile.spans().filter(|span| is_call(span)) {
+            *sums.entry((span.track, span.mark)).or_default() += Calls::of(span);
+        }
+        sums
+    }
+
+    /// Gives a tree from [`Query::call_tree`] the nodes of marks that no sample fell in.
+    pub fn calls_in(&mut self, tree: &mut CallTree, threads: bool) -> FxHashMap<NodeId, Calls> {
+        let mut by_node = FxHashMap::<NodeId, Calls>::default();
+        for ((track, mark), calls) in BTreeMap::from_iter(self.calls_by_track()) {
+            if let Some(node) = self.place_marks(tree, track, Some(mark), threads) {
+                *by_node.entry(node).or_default() += calls;
+            }
+        }
+        by_node
+    }
+
+    pub fn calls_by_function(&mut self) -> FxHashMap<FunctionId, Calls> {
+        let (is_recursive, mut sums) = (self.recursive_marks(), FxHashMap::<_, Calls>::default());
+        for ((_, mark), calls) in self.calls_by_track() {
+            let wall = if is_recursive[mark.index()] { Nanos(0) } else { calls.wall };
+            let function = self.functions.mark(self.profile.mark_name(mark));
+            *sums.entry(function).or_default() += Calls { wall, ..calls };
+        }
+        sums
+    }
+
+    /// The most time first.
+    pub fn marks(&self) -> Vec<MarkRow<'a>> {
+        let (profile, is_recursive) = (self.profile, self.recursive_marks());
+        let mut rows = FxHashMap::default();
+        for span in profile.spans().filter(|span| span.kind != SpanKind::Poll) {
+            let (name, kind) = (profile.marks[span.mark].name, span.kind);
+            let row = rows.entry((name, kind)).or_insert_with(|| MarkRow {
+                name: &profile.strings[name],
+                kind,
+                calls: Calls::default(),
+                lengths: Vec::new(),
+            });
+            let calls = Calls::of(span);
+            row.calls += if is_recursive[span.mark.index()] {
+                Calls { wall: Nanos(0), ..calls }
+            } else {
+                calls
+            };
+            row.lengths.extend(Some(span.length).filter(|_| !span.is_repaired()));
+        }
+        let mut rows: Vec<MarkRow> = rows.into_values().collect();
+        rows.iter_mut().for_each(|row| row.lengths.sort_unstable());
+        rows.sort_by_key(|row| (Reverse((row.calls.wall, row.calls.count)), row.name, row.kind));
+        rows
+    }
+
+    /// At most `limit`, the slowest first.
+    pub fn slowest_spans(&self, kinds: &[SpanKind], limit: usize) -> Vec<&'a Span> {
+        let mut spans: Vec<&Span> =
+            self.profile.spans().filter(|it| kinds.contains(&it.kind)).collect();
+        let rank = |span: &&Span| (Reverse(span.length), span.start);
+        if limit < spans.len() {
+            spans.select_nth_unstable_by_key(limit, rank);
+            spans.truncate(limit);
+        }
+        spans.sort_unstable_by_key(rank);
+        spans
+    }
+}
+
+/// Each link in, after its link out. One whose other end is missing is left out.
+pub fn link_pairs<'a>(links: impl Iterator<Item = &'a Link> + Clone) -> Vec<[&'a Link; 2]> {
+    let outs: FxHashMap<u64, &Link> =
+        links.clone().filter(|link| link.is_out).map(|link| (link.id, link)).collect();
+    links
+        .filter(|link| !link.is_out)
+        .filter_map(|link| Some([*outs.get(&link.id)?, link]))
+        .collect()
+}
