@@ -41,7 +41,8 @@ pub fn adopt(
     new.id = (time << 18) ^ u64::from(new.task.tid);
     new.first_seen = time;
     new.current = time | first as u64;
-    match THREADS.insert(task.address(), &*new, BPF_NOEXIST.into()) {
+    let new: &ThreadState = new;
+    match THREADS.insert(task.address(), new, BPF_NOEXIST.into()) {
         Ok(()) => state_of(task),
         Err(_) => {
             if state_of(task).is_none() {
