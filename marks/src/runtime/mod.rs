@@ -1,0 +1,8 @@
+//! Gets records out of a program. Nothing here allocates or takes a lock once it has started.
+
+mod handshake;
+mod probe;
+pub mod process;
+pub mod switch;
+mod system;
+pub mod thread;
