@@ -13,6 +13,7 @@ mod query;
 mod recorder;
 mod recording;
 mod resolve;
+mod serve;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -13,5 +13,5 @@ pub mod viewer;
 
 pub use decode::DecodeError;
 pub use file::{FileError, MAGIC, Reader};
-pub use message::{Message, Observation, Property, PropertyType, Sample};
+pub use message::{Message, Observation, Property, PropertyType, Sample, ViewerRequest};
 pub use names::{colour, name_hash};

@@ -26,6 +26,26 @@ pub enum Message {
     },
 }
 
+/// What a viewer sends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ViewerRequest {
+    Name(u32),
+    Console(String),
+}
+
+impl ViewerRequest {
+    /// `None` for anything else, which a server ignores.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let (id, argument) = bytes.split_first_chunk()?;
+        let argument = String::from_utf8_lossy(argument);
+        match id {
+            b"GSMP" => argument.trim().parse().ok().map(Self::Name),
+            b"CONI" => Some(Self::Console(argument.into_owned())),
+            _ => None,
+        }
+    }
+}
+
 /// A node of a tree, which lists them in depth-first order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sample {

@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use crate::{Message, name_hash};
 
 /// The viewer keeps these in textures, which are 8,192 wide under software rendering.
-const NAME_BYTES: usize = 8192;
+pub const NAME_BYTES: usize = 8192;
 pub const MAX_RECORDS: usize = 585;
+pub const MAX_PROPERTIES: usize = 819;
+/// A property above this, or below 0, shows as wrong digits.
+pub const MAX_VALUE: f64 = 9.999e9;
 pub const MAX_DEPTH: u8 = 127;
 /// Trees in a row, bars on a processor, and snapshots.
 pub const HISTORY: u64 = 10_000;
@@ -25,15 +28,34 @@ impl Names {
     /// there is no room.
     pub fn admit(&mut self, name: &str) -> Option<(u32, Option<Message>)> {
         let text = drawable(name);
-        // The viewer never computes a hash, so one that is taken can give way to the next.
-        let mut hash = name_hash(text.as_bytes());
-        while hash == 0 || self.by_hash.get(&hash).is_some_and(|taken| *taken != text) {
-            hash = hash.wrapping_add(1);
-        }
+        let hash = self.hash_for(&text);
         if self.by_hash.contains_key(&hash) {
             return Some((hash, None));
         }
         self.define(hash, text).map(|message| (hash, Some(message)))
+    }
+
+    pub fn known(&self, name: &str) -> Option<u32> {
+        Some(self.hash_for(&drawable(name))).filter(|hash| self.by_hash.contains_key(hash))
+    }
+
+    /// The answer to a viewer that asks for a name.
+    pub fn definition(&self, hash: u32) -> Option<Message> {
+        Some(Message::Name { hash, text: self.by_hash.get(&hash)?.clone().into_bytes() })
+    }
+
+    /// How much of [`NAME_BYTES`] is taken.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The viewer never computes a hash, so one that is taken can give way to the next.
+    fn hash_for(&self, text: &str) -> u32 {
+        let mut hash = name_hash(text.as_bytes());
+        while hash == 0 || self.by_hash.get(&hash).is_some_and(|taken| taken != text) {
+            hash = hash.wrapping_add(1);
+        }
+        hash
     }
 
     /// Names the root of the properties.
@@ -76,6 +98,15 @@ fn drawable(name: &str) -> String {
         }
         _ => text,
     }
+}
+
+/// The viewer escapes markup in its log itself, and decodes no UTF-8.
+pub fn log_line(text: &str) -> Message {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if matches!(c, ' '..='~') { line.push(c) } else { line.extend(c.escape_default()) }
+    }
+    Message::Log(line.into_bytes())
 }
 
 /// The viewer puts a row's name into its page as markup, and decodes no UTF-8. `id` keeps apart

@@ -143,7 +143,7 @@ fn row_limit(top: Option<usize>, usual: usize) -> usize {
     top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
 }
 
-fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded> {
+pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded> {
     let options = import::Options { event: input.event.clone(), frequency: input.frequency };
     let mut loaded = import::load(path, &options)?;
     let Loaded { profile, notices, .. } = &mut loaded;

@@ -6,6 +6,8 @@ mod doctor;
 mod launch;
 mod progress;
 mod record;
+mod serving;
+mod session;
 mod sudo;
 mod wake;
 
@@ -28,6 +30,8 @@ pub fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Record(args) => record::run(&args),
+        Command::Live(args) => serving::live(&args),
+        Command::View(args) => serving::view(&args),
         Command::Report(args) => analyse::report(&args),
         Command::Export(args) => analyse::export(&args),
         Command::Diff(args) => analyse::diff(&args),

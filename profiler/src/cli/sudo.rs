@@ -13,18 +13,24 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, geteuid, getrlimit};
 
-use super::args::RecordArgs;
+use super::args::{CaptureArgs, TargetArgs};
 use super::launch::{Launched, shell_status};
 use super::wake::{Wake, Wakes};
 use crate::model::Pid;
 
-pub fn elevate(args: &RecordArgs) -> Result<ExitCode> {
+pub fn is_wanted(capture: &CaptureArgs) -> bool {
+    capture.sudo && !geteuid().is_root()
+}
+
+pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
     let mut sudo = Command::new("sudo");
-    sudo.arg("--").arg(env::current_exe().context("cannot find rprof's own binary")?).arg("record");
+    sudo.args(env::var_os("RPROF_TOKEN").map(|_| "--preserve-env=RPROF_TOKEN"));
+    sudo.arg("--").arg(env::current_exe().context("cannot find rprof's own binary")?);
+    sudo.args(env::args_os().nth(1));
     let options = env::args_os().skip(2);
-    if args.target.command.is_empty() {
+    if target.command.is_empty() {
         return Err(sudo.args(options).exec()).context("cannot run sudo");
     }
 
@@ -42,7 +48,7 @@ pub fn elevate(args: &RecordArgs) -> Result<ExitCode> {
     }
 
     let wakes = Wakes::listen()?;
-    let launched = Launched::spawn(&args.target.command, None, getrlimit(Resource::Nofile), &wakes);
+    let launched = Launched::spawn(&target.command, None, getrlimit(Resource::Nofile), &wakes);
     let mut command = match launched {
         Ok(command) => command,
         Err(error) => {

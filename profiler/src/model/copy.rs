@@ -21,6 +21,12 @@ impl Profile {
         new
     }
 
+    /// Takes the names that a later excerpt of the same run has brought.
+    pub fn learn_names(&mut self, later: &Self) {
+        let mut copy = Copier::new(later, self);
+        later.named_frames().iter().for_each(|&frame| _ = copy.frame(frame));
+    }
+
     /// Appends a later excerpt of the same run.
     pub fn absorb(&mut self, mut later: Self) {
         let chunks = std::mem::take(&mut later.chunks);

@@ -60,6 +60,10 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
         self.find(hash, &value).unwrap_or_else(|| self.append(hash, value))
     }
 
+    pub fn get(&self, value: &T) -> Option<I> {
+        self.find(FxBuildHasher.hash_one(value), value)
+    }
+
     /// `None` if the value is there already.
     pub fn insert_new(&mut self, value: T) -> Option<I> {
         let known = self.len();

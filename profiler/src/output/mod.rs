@@ -5,8 +5,9 @@ mod chrome_trace;
 mod destination;
 pub mod diff;
 mod folded;
+pub mod page;
 mod pprof;
-mod rbin;
+pub mod remotery;
 pub mod report;
 pub mod summary;
 mod svg;
@@ -37,11 +38,19 @@ pub enum Format {
     Pprof,
     ChromeTrace,
     Remotery,
+    Page,
 }
 
 impl Format {
-    pub const ALL: &[Self] =
-        &[Self::Svg, Self::Folded, Self::Recording, Self::Pprof, Self::ChromeTrace, Self::Remotery];
+    pub const ALL: &[Self] = &[
+        Self::Svg,
+        Self::Folded,
+        Self::Recording,
+        Self::Pprof,
+        Self::ChromeTrace,
+        Self::Remotery,
+        Self::Page,
+    ];
 
     fn ending(self) -> &'static str {
         match self {
@@ -51,6 +60,7 @@ impl Format {
             Self::Pprof => ".pb.gz",
             Self::ChromeTrace => ".trace.json",
             Self::Remotery => ".rbin",
+            Self::Page => ".html",
         }
     }
 }
@@ -98,7 +108,8 @@ impl Output {
             Format::Recording => recording::write(query.profile, out),
             Format::Pprof => pprof::write(query, out),
             Format::ChromeTrace => chrome_trace::write(query, out),
-            Format::Remotery => rbin::write(query, out),
+            Format::Remotery => remotery::write(query, out),
+            Format::Page => page::write(query, out),
         })
     }
 

@@ -13,38 +13,54 @@ const TOP_MARKS: usize = 5;
 const MAX_NAME_CHARS: usize = 100;
 
 /// How much there is, and everything that was cut or lost.
-pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
+pub struct Heading {
+    pub totals: String,
+    pub troubles: Vec<String>,
+    /// Only with off-CPU time.
+    pub times: Option<String>,
+}
+
+pub fn heading(query: &Query) -> Heading {
     let (summary, profile) = (query.summary(), query.profile);
     let cost = summary.cost;
-    write!(out, "{} samples", grouped(cost.samples))?;
+    let mut totals = format!("{} samples", grouped(cost.samples));
     if !profile.info.event.is_empty() {
-        write!(out, " of {}", printable(&profile.info.event))?;
+        totals += &format!(" of {}", printable(&profile.info.event));
     }
     if summary.duration > Nanos(0) {
-        write!(out, " in {:.1} s", summary.duration.seconds())?;
+        totals += &format!(" in {:.1} s", summary.duration.seconds());
     }
     // Only rprof says of every stack whether it is whole.
     if cost.samples > 0 && (profile.info.engine == "bpf" || !summary.truncated.is_empty()) {
-        write!(out, ", {} whole stacks", percent(summary.whole(), cost.samples))?;
+        totals += &format!(", {} whole stacks", percent(summary.whole(), cost.samples));
     }
-    writeln!(out, ", {} lost", grouped(summary.lost))?;
-    for (why, count) in &summary.truncated {
-        writeln!(out, "  {} truncated: {}", grouped(*count), why.reason())?;
-    }
-    let troubles = [
+    totals += &format!(", {} lost", grouped(summary.lost));
+
+    let cuts = summary.truncated.iter();
+    let cuts = cuts.map(|(why, count)| format!("{} truncated: {}", grouped(*count), why.reason()));
+    let losses = [
         (LossKind::TaskEvents, "overflows of the buffer of mappings, forks and exits"),
         (LossKind::Scheduling, "scheduler events were dropped, so some off-CPU time is missing"),
         (LossKind::Marks, "marks were lost, so calls are low and some spans are cut"),
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
     ];
-    for (kind, what) in troubles.into_iter().filter(|(kind, _)| profile.lost(*kind) > 0) {
-        writeln!(out, "  {} {what}", grouped(profile.lost(kind)))?;
+    let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
+    let losses =
+        losses.filter(|it| it.0 > 0).map(|(count, what)| format!("{} {what}", grouped(count)));
+    let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
+    let times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
+    Heading {
+        totals,
+        troubles: cuts.chain(losses).collect(),
+        times: profile.info.has_off_cpu.then_some(times),
     }
-    if profile.info.has_off_cpu {
-        let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
-        writeln!(out, "All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting")?;
-    }
-    Ok(())
+}
+
+pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
+    let Heading { totals, troubles, times } = heading(query);
+    writeln!(out, "{totals}")?;
+    troubles.iter().try_for_each(|trouble| writeln!(out, "  {trouble}"))?;
+    times.iter().try_for_each(|times| writeln!(out, "{times}"))
 }
 
 pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! The reverse tree of a function: who calls it, who calls them, and so on.
 
-use super::{FunctionId, Group, Query, QueryError, Share, Tree};
+use super::{CallTree, FunctionId, Group, Query, QueryError, Share, Tree};
 use crate::model::Id;
 
 impl Query<'_> {
@@ -12,6 +12,15 @@ impl Query<'_> {
         by: Group,
     ) -> Result<Tree<FunctionId, Share>, QueryError> {
         let tree = self.code_tree(by);
+        self.callers_in(&tree, name)
+    }
+
+    /// The same, in a tree from [`Query::code_tree`].
+    pub fn callers_in(
+        &self,
+        tree: &CallTree,
+        name: &str,
+    ) -> Result<Tree<FunctionId, Share>, QueryError> {
         let chosen = self.functions.find(name, tree.nodes().map(|node| tree.key(node)))?;
         let mut outside_inner_calls: Vec<_> = tree.nodes().map(|node| tree.own(node)).collect();
         let mut callers = Tree::default();

@@ -23,7 +23,7 @@ impl AddAssign for Share {
 
 impl Query<'_> {
     /// All threads as one tree of code, in which a function is the same whether inlined or not.
-    pub(super) fn code_tree(&mut self, by: Group) -> CallTree {
+    pub fn code_tree(&mut self, by: Group) -> CallTree {
         let tree = self.call_tree(false);
         let tree = self.grouped(tree, by);
         let functions = &mut self.functions;

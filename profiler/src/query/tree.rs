@@ -53,6 +53,10 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
         self.values[self.value_at[node.index()] as usize]
     }
 
+    pub fn find(&self, parent: Option<NodeId>, key: K) -> Option<NodeId> {
+        self.nodes.get(&Node { parent, key })
+    }
+
     pub fn child(&mut self, parent: Option<NodeId>, key: K) -> NodeId {
         let node = self.nodes.intern(Node { parent, key });
         self.value_at.resize(self.nodes.len(), 0);

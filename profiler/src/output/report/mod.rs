@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 pub use self::marks::{kind_name, marks, tags_json};
-pub use self::rows::{Column, Rows, Style};
+pub use self::rows::{Column, Rows, Style, tags_text};
 use crate::model::{CodeKind, Cost, Id, LossKind, Nanos, Profile, SpanKind, Waker};
 use crate::query::{
     Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,

@@ -35,9 +35,9 @@ pub enum Style {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
-    key: &'static str,
-    heading: &'static str,
-    style: Style,
+    pub key: &'static str,
+    pub heading: &'static str,
+    pub style: Style,
 }
 
 impl Column {
@@ -46,7 +46,7 @@ impl Column {
     }
 
     /// Whether a table needs the column for this value.
-    fn shows(&self, value: &Value) -> bool {
+    pub fn shows(&self, value: &Value) -> bool {
         match (self.style, value) {
             (Style::Hidden | Style::Depth, _) | (_, Value::Null) => false,
             (Style::CountIfAny, count) => count != 0,
@@ -70,6 +70,11 @@ impl<'a> Rows<'a> {
 
     pub fn and_more(self, more: usize) -> Self {
         Self { more, ..self }
+    }
+
+    /// The last is the number of rows that were not made.
+    pub fn into_parts(self) -> (Vec<Column>, impl Iterator<Item = Vec<Value>>, usize) {
+        (self.columns, self.rows, self.more)
     }
 
     pub fn take(self, count: usize) -> Self {
@@ -134,10 +139,13 @@ impl<'a> Rows<'a> {
     }
 }
 
+pub fn tags_text(tags: &serde_json::Map<String, Value>) -> String {
+    Vec::from_iter(tags.iter().map(|(key, value)| format!("{key}={value}"))).join(" ")
+}
+
 fn cell(value: &Value, style: Style, depth: u64) -> String {
     if let Some(tags) = value.as_object() {
-        let pairs: Vec<String> = tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        return cell(&pairs.join(" ").into(), style, depth);
+        return cell(&tags_text(tags).into(), style, depth);
     }
     if let Some(text) = value.as_str().map(printable) {
         return match style {

@@ -1,10 +1,16 @@
-use std::ffi::OsString;
+//! The commands and their options.
+
+mod capture;
+mod values;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use regex::Regex;
 
+pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
+use self::values::{frequency, offset, pattern, percent, pid, share};
 use crate::model::{Nanos, Pid};
 use crate::output::Shape;
 use crate::output::report::View;
@@ -27,6 +33,13 @@ pub enum Command {
         sudo rprof record -a -d 30s -o machine.svg\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
+    /// Show the whole machine, or a part of it, in a browser as it runs
+    #[command(after_help = "Examples:\n  \
+        sudo rprof live\n  \
+        sudo rprof live -p 4242 --off-cpu --window 10m")]
+    Live(LiveArgs),
+    /// Show a profile in a browser
+    View(ViewArgs),
     /// Print a table from a recording, folded stacks, perf script text, pprof or .rbin
     #[command(after_help = "Examples:\n  \
         rprof report profile.rprof\n  \
@@ -43,59 +56,15 @@ pub enum Command {
 }
 
 #[derive(Debug, Args)]
-pub struct RecordArgs {
-    #[command(flatten, next_help_heading = "Target (choose one)")]
-    pub target: TargetArgs,
-
-    /// Samples a second on each CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 997, value_parser = frequency)]
-    #[arg(help_heading = "Options", allow_negative_numbers = true)]
-    pub frequency: u32,
-
-    /// Stop after this long, as in 10, 10s or 2m [default: until Ctrl-C or the target exits]
-    #[arg(short, long, value_name = "TIME", value_parser = duration)]
-    #[arg(help_heading = "Options", allow_negative_numbers = true)]
-    pub duration: Option<Duration>,
-
-    /// Also follow context switches, and charge blocked time to the stack that blocked
-    #[arg(long, help_heading = "Options")]
-    pub off_cpu: bool,
-
-    /// Write this file: .svg, .folded, .rprof, .pb.gz, .trace.json or .rbin. May be repeated
-    #[arg(short, long = "output", value_name = "FILE", help_heading = "Options")]
-    #[arg(default_values = ["flamegraph.svg", "profile.rprof"])]
-    pub outputs: Vec<PathBuf>,
+pub struct ViewArgs {
+    /// The profile, in any format that rprof reads; - is standard input
+    pub file: PathBuf,
 
     #[command(flatten)]
-    pub graph: GraphArgs,
+    pub port: PortArgs,
 
-    /// Run only the capture under sudo, so that COMMAND keeps your whole environment
-    #[arg(long, help_heading = "Options")]
-    pub sudo: bool,
-
-    /// The elevated half of --sudo: records what this process launches
-    #[arg(long, hide = true, value_parser = pid)]
-    pub capture_for: Option<Pid>,
-}
-
-#[derive(Debug, Args)]
-#[group(required = true, multiple = false)]
-pub struct TargetArgs {
-    /// These processes, with their threads and descendants
-    #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = pid)]
-    pub pids: Vec<Pid>,
-
-    /// The whole machine
-    #[arg(short, long)]
-    pub all: bool,
-
-    /// A cgroup (v2) and those below it
-    #[arg(long, value_name = "PATH")]
-    pub cgroup: Option<PathBuf>,
-
-    /// Run this command, and record it from its first instruction
-    #[arg(last = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub input: InputArgs,
 }
 
 #[derive(Debug, Args)]
@@ -134,7 +103,7 @@ pub struct ExportArgs {
     /// The profile, in any format that rprof reads; - is standard input
     pub file: PathBuf,
 
-    /// Write these files: .svg, .folded, .rprof, .pb.gz, .trace.json or .rbin
+    /// Write these files: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin
     #[arg(short, long = "output", value_name = "FILE", required = true, num_args = 1..)]
     pub outputs: Vec<PathBuf>,
 
@@ -274,48 +243,6 @@ impl InputArgs {
     }
 }
 
-fn pattern(text: &str) -> Result<Regex, String> {
-    // The lines before the last draw the pattern with a caret under it.
-    Regex::new(text).map_err(|error| {
-        error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
-    })
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    number
-        .filter(|it: &f64| it.is_finite() && *it >= 0.0)
-        .ok_or("give a percentage, as in 5 or 2.5%")
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    percent(text)
-        .ok()
-        .filter(|&it| it > 0.0 && it <= 100.0)
-        .ok_or("give a percentage above 0 and up to 100")
-}
-
-fn pid(text: &str) -> Result<Pid, &'static str> {
-    text.trim().parse().ok().filter(|&pid| pid > 0).map(Pid).ok_or("a pid is a number above 0")
-}
-
-fn frequency(text: &str) -> Result<u32, &'static str> {
-    text.parse().ok().filter(|&hz| hz > 0).ok_or("the rate is a whole number of Hz, at least 1")
-}
-
-fn offset(text: &str) -> Result<Duration, &'static str> {
-    let bare_seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
-    let parsed = bare_seconds().or_else(|| humantime::parse_duration(text).ok());
-    parsed.ok_or("give a time from the start, as in 10, 10s or 2m")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    offset(text)
-        .ok()
-        .filter(|time| !time.is_zero())
-        .ok_or("give a time above zero, as in 10, 10s or 2m")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -323,13 +250,5 @@ mod tests {
     #[test]
     fn the_definition_is_consistent() {
         <Cli as clap::CommandFactory>::command().debug_assert();
-    }
-
-    #[test]
-    fn durations_take_bare_seconds_or_units() {
-        let millis =
-            ["10", "10s", "2m", "0.5", "250ms"].map(|it| duration(it).unwrap().as_millis());
-        assert_eq!(millis, [10_000, 10_000, 120_000, 500, 250]);
-        assert!(["0", "0s", "-1", "nan", "inf", "soon", ""].iter().all(|it| duration(it).is_err()));
     }
 }

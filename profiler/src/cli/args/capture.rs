@@ -1,0 +1,118 @@
+//! The options of the commands that sample.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::GraphArgs;
+use super::values::{address, duration, frequency, pid};
+use crate::model::Pid;
+
+#[derive(Debug, Args)]
+pub struct RecordArgs {
+    #[command(flatten, next_help_heading = "Target (choose one)")]
+    pub target: TargetArgs,
+
+    #[command(flatten, next_help_heading = "Options")]
+    pub capture: CaptureArgs,
+
+    /// Stop after this long, as in 10, 10s or 2m [default: until Ctrl-C or the target exits]
+    #[arg(short, long, value_name = "TIME", value_parser = duration, allow_negative_numbers = true)]
+    pub duration: Option<Duration>,
+
+    /// Write this file: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin. May be repeated
+    #[arg(short, long = "output", value_name = "FILE")]
+    #[arg(default_values = ["flamegraph.svg", "profile.rprof"])]
+    pub outputs: Vec<PathBuf>,
+
+    /// Also show the recording in a browser as it grows [default: 127.0.0.1:17816]
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = "Serving")]
+    pub serve: Option<Option<SocketAddr>>,
+
+    /// Serve on 127.0.0.1:17815 with no token, where Remotery's viewer looks
+    #[arg(long, requires = "serve", help_heading = "Serving")]
+    pub no_token: bool,
+
+    #[command(flatten, next_help_heading = "Serving")]
+    pub history: HistoryArgs,
+
+    #[command(flatten)]
+    pub graph: GraphArgs,
+}
+
+#[derive(Debug, Args)]
+#[command(mut_group("TargetArgs", |group| group.required(false)))]
+pub struct LiveArgs {
+    #[command(flatten, next_help_heading = "Target [default: the whole machine]")]
+    pub target: TargetArgs,
+
+    #[command(flatten, next_help_heading = "Options")]
+    pub capture: CaptureArgs,
+
+    #[command(flatten, next_help_heading = "Serving")]
+    pub port: PortArgs,
+
+    #[command(flatten)]
+    pub history: HistoryArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct PortArgs {
+    /// An IP address, a port or both [default: 127.0.0.1:17816]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+
+    /// Serve on 127.0.0.1:17815 with no token, where Remotery's viewer looks
+    #[arg(long)]
+    pub no_token: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct HistoryArgs {
+    /// How much history the browser can go back to
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "5m")]
+    pub window: Duration,
+}
+
+#[derive(Debug, Args)]
+pub struct CaptureArgs {
+    /// Samples a second on each CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 997, value_parser = frequency)]
+    #[arg(allow_negative_numbers = true)]
+    pub frequency: u32,
+
+    /// Also follow context switches, and charge blocked time to the stack that blocked
+    #[arg(long)]
+    pub off_cpu: bool,
+
+    /// Run only the capture under sudo, so that COMMAND keeps your whole environment
+    #[arg(long)]
+    pub sudo: bool,
+
+    /// The elevated half of --sudo: records what this process launches
+    #[arg(long, hide = true, value_parser = pid)]
+    pub capture_for: Option<Pid>,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+pub struct TargetArgs {
+    /// These processes, with their threads and descendants
+    #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = pid)]
+    pub pids: Vec<Pid>,
+
+    /// The whole machine
+    #[arg(short, long)]
+    pub all: bool,
+
+    /// A cgroup (v2) and those below it
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<PathBuf>,
+
+    /// Run this command, and record it from its first instruction
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}

@@ -1,0 +1,83 @@
+//! `rprof live` and `rprof view`, and the server of `record --serve`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::args::{LiveArgs, ViewArgs};
+use super::session::{self, Session};
+use super::wake::{Wake, Wakes};
+use super::{analyse, complain, say, sudo};
+use crate::model::Nanos;
+use crate::recorder::Settings;
+use crate::serve::{self, History, Port, Server};
+
+/// The server has its own copy of the history, so the recorder needs none.
+const FORGET_EVERY: Nanos = Nanos::from_millis(60_000);
+
+pub fn bind(address: Option<SocketAddr>, no_token: bool) -> Result<Port> {
+    let port = if no_token { serve::REMOTERY_PORT } else { serve::PORT };
+    Ok(Port::bind(address.unwrap_or(([127, 0, 0, 1], port).into()), !no_token)?)
+}
+
+pub fn introduce(server: &Server, no_token: bool) {
+    let location = server.location();
+    say(format_args!("Open http://{location}"));
+    say(format_args!("Remotery's viewer takes ?addr={}", location.trim_end_matches('/')));
+    if no_token {
+        complain(
+            "warning: without a token, any user of this machine, and any web page that passes \
+             itself off as Remotery's viewer, can read these stacks",
+        );
+    } else if !server.address.ip().is_loopback() {
+        complain(format_args!(
+            "warning: {} is open to the network, and neither the token nor the stacks are \
+             encrypted; an SSH tunnel to the loopback address is safer",
+            server.address
+        ));
+    }
+}
+
+pub fn live(args: &LiveArgs) -> Result<ExitCode> {
+    let plan = session::plan(&args.target, &args.capture)?;
+    if sudo::is_wanted(&args.capture) {
+        return sudo::elevate(&args.target);
+    }
+    let window = Nanos::from(args.history.window);
+    let server = bind(args.port.listen, args.port.no_token)?.serve(History::live(window))?;
+    let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
+    let announce = || introduce(&server, args.port.no_token);
+    let settings = Settings { watcher, forget_every, ..plan };
+    let Some(mut session) =
+        Session::start(&args.target, &args.capture, settings, |_| {}, announce)?
+    else {
+        return Ok(ExitCode::FAILURE);
+    };
+
+    let ending = session.wakes.next();
+    session.observe(ending);
+    let (_, rest) = session.stop();
+    server.end_run();
+    if !matches!(ending, Wake::Signal { .. }) {
+        say("The target has ended. Its last minutes are served until Ctrl-C");
+        wait_for_signal(&rest.wakes);
+    }
+    Ok(rest.status().into())
+}
+
+pub fn view(args: &ViewArgs) -> Result<ExitCode> {
+    let port = bind(args.port.listen, args.port.no_token)?;
+    let mut loaded = analyse::open(&args.file, &args.input, None)?;
+    if loaded.profile.info.target.is_empty() {
+        loaded.profile.info.target = args.file.display().to_string();
+    }
+    let wakes = Wakes::listen()?;
+    introduce(&port.serve(History::of_file(loaded.profile, loaded.notices))?, args.port.no_token);
+    wait_for_signal(&wakes);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn wait_for_signal(wakes: &Wakes) {
+    while !matches!(wakes.next(), Wake::Signal { .. }) {}
+}

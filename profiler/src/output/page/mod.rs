@@ -1,0 +1,53 @@
+//! The web viewer: its files, and the JSON that it draws. The page computes nothing of its own.
+//!
+//! Times in that JSON are milliseconds from the start of the run.
+
+pub mod assets;
+mod offline;
+mod outline;
+pub mod table;
+pub mod timeline;
+
+use serde_json::{Value, json};
+
+pub use self::offline::write;
+pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
+use super::summary;
+use crate::model::{Nanos, Profile, SpanKind};
+use crate::query::Query;
+use crate::text::printable;
+
+fn millis(time: Nanos) -> f64 {
+    time.0 as f64 / 1e6
+}
+
+/// What there is to look at. The profile holds nothing from before `first`.
+pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
+    let (info, chunks) = (&profile.info, || profile.chunks.iter());
+    let has_span = |kind| profile.spans().any(|span| span.kind == kind);
+    let tables = [
+        ("waits", info.has_off_cpu),
+        ("marks", profile.spans().next().is_some()),
+        ("spans", has_span(SpanKind::Nested) || has_span(SpanKind::Async)),
+        ("frames", has_span(SpanKind::Frame)),
+        ("logs", chunks().any(|chunk| !chunk.logs.is_empty())),
+        ("counters", chunks().any(|chunk| !chunk.readings.is_empty())),
+    ];
+    json!({
+        "target": printable(&info.target),
+        "run": info.unix_start.0.to_string(),
+        "from": millis(first),
+        "to": millis(profile.duration()),
+        "frequency": info.frequency,
+        "hasTimes": profile.has_timestamps(),
+        "hasOffCpu": info.has_off_cpu,
+        "tables": Vec::from_iter(tables.iter().filter(|it| it.1).map(|it| it.0)),
+        "notices": Vec::from_iter(notices.iter().map(|it| printable(it))),
+    })
+}
+
+/// How much a view stands on, and what of that was cut or lost.
+fn basis(query: &Query) -> Value {
+    let heading = summary::heading(query);
+    json!({"totals": heading.totals, "troubles": heading.troubles, "times": heading.times})
+}

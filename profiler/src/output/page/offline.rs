@@ -1,0 +1,128 @@
+//! The viewer as one file, with the answers that a server would give for the whole profile.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde_json::{Map, Value, json};
+
+use super::table::{self, TableRequest};
+use super::timeline::{self, TimelineRequest};
+use super::{Detail, Outline, TreeKind, TreeShape, assets};
+use crate::model::Nanos;
+use crate::output::report::View;
+use crate::query::{Group, Query, Weight};
+use crate::text::printable;
+
+const RESOLUTION: u64 = 5000;
+const BUCKETS: usize = 600;
+/// How many of the costliest functions have their callers and lines in the file.
+const INSPECTED: usize = 30;
+const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; \
+                      style-src 'unsafe-inline'; img-src data:";
+const ESCAPED_IN_URL: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?');
+
+pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
+    // A module from a data URL can import only by names that the import map defines.
+    let module = |&(name, source): &(&str, &str)| {
+        let source = source.replace("from './", "from 'rprof/");
+        let source = utf8_percent_encode(&source, ESCAPED_IN_URL);
+        (format!("rprof/{name}"), json!(format!("data:text/javascript;charset=utf-8,{source}")))
+    };
+    let imports = json!({"imports": Map::from_iter(assets::MODULES.iter().map(module))});
+    let head = format!(
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <style>{}</style>\n\
+         <script type=\"application/json\" id=\"answers\">{}</script>\n\
+         <script type=\"importmap\">{}</script>\n\
+         <script type=\"module\">import 'rprof/main.js';</script>\n",
+        assets::STYLE,
+        inside_script(&answers(query).into()),
+        inside_script(&imports),
+    );
+    let is_linked = |line: &&str| line.contains("style.css") || line.contains("main.js");
+    let page: String = assets::PAGE.split_inclusive('\n').filter(|it| !is_linked(it)).collect();
+    out.write_all(page.replacen("</head>", &(head + "</head>"), 1).as_bytes())
+}
+
+/// No text in it can end the element.
+fn inside_script(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+fn name(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
+}
+
+/// By the keys that `source.js` asks for: `VIEW WEIGHT GROUP`, and then a function if there is one.
+fn answers(query: &mut Query) -> Map<String, Value> {
+    let profile = query.profile;
+    let range = Nanos(0)..profile.duration();
+    let timeline =
+        timeline::describe(profile, &TimelineRequest { range, buckets: BUCKETS, unfolded: None });
+    let status = super::status(profile, Nanos(0), &[]);
+    let mut answers = Answers { all: Map::new(), has_off_cpu: profile.info.has_off_cpu };
+    answers.all.extend([("status".into(), status), ("timeline".into(), timeline)]);
+
+    for &by in Group::value_variants() {
+        for (view, kind) in [("tree", TreeKind::TopDown), ("inverted", TreeKind::Inverted)] {
+            if let Ok(outline) = Outline::new(query, &TreeShape { kind, by, threads: false }) {
+                answers.add_tree(&outline, view, by, None);
+            }
+        }
+        answers.add_table(query, View::Flat, by, None);
+    }
+    use View::{Counters, Frames, Lines, Logs, Marks, Spans, Threads, Waits};
+    for view in [Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters] {
+        answers.add_table(query, view, Group::Function, None);
+    }
+
+    let mut functions = query.flat(Group::Function);
+    functions.sort_by_key(|(id, it)| (Reverse((it.own.samples, it.own.wall())), *id));
+    let code = query.code_tree(Group::Function);
+    for (function, _) in functions.into_iter().take(INSPECTED) {
+        let function = query.functions.name(function).to_owned();
+        if let Ok(outline) = Outline::of_callers(query, &code, &function) {
+            answers.add_tree(&outline, "callers", Group::Function, Some(&function));
+        }
+        answers.add_table(query, Lines, Group::Function, Some(&function));
+    }
+    answers.all
+}
+
+struct Answers {
+    all: Map<String, Value>,
+    has_off_cpu: bool,
+}
+
+impl Answers {
+    fn add(
+        &mut self,
+        (view, by, function): (&str, Group, Option<&str>),
+        mut answer: impl FnMut(Weight) -> Option<Value>,
+    ) {
+        let function = function.map(|it| format!(" {}", printable(it))).unwrap_or_default();
+        for &weight in Weight::value_variants() {
+            let key = format!("{view} {} {}{function}", name(weight), name(by));
+            let answer = weight.check(self.has_off_cpu).ok().and_then(|()| answer(weight));
+            self.all.extend(answer.map(|answer| (key, answer)));
+        }
+    }
+
+    fn add_tree(&mut self, outline: &Outline, view: &str, by: Group, function: Option<&str>) {
+        self.add((view, by, function), |weight| {
+            let (open, search) = Default::default();
+            let resolution = if function.is_some() { RESOLUTION / 20 } else { RESOLUTION };
+            Some(outline.describe(&Detail { weight, zoom: None, resolution, open, search }))
+        });
+    }
+
+    fn add_table(&mut self, query: &mut Query, view: View, by: Group, function: Option<&str>) {
+        self.add((&name(view), by, function), |weight| {
+            let (function, search) = (function.map(Into::into), String::new());
+            let request = TableRequest { view, by, weight, function, order: None, search };
+            table::describe(query, &request).ok()
+        });
+    }
+}

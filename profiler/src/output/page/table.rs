@@ -1,0 +1,99 @@
+//! The views of `rprof report`, a page at a time.
+
+use std::cmp::Ordering;
+
+use serde_json::{Value, json};
+
+use crate::output::report::{self, Request, Style, View};
+use crate::query::{Group, Query, QueryError, Weight};
+use crate::text::printable;
+
+const MAX_ROWS: usize = 500;
+/// A search or an order sees only this many of the slowest spans, or of the latest lines.
+const MAX_CONSIDERED: usize = 50_000;
+
+pub struct TableRequest {
+    pub view: View,
+    pub by: Group,
+    pub weight: Weight,
+    pub function: Option<String>,
+    /// A column's key, and whether the least comes first.
+    pub order: Option<(String, bool)>,
+    pub search: String,
+}
+
+pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, QueryError> {
+    let basis = super::basis(query);
+    let is_rearranged = request.order.is_some() || !request.search.is_empty();
+    let all = Request {
+        view: request.view,
+        by: request.by,
+        function: request.function.as_deref(),
+        threads: false,
+        weight: Some(request.weight),
+        hide_small: false,
+        limit: if is_rearranged { MAX_CONSIDERED } else { MAX_ROWS },
+    };
+    let lines: usize = query.profile.chunks.iter().map(|chunk| chunk.logs.len()).sum();
+    let earlier = if request.view == View::Logs { lines.saturating_sub(all.limit) } else { 0 };
+    let (columns, rows, unmade) = report::rows(query, &all)?.into_parts();
+
+    let search = request.search.to_lowercase();
+    let holds = |value: &Value| match value {
+        Value::String(text) => text.to_lowercase().contains(&search),
+        Value::Object(_) => value.to_string().to_lowercase().contains(&search),
+        _ => false,
+    };
+    let mut rows: Vec<Vec<Value>> =
+        rows.skip(earlier).filter(|row| search.is_empty() || row.iter().any(holds)).collect();
+    if let Some((key, is_ascending)) = &request.order
+        && let Some(at) = columns.iter().position(|column| column.key == key)
+    {
+        rows.sort_by(
+            |a, b| {
+                if *is_ascending { compare(&a[at], &b[at]) } else { compare(&b[at], &a[at]) }
+            },
+        );
+    }
+    let more = rows.len().saturating_sub(MAX_ROWS) + unmade + earlier;
+    rows.truncate(MAX_ROWS);
+
+    let is_shown = |&at: &usize| rows.iter().any(|row| columns[at].shows(&row[at]));
+    let shown: Vec<usize> = (0..columns.len()).filter(is_shown).collect();
+    let heading = |&at: &usize| {
+        let column = columns[at];
+        json!({"key": column.key, "heading": column.heading, "style": style_name(column.style)})
+    };
+    let cells = |row: &Vec<Value>| Vec::from_iter(shown.iter().map(|&at| cell(&row[at])));
+    Ok(json!({
+        "basis": basis,
+        "columns": Vec::from_iter(shown.iter().map(heading)),
+        "rows": Vec::from_iter(rows.iter().map(cells)),
+        "more": more,
+    }))
+}
+
+fn compare(a: &Value, b: &Value) -> Ordering {
+    let number = |value: &Value| value.as_f64().unwrap_or(f64::NEG_INFINITY);
+    number(a).total_cmp(&number(b)).then_with(|| a.as_str().cmp(&b.as_str()))
+}
+
+fn cell(value: &Value) -> Value {
+    match value {
+        Value::String(text) => json!(printable(text)),
+        Value::Object(tags) => json!(printable(&report::tags_text(tags))),
+        other => other.clone(),
+    }
+}
+
+fn style_name(style: Style) -> &'static str {
+    match style {
+        Style::Name => "name",
+        Style::Text | Style::Hidden => "text",
+        Style::Path => "path",
+        Style::Id | Style::Depth => "id",
+        Style::Count | Style::CountIfAny | Style::Number => "number",
+        Style::Percent => "percent",
+        Style::Time => "time",
+    }
+}

@@ -1,0 +1,222 @@
+//! Processes and threads over time, in as many buckets as the screen has room for.
+
+mod axis;
+mod lanes;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use self::axis::Axis;
+use self::lanes::Lanes;
+use super::millis;
+use crate::model::{BlockKind, Chunk, Id, Nanos, Profile, SeriesId, TrackId};
+use crate::text::printable;
+
+const MAX_PROCESSES: usize = 50;
+const MAX_THREADS: usize = 50;
+const MAX_COUNTERS: usize = 16;
+
+pub struct TimelineRequest {
+    /// From the start of the run.
+    pub range: Range<Nanos>,
+    pub buckets: usize,
+    /// The processes whose threads are wanted, beside those that start unfolded. `None` is all.
+    pub unfolded: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    cpu: Nanos,
+    is_seen: bool,
+    has_marks: bool,
+}
+
+/// Processes of one name are one row, as they are one root of a tree.
+struct Process<'a> {
+    name: &'a str,
+    cpu: Nanos,
+    has_marks: bool,
+    tracks: Vec<TrackId>,
+}
+
+pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
+    let axis = Axis::new(profile.info.start, &request.range, request.buckets);
+    let chunks: Vec<&Chunk> =
+        profile.chunks.iter().filter(|it| it.may_reach(&axis.range)).collect();
+    let activity = activity(profile, &chunks, &axis);
+    let mut processes = processes(profile, &activity);
+    let more = processes.len().saturating_sub(MAX_PROCESSES);
+    processes.truncate(MAX_PROCESSES);
+
+    let starts_unfolded = |process: &Process| process.has_marks || processes.len() == 1;
+    let mut process_of = vec![None; profile.tracks.len()];
+    let mut threads = FxHashMap::<TrackId, [Vec<u64>; 3]>::default();
+    for (index, process) in processes.iter().enumerate() {
+        process.tracks.iter().for_each(|track| process_of[track.index()] = Some(index));
+        let is_asked = |names: &Vec<String>| names.iter().any(|it| *it == printable(process.name));
+        if starts_unfolded(process) || request.unfolded.as_ref().is_none_or(is_asked) {
+            let shown = process.tracks.iter().take(MAX_THREADS);
+            threads.extend(shown.map(|&track| (track, std::array::from_fn(|_| axis.empty()))));
+        }
+    }
+
+    let (mut all, mut by_process) = (axis.empty(), vec![axis.empty(); processes.len()]);
+    for sample in chunks.iter().flat_map(|chunk| &chunk.samples) {
+        let own = threads.get_mut(&sample.track).map(|[cpu, ..]| cpu);
+        let process = process_of[sample.track.index()].map(|index| &mut by_process[index]);
+        for buckets in [Some(&mut all), process, own].into_iter().flatten() {
+            axis.spread(buckets, sample.time - Nanos(sample.weight.0 / 2), sample.weight);
+        }
+    }
+    for block in chunks.iter().flat_map(|chunk| &chunk.blocks) {
+        if let Some([_, wait, sleep]) = threads.get_mut(&block.track) {
+            let buckets = if block.kind == BlockKind::Wait { wait } else { sleep };
+            axis.spread(buckets, block.start, block.length);
+        }
+    }
+    let lanes = Lanes::new(profile, &chunks, &axis, |track| threads.contains_key(&track));
+
+    let thread_row = |&id: &TrackId| {
+        let (track, [cpu, wait, sleep]) = (profile.track(id), threads.get(&id)?);
+        Some(json!({
+            "track": id.index(),
+            "name": printable(&profile.strings[track.thread_name]),
+            "pid": track.pid.0,
+            "tid": track.tid.0,
+            "cpuMs": millis(activity[id.index()].cpu),
+            "cpu": axis.percentages(cpu),
+            "wait": axis.percentages(wait),
+            "sleep": axis.percentages(sleep),
+            "lanes": lanes.of(id),
+        }))
+    };
+    let process_row = |(process, cpu): (&Process, &Vec<u64>)| {
+        json!({
+            "name": printable(process.name),
+            "cpuMs": millis(process.cpu),
+            "cpu": axis.percentages(cpu),
+            "startsUnfolded": starts_unfolded(process),
+            "threadCount": process.tracks.len(),
+            "threads": Vec::from_iter(process.tracks.iter().filter_map(thread_row)),
+        })
+    };
+    let losses = chunks.iter().flat_map(|chunk| &chunk.losses);
+    let mut losses: Vec<usize> = losses.filter_map(|loss| axis.bucket(loss.time)).collect();
+    losses.dedup();
+    json!({
+        "from": millis(request.range.start),
+        "to": millis(request.range.end),
+        "firstBucket": axis.millis(axis.range.start),
+        "bucket": millis(axis.step),
+        "cpu": axis.percentages(&all),
+        "losses": losses,
+        "counters": counters(profile, &axis),
+        "processes": Vec::from_iter(processes.iter().zip(&by_process).map(process_row)),
+        "moreProcesses": more,
+        "links": lanes.links(&chunks),
+    })
+}
+
+/// By track.
+fn activity(profile: &Profile, chunks: &[&Chunk], axis: &Axis) -> Vec<Activity> {
+    let mut tracks = vec![Activity::default(); profile.tracks.len()];
+    for chunk in chunks {
+        for sample in chunk.samples.iter().filter(|it| axis.range.contains(&it.time)) {
+            let track = &mut tracks[sample.track.index()];
+            (track.cpu, track.is_seen) = (track.cpu + sample.weight, true);
+        }
+        for block in chunk.blocks.iter().filter(|it| axis.overlaps(it.start, it.length)) {
+            tracks[block.track.index()].is_seen = true;
+        }
+    }
+    let spans = chunks.iter().flat_map(|chunk| &chunk.spans).chain(&profile.open_spans);
+    for span in spans.filter(|it| axis.overlaps(it.start, it.length)) {
+        let track = &mut tracks[span.track.index()];
+        (track.has_marks, track.is_seen) = (true, true);
+    }
+    tracks
+}
+
+/// Rows whose times are within a factor of two go by name, so that they seldom swap while live.
+fn rank(cpu: Nanos) -> Reverse<Option<u32>> {
+    Reverse(cpu.0.checked_ilog2())
+}
+
+fn processes<'a>(profile: &'a Profile, activity: &[Activity]) -> Vec<Process<'a>> {
+    let mut by_name = BTreeMap::new();
+    for (index, own) in activity.iter().enumerate().filter(|(_, own)| own.is_seen) {
+        let name = &*profile.strings[profile.tracks[index].process_name];
+        let blank = || Process { name, cpu: Nanos(0), has_marks: false, tracks: Vec::new() };
+        let process = by_name.entry(name).or_insert_with(blank);
+        (process.cpu, process.has_marks) =
+            (process.cpu + own.cpu, process.has_marks | own.has_marks);
+        process.tracks.push(TrackId::from_index(index));
+    }
+    let mut processes: Vec<Process> = by_name.into_values().collect();
+    processes.sort_by_key(|process| (rank(process.cpu), !process.has_marks));
+    for Process { tracks, .. } in &mut processes {
+        tracks.sort_by_key(|id| (!activity[id.index()].has_marks, rank(activity[id.index()].cpu)));
+        let shown = tracks.len().min(MAX_THREADS);
+        tracks[..shown].sort_by_key(|&id| (profile.track(id).pid, profile.track(id).tid));
+    }
+    processes
+}
+
+/// The most that each series read in each bucket. A value holds until the next reading.
+fn counters(profile: &Profile, axis: &Axis) -> Vec<Value> {
+    let mut graphs = BTreeMap::<SeriesId, (Vec<Option<f64>>, Nanos, f64)>::new();
+    let readings = profile.chunks.iter().flat_map(|chunk| &chunk.readings);
+    for reading in readings.filter(|reading| reading.value.is_finite()) {
+        if graphs.len() == MAX_COUNTERS && !graphs.contains_key(&reading.series) {
+            continue;
+        }
+        let blank = || (vec![None; axis.len()], reading.time, reading.value);
+        let (buckets, since, held) = graphs.entry(reading.series).or_insert_with(blank);
+        for (start, value) in [(*since, *held), (reading.time, reading.value)] {
+            for bucket in &mut buckets[axis.buckets(start, (reading.time - start).max(Nanos(1)))] {
+                *bucket = Some(bucket.map_or(value, |most| most.max(value)));
+            }
+        }
+        (*since, *held) = (reading.time, reading.value);
+    }
+    let graph = |(id, (values, ..)): (SeriesId, (Vec<Option<f64>>, _, _))| {
+        let series = profile.series[id];
+        let [group, name] = [series.group, series.name].map(|it| printable(&profile.strings[it]));
+        values
+            .iter()
+            .any(Option::is_some)
+            .then(|| json!({"group": group, "name": name, "values": values}))
+    };
+    graphs.into_iter().filter_map(graph).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_profile, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn rows_hold_each_sample_and_span_once(profile in any_profile(), buckets in 1..300_usize) {
+            let range = Nanos(0)..profile.duration() + Nanos(1);
+            let reply = describe(&profile, &TimelineRequest { range, buckets, unfolded: None });
+            let list = |value: &Value| value.as_array().unwrap().clone();
+            let threads: Vec<Value> =
+                list(&reply["processes"]).iter().flat_map(|it| list(&it["threads"])).collect();
+            let cpu: f64 = threads.iter().map(|it| it["cpuMs"].as_f64().unwrap()).sum();
+            let sampled: f64 = profile.samples().map(|it| millis(it.weight)).sum();
+            prop_assert!((cpu - sampled).abs() < 1e-6);
+            let bars = threads.iter().flat_map(|it| list(&it["lanes"])).flat_map(|it| list(&it));
+            let spans: u64 = bars.map(|bar| bar["count"].as_u64().unwrap()).sum();
+            prop_assert_eq!(spans, profile.spans().count() as u64);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the server shows: a whole file, or the last minutes of a run.
+
+use std::io;
+
+use crate::model::{Nanos, Profile};
+use crate::recording;
+use crate::text::duration;
+
+const MAX_BYTES: usize = 256 << 20;
+
+pub struct History {
+    pub profile: Profile,
+    /// From the start of the run. What was earlier has been dropped.
+    pub first: Nanos,
+    /// `None` for a file.
+    pub window: Option<Nanos>,
+    pub has_ended: bool,
+    notices: Vec<String>,
+    is_short_of_room: bool,
+    /// The size of the tables when they last held nothing but what the chunks refer to.
+    tidy_bytes: usize,
+}
+
+impl History {
+    pub fn of_file(profile: Profile, notices: Vec<String>) -> Self {
+        Self { profile, notices, window: None, has_ended: true, ..Self::live(Nanos(0)) }
+    }
+
+    pub fn live(window: Nanos) -> Self {
+        Self {
+            profile: Profile::default(),
+            first: Nanos(0),
+            window: Some(window),
+            has_ended: false,
+            notices: Vec::new(),
+            is_short_of_room: false,
+            tidy_bytes: 0,
+        }
+    }
+
+    pub fn append(&mut self, slice: Profile) {
+        let profile = &mut self.profile;
+        profile.info = slice.info.clone();
+        profile.absorb(slice);
+
+        let oldest =
+            profile.info.start + profile.duration() - self.window.unwrap_or(Nanos(u64::MAX));
+        let expired = profile.chunks.partition_point(|chunk| chunk.end <= oldest);
+        let mut room = MAX_BYTES.saturating_sub(self.tidy_bytes);
+        let fitting = profile.chunks.iter().rev().take_while(|chunk| {
+            room = room.saturating_sub(chunk.bytes());
+            room > 0
+        });
+        let unfitting = profile.chunks.len().saturating_sub(fitting.count().max(1));
+        self.is_short_of_room = unfitting > expired || self.is_short_of_room && expired == 0;
+        profile.chunks.drain(..expired.max(unfitting));
+        self.first = profile.chunks.first().map_or(self.first, |it| it.start - profile.info.start);
+
+        let bytes = profile.table_bytes();
+        if self.first == Nanos(0) {
+            self.tidy_bytes = bytes;
+        } else if bytes > self.tidy_bytes + self.tidy_bytes / 4 || self.tidy_bytes > MAX_BYTES {
+            *profile = std::mem::take(profile).compacted();
+            self.tidy_bytes = profile.table_bytes();
+        }
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        let cut = self.is_short_of_room.then(|| {
+            let kept = duration(self.profile.duration() - self.first);
+            format!("Only the last {kept} fit in {} MB", MAX_BYTES >> 20)
+        });
+        self.notices.iter().cloned().chain(cut).collect()
+    }
+}
+
+/// A recording that holds nothing but what the events of `profile` refer to.
+pub fn save(profile: &Profile) -> io::Result<Vec<u8>> {
+    let mut copy = profile.excerpt(profile.chunks.clone(), &[]);
+    if let Some(last) = copy.chunks.last_mut() {
+        last.spans.append(&mut copy.open_spans);
+    }
+    let mut bytes = Vec::new();
+    recording::write(&copy, &mut bytes).map(|()| bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::*;
+
+    /// A second in which a new process runs a new function.
+    fn second(number: u64) -> Profile {
+        let mut profile = Profile::default();
+        let name = profile.strings.intern_str(&format!("name {number}"));
+        let (id, symbol) = (Pid(number as u32), Symbol::without_line(name));
+        let track = Track {
+            pid: id,
+            tid: id,
+            birth: id.0,
+            execs: 0,
+            process_name: name,
+            thread_name: name,
+        };
+        let frame =
+            profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None });
+        let (track, stack) = (profile.add_track(track), profile.intern_stack([frame]));
+        let [start, end] = [number, number + 1].map(|it| Nanos::from_millis(1000 * it));
+        let samples =
+            vec![Sample { time: start, weight: Nanos(1), track, stack, marks: None, cpu: 0 }];
+        profile.chunks.push(Chunk { start, end, samples, ..Chunk::default() });
+        profile
+    }
+
+    #[test]
+    fn a_full_window_keeps_its_size_and_its_names() {
+        let mut history = History::live(Nanos::from_millis(100_000));
+        for number in 0..2000 {
+            history.append(second(number));
+            assert!(history.profile.tracks.len() <= 130);
+        }
+        let profile = &history.profile;
+        assert_eq!((history.first.seconds(), profile.samples().count()), (1900.0, 100));
+        for sample in profile.samples() {
+            let name = &profile.strings[profile.track(sample.track).thread_name];
+            assert_eq!(**name, format!("name {}", sample.time.seconds()));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Serves a run or a file: our own viewer, and Remotery's stream.
+//!
+//! The recorder hands over slices and never waits. One thread keeps the history and answers
+//! questions, and tokio tends the sockets on another.
+
+mod access;
+mod desk;
+mod history;
+mod question;
+mod routes;
+mod stream;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::sync::{Semaphore, broadcast};
+
+use self::access::Access;
+use self::desk::Job;
+pub use self::history::History;
+use crate::model::Profile;
+
+pub const PORT: u16 = 17816;
+/// Where the stock viewer looks unless it is told otherwise.
+pub const REMOTERY_PORT: u16 = 17815;
+
+const MAX_CONNECTIONS: usize = 256;
+const MAX_STREAMS: usize = 32;
+const MAX_REQUEST_BYTES: usize = 64 << 10;
+const IDLE_LIMIT: Duration = Duration::from_secs(15);
+/// How many slices a stream may fall behind before it skips to the present.
+const BACKLOG: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on {0}: port {port} is in use, perhaps by another rprof; choose another, as in 127.0.0.1:{next}", port = .0.port(), next = .0.port().wrapping_add(2))]
+    PortInUse(SocketAddr),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    #[error("--no-token works only on a loopback address, and {0} is not one")]
+    OpenToAll(SocketAddr),
+    #[error("RPROF_TOKEN may hold only letters, digits, - and _, and at most 256 of them")]
+    BadToken,
+    #[error("cannot start the server: {0}")]
+    Start(io::Error),
+}
+
+struct Shared {
+    access: Access,
+    jobs: mpsc::Sender<Job>,
+    slices: broadcast::Sender<Arc<Profile>>,
+    stream_seats: Arc<Semaphore>,
+    is_file: bool,
+}
+
+/// A port that is ours, and serves nothing yet.
+pub struct Port {
+    listener: TcpListener,
+    access: Access,
+    address: SocketAddr,
+}
+
+impl Port {
+    pub fn bind(address: SocketAddr, has_token: bool) -> Result<Self, ServeError> {
+        if !has_token && !address.ip().is_loopback() {
+            return Err(ServeError::OpenToAll(address));
+        }
+        let access = Access::new(has_token.then(access::choose_token).transpose()?, address.ip());
+        let listener = TcpListener::bind(address).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AddrInUse => ServeError::PortInUse(address),
+            _ => ServeError::Listen(address, cause),
+        })?;
+        Ok(Self { address: listener.local_addr().map_err(ServeError::Start)?, listener, access })
+    }
+
+    /// Serves until the process ends.
+    pub fn serve(self, history: History) -> Result<Server, ServeError> {
+        let Self { listener, access, address } = self;
+        let (jobs, queue) = mpsc::channel();
+        let shared = Arc::new(Shared {
+            access,
+            jobs,
+            slices: broadcast::Sender::new(BACKLOG),
+            stream_seats: Semaphore::new(MAX_STREAMS).into(),
+            is_file: history.window.is_none(),
+        });
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime =
+            builder.enable_all().max_blocking_threads(2).build().map_err(ServeError::Start)?;
+        let adopt = async {
+            listener
+                .set_nonblocking(true)
+                .and_then(|()| tokio::net::TcpListener::from_std(listener))
+        };
+        let listener = runtime.block_on(adopt).map_err(ServeError::Start)?;
+        let router = Router::new().fallback(routes::respond).with_state(Arc::clone(&shared));
+        thread::spawn(move || desk::run(history, queue));
+        thread::spawn(move || runtime.block_on(accept(listener, router)));
+        Ok(Server { shared, address })
+    }
+}
+
+async fn accept(listener: tokio::net::TcpListener, router: Router) {
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Out of descriptors, most likely, which passes.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = socket.set_nodelay(true);
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_LIMIT)
+            .max_buf_size(MAX_REQUEST_BYTES);
+        let service = TowerToHyperService::new(router.clone());
+        let connection = http.serve_connection(TokioIo::new(socket), service).with_upgrades();
+        tokio::spawn(async move {
+            let _ = connection.await;
+            drop(seat);
+        });
+    }
+}
+
+pub struct Server {
+    shared: Arc<Shared>,
+    pub address: SocketAddr,
+}
+
+impl Server {
+    /// The URL of the page, without its scheme.
+    pub fn location(&self) -> String {
+        let mut address = self.address;
+        if address.ip().is_unspecified() {
+            address.set_ip([127, 0, 0, 1].into());
+        }
+        format!("{address}{}", self.shared.access.root())
+    }
+
+    /// Takes each slice of a run, and never waits.
+    pub fn watcher(&self) -> Box<dyn FnMut(Profile) + Send> {
+        let (shared, mut held) = (Arc::clone(&self.shared), None::<Profile>);
+        Box::new(move |slice| {
+            // A stream cannot name a frame afterwards, so it waits one slice for the names.
+            if let Some(mut earlier) = held.take() {
+                earlier.learn_names(&slice);
+                let _ = shared.slices.send(earlier.into());
+            }
+            held = (shared.slices.receiver_count() > 0).then(|| slice.clone());
+            let _ = shared.jobs.send(Job::Append(slice.into()));
+        })
+    }
+
+    pub fn end_run(&self) {
+        let _ = self.shared.jobs.send(Job::End);
+    }
+}

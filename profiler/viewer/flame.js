@@ -1,0 +1,137 @@
+/** The flame graph, with its root at the top. */
+
+import { colour, fill, prepare, writeInside } from './canvas.js';
+import { byId, find } from './dom.js';
+import { colourOf, facts, isMatch, showNode } from './nodes.js';
+import { change, state } from './state.js';
+import { hideTooltip, showTooltip } from './tooltip.js';
+
+/** @typedef {import('./nodes.js').TreeNode} TreeNode */
+/** @typedef {{node: TreeNode, left: number, width: number, isAbove: boolean}} Box */
+
+const ROW = 18;
+const panel = byId('flame');
+const extent = find('#flame div', HTMLDivElement);
+const canvas = find('#flame canvas', HTMLCanvasElement);
+
+/** @type {import('./nodes.js').Tree | null} */
+let tree = null;
+/** By depth, from the left. @type {Box[][]} */
+let rows = [];
+/** @type {string | null} */
+let selected = null;
+/** @type {PointerEvent | null} */
+let pointer = null;
+
+/** @param {import('./nodes.js').Tree} next */
+export function showFlame(next) {
+  tree = next;
+  layOut();
+}
+
+/** Also shows a zoom at once, from the nodes at hand, before the finer ones arrive. */
+export function layOut() {
+  if (!tree || panel.hidden) return;
+  const top = tree.byId.get(state.zoom) ?? tree.root;
+  const width = canvas.clientWidth;
+  rows = Array.from({ length: top.depth }, () => []);
+  for (let node = top.parent; node; node = node.parent)
+    rows[node.depth] = [{ node, left: 0, width, isAbove: true }];
+  // In the order of names, so that frames keep their places from one moment to the next.
+  const byName = (/** @type {TreeNode} */ a, /** @type {TreeNode} */ b) =>
+    a.name === b.name ? Number(a.id > b.id) - 0.5 : Number(a.name > b.name) - 0.5;
+  for (let row = [{ node: top, left: 0, width, isAbove: false }]; row.length > 0;) {
+    rows.push(row);
+    row = row.flatMap(({ node, left }) =>
+      node.children.toSorted(byName).map((child) => {
+        const box = { node: child, left, width: (width * child.total) / top.total, isAbove: false };
+        left += box.width;
+        return box;
+      }),
+    );
+    row = row.filter((box) => box.width >= 0.4);
+  }
+  extent.style.height = `${Math.max(rows.length * ROW, panel.clientHeight)}px`;
+  paint();
+  showNode(tree, selectedBox()?.node);
+}
+
+function paint() {
+  const context = prepare(canvas, panel.clientHeight);
+  const [text, first] = [colour('text'), Math.floor(panel.scrollTop / ROW)];
+  context.translate(0, -panel.scrollTop);
+  for (const { node, left, width, isAbove } of rows
+    .slice(first, first + panel.clientHeight / ROW + 2)
+    .flat()) {
+    const top = node.depth * ROW;
+    context.globalAlpha = isMatch(node) ? 1 : isAbove || state.search ? 0.45 : 1;
+    context.fillStyle = isMatch(node) ? fill(312, 95, 1) : colourOf(node);
+    context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
+    context.globalAlpha = Math.max(context.globalAlpha, 0.7);
+    context.fillStyle = context.strokeStyle = text;
+    writeInside(context, node.name, left, top + ROW / 2, width);
+    if (node.id === selected) context.strokeRect(left + 0.5, top + 0.5, width - 2, ROW - 2);
+  }
+  hover();
+}
+
+/** @param {MouseEvent} event */
+function boxAt(event) {
+  const row = rows[Math.floor((event.offsetY + panel.scrollTop) / ROW)];
+  return row?.find(({ left, width }) => event.offsetX >= left && event.offsetX < left + width);
+}
+
+function selectedBox() {
+  return rows[tree?.byId.get(selected ?? ' ')?.depth ?? -1]?.find(
+    (box) => box.node.id === selected,
+  );
+}
+
+function hover() {
+  if (!pointer || !tree) return;
+  const node = boxAt(pointer)?.node;
+  canvas.style.cursor = node ? 'pointer' : '';
+  showTooltip(pointer, node ? [node.name, ...facts(tree, node)] : []);
+}
+
+canvas.onpointermove = (event) => {
+  pointer = event;
+  hover();
+};
+canvas.onpointerleave = () => {
+  pointer = null;
+  hideTooltip();
+};
+canvas.onclick = (event) => {
+  selected = boxAt(event)?.node.id ?? null;
+  change({ zoom: selected ?? state.zoom });
+};
+panel.onscroll = paint;
+new ResizeObserver(layOut).observe(panel);
+
+panel.onkeydown = (event) => {
+  const box = selectedBox();
+  if (event.key === 'Enter' && box) return change({ zoom: box.node.id });
+  if (!event.key.startsWith('Arrow') || event.altKey) return;
+  event.preventDefault();
+  const next = box ? neighbour(box, event.key) : rows[0]?.[0];
+  if (!next) return;
+  selected = next.node.id;
+  const top = next.node.depth * ROW;
+  panel.scrollTop = Math.min(top, Math.max(panel.scrollTop, top + ROW - panel.clientHeight));
+  layOut();
+};
+
+/**
+ * @param {Box} box
+ * @param {string} key
+ */
+function neighbour(box, key) {
+  const row = (/** @type {number} */ step) => rows[box.node.depth + step] ?? [];
+  if (key === 'ArrowUp') return row(-1).find(({ node }) => node === box.node.parent);
+  if (key === 'ArrowDown')
+    return row(1)
+      .filter(({ node }) => node.parent === box.node)
+      .sort((a, b) => b.width - a.width)[0];
+  return row(0)[row(0).indexOf(box) + (key === 'ArrowLeft' ? -1 : 1)];
+}

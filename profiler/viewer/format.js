@@ -1,0 +1,46 @@
+/** Numbers, as the command line writes them. */
+
+/** @param {number} value */
+export function number(value) {
+  return value.toLocaleString('en-US', { maximumFractionDigits: Math.abs(value) < 1000 ? 3 : 0 });
+}
+
+/** @param {number} nanos */
+export function duration(nanos) {
+  const size = Math.abs(nanos);
+  if (size === 0) return '0';
+  if (size < 999.5) return `${Math.round(nanos)} ns`;
+  const [scale, unit] = size < 999500 ? [1e3, 'µs'] : size < 999.5e6 ? [1e6, 'ms'] : [1e9, 's'];
+  const value = size / scale;
+  return `${(nanos / scale).toFixed(Number(value < 9.995) + Number(value < 99.95))} ${unit}`;
+}
+
+/**
+ * It reads 0 or 100 only when it is exactly that.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const share = whole > 0 ? (100 * part) / whole : 0;
+  if (share > 0 && share < 0.05) return '<0.1%';
+  return `${(share < 100 ? Math.min(share, 99.9) : share).toFixed(1)}%`;
+}
+
+/**
+ * A moment on the timeline, with the digits that tell apart moments `step` apart.
+ * @param {number} millis
+ * @param {number} step
+ */
+export function moment(millis, step) {
+  const digits = Math.min(9, Math.max(0, 3 - Math.floor(Math.log10(step) + 1e-9)));
+  return `${(millis / 1000).toFixed(digits)} s`;
+}
+
+/**
+ * @param {number} count
+ * @param {string} one
+ * @param {string} many
+ */
+export function counted(count, one, many = `${one}s`) {
+  return `${number(count)} ${count === 1 ? one : many}`;
+}

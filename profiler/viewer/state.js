@@ -1,0 +1,110 @@
+/** What the user is looking at. All of it is in the URL's fragment, and nowhere else. */
+
+const DEFAULTS = {
+  view: 'flame',
+  /** Empty for the one that shows everything in the profile. */
+  weight: '',
+  by: 'function',
+  inverted: '',
+  threads: '',
+  search: '',
+  /** The id of the flame graph's top node. */
+  zoom: '',
+  function: '',
+  sort: '',
+  ascending: '',
+  mark: '',
+  slowest: '',
+  /** Milliseconds to follow while nothing is `shown`, or `all`. */
+  last: '30000',
+  /** The timeline's extent and the range picked in it, each as `FROM_TO` in milliseconds. */
+  shown: '',
+  range: '',
+  theme: '',
+  process: /** @type {string[]} */ ([]),
+  tid: /** @type {string[]} */ ([]),
+  /** Processes that are folded or unfolded unlike how they start. */
+  toggled: /** @type {string[]} */ ([]),
+};
+
+/** @typedef {typeof DEFAULTS} State */
+/** @typedef {{from: number, to: number}} Range */
+
+/** @type {Readonly<State>} */
+export let state = read();
+/** @type {(() => void)[]} */
+const listeners = [];
+let pendingWrite = 0;
+
+/** @returns {State} */
+function read() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.entries(DEFAULTS).map(([key, usual]) => [
+    key,
+    Array.isArray(usual) ? given.getAll(key) : (given.get(key) ?? usual),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+/** @param {Record<string, string | string[]>} values Empty ones are left out. */
+export function encode(values) {
+  const pairs = Object.entries(values).flatMap(([key, value]) =>
+    (Array.isArray(value) ? value : [value].filter(Boolean)).map((one) => [key, one]),
+  );
+  return new URLSearchParams(pairs).toString();
+}
+
+function url() {
+  const usual = new Map(Object.entries(DEFAULTS));
+  return `#${encode(Object.fromEntries(Object.entries(state).filter(([key, value]) => value !== usual.get(key))))}`;
+}
+
+/**
+ * @param {Partial<State>} changes
+ * @param {boolean} isStep Whether Back undoes it. Browsers limit how often the others are written.
+ */
+export function change(changes, isStep = true) {
+  if (pendingWrite && isStep) history.replaceState(null, '', url());
+  clearTimeout(pendingWrite);
+  pendingWrite = 0;
+  const before = url();
+  state = { ...state, ...changes };
+  if (!isStep) pendingWrite = setTimeout(() => history.replaceState(null, '', url()), 150);
+  else if (url() !== before) history.pushState(null, '', url());
+  listeners.forEach((listener) => listener());
+}
+
+/** @param {() => void} listener */
+export function onChange(listener) {
+  listeners.push(listener);
+}
+
+addEventListener('popstate', () => {
+  clearTimeout(pendingWrite);
+  pendingWrite = 0;
+  state = read();
+  listeners.forEach((listener) => listener());
+});
+
+/**
+ * @param {string} text
+ * @returns {Range | null}
+ */
+export function parseRange(text) {
+  const [from = NaN, to = NaN] = text.split('_').map(Number);
+  return from < to && Number.isFinite(to - from) ? { from, to } : null;
+}
+
+/** @param {Range} range */
+export function rangeText({ from, to }) {
+  const digits = Math.min(6, Math.max(0, 4 - Math.floor(Math.log10(Math.max(to - from, 1e-6)))));
+  return [from, to].map((time) => Number(time.toFixed(digits))).join('_');
+}
+
+/**
+ * @param {string[]} list
+ * @param {string} item
+ */
+export function toggled(list, item) {
+  return list.includes(item) ? list.filter((other) => other !== item) : [...list, item];
+}
