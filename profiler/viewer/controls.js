@@ -171,7 +171,7 @@ export function showControls(status, trouble, picks) {
 /** @param {import('./source.js').Basis | null} basis */
 export function showBasis(basis) {
   byId('totals').textContent = [basis?.totals, basis?.times].filter(Boolean).join('. ');
-  byId('totals').classList.toggle('bad', basis !== null && !basis.totals.endsWith(' 0 lost'));
+  byId('context').classList.toggle('flawed', basis?.isFlawed ?? false);
   byId('troubles').textContent = basis?.troubles.join('; ') ?? '';
   byId('troubles').title = basis?.troubles.join('\n') ?? '';
 }

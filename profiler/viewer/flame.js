@@ -69,10 +69,23 @@ function paint() {
     context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
     context.globalAlpha = Math.max(context.globalAlpha, 0.7);
     context.fillStyle = context.strokeStyle = text;
-    writeInside(context, node.name, left, top + ROW / 2, width);
+    writeInside(context, labelFor(context, node, width), left, top + ROW / 2, width);
     if (node.id === selected) context.strokeRect(left + 0.5, top + 0.5, width - 2, ROW - 2);
   }
   hover();
+}
+
+/**
+ * The end of a name says most, so what does not fit loses its scope first.
+ * @param {CanvasRenderingContext2D} context
+ * @param {TreeNode} node
+ * @param {number} width
+ */
+function labelFor(context, { name, short }, width) {
+  const fits = (/** @type {string} */ text) =>
+    text.length * 3 < width && context.measureText(text).width <= width - 8;
+  const shorter = short ?? name;
+  return [name, shorter].find(fits) ?? shorter.replace(/^\w+::/, '');
 }
 
 /** @param {MouseEvent} event */

@@ -13,7 +13,7 @@ import { change, state } from './state.js';
  * @property {number} whole The selection's value.
  * @property {number} total The tree's, which is less in a tree of callers.
  * @property {number | null} matched
- * @property {[name: string, kind: string, module: string | null][]} labels
+ * @property {[name: string, kind: string, module: string | null, short: string | null][]} labels
  * @property {[id: string, parent: number, label: number, total: number, own: number,
  *   samples: number, blocked: number, calls: [number, number] | null][]} nodes
  */
@@ -22,6 +22,7 @@ import { change, state } from './state.js';
  * @typedef {object} TreeNode
  * @property {string} id
  * @property {string} name
+ * @property {string | null} short Without parameters and most of its scope.
  * @property {string} kind
  * @property {string | null} module
  * @property {number} total
@@ -53,7 +54,15 @@ const KINDS = {
  * @returns {Tree}
  */
 export function link(answer, isReversed) {
-  const blank = { module: null, own: 0, samples: 0, blocked: 0, calls: null, parent: null };
+  const blank = {
+    short: null,
+    module: null,
+    own: 0,
+    samples: 0,
+    blocked: 0,
+    calls: null,
+    parent: null,
+  };
   /** @type {TreeNode} */
   const root = {
     ...blank,
@@ -67,12 +76,13 @@ export function link(answer, isReversed) {
   /** @type {TreeNode[]} */
   const nodes = [];
   for (const [id, above, label, total, own, samples, blocked, calls] of answer.nodes) {
-    const [name, kind, module] = answer.labels[label] ?? ['', '', null];
+    const [name, kind, module, short] = answer.labels[label] ?? ['', '', null, null];
     const parent = nodes[above] ?? root;
     const depth = parent.depth + 1;
     const node = {
       id,
       name,
+      short,
       kind,
       module,
       total,

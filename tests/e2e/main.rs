@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod browser;
 mod diff;
 mod faults;
 mod imports;
@@ -15,6 +16,8 @@ mod recordings;
 mod remotery;
 mod reports;
 mod rights;
+mod serving;
+mod stream;
 mod support;
 mod targets;
 mod unwinding;

@@ -1,6 +1,6 @@
 //! rprof's exports, read by programs that other people wrote. `cargo xtask test` installs them.
 
-use crate::support::{Finished, Folded, Workspace, assert_near};
+use crate::support::{Finished, Folded, Workspace, assert_near, repository};
 
 fn tool(variable: &str) -> String {
     std::env::var(variable)
@@ -72,14 +72,14 @@ fn speedscope_total(work: &Workspace, file: &str, frame: &str) -> String {
                 console.log(await row.locator('td').first().innerText({timeout: 60000}));
                 await browser.close();
             });"#;
-    let modules = tool("RPROF_TEST_NODE_MODULES");
+    let modules = repository("node_modules").display().to_string();
     let load = format!("speedscope.loadFileFromBase64('{file}', '$(base64 -w0 {file})')");
     let browser = work.shell(&format!("echo \"{load}\" > load.js; command -v chromium")).stdout;
     let url = format!(
         "file://{modules}/speedscope/dist/release/index.html#localProfilePath={}&view=sandwich",
         work.path("load.js").display()
     );
-    let mut node = work.command(&["node", "-e", READ_TABLE, browser.trim(), &url, frame]);
+    let mut node = work.node(&["-e", READ_TABLE, browser.trim(), &url, frame]);
     let cell = Finished::run(node.env("NODE_PATH", modules)).succeeded().stdout;
     cell.split_whitespace().next().unwrap().into()
 }

@@ -1,7 +1,5 @@
 //! Remotery's trace file.
 
-use std::path::Path;
-
 use rprof_remotery::{Message, Reader};
 
 use crate::support::{Workspace, assert_near};
@@ -11,21 +9,12 @@ fn messages(work: &Workspace, file: &str) -> Vec<Message> {
     std::iter::from_fn(|| reader.next_message().unwrap()).collect()
 }
 
-/// An extra check by an independent reader, which a fresh clone does not have.
-fn check_independently(work: &Workspace, file: &str) {
-    let checker =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tools/remotery_check.py");
-    if checker.exists() {
-        work.shell(&format!("python3 '{}' --viewer-safe {file}", checker.display()));
-    }
-}
-
 #[test]
 fn a_trace_has_each_threads_time_and_reads_back() {
     let work = Workspace::new();
     work.compile("split", &[]);
     work.shell("$RPROF record -o a.rprof -o a.rbin -- ./split 2000");
-    check_independently(&work, "a.rbin");
+    work.check_remotery("--viewer-safe a.rbin");
     let (recorded, read_back) = (work.report("a.rprof"), work.report("a.rbin"));
     for name in ["sixty", "thirty", "ten"] {
         let micros = recorded.row(name).number("total_cpu_ns") / 1000.0;
@@ -59,7 +48,7 @@ fn a_busy_machine_stays_within_the_stock_viewers_limits_and_loses_no_time() {
     };
     work.write("busy.txt", (0..8000).map(sample).collect::<String>());
     work.shell("$RPROF export busy.txt -o a.rbin");
-    check_independently(&work, "a.rbin");
+    work.check_remotery("--viewer-safe a.rbin");
 
     let (mut name_bytes, mut micros) = (0, 0.0);
     for message in messages(&work, "a.rbin") {

@@ -1,8 +1,10 @@
 //! The whole test suite, as CI runs it.
 
+use std::process::Command;
+
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, is_root};
+use crate::shell::{Run, cargo, is_root, workspace};
 use crate::{ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
@@ -35,12 +37,14 @@ pub fn run() -> Result<()> {
         .args(["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"])
         .run()?;
     ebpf::clippy()?;
+    let path = tools::node()?;
+    Command::new("npm").args(["run", "lint"]).env("PATH", &path).current_dir(workspace()).run()?;
 
     cargo().args(["test", "--locked", "--workspace", "--exclude", "rprof"]).run()?;
     let mut tests = cargo();
     tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
     tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));
-    tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_NODE_MODULES", tools::node_modules()?);
+    tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_PATH", path);
     if !is_root() {
         // Everything is built as the user, and only the test programs run as root.
         tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);

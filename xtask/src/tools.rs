@@ -1,16 +1,18 @@
 //! Installs what the tasks need, when it is missing.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, as_root, cache_dir, cargo, on_path};
+use crate::shell::{Run, as_root, cache_dir, cargo, on_path, workspace};
 
 /// The last release that links with rustc's own LLVM and needs no system one.
 const BPF_LINKER_VERSION: &str = "0.10.4";
 const INFERNO_VERSION: &str = "0.12.8";
-const NPM_PACKAGES: [&str; 2] = ["speedscope@1.25.0", "playwright-core@1.64.1"];
+const OLDEST_NODE: u32 = 20;
 
 pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
     ensure!(on_path("apt-get"), "this task installs Debian packages: {}", packages.join(" "));
@@ -91,22 +93,29 @@ pub fn go() -> Result<PathBuf> {
     Ok(prefix.join("bin/go"))
 }
 
-/// The `node_modules` directory that holds [`NPM_PACKAGES`].
-pub fn node_modules() -> Result<PathBuf> {
-    if !on_path("npm") {
-        install_debian_packages(&["npm"])?;
+/// Installs the packages of `package.json`. Returns a `PATH` on which `node` is new enough for them.
+pub fn node() -> Result<OsString> {
+    let mut path = env::var_os("PATH").unwrap_or_default();
+    let version = Command::new("node").arg("--version").read().unwrap_or_default();
+    let major = version.trim_start_matches('v').split('.').next().and_then(|it| it.parse().ok());
+    if major < Some(OLDEST_NODE) || !on_path("npm") {
+        ensure!(
+            on_path("micromamba"),
+            "install Node {OLDEST_NODE} or later with npm, or micromamba"
+        );
+        let prefix = cache_dir()?.join("node");
+        if !prefix.join("bin/npm").exists() {
+            conda_package("nodejs=22", &prefix, &[])?;
+        }
+        path = env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?;
     }
-    let prefix = cache_dir()?.join(NPM_PACKAGES.join("+"));
-    // npm writes this last.
-    if !prefix.join("package-lock.json").exists() {
+    let changed = |file: &str| workspace().join(file).metadata().and_then(|it| it.modified()).ok();
+    // npm writes the first one last.
+    if changed("node_modules/.package-lock.json") < changed("package-lock.json") {
         let mut npm = Command::new("npm");
-        npm.args(["install", "--ignore-scripts"])
-            .args(NPM_PACKAGES)
-            .arg("--prefix")
-            .arg(&prefix)
-            .run()?;
+        npm.args(["ci", "--ignore-scripts"]).env("PATH", &path).current_dir(workspace()).run()?;
     }
-    Ok(prefix.join("node_modules"))
+    Ok(path)
 }
 
 pub fn sysroot() -> Result<PathBuf> {

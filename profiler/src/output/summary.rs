@@ -16,6 +16,8 @@ const MAX_NAME_CHARS: usize = 100;
 pub struct Heading {
     pub totals: String,
     pub troubles: Vec<String>,
+    /// Something was lost, or over 1% of the stacks were cut.
+    pub is_flawed: bool,
     /// Only with off-CPU time.
     pub times: Option<String>,
 }
@@ -50,6 +52,8 @@ pub fn heading(query: &Query) -> Heading {
     let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
     let times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
     Heading {
+        is_flawed: LossKind::ALL.iter().any(|&kind| profile.lost(kind) > 0)
+            || cost.samples - summary.whole() > cost.samples / 100,
         totals,
         troubles: cuts.chain(losses).collect(),
         times: profile.info.has_off_cpu.then_some(times),
@@ -57,7 +61,7 @@ pub fn heading(query: &Query) -> Heading {
 }
 
 pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
-    let Heading { totals, troubles, times } = heading(query);
+    let Heading { totals, troubles, times, .. } = heading(query);
     writeln!(out, "{totals}")?;
     troubles.iter().try_for_each(|trouble| writeln!(out, "  {trouble}"))?;
     times.iter().try_for_each(|times| writeln!(out, "{times}"))

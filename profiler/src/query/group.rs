@@ -98,6 +98,23 @@ pub fn plain_name(name: &str) -> &str {
     &name[..arguments.unwrap_or(name.len())]
 }
 
+/// A function's own name, after that of its class or module, and with no type arguments.
+pub fn short_name(name: &str) -> String {
+    let name = plain_name(name);
+    let (Some(class), Some(at)) = (class_of(name), find_outside(name, "::").last()) else {
+        return name.into();
+    };
+    let own = &name[find_outside(name, "::operator").next().unwrap_or(at) + 2..];
+    let class = class.trim_start_matches(['&', '*']).trim_start_matches("mut ");
+    let class = &class[..find_outside(class, "<").next().unwrap_or(class.len())];
+    let class = class.trim_end_matches(':');
+    let own = if own.starts_with("operator") { own } else { own.split('<').next().unwrap_or(own) };
+    match &class[find_outside(class, "::").last().map_or(0, |at| at + 2)..] {
+        "" => own.into(),
+        class => format!("{class}::{own}"),
+    }
+}
+
 fn class_of(name: &str) -> Option<&str> {
     let name = plain_name(name);
     // An operator's own name is full of brackets.
@@ -152,6 +169,23 @@ mod tests {
         for (name, class, package) in cases {
             assert_eq!((class_of(name), package_of(name)), (Some(class), Some(package)), "{name}");
         }
+    }
+
+    #[test]
+    fn a_short_name_keeps_the_class_and_the_function() {
+        let cases = [
+            (
+                "llvm::PassManager<llvm::Function, a::B<c> >::run(llvm::Function&)",
+                "PassManager::run",
+            ),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "Vec::drop"),
+            ("std::sys::backtrace::begin::<a::b<c>, ()>", "backtrace::begin"),
+            ("shop::Price::operator<(shop::Price)", "Price::operator<(shop::Price)"),
+            ("std::sort<a::B*>(a::B*)", "std::sort"),
+            ("net/http.(*Server).Serve", "net/http.(*Server).Serve"),
+            ("parse.cold", "parse"),
+        ];
+        assert_eq!(cases.map(|(name, _)| short_name(name)), cases.map(|(_, short)| short));
     }
 
     #[test]

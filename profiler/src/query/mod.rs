@@ -23,7 +23,7 @@ pub use contexts::CallTree;
 pub use filter::Filter;
 pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
-pub use group::{Group, plain_name};
+pub use group::{Group, short_name};
 pub use marks::{Calls, link_pairs};
 pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;

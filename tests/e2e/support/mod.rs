@@ -1,14 +1,16 @@
 mod folded;
 mod process;
 mod report;
+mod server;
 mod svg;
 mod workspace;
 
 pub use folded::Folded;
 pub use process::{Finished, Running, wait_until};
 pub use report::Row;
+pub use server::{Server, Stream};
 pub use svg::svg_frames;
-pub use workspace::{NOBODY, Workspace, program_source};
+pub use workspace::{NOBODY, Workspace, program_source, repository};
 
 /// rprof's default rate.
 pub const HZ: f64 = 997.0;

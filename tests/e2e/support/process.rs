@@ -50,6 +50,22 @@ impl Running {
         line
     }
 
+    /// What follows `start` in the next line of standard error that has it.
+    #[track_caller]
+    pub fn await_message(&mut self, start: &str) -> String {
+        loop {
+            let known = self.stderr_so_far.len();
+            assert!(
+                self.stderr.read_line(&mut self.stderr_so_far).unwrap() > 0,
+                "{}",
+                self.stderr_so_far
+            );
+            if let Some(rest) = self.stderr_so_far[known..].strip_prefix(start) {
+                return rest.trim_end().into();
+            }
+        }
+    }
+
     pub fn pid(&self) -> String {
         self.child.id().to_string()
     }

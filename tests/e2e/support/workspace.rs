@@ -7,8 +7,12 @@ use super::{Finished, Folded, HZ, Running, assert_near};
 
 pub const NOBODY: u32 = 65534;
 
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
 pub fn program_source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/programs").join(name)
+    repository("tests/programs").join(name)
 }
 
 /// A test's own directory, in which every command runs.
@@ -57,6 +61,21 @@ impl Workspace {
             .env_remove("SUDO_GID")
             .env("RPROF", env!("CARGO_BIN_EXE_rprof"));
         command
+    }
+
+    /// sudo replaces `PATH`, so the one with the right Node comes in a variable of its own.
+    pub fn node(&self, arguments: &[&str]) -> Command {
+        let mut node = self.command(&[&["node"], arguments].concat());
+        node.envs(std::env::var_os("RPROF_TEST_PATH").map(|path| ("PATH", path)));
+        node
+    }
+
+    /// Runs an independent checker of Remotery's format, which a fresh clone does not have.
+    pub fn check_remotery(&self, arguments: &str) {
+        let checker = repository("../shared/tools/remotery_check.py");
+        if checker.exists() {
+            self.shell(&format!("python3 '{}' {arguments}", checker.display()));
+        }
     }
 
     /// `$RPROF` is the binary.

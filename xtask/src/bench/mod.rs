@@ -2,10 +2,12 @@
 
 mod build;
 mod files;
+mod live;
 mod measure;
 mod pauses;
 mod switches;
 mod table;
+mod viewer;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -36,6 +38,10 @@ enum Benchmark {
     Switches,
     /// Drawing folded stacks, and opening long recordings
     Files,
+    /// How soon the page shows a sample, a large profile and a zoom
+    Viewer,
+    /// Twenty clients of a live run, and its memory
+    Live,
 }
 
 struct Bench {
@@ -65,7 +71,7 @@ impl Bench {
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(is_root(), "the benchmark needs root: sudo -E \"$(which cargo)\" xtask bench");
-    tools::install_debian_packages(&["gcc", "libc6-dbg", "libc6-dev", "linux-perf"])?;
+    tools::install_debian_packages(&["chromium", "gcc", "libc6-dbg", "libc6-dev", "linux-perf"])?;
     let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
     for benchmark in Benchmark::value_variants() {
@@ -75,6 +81,8 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Build => build::run(&bench, &mut table)?,
                 Benchmark::Switches => switches::run(&bench, &mut table)?,
                 Benchmark::Files => files::run(&bench, &mut table)?,
+                Benchmark::Viewer => viewer::run(&bench, &mut table)?,
+                Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }
     }

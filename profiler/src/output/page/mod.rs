@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::offline::write;
 pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
-use super::summary;
+use super::summary::{self, Heading};
 use crate::model::{Nanos, Profile, SpanKind};
 use crate::query::Query;
 use crate::text::printable;
@@ -48,6 +48,6 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
 
 /// How much a view stands on, and what of that was cut or lost.
 fn basis(query: &Query) -> Value {
-    let heading = summary::heading(query);
-    json!({"totals": heading.totals, "troubles": heading.troubles, "times": heading.times})
+    let Heading { totals, troubles, is_flawed, times } = summary::heading(query);
+    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times})
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::model::{CodeKind, Cost, Id, Nanos};
 use crate::output::report::module_name;
 use crate::query::{
-    CallTree, Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight,
+    CallTree, Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight, short_name,
 };
 use crate::text::printable;
 
@@ -204,7 +204,9 @@ impl Outline {
         for node in self.choose(detail) {
             let label = *label_at.entry(self.tree.key(node)).or_insert_with_key(|function| {
                 let Label { name, kind, module } = &self.labels[function];
-                labels.push(json!([name, kind_name(*kind), module]));
+                let short = matches!(kind, FunctionKind::Code(_)).then(|| short_name(name));
+                let short = short.filter(|short| short != name);
+                labels.push(json!([name, kind_name(*kind), module, short]));
                 labels.len() - 1
             });
             let parent = self.tree.parent(node).map_or(-1, |it| position[&it] as i64);

@@ -1,6 +1,8 @@
 //! One live viewer. It never frees a name or a row, so each has a price that rises with how many
 //! are taken, and falls with time. Something that turns hot after ten minutes still gets its name.
 
+use std::hash::Hash;
+
 use rprof_remotery::Message;
 use rprof_remotery::viewer::NAME_BYTES;
 use rustc_hash::FxHashMap;
@@ -13,6 +15,8 @@ use crate::text::{grouped, percent, shortened};
 /// What is left of a merit after each slice, so that it stands for the last three seconds.
 const MEMORY: f64 = 0.97;
 const LEAST_MERIT: f64 = 5.0;
+/// A thread that is gone within a second would leave an empty row for good.
+const LEAST_APPEARANCES: f64 = 8.0;
 /// Kept for the names of marks and properties.
 const RESERVED_BYTES: usize = 500;
 const MAX_ROWS: usize = 48;
@@ -30,6 +34,8 @@ pub struct Live {
     writer: Option<Writer>,
     names: FxHashMap<String, f64>,
     threads: FxHashMap<(Vec<u8>, String), f64>,
+    /// In how many recent slices each of those threads ran.
+    appearances: FxHashMap<Vec<u8>, f64>,
     recent_samples: f64,
     samples: u64,
     lost: u64,
@@ -106,12 +112,15 @@ impl Live {
         let seconds = (self.now - writer.outbox.origin()).seconds();
         let threads = busy_threads(query).into_iter();
         let threads = threads.filter(|(row, ..)| !writer.stacks.own_rows.contains(row));
-        let threads = threads.map(|(row, name, samples)| ((row, name), samples));
+        let threads = Vec::from_iter(threads.map(|(row, name, samples)| ((row, name), samples)));
+        age_and_add(&mut self.appearances, threads.iter().map(|((row, _), _)| (row.clone(), 1)));
         let one_cpu = f64::from(query.profile.info.frequency) * seconds.min(3.0);
-        for ((row, name), merit) in best_first(&mut self.threads, threads) {
+        for ((row, name), merit) in best_first(&mut self.threads, threads.into_iter()) {
             let excess = writer.stacks.own_rows.len() as f64 - (8.0 + seconds / 30.0);
             let price = 0.05 * (excess / 4.0).exp2() * self.recent_samples.min(one_cpu);
-            if merit >= price && writer.stacks.own_rows.len() < MAX_ROWS {
+            let has_lasted = self.appearances.get(&row).is_some_and(|&it| it >= LEAST_APPEARANCES);
+            let rows = writer.stacks.own_rows.len();
+            if merit >= price && (has_lasted || rows < 3) && rows < MAX_ROWS {
                 self.threads.remove(&(row.clone(), name.clone()));
                 writer.give_row(row, &name);
             }
@@ -165,16 +174,20 @@ impl Live {
     }
 }
 
-/// Ages the merits, adds the new ones, and lists those that are worth considering.
-fn best_first<K: Clone + Ord + std::hash::Hash>(
-    merits: &mut FxHashMap<K, f64>,
-    new: impl Iterator<Item = (K, u64)>,
-) -> Vec<(K, f64)> {
+fn age_and_add<K: Eq + Hash>(merits: &mut FxHashMap<K, f64>, new: impl Iterator<Item = (K, u64)>) {
     merits.retain(|_, merit| {
         *merit *= MEMORY;
         *merit > 0.5
     });
     new.for_each(|(key, merit)| *merits.entry(key).or_default() += merit as f64);
+}
+
+/// Brings the merits up to date, and lists those that are worth considering.
+fn best_first<K: Clone + Ord + Hash>(
+    merits: &mut FxHashMap<K, f64>,
+    new: impl Iterator<Item = (K, u64)>,
+) -> Vec<(K, f64)> {
+    age_and_add(merits, new);
     let mut best: Vec<(&K, &f64)> = merits.iter().filter(|it| *it.1 >= LEAST_MERIT).collect();
     best.sort_by(|a, b| b.1.total_cmp(a.1).then(a.0.cmp(b.0)));
     best.into_iter().take(200).map(|(key, merit)| (key.clone(), *merit)).collect()

@@ -24,7 +24,7 @@ use self::processors::Processors;
 use self::properties::Properties;
 use self::stacks::StackRows;
 use crate::model::{LogLine, Nanos, Profile, Reading, Sample, Span};
-use crate::query::{Group, Query, plain_name};
+use crate::query::{Group, Query, short_name};
 
 const SHORTEST_WINDOW: Nanos = Nanos::from_millis(100);
 /// In a file. The other threads share rows called `other`.
@@ -119,11 +119,11 @@ fn wanted_names(query: &mut Query, writer: &mut Writer) -> Vec<(String, u64)> {
     let mut wanted = Vec::new();
     for by in [Group::Process, Group::Function] {
         for (id, share) in query.flat(by).into_iter().filter(|(_, it)| it.total.samples > 0) {
-            let name = plain_name(query.functions.name(id));
+            let name = short_name(query.functions.name(id));
             // Callers have large totals, so by totals alone few of the hot leaves would have names.
             let merit = share.total.samples.saturating_add(share.own.samples.saturating_mul(8));
-            if writer.outbox.known(name).is_none() {
-                wanted.push((name.to_owned(), merit));
+            if writer.outbox.known(&name).is_none() {
+                wanted.push((name, merit));
             }
         }
     }

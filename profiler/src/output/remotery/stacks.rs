@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Window;
 use super::outbox::{Outbox, micros};
 use crate::model::{Id, Nanos, Profile, Sample, TrackId};
-use crate::query::{FunctionId, Query, Tree, plain_name};
+use crate::query::{FunctionId, Query, Tree, short_name};
 
 /// Nanoseconds by the hashes of names.
 type NameTree = Tree<u32, u64>;
@@ -73,7 +73,7 @@ impl StackRows {
         let mut path = vec![self.root];
         path.extend(is_shared.then(|| outbox.known(process)).flatten());
         for function in query.functions_of(sample.stack) {
-            let known = || outbox.known(plain_name(query.functions.name(function)));
+            let known = || outbox.known(&short_name(query.functions.name(function)));
             path.push(
                 *self.hashes.entry(function).or_insert_with(|| known().unwrap_or(outbox.other)),
             );

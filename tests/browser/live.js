@@ -1,0 +1,76 @@
+// A real program, which works for 10 ms and sleeps for 30 in turn once it is released.
+
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { serve } from '../../xtask/browser/driver.js';
+import { eventually, open } from './support.js';
+
+function startProgram(t) {
+  const program = spawn('./work_and_sleep', ['100000'], { stdio: ['pipe', 'ignore', 'ignore'] });
+  t.after(() => program.kill());
+  return program;
+}
+
+const samples = async (page) =>
+  Number((await page.innerText('#totals')).split(' ')[0].replace(',', ''));
+
+test('it explains an empty run, follows, pauses, and finds the next run by itself', async (t) => {
+  const program = startProgram(t);
+  const live = (address) =>
+    serve(['live', '-p', `${program.pid}`, '--listen', address], { RPROF_TOKEN: 'fixed' });
+  const first = await live('0');
+  const page = await open(t, first.url);
+  await page.shows('#empty', /nothing ran on a CPU.*--off-cpu/);
+  program.stdin.end();
+  await page.pointAt('#flame canvas', 'work_for');
+  await page.shows('#connection', /Live/);
+
+  await page.keyboard.press('Space');
+  await page.shows('#connection', /Paused/);
+  await sleep(1000);
+  const paused = await samples(page);
+  await sleep(1000);
+  assert.equal(await samples(page), paused);
+  await page.click('#pause');
+  await eventually(async () => assert.ok((await samples(page)) > paused + 300));
+
+  await first.stop();
+  await page.shows('#connection', /Disconnected/);
+  assert.ok((await page.painted()).includes('work_for'));
+  t.after((await live(new URL(first.url).port)).stop);
+  await page.shows('#connection', /Live/);
+  await page.shows('#totals', /samples in [0-2]\.\d s/);
+});
+
+test('blocked time is in the timeline and in the weights, and lines have their file', async (t) => {
+  const program = startProgram(t);
+  program.stdin.end();
+  const server = await serve(['live', '-p', `${program.pid}`, '--off-cpu', '--listen', '0']);
+  t.after(server.stop);
+  const page = await open(t, `${server.url}#shown=500_2500&search=nap`);
+  await page.shows('#totals', /in 2\.0 s/);
+  await page.shows('#matched', /^(7\d|8[0-4])\.\d% matches/);
+  await page.selectOption('#weight', 'off-cpu');
+  await page.shows('#matched', /^(99|100)\.\d% matches/);
+  await page.selectOption('#weight', 'cpu');
+  await page.shows('#matched', /^(No match|[<0-4]\d?\.\d% matches)/);
+
+  const { x, y } = await page.locator('#graphs').boundingBox();
+  const seen = new Set();
+  for (let offset = 100; offset < 200; offset += 3) {
+    await page.mouse.move(x + offset, y + 34 + 22 + 10);
+    (await page.innerText('#tooltip')).split('\n').forEach((line) => seen.add(line));
+  }
+  assert.ok(
+    seen.has('Asleep 100%') && [...seen].some((line) => line.startsWith('On a CPU')),
+    [...seen].join(),
+  );
+
+  await page.fill('#search', '');
+  await page.tab('Lines');
+  await eventually(async () =>
+    assert.match((await page.rows())[0].slice(-2).join(':'), /^stopwatch\.h:\d+$/),
+  );
+});

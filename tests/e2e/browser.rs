@@ -1,0 +1,22 @@
+//! The viewer, in Chromium. The tests themselves are in `tests/browser`.
+
+use crate::support::{Finished, Workspace, repository};
+
+fn run_in_browser(work: &Workspace, file: &str) {
+    let script = repository("tests/browser").join(file);
+    let run = Finished::run(&mut work.node(&["--test-reporter=tap", script.to_str().unwrap()]))
+        .succeeded();
+    assert!(run.stdout.contains("\nok 1 ") && run.stdout.contains("# fail 0"), "{}", run.stdout);
+}
+
+#[test]
+fn a_profile_with_known_counts() {
+    run_in_browser(&Workspace::new(), "known.js");
+}
+
+#[test]
+fn a_live_run() {
+    let work = Workspace::new();
+    work.compile("work_and_sleep", &["-g"]);
+    run_in_browser(&work, "live.js");
+}
