@@ -38,10 +38,14 @@ export function fill(hue, saturation, shade) {
  */
 export function prepare(canvas, height) {
   canvas.style.height = `${height}px`;
-  canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
   const context = canvas.getContext('2d');
   if (!context) throw new Error('this browser cannot draw on a canvas');
+  const size = {
+    width: Math.round(canvas.clientWidth * devicePixelRatio),
+    height: Math.round(height * devicePixelRatio),
+  };
+  if (canvas.width === size.width && canvas.height === size.height) context.reset();
+  else Object.assign(canvas, size);
   context.scale(devicePixelRatio, devicePixelRatio);
   context.font = '11px system-ui, sans-serif';
   context.textBaseline = 'middle';

@@ -10,6 +10,7 @@ import { hideTooltip, showTooltip } from './tooltip.js';
 /** @typedef {{node: TreeNode, left: number, width: number, isAbove: boolean}} Box */
 
 const ROW = 18;
+const PATIENCE = 50;
 const panel = byId('flame');
 const extent = find('#flame div', HTMLDivElement);
 const canvas = find('#flame canvas', HTMLCanvasElement);
@@ -22,6 +23,7 @@ let rows = [];
 let selected = null;
 /** @type {PointerEvent | null} */
 let pointer = null;
+let pendingLayout = 0;
 
 /** @param {import('./nodes.js').Tree} next */
 export function showFlame(next) {
@@ -29,8 +31,14 @@ export function showFlame(next) {
   layOut();
 }
 
-/** Also shows a zoom at once, from the nodes at hand, before the finer ones arrive. */
-export function layOut() {
+/** Shows a zoom from the nodes at hand, unless the finer ones arrive first. */
+export function layOutSoon() {
+  pendingLayout ||= setTimeout(layOut, PATIENCE);
+}
+
+function layOut() {
+  clearTimeout(pendingLayout);
+  pendingLayout = 0;
   if (!tree || panel.hidden) return;
   const top = tree.byId.get(state.zoom) ?? tree.root;
   const width = canvas.clientWidth;
@@ -42,14 +50,17 @@ export function layOut() {
     a.name === b.name ? Number(a.id > b.id) - 0.5 : Number(a.name > b.name) - 0.5;
   for (let row = [{ node: top, left: 0, width, isAbove: false }]; row.length > 0;) {
     rows.push(row);
-    row = row.flatMap(({ node, left }) =>
-      node.children.toSorted(byName).map((child) => {
-        const box = { node: child, left, width: (width * child.total) / top.total, isAbove: false };
-        left += box.width;
-        return box;
-      }),
-    );
-    row = row.filter((box) => box.width >= 0.4);
+    const below = [];
+    for (let { node, left } of row) {
+      for (const child of node.children.length > 1
+        ? node.children.toSorted(byName)
+        : node.children) {
+        const share = (width * child.total) / top.total;
+        if (share >= 0.4) below.push({ node: child, left, width: share, isAbove: false });
+        left += share;
+      }
+    }
+    row = below;
   }
   extent.style.height = `${Math.max(rows.length * ROW, panel.clientHeight)}px`;
   paint();

@@ -3,7 +3,7 @@
 import { openIds, showCallTree } from './call-tree.js';
 import { showBasis, showControls, showTheme, viewsOf, weightOf } from './controls.js';
 import { byId } from './dom.js';
-import { layOut, showFlame } from './flame.js';
+import { layOutSoon, showFlame } from './flame.js';
 import { percent } from './format.js';
 import { listenToKeys } from './keys.js';
 import { amount, link, showDetail, shownMatches } from './nodes.js';
@@ -16,7 +16,7 @@ import { hideTooltip } from './tooltip.js';
 /** @typedef {import('./source.js').Status} Status */
 /** @typedef {import('./source.js').Parameters} Parameters */
 
-const LIVE_PAUSE = 100;
+const LIVE_PAUSE = 60;
 const LONGEST_PAUSE = 2000;
 const RETRY_PAUSE = 1000;
 /** Names and blocked time can come this many milliseconds after their samples. */
@@ -186,7 +186,7 @@ async function poll() {
   await refresh().catch(reportError);
   if (isOffline) return;
   // On a large machine, answers take longer, and the page asks less often so as not to load it.
-  const pause = Math.min(Math.max(LIVE_PAUSE, performance.now() - started), LONGEST_PAUSE);
+  const pause = Math.min(Math.max(LIVE_PAUSE, (performance.now() - started) / 2), LONGEST_PAUSE);
   await new Promise((resume) =>
     setTimeout(resume, status?.isLive && !trouble ? pause : RETRY_PAUSE),
   );
@@ -197,9 +197,9 @@ async function poll() {
 onChange(() => {
   showTheme();
   hideTooltip();
-  redrawTimeline();
-  layOut();
   void refresh();
+  redrawTimeline();
+  layOutSoon();
 });
 addEventListener('resize', () => void refresh());
 showTheme();

@@ -48,6 +48,8 @@ const KINDS = {
   cut: [355, 90, 'Cut stack'],
 };
 
+const CODE_KINDS = new Set(['native', 'inlined', 'kernel', 'jit']);
+
 /**
  * @param {TreeAnswer} answer
  * @param {boolean} isReversed
@@ -75,6 +77,7 @@ export function link(answer, isReversed) {
   };
   /** @type {TreeNode[]} */
   const nodes = [];
+  const index = new Map([[root.id, root]]);
   for (const [id, above, label, total, own, samples, blocked, calls] of answer.nodes) {
     const [name, kind, module, short] = answer.labels[label] ?? ['', '', null, null];
     const parent = nodes[above] ?? root;
@@ -96,12 +99,13 @@ export function link(answer, isReversed) {
     };
     parent.children.push(node);
     nodes.push(node);
+    index.set(id, node);
   }
   return {
     answer,
     root,
     isReversed,
-    byId: new Map([root, ...nodes].map((node) => [node.id, node])),
+    byId: index,
   };
 }
 
@@ -112,7 +116,7 @@ function paletteKind(node) {
 
 /** @param {TreeNode} node */
 function isCode(node) {
-  return ['native', 'inlined', 'kernel', 'jit'].includes(node.kind);
+  return CODE_KINDS.has(node.kind);
 }
 
 /** @param {TreeNode} node */

@@ -86,6 +86,12 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
         I::from_index(index)
     }
 
+    /// Growing moves every entry, which is most of the cost of filling a large table.
+    pub fn reserve(&mut self, more: usize) {
+        self.values.reserve(more);
+        self.indices.reserve(more, |&i| FxBuildHasher.hash_one(&self.values[i as usize]));
+    }
+
     pub fn len(&self) -> usize {
         self.values.len()
     }

@@ -11,7 +11,7 @@ impl Query<'_> {
     /// node for whoever ended it.
     pub fn call_tree(&mut self, threads: bool) -> CallTree {
         let profile = self.profile;
-        let mut tree = CallTree::default();
+        let mut tree = CallTree::with_capacity(profile.stacks.len().min(16 * self.costs.len()));
         // Where each stack ends, below the root that last used it.
         let mut placed: Vec<Option<(Option<NodeId>, NodeId)>> = vec![None; profile.stacks.len()];
         let mut unplaced: Vec<StackId> = Vec::new();

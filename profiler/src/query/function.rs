@@ -103,6 +103,11 @@ impl Functions {
         Err(QueryError::NoSuchFunction { name: name.into(), hint })
     }
 
+    /// For a frame that has been named since it was last asked for.
+    pub fn forget(&mut self, frame: FrameId) {
+        self.by_frame.get_mut(frame.index()).map(std::mem::take);
+    }
+
     /// Outermost first.
     pub fn at_frame(&mut self, profile: &Profile, frame: FrameId) -> &[FunctionId] {
         self.by_frame.resize(profile.frames.len(), Box::default());

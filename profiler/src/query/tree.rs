@@ -31,6 +31,12 @@ impl<K, V: Default> Default for Tree<K, V> {
 }
 
 impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> {
+    pub fn with_capacity(nodes: usize) -> Self {
+        let mut tree = Self::default();
+        tree.nodes.reserve(nodes);
+        tree
+    }
+
     /// Parents first.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<K, V> {
         (0..self.nodes.len()).map(NodeId::from_index)

@@ -1,5 +1,6 @@
 //! The thread that owns the history and answers questions about it, one at a time.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
@@ -12,9 +13,9 @@ use super::history::{self, History};
 use super::question::{Question, Selection, Times};
 use crate::model::{Id, Nanos, Profile, TrackId};
 use crate::output::page::timeline::{self, TimelineRequest};
-use crate::output::page::{self, Outline, TreeShape, table};
+use crate::output::page::{self, Outline, TreeKind, TreeShape, table};
 use crate::output::{remotery, summary};
-use crate::query::{Filter, Query, QueryError};
+use crate::query::{Filter, Group, Query, QueryError};
 use crate::text::printable;
 
 /// Names and blocked time can come this long after the samples that they belong with.
@@ -48,7 +49,12 @@ struct Desk {
 
 pub fn run(history: History, jobs: Receiver<Job>) {
     let mut desk = Desk { history, answers: Vec::new(), outlines: Vec::new(), trace: None };
-    let mut waiting = std::collections::VecDeque::new();
+    if desk.history.window.is_none() {
+        // The flame graph is built while the page loads.
+        let shape = TreeShape { kind: TreeKind::TopDown, by: Group::Function, threads: false };
+        let _ = desk.outline(&Selection::default(), &shape);
+    }
+    let mut waiting = VecDeque::new();
     while let Some(job) = waiting.pop_front().or_else(|| jobs.recv().ok()) {
         // New samples go first, so that no number of questions makes them pile up.
         for later in jobs.try_iter() {
@@ -112,12 +118,11 @@ impl Desk {
                 self.outline(selection, shape).map(|outline| json(outline.describe(detail)))
             }
             Question::Table { selection, request } => {
-                let describe =
-                    |profile: &Profile| table::describe(&mut Query::new(profile), request);
-                self.peek(selection, describe).flatten().map(json)
+                self.peek(selection, |query| table::describe(query, request)).flatten().map(json)
             }
             Question::Save { selection } => {
-                let saved = self.peek(selection, history::save).map_err(explain)?;
+                let saved =
+                    self.peek(selection, |it| history::save(it.profile)).map_err(explain)?;
                 return saved.map_err(|error| error.to_string());
             }
         };
@@ -141,7 +146,7 @@ impl Desk {
     fn peek<T>(
         &mut self,
         selection: &Selection,
-        look: impl FnOnce(&Profile) -> T,
+        look: impl FnOnce(&mut Query) -> T,
     ) -> Result<T, QueryError> {
         let (range, profile) = (self.range(selection.times), &mut self.history.profile);
         let is_picked = |&index: &usize| {
@@ -160,7 +165,13 @@ impl Desk {
             slowest: selection.slowest,
             ..Filter::default()
         };
-        filter.peek(profile, look)
+        let functions = &mut self.history.functions;
+        filter.peek(profile, |profile| {
+            let mut query = Query { functions: std::mem::take(functions), ..Query::new(profile) };
+            let seen = look(&mut query);
+            *functions = query.functions;
+            seen
+        })
     }
 
     fn outline(
@@ -176,8 +187,7 @@ impl Desk {
             Some(at) => self.outlines.remove(at),
             None => {
                 self.outlines.truncate(KEPT_OUTLINES - 1);
-                let build = |profile: &Profile| Outline::new(&mut Query::new(profile), shape);
-                (key, self.peek(selection, build).flatten()?)
+                (key, self.peek(selection, |query| Outline::new(query, shape)).flatten()?)
             }
         };
         self.outlines.insert(0, entry);

@@ -3,6 +3,7 @@
 use std::io;
 
 use crate::model::{Nanos, Profile};
+use crate::query::Functions;
 use crate::recording;
 use crate::text::duration;
 
@@ -10,6 +11,8 @@ const MAX_BYTES: usize = 256 << 20;
 
 pub struct History {
     pub profile: Profile,
+    /// Lent to each query, since naming frames is a third of its work.
+    pub functions: Functions,
     /// From the start of the run. What was earlier has been dropped.
     pub first: Nanos,
     /// `None` for a file.
@@ -29,6 +32,7 @@ impl History {
     pub fn live(window: Nanos) -> Self {
         Self {
             profile: Profile::default(),
+            functions: Functions::default(),
             first: Nanos(0),
             window: Some(window),
             has_ended: false,
@@ -41,7 +45,9 @@ impl History {
     pub fn append(&mut self, slice: Profile) {
         let profile = &mut self.profile;
         profile.info = slice.info.clone();
+        let named = profile.named_frames().len();
         profile.absorb(slice);
+        profile.named_frames()[named..].iter().for_each(|&frame| self.functions.forget(frame));
 
         let oldest =
             profile.info.start + profile.duration() - self.window.unwrap_or(Nanos(u64::MAX));
@@ -61,7 +67,7 @@ impl History {
             self.tidy_bytes = bytes;
         } else if bytes > self.tidy_bytes + self.tidy_bytes / 4 || self.tidy_bytes > MAX_BYTES {
             *profile = std::mem::take(profile).compacted();
-            self.tidy_bytes = profile.table_bytes();
+            (self.tidy_bytes, self.functions) = (profile.table_bytes(), Functions::default());
         }
     }
 

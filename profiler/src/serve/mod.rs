@@ -25,6 +25,7 @@ use self::access::Access;
 use self::desk::Job;
 pub use self::history::History;
 use crate::model::Profile;
+use crate::output::remotery::Slice;
 
 pub const PORT: u16 = 17816;
 /// Where the stock viewer looks unless it is told otherwise.
@@ -54,7 +55,7 @@ pub enum ServeError {
 struct Shared {
     access: Access,
     jobs: mpsc::Sender<Job>,
-    slices: broadcast::Sender<Arc<Profile>>,
+    slices: broadcast::Sender<Arc<Slice>>,
     stream_seats: Arc<Semaphore>,
     is_file: bool,
 }
@@ -150,7 +151,7 @@ impl Server {
             // A stream cannot name a frame afterwards, so it waits one slice for the names.
             if let Some(mut earlier) = held.take() {
                 earlier.learn_names(&slice);
-                let _ = shared.slices.send(earlier.into());
+                let _ = shared.slices.send(Arc::new(earlier.into()));
             }
             held = (shared.slices.receiver_count() > 0).then(|| slice.clone());
             let _ = shared.jobs.send(Job::Append(slice.into()));

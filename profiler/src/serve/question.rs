@@ -11,7 +11,8 @@ use crate::output::report::View;
 use crate::query::{Group, Weight};
 
 const MAX_BUCKETS: usize = 2000;
-const FLAME_RESOLUTION: u64 = 2000;
+const FLAME_RESOLUTION: u64 = 1500;
+const LABEL_RESOLUTION: u64 = 100;
 
 pub enum Question {
     Status,
@@ -32,7 +33,7 @@ pub struct Times {
 
 /// The threads are those that have one of the names of processes or one of the tids; all, if there
 /// are none.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub times: Times,
     pub processes: Vec<String>,
@@ -68,7 +69,14 @@ impl Question {
                 Self::Tree {
                     selection: given.selection()?,
                     shape: TreeShape { kind, by, threads: given.text("threads").is_some() },
-                    detail: Detail { weight, zoom, resolution: FLAME_RESOLUTION, open, search },
+                    detail: Detail {
+                        weight,
+                        zoom,
+                        resolution: FLAME_RESOLUTION,
+                        label_resolution: LABEL_RESOLUTION,
+                        open,
+                        search,
+                    },
                 }
             }
             "save" => Self::Save { selection: given.selection()? },

@@ -145,7 +145,7 @@ fn follow_page(host: &str, end: Instant) -> Result<Followed> {
                 .then_some(UNIX_EPOCH.elapsed()?.as_secs_f64() * 1e3 - run_start - shown),
         );
         followed.losses += usize::from(!totals.contains(" 0 lost"));
-        thread::sleep(began.elapsed().max(Duration::from_millis(100)));
+        thread::sleep((began.elapsed() / 2).max(Duration::from_millis(60)));
     }
     Ok(followed)
 }

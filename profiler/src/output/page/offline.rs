@@ -114,7 +114,14 @@ impl Answers {
         self.add((view, by, function), |weight| {
             let (open, search) = Default::default();
             let resolution = if function.is_some() { RESOLUTION / 20 } else { RESOLUTION };
-            Some(outline.describe(&Detail { weight, zoom: None, resolution, open, search }))
+            Some(outline.describe(&Detail {
+                weight,
+                zoom: None,
+                resolution,
+                label_resolution: resolution,
+                open,
+                search,
+            }))
         });
     }
 

@@ -14,7 +14,8 @@ use crate::query::{
 };
 use crate::text::printable;
 
-const MAX_NODES: usize = 20_000;
+/// For each part of the resolution. The widest nodes are sent first.
+const NODES_PER_PART: u64 = 4;
 /// Of a node that is open in the call tree, however small they are.
 const MAX_CHILDREN: usize = 200;
 
@@ -38,6 +39,8 @@ pub struct Detail {
     pub zoom: Option<u64>,
     /// Nodes under one part in this many of the zoomed node are left out.
     pub resolution: u64,
+    /// Those under one part in this many have no room for a label, and get no short name.
+    pub label_resolution: u64,
     pub open: FxHashSet<u64>,
     pub search: String,
 }
@@ -99,8 +102,8 @@ impl Outline {
         for node in tree.nodes() {
             let function = tree.key(node);
             let own = *hashes.entry(function).or_insert_with(|| {
-                let name = printable(query.functions.name(function)).into_owned();
-                let module = module_name(query, function).map(|it| printable(it).into_owned());
+                let name = query.functions.name(function).to_owned();
+                let module = module_name(query, function).map(str::to_owned);
                 let kind = query.functions.get(function).kind;
                 let hash = FxBuildHasher.hash_one((&name, kind, &module));
                 labels.insert(function, Label { name, kind, module });
@@ -149,8 +152,8 @@ impl Outline {
         nanos
     }
 
-    /// Parents come before their children.
-    fn choose(&self, detail: &Detail) -> Vec<NodeId> {
+    /// Parents come before their children. Also returns the value of the zoomed node.
+    fn choose(&self, detail: &Detail) -> (Vec<NodeId>, u64) {
         let total = |node: NodeId| self.value(detail.weight, self.totals[node.index()]);
         let find = |path| self.paths.iter().position(|&it| it == path).map(NodeId::from_index);
         let zoom = detail.zoom.and_then(find);
@@ -159,10 +162,13 @@ impl Outline {
         chosen.reverse();
 
         let roots = || self.children(None).iter().fold(0, |sum, &it| total(it).saturating_add(sum));
-        let least = (zoom.map_or_else(roots, total) / detail.resolution).max(1);
+        let width = zoom.map_or_else(roots, total);
+        let least = (width / detail.resolution).max(1);
         let mut waiting = BinaryHeap::new();
         let mut parent = zoom;
-        while chosen.len() < MAX_NODES {
+        let for_graph = detail.resolution.saturating_mul(NODES_PER_PART) as usize;
+        let most = for_graph.saturating_add(chosen.len() + MAX_CHILDREN * detail.open.len());
+        while chosen.len() < most {
             let is_open = parent.is_none_or(|it| detail.open.contains(&self.paths[it.index()]));
             let mut children: Vec<(u64, NodeId)> = (self.children(parent).iter())
                 .map(|&node| (total(node), node))
@@ -177,7 +183,7 @@ impl Outline {
             chosen.push(next);
             parent = Some(next);
         }
-        chosen
+        (chosen, width)
     }
 
     /// What is in or under a function whose name holds `search`.
@@ -201,16 +207,20 @@ impl Outline {
         let (mut labels, mut label_at) = (Vec::new(), FxHashMap::default());
         let mut position = FxHashMap::<NodeId, usize>::default();
         let mut nodes = Vec::new();
-        for node in self.choose(detail) {
+        let (chosen, width) = self.choose(detail);
+        for node in chosen {
+            let (path, total) = (self.paths[node.index()], self.totals[node.index()]);
             let label = *label_at.entry(self.tree.key(node)).or_insert_with_key(|function| {
                 let Label { name, kind, module } = &self.labels[function];
-                let short = matches!(kind, FunctionKind::Code(_)).then(|| short_name(name));
+                let (name, module) = (&*printable(name), module.as_deref().map(printable));
+                let has_room = value(total) >= width / detail.label_resolution;
+                let is_code = matches!(kind, FunctionKind::Code(_));
+                let short = (is_code && has_room).then(|| short_name(name));
                 let short = short.filter(|short| short != name);
                 labels.push(json!([name, kind_name(*kind), module, short]));
                 labels.len() - 1
             });
             let parent = self.tree.parent(node).map_or(-1, |it| position[&it] as i64);
-            let (path, total) = (self.paths[node.index()], self.totals[node.index()]);
             let calls = self.calls.get(&node).map(|it| [it.count, it.wall.0]);
             position.insert(node, nodes.len());
             nodes.push(json!([
@@ -268,7 +278,14 @@ mod tests {
 
     fn everything() -> Detail {
         let (open, search) = Default::default();
-        Detail { weight: Weight::Wall, zoom: None, resolution: u64::MAX, open, search }
+        Detail {
+            weight: Weight::Wall,
+            zoom: None,
+            resolution: u64::MAX,
+            label_resolution: 1,
+            open,
+            search,
+        }
     }
 
     proptest! {

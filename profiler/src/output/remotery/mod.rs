@@ -3,28 +3,31 @@
 //! Time is cut into windows. In each, a busy thread's samples make one tree, laid out like a flame
 //! graph. Marks keep their exact times, on rows of their own.
 
+mod digest;
 mod live;
 mod marks;
 mod outbox;
 mod processors;
 mod properties;
+mod ration;
 mod stacks;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use rprof_remotery::viewer::{HISTORY, NAME_BYTES};
 use rprof_remotery::{MAGIC, Message};
 
-pub use self::live::Live;
+use self::digest::{Digest, Thread};
+pub use self::live::{Live, Slice};
 use self::marks::MarkRows;
 use self::outbox::Outbox;
 use self::processors::Processors;
 use self::properties::Properties;
 use self::stacks::StackRows;
 use crate::model::{LogLine, Nanos, Profile, Reading, Sample, Span};
-use crate::query::{Group, Query, short_name};
+use crate::query::Query;
 
 const SHORTEST_WINDOW: Nanos = Nanos::from_millis(100);
 /// In a file. The other threads share rows called `other`.
@@ -53,19 +56,19 @@ pub fn trace(
         let path = profile.strings[series.name].split('/');
         path.chain([&*profile.strings[series.group]]).for_each(|it| _ = writer.outbox.own_name(it));
     }
-    for (row, name, _) in busy_threads(query).into_iter().take(OWN_ROWS) {
-        writer.give_row(row, &name);
-    }
-    for (name, _) in wanted_names(query, &mut writer) {
-        writer.outbox.name(&name, NAME_BYTES);
-    }
+    let digest = Digest::new(query);
+    digest.ranked_threads().into_iter().take(OWN_ROWS).for_each(|thread| writer.give_row(thread));
+    digest
+        .ranked_names()
+        .into_iter()
+        .for_each(|name| _ = writer.outbox.name(&name.text, NAME_BYTES));
 
     let length = SHORTEST_WINDOW.max(Nanos(duration.div_ceil(max_windows)));
     let mut windows = BTreeMap::new();
     sort_into(profile, &mut windows, |time| (time - origin).0 / length.0);
     for (number, mut window) in windows {
         (window.start, window.length) = (origin + Nanos(number * length.0), length);
-        writer.write(query, &mut window, None);
+        writer.write(profile, &digest, &mut window, None);
         writer.outbox.take().into_iter().try_for_each(&mut send)?;
     }
     writer.outbox.take().into_iter().try_for_each(send)
@@ -103,34 +106,6 @@ fn sort_into<'a>(
     }
 }
 
-/// Each thread's row, name and samples, the busiest first.
-fn busy_threads(query: &Query) -> Vec<(Vec<u8>, String, u64)> {
-    let mut rows = query.threads();
-    rows.retain(|row| row.cost.samples > 0);
-    rows.sort_by_key(|row| Reverse(row.cost.samples));
-    let describe = |track, samples| {
-        (stacks::row_of(query.profile, track), query.thread_name(track, false), samples)
-    };
-    rows.into_iter().map(|row| describe(row.track, row.cost.samples)).collect()
-}
-
-/// The functions and processes that have no name yet, by how much each deserves one.
-fn wanted_names(query: &mut Query, writer: &mut Writer) -> Vec<(String, u64)> {
-    let mut wanted = Vec::new();
-    for by in [Group::Process, Group::Function] {
-        for (id, share) in query.flat(by).into_iter().filter(|(_, it)| it.total.samples > 0) {
-            let name = short_name(query.functions.name(id));
-            // Callers have large totals, so by totals alone few of the hot leaves would have names.
-            let merit = share.total.samples.saturating_add(share.own.samples.saturating_mul(8));
-            if writer.outbox.known(&name).is_none() {
-                wanted.push((name, merit));
-            }
-        }
-    }
-    wanted.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
-    wanted
-}
-
 struct Writer {
     outbox: Outbox,
     stacks: StackRows,
@@ -152,22 +127,30 @@ impl Writer {
         }
     }
 
-    fn give_row(&mut self, row: Vec<u8>, thread_name: &str) {
-        self.outbox.name(thread_name, NAME_BYTES);
-        self.stacks.own_rows.insert(row);
+    fn give_row(&mut self, thread: &Thread) {
+        if self.stacks.own_rows.insert(Arc::clone(&thread.row)) {
+            self.outbox.name(&thread.name, NAME_BYTES);
+        }
     }
 
     /// A live viewer is also shown the spans that are still `open`.
-    fn write(&mut self, query: &mut Query, window: &mut Window, open: Option<&[Span]>) {
-        let (profile, outbox) = (query.profile, &mut self.outbox);
+    fn write(
+        &mut self,
+        profile: &Profile,
+        digest: &Digest,
+        window: &mut Window,
+        open: Option<&[Span]>,
+    ) {
+        let outbox = &mut self.outbox;
         window.samples.sort_by_key(|sample| sample.time);
-        self.stacks.write(query, window, outbox);
+        self.stacks.write(profile, digest, window, outbox);
         self.marks.write(profile, window, open, outbox);
         self.properties.write(profile, window, outbox);
         self.processors.write(profile, window, outbox);
         for line in window.logs.iter().take(LINES_IN_WINDOW) {
-            let thread = query.thread_name(line.track, true);
-            outbox.log(&format!("{thread}: {}", profile.strings[line.text]));
+            let track = profile.track(line.track);
+            let [thread, text] = [track.thread_name, line.text].map(|it| &profile.strings[it]);
+            outbox.log(&format!("{thread} ({}): {text}", track.tid));
         }
         if let more @ 1.. = window.logs.len().saturating_sub(LINES_IN_WINDOW) {
             outbox.log(&format!("rprof: {more} more lines are left out"));

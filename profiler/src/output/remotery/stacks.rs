@@ -2,32 +2,29 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rprof_remotery::viewer::{MAX_DEPTH, MAX_RECORDS, NAME_BYTES, row_name};
 use rprof_remotery::{self as remotery};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Window;
+use super::digest::{Digest, NameIndex};
 use super::outbox::{Outbox, micros};
-use crate::model::{Id, Nanos, Profile, Sample, TrackId};
-use crate::query::{FunctionId, Query, Tree, short_name};
+use crate::model::{Id, Nanos, Profile};
+use crate::query::Tree;
 
 /// Nanoseconds by the hashes of names.
 type NameTree = Tree<u32, u64>;
 
-pub fn row_of(profile: &Profile, track: TrackId) -> Vec<u8> {
-    let track = profile.track(track);
-    row_name(&profile.strings[track.thread_name], track.tid)
-}
-
 pub struct StackRows {
     /// The threads that are not in the shared rows.
-    pub own_rows: FxHashSet<Vec<u8>>,
-    /// Holds for one query, and until more names are given out.
-    pub hashes: FxHashMap<FunctionId, u32>,
+    pub own_rows: FxHashSet<Arc<[u8]>>,
+    /// By [`NameIndex`]. It holds for one digest, and until more names are given out.
+    pub hashes: Vec<Option<u32>>,
     root: u32,
     /// A tree must not start before the last one of its row has ended.
-    row_ends: FxHashMap<Vec<u8>, Nanos>,
+    row_ends: FxHashMap<Arc<[u8]>, Nanos>,
 }
 
 impl StackRows {
@@ -37,47 +34,53 @@ impl StackRows {
         Self { own_rows, hashes, root, row_ends }
     }
 
-    pub fn write(&mut self, query: &mut Query, window: &Window, outbox: &mut Outbox) {
-        let profile = query.profile;
-        let mut rows = FxHashMap::<TrackId, Option<Vec<u8>>>::default();
-        let (mut trees, mut shared_time) = (BTreeMap::<Vec<u8>, NameTree>::new(), Nanos(0));
+    pub fn write(
+        &mut self,
+        profile: &Profile,
+        digest: &Digest,
+        window: &Window,
+        outbox: &mut Outbox,
+    ) {
+        self.hashes.resize(digest.names.len(), None);
+        let (mut trees, mut shared_time) = (BTreeMap::<Arc<[u8]>, NameTree>::new(), Nanos(0));
         for sample in &window.samples {
-            let own_row = rows.entry(sample.track).or_insert_with(|| {
-                Some(row_of(profile, sample.track)).filter(|row| self.own_rows.contains(row))
-            });
-            let path = self.path(query, sample, own_row.is_none(), outbox);
-            let row = own_row.clone().unwrap_or_else(|| {
+            let thread = &digest.threads[sample.track.index()];
+            let has_row = self.own_rows.contains(&thread.row);
+            let row = if has_row {
+                Arc::clone(&thread.row)
+            } else {
                 // A row holds no more than a window's worth.
                 let number = (shared_time.0 / window.length.0.max(1)).min(trees.len() as u64) + 1;
                 shared_time += sample.weight;
-                row_name("other", format!("row {number}"))
-            });
-            trees.entry(row).or_default().add_path(path.into_iter(), sample.weight.0);
+                row_name("other", format!("row {number}")).into()
+            };
+            let names =
+                digest.path(profile, sample.stack).chain((!has_row).then_some(thread.process));
+            trees
+                .entry(row)
+                .or_default()
+                .add_path(self.path(names, digest, outbox).into_iter(), sample.weight.0);
         }
         for (row, tree) in trees {
-            let end = self.row_ends.entry(row.clone()).or_default();
+            let end = self.row_ends.entry(Arc::clone(&row)).or_default();
             *end = (window.start - outbox.origin()).max(*end);
-            outbox.tree(row, false, lay_out(&tree, end));
+            outbox.tree(row.to_vec(), false, lay_out(&tree, end));
         }
     }
 
     /// Outermost first. A run of frames without names is one `other`.
     fn path(
         &mut self,
-        query: &mut Query,
-        sample: &Sample,
-        is_shared: bool,
+        innermost_first: impl Iterator<Item = NameIndex>,
+        digest: &Digest,
         outbox: &Outbox,
     ) -> Vec<u32> {
-        let process = &query.profile.strings[query.profile.track(sample.track).process_name];
-        let mut path = vec![self.root];
-        path.extend(is_shared.then(|| outbox.known(process)).flatten());
-        for function in query.functions_of(sample.stack) {
-            let known = || outbox.known(&short_name(query.functions.name(function)));
-            path.push(
-                *self.hashes.entry(function).or_insert_with(|| known().unwrap_or(outbox.other)),
-            );
-        }
+        let known =
+            |name: NameIndex| outbox.known(&digest.names[name].text).unwrap_or(outbox.other);
+        let hashes =
+            innermost_first.map(|name| *self.hashes[name].get_or_insert_with(|| known(name)));
+        let mut path: Vec<u32> = hashes.chain([self.root]).collect();
+        path.reverse();
         path.dedup_by(|a, b| a == b && *a == outbox.other);
         // The middle of a stack that is too deep says least.
         let half = usize::from(MAX_DEPTH) / 2;

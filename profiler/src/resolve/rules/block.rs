@@ -9,7 +9,10 @@ use crate::resolve::elf::{Image, Region};
 
 /// Collects the rows of a block, given rules by address in rising order.
 pub struct Rows {
-    rows: Vec<(u16, Rule)>,
+    /// Rules by offset in the block. The offsets rise strictly, from 0.
+    pub rows: Vec<(u16, Rule)>,
+    /// How many instructions were read for want of unwind information.
+    pub decoded: usize,
     /// The part of a segment that lies in the block.
     pub addresses: Range<u64>,
     offset_of_start: u64,
@@ -30,11 +33,11 @@ impl Rows {
     }
 }
 
-/// Rules by offset in the block. The offsets rise strictly, from 0.
-pub fn compile(image: Option<&Image>, number: u64) -> Vec<(u16, Rule)> {
+pub fn compile(image: Option<&Image>, number: u64) -> Rows {
     let block = number * BLOCK_BYTES..(number + 1) * BLOCK_BYTES;
-    let mut rows = Rows { rows: vec![(0, Rule::UNUSABLE)], addresses: 0..0, offset_of_start: 0 };
-    let Some(image) = image else { return rows.rows };
+    let mut rows =
+        Rows { rows: vec![(0, Rule::UNUSABLE)], decoded: 0, addresses: 0..0, offset_of_start: 0 };
+    let Some(image) = image else { return rows };
     for segment in image.code_segments() {
         let offsets = segment.offsets.start.max(block.start)..segment.offsets.end.min(block.end);
         if !offsets.is_empty() {
@@ -44,7 +47,7 @@ pub fn compile(image: Option<&Image>, number: u64) -> Vec<(u16, Rule)> {
             compile_segment(image, segment.addresses(), &mut rows);
         }
     }
-    rows.rows
+    rows
 }
 
 fn compile_segment(image: &Image, segment: Range<u64>, rows: &mut Rows) {

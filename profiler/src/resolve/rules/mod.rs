@@ -25,6 +25,8 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 /// the blocks around a miss are built with it.
 const MISSES_BEFORE_READ_AHEAD: u32 = 16;
 const READ_AHEAD_BLOCKS: u64 = 8;
+/// Rules from instructions cost ten times as much, too much to build on speculation.
+const MOST_DECODED_AHEAD: usize = 3000;
 
 /// The tables have no room left.
 struct Full;
@@ -129,10 +131,15 @@ impl RuleStore {
         let group = if *misses > MISSES_BEFORE_READ_AHEAD { READ_AHEAD_BLOCKS } else { 1 };
         let first = offset / BLOCK_BYTES / group * group;
         let image = file.image().filter(|_| file.is_unchanged());
-        for number in first..(first + group).min(covered_bytes(file) / BLOCK_BYTES) {
+        let around = first..(first + group).min(covered_bytes(file) / BLOCK_BYTES);
+        for number in [offset / BLOCK_BYTES].into_iter().chain(around) {
             let link = directory as usize + number as usize;
             if self.maps.tables.words[link] == 0 {
-                self.maps.tables.words[link] = self.append_block(block::compile(image, number))?;
+                let block = block::compile(image, number);
+                self.maps.tables.words[link] = self.append_block(block.rows)?;
+                if block.decoded > MOST_DECODED_AHEAD {
+                    break;
+                }
             }
         }
         Ok(self.maps.tables.rule_in_file(directory, offset).unwrap_or(Rule::UNUSABLE))

@@ -65,6 +65,7 @@ fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
     let start = gap.start.max(rows.addresses.start.saturating_sub(MARGIN_BYTES));
     let end = gap.end.min(rows.addresses.end.saturating_add(MARGIN_BYTES));
     let code = decode_skipping_fill(image.code(&(start..end)), start);
+    rows.decoded += code.len();
     // Padding never runs, so it can share the row before it.
     if code.iter().all(|it| matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)) {
         return;
@@ -82,14 +83,15 @@ fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
 
 /// The linker fills the space between sections with zeros, which would decode out of step.
 fn decode_skipping_fill(bytes: &[u8], address: u64) -> Vec<Instruction> {
-    let mut code = Vec::new();
+    let mut code = Vec::with_capacity(bytes.len() / 4);
+    let mut decoder = iced_x86::Decoder::new(64, bytes, 0);
     let mut at = 0;
-    while let Some(fill) = bytes[at..].iter().position(|&byte| byte != 0) {
+    while let Some(fill) = bytes[at..].iter().position(|&byte| byte != 0)
+        && decoder.set_position(at + fill).is_ok()
+    {
         at += fill;
-        let instruction =
-            iced_x86::Decoder::with_ip(64, &bytes[at..], address + at as u64, 0).decode();
-        at += instruction.len().max(1);
-        code.push(instruction);
+        decoder.set_ip(address + at as u64);
+        at += code.push_mut(decoder.decode()).len().max(1);
     }
     code
 }
@@ -97,13 +99,16 @@ fn decode_skipping_fill(bytes: &[u8], address: u64) -> Vec<Instruction> {
 /// Works back from each return: an instruction's rule is that of its successor, less its own effect.
 fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
     let mut rules: Vec<Option<Rule>> = vec![None; code.len()];
+    let target_of = |instruction: &Instruction| {
+        (instruction.op0_kind() == OpKind::NearBranch64 && instruction.mnemonic() != Mnemonic::Call)
+            .then(|| code.binary_search_by_key(&instruction.near_branch64(), Instruction::ip))
+    };
+    let targets: Vec<_> = code.iter().map(target_of).collect();
     // A second and third pass reach code whose way out starts with a backward jump.
     for _ in 0..3 {
         for (index, instruction) in code.iter().enumerate().rev() {
             let next = rules.get(index + 1).copied().flatten();
-            let target = (instruction.op0_kind() == OpKind::NearBranch64)
-                .then(|| code.binary_search_by_key(&instruction.near_branch64(), Instruction::ip));
-            rules[index] = match (instruction.mnemonic(), target) {
+            rules[index] = match (instruction.mnemonic(), targets[index]) {
                 (Mnemonic::Ret, _) => Some(Rule::from_sp(8)),
                 (Mnemonic::Call, _) => next,
                 (Mnemonic::Jmp, Some(Ok(target))) => rules[target],

@@ -1,0 +1,108 @@
+//! What every viewer needs to know of a profile, worked out once for all of them.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rprof_remotery::viewer::row_name;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Id, Profile, StackId, StringId, Table};
+use crate::query::{Query, short_name};
+
+pub struct Digest {
+    /// Of functions and processes, by [`NameIndex`].
+    pub names: Vec<Name>,
+    /// By frame, outermost first.
+    frames: Vec<Box<[NameIndex]>>,
+    /// By track.
+    pub threads: Vec<Thread>,
+}
+
+pub type NameIndex = usize;
+
+pub struct Name {
+    pub text: Arc<str>,
+    /// Samples in the function itself, and with all that it called.
+    pub own: u64,
+    total: u64,
+}
+
+pub struct Thread {
+    pub row: Arc<[u8]>,
+    pub name: Arc<str>,
+    pub process: NameIndex,
+    pub samples: u64,
+}
+
+impl Name {
+    /// Callers have large totals, so by totals alone few of the hot leaves would have names.
+    pub fn merit(&self) -> u64 {
+        self.total.saturating_add(self.own.saturating_mul(8))
+    }
+}
+
+impl Digest {
+    pub fn new(query: &mut Query) -> Self {
+        let (profile, functions) = (query.profile, &mut query.functions);
+        let mut texts = Table::<StringId, Box<str>>::default();
+        let mut by_function = FxHashMap::default();
+        let mut names_at = |(frame, _)| {
+            let inlined = functions.at_frame(profile, frame).to_vec();
+            let name = |id| {
+                let new = || texts.intern_str(&short_name(functions.name(id))).index();
+                *by_function.entry(id).or_insert_with(new)
+            };
+            inlined.into_iter().map(name).collect()
+        };
+        let frames = profile.frames.iter().map(&mut names_at).collect();
+        let threads = profile.tracks.iter().map(|track| Thread {
+            row: row_name(&profile.strings[track.thread_name], track.tid).into(),
+            name: (*profile.strings[track.thread_name]).into(),
+            process: texts.intern_str(&profile.strings[track.process_name]).index(),
+            samples: 0,
+        });
+        let threads = threads.collect();
+        let names = texts.iter().map(|(_, text)| Name { text: (**text).into(), own: 0, total: 0 });
+        let mut digest = Self { names: names.collect(), frames, threads };
+
+        // By name: the last entry that counted for it, so that recursion counts once.
+        let (mut counted_in, mut path) = (vec![usize::MAX; digest.names.len()], Vec::new());
+        for (number, entry) in query.costs.iter().enumerate() {
+            let thread = &mut digest.threads[entry.track.index()];
+            thread.samples += entry.cost.samples;
+            let process = thread.process;
+            path.extend(digest.path(profile, entry.stack).chain([process]));
+            digest.names[path[0]].own += entry.cost.samples;
+            for name in path.drain(..) {
+                if std::mem::replace(&mut counted_in[name], number) != number {
+                    digest.names[name].total += entry.cost.samples;
+                }
+            }
+        }
+        digest
+    }
+
+    /// Innermost first.
+    pub fn path(
+        &self,
+        profile: &Profile,
+        stack: Option<StackId>,
+    ) -> impl Iterator<Item = NameIndex> {
+        let frames = profile.stack_and_callers(stack).map(|id| profile.stacks[id].frame);
+        frames.flat_map(|frame| self.frames[frame.index()].iter().rev().copied())
+    }
+
+    /// Those with samples, the most deserving first.
+    pub fn ranked_names(&self) -> Vec<&Name> {
+        let mut names = Vec::from_iter(self.names.iter().filter(|name| name.total > 0));
+        names.sort_by_key(|name| Reverse(name.merit()));
+        names
+    }
+
+    /// Those with samples, the busiest first.
+    pub fn ranked_threads(&self) -> Vec<&Thread> {
+        let mut threads = Vec::from_iter(self.threads.iter().filter(|thread| thread.samples > 0));
+        threads.sort_by_key(|thread| Reverse(thread.samples));
+        threads
+    }
+}
