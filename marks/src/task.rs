@@ -46,6 +46,12 @@ impl AsyncSpan {
         Entered { span: self.write(Op::TaskEnter).then_some(self), stays_on_thread: PhantomData }
     }
 
+    /// For C, which has forgotten what [`AsyncSpan::enter`] returned.
+    #[doc(hidden)]
+    pub fn exit(&self) {
+        self.write(Op::TaskExit);
+    }
+
     /// Runs `future`, inside the span at each poll, and then closes the span.
     pub async fn run<F: Future>(self, future: F) -> F::Output {
         let mut future = pin!(future);

@@ -65,7 +65,8 @@ pub mod lost {
     pub const SAMPLES: u32 = 0;
     /// Scheduler events that did not fit in the ring or in the table of threads.
     pub const SCHEDULING: u32 = 1;
-    pub const COUNT: u32 = 2;
+    pub const MARKS: u32 = 2;
+    pub const COUNT: u32 = 3;
 }
 
 pub mod follow {

@@ -13,6 +13,38 @@ pub mod kind {
     pub const STACK_PAGE: u32 = 2;
     pub const WAKEUP: u32 = 3;
     pub const THREAD_END: u32 = 4;
+    pub const MARK: u32 = 5;
+    /// A [`super::SampleHeader`] and frames, sent just before the mark that they belong to.
+    pub const MARK_STACK: u32 = 6;
+}
+
+/// The two sizes of room after a [`MarkHeader`].
+pub const SHORT_MARK: usize = 64;
+pub const LONGEST_MARK: usize = 2088;
+
+/// The records of `rprof-marks` that get a stack.
+pub mod mark_op {
+    pub const BEGIN: u8 = 2;
+    pub const INSTANT: u8 = 4;
+    pub const TASK_BEGIN: u8 = 12;
+}
+
+shared! {
+    /// Followed by a record of `rprof-marks`, as the program gave it to its probe.
+    #[derive(Clone, Copy, Debug)]
+    pub struct MarkHeader {
+        pub kind: u32,
+        pub bytes: u32,
+        pub pid: u32,
+        pub tid: u32,
+        /// Its address, which tells apart the copies of the library in one process.
+        pub probe: u64,
+        /// How many records the thread had given that probe before.
+        pub sequence: u64,
+        /// The time of its stack's record; 0 if it has none.
+        pub stack_time: u64,
+        pub time: u64,
+    }
 }
 
 /// Bits of [`TaskName::flags`].

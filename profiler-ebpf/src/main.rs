@@ -7,6 +7,7 @@
 mod census;
 mod copy;
 mod maps;
+mod mark;
 mod off_cpu;
 mod pace;
 mod sample;
@@ -14,8 +15,8 @@ mod task;
 mod waker;
 mod walk;
 
-use aya_ebpf::macros::{perf_event, raw_tracepoint};
-use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use aya_ebpf::macros::{perf_event, raw_tracepoint, uprobe};
+use aya_ebpf::programs::{PerfEventContext, ProbeContext, RawTracePointContext};
 use profiler_common::config::follow;
 
 use crate::task::Task;
@@ -76,6 +77,13 @@ fn rprof_resumed(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "netif_rx")]
 fn rprof_packet(_: RawTracePointContext) -> u32 {
     waker::on_local_packet();
+    0
+}
+
+#[uprobe]
+fn rprof_mark(context: ProbeContext) -> u32 {
+    // SAFETY: the kernel passes a valid context.
+    mark::on_probe(unsafe { &*context.regs });
     0
 }
 

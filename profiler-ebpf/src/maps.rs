@@ -40,6 +40,8 @@ pub struct Scratch {
     pub process: ProcessEntry,
     pub budget: CopyBudget,
     pub last_wakeup: u64,
+    /// In [`Lane::Uprobe`], the task that is using the entry.
+    pub user: u64,
     pub pace: Pace,
     /// The thread that has just come onto this CPU owes a stack.
     pub is_stack_owed: u64,
@@ -110,6 +112,7 @@ pub enum Lane {
     InterruptsOn,
     /// The census can also move between CPUs, but only one runs at a time.
     Census,
+    Uprobe,
 }
 
 #[inline(always)]
@@ -120,6 +123,7 @@ pub fn scratch(lane: Lane) -> Option<&'static mut Scratch> {
         Lane::InterruptsOff => cpu,
         Lane::InterruptsOn => config!(cpus) + cpu,
         Lane::Census => 2 * config!(cpus),
+        Lane::Uprobe => 2 * config!(cpus) + 1 + cpu,
     };
     // SAFETY: map values outlive the program, and no other program is using this one.
     let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(index)? };

@@ -6,9 +6,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::capture::bpf::Programs;
+use crate::capture::marks::Carrier;
 use crate::capture::{self, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot};
 use crate::model::{Nanos, Profile, RunInfo};
-use crate::resolve::{Family, Resolver, Tally};
+use crate::resolve::{Family, Marks, Resolver, Tally};
 
 pub struct Settings {
     pub target: Target,
@@ -17,6 +18,7 @@ pub struct Settings {
     pub frequency: u32,
     pub duration: Option<Duration>,
     pub off_cpu: bool,
+    pub carrier: Carrier,
     /// Is given each chunk as a profile of its own, several times a second.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often. Only the watcher then sees everything.
@@ -43,11 +45,12 @@ impl Recorder {
             frequency,
             duration,
             off_cpu,
+            carrier,
             mut watcher,
             forget_every,
         } = settings;
         let period = Nanos(1_000_000_000 / u64::from(frequency));
-        let (mut programs, ring, maps) = Programs::load(&target, off_cpu)?;
+        let (mut programs, ring, maps) = Programs::load(&target, off_cpu, carrier)?;
         let mut clock = SamplingClock::open(period, programs.sampler()?)?;
         // Events first and /proc second: a change in between is seen twice rather than never.
         let tasks = TaskEvents::open()?;
@@ -72,7 +75,10 @@ impl Recorder {
             time_limit: duration.map(Nanos::from),
             ..RunInfo::default()
         };
-        let mut resolver = Resolver::new(maps, family, Profile::new(info), period);
+        let cgroup =
+            if let Target::Cgroup(cgroup) = &target { cgroup.try_clone().ok() } else { None };
+        let marks = Marks::new(programs.mark_program(), cgroup);
+        let mut resolver = Resolver::new(maps, marks, family, Profile::new(info), period);
         for pid in running {
             match snapshot::process(pid) {
                 Ok(process) => resolver.add_running_process(process),
@@ -99,6 +105,7 @@ impl Recorder {
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
         let drain = Drain::start(programs, clock, ring, tasks, deadline, watcher.is_some(), sender);
+        resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
         let shared = Arc::clone(&tally);

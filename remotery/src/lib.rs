@@ -14,4 +14,4 @@ pub mod viewer;
 pub use decode::DecodeError;
 pub use file::{FileError, MAGIC, Reader};
 pub use message::{Message, Observation, Property, PropertyType, Sample, ViewerRequest};
-pub use names::{colour, name_hash};
+pub use names::{colour, mix, name_hash};

@@ -18,6 +18,6 @@ pub fn colour(hash: u32) -> [u8; 3] {
 }
 
 /// Builds a record's unique id from its parent's.
-pub(crate) fn mix(id: u32, value: u32) -> u32 {
+pub fn mix(id: u32, value: u32) -> u32 {
     id ^ value.wrapping_add(0x9e37_79b9).wrapping_add(id << 6).wrapping_add(id >> 2)
 }

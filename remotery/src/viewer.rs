@@ -109,13 +109,17 @@ pub fn log_line(text: &str) -> Message {
     Message::Log(line.into_bytes())
 }
 
-/// The viewer puts a row's name into its page as markup, and decodes no UTF-8. `id` keeps apart
-/// rows of one name.
+/// `id` keeps apart rows of one name.
 pub fn row_name(name: &str, id: impl std::fmt::Display) -> Vec<u8> {
+    format!("{} ({id})", escaped(name)).into_bytes()
+}
+
+/// The viewer puts a row's name into its page as markup, and decodes no UTF-8.
+pub fn escaped(name: &str) -> String {
     let escape = |c: char| match c {
         '&' | '<' | '>' | '"' | '\'' | '\u{80}'.. => format!("&#{};", u32::from(c)),
         _ if c.is_control() => "?".into(),
         _ => c.into(),
     };
-    format!("{} ({id})", name.chars().map(escape).collect::<String>()).into_bytes()
+    name.chars().map(escape).collect()
 }

@@ -20,3 +20,11 @@ fn a_live_run() {
     work.compile("work_and_sleep", &["-g"]);
     run_in_browser(&work, "live.js");
 }
+
+#[test]
+fn marks_links_frames_and_counters() {
+    let work = Workspace::new();
+    work.compile_with_library("marked.c", "marked", "librprof_marks.a");
+    work.shell("$RPROF record -o a.rprof -- ./marked 100");
+    run_in_browser(&work, "marks.js");
+}

@@ -53,13 +53,27 @@ pub fn build_rprof() -> Result<PathBuf> {
     Ok(target_dir().join("release/rprof"))
 }
 
+/// Builds the two C libraries and the examples of `rprof-marks`, beside the release binary.
+pub fn build_mark_libraries() -> Result<()> {
+    let build = ["build", "--release", "--locked", "--package"];
+    cargo().args(build).args(["rprof-marks-c", "--package", "rprof-libremotery"]).run()?;
+    cargo().args(build).args(["rprof-marks", "--examples", "--all-features"]).run()
+}
+
+/// After [`build_mark_libraries`].
+pub fn compile_marked_program(name: &str, into: &Path) -> Result<PathBuf> {
+    let include = format!("-I{}", workspace().join("marks/include").display());
+    let library = target_dir().join("release/librprof_marks.a").display().to_string();
+    compile_program(name, &[&include, &library], into)
+}
+
 /// Builds one of `tests/programs`, optimised.
 pub fn compile_program(name: &str, flags: &[&str], into: &Path) -> Result<PathBuf> {
     let (source, output) = (workspace().join(format!("tests/programs/{name}.c")), into.join(name));
     Command::new("gcc")
         .args(["-O2", "-pthread"])
-        .args(flags)
         .arg(source)
+        .args(flags)
         .arg("-o")
         .arg(&output)
         .run()?;

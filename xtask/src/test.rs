@@ -4,11 +4,12 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, is_root, workspace};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, workspace};
 use crate::{ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
     "binutils",
+    "bpftrace",
     "bsdutils",
     "chromium",
     "g++",
@@ -34,13 +35,25 @@ pub fn run() -> Result<()> {
         cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]).run()?;
     }
     cargo()
-        .args(["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"])
+        .args([
+            "clippy",
+            "--workspace",
+            "--all-targets",
+            "--all-features",
+            "--locked",
+            "--",
+            "-D",
+            "warnings",
+        ])
         .run()?;
     ebpf::clippy()?;
     let path = tools::node()?;
     Command::new("npm").args(["run", "lint"]).env("PATH", &path).current_dir(workspace()).run()?;
 
-    cargo().args(["test", "--locked", "--workspace", "--exclude", "rprof"]).run()?;
+    cargo()
+        .args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"])
+        .run()?;
+    build_mark_libraries()?;
     let mut tests = cargo();
     tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
     tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));

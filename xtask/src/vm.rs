@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::shell::{Run, build_rprof, cache_dir, compile_program};
+use crate::shell::{
+    Run, build_mark_libraries, build_rprof, cache_dir, compile_marked_program, compile_program,
+};
 use crate::{folded, tools};
 
 /// Debian 12's packages that depend on the newest build of each series.
@@ -83,6 +85,18 @@ const CASES: &[Case] = &[
         script: "sleep 99 | parked 1 & sleep 1; record --off-cpu --weight wall -d 1 -p $!; kill $!",
         chain: ";main;",
         share: 0.3,
+    },
+    Case {
+        name: "marks through rings",
+        script: "record -- marked 300",
+        chain: "marked;[mark] request;",
+        share: 0.4,
+    },
+    Case {
+        name: "marks through uprobes",
+        script: "record --marks-via uprobe -- marked 300",
+        chain: "marked;[mark] request;",
+        share: 0.4,
     },
     Case {
         name: "wakers",
@@ -161,6 +175,8 @@ fn build_initramfs(work: &Path) -> Result<PathBuf> {
     for name in PROGRAMS {
         compile_program(name, &["-fomit-frame-pointer"], &bin)?;
     }
+    build_mark_libraries()?;
+    compile_marked_program("marked", &bin)?;
     let libraries = Command::new("ldd").arg(&rprof).read()?;
     for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
         let copy = root.join(library);
@@ -209,8 +225,8 @@ fn check(series: &str, console: &str) -> Result<()> {
     for Case { name, chain, share, .. } in CASES {
         let stacks = between(&format!("<{name}>"), &format!("</{name}>")).unwrap_or_default();
         let samples = folded::count(stacks, |_| true);
-        let found =
-            folded::share(stacks, |stack| stack.contains(";_start;") && stack.contains(chain));
+        let is_whole = |stack: &str| stack.contains(";_start;") || stack.contains(";worker;");
+        let found = folded::share(stacks, |stack| is_whole(stack) && stack.contains(chain));
         println!("Linux {series}: {name}: {:.1}% of {samples} show {chain}", 100.0 * found);
         ensure!(samples >= FEWEST_SAMPLES && found >= *share, "Linux {series}: {name} failed");
     }

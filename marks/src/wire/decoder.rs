@@ -26,6 +26,11 @@ impl Decoder {
         self.position
     }
 
+    /// How many records have been passed, the missing ones included.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
     /// Call this before reading each excerpt.
     pub fn turn_to(&mut self, excerpt: &Excerpt) {
         self.has_context &= excerpt.start == self.position;

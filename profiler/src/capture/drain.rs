@@ -20,6 +20,9 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
+/// A sample is in the ring this long after its time at the latest.
+const IN_FLIGHT: Nanos = Nanos::from_millis(2);
+
 /// How often threads' totals are read. A killed recording then loses less than a second.
 const ACCOUNTING_INTERVAL: Nanos = Nanos::from_millis(400);
 /// Chunks end in between too while someone watches.
@@ -30,7 +33,10 @@ pub struct Batch {
     pub events: Vec<Event>,
     /// When the batch was read.
     pub time: Nanos,
+    /// No later batch has a sample from before this.
+    pub complete_until: Nanos,
     pub ends_chunk: bool,
+    pub is_last: bool,
     bytes: usize,
     queued_bytes: Arc<AtomicUsize>,
 }
@@ -86,15 +92,20 @@ impl Sources {
         super::prefer_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
-        let send = |mut events: Vec<Event>, ends_chunk| {
+        let send = |mut events: Vec<Event>, read_from: Option<Nanos>, ends_chunk| {
             events.retain(|event| match &event.kind {
                 EventKind::Sample(sample) => event.time <= deadline || sample.is_block(),
+                EventKind::Mark(_) => event.time <= deadline,
                 _ => true,
             });
             let bytes = events.iter().map(Event::bytes).sum();
             queued_bytes.fetch_add(bytes, Ordering::Relaxed);
             let (time, queued_bytes) = (now().min(deadline), Arc::clone(&queued_bytes));
-            batches.send(Batch { events, time, ends_chunk, bytes, queued_bytes }).is_ok()
+            let complete_until = read_from.map_or(time, |it| time.min(it - IN_FLIGHT));
+            let is_last = read_from.is_none();
+            let batch =
+                Batch { events, time, complete_until, ends_chunk, is_last, bytes, queued_bytes };
+            batches.send(batch).is_ok()
         };
 
         let (mut chunk_end, mut accounting) =
@@ -111,14 +122,14 @@ impl Sources {
                 if with_threads {
                     accounting = time + ACCOUNTING_INTERVAL;
                 }
-                if !send(self.read_settled(with_threads), ends_chunk) {
+                if !send(self.read_settled(with_threads), Some(time), ends_chunk) {
                     return;
                 }
             }
             thread::sleep(PAUSE);
         }
         self.clock.stop();
-        send(self.read_settled(true), true);
+        send(self.read_settled(true), None, true);
     }
 
     fn wait(&self, at_most: Nanos) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use profiler_common::records::{PAGE_BYTES, SampleHeader};
+use profiler_common::records::{MarkHeader, PAGE_BYTES, SampleHeader, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use profiler_common::unwind::StackMemory;
 
@@ -16,8 +16,9 @@ pub struct Event {
 
 #[derive(Debug)]
 pub enum EventKind {
-    /// The stack of a thread that is running or that blocks.
+    /// The stack of a thread that is running, that blocks or that begins a mark.
     Sample(Box<RawSample>),
+    Mark(ProbedMark),
     Woken(Wakeup),
     /// A thread's totals so far. `is_last` once it has ended.
     Accounted {
@@ -55,12 +56,25 @@ pub enum EventKind {
 }
 
 impl Event {
+    /// The process that it happened in, if its marks must first be played up to it.
+    pub fn process(&self) -> Option<Pid> {
+        match &self.kind {
+            EventKind::Sample(sample) => Some(Pid(sample.header.task.pid)),
+            EventKind::Mapped { pid, .. }
+            | EventKind::Forked { pid, .. }
+            | EventKind::Executed { pid, .. }
+            | EventKind::Exited { pid, .. } => Some(*pid),
+            _ => None,
+        }
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
         match &self.kind {
             EventKind::Sample(sample) => {
                 size_of::<RawSample>() + sample.addresses.len() * 8 + sample.stack.bytes()
             }
+            EventKind::Mark(mark) => size_of::<Self>() + mark.bytes.len(),
             EventKind::Accounted { .. } => size_of::<ThreadState>(),
             _ => 2 * size_of::<Self>(),
         }
@@ -79,6 +93,13 @@ pub struct CodeMapping {
     pub path: PathBuf,
 }
 
+/// A record of `rprof-marks` that came through a uprobe.
+#[derive(Debug)]
+pub struct ProbedMark {
+    pub header: MarkHeader,
+    pub bytes: Box<[u8]>,
+}
+
 #[derive(Debug)]
 pub struct RawSample {
     pub header: SampleHeader,
@@ -90,6 +111,10 @@ pub struct RawSample {
 impl RawSample {
     pub fn is_block(&self) -> bool {
         self.header.block.odds != 0
+    }
+
+    pub fn is_of_mark(&self) -> bool {
+        self.header.kind == kind::MARK_STACK
     }
 
     pub fn kernel_and_user_addresses(&self) -> (&[u64], &[u64]) {

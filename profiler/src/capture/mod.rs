@@ -7,6 +7,7 @@ mod drain;
 mod error;
 mod event;
 pub mod machine;
+pub mod marks;
 pub mod snapshot;
 mod target;
 mod task_events;
@@ -17,7 +18,7 @@ pub use blocked_thread::BlockedThread;
 pub use clock::SamplingClock;
 pub use drain::{Batch, Drain};
 pub use error::CaptureError;
-pub use event::{CodeMapping, Event, EventKind, RawSample, StackCopy};
+pub use event::{CodeMapping, Event, EventKind, ProbedMark, RawSample, StackCopy};
 pub use target::{Target, cgroup_members};
 pub use task_events::TaskEvents;
 
@@ -31,11 +32,7 @@ pub fn prefer_this_thread() {
 
 /// The kernel's own `CLOCK_MONOTONIC`, which a time namespace shifts for rprof but not for eBPF.
 pub fn now() -> Nanos {
-    static SHIFT: LazyLock<i64> = LazyLock::new(|| {
-        let offsets = std::fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
-        let numbers = offsets.split_whitespace().skip(1).map(|word| word.parse().unwrap_or(0));
-        numbers.zip([1_000_000_000, 1]).map(|(number, unit): (i64, i64)| number * unit).sum()
-    });
+    static SHIFT: LazyLock<i64> = LazyLock::new(|| snapshot::clock_shift("self"));
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     Nanos((time.tv_sec * 1_000_000_000 + time.tv_nsec - *SHIFT) as u64)
 }

@@ -68,6 +68,22 @@ pub fn process_of_thread(tid: Pid) -> Option<Pid> {
     Status::of(tid)?.field("Tgid")?.parse().ok().map(Pid)
 }
 
+/// A thread's number in its own pid namespace, and how many namespaces lie from rprof's to that.
+pub fn innermost_number(tid: Pid) -> Option<(u32, usize)> {
+    let status = Status::of(tid)?;
+    let numbers = status.field("NSpid")?.split_whitespace();
+    Some((numbers.clone().next_back()?.parse().ok()?, numbers.count()))
+}
+
+/// The nanoseconds by which a time namespace puts `CLOCK_MONOTONIC` ahead for a process.
+pub fn clock_shift(process: &str) -> i64 {
+    let offsets = fs::read_to_string(format!("/proc/{process}/timens_offsets")).unwrap_or_default();
+    let numbers = offsets.split_whitespace().skip(1).map(|word| word.parse().unwrap_or(0));
+    let parts =
+        numbers.zip([1_000_000_000, 1]).map(|(number, unit)| i64::wrapping_mul(number, unit));
+    parts.fold(0, i64::wrapping_add)
+}
+
 pub fn name(pid: Pid) -> Option<String> {
     stat(pid).map(|stat| stat.name)
 }
@@ -108,24 +124,28 @@ fn stat(pid: Pid) -> Option<Stat> {
 }
 
 fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
+    any_mapping(line).and_then(|(mapping, is_code)| is_code.then_some(mapping))
+}
+
+/// A line of `maps`, and whether it is executable.
+pub fn any_mapping(line: &[u8]) -> Option<(CodeMapping, bool)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
     let (start, end) = field()?.split_once('-')?;
-    if !field()?.contains('x') {
-        return None;
-    }
+    let is_code = field()?.contains('x');
     let file_offset = hex(field()?)?;
     let (major, minor) = field()?.split_once(':')?;
     let inode = field()?.parse().ok()?;
-    Some(CodeMapping {
+    let mapping = CodeMapping {
         start: hex(start)?,
         end: hex(end)?,
         file_offset,
         device: rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32),
         inode,
         path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
-    })
+    };
+    Some((mapping, is_code))
 }
 
 #[cfg(test)]

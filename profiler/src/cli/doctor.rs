@@ -9,6 +9,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
 use crate::capture::bpf::{self, Programs};
+use crate::capture::marks::Carrier;
 use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, machine};
 use crate::model::Nanos;
 use crate::text::grouped;
@@ -97,7 +98,8 @@ fn privilege() -> Finding {
 
 fn sampler() -> Finding {
     let attempt = || {
-        let (mut programs, ..) = Programs::load(&Target::Processes(Vec::new()), true)?;
+        let (mut programs, ..) =
+            Programs::load(&Target::Processes(Vec::new()), true, Carrier::Uprobe)?;
         programs.follow_scheduler()?;
         SamplingClock::open(Nanos::from_millis(1), programs.sampler()?)?;
         TaskEvents::open()?;

@@ -33,9 +33,18 @@ pub struct Aftermath {
 pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings, CaptureError> {
     machine::check_frequency(capture.frequency)?;
     let (target, description) = choose_target(target, capture)?;
-    let CaptureArgs { frequency, off_cpu, .. } = *capture;
+    let CaptureArgs { frequency, off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
-    Ok(Settings { target, description, frequency, duration, off_cpu, watcher, forget_every })
+    Ok(Settings {
+        target,
+        description,
+        frequency,
+        duration,
+        off_cpu,
+        carrier,
+        watcher,
+        forget_every,
+    })
 }
 
 impl Session {

@@ -8,7 +8,9 @@ use profiler_common::records::BlockInfo;
 use profiler_common::threads::{ThreadState, Wakeup, activity};
 use rustc_hash::FxHashMap;
 
-use crate::model::{Block, BlockKind, Chunk, Copier, Nanos, StackId, ThreadTimes, TrackId, Waker};
+use crate::model::{
+    Block, BlockKind, Chunk, Copier, MarkId, Nanos, StackId, ThreadTimes, TrackId, Waker,
+};
 
 /// Every live thread is accounted several times a second, so one this quiet has lost its end.
 const SILENCE: Nanos = Nanos::from_millis(10_000);
@@ -27,7 +29,7 @@ struct Thread {
     open: Option<Taken>,
     closed: Vec<Taken>,
     /// By activity, for stretches in which none of its stacks is taken.
-    last_stack: [Option<(TrackId, Option<StackId>)>; activity::COUNT],
+    last_stack: [Option<Place>; activity::COUNT],
 }
 
 #[derive(Clone, Copy)]
@@ -44,28 +46,14 @@ fn kind_of(activity: usize) -> BlockKind {
 }
 
 impl Blocks {
-    pub fn begin(
-        &mut self,
-        start: Nanos,
-        info: &BlockInfo,
-        track: TrackId,
-        stack: Option<StackId>,
-    ) {
+    pub fn begin(&mut self, start: Nanos, info: &BlockInfo, (track, marks, stack): Place) {
         let activity = info.activity as usize % activity::COUNT;
         let (kind, waker) = (kind_of(activity), Waker::Later);
-        let block = Block {
-            start,
-            length: Nanos(0),
-            track,
-            stack,
-            marks: None,
-            kind,
-            waker,
-            is_estimate: false,
-        };
+        let block =
+            Block { start, length: Nanos(0), track, stack, marks, kind, waker, is_estimate: false };
         let thread = self.threads.entry(info.thread_id).or_default();
         thread.open = Some(Taken { block, began: start, activity, odds: info.odds });
-        thread.last_stack[activity] = Some((track, stack));
+        thread.last_stack[activity] = Some((track, marks, stack));
         thread.last_seen = start;
     }
 
@@ -134,18 +122,18 @@ impl Blocks {
         for activity in activity::SLEEP.chain(activity::WAIT).filter(|&it| budgets[it] > Nanos(0)) {
             let mut shares = share_out(budgets[activity], &thread.closed, activity);
             if shares.is_empty() {
-                let (track, stack) =
-                    thread.last_stack[activity].unwrap_or_else(|| (track, no_stack()));
-                shares.push(((track, stack, Waker::Unknown), budgets[activity]));
+                let place =
+                    thread.last_stack[activity].unwrap_or_else(|| (track, None, no_stack()));
+                shares.push(((place, Waker::Unknown), budgets[activity]));
             }
-            for ((track, stack, waker), length) in shares {
+            for (((track, marks, stack), waker), length) in shares {
                 let (start, kind) = (estimate_at, kind_of(activity));
                 chunk.blocks.push(Block {
                     start,
                     length,
                     track,
                     stack,
-                    marks: None,
+                    marks,
                     kind,
                     waker,
                     is_estimate: true,
@@ -162,7 +150,8 @@ impl Blocks {
                 (block.track, block.stack) = (copy.track(block.track), copy.stack(block.stack));
                 (block.marks, block.waker) = (copy.marks(block.marks), copy.waker(block.waker));
             }
-            for (track, stack) in thread.last_stack.iter_mut().flatten() {
+            for (track, marks, stack) in thread.last_stack.iter_mut().flatten() {
+                *marks = copy.marks(*marks);
                 (*track, *stack) = (copy.track(*track), copy.stack(*stack));
             }
         }
@@ -178,7 +167,8 @@ impl Blocks {
     }
 }
 
-type Recipient = (TrackId, Option<StackId>, Waker);
+type Place = (TrackId, Option<MarkId>, Option<StackId>);
+type Recipient = (Place, Waker);
 
 /// The shares add up to `unseen` exactly. There are none if no block of the activity was taken.
 fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient, Nanos)> {
@@ -188,7 +178,7 @@ fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient,
     for Taken { block, odds, .. } in taken() {
         let waker = if block.waker == Waker::Later { Waker::Unknown } else { block.waker };
         let others = if any_was_chance { odds - 1 } else { 1 };
-        *claims.entry((block.track, block.stack, waker)).or_default() +=
+        *claims.entry(((block.track, block.marks, block.stack), waker)).or_default() +=
             u128::from(block.length.0.max(1)) * u128::from(others);
     }
     let (mut time_left, mut claims_left) = (u128::from(unseen.0), claims.values().sum::<u128>());
@@ -213,7 +203,7 @@ mod tests {
 
     fn block(blocks: &mut Blocks, at: u64, odds: u32, on: usize, until: Option<u64>) {
         let info = BlockInfo { activity: SITE as u32, odds, ..BlockInfo::default() };
-        blocks.begin(Nanos(at), &info, TrackId::from_index(0), stack(on));
+        blocks.begin(Nanos(at), &info, (TrackId::from_index(0), None, stack(on)));
         if let Some(time) = until {
             blocks.end(&Wakeup { time, ..Wakeup::default() }, Waker::Interrupt);
         }

@@ -4,6 +4,7 @@ mod address_space;
 mod blocks;
 mod elf;
 mod files;
+mod marks;
 mod processes;
 mod rules;
 mod stack;
@@ -19,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use self::blocks::Blocks;
 use self::files::FileKey;
+use self::marks::{Scene, Sink};
 use self::processes::Processes;
 use self::rules::RuleStore;
 use self::stack::UserFrame;
@@ -32,6 +34,7 @@ use crate::model::{
     Symbol, TrackId, Truncation, Waker,
 };
 
+pub use self::marks::Marks;
 pub use self::processes::Family;
 
 pub struct Resolver {
@@ -40,6 +43,10 @@ pub struct Resolver {
     namer: Namer,
     tracks: Tracks,
     blocks: Blocks,
+    marks: Marks,
+    /// Since the last batch.
+    marks_lost: u64,
+    tasks_begun: u32,
     modules: FxHashMap<FileKey, ModuleId>,
     profile: Profile,
     /// How many chunks, and how many named frames, [`Resolver::news`] has given out.
@@ -61,13 +68,22 @@ pub struct Tally {
 }
 
 impl Resolver {
-    pub fn new(maps: UnwindMaps, family: Family, profile: Profile, period: Nanos) -> Self {
+    pub fn new(
+        maps: UnwindMaps,
+        marks: Marks,
+        family: Family,
+        profile: Profile,
+        period: Nanos,
+    ) -> Self {
         Self {
             processes: Processes::new(family),
             rules: RuleStore::new(maps),
             namer: Namer::start(),
             tracks: Tracks::default(),
             blocks: Blocks::default(),
+            marks,
+            marks_lost: 0,
+            tasks_begun: 0,
             modules: FxHashMap::default(),
             profile,
             reported: (0, 0),
@@ -100,14 +116,42 @@ impl Resolver {
         self.processes.any_alive()
     }
 
+    fn with_marks(&mut self, action: impl FnOnce(&mut Marks, &mut Scene)) {
+        let Self { profile, chunk, marks_lost: lost, tasks_begun, tracks, processes, .. } = self;
+        let sink = Sink { profile, chunk, lost, tasks_begun };
+        action(&mut self.marks, &mut Scene { sink, tracks, processes });
+    }
+
+    /// Attaches to the processes that have been found to mark.
+    pub fn answer_greetings(&mut self) {
+        for greeting in std::mem::take(&mut self.processes.greetings) {
+            self.with_marks(|marks, scene| marks.greet(greeting, scene));
+        }
+    }
+
     pub fn handle(&mut self, batch: &Batch) {
+        self.with_marks(Marks::read_rings);
         for event in &batch.events {
+            if let Some(pid) = event.process() {
+                self.with_marks(|marks, scene| {
+                    marks.play_until(pid, event.time.min(batch.time), scene)
+                });
+            }
             self.handle_event(event);
+            self.answer_greetings();
+        }
+        self.with_marks(|marks, scene| marks.play_all_until(batch.complete_until, scene));
+        if batch.is_last {
+            self.with_marks(|marks, scene| marks.finish(batch.time, scene));
+        }
+        if let count @ 1.. = std::mem::take(&mut self.marks_lost) {
+            self.add_loss(Loss { time: batch.complete_until, kind: LossKind::Marks, count });
         }
         self.namer.exchange(&mut self.profile);
         self.chunk.end = batch.time;
         if batch.ends_chunk {
             self.seal_chunk();
+            self.profile.open_spans = self.marks.open_spans(batch.complete_until);
             self.blocks.forget_silent(batch.time);
             for pid in self.processes.forget_dead(batch.time) {
                 self.rules.withdraw(pid);
@@ -128,6 +172,7 @@ impl Resolver {
         copy.chunk(&mut self.chunk);
         self.tracks.renumber(&mut copy, |pid, tid| self.processes.has_exited(pid, tid));
         self.blocks.renumber(&mut copy);
+        self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);
         self.modules.clear();
         (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
@@ -147,6 +192,7 @@ impl Resolver {
         let mut sealed = std::mem::replace(&mut self.chunk, next);
         sealed.samples.shrink_to_fit();
         sealed.blocks.shrink_to_fit();
+        sealed.spans.shrink_to_fit();
         sealed.thread_times.shrink_to_fit();
         self.tally.bytes += sealed.bytes() as u64;
         self.profile.chunks.push(sealed);
@@ -155,6 +201,9 @@ impl Resolver {
     fn handle_event(&mut self, &Event { time, ref kind }: &Event) {
         match *kind {
             EventKind::Sample(ref sample) => self.add_sample(time, sample),
+            EventKind::Mark(ref mark) => {
+                self.with_marks(|marks, scene| marks.add_probed(time, mark, scene))
+            }
             EventKind::Woken(ref wakeup) => self.add_wakeup(wakeup),
             EventKind::Accounted { ref state, is_last } => self.add_totals(time, state, is_last),
             EventKind::Mapped { pid, tid, ref mapping } => {
@@ -171,6 +220,7 @@ impl Resolver {
                 self.tracks.end_process(pid);
             }
             EventKind::Executed { pid, ref name } => {
+                self.with_marks(|marks, scene| marks.end_process(pid, time, scene));
                 self.processes.exec(pid, name, time);
                 self.tracks.exec(&self.profile, pid);
             }
@@ -179,7 +229,13 @@ impl Resolver {
                     self.tracks.rename_process(&mut self.profile, pid, name);
                 }
             }
-            EventKind::Exited { pid, tid } => self.processes.exit_thread(pid, tid, time),
+            EventKind::Exited { pid, tid } => {
+                self.with_marks(|marks, scene| match scene.processes.is_last_thread(pid, tid) {
+                    true => marks.end_process(pid, time, scene),
+                    false => marks.end_thread(pid, tid, time, scene),
+                });
+                self.processes.exit_thread(pid, tid, time);
+            }
             EventKind::Lost { kind, count } => self.add_loss(Loss { time, kind, count }),
         }
     }
@@ -249,18 +305,14 @@ impl Resolver {
         }
 
         let stack = self.profile.intern_stack(frames);
-        if sample.is_block() {
-            return self.blocks.begin(time, &header.block, track, stack);
+        let marks = self.marks.open_on(pid, Pid(header.task.tid));
+        if sample.is_of_mark() {
+            return self.marks.add_stack(pid, Pid(header.task.tid), time, stack);
+        } else if sample.is_block() {
+            return self.blocks.begin(time, &header.block, (track, marks, stack));
         }
         let cpu = header.cpu as u16;
-        self.chunk.samples.push(Sample {
-            time,
-            weight: self.period,
-            track,
-            stack,
-            marks: None,
-            cpu,
-        });
+        self.chunk.samples.push(Sample { time, weight: self.period, track, stack, marks, cpu });
         self.tally.samples += 1;
         self.tally.truncated += u64::from(truncation.is_some());
     }

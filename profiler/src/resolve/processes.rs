@@ -4,6 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::{AddressSpace, Change, Mapping};
 use super::files::{Files, Witness};
+use super::marks::Greeting;
+use crate::capture::marks::hello_in;
 use crate::capture::snapshot::{self, ProcessSnapshot};
 use crate::capture::{CodeMapping, now};
 use crate::model::{Nanos, Pid};
@@ -52,21 +54,33 @@ pub struct Processes {
     family: Family,
     by_pid: FxHashMap<Pid, Process>,
     files: Files,
+    /// Those that have not been answered yet.
+    pub greetings: Vec<Greeting>,
 }
 
 impl Processes {
     pub fn new(family: Family) -> Self {
-        Self { family, by_pid: FxHashMap::default(), files: Files::new() }
+        Self { family, by_pid: FxHashMap::default(), files: Files::new(), greetings: Vec::new() }
     }
 
     pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
         let mut process = Process::new(snapshot.pid, snapshot.name, known_since);
         let witness = Witness { tid: snapshot.threads[0], parent: None, mapped_at: None };
         for mapping in &snapshot.mappings {
-            process.space.insert(resolve(&mut self.files, mapping, witness, known_since));
+            if !self.is_greeting(snapshot.pid, witness.tid, mapping, false) {
+                process.space.insert(resolve(&mut self.files, mapping, witness, known_since));
+            }
         }
         process.threads = snapshot.threads.into_iter().collect();
         self.by_pid.insert(snapshot.pid, process);
+    }
+
+    fn is_greeting(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, is_new: bool) -> bool {
+        // In `/proc`, a thread's hello does not say which thread it is from.
+        let hello = hello_in(mapping);
+        let greeting = |hello| Greeting { pid, tid, hello, mapping: mapping.clone(), is_new };
+        self.greetings.extend(hello.filter(|it| is_new || it.tid == 0).map(greeting));
+        hello.is_some()
     }
 
     pub fn get(&self, pid: Pid) -> Option<&Process> {
@@ -124,6 +138,9 @@ impl Processes {
     }
 
     pub fn map(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, time: Nanos) -> Change {
+        if self.is_greeting(pid, tid, mapping, true) {
+            return Change::default();
+        }
         let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };
         let witness = Witness { tid, parent: process.parent, mapped_at: Some(time) };
         process.space.insert(resolve(&mut self.files, mapping, witness, time))
@@ -146,6 +163,10 @@ impl Processes {
             process.threads.remove(&tid);
             process.exited_at = process.threads.is_empty().then_some(time);
         }
+    }
+
+    pub fn is_last_thread(&self, pid: Pid, tid: Pid) -> bool {
+        self.by_pid.get(&pid).is_none_or(|process| process.threads.iter().all(|&it| it == tid))
     }
 
     pub fn has_exited(&self, pid: Pid, tid: Pid) -> bool {

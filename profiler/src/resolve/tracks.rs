@@ -27,6 +27,8 @@ struct OpenTrack {
     id: TrackId,
     /// As the last sample gave it, to notice a change without decoding.
     raw_name: [u8; 16],
+    /// The program named it through its marks, and the kernel's name no longer counts.
+    is_named: bool,
 }
 
 fn thread_name(task: &TaskName) -> String {
@@ -83,7 +85,7 @@ impl Tracks {
                 process_name: profile.strings.intern_str(process_name),
                 thread_name: profile.strings.intern_str(thread_name),
             };
-            OpenTrack { id: profile.add_track(track), raw_name: task.name }
+            OpenTrack { id: profile.add_track(track), raw_name: task.name, is_named: false }
         });
         open.id
     }
@@ -93,10 +95,18 @@ impl Tracks {
         let threads = self.by_process.get_mut(&Pid(task.pid));
         if let Some(open) = threads.and_then(|threads| threads.by_tid.get_mut(&Pid(task.tid)))
             && open.raw_name != task.name
+            && !open.is_named
         {
             open.raw_name = task.name;
             profile.tracks[open.id.index()].thread_name =
                 profile.strings.intern_str(&thread_name(task));
+        }
+    }
+
+    pub fn give_name(&mut self, profile: &mut Profile, pid: Pid, tid: Pid, name: &str) {
+        if let Some(open) = self.by_process.get_mut(&pid).and_then(|it| it.by_tid.get_mut(&tid)) {
+            open.is_named = true;
+            profile.tracks[open.id.index()].thread_name = profile.strings.intern_str(name);
         }
     }
 

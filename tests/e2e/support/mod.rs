@@ -10,7 +10,7 @@ pub use process::{Finished, Running, wait_until};
 pub use report::Row;
 pub use server::{Server, Stream};
 pub use svg::svg_frames;
-pub use workspace::{NOBODY, Workspace, program_source, repository};
+pub use workspace::{NOBODY, Workspace, built, program_source, repository};
 
 /// rprof's default rate.
 pub const HZ: f64 = 997.0;

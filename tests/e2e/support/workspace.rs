@@ -11,6 +11,13 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// A library or an example, which `cargo xtask test` builds beside the binary.
+pub fn built(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_BIN_EXE_rprof")).with_file_name(name);
+    assert!(path.exists(), "{name} is not built: use `cargo xtask test`");
+    path
+}
+
 pub fn program_source(name: &str) -> PathBuf {
     repository("tests/programs").join(name)
 }
@@ -107,6 +114,20 @@ impl Workspace {
         let mut command =
             self.command(&[compiler, "-O2", "-fomit-frame-pointer", "-pthread", "-o", output]);
         Finished::run(command.arg(program_source(source)).args(flags)).succeeded();
+    }
+
+    /// With warnings as errors, so that the headers stay clean.
+    pub fn compile_with_library(&self, source: &str, output: &str, library: &str) {
+        // A copy, because another user may not be able to reach the original.
+        let copy = self.path(library);
+        fs::copy(built(library), &copy).unwrap();
+        let [marks, remotery] =
+            ["marks", "remotery"].map(|it| format!("-I{}/include", repository(it).display()));
+        self.compile_as(
+            source,
+            output,
+            &["-Wall", "-Werror", &marks, &remotery, copy.to_str().unwrap()],
+        );
     }
 
     pub fn compile(&self, name: &str, flags: &[&str]) {

@@ -3,6 +3,7 @@
 mod build;
 mod files;
 mod live;
+mod marks;
 mod measure;
 mod pauses;
 mod switches;
@@ -42,6 +43,8 @@ enum Benchmark {
     Viewer,
     /// Twenty clients of a live run, and its memory
     Live,
+    /// The cost of a span, and a flood of them
+    Marks,
 }
 
 struct Bench {
@@ -82,6 +85,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Switches => switches::run(&bench, &mut table)?,
                 Benchmark::Files => files::run(&bench, &mut table)?,
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,
+                Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }

@@ -7,6 +7,8 @@ pub enum Goal {
     AtMost(f64),
     AtLeast(f64),
     WithinTimesPeer(f64),
+    /// Whichever allows more.
+    AtMostOrWithinTimesPeer(f64, f64),
 }
 
 #[derive(Default)]
@@ -21,6 +23,9 @@ impl Table {
         let (is_met, goal) = match goal {
             Goal::AtMost(limit) => (own <= limit, format!("≤ {limit} {unit}")),
             Goal::AtLeast(limit) => (own >= limit, format!("≥ {limit} {unit}")),
+            Goal::AtMostOrWithinTimesPeer(limit, times) => {
+                (own <= limit.max(times * peer), format!("≤ {limit} {unit} or {times} ×"))
+            }
             Goal::WithinTimesPeer(times) => (own <= times * peer, format!("≤ {times} ×")),
         };
         let compared = if peer.is_nan() {

@@ -5,12 +5,12 @@ mod mapped;
 mod ring;
 
 use std::io::Read;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::{fs, thread};
 
 use aya::maps::{CgroupArray, HashMap, Map, MapData};
-use aya::programs::{Iter, PerfEvent, RawTracePoint};
+use aya::programs::{Iter, PerfEvent, RawTracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::unwind::Tables;
@@ -21,6 +21,7 @@ pub use mapped::Mapped;
 pub use ring::SampleRing;
 
 use super::error::failed_to;
+use super::marks::Carrier;
 use super::{CaptureError, Target};
 use crate::join;
 use crate::model::Pid;
@@ -57,6 +58,7 @@ impl Programs {
     pub fn load(
         target: &Target,
         off_cpu: bool,
+        carrier: Carrier,
     ) -> Result<(Self, SampleRing, UnwindMaps), CaptureError> {
         let cpus = aya::util::nr_cpus().map_err(|(_, e)| failed_to("count the CPUs")(e))? as u32;
         let ring_bytes = (cpus << 20).next_power_of_two().clamp(8 << 20, 64 << 20);
@@ -75,9 +77,14 @@ impl Programs {
             cpus,
             layout: join(layout)?,
         };
+        let scratch_entries = match carrier {
+            Carrier::Uprobe => 3 * cpus + 1,
+            Carrier::Ring if off_cpu => 2 * cpus + 1,
+            Carrier::Ring => cpus,
+        };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", if off_cpu { 2 * cpus + 1 } else { cpus })
+            .map_max_entries("SCRATCH", scratch_entries)
             .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
@@ -98,6 +105,10 @@ impl Programs {
                 let hook: &mut RawTracePoint = program(&mut ebpf, name)?;
                 hook.load().map_err(failed_to("load an eBPF scheduler hook"))?;
             }
+        }
+        if carrier == Carrier::Uprobe {
+            let probe: &mut UProbe = program(&mut ebpf, "rprof_mark")?;
+            probe.load().map_err(failed_to("load the eBPF program for marks"))?;
         }
         if let Target::Cgroup(directory) = target {
             let mut slot: CgroupArray<_> = map(&mut ebpf, "CGROUP")?;
@@ -143,6 +154,11 @@ impl Programs {
         Ok(program.fd().map_err(failed_to("use the eBPF sampler"))?.as_fd())
     }
 
+    /// `None` unless it was loaded for [`Carrier::Uprobe`].
+    pub fn mark_program(&self) -> Option<OwnedFd> {
+        self.ebpf.program("rprof_mark")?.fd().ok()?.as_fd().try_clone_to_owned().ok()
+    }
+
     /// The most instructions that the verifier walked for one program.
     pub fn verified_instructions(&self) -> Option<u32> {
         let programs = self.ebpf.programs();
@@ -182,7 +198,8 @@ impl ProcessMap {
     }
 }
 
-fn own_pid_namespace() -> u32 {
+/// 0 for the initial one.
+pub fn own_pid_namespace() -> u32 {
     const INITIAL: u64 = 0xefff_fffc;
     let inode = fs::metadata("/proc/self/ns/pid").map_or(INITIAL, |namespace| namespace.ino());
     if inode == INITIAL { 0 } else { inode as u32 }

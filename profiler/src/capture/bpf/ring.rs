@@ -4,14 +4,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
-use profiler_common::records::{SampleHeader, StackPage, kind};
+use profiler_common::records::{MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{Timespec, epoll};
 use zerocopy::FromBytes;
 
 use crate::capture::error::failed_to;
-use crate::capture::{CaptureError, Event, EventKind, RawSample, StackCopy, now};
+use crate::capture::{CaptureError, Event, EventKind, ProbedMark, RawSample, StackCopy, now};
 use crate::model::{LossKind, Nanos};
 
 type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
@@ -64,7 +64,7 @@ impl SampleRing {
                     }
                     copy.push_page(page.address, &page.bytes);
                 }
-                Ok((kind::SAMPLE, _)) => {
+                Ok((kind::SAMPLE | kind::MARK_STACK, _)) => {
                     let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };
@@ -75,6 +75,14 @@ impl SampleRing {
                         stack: copy.filter(|(time, _)| *time == header.time).unwrap_or_default().1,
                     };
                     let kind = EventKind::Sample(Box::new(sample));
+                    events.push(Event { time: Nanos(header.time), kind });
+                }
+                Ok((kind::MARK, _)) => {
+                    let Ok((header, room)) = MarkHeader::read_from_prefix(&record) else {
+                        continue;
+                    };
+                    let bytes = room.get(..header.bytes as usize).unwrap_or_default().into();
+                    let kind = EventKind::Mark(ProbedMark { header, bytes });
                     events.push(Event { time: Nanos(header.time), kind });
                 }
                 Ok((kind::WAKEUP, _)) => {
@@ -108,13 +116,16 @@ impl SampleRing {
     }
 
     /// What the kernel has dropped since the last call.
-    pub fn take_losses(&mut self) -> [(LossKind, u64); 2] {
-        [(LossKind::Samples, lost::SAMPLES), (LossKind::Scheduling, lost::SCHEDULING)].map(
-            |(kind, index)| {
-                let so_far = &mut self.lost_so_far[index as usize];
-                let total = self.lost.get(&index, 0).map_or(*so_far, |counts| counts.iter().sum());
-                (kind, total - std::mem::replace(so_far, total))
-            },
-        )
+    pub fn take_losses(&mut self) -> [(LossKind, u64); 3] {
+        [
+            (LossKind::Samples, lost::SAMPLES),
+            (LossKind::Scheduling, lost::SCHEDULING),
+            (LossKind::Marks, lost::MARKS),
+        ]
+        .map(|(kind, index)| {
+            let so_far = &mut self.lost_so_far[index as usize];
+            let total = self.lost.get(&index, 0).map_or(*so_far, |counts| counts.iter().sum());
+            (kind, total - std::mem::replace(so_far, total))
+        })
     }
 }

@@ -9,6 +9,7 @@ use clap::Args;
 
 use super::GraphArgs;
 use super::values::{address, duration, frequency, pid};
+use crate::capture::marks::Carrier;
 use crate::model::Pid;
 
 #[derive(Debug, Args)]
@@ -87,6 +88,10 @@ pub struct CaptureArgs {
     /// Also follow context switches, and charge blocked time to the stack that blocked
     #[arg(long)]
     pub off_cpu: bool,
+
+    /// How the marks of programs that use rprof-marks reach rprof
+    #[arg(long = "marks-via", value_enum, value_name = "CARRIER", default_value_t = Carrier::Ring)]
+    pub carrier: Carrier,
 
     /// Run only the capture under sudo, so that COMMAND keeps your whole environment
     #[arg(long)]

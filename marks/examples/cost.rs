@@ -1,0 +1,21 @@
+//! Prints the picoseconds that a span takes: by itself while off, and under `rprof record` while on.
+
+use std::sync::atomic::{Ordering, compiler_fence};
+use std::time::{Duration, Instant};
+
+const PAIRS: u32 = 20_000;
+
+fn main() {
+    let batch = |_| {
+        std::thread::sleep(Duration::from_millis(4));
+        let began = Instant::now();
+        for _ in 0..PAIRS {
+            rprof_marks::span!("request");
+            compiler_fence(Ordering::SeqCst);
+        }
+        began.elapsed().as_nanos() * 1000 / u128::from(PAIRS)
+    };
+    let mut batches: Vec<u128> = (0..201).map(batch).collect();
+    batches.sort_unstable();
+    println!("pair_ps {}", batches[batches.len() / 2]);
+}

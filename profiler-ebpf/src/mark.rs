@@ -1,0 +1,97 @@
+//! Sends the record that `rprof-marks` gives its USDT probe, and with a begin its stack.
+
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, pt_regs};
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use profiler_common::config::lost;
+use profiler_common::records::{LONGEST_MARK, MarkHeader, SHORT_MARK, kind, mark_op};
+
+use crate::maps::{self, Lane, RING, config, count_loss, queued_bytes};
+use crate::sample::{add_user_stack, begin, now, send};
+use crate::task::Task;
+
+#[repr(C)]
+struct MarkRecord<const BYTES: usize> {
+    header: MarkHeader,
+    bytes: [u8; BYTES],
+}
+
+/// The probe's arguments are the record's first word, its name and that name's length, the record
+/// and its length, and its number among the thread's.
+#[inline(always)]
+pub fn on_probe(registers: &pt_regs) {
+    let (task, queued, quarter) =
+        (Task::current(), queued_bytes(), u64::from(config!(ring_bytes)) / 4);
+    // A flood of marks loses its stacks first, then marks, and samples never.
+    if queued >= 3 * quarter {
+        return count_loss(lost::MARKS);
+    }
+    let op = registers.rdi as u8;
+    let begins = op == mark_op::BEGIN || op == mark_op::INSTANT || op == mark_op::TASK_BEGIN;
+    let stack_time = if begins && queued < 2 * quarter { send_stack(task) } else { 0 };
+    // A wake-up costs an interrupt, so only the few records that pass this level make one.
+    let wakeup =
+        if queued.wrapping_sub(quarter) < 4096 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    if registers.r8 <= SHORT_MARK as u64 {
+        send_record::<SHORT_MARK>(registers, task, stack_time, wakeup);
+    } else {
+        send_record::<LONGEST_MARK>(registers, task, stack_time, wakeup);
+    }
+}
+
+/// Returns the time of the stack's record, or 0 if there is none.
+///
+/// One uprobe can preempt another on its CPU. The later one then goes without a stack, and if both
+/// took the scratch entry at once, each that finds the other's name on it discards its own.
+#[inline(always)]
+fn send_stack(task: Task) -> u64 {
+    let Some(scratch) = maps::scratch(Lane::Uprobe) else { return 0 };
+    let user = &raw mut scratch.user;
+    // SAFETY: a field of a map value. Volatile, because another program may write it meanwhile.
+    let swap_user = |new| unsafe {
+        let old = user.read_volatile();
+        user.write_volatile(new);
+        old
+    };
+    // SAFETY: as above.
+    let is_used_by = |address| unsafe { user.read_volatile() } == address;
+    if !is_used_by(0) || swap_user(task.address()) != 0 {
+        return 0;
+    }
+    let time = now();
+    begin(&mut scratch.record.header, task, time);
+    scratch.record.header.kind = kind::MARK_STACK;
+    add_user_stack(task, scratch);
+    if is_used_by(task.address()) {
+        send(scratch, lost::SAMPLES);
+    }
+    if swap_user(0) == task.address() { time } else { 0 }
+}
+
+#[inline(always)]
+fn send_record<const BYTES: usize>(registers: &pt_regs, task: Task, stack_time: u64, wakeup: u32) {
+    let Some(mut entry) = RING.reserve::<MarkRecord<BYTES>>(0) else {
+        return count_loss(lost::MARKS);
+    };
+    let (record, bytes) =
+        (entry.as_mut_ptr(), core::hint::black_box(registers.r8).min(BYTES as u64));
+    // SAFETY: the header is written whole, the length fits the buffer, and the helper checks the
+    // address. It leaves zeros if it fails, which user space counts as a loss.
+    unsafe {
+        bpf_probe_read_user(
+            (&raw mut (*record).bytes).cast(),
+            bytes as u32,
+            registers.rcx as *const _,
+        );
+        (*record).header = MarkHeader {
+            kind: kind::MARK,
+            bytes: bytes as u32,
+            pid: task.process_id(),
+            tid: task.thread_id(),
+            probe: registers.rip,
+            sequence: registers.r9,
+            stack_time,
+            time: now(),
+        };
+    }
+    entry.submit(wakeup.into());
+}

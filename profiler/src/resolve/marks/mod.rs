@@ -1,0 +1,167 @@
+//! Attaches to the processes that mark, and merges their records with the other events.
+//!
+//! Rings are read at the start of each batch. Before any event of a process is handled, its records
+//! are played up to that event's time, so a sample finds exactly the marks that were open.
+
+mod process;
+mod rings;
+mod spans;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rprof_marks::wire::layout::{Hello, state};
+use rustc_hash::FxHashMap;
+
+use self::process::Marked;
+pub use self::process::Scene;
+pub use self::spans::Sink;
+use crate::capture::marks::{MarkFile, Notice, Probe};
+use crate::capture::{CodeMapping, ProbedMark, cgroup_members, now};
+use crate::model::{Copier, MarkId, Nanos, Pid, Span, StackId};
+
+/// For all processes. Past it, records stay in their rings.
+const MAX_QUEUED_BYTES: usize = 128 << 20;
+const MAX_FILES_OF_PROCESS: usize = 8;
+
+/// A process or one of its threads has started to mark.
+pub struct Greeting {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub hello: Hello,
+    pub mapping: CodeMapping,
+    /// False if it was found in `/proc`.
+    pub is_new: bool,
+}
+
+pub struct Marks {
+    by_pid: FxHashMap<Pid, Marked>,
+    /// The eBPF program, if marks are to come through uprobes.
+    uprobe: Option<OwnedFd>,
+    /// If only its processes are recorded.
+    cgroup: Option<File>,
+    notice: Option<Notice>,
+}
+
+impl Marks {
+    pub fn new(uprobe: Option<OwnedFd>, cgroup: Option<File>) -> Self {
+        Self { by_pid: FxHashMap::default(), uprobe, cgroup, notice: Some(Notice::post()) }
+    }
+
+    pub fn greet(&mut self, greeting: Greeting, scene: &mut Scene) {
+        let Greeting { pid, tid, hello, mapping, is_new } = greeting;
+        if hello.tid != 0 {
+            let numbers = self.by_pid.get_mut(&pid).and_then(|it| it.threads.numbers.as_mut());
+            return numbers.into_iter().for_each(|numbers| _ = numbers.insert(hello.tid, tid));
+        }
+        let known = Vec::from_iter(self.by_pid.get(&pid).into_iter().flat_map(Marked::inodes));
+        if known.contains(&mapping.inode) || known.len() >= MAX_FILES_OF_PROCESS {
+            return;
+        }
+        let is_wanted = scene.processes.get(pid).is_some_and(|process| !process.is_launcher)
+            && self.cgroup.as_ref().is_none_or(|cgroup| cgroup_members(cgroup).contains(&pid));
+        let Some(file) = MarkFile::open(tid, hello, &mapping) else {
+            return *scene.sink.lost += u64::from(is_wanted);
+        };
+        if is_wanted && file.has_known_layout() {
+            self.attach(pid, file, is_new, scene);
+        } else {
+            *scene.sink.lost += u64::from(is_wanted);
+            file.answer();
+        }
+    }
+
+    fn attach(&mut self, pid: Pid, file: MarkFile, is_new: bool, scene: &mut Scene) {
+        let since = if is_new { scene.sink.profile.info.start } else { now() };
+        let marked = self.by_pid.entry(pid).or_insert_with(|| Marked::new(pid, &file, since));
+        let before_probe = now();
+        let probe =
+            self.uprobe.as_ref().and_then(|program| Probe::attach(pid, &file, program.as_fd()));
+        let Some(probe) = probe else {
+            // Where reading starts is settled before anything is written for this recorder.
+            let source = marked.rings.add(file, is_new);
+            *scene.sink.lost += u64::from(!source.turn_rings_on());
+            source.answer();
+            return marked.read(MAX_QUEUED_BYTES, scene);
+        };
+        marked.probes.push((file.inode, probe));
+        file.shared().header.switch(0, state::UNANSWERED);
+        file.answer();
+        // A process that tired of waiting has put its first marks in its rings.
+        if is_new && marked.rings.files().next().is_none() {
+            marked.rings.add(file, true);
+            marked.read(MAX_QUEUED_BYTES, scene);
+            marked.play_until(before_probe, scene);
+            marked.rings.close();
+        }
+    }
+
+    pub fn read_rings(&mut self, scene: &mut Scene) {
+        let allowance = MAX_QUEUED_BYTES / self.by_pid.len().max(1);
+        self.by_pid.values_mut().for_each(|marked| marked.read(allowance, scene));
+    }
+
+    pub fn play_until(&mut self, pid: Pid, time: Nanos, scene: &mut Scene) {
+        if let Some(marked) = self.by_pid.get_mut(&pid) {
+            marked.play_until(time, scene);
+        }
+    }
+
+    pub fn play_all_until(&mut self, time: Nanos, scene: &mut Scene) {
+        self.by_pid.values_mut().for_each(|marked| marked.play_until(time, scene));
+    }
+
+    /// As far as the thread's records have been played.
+    pub fn open_on(&self, pid: Pid, tid: Pid) -> Option<MarkId> {
+        self.by_pid.get(&pid)?.threads.spans.threads.get(&tid)?.marks()
+    }
+
+    pub fn add_stack(&mut self, pid: Pid, tid: Pid, time: Nanos, stack: Option<StackId>) {
+        if let Some(marked) = self.by_pid.get_mut(&pid) {
+            marked.stacks.insert(tid, (time, stack));
+        }
+    }
+
+    pub fn add_probed(&mut self, time: Nanos, mark: &ProbedMark, scene: &mut Scene) {
+        if let Some(marked) = self.by_pid.get_mut(&Pid(mark.header.pid)) {
+            marked.add_probed(time, mark, scene);
+        }
+    }
+
+    pub fn end_thread(&mut self, pid: Pid, tid: Pid, time: Nanos, scene: &mut Scene) {
+        if let Some(marked) = self.by_pid.get_mut(&pid) {
+            marked.end_thread(tid, time, scene);
+        }
+    }
+
+    /// It has exited, or become another program.
+    pub fn end_process(&mut self, pid: Pid, time: Nanos, scene: &mut Scene) {
+        if let Some(mut marked) = self.by_pid.remove(&pid) {
+            marked.read(2 * MAX_QUEUED_BYTES, scene);
+            marked.play_until(Nanos(u64::MAX), scene);
+            *scene.sink.lost = scene.sink.lost.saturating_add(marked.rings.unread());
+            marked.threads.spans.finish(time, scene.sink.chunk);
+        }
+    }
+
+    /// Turns every process's marks off again.
+    pub fn finish(&mut self, time: Nanos, scene: &mut Scene) {
+        self.notice = None;
+        for (_, marked) in self.by_pid.drain() {
+            marked.threads.spans.finish(time, scene.sink.chunk);
+        }
+    }
+
+    pub fn open_spans(&self, time: Nanos) -> Vec<Span> {
+        self.by_pid.values().flat_map(|marked| marked.threads.spans.open(time)).collect()
+    }
+
+    pub fn renumber(&mut self, copy: &mut Copier) {
+        for marked in self.by_pid.values_mut() {
+            marked.threads.spans.renumber(copy);
+            marked.stacks.values_mut().for_each(|(_, stack)| *stack = copy.stack(*stack));
+        }
+    }
+}

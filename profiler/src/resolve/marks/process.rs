@@ -1,0 +1,150 @@
+//! One process that marks: its carriers, and which of its threads each record belongs to.
+
+use std::collections::hash_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
+
+use profiler_common::threads::TaskName;
+use rprof_marks::wire::record::{Op, Record};
+use rustc_hash::FxHashMap;
+
+use super::rings::{Listener, Rings};
+use super::spans::{Sink, Spans, Thread};
+use crate::capture::marks::{MarkFile, Probe};
+use crate::capture::{ProbedMark, snapshot};
+use crate::model::{Nanos, Pid, StackId};
+use crate::resolve::processes::Processes;
+use crate::resolve::tracks::Tracks;
+use crate::text;
+
+/// What records are resolved against, and where they go.
+pub struct Scene<'a> {
+    pub sink: Sink<'a>,
+    pub tracks: &'a mut Tracks,
+    pub processes: &'a Processes,
+}
+
+pub struct Marked {
+    pub rings: Rings,
+    pub threads: Threads,
+    /// With the inodes of their files.
+    pub probes: Vec<(u64, Probe)>,
+    /// By thread and probe: the number of the record that should come next.
+    sequences: FxHashMap<(Pid, u64), u64>,
+    /// By thread: the stack that was sent for its next record, and when.
+    pub stacks: FxHashMap<Pid, (Nanos, Option<StackId>)>,
+}
+
+pub struct Threads {
+    pid: Pid,
+    pub spans: Spans,
+    /// From the process's own numbers to rprof's, if it is in another pid namespace.
+    pub numbers: Option<FxHashMap<u32, Pid>>,
+}
+
+/// Takes the records that rings play.
+pub struct Player<'a, 'b>(pub &'a mut Threads, pub &'a mut Scene<'b>);
+
+impl Marked {
+    pub fn new(pid: Pid, file: &MarkFile, since: Nanos) -> Self {
+        let is_contained = file.shared().header.pid.load(Relaxed) != pid.0
+            || snapshot::innermost_number(pid).is_some_and(|(_, depth)| depth > 1);
+        let numbered = |tid| Some((snapshot::innermost_number(tid)?.0, tid));
+        let numbers = is_contained
+            .then(|| snapshot::live_threads(pid).into_iter().filter_map(numbered).collect());
+        let (mut rings, mut spans) = (Rings::default(), Spans::default());
+        (rings.since, spans.since) = (since, since);
+        rings.clock_shift = snapshot::clock_shift(&pid.to_string());
+        let (probes, sequences, stacks) = Default::default();
+        Self { rings, threads: Threads { pid, spans, numbers }, probes, sequences, stacks }
+    }
+
+    pub fn inodes(&self) -> impl Iterator<Item = u64> {
+        self.rings.files().map(|file| file.inode).chain(self.probes.iter().map(|(inode, _)| *inode))
+    }
+
+    pub fn read(&mut self, allowance: usize, scene: &mut Scene) {
+        self.rings.read(allowance, &mut Player(&mut self.threads, scene));
+    }
+
+    pub fn play_until(&mut self, time: Nanos, scene: &mut Scene) {
+        self.rings.play_until(time, &mut Player(&mut self.threads, scene));
+    }
+
+    pub fn add_probed(&mut self, time: Nanos, mark: &ProbedMark, scene: &mut Scene) {
+        let (header, tid) = (&mark.header, Pid(mark.header.tid));
+        let Some((_, record)) = Record::decode(&mark.bytes) else { return *scene.sink.lost += 1 };
+        let next = header.sequence.wrapping_add(u64::from(record.op != Op::Context));
+        // The kernel has counted what is missing.
+        if self.sequences.insert((tid, header.probe), next).is_some_and(|it| it != header.sequence)
+        {
+            self.threads.interrupt(tid, scene);
+        }
+        let stack = self.stacks.remove(&tid).filter(|(taken, _)| taken.0 == header.stack_time);
+        self.threads.apply(tid, time, &record, stack.and_then(|(_, stack)| stack), scene);
+    }
+
+    pub fn end_thread(&mut self, tid: Pid, time: Nanos, scene: &mut Scene) {
+        self.threads.spans.end_thread(tid, time, scene.sink.chunk);
+        self.threads.numbers.iter_mut().for_each(|numbers| numbers.retain(|_, it| *it != tid));
+        self.sequences.retain(|(it, _), _| *it != tid);
+        self.stacks.remove(&tid);
+    }
+}
+
+impl Threads {
+    fn tid_of(&self, own_number: u32) -> Option<Pid> {
+        self.numbers.as_ref().map_or(Some(Pid(own_number)), |it| it.get(&own_number).copied())
+    }
+
+    fn interrupt(&mut self, tid: Pid, scene: &mut Scene) {
+        if let Some(thread) = self.spans.threads.get_mut(&tid) {
+            thread.interrupt(scene.sink.chunk);
+        }
+    }
+
+    fn apply(
+        &mut self,
+        tid: Pid,
+        time: Nanos,
+        record: &Record,
+        stack: Option<StackId>,
+        scene: &mut Scene,
+    ) {
+        let (pid, profile) = (self.pid, &mut *scene.sink.profile);
+        if let Entry::Vacant(place) = self.spans.threads.entry(tid) {
+            // A ring could name any thread at all.
+            let Some(process) =
+                scene.processes.get(pid).filter(|_| !scene.processes.has_exited(pid, tid))
+            else {
+                return *scene.sink.lost += u64::from(record.op != Op::Context);
+            };
+            let mut task = TaskName { pid: pid.0, tid: tid.0, ..TaskName::default() };
+            let name = snapshot::name(tid).unwrap_or_else(|| process.name.clone());
+            task.name.iter_mut().zip(name.bytes()).for_each(|(into, byte)| *into = byte);
+            place.insert(Thread::new(scene.tracks.of(profile, &task, Some(&process.name))));
+        }
+        if record.op == Op::Context && !record.name.is_empty() {
+            scene.tracks.give_name(profile, pid, tid, &text::from_bytes(record.name));
+        }
+        self.spans.apply(tid, time, record, stack, &mut scene.sink);
+    }
+}
+
+impl Listener for Player<'_, '_> {
+    fn record(&mut self, thread: u32, time: Nanos, record: &Record) {
+        match self.0.tid_of(thread) {
+            Some(tid) => self.0.apply(tid, time, record, None, self.1),
+            None => self.loss(u64::from(record.op != Op::Context)),
+        }
+    }
+
+    fn interruption(&mut self, thread: u32) {
+        if let Some(tid) = self.0.tid_of(thread) {
+            self.0.interrupt(tid, self.1);
+        }
+    }
+
+    fn loss(&mut self, count: u64) {
+        *self.1.sink.lost = self.1.sink.lost.saturating_add(count);
+    }
+}

@@ -1,0 +1,325 @@
+//! Pairs the records of one process into spans, and repairs those that have no partner.
+
+use rprof_marks::Flags;
+use rprof_marks::wire::record::{Op, Record, tag_for};
+use rustc_hash::FxHashMap;
+
+use crate::model::{
+    Chunk, Copier, Link, LogLine, MarkId, MarkNode, Nanos, Pid, Profile, Reading, Series, Span,
+    SpanKind, StackId, StringId, Tag, TagId, TagValue, TrackId, span_flag,
+};
+use crate::text;
+
+/// Records past these limits are counted as lost.
+const MAX_DEPTH: usize = 1024;
+const MAX_TAGS: u8 = 64;
+const MAX_TASKS: usize = 1 << 20;
+/// How many of those still open a live view gets.
+const MAX_TASKS_SHOWN: usize = 1000;
+
+/// Where the results go.
+pub struct Sink<'a> {
+    pub profile: &'a mut Profile,
+    pub chunk: &'a mut Chunk,
+    pub lost: &'a mut u64,
+    /// Numbers the async spans of all processes.
+    pub tasks_begun: &'a mut u32,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    span: Span,
+    tag_count: u8,
+    /// For a poll, the program's own id of the task.
+    task_id: u64,
+}
+
+pub struct Thread {
+    track: TrackId,
+    /// Outermost first.
+    open: Vec<Open>,
+    /// How many begins are open that were too deep to keep.
+    excess: u64,
+    /// The times of the first record since the last interruption, and of the latest.
+    first: Option<Nanos>,
+    latest: Nanos,
+    next_instant_tags: Option<TagId>,
+}
+
+#[derive(Default)]
+pub struct Spans {
+    pub threads: FxHashMap<Pid, Thread>,
+    tasks: FxHashMap<u64, Open>,
+    /// By name: when the current frame began.
+    frames: FxHashMap<StringId, Nanos>,
+    /// When marks went on, which a task of unknown start is at least as old as.
+    pub since: Nanos,
+}
+
+impl Thread {
+    pub fn new(track: TrackId) -> Self {
+        Self {
+            track,
+            open: Vec::new(),
+            excess: 0,
+            first: None,
+            latest: Nanos(0),
+            next_instant_tags: None,
+        }
+    }
+
+    pub fn marks(&self) -> Option<MarkId> {
+        self.open.last().map(|open| open.span.mark)
+    }
+
+    /// Ends what is open above `depth`. A poll is whole however it ends.
+    fn cut_off(&mut self, depth: usize, time: Nanos, chunk: &mut Chunk) {
+        let cut = |open: Open| match open.span.kind {
+            SpanKind::Poll => open.ended(time, 0),
+            _ => open.ended(time, span_flag::UNFINISHED),
+        };
+        chunk.spans.extend(self.open.drain(depth..).rev().map(cut));
+        self.excess = 0;
+    }
+
+    /// What comes next must not pair with what came before.
+    pub fn interrupt(&mut self, chunk: &mut Chunk) {
+        self.cut_off(0, self.latest, chunk);
+        (self.first, self.next_instant_tags) = (None, None);
+    }
+
+    fn push(&mut self, open: Open, sink: &mut Sink) {
+        if self.open.len() < MAX_DEPTH {
+            self.open.push(open);
+        } else {
+            self.excess += u64::from(open.span.kind == SpanKind::Nested);
+            *sink.lost += 1;
+        }
+    }
+}
+
+impl Open {
+    fn ended(self, time: Nanos, flags: u8) -> Span {
+        Span { length: time - self.span.start, flags: self.span.flags | flags, ..self.span }
+    }
+}
+
+impl Sink<'_> {
+    fn text(&mut self, bytes: &[u8]) -> StringId {
+        match str::from_utf8(bytes) {
+            Ok(text) => self.profile.strings.intern_str(text),
+            Err(_) => self.profile.strings.intern_str(&text::from_bytes(bytes)),
+        }
+    }
+
+    fn mark(&mut self, outer: Option<MarkId>, name: &[u8]) -> MarkId {
+        let name = self.text(if name.is_empty() { b"(unknown)" } else { name });
+        self.profile.marks.intern(MarkNode { outer, name })
+    }
+
+    fn tag(&mut self, previous: Option<TagId>, record: &Record) -> TagId {
+        let key = (!record.name.is_empty()).then(|| self.text(record.name));
+        let value = match record.op {
+            Op::TextTag => TagValue::Text(self.text(record.value)),
+            _ => TagValue::Integer(record.operands[0].cast_signed()),
+        };
+        self.profile.tags.intern(Tag { previous, key, value })
+    }
+
+    fn new_task(&mut self) -> u32 {
+        *self.tasks_begun = self.tasks_begun.wrapping_add(1).max(1);
+        *self.tasks_begun
+    }
+}
+
+impl Spans {
+    /// Does nothing unless the thread is among [`Spans::threads`].
+    pub fn apply(
+        &mut self,
+        tid: Pid,
+        time: Nanos,
+        record: &Record,
+        stack: Option<StackId>,
+        sink: &mut Sink,
+    ) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let (track, outer, first) =
+            (thread.track, thread.marks(), *thread.first.get_or_insert(time));
+        thread.latest = time;
+        let begun = |mark, kind, flags| {
+            let span = Span {
+                start: time,
+                length: Nanos(0),
+                track,
+                mark,
+                stack,
+                tags: None,
+                task: 0,
+                kind,
+                flags,
+            };
+            Open { span, tag_count: 0, task_id: 0 }
+        };
+        match record.op {
+            Op::Context => {}
+            Op::Begin => {
+                let asked = Flags::from_bits(record.flags.into());
+                if asked.contains(Flags::ROOT) {
+                    thread.cut_off(0, time, sink.chunk);
+                }
+                let reentered = thread.open.last().map(|open| open.span).filter(|span| {
+                    asked.contains(Flags::RECURSIVE)
+                        && span.kind == SpanKind::Nested
+                        && sink.profile.mark_name(span.mark).as_bytes() == record.name
+                });
+                let flags = [
+                    (asked.contains(Flags::AGGREGATE), span_flag::AGGREGATE),
+                    (asked.contains(Flags::SEND_ON_CLOSE), span_flag::SEND_ON_CLOSE),
+                    (reentered.is_some(), span_flag::REENTRY),
+                ];
+                let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+                let mark =
+                    reentered.map_or_else(|| sink.mark(thread.marks(), record.name), |it| it.mark);
+                thread.push(begun(mark, SpanKind::Nested, flags), sink);
+            }
+            Op::End if thread.excess > 0 => {
+                (thread.excess, *sink.lost) = (thread.excess - 1, *sink.lost + 1)
+            }
+            Op::End => {
+                let open = thread
+                    .open
+                    .pop_if(|open| open.span.kind == SpanKind::Nested)
+                    .unwrap_or_else(|| {
+                        let mut open = begun(
+                            sink.mark(outer, record.name),
+                            SpanKind::Nested,
+                            span_flag::UNKNOWN_START,
+                        );
+                        open.span.start = thread.open.last().map_or(first, |poll| poll.span.start);
+                        open
+                    });
+                sink.chunk.spans.push(open.ended(time, 0));
+            }
+            Op::Instant => {
+                let span = begun(sink.mark(outer, record.name), SpanKind::Instant, 0).span;
+                sink.chunk.spans.push(Span { tags: thread.next_instant_tags.take(), ..span });
+            }
+            Op::TextTag | Op::IntegerTag => {
+                let owner = match (record.flags, thread.open.last_mut()) {
+                    (tag_for::NEXT_INSTANT, _) => {
+                        return thread.next_instant_tags = Some(sink.tag(None, record));
+                    }
+                    (tag_for::TASK, _) => self.tasks.get_mut(&record.operands[1]),
+                    (_, Some(poll)) if poll.span.kind == SpanKind::Poll => {
+                        self.tasks.get_mut(&poll.task_id)
+                    }
+                    (_, innermost) => innermost,
+                };
+                match owner {
+                    Some(open) if open.tag_count < MAX_TAGS && thread.excess == 0 => {
+                        open.span.tags = Some(sink.tag(open.span.tags, record));
+                        open.tag_count += 1;
+                    }
+                    Some(_) => *sink.lost += 1,
+                    None => {}
+                }
+            }
+            Op::LinkOut | Op::LinkIn => {
+                let (id, is_out) = (record.operands[0], record.op == Op::LinkOut);
+                sink.chunk.links.extend(outer.map(|mark| Link { time, track, mark, id, is_out }));
+            }
+            Op::Frame => {
+                let mut open = begun(sink.mark(None, record.name), SpanKind::Frame, 0);
+                if let Some(start) =
+                    self.frames.insert(sink.profile.marks[open.span.mark].name, time)
+                {
+                    open.span.start = start;
+                    sink.chunk.spans.push(open.ended(time, 0));
+                }
+            }
+            Op::Log => {
+                let text = sink.text(record.name);
+                sink.chunk.logs.push(LogLine { time, track, text });
+            }
+            Op::Reading => {
+                let (name, owner) = (sink.text(record.name), *sink.profile.track(track));
+                let series = sink.profile.series.intern(Series {
+                    group: owner.process_name,
+                    pid: owner.pid,
+                    name,
+                });
+                sink.chunk.readings.push(Reading {
+                    time,
+                    series,
+                    value: f64::from_bits(record.operands[0]),
+                });
+            }
+            Op::TaskExit => {
+                let is_it = |open: &Open| {
+                    open.span.kind == SpanKind::Poll && open.task_id == record.operands[0]
+                };
+                if let Some(depth) = thread.open.iter().rposition(is_it) {
+                    thread.cut_off(depth, time, sink.chunk);
+                }
+            }
+            Op::TaskBegin | Op::TaskEnter | Op::TaskEnd => {
+                let (id, mark) = (record.operands[0], sink.mark(outer, record.name));
+                // Ids are used again, so this one's last bearer has lost its end.
+                if record.op == Op::TaskBegin
+                    && let Some(old) = self.tasks.remove(&id)
+                {
+                    sink.chunk.spans.push(old.ended(time, span_flag::UNFINISHED));
+                }
+                if self.tasks.len() >= MAX_TASKS && !self.tasks.contains_key(&id) {
+                    return *sink.lost += 1;
+                }
+                let task = *self.tasks.entry(id).or_insert_with(|| {
+                    let mut open = begun(mark, SpanKind::Async, 0);
+                    open.span.task = sink.new_task();
+                    if record.op != Op::TaskBegin {
+                        (open.span.start, open.span.flags) =
+                            (self.since.min(time), span_flag::UNKNOWN_START);
+                    }
+                    open
+                });
+                if record.op == Op::TaskEnter {
+                    let span = Span { task: task.span.task, ..begun(mark, SpanKind::Poll, 0).span };
+                    thread.push(Open { span, tag_count: 0, task_id: id }, sink);
+                } else if record.op == Op::TaskEnd {
+                    self.tasks.remove(&id);
+                    sink.chunk.spans.push(task.ended(time, 0));
+                }
+            }
+        }
+    }
+
+    pub fn end_thread(&mut self, tid: Pid, time: Nanos, chunk: &mut Chunk) {
+        if let Some(mut thread) = self.threads.remove(&tid) {
+            thread.cut_off(0, time, chunk);
+        }
+    }
+
+    pub fn finish(self, time: Nanos, chunk: &mut Chunk) {
+        self.threads.into_values().for_each(|mut thread| thread.cut_off(0, time, chunk));
+        chunk.spans.extend(self.tasks.values().map(|task| task.ended(time, span_flag::UNFINISHED)));
+    }
+
+    /// As if they ended at `time`, each thread's innermost first.
+    pub fn open(&self, time: Nanos) -> impl Iterator<Item = Span> {
+        let nested = self.threads.values().flat_map(|thread| thread.open.iter().rev());
+        let all = nested.chain(self.tasks.values().take(MAX_TASKS_SHOWN));
+        all.map(move |open| open.ended(time, span_flag::UNFINISHED))
+    }
+
+    pub fn renumber(&mut self, copy: &mut Copier) {
+        for thread in self.threads.values_mut() {
+            thread.track = copy.track(thread.track);
+            thread.next_instant_tags = copy.tags(thread.next_instant_tags);
+            thread.open.iter_mut().for_each(|open| open.span = copy.span(open.span));
+        }
+        self.tasks.values_mut().for_each(|open| open.span = copy.span(open.span));
+        // A program may make up a name for each frame.
+        let frames = self.frames.drain().take(MAX_TASKS_SHOWN);
+        self.frames = frames.map(|(name, start)| (copy.string(name), start)).collect();
+    }
+}
