@@ -5,13 +5,19 @@ use std::time::{Duration, Instant};
 
 const PAIRS: u32 = 20_000;
 
+#[inline(always)]
+fn pair() {
+    rprof_marks::span!("request");
+    compiler_fence(Ordering::SeqCst);
+}
+
 fn main() {
     let batch = |_| {
         std::thread::sleep(Duration::from_millis(4));
         let began = Instant::now();
-        for _ in 0..PAIRS {
-            rprof_marks::span!("request");
-            compiler_fence(Ordering::SeqCst);
+        // Four at a time, so that the loop's own cost is a small part.
+        for _ in 0..PAIRS / 4 {
+            let _ = (pair(), pair(), pair(), pair());
         }
         began.elapsed().as_nanos() * 1000 / u128::from(PAIRS)
     };

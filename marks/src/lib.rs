@@ -35,6 +35,8 @@ pub use property::{Group, Property, PropertyValue, reset_frame_properties, snaps
 #[doc(hidden)]
 pub use runtime::switch::{SWITCH, Switch};
 pub use spans::{Flags, Span, begin, begin_with, end, end_named, span, span_with};
+#[doc(hidden)]
+pub use spans::{begin_unchecked, end_unchecked};
 pub use tags::{TagValue, tag};
 pub use task::{AsyncSpan, Entered};
 

@@ -23,6 +23,7 @@ impl Flags {
     pub const SEND_ON_CLOSE: Self = Self(8);
 
     /// Unknown bits are ignored.
+    #[inline]
     pub const fn from_bits(bits: u32) -> Self {
         Self(bits as u8 & 15)
     }
@@ -45,11 +46,24 @@ impl BitOr for Flags {
 
 #[inline(never)]
 fn write_begin(name: &[u8], flags: Flags) {
-    write(Record::new(Op::Begin, name).with_flags(flags.0));
+    begin_unchecked(name, flags);
 }
 
 #[inline(never)]
 fn write_end() {
+    end_unchecked();
+}
+
+/// For the C header, which has made the check itself.
+#[doc(hidden)]
+#[inline(always)]
+pub fn begin_unchecked(name: &[u8], flags: Flags) {
+    write(Record::new(Op::Begin, name).with_flags(flags.0));
+}
+
+#[doc(hidden)]
+#[inline(always)]
+pub fn end_unchecked() {
     write(Record::new(Op::End, &[]));
 }
 

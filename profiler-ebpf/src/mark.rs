@@ -74,6 +74,7 @@ fn send_record<const BYTES: usize>(registers: &pt_regs, task: Task, stack_time: 
     };
     let (record, bytes) =
         (entry.as_mut_ptr(), core::hint::black_box(registers.r8).min(BYTES as u64));
+    let (pid, tid) = task.ids_of_current();
     // SAFETY: the header is written whole, the length fits the buffer, and the helper checks the
     // address. It leaves zeros if it fails, which user space counts as a loss.
     unsafe {
@@ -85,8 +86,8 @@ fn send_record<const BYTES: usize>(registers: &pt_regs, task: Task, stack_time: 
         (*record).header = MarkHeader {
             kind: kind::MARK,
             bytes: bytes as u32,
-            pid: task.process_id(),
-            tid: task.thread_id(),
+            pid,
+            tid,
             probe: registers.rip,
             sequence: registers.r9,
             stack_time,

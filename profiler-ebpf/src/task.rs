@@ -5,7 +5,8 @@ use core::mem::{MaybeUninit, offset_of};
 
 use aya_ebpf::bindings::{pt_regs, task_struct};
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_task, bpf_get_current_task_btf, bpf_probe_read_kernel, bpf_task_pt_regs,
+    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_get_current_task_btf,
+    bpf_probe_read_kernel, bpf_task_pt_regs,
 };
 use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
@@ -68,6 +69,17 @@ impl Task {
             0 => field(self.0, config!(layout.task_pid)),
             namespace => self.id_in(namespace),
         }
+    }
+
+    /// Its process's id and its own, by one helper call in place of two reads if that can be.
+    #[inline(always)]
+    pub fn ids_of_current(self) -> (u32, u32) {
+        if config!(pid_namespace) != 0 {
+            return (self.process_id(), self.thread_id());
+        }
+        // SAFETY: the helper takes no arguments.
+        let both = unsafe { bpf_get_current_pid_tgid() };
+        ((both >> 32) as u32, both as u32)
     }
 
     /// `bpf_get_ns_current_pid_tgid` would miss tasks in namespaces nested below rprof's.

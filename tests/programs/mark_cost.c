@@ -31,7 +31,7 @@ static int ascending(const void *a, const void *b) { return (*(long long *)a > *
 #define MEASURE(pair) \
     for (int batch = 0; batch < BATCHES; usleep(4000), batch++) { \
         long long began = clock_ns(CLOCK_MONOTONIC); \
-        for (long done = 0; done < pairs; done++) { pair; KEEP_FRAME(); } \
+        _Pragma("GCC unroll 4") for (long done = 0; done < pairs; done++) { pair; KEEP_FRAME(); } \
         picoseconds[batch] = 1000 * (clock_ns(CLOCK_MONOTONIC) - began) / pairs; \
     }
 

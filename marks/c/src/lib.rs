@@ -42,12 +42,12 @@ unsafe extern "C" fn rprof_begin_(name: *const u8, bytes: usize, flags: u32) {
         // SAFETY: the header's wrappers pass a name and its length.
         false => unsafe { std::slice::from_raw_parts(name, bytes) },
     };
-    marks::begin_with(name, Flags::from_bits(flags));
+    marks::begin_unchecked(name, Flags::from_bits(flags));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rprof_end_() {
-    marks::end();
+    marks::end_unchecked();
 }
 
 #[unsafe(no_mangle)]

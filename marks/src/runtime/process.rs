@@ -55,6 +55,7 @@ pub fn new_id() -> u64 {
     NEXT_ID.fetch_add(1, Relaxed)
 }
 
+#[cold]
 pub fn count_dropped() {
     if let Some(shared) = shared() {
         shared.header.dropped.fetch_add(1, Relaxed);

@@ -41,7 +41,12 @@ pub fn is_traced() -> bool {
 /// Also true before the library has started.
 #[inline(always)]
 pub fn may_be_on() -> bool {
-    (state() & SWITCHES) as u16 | SWITCH.semaphore.load(Relaxed) != 0
+    let may_be_on = (state() & SWITCHES) as u16 | SWITCH.semaphore.load(Relaxed) != 0;
+    if may_be_on {
+        // Keeps the code for marks out of the way of the program's own.
+        std::hint::cold_path();
+    }
+    may_be_on
 }
 
 pub fn follow(state: Option<&'static AtomicU64>) {

@@ -47,7 +47,7 @@ impl Ring {
         let mut writer = self.writer;
         record.encode(time, |word| writer.put(word));
         writer.publish();
-        self.writer = writer;
+        self.writer.catch_up(&writer);
         if record.op != Op::Context {
             self.sequence.store(self.sequence.load(Relaxed).wrapping_add(1), Relaxed);
         }
@@ -56,17 +56,15 @@ impl Ring {
 
 /// `None` inside a mark.
 #[inline(always)]
+#[expect(unsafe_code, reason = "`LocalKey::with` is not inlined around a large closure")]
 fn with_thread<T>(action: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    THREAD.with(
-        #[inline(always)]
-        |thread| {
-            let mut thread = thread.try_borrow_mut().ok()?;
-            compiler_fence(SeqCst);
-            let result = action(&mut thread);
-            compiler_fence(SeqCst);
-            Some(result)
-        },
-    )
+    const { assert!(!std::mem::needs_drop::<Thread>()) };
+    // SAFETY: it has no destructor, so it lasts as long as this thread.
+    let mut thread = unsafe { &*THREAD.with(std::ptr::from_ref) }.try_borrow_mut().ok()?;
+    compiler_fence(SeqCst);
+    let result = action(&mut thread);
+    compiler_fence(SeqCst);
+    Some(result)
 }
 
 #[inline(always)]

@@ -127,9 +127,11 @@ impl<'a> Record<'a> {
 /// The longest start of `text` that fits, without splitting a character of UTF-8.
 #[inline(always)]
 pub fn cut(text: &[u8], limit: usize) -> &[u8] {
-    if text.len() <= limit {
-        return text;
-    }
+    if text.len() <= limit { text } else { cut_long(text, limit) }
+}
+
+#[cold]
+fn cut_long(text: &[u8], limit: usize) -> &[u8] {
     let starts_character = |&end: &usize| text[end] & 0xc0 != 0x80;
     &text[..(limit.saturating_sub(3)..=limit).rfind(starts_character).unwrap_or(limit)]
 }

@@ -46,6 +46,12 @@ impl<'a> Writer<'a> {
         self.position += 1;
     }
 
+    /// Takes the position of a copy of itself that has stayed in the same block.
+    #[inline(always)]
+    pub fn catch_up(&mut self, copy: &Self) {
+        self.position = copy.position;
+    }
+
     #[inline(always)]
     pub fn publish(&self) {
         self.head.store(self.position, Release);
