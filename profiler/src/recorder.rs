@@ -11,6 +11,8 @@ use crate::capture::{self, CaptureError, Drain, SamplingClock, Target, TaskEvent
 use crate::model::{Nanos, Profile, RunInfo};
 use crate::resolve::{Family, Marks, Resolver, Tally};
 
+const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
+
 pub struct Settings {
     pub target: Target,
     /// The target in words, for titles.
@@ -21,7 +23,8 @@ pub struct Settings {
     pub carrier: Carrier,
     /// Is given each chunk as a profile of its own, several times a second.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
-    /// The recorder forgets all that it has this often. Only the watcher then sees everything.
+    /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
+    /// watcher then sees everything.
     pub forget_every: Option<Nanos>,
 }
 
@@ -123,7 +126,9 @@ impl Recorder {
                     if let Some(watcher) = &mut watcher {
                         watcher(resolver.news());
                     }
-                    if forget_every.is_some_and(|span| batch.time - remembered_since >= span) {
+                    let is_due = |span| batch.time - remembered_since >= span;
+                    let is_large = resolver.tally().bytes > MOST_REMEMBERED_BYTES;
+                    if forget_every.is_some_and(|span| is_due(span) || is_large) {
                         resolver.shed();
                         remembered_since = batch.time;
                     }

@@ -10,7 +10,8 @@ import { hideTooltip, showTooltip } from './tooltip.js';
 /** @typedef {{node: TreeNode, left: number, width: number, isAbove: boolean}} Box */
 
 const ROW = 18;
-const PATIENCE = 50;
+const NARROWEST_LABEL = 24;
+const PATIENCE = 80;
 const panel = byId('flame');
 const extent = find('#flame div', HTMLDivElement);
 const canvas = find('#flame canvas', HTMLCanvasElement);
@@ -74,10 +75,11 @@ function paint() {
   for (const { node, left, width, isAbove } of rows
     .slice(first, first + panel.clientHeight / ROW + 2)
     .flat()) {
-    const top = node.depth * ROW;
-    context.globalAlpha = isMatch(node) ? 1 : isAbove || state.search ? 0.45 : 1;
-    context.fillStyle = isMatch(node) ? fill(312, 95, 1) : colourOf(node);
+    const [top, matches] = [node.depth * ROW, isMatch(node)];
+    context.globalAlpha = !matches && (isAbove || state.search) ? 0.45 : 1;
+    context.fillStyle = matches ? fill(312, 95, 1) : colourOf(node, width < 3);
     context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
+    if (width < NARROWEST_LABEL && node.id !== selected) continue;
     context.globalAlpha = Math.max(context.globalAlpha, 0.7);
     context.fillStyle = context.strokeStyle = text;
     writeInside(context, labelFor(context, node, width), left, top + ROW / 2, width);

@@ -119,12 +119,15 @@ function isCode(node) {
   return CODE_KINDS.has(node.kind);
 }
 
-/** @param {TreeNode} node */
-export function colourOf(node) {
+/**
+ * @param {TreeNode} node
+ * @param {boolean} isSliver Those share a shade, which a canvas draws much faster.
+ */
+export function colourOf(node, isSliver = false) {
   const kind = paletteKind(node);
   const [hue, saturation] = KINDS[kind] ?? [220, 12];
-  const tint = kind === 'native' ? 20 * scatter(node.module ?? '') - 12 : 0;
-  return fill(hue + tint, saturation, scatter(node.name));
+  const tint = kind === 'native' ? Math.round(20 * scatter(node.module ?? '')) - 12 : 0;
+  return fill(hue + tint, saturation, isSliver ? 0.5 : Math.round(8 * scatter(node.name)) / 8);
 }
 
 /** @param {TreeNode} node */

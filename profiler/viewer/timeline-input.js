@@ -116,7 +116,7 @@ function describe(scene, event) {
     const length = duration((bar.to - bar.from) * 1e6);
     const what =
       bar.count > 1
-        ? `${counted(bar.count, 'mark')} in ${length}; zoom in to tell them apart`
+        ? `${counted(bar.count, 'mark')}, ${duration(bar.busy * 1e6)} in all; zoom in to tell them apart`
         : `${bar.kind}${bar.kind === 'instant' ? '' : `, ${length}`}`;
     return [
       bar.name || 'Several marks',

@@ -164,14 +164,17 @@ function paintCounter(brush, { values, top, height }) {
  */
 function paintBars({ context, x, width: limit }, bars, top) {
   const [text, bad] = [colour('text'), colour('bad')];
-  for (const { from, to, name, kind, count, repair } of bars) {
+  for (const { from, to, name, kind, count, busy, repair } of bars) {
     const left = Math.max(-2, x(from));
     const width = Math.max(kind === 'instant' ? 3 : 1, Math.min(limit + 2, x(to)) - left);
     context.fillStyle =
       kind === 'frame'
         ? fill(140, 35, 0.5)
         : fill(225 + 100 * scatter(name), name ? 70 : 15, count > 1 ? 0 : 1);
-    context.fillRect(left, top, width > 3 ? width - 1 : width, LANE - 2);
+    // A bar of several spans is as tall as the share of its time that they take.
+    const share = count > 1 && kind !== 'instant' ? Math.min(1, busy / (to - from)) : 1;
+    const height = Math.max(2, (LANE - 2) * share);
+    context.fillRect(left, top + LANE - 2 - height, width > 3 ? width - 1 : width, height);
     context.fillStyle = bad;
     if (repair)
       context.fillRect(repair === 'unfinished' ? left + width - 4 : left, top, 2, LANE - 2);

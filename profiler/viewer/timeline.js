@@ -7,7 +7,7 @@ import { change, state, toggled } from './state.js';
 
 /**
  * @typedef {{from: number, to: number, name: string, kind: string, count: number,
- *   repair: string | null, tags: string | null}} Bar
+ *   busy: number, repair: string | null, tags: string | null}} Bar
  * @typedef {{track: number, name: string, pid: number, tid: number, cpuMs: number, cpu: number[],
  *   wait: number[], sleep: number[], lanes: Bar[][]}} Thread
  * @typedef {{name: string, cpuMs: number, cpu: number[], startsUnfolded: boolean,

@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         Task::Run { .. } => record(),
         Task::Test => test::run(),
         Task::BuildEbpf => ebpf::update_committed_object(),
-        Task::Vm => vm::run(),
+        Task::Vm => shell::build_rprof().and_then(|rprof| vm::run(&rprof)),
         Task::Bench(options) => bench::run(&options),
     };
     outcome.map_or_else(

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, build_mark_libraries, cargo, is_root, workspace};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, target_dir, workspace};
 use crate::{ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
@@ -65,5 +65,6 @@ pub fn run() -> Result<()> {
     // The tests compare samples with CPU time, and some sample the whole machine.
     tests.args(["--", "--test-threads=1"]).run()?;
 
-    vm::run()
+    // The tests have built it, and `cargo build` would do so again with other features.
+    vm::run(&target_dir().join("release/rprof"))
 }

@@ -7,9 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::shell::{
-    Run, build_mark_libraries, build_rprof, cache_dir, compile_marked_program, compile_program,
-};
+use crate::shell::{Run, build_mark_libraries, cache_dir, compile_marked_program, compile_program};
 use crate::{folded, tools};
 
 /// Debian 12's packages that depend on the newest build of each series.
@@ -124,7 +122,7 @@ rprof doctor
 unshare -pf --mount-proc rprof doctor
 "#;
 
-pub fn run() -> Result<()> {
+pub fn run(rprof: &Path) -> Result<()> {
     tools::install_debian_packages(&[
         "busybox-static",
         "cpio",
@@ -133,7 +131,7 @@ pub fn run() -> Result<()> {
         "qemu-system-x86",
     ])?;
     let work = tempfile::tempdir()?;
-    let initramfs = build_initramfs(work.path())?;
+    let initramfs = build_initramfs(rprof, work.path())?;
     for (series, package) in KERNELS {
         let console = boot(&kernel_image(series, package)?, &initramfs)?;
         check(series, &console).inspect_err(|_| {
@@ -166,18 +164,17 @@ fn kernel_image(series: &str, meta_package: &str) -> Result<PathBuf> {
     Ok(image)
 }
 
-fn build_initramfs(work: &Path) -> Result<PathBuf> {
+fn build_initramfs(rprof: &Path, work: &Path) -> Result<PathBuf> {
     let (root, bin) = (work.join("root"), work.join("root/bin"));
     fs::create_dir_all(&bin)?;
-    let rprof = build_rprof()?;
-    fs::copy(&rprof, bin.join("rprof"))?;
+    fs::copy(rprof, bin.join("rprof"))?;
     fs::copy("/bin/busybox", bin.join("busybox"))?;
     for name in PROGRAMS {
         compile_program(name, &["-fomit-frame-pointer"], &bin)?;
     }
     build_mark_libraries()?;
     compile_marked_program("marked", &bin)?;
-    let libraries = Command::new("ldd").arg(&rprof).read()?;
+    let libraries = Command::new("ldd").arg(rprof).read()?;
     for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
         let copy = root.join(library);
         fs::create_dir_all(copy.parent().context("a library has no directory")?)?;

@@ -22,6 +22,8 @@ pub struct Measured {
 
 impl Measured {
     pub fn start(command: &mut Command) -> Result<Self> {
+        // A child's peak memory starts from its parent's, and this resets that to the present.
+        fs::write("/proc/self/clear_refs", "5")?;
         let started = Instant::now();
         let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
         Ok(Self { child, started, description: format!("{command:?}") })

@@ -29,6 +29,8 @@ struct Bar<'a> {
     first: &'a Span,
     end: Nanos,
     count: u64,
+    /// The sum of the lengths of its spans.
+    busy: Nanos,
     is_mixed: bool,
 }
 
@@ -90,10 +92,17 @@ impl<'a> Lanes<'a> {
         match bars.last_mut().filter(joins) {
             Some(last) => {
                 let name = |span: &Span| self.profile.marks[span.mark].name;
+                last.busy += span.length;
                 last.is_mixed |= name(span) != name(last.first);
                 (last.end, last.count) = (last.end.max(span.end()), last.count + 1);
             }
-            None => bars.push(Bar { first: span, end: span.end(), count: 1, is_mixed: false }),
+            None => bars.push(Bar {
+                first: span,
+                end: span.end(),
+                count: 1,
+                busy: span.length,
+                is_mixed: false,
+            }),
         }
     }
 
@@ -113,6 +122,7 @@ impl<'a> Lanes<'a> {
                 "name": if bar.is_mixed { "" } else { &name },
                 "kind": kind_name(bar.first.kind),
                 "count": bar.count,
+                "busy": bar.busy.0 as f64 / 1e6,
                 "repair": single.and_then(Span::repair),
                 "tags": tags.as_ref().and_then(Value::as_object).map(|it| printable(&tags_text(it)).into_owned()),
             })
