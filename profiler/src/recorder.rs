@@ -80,7 +80,7 @@ impl Recorder {
         };
         let cgroup =
             if let Target::Cgroup(cgroup) = &target { cgroup.try_clone().ok() } else { None };
-        let marks = Marks::new(programs.mark_program(), cgroup);
+        let marks = Marks::new(carrier, programs.mark_program(), cgroup);
         let mut resolver = Resolver::new(maps, marks, family, Profile::new(info), period);
         for pid in running {
             match snapshot::process(pid) {

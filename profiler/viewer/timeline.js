@@ -24,6 +24,7 @@ import { change, state, toggled } from './state.js';
  * @property {number[]} cpu
  * @property {number[]} losses
  * @property {{group: string, name: string, values: (number | null)[]}[]} counters
+ * @property {number} moreCounters
  * @property {Process[]} processes
  * @property {number} moreProcesses
  * @property {[LinkEnd, LinkEnd][] | null} links
@@ -86,6 +87,8 @@ export function rowsOf(answer) {
       height: 28,
     });
   }
+  if (answer.moreCounters > 0)
+    add({ kind: 'note', name: `and ${counted(answer.moreCounters, 'more counter')}` });
   for (const process of answer.processes) {
     const isPicked = state.process.includes(process.name);
     const name = process.name || '[unnamed]';

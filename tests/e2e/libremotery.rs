@@ -87,6 +87,13 @@ fn without_root_or_rprof_it_serves_a_viewer_and_takes_console_input() {
 }
 
 #[test]
+fn a_tree_that_is_larger_than_the_queue_or_made_at_exit_arrives_in_order() {
+    let work = Workspace::new();
+    work.compile_with_library("remotery_late.c", "late", "libremotery.a");
+    assert_eq!(work.shell(&format!("./late {}", free_port())).stdout, "1 30000 2 ");
+}
+
+#[test]
 fn under_rprof_its_samples_are_marks() {
     let work = user("libremotery.so");
     for carrier in ["ring", "uprobe"] {

@@ -126,6 +126,29 @@ fn a_process_outside_the_target_is_left_off() {
         let _rprof = work.start_recording(&options);
         assert_eq!(Running::start(&mut work.command(&["./odd", "0", "state"])).ask(""), "off\n");
     }
+    let _rprof = work.start_recording(&["-a", "--marks-via", "off"]);
+    assert_eq!(Running::start(&mut work.command(&["./odd", "0", "state"])).ask(""), "off\n");
+}
+
+#[test]
+fn marks_go_on_after_a_program_closes_its_descriptors_or_its_main_thread_ends() {
+    let work = odd();
+    work.shell("$RPROF record -o a.rprof -- ./odd 800 daemon");
+    assert_eq!((calls(&work, "a.rprof", "tick"), lost(&work)), (800.0, 0.0));
+    work.shell("$RPROF record --marks-via uprobe -o a.rprof -- ./odd 200 orphan");
+    assert!(calls(&work, "a.rprof", "tick") > 150.0 && lost(&work) > 0.0);
+}
+
+#[test]
+fn no_program_waits_for_a_recorder_that_is_stopped() {
+    const LONGEST_WAIT: f64 = 0.25;
+    let work = odd();
+    let target = Running::start(&mut work.command(&["cat"]));
+    let rprof = work.start_recording(&["-p", &target.pid()]);
+    rprof.signal(Signal::STOP);
+    wait_until("its notice is stale", || {
+        work.shell("./odd 0 start").seconds("start_ns") < LONGEST_WAIT
+    });
 }
 
 #[test]

@@ -80,6 +80,31 @@ static void shrink(void) {
     }
 }
 
+static void *tick(void *unused) {
+    for (long ticked = 0; ticked < count; ticked++) rprof_instant("tick"), usleep(5000);
+    return NULL;
+}
+
+static void close_everything(void) {
+    rprof_instant("opened");
+    for (int descriptor = 3; descriptor < 256; descriptor++) close(descriptor);
+    tick(NULL);
+}
+
+static void outlive_main(void) {
+    pthread_t thread;
+    rprof_instant("main");
+    pthread_create(&thread, NULL, tick, NULL);
+    pthread_exit(NULL);
+}
+
+/* Prints how long the first mark, which finds the recorders, holds up the program. */
+static void start_up(void) {
+    long long began = clock_ns(CLOCK_MONOTONIC);
+    rprof_instant("first");
+    printf("start_ns %lld\n", clock_ns(CLOCK_MONOTONIC) - began);
+}
+
 static void unmatched(void) {
     rprof_end_named("before");
     rprof_begin("never ended");
@@ -119,6 +144,9 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(mode, "scribble")) scribble();
     if (!strcmp(mode, "shrink")) shrink();
+    if (!strcmp(mode, "daemon")) close_everything();
+    if (!strcmp(mode, "orphan")) outlive_main();
+    if (!strcmp(mode, "start")) start_up();
     if (!strcmp(mode, "unmatched")) unmatched();
     return 0;
 }

@@ -114,10 +114,10 @@ fn share() -> Option<&'static Shared> {
         header.switch(state::PROGRAM, 0);
     }
 
-    let recorders = handshake::count_recorders();
+    let notices = handshake::Notices::read();
     if let Some(page) = say_hello(0) {
         HELLO_PAGE.store(page.as_ptr(), Relaxed);
-        handshake::await_answers(header, recorders);
+        handshake::await_answers(header, &notices);
     }
     Some(shared)
 }

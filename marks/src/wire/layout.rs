@@ -126,3 +126,33 @@ pub fn notice_range(uid: Option<u32>) -> std::ops::Range<i64> {
     let start = uid.map_or(0, |uid| (i64::from(uid) + 1) << 30);
     start..start + (1 << 30)
 }
+
+/// The byte's place in that range says whose it is and when it was last moved, so that no process
+/// waits for a recorder that has been stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub recorder: u16,
+    /// Quarters of a second by the wall clock, which no namespace shifts.
+    tick: u16,
+}
+
+impl Stamp {
+    const RECORDERS: u16 = 1 << 14;
+
+    pub fn now(recorder: u16) -> Self {
+        let millis = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        Self { recorder: recorder % Self::RECORDERS, tick: (millis / 250) as u16 }
+    }
+
+    pub fn offset(self) -> i64 {
+        i64::from(self.recorder) << 16 | i64::from(self.tick)
+    }
+
+    pub fn from_offset(offset: i64) -> Self {
+        Self { recorder: (offset >> 16) as u16 % Self::RECORDERS, tick: offset as u16 }
+    }
+
+    pub fn is_fresh(self) -> bool {
+        Self::now(0).tick.wrapping_sub(self.tick) <= 2
+    }
+}

@@ -19,6 +19,12 @@ impl Calls {
     fn of(span: &Span) -> Self {
         Self { count: 1, wall: if span.has(span_flag::REENTRY) { Nanos(0) } else { span.length } }
     }
+
+    /// Inside its namesake a span adds no time, unless it is async and so may outlive it.
+    fn by_name(span: &Span, is_recursive: &[bool]) -> Self {
+        let is_inside = is_recursive[span.mark.index()] && span.kind != SpanKind::Async;
+        if is_inside { Self { count: 1, wall: Nanos(0) } } else { Self::of(span) }
+    }
 }
 
 impl AddAssign for Calls {
@@ -62,10 +68,13 @@ impl<'a> Query<'a> {
         marks.iter().map(is_recursive).collect()
     }
 
-    fn calls_by_track(&self) -> FxHashMap<(TrackId, MarkId), Calls> {
+    fn calls_by_track(
+        &self,
+        calls_of: impl Fn(&Span) -> Calls,
+    ) -> FxHashMap<(TrackId, MarkId), Calls> {
         let mut sums = FxHashMap::<_, Calls>::default();
         for span in self.profile.spans().filter(|span| is_call(span)) {
-            *sums.entry((span.track, span.mark)).or_default() += Calls::of(span);
+            *sums.entry((span.track, span.mark)).or_default() += calls_of(span);
         }
         sums
     }
@@ -73,7 +82,7 @@ impl<'a> Query<'a> {
     /// Gives a tree from [`Query::call_tree`] the nodes of marks that no sample fell in.
     pub fn calls_in(&mut self, tree: &mut CallTree, threads: bool) -> FxHashMap<NodeId, Calls> {
         let mut by_node = FxHashMap::<NodeId, Calls>::default();
-        for ((track, mark), calls) in BTreeMap::from_iter(self.calls_by_track()) {
+        for ((track, mark), calls) in BTreeMap::from_iter(self.calls_by_track(Calls::of)) {
             if let Some(node) = self.place_marks(tree, track, Some(mark), threads) {
                 *by_node.entry(node).or_default() += calls;
             }
@@ -83,10 +92,9 @@ impl<'a> Query<'a> {
 
     pub fn calls_by_function(&mut self) -> FxHashMap<FunctionId, Calls> {
         let (is_recursive, mut sums) = (self.recursive_marks(), FxHashMap::<_, Calls>::default());
-        for ((_, mark), calls) in self.calls_by_track() {
-            let wall = if is_recursive[mark.index()] { Nanos(0) } else { calls.wall };
+        for ((_, mark), calls) in self.calls_by_track(|span| Calls::by_name(span, &is_recursive)) {
             let function = self.functions.mark(self.profile.mark_name(mark));
-            *sums.entry(function).or_default() += Calls { wall, ..calls };
+            *sums.entry(function).or_default() += calls;
         }
         sums
     }
@@ -103,12 +111,7 @@ impl<'a> Query<'a> {
                 calls: Calls::default(),
                 lengths: Vec::new(),
             });
-            let calls = Calls::of(span);
-            row.calls += if is_recursive[span.mark.index()] {
-                Calls { wall: Nanos(0), ..calls }
-            } else {
-                calls
-            };
+            row.calls += Calls::by_name(span, &is_recursive);
             row.lengths.extend(Some(span.length).filter(|_| !span.is_repaired()));
         }
         let mut rows: Vec<MarkRow> = rows.into_values().collect();

@@ -67,7 +67,7 @@ impl Processes {
         let mut process = Process::new(snapshot.pid, snapshot.name, known_since);
         let witness = Witness { tid: snapshot.threads[0], parent: None, mapped_at: None };
         for mapping in &snapshot.mappings {
-            if !self.is_greeting(snapshot.pid, witness.tid, mapping, false) {
+            if !self.is_greeting(snapshot.pid, witness.tid, mapping, None) {
                 process.space.insert(resolve(&mut self.files, mapping, witness, known_since));
             }
         }
@@ -75,11 +75,17 @@ impl Processes {
         self.by_pid.insert(snapshot.pid, process);
     }
 
-    fn is_greeting(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, is_new: bool) -> bool {
+    fn is_greeting(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        mapping: &CodeMapping,
+        time: Option<Nanos>,
+    ) -> bool {
         // In `/proc`, a thread's hello does not say which thread it is from.
         let hello = hello_in(mapping);
-        let greeting = |hello| Greeting { pid, tid, hello, mapping: mapping.clone(), is_new };
-        self.greetings.extend(hello.filter(|it| is_new || it.tid == 0).map(greeting));
+        let greeting = |hello| Greeting { pid, tid, hello, mapping: mapping.clone(), time };
+        self.greetings.extend(hello.filter(|it| time.is_some() || it.tid == 0).map(greeting));
         hello.is_some()
     }
 
@@ -138,7 +144,7 @@ impl Processes {
     }
 
     pub fn map(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, time: Nanos) -> Change {
-        if self.is_greeting(pid, tid, mapping, true) {
+        if self.is_greeting(pid, tid, mapping, Some(time)) {
             return Change::default();
         }
         let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };

@@ -11,6 +11,8 @@ pub struct Queue {
     memory: NonNull<u8>,
     capacity: usize,
     used: usize,
+    /// One large message that did not fit, and how many bytes are queued before it.
+    aside: Option<(usize, Vec<u8>)>,
     /// Messages that did not fit.
     pub dropped: u64,
     free: Option<unsafe extern "C" fn(*mut c_void, *mut c_void)>,
@@ -25,7 +27,15 @@ impl Queue {
         let capacity = settings.queue_bytes.max(1).checked_next_multiple_of(GRANULE)?;
         let (free, context) = (settings.free, settings.memory_context);
         let memory = NonNull::new(settings.malloc?(context, capacity))?.cast();
-        Some(Self { memory, capacity: capacity as usize, used: 0, dropped: 0, free, context })
+        Some(Self {
+            memory,
+            capacity: capacity as usize,
+            used: 0,
+            aside: None,
+            dropped: 0,
+            free,
+            context,
+        })
     }
 
     fn queued(&mut self) -> &mut [u8] {
@@ -45,12 +55,23 @@ impl Queue {
             };
             self.used += message.len();
         }
-        self.dropped += u64::from(!fits);
-        fits
+        // A tree may be larger than the whole queue.
+        let is_set_aside = !fits && self.aside.is_none() && message.len() > self.capacity / 8;
+        if is_set_aside {
+            self.aside = Some((self.used, message.into()));
+        }
+        self.dropped += u64::from(!fits && !is_set_aside);
+        fits || is_set_aside
     }
 
     /// The oldest, back to back.
     pub fn take(&mut self, most: u32) -> Vec<u8> {
+        if let Some((at, message)) = self.aside.take() {
+            let (before, after) = self.queued().split_at(at);
+            let all = [before, &message, after].concat();
+            self.used = 0;
+            return all;
+        }
         let queued = self.queued();
         let bytes = messages(queued).take(most as usize).map(<[u8]>::len).sum();
         let taken = queued[..bytes].to_vec();

@@ -1,7 +1,9 @@
 //! Each thread's tree of open samples.
 
 use std::cell::RefCell;
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
+use std::mem::{ManuallyDrop, take};
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +20,8 @@ const MAX_RECORDS: usize = 1 << 18;
 static THREADS_NAMED: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    static THREAD: RefCell<Thread> = RefCell::default();
+    /// Rust would drop the main thread's before `atexit` handlers run, so [`free_at_exit`] does it.
+    static THREAD: ManuallyDrop<RefCell<Thread>> = ManuallyDrop::default();
 }
 
 #[derive(Default)]
@@ -51,11 +54,28 @@ struct Record {
     next_sibling: Option<usize>,
 }
 
-/// Does nothing while the thread exits, or inside another call on it, as from an allocator.
+/// A key's destructor runs when a thread ends, and not when the process does.
+fn free_at_exit() {
+    extern "C" fn free(_: *mut c_void) {
+        THREAD.with(|thread| thread.try_borrow_mut().map(|mut it| take(&mut *it)).ok());
+    }
+    // SAFETY: the pointer is to a local, and the destructor is a safe function.
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| unsafe {
+        let mut key = 0;
+        (libc::pthread_key_create(&mut key, Some(free)) == 0).then_some(key)
+    });
+    if let Some(key) = *KEY {
+        // SAFETY: the key exists, and its value is never followed.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
+}
+
+/// Does nothing inside another call on the thread, as from an allocator.
 fn with_thread(action: impl FnOnce(&mut Thread)) {
-    let _ = THREAD.try_with(|thread| {
+    THREAD.with(|thread| {
         let Ok(mut thread) = thread.try_borrow_mut() else { return };
         if thread.origin != instance::origin() {
+            free_at_exit();
             *thread = Thread {
                 name: thread.name.take(),
                 origin: instance::origin(),

@@ -79,8 +79,8 @@ impl Programs {
         };
         let scratch_entries = match carrier {
             Carrier::Uprobe => 3 * cpus + 1,
-            Carrier::Ring if off_cpu => 2 * cpus + 1,
-            Carrier::Ring => cpus,
+            _ if off_cpu => 2 * cpus + 1,
+            _ => cpus,
         };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rprof_marks::wire::layout::{
-    BLOCK_WORDS, FILE_PATH, FIRST_RING, Hello, MAGIC, MAX_RECORDERS, MAX_RINGS, RING_BYTES,
-    RING_WORDS, RingEntry, Shared, VERSION, ring_offset, state,
+    BLOCK_WORDS, FILE_PATH, FIRST_RING, Hello, LEASE_NANOS, MAGIC, MAX_RECORDERS, MAX_RINGS,
+    RING_BYTES, RING_WORDS, RingEntry, Shared, VERSION, ring_offset, state,
 };
 use rprof_marks::wire::ring::{Excerpt, block_start, copy_from};
 use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, OFlags, SealFlags, StatxFlags};
@@ -59,12 +59,27 @@ impl MarkFile {
         header.magic.load(Acquire) == MAGIC && header.version.load(Relaxed) == VERSION
     }
 
-    /// Returns false if every seat is taken by other recorders.
-    pub fn turn_rings_on(&mut self) -> bool {
+    /// Returns false if every seat is taken by other recorders. `now` is on the process's clock.
+    pub fn turn_rings_on(&mut self, now: u64) -> bool {
+        self.shared().header.lease.store(now.saturating_add(LEASE_NANOS), Relaxed);
         let is_free = |&seat: &u32| lock_byte(&self.file, libc::F_WRLCK, seat.into());
         self.seat = (0..MAX_RECORDERS).find(is_free).map_or(0, |seat| 1 << seat);
         self.shared().header.switch(self.seat, state::UNANSWERED);
         self.seat != 0
+    }
+
+    /// Renews the lease, by which a process that has closed its descriptor knows that its recorder
+    /// lives. Returns true if it had given up, so that marks are missing. `now` is on its clock.
+    pub fn stay_on(&self, now: u64) -> bool {
+        let header = &self.shared().header;
+        if self.seat != 0 && header.lease.load(Relaxed).saturating_sub(now) < LEASE_NANOS / 8 * 7 {
+            header.lease.store(now.saturating_add(LEASE_NANOS), Relaxed);
+        }
+        let was_dismissed = header.state.load(Relaxed) & self.seat != self.seat;
+        if was_dismissed {
+            header.switch(self.seat, 0);
+        }
+        was_dismissed
     }
 
     /// Lets the process carry on, whether or not this recorder wants its marks.

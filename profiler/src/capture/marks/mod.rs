@@ -3,11 +3,12 @@
 mod file;
 mod probe;
 
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 
 use nix::fcntl::{FcntlArg, fcntl};
-use rprof_marks::wire::layout::{FILE_PATH, Hello, NOTICE_BOARDS, notice_range};
+use rprof_marks::wire::layout::{FILE_PATH, Hello, NOTICE_BOARDS, Stamp, notice_range};
 
 pub use self::file::MarkFile;
 pub use self::probe::Probe;
@@ -19,6 +20,8 @@ pub enum Carrier {
     Ring,
     /// An eBPF uprobe, which adds the stack that began each span
     Uprobe,
+    /// Leave every program's marks off
+    Off,
 }
 
 /// What a process says by this mapping, if it is not really code.
@@ -26,25 +29,34 @@ pub fn hello_in(mapping: &CodeMapping) -> Option<Hello> {
     (mapping.path.as_os_str() == FILE_PATH).then(|| Hello::from_offset(mapping.file_offset))
 }
 
-/// While it lives, a process that starts to mark waits for this recorder's answer.
+/// While it is renewed, a process that starts to mark waits for this recorder's answer.
 pub struct Notice {
-    _boards: Vec<File>,
+    boards: Vec<File>,
+    recorder: u16,
+    locked: Option<i64>,
 }
 
 impl Notice {
     pub fn post() -> Self {
-        let mut random = [0; 4];
+        let mut random = [0; 2];
         let _ = getrandom::fill(&mut random);
-        let user = Some(rustix::process::geteuid().as_raw()).filter(|&uid| uid != 0);
-        let range = notice_range(user);
-        let byte = range.start + i64::from(u32::from_ne_bytes(random)) % (range.end - range.start);
         // From inside a pid namespace, the processes outside it would wait in vain.
-        let boards = if super::bpf::own_pid_namespace() == 0 { NOTICE_BOARDS.len() } else { 1 };
-        let post_on = |path: &&std::ffi::CStr| {
-            let board = File::open(std::ffi::OsStr::from_bytes(path.to_bytes())).ok()?;
-            lock_byte(&board, libc::F_RDLCK, byte).then_some(board)
-        };
-        Self { _boards: NOTICE_BOARDS[..boards].iter().filter_map(post_on).collect() }
+        let count = if super::bpf::own_pid_namespace() == 0 { NOTICE_BOARDS.len() } else { 1 };
+        let open = |path: &&CStr| File::open(OsStr::from_bytes(path.to_bytes())).ok();
+        let boards = NOTICE_BOARDS[..count].iter().filter_map(open).collect();
+        let mut notice = Self { boards, recorder: u16::from_ne_bytes(random), locked: None };
+        notice.renew();
+        notice
+    }
+
+    pub fn renew(&mut self) {
+        let user = Some(rustix::process::geteuid().as_raw()).filter(|&uid| uid != 0);
+        let byte = notice_range(user).start + Stamp::now(self.recorder).offset();
+        let last = self.locked.replace(byte);
+        for board in self.boards.iter().filter(|_| last != Some(byte)) {
+            lock_byte(board, libc::F_RDLCK, byte);
+            last.into_iter().for_each(|last| _ = lock_byte(board, libc::F_UNLCK, last));
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 mod process;
 mod rings;
 mod spans;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::process::Marked;
 pub use self::process::Scene;
 pub use self::spans::Sink;
-use crate::capture::marks::{MarkFile, Notice, Probe};
+use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
 use crate::capture::{CodeMapping, ProbedMark, cgroup_members, now};
 use crate::model::{Copier, MarkId, Nanos, Pid, Span, StackId};
 
@@ -32,8 +33,8 @@ pub struct Greeting {
     pub tid: Pid,
     pub hello: Hello,
     pub mapping: CodeMapping,
-    /// False if it was found in `/proc`.
-    pub is_new: bool,
+    /// `None` if it was found in `/proc`.
+    pub time: Option<Nanos>,
 }
 
 pub struct Marks {
@@ -42,17 +43,25 @@ pub struct Marks {
     uprobe: Option<OwnedFd>,
     /// If only its processes are recorded.
     cgroup: Option<File>,
+    /// `None` while no marks are wanted.
     notice: Option<Notice>,
 }
 
 impl Marks {
-    pub fn new(uprobe: Option<OwnedFd>, cgroup: Option<File>) -> Self {
-        Self { by_pid: FxHashMap::default(), uprobe, cgroup, notice: Some(Notice::post()) }
+    pub fn new(carrier: Carrier, uprobe: Option<OwnedFd>, cgroup: Option<File>) -> Self {
+        Self {
+            by_pid: FxHashMap::default(),
+            uprobe,
+            cgroup,
+            notice: (carrier != Carrier::Off).then(Notice::post),
+        }
     }
 
     pub fn greet(&mut self, greeting: Greeting, scene: &mut Scene) {
-        let Greeting { pid, tid, hello, mapping, is_new } = greeting;
-        if hello.tid != 0 {
+        let Greeting { pid, tid, hello, mapping, time } = greeting;
+        if self.notice.is_none() {
+            return;
+        } else if hello.tid != 0 {
             let numbers = self.by_pid.get_mut(&pid).and_then(|it| it.threads.numbers.as_mut());
             return numbers.into_iter().for_each(|numbers| _ = numbers.insert(hello.tid, tid));
         }
@@ -66,39 +75,38 @@ impl Marks {
             return *scene.sink.lost += u64::from(is_wanted);
         };
         if is_wanted && file.has_known_layout() {
-            self.attach(pid, file, is_new, scene);
+            self.attach(pid, file, time, scene);
         } else {
             *scene.sink.lost += u64::from(is_wanted);
             file.answer();
         }
     }
 
-    fn attach(&mut self, pid: Pid, file: MarkFile, is_new: bool, scene: &mut Scene) {
-        let since = if is_new { scene.sink.profile.info.start } else { now() };
+    fn attach(&mut self, pid: Pid, file: MarkFile, began: Option<Nanos>, scene: &mut Scene) {
+        let (is_new, since) =
+            (began.is_some(), began.unwrap_or_else(now).max(scene.sink.profile.info.start));
         let marked = self.by_pid.entry(pid).or_insert_with(|| Marked::new(pid, &file, since));
         let before_probe = now();
         let probe =
             self.uprobe.as_ref().and_then(|program| Probe::attach(pid, &file, program.as_fd()));
         let Some(probe) = probe else {
-            // Where reading starts is settled before anything is written for this recorder.
-            let source = marked.rings.add(file, is_new);
-            *scene.sink.lost += u64::from(!source.turn_rings_on());
-            source.answer();
+            *scene.sink.lost += u64::from(!marked.rings.turn_on(file, is_new));
             return marked.read(MAX_QUEUED_BYTES, scene);
         };
-        marked.probes.push((file.inode, probe));
         file.shared().header.switch(0, state::UNANSWERED);
         file.answer();
         // A process that tired of waiting has put its first marks in its rings.
-        if is_new && marked.rings.files().next().is_none() {
-            marked.rings.add(file, true);
-            marked.read(MAX_QUEUED_BYTES, scene);
-            marked.play_until(before_probe, scene);
-            marked.rings.close();
+        if !is_new || marked.rings.files().next().is_some() {
+            return marked.probes.push((file, probe));
         }
+        marked.rings.add(file, true);
+        marked.read(MAX_QUEUED_BYTES, scene);
+        marked.play_until(before_probe, scene);
+        marked.probes.extend(marked.rings.close().zip([probe]));
     }
 
     pub fn read_rings(&mut self, scene: &mut Scene) {
+        self.notice.iter_mut().for_each(Notice::renew);
         let allowance = MAX_QUEUED_BYTES / self.by_pid.len().max(1);
         self.by_pid.values_mut().for_each(|marked| marked.read(allowance, scene));
     }

@@ -26,8 +26,7 @@ pub struct Scene<'a> {
 pub struct Marked {
     pub rings: Rings,
     pub threads: Threads,
-    /// With the inodes of their files.
-    pub probes: Vec<(u64, Probe)>,
+    pub probes: Vec<(MarkFile, Probe)>,
     /// By thread and probe: the number of the record that should come next.
     sequences: FxHashMap<(Pid, u64), u64>,
     /// By thread: the stack that was sent for its next record, and when.
@@ -52,14 +51,14 @@ impl Marked {
         let numbers = is_contained
             .then(|| snapshot::live_threads(pid).into_iter().filter_map(numbered).collect());
         let (mut rings, mut spans) = (Rings::default(), Spans::default());
-        (rings.since, spans.since) = (since, since);
+        (rings.since, spans.tasks.since) = (since, since);
         rings.clock_shift = snapshot::clock_shift(&pid.to_string());
         let (probes, sequences, stacks) = Default::default();
         Self { rings, threads: Threads { pid, spans, numbers }, probes, sequences, stacks }
     }
 
     pub fn inodes(&self) -> impl Iterator<Item = u64> {
-        self.rings.files().map(|file| file.inode).chain(self.probes.iter().map(|(inode, _)| *inode))
+        self.rings.files().chain(self.probes.iter().map(|(file, _)| file)).map(|file| file.inode)
     }
 
     pub fn read(&mut self, allowance: usize, scene: &mut Scene) {
@@ -77,7 +76,7 @@ impl Marked {
         // The kernel has counted what is missing.
         if self.sequences.insert((tid, header.probe), next).is_some_and(|it| it != header.sequence)
         {
-            self.threads.interrupt(tid, scene);
+            self.threads.spans.interrupt(Some(tid), scene.sink.chunk);
         }
         let stack = self.stacks.remove(&tid).filter(|(taken, _)| taken.0 == header.stack_time);
         self.threads.apply(tid, time, &record, stack.and_then(|(_, stack)| stack), scene);
@@ -88,18 +87,21 @@ impl Marked {
         self.threads.numbers.iter_mut().for_each(|numbers| numbers.retain(|_, it| *it != tid));
         self.sequences.retain(|(it, _), _| *it != tid);
         self.stacks.remove(&tid);
+        // A uprobe ends with the main thread, and nobody counts the marks until the rings are on.
+        for (file, _) in self.probes.extract_if(.., |_| tid == self.threads.pid) {
+            self.rings.turn_on(file, false);
+            *scene.sink.lost += 1;
+            let threads = Vec::from_iter(self.threads.spans.threads.keys().copied());
+            threads
+                .into_iter()
+                .for_each(|it| self.threads.spans.interrupt(Some(it), scene.sink.chunk));
+        }
     }
 }
 
 impl Threads {
     fn tid_of(&self, own_number: u32) -> Option<Pid> {
         self.numbers.as_ref().map_or(Some(Pid(own_number)), |it| it.get(&own_number).copied())
-    }
-
-    fn interrupt(&mut self, tid: Pid, scene: &mut Scene) {
-        if let Some(thread) = self.spans.threads.get_mut(&tid) {
-            thread.interrupt(scene.sink.chunk);
-        }
     }
 
     fn apply(
@@ -139,9 +141,7 @@ impl Listener for Player<'_, '_> {
     }
 
     fn interruption(&mut self, thread: u32) {
-        if let Some(tid) = self.0.tid_of(thread) {
-            self.0.interrupt(tid, self.1);
-        }
+        self.0.spans.interrupt(self.0.tid_of(thread), self.1.sink.chunk);
     }
 
     fn loss(&mut self, count: u64) {

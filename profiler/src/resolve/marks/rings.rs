@@ -39,7 +39,7 @@ struct Cursor {
     /// No later record of the ring is earlier.
     time: Nanos,
     thread: u32,
-    generation: u64,
+    generation: Option<u64>,
 }
 
 struct Source {
@@ -80,14 +80,26 @@ impl Rings {
         &mut self.sources.push_mut(Source { file, cursors, dropped, next_slot: 0 }).file
     }
 
-    pub fn close(&mut self) {
-        (self.sources, self.waiting, self.queued_bytes) = Default::default();
+    /// The same, and has the process write to it. Returns false if it has no room for a recorder.
+    pub fn turn_on(&mut self, file: MarkFile, is_new: bool) -> bool {
+        let own_time = now().0.wrapping_add(self.clock_shift as u64);
+        // Where reading starts is settled before anything is written for this recorder.
+        let file = self.add(file, is_new);
+        let has_seat = file.turn_rings_on(own_time);
+        file.answer();
+        has_seat
+    }
+
+    pub fn close(&mut self) -> impl Iterator<Item = MarkFile> {
+        (self.waiting, self.queued_bytes) = Default::default();
+        self.sources.drain(..).map(|source| source.file)
     }
 
     /// Stops once more than `allowance` bytes are queued. The rings then overwrite, and that counts.
     pub fn read(&mut self, allowance: usize, listener: &mut impl Listener) {
         for (number, source) in self.sources.iter_mut().enumerate() {
             let Source { file, cursors, dropped, next_slot } = source;
+            listener.loss(file.stay_on(now().0.wrapping_add(self.clock_shift as u64)).into());
             let so_far = file.shared().header.dropped.load(Relaxed);
             listener.loss(so_far.wrapping_sub(std::mem::replace(dropped, so_far)).min(LARGEST_GAP));
             cursors.resize_with(cursors.len().max(file.rings().len()), Cursor::default);
@@ -146,8 +158,10 @@ impl Rings {
                     Item::Gap(count) => {
                         let count =
                             count.saturating_sub(std::mem::take(&mut cursor.earlier_records));
-                        listener.loss(count.min(LARGEST_GAP));
-                        listener.interruption(cursor.thread);
+                        if count > 0 {
+                            listener.loss(count.min(LARGEST_GAP));
+                            listener.interruption(cursor.thread);
+                        }
                     }
                     Item::Record(time, record) => {
                         // A scribbled time must neither hold up the ring nor turn back its order.
@@ -158,7 +172,11 @@ impl Rings {
                         }
                         if record.op == Op::Context {
                             let [thread, generation, _] = record.operands;
-                            if std::mem::replace(&mut cursor.generation, generation) != generation {
+                            if cursor
+                                .generation
+                                .replace(generation)
+                                .is_some_and(|it| it != generation)
+                            {
                                 listener.interruption(cursor.thread);
                             }
                             (cursor.thread, cursor.earlier_records) = (thread as u32, 0);

@@ -4,6 +4,7 @@ use rprof_marks::Flags;
 use rprof_marks::wire::record::{Op, Record, tag_for};
 use rustc_hash::FxHashMap;
 
+use super::tasks::Tasks;
 use crate::model::{
     Chunk, Copier, Link, LogLine, MarkId, MarkNode, Nanos, Pid, Profile, Reading, Series, Span,
     SpanKind, StackId, StringId, Tag, TagId, TagValue, TrackId, span_flag,
@@ -13,7 +14,6 @@ use crate::text;
 /// Records past these limits are counted as lost.
 const MAX_DEPTH: usize = 1024;
 const MAX_TAGS: u8 = 64;
-const MAX_TASKS: usize = 1 << 20;
 /// How many of those still open a live view gets.
 const MAX_TASKS_SHOWN: usize = 1000;
 
@@ -27,8 +27,8 @@ pub struct Sink<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Open {
-    span: Span,
+pub struct Open {
+    pub span: Span,
     tag_count: u8,
     /// For a poll, the program's own id of the task.
     task_id: u64,
@@ -49,11 +49,9 @@ pub struct Thread {
 #[derive(Default)]
 pub struct Spans {
     pub threads: FxHashMap<Pid, Thread>,
-    tasks: FxHashMap<u64, Open>,
+    pub tasks: Tasks,
     /// By name: when the current frame began.
     frames: FxHashMap<StringId, Nanos>,
-    /// When marks went on, which a task of unknown start is at least as old as.
-    pub since: Nanos,
 }
 
 impl Thread {
@@ -82,12 +80,6 @@ impl Thread {
         self.excess = 0;
     }
 
-    /// What comes next must not pair with what came before.
-    pub fn interrupt(&mut self, chunk: &mut Chunk) {
-        self.cut_off(0, self.latest, chunk);
-        (self.first, self.next_instant_tags) = (None, None);
-    }
-
     fn push(&mut self, open: Open, sink: &mut Sink) {
         if self.open.len() < MAX_DEPTH {
             self.open.push(open);
@@ -99,7 +91,7 @@ impl Thread {
 }
 
 impl Open {
-    fn ended(self, time: Nanos, flags: u8) -> Span {
+    pub fn ended(self, time: Nanos, flags: u8) -> Span {
         Span { length: time - self.span.start, flags: self.span.flags | flags, ..self.span }
     }
 }
@@ -124,11 +116,6 @@ impl Sink<'_> {
             _ => TagValue::Integer(record.operands[0].cast_signed()),
         };
         self.profile.tags.intern(Tag { previous, key, value })
-    }
-
-    fn new_task(&mut self) -> u32 {
-        *self.tasks_begun = self.tasks_begun.wrapping_add(1).max(1);
-        *self.tasks_begun
     }
 }
 
@@ -209,9 +196,9 @@ impl Spans {
                     (tag_for::NEXT_INSTANT, _) => {
                         return thread.next_instant_tags = Some(sink.tag(None, record));
                     }
-                    (tag_for::TASK, _) => self.tasks.get_mut(&record.operands[1]),
+                    (tag_for::TASK, _) => self.tasks.get_mut(record.operands[1]),
                     (_, Some(poll)) if poll.span.kind == SpanKind::Poll => {
-                        self.tasks.get_mut(&poll.task_id)
+                        self.tasks.get_mut(poll.task_id)
                     }
                     (_, innermost) => innermost,
                 };
@@ -264,33 +251,24 @@ impl Spans {
             }
             Op::TaskBegin | Op::TaskEnter | Op::TaskEnd => {
                 let (id, mark) = (record.operands[0], sink.mark(outer, record.name));
-                // Ids are used again, so this one's last bearer has lost its end.
-                if record.op == Op::TaskBegin
-                    && let Some(old) = self.tasks.remove(&id)
-                {
-                    sink.chunk.spans.push(old.ended(time, span_flag::UNFINISHED));
-                }
-                if self.tasks.len() >= MAX_TASKS && !self.tasks.contains_key(&id) {
-                    return *sink.lost += 1;
-                }
-                let task = *self.tasks.entry(id).or_insert_with(|| {
-                    let mut open = begun(mark, SpanKind::Async, 0);
-                    open.span.task = sink.new_task();
-                    if record.op != Op::TaskBegin {
-                        (open.span.start, open.span.flags) =
-                            (self.since.min(time), span_flag::UNKNOWN_START);
-                    }
-                    open
-                });
-                if record.op == Op::TaskEnter {
-                    let span = Span { task: task.span.task, ..begun(mark, SpanKind::Poll, 0).span };
+                let task = self.tasks.apply(record.op, id, begun(mark, SpanKind::Async, 0), sink);
+                if let Some(task) = task.filter(|_| record.op == Op::TaskEnter) {
+                    let span = Span { task, ..begun(mark, SpanKind::Poll, 0).span };
                     thread.push(Open { span, tag_count: 0, task_id: id }, sink);
-                } else if record.op == Op::TaskEnd {
-                    self.tasks.remove(&id);
-                    sink.chunk.spans.push(task.ended(time, 0));
                 }
             }
         }
+    }
+
+    /// Records are missing, of this thread if it is known. What comes next must not pair with what
+    /// came before.
+    pub fn interrupt(&mut self, tid: Option<Pid>, chunk: &mut Chunk) {
+        if let Some(thread) = tid.and_then(|tid| self.threads.get_mut(&tid)) {
+            thread.cut_off(0, thread.latest, chunk);
+            (thread.first, thread.next_instant_tags) = (None, None);
+        }
+        self.frames.clear();
+        self.tasks.gaps += 1;
     }
 
     pub fn end_thread(&mut self, tid: Pid, time: Nanos, chunk: &mut Chunk) {
@@ -301,14 +279,14 @@ impl Spans {
 
     pub fn finish(self, time: Nanos, chunk: &mut Chunk) {
         self.threads.into_values().for_each(|mut thread| thread.cut_off(0, time, chunk));
-        chunk.spans.extend(self.tasks.values().map(|task| task.ended(time, span_flag::UNFINISHED)));
+        chunk.spans.extend(self.tasks.unfinished(time));
     }
 
     /// As if they ended at `time`, each thread's innermost first.
     pub fn open(&self, time: Nanos) -> impl Iterator<Item = Span> {
         let nested = self.threads.values().flat_map(|thread| thread.open.iter().rev());
-        let all = nested.chain(self.tasks.values().take(MAX_TASKS_SHOWN));
-        all.map(move |open| open.ended(time, span_flag::UNFINISHED))
+        let nested = nested.map(move |open| open.ended(time, span_flag::UNFINISHED));
+        nested.chain(self.tasks.unfinished(time).take(MAX_TASKS_SHOWN))
     }
 
     pub fn renumber(&mut self, copy: &mut Copier) {
@@ -317,7 +295,7 @@ impl Spans {
             thread.next_instant_tags = copy.tags(thread.next_instant_tags);
             thread.open.iter_mut().for_each(|open| open.span = copy.span(open.span));
         }
-        self.tasks.values_mut().for_each(|open| open.span = copy.span(open.span));
+        self.tasks.renumber(copy);
         // A program may make up a name for each frame.
         let frames = self.frames.drain().take(MAX_TASKS_SHOWN);
         self.frames = frames.map(|(name, start)| (copy.string(name), start)).collect();

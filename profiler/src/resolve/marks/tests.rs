@@ -7,6 +7,7 @@ use rprof_marks::wire::record::{Op, Record, tag_for};
 use super::spans::{Sink, Spans, Thread};
 use crate::model::{Chunk, Id, Nanos, Pid, Profile, SpanKind, Track, TrackId, span_flag};
 use crate::output::report::{tags_json, tags_text};
+use crate::query::{Calls, Query};
 use crate::testing::seeded;
 
 /// `None` is a gap in the thread's records.
@@ -49,7 +50,7 @@ fn play(steps: &[Step]) -> (Profile, u64) {
                     Sink { profile, chunk, lost: &mut lost, tasks_begun: &mut tasks_begun };
                 spans.apply(Pid(*tid), Nanos(time), record, None, &mut sink);
             }
-            None => spans.threads.get_mut(&Pid(*tid)).unwrap().interrupt(chunk),
+            None => spans.interrupt(Some(Pid(*tid)), chunk),
         }
     }
     spans.finish(Nanos(steps.len() as u64), &mut chunk);
@@ -111,6 +112,34 @@ fn a_begin_does_not_pair_with_an_end_after_a_gap() {
         described(&steps),
         ["Nested a 0..1 unfinished", "Nested (unknown) 3..4 unknownStart"]
     );
+}
+
+#[test]
+fn neither_a_frame_nor_a_task_whose_end_may_be_lost_stretches_over_a_gap() {
+    let frame = || step(Op::Frame, "f");
+    let steps = [task(1, Op::TaskBegin), frame(), frame(), (1, None), frame(), frame()];
+    assert_eq!(
+        described(&steps),
+        ["Frame f 1..2", "Frame f 4..5", "Async request 0..0 unfinished"]
+    );
+}
+
+#[test]
+fn a_task_that_is_spawned_by_its_namesake_is_no_recursion() {
+    let child = |op| (1, Some(Record::new(op, b"request").with_operands([8])));
+    let steps = [
+        task(1, Op::TaskBegin),
+        task(1, Op::TaskEnter),
+        child(Op::TaskBegin),
+        task(1, Op::TaskExit),
+        task(1, Op::TaskEnd),
+        child(Op::TaskEnd),
+    ];
+    let (profile, _) = play(&steps);
+    let mut query = Query::new(&profile);
+    let expected = Calls { count: 2, wall: Nanos(4 + 3) };
+    assert_eq!(query.marks()[0].calls, expected);
+    assert!(query.calls_by_function().into_values().eq([expected]));
 }
 
 #[test]

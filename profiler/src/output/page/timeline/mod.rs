@@ -1,6 +1,7 @@
 //! Processes and threads over time, in as many buckets as the screen has room for.
 
 mod axis;
+mod counters;
 mod lanes;
 
 use std::cmp::Reverse;
@@ -13,12 +14,11 @@ use serde_json::{Value, json};
 use self::axis::Axis;
 use self::lanes::Lanes;
 use super::millis;
-use crate::model::{BlockKind, Chunk, Id, Nanos, Profile, SeriesId, TrackId};
+use crate::model::{BlockKind, Chunk, Id, Nanos, Profile, TrackId};
 use crate::text::printable;
 
 const MAX_PROCESSES: usize = 50;
 const MAX_THREADS: usize = 50;
-const MAX_COUNTERS: usize = 16;
 
 pub struct TimelineRequest {
     /// From the start of the run.
@@ -107,6 +107,7 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     let losses = chunks.iter().flat_map(|chunk| &chunk.losses);
     let mut losses: Vec<usize> = losses.filter_map(|loss| axis.bucket(loss.time)).collect();
     losses.dedup();
+    let (counters, more_counters) = counters::graphs(profile, &axis);
     json!({
         "from": millis(request.range.start),
         "to": millis(request.range.end),
@@ -114,7 +115,8 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
         "bucket": millis(axis.step),
         "cpu": axis.percentages(&all),
         "losses": losses,
-        "counters": counters(profile, &axis),
+        "counters": counters,
+        "moreCounters": more_counters,
         "processes": Vec::from_iter(processes.iter().zip(&by_process).map(process_row)),
         "moreProcesses": more,
         "links": lanes.links(&chunks),
@@ -164,34 +166,6 @@ fn processes<'a>(profile: &'a Profile, activity: &[Activity]) -> Vec<Process<'a>
         tracks[..shown].sort_by_key(|&id| (profile.track(id).pid, profile.track(id).tid));
     }
     processes
-}
-
-/// The most that each series read in each bucket. A value holds until the next reading.
-fn counters(profile: &Profile, axis: &Axis) -> Vec<Value> {
-    let mut graphs = BTreeMap::<SeriesId, (Vec<Option<f64>>, Nanos, f64)>::new();
-    let readings = profile.chunks.iter().flat_map(|chunk| &chunk.readings);
-    for reading in readings.filter(|reading| reading.value.is_finite()) {
-        if graphs.len() == MAX_COUNTERS && !graphs.contains_key(&reading.series) {
-            continue;
-        }
-        let blank = || (vec![None; axis.len()], reading.time, reading.value);
-        let (buckets, since, held) = graphs.entry(reading.series).or_insert_with(blank);
-        for (start, value) in [(*since, *held), (reading.time, reading.value)] {
-            for bucket in &mut buckets[axis.buckets(start, (reading.time - start).max(Nanos(1)))] {
-                *bucket = Some(bucket.map_or(value, |most| most.max(value)));
-            }
-        }
-        (*since, *held) = (reading.time, reading.value);
-    }
-    let graph = |(id, (values, ..)): (SeriesId, (Vec<Option<f64>>, _, _))| {
-        let series = profile.series[id];
-        let [group, name] = [series.group, series.name].map(|it| printable(&profile.strings[it]));
-        values
-            .iter()
-            .any(Option::is_some)
-            .then(|| json!({"group": group, "name": name, "values": values}))
-    };
-    graphs.into_iter().filter_map(graph).collect()
 }
 
 #[cfg(test)]
