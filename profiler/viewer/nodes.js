@@ -1,4 +1,6 @@
-/** The part of a tree that rprof sent, linked up for drawing, and the footer that describes a node. */
+/**
+ * The part of a tree that rprof sent, linked up for drawing, and the footer that describes a node.
+ */
 
 import { fill, scatter } from './canvas.js';
 import { byId, make, refill, swatch } from './dom.js';
@@ -35,9 +37,15 @@ import { change, state } from './state.js';
  * @property {TreeNode[]} children
  */
 
-/** @typedef {{answer: TreeAnswer, root: TreeNode, byId: Map<string, TreeNode>, isReversed: boolean}} Tree */
+/**
+ * @typedef {{answer: TreeAnswer, root: TreeNode, byId: Map<string, TreeNode>, isReversed: boolean}}
+ *   Tree
+ */
 
-/** Hue and saturation, and the word in the legend. @type {Record<string, [number, number, string]>} */
+/**
+ * Hue and saturation, and the word in the legend.
+ * @type {Record<string, [number, number, string]>}
+ */
 const KINDS = {
   native: [30, 90, 'Native'],
   inlined: [50, 80, 'Inlined'],

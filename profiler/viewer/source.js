@@ -17,7 +17,9 @@ import { encode } from './state.js';
  * @property {boolean} [isLive]
  */
 
-/** @typedef {{totals: string, troubles: string[], isFlawed: boolean, times: string | null}} Basis */
+/**
+ * @typedef {{totals: string, troubles: string[], isFlawed: boolean, times: string | null}} Basis
+ */
 /** @typedef {Record<string, string | string[]>} Parameters */
 
 /** rprof understood the question, and says why it has no answer. */

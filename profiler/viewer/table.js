@@ -8,7 +8,10 @@ import { change, state } from './state.js';
 
 /** @typedef {string | number | null} Cell */
 /** @typedef {{key: string, heading: string, style: string}} Column */
-/** @typedef {{basis: import('./source.js').Basis, columns: Column[], rows: Cell[][], more: number}} TableAnswer */
+/**
+ * @typedef {{basis: import('./source.js').Basis, columns: Column[], rows: Cell[][], more: number}}
+ *   TableAnswer
+ */
 
 const panel = byId('table');
 /** @type {TableAnswer | null} */

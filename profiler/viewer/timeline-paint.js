@@ -14,7 +14,10 @@ import { GRAPH, LANE, extremes } from './timeline.js';
  * @property {import('./state.js').Range | null} range
  */
 
-/** @typedef {{context: CanvasRenderingContext2D, x: (time: number) => number, width: number, scene: Scene}} Brush */
+/**
+ * @typedef {{context: CanvasRenderingContext2D, x: (time: number) => number, width: number, scene:
+ *   Scene}} Brush
+ */
 
 export const ruler = find('#ruler', HTMLCanvasElement);
 export const graphs = find('#graphs', HTMLCanvasElement);

@@ -1,4 +1,7 @@
-/** Prints `NAME MILLISECONDS` for each run. The arguments are the runs, a large profile and a program that spins. */
+/**
+ * Prints `NAME MILLISECONDS` for each run. The arguments are the runs, a large profile and a
+ * program that spins.
+ */
 
 import { spawn } from 'node:child_process';
 import { symlinkSync } from 'node:fs';
@@ -34,7 +37,7 @@ for (let run = 0; run < Number(runs); run++) {
   const legend = ['#detail', 'Native'];
   console.log('paint', (await page.evaluate(whenShown, legend)) - opened);
 
-  // The page draws the zoom at once, and again when the finer nodes have come. This times the latter.
+  // To the frame that has the finer nodes, and not to a coarse one that may come sooner.
   const box = await page.locator('#flame canvas').boundingBox();
   const zoomed = page.evaluate(
     () =>

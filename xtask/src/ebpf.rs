@@ -51,6 +51,8 @@ fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
         .args(["-Zbuild-std=core", "-Ztrim-paths", "--config=profile.release.trim-paths='all'"])
         .env("CARGO_TARGET_DIR", target_dir().join("ebpf"))
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        // It would change the code.
+        .env("CARGO_INCREMENTAL", "0")
         .env("LD_LIBRARY_PATH", env::join_paths(library_path)?)
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);

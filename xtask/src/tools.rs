@@ -50,23 +50,24 @@ pub fn install_linters() -> Result<()> {
     Ok(())
 }
 
-fn crate_binary(name: &str, version: &str, binary: &str) -> Result<PathBuf> {
+fn crate_binary(name: &str, version: &str, binary: &str, profile: &str) -> Result<PathBuf> {
     let root = cache_dir()?.join(format!("{name}-{version}"));
     let path = root.join("bin").join(binary);
     if !path.exists() {
         let install =
             ["install", name, "--locked", "--version", version, "--bin", binary, "--root"];
-        cargo().args(install).arg(&root).run()?;
+        cargo().args(install).arg(&root).args(["--profile", profile]).run()?;
     }
     Ok(path)
 }
 
 pub fn bpf_linker() -> Result<PathBuf> {
-    crate_binary("bpf-linker", BPF_LINKER_VERSION, "bpf-linker")
+    // LLVM does its work, so optimising it would only add a minute to a fresh machine's tests.
+    crate_binary("bpf-linker", BPF_LINKER_VERSION, "bpf-linker", "dev")
 }
 
 pub fn inferno_flamegraph() -> Result<PathBuf> {
-    crate_binary("inferno", INFERNO_VERSION, "inferno-flamegraph")
+    crate_binary("inferno", INFERNO_VERSION, "inferno-flamegraph", "release")
 }
 
 fn conda_package(specification: &str, prefix: &Path, options: &[&str]) -> Result<()> {

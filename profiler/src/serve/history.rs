@@ -68,6 +68,7 @@ impl History {
         } else if bytes > self.tidy_bytes + self.tidy_bytes / 4 || self.tidy_bytes > MAX_BYTES {
             *profile = std::mem::take(profile).compacted();
             (self.tidy_bytes, self.functions) = (profile.table_bytes(), Functions::default());
+            return_free_memory();
         }
     }
 
@@ -77,6 +78,16 @@ impl History {
             format!("Only the last {kept} fit in {} MB", MAX_BYTES >> 20)
         });
         self.notices.iter().cloned().chain(cut).collect()
+    }
+}
+
+/// glibc otherwise keeps the pages of the old tables, and each copy would raise the process's size.
+#[expect(unsafe_code, reason = "the allocator has no safe interface")]
+fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks what it touches.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

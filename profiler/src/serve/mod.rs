@@ -40,7 +40,11 @@ const BACKLOG: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    #[error("cannot listen on {0}: port {port} is in use, perhaps by another rprof; choose another, as in 127.0.0.1:{next}", port = .0.port(), next = .0.port().wrapping_add(2))]
+    #[error(
+        "cannot listen on {0}: port {port} is in use, perhaps by another rprof; give another \
+         port, or 0 for any that is free",
+        port = .0.port()
+    )]
     PortInUse(SocketAddr),
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),

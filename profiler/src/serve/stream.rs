@@ -51,7 +51,10 @@ pub async fn serve(shared: &Shared, mut socket: WebSocket) -> Option<()> {
             received = socket.recv() => match ViewerRequest::parse(&received?.ok()?.into_data()) {
                 Some(ViewerRequest::Name(hash)) => live.name(hash),
                 Some(ViewerRequest::Console(line)) => {
-                    let answer = file_status.clone().map_or_else(|| live.obey(line.trim()), |it| vec![it]);
+                    let answer = match &file_status {
+                        Some(status) => vec![status.clone()],
+                        None => live.obey(line.trim()),
+                    };
                     [format!("> {line}")].iter().chain(&answer).map(|it| log_line(it)).collect()
                 }
                 None => Vec::new(),

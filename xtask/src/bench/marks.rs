@@ -16,10 +16,11 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     std::fs::copy(target_dir().join("release/examples/cost"), bench.path("cost"))?;
     let [ring, uprobe] =
         ["ring", "uprobe"].map(|it| format!("\"$RPROF\" record --marks-via {it} -o out.rprof --"));
+    // Each batch lasts about 2 ms.
     let cases = [
-        ("", "cost"),
-        ("", "mark_cost marks 20000"),
-        (&ring, "cost"),
+        ("", "cost 2000000"),
+        ("", "mark_cost marks 2000000"),
+        (&ring, "cost 20000"),
         (&ring, "mark_cost marks 20000"),
         ("", "mark_cost clock 20000"),
         (&uprobe, "mark_cost marks 500"),

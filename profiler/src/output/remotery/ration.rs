@@ -12,7 +12,7 @@ use super::digest::Digest;
 
 /// What is left of a merit after each slice, so that it stands for the last three seconds.
 const MEMORY: f64 = 0.97;
-/// The price, as a share of the recent samples, while no more is taken than has been allowed so far.
+/// As a share of the recent samples, when just as much is taken as has been allowed so far.
 const BASE_PRICE: f64 = 0.05;
 const LEAST_MERIT: f64 = 5.0;
 /// A thread that is gone within a second would leave an empty row for good.

@@ -80,6 +80,47 @@ impl Thread {
         self.excess = 0;
     }
 
+    /// A span that begins with the latest record.
+    fn begun(&self, mark: MarkId, kind: SpanKind, stack: Option<StackId>) -> Open {
+        let (start, length, track) = (self.latest, Nanos(0), self.track);
+        let span = Span { start, length, track, mark, stack, tags: None, task: 0, kind, flags: 0 };
+        Open { span, tag_count: 0, task_id: 0 }
+    }
+
+    fn begin(&mut self, record: &Record, stack: Option<StackId>, sink: &mut Sink) {
+        let asked = Flags::from_bits(record.flags.into());
+        if asked.contains(Flags::ROOT) {
+            self.cut_off(0, self.latest, sink.chunk);
+        }
+        let reentered = self.open.last().map(|open| open.span).filter(|span| {
+            asked.contains(Flags::RECURSIVE)
+                && span.kind == SpanKind::Nested
+                && sink.profile.mark_name(span.mark).as_bytes() == record.name
+        });
+        let flags = [
+            (asked.contains(Flags::AGGREGATE), span_flag::AGGREGATE),
+            (asked.contains(Flags::SEND_ON_CLOSE), span_flag::SEND_ON_CLOSE),
+            (reentered.is_some(), span_flag::REENTRY),
+        ];
+        let mark = reentered.map_or_else(|| sink.mark(self.marks(), record.name), |it| it.mark);
+        let mut open = self.begun(mark, SpanKind::Nested, stack);
+        open.span.flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+        self.push(open, sink);
+    }
+
+    fn end(&mut self, record: &Record, sink: &mut Sink) {
+        if self.excess > 0 {
+            (self.excess, *sink.lost) = (self.excess - 1, *sink.lost + 1);
+        } else if let Some(open) = self.open.pop_if(|open| open.span.kind == SpanKind::Nested) {
+            sink.chunk.spans.push(open.ended(self.latest, 0));
+        } else {
+            let mut open = self.begun(sink.mark(self.marks(), record.name), SpanKind::Nested, None);
+            let poll_start = self.open.last().map(|poll| poll.span.start);
+            open.span.start = poll_start.or(self.first).unwrap_or(self.latest);
+            sink.chunk.spans.push(open.ended(self.latest, span_flag::UNKNOWN_START));
+        }
+    }
+
     fn push(&mut self, open: Open, sink: &mut Sink) {
         if self.open.len() < MAX_DEPTH {
             self.open.push(open);
@@ -130,65 +171,15 @@ impl Spans {
         sink: &mut Sink,
     ) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let (track, outer, first) =
-            (thread.track, thread.marks(), *thread.first.get_or_insert(time));
-        thread.latest = time;
-        let begun = |mark, kind, flags| {
-            let span = Span {
-                start: time,
-                length: Nanos(0),
-                track,
-                mark,
-                stack,
-                tags: None,
-                task: 0,
-                kind,
-                flags,
-            };
-            Open { span, tag_count: 0, task_id: 0 }
-        };
+        let (track, outer) = (thread.track, thread.marks());
+        (thread.first, thread.latest) = (thread.first.or(Some(time)), time);
         match record.op {
             Op::Context => {}
-            Op::Begin => {
-                let asked = Flags::from_bits(record.flags.into());
-                if asked.contains(Flags::ROOT) {
-                    thread.cut_off(0, time, sink.chunk);
-                }
-                let reentered = thread.open.last().map(|open| open.span).filter(|span| {
-                    asked.contains(Flags::RECURSIVE)
-                        && span.kind == SpanKind::Nested
-                        && sink.profile.mark_name(span.mark).as_bytes() == record.name
-                });
-                let flags = [
-                    (asked.contains(Flags::AGGREGATE), span_flag::AGGREGATE),
-                    (asked.contains(Flags::SEND_ON_CLOSE), span_flag::SEND_ON_CLOSE),
-                    (reentered.is_some(), span_flag::REENTRY),
-                ];
-                let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
-                let mark =
-                    reentered.map_or_else(|| sink.mark(thread.marks(), record.name), |it| it.mark);
-                thread.push(begun(mark, SpanKind::Nested, flags), sink);
-            }
-            Op::End if thread.excess > 0 => {
-                (thread.excess, *sink.lost) = (thread.excess - 1, *sink.lost + 1)
-            }
-            Op::End => {
-                let open = thread
-                    .open
-                    .pop_if(|open| open.span.kind == SpanKind::Nested)
-                    .unwrap_or_else(|| {
-                        let mut open = begun(
-                            sink.mark(outer, record.name),
-                            SpanKind::Nested,
-                            span_flag::UNKNOWN_START,
-                        );
-                        open.span.start = thread.open.last().map_or(first, |poll| poll.span.start);
-                        open
-                    });
-                sink.chunk.spans.push(open.ended(time, 0));
-            }
+            Op::Begin => thread.begin(record, stack, sink),
+            Op::End => thread.end(record, sink),
             Op::Instant => {
-                let span = begun(sink.mark(outer, record.name), SpanKind::Instant, 0).span;
+                let span =
+                    thread.begun(sink.mark(outer, record.name), SpanKind::Instant, stack).span;
                 sink.chunk.spans.push(Span { tags: thread.next_instant_tags.take(), ..span });
             }
             Op::TextTag | Op::IntegerTag => {
@@ -216,7 +207,7 @@ impl Spans {
                 sink.chunk.links.extend(outer.map(|mark| Link { time, track, mark, id, is_out }));
             }
             Op::Frame => {
-                let mut open = begun(sink.mark(None, record.name), SpanKind::Frame, 0);
+                let mut open = thread.begun(sink.mark(None, record.name), SpanKind::Frame, None);
                 if let Some(start) =
                     self.frames.insert(sink.profile.marks[open.span.mark].name, time)
                 {
@@ -251,9 +242,14 @@ impl Spans {
             }
             Op::TaskBegin | Op::TaskEnter | Op::TaskEnd => {
                 let (id, mark) = (record.operands[0], sink.mark(outer, record.name));
-                let task = self.tasks.apply(record.op, id, begun(mark, SpanKind::Async, 0), sink);
+                let task = self.tasks.apply(
+                    record.op,
+                    id,
+                    thread.begun(mark, SpanKind::Async, stack),
+                    sink,
+                );
                 if let Some(task) = task.filter(|_| record.op == Op::TaskEnter) {
-                    let span = Span { task, ..begun(mark, SpanKind::Poll, 0).span };
+                    let span = Span { task, ..thread.begun(mark, SpanKind::Poll, None).span };
                     thread.push(Open { span, tag_count: 0, task_id: id }, sink);
                 }
             }
