@@ -116,7 +116,7 @@ impl Programs {
         }
 
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
-        let ring = SampleRing::new(ring, lost, map(&mut ebpf, "THREADS")?)?;
+        let ring = SampleRing::new(ring, ring_bytes as usize, lost, map(&mut ebpf, "THREADS")?)?;
         let maps = UnwindMaps {
             tables: Mapped::value_of(take_map(&mut ebpf, "TABLES")?)?,
             processes: ProcessMap(map(&mut ebpf, "PROCESSES")?),

@@ -18,6 +18,7 @@ type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
 
 pub struct SampleRing {
     ring: RingBuf<MapData>,
+    ring_bytes: usize,
     /// The ring itself is readable whenever it holds a sample. This is only after a wake-up.
     wakeups: OwnedFd,
     lost: PerCpuArray<MapData, u64>,
@@ -30,6 +31,7 @@ pub struct SampleRing {
 impl SampleRing {
     pub(super) fn new(
         ring: RingBuf<MapData>,
+        ring_bytes: usize,
         lost: PerCpuArray<MapData, u64>,
         threads: ThreadMap,
     ) -> Result<Self, CaptureError> {
@@ -39,7 +41,15 @@ impl SampleRing {
             epoll::add(&wakeups, &ring, epoll::EventData::new_u64(0), edges).map(|()| wakeups)
         };
         let wakeups = watch().map_err(failed_to("watch the sample ring"))?;
-        Ok(Self { ring, wakeups, lost, lost_so_far: [0; _], threads, copies: FxHashMap::default() })
+        Ok(Self {
+            ring,
+            ring_bytes,
+            wakeups,
+            lost,
+            lost_so_far: [0; _],
+            threads,
+            copies: FxHashMap::default(),
+        })
     }
 
     /// Readable from a wake-up until [`SampleRing::acknowledge_wakeup`].
@@ -52,8 +62,14 @@ impl SampleRing {
         let _ = epoll::wait(&self.wakeups, &mut ready, Some(&Timespec::default()));
     }
 
+    /// Reads at least what is there now. Reading on for as long as stacks are copied in would keep
+    /// them from the resolver, whose rules are what ends the copying.
     pub fn read_into(&mut self, events: &mut Vec<Event>) {
-        while let Some(record) = self.ring.next() {
+        let mut allowance = self.ring_bytes;
+        while allowance > 0
+            && let Some(record) = self.ring.next()
+        {
+            allowance = allowance.saturating_sub(record.len());
             match u32::read_from_prefix(&record) {
                 Ok((kind::STACK_PAGE, _)) => {
                     let Ok(page) = StackPage::ref_from_bytes(&record) else { continue };
