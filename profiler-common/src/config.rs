@@ -4,12 +4,16 @@ shared! {
     /// Fixed at load time, so the verifier drops the branches that a recording does not use.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Config {
+        /// The id of the cgroup, in that scope.
+        pub cgroup: u64,
         /// One of [`scope`].
         pub scope: u32,
         /// Inode of the pid namespace whose numbers rprof sees; 0 for the initial one.
         pub pid_namespace: u32,
         pub ring_bytes: u32,
         pub cpus: u32,
+        pub own_pid: u32,
+        pub padding: u32,
         pub layout: KernelLayout,
     }
 }
@@ -40,6 +44,10 @@ shared! {
         pub task_start_time: u32,
         pub task_self_exec_id: u32,
         pub task_thread_pointer: u32,
+        /// This and the next two are 0 in a kernel without uprobes.
+        pub task_uprobe_state: u32,
+        pub uprobe_address: u32,
+        pub uprobe_copy_address: u32,
         pub mm_start_code: u32,
         pub mm_start_stack: u32,
         pub pid_level: u32,
@@ -66,7 +74,9 @@ pub mod lost {
     /// Scheduler events that did not fit in the ring or in the table of threads.
     pub const SCHEDULING: u32 = 1;
     pub const MARKS: u32 = 2;
-    pub const COUNT: u32 = 3;
+    /// Hits that did not fit in the ring or in the table of counts.
+    pub const PROBES: u32 = 3;
+    pub const COUNT: u32 = 4;
 }
 
 pub mod follow {

@@ -17,6 +17,7 @@ macro_rules! shared {
 }
 
 pub mod config;
+pub mod probes;
 pub mod records;
 pub mod threads;
 pub mod unwind;

@@ -14,8 +14,12 @@ pub mod kind {
     pub const WAKEUP: u32 = 3;
     pub const THREAD_END: u32 = 4;
     pub const MARK: u32 = 5;
-    /// A [`super::SampleHeader`] and frames, sent just before the mark that they belong to.
+    /// A [`super::SampleHeader`] and frames, sent just before the mark or hit that they are of.
     pub const MARK_STACK: u32 = 6;
+    pub const HIT: u32 = 7;
+    pub const TEXT: u32 = 8;
+    /// Sent only so that sending is part of what calibration measures.
+    pub const IGNORED: u32 = 9;
 }
 
 /// The two sizes of room after a [`MarkHeader`].

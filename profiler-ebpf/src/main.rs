@@ -4,12 +4,14 @@
 #![no_std]
 #![no_main]
 
+mod breakpoint;
 mod census;
 mod copy;
 mod maps;
 mod mark;
 mod off_cpu;
 mod pace;
+mod probe;
 mod sample;
 mod task;
 mod waker;
@@ -84,6 +86,12 @@ fn rprof_packet(_: RawTracePointContext) -> u32 {
 fn rprof_mark(context: ProbeContext) -> u32 {
     // SAFETY: the kernel passes a valid context.
     mark::on_probe(unsafe { &*context.regs });
+    0
+}
+
+#[uprobe(sleepable)]
+fn rprof_probe(context: ProbeContext) -> u32 {
+    probe::on_hit(context.regs);
     0
 }
 

@@ -97,12 +97,17 @@ pub fn queued_bytes() -> u64 {
 /// Sends the first `bytes` of `record`, or counts it as `loss`.
 #[inline(always)]
 pub fn send<T>(record: &T, bytes: usize, flags: u32, loss: u32) {
+    if !try_send(record, bytes, flags) {
+        count_loss(loss);
+    }
+}
+
+#[inline(always)]
+pub fn try_send<T>(record: &T, bytes: usize, flags: u32) -> bool {
     let (ring, data) = ((&raw const RING).cast_mut(), (&raw const *record).cast_mut());
     let bytes = bytes.min(size_of::<T>()) as u64;
     // SAFETY: the pointers are to a ring and to a record of at least that size.
-    if unsafe { bpf_ringbuf_output(ring.cast(), data.cast(), bytes, flags.into()) } != 0 {
-        count_loss(loss);
-    }
+    unsafe { bpf_ringbuf_output(ring.cast(), data.cast(), bytes, flags.into()) == 0 }
 }
 
 /// Programs that can interrupt one another must not share a scratch entry.

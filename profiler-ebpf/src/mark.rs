@@ -28,9 +28,7 @@ pub fn on_probe(registers: &pt_regs) {
     let op = registers.rdi as u8;
     let begins = op == mark_op::BEGIN || op == mark_op::INSTANT || op == mark_op::TASK_BEGIN;
     let stack_time = if begins && queued < 2 * quarter { send_stack(task) } else { 0 };
-    // A wake-up costs an interrupt, so only the few records that pass this level make one.
-    let wakeup =
-        if queued.wrapping_sub(quarter) < 4096 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let wakeup = wakeup_at(queued);
     if registers.r8 <= SHORT_MARK as u64 {
         send_record::<SHORT_MARK>(registers, task, stack_time, wakeup);
     } else {
@@ -38,12 +36,19 @@ pub fn on_probe(registers: &pt_regs) {
     }
 }
 
+/// A wake-up costs an interrupt, so only the few records that fill a quarter of the ring make one.
+#[inline(always)]
+pub fn wakeup_at(queued: u64) -> u32 {
+    let past_quarter = queued.wrapping_sub(u64::from(config!(ring_bytes)) / 4);
+    if past_quarter < 4096 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }
+}
+
 /// Returns the time of the stack's record, or 0 if there is none.
 ///
 /// One uprobe can preempt another on its CPU. The later one then goes without a stack, and if both
 /// took the scratch entry at once, each that finds the other's name on it discards its own.
 #[inline(always)]
-fn send_stack(task: Task) -> u64 {
+pub fn send_stack(task: Task) -> u64 {
     let Some(scratch) = maps::scratch(Lane::Uprobe) else { return 0 };
     let user = &raw mut scratch.user;
     // SAFETY: a field of a map value. Volatile, because another program may write it meanwhile.

@@ -12,8 +12,10 @@ use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::Cursor;
 
+use crate::breakpoint;
 use crate::maps::config;
 
+const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x0020_0000;
 const USER32_CS: u64 = 0x23;
 /// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
@@ -21,7 +23,7 @@ const MAX_NAMESPACE_LEVEL: u32 = 8;
 
 /// The field at `offset`, or zero if it cannot be read.
 #[inline(always)]
-fn field<T>(base: u64, offset: u32) -> T {
+pub fn field<T>(base: u64, offset: u32) -> T {
     let mut value = MaybeUninit::<T>::uninit();
     let address = base.wrapping_add(offset.into()) as *const _;
     // SAFETY: the helper checks the address and fills the buffer, with zeros if it fails. Every
@@ -134,6 +136,11 @@ impl Task {
         };
     }
 
+    #[inline(always)]
+    pub fn has_not_executed(self) -> bool {
+        field::<u32>(self.0, config!(layout.task_flags)) & PF_FORKNOEXEC != 0
+    }
+
     /// `TASK_RUNNING` is 0.
     #[inline(always)]
     pub fn state(self) -> u32 {
@@ -185,9 +192,20 @@ impl Task {
         if r.orig_rax as i64 >= 0 && r.rcx == r.rip {
             cursor.returning_to(r.rip);
         } else {
-            cursor.interrupted_at(r.rip);
+            cursor.interrupted_at(self.true_pc(r.rip, r.rsp));
         }
         UserMode::Native
+    }
+
+    #[inline(always)]
+    fn true_pc(self, pc: u64, stack_pointer: u64) -> u64 {
+        match config!(layout.task_uprobe_state) {
+            0 => pc,
+            offset => match field(self.0, offset) {
+                0 => pc,
+                state => breakpoint::true_pc(state, pc, stack_pointer),
+            },
+        }
     }
 
     /// Where the main thread's stack ends, and where this thread's does if it is another.

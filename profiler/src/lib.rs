@@ -1,14 +1,16 @@
-//! rprof, a whole-system profiler for Linux. Its interface is the command line; see
-//! `docs/architecture.md` for how the modules fit together.
+//! rprof, a whole-system profiler for Linux. Its interface is the command line, and [`ctl`] for
+//! the counters of a run. `docs/architecture.md` says how the modules fit together.
 
 mod capture;
 #[doc(hidden)]
 pub mod cli;
 mod credentials;
+pub mod ctl;
 mod import;
 mod model;
 mod output;
 mod pprof_schema;
+mod probes;
 mod query;
 mod recorder;
 mod recording;

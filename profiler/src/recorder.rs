@@ -8,8 +8,10 @@ use std::time::Duration;
 use crate::capture::bpf::Programs;
 use crate::capture::marks::Carrier;
 use crate::capture::{self, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot};
+use crate::ctl;
 use crate::model::{Nanos, Profile, RunInfo};
-use crate::resolve::{Family, Marks, Resolver, Tally};
+use crate::probes::{self, Control, ProbeSettings};
+use crate::resolve::{Family, Ledger, Marks, Resolver, Tally};
 
 const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
 
@@ -21,6 +23,7 @@ pub struct Settings {
     pub duration: Option<Duration>,
     pub off_cpu: bool,
     pub carrier: Carrier,
+    pub probes: ProbeSettings,
     /// Is given each chunk as a profile of its own, several times a second.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
@@ -28,9 +31,24 @@ pub struct Settings {
     pub forget_every: Option<Nanos>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    #[error(transparent)]
+    Probes(#[from] ctl::Error),
+}
+
+pub struct Recorded {
+    pub profile: Profile,
+    /// Why each probe that was waited for was never found.
+    pub unmet: Vec<ctl::Error>,
+}
+
 pub struct Recorder {
     drain: Drain,
-    resolver: JoinHandle<Profile>,
+    pub control: Control,
+    resolver: JoinHandle<Recorded>,
     tally: Arc<Mutex<Tally>>,
 }
 
@@ -41,7 +59,7 @@ impl Recorder {
         settings: Settings,
         mut on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_end: impl FnOnce() + Send + 'static,
-    ) -> Result<Self, CaptureError> {
+    ) -> Result<Self, StartError> {
         let Settings {
             target,
             description,
@@ -49,6 +67,7 @@ impl Recorder {
             duration,
             off_cpu,
             carrier,
+            probes,
             mut watcher,
             forget_every,
         } = settings;
@@ -81,12 +100,15 @@ impl Recorder {
         let cgroup =
             if let Target::Cgroup(cgroup) = &target { cgroup.try_clone().ok() } else { None };
         let marks = Marks::new(carrier, programs.mark_program(), cgroup);
-        let mut resolver = Resolver::new(maps, marks, family, Profile::new(info), period);
+        let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
+        let ledger = Ledger::new(ledger, probes.say);
+        let probes = probes::prepare(probes, &target, programs.shared_maps(), news)?;
+        let mut resolver = Resolver::new(maps, marks, ledger, family, Profile::new(info), period);
         for pid in running {
             match snapshot::process(pid) {
                 Ok(process) => resolver.add_running_process(process),
                 Err(cause) if family == Family::Adopted && is_denied(&cause) => {
-                    return Err(CaptureError::Unreadable { pid, cause });
+                    return Err(CaptureError::Unreadable { pid, cause }.into());
                 }
                 Err(_) => {}
             }
@@ -107,7 +129,13 @@ impl Recorder {
         clock.start()?;
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
-        let drain = Drain::start(programs, clock, ring, tasks, deadline, watcher.is_some(), sender);
+        let (mut prober, observer) = (Some(probes.start(deadline)), control.clone());
+        let deliver = move |batch| {
+            observer.observe(&batch);
+            sender.send(batch).is_ok()
+        };
+        let drain =
+            Drain::start(programs, clock, ring, tasks, deadline, watcher.is_some(), deliver);
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
@@ -117,8 +145,13 @@ impl Recorder {
             capture::prefer_this_thread();
             // Also on a panic, so that the recording ends instead of hanging.
             let mut ended = Some(OnDrop(Some(on_end)));
-            let mut remembered_since = start;
+            let (mut remembered_since, mut unmet) = (start, Vec::new());
             for batch in batches {
+                // Its last counts belong in the last chunk.
+                if let Some(prober) = prober.take_if(|_| batch.is_last) {
+                    resolver.refuse_questions();
+                    unmet = crate::join(prober);
+                }
                 resolver.handle(&batch);
                 *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
                 if batch.ends_chunk {
@@ -138,16 +171,17 @@ impl Recorder {
                 }
             }
             drop(ended);
-            resolver.finish(watcher)
+            Recorded { profile: resolver.finish(watcher), unmet }
         });
-        Ok(Self { drain, resolver, tally })
+        Ok(Self { drain, control, resolver, tally })
     }
 
     pub fn tally(&self) -> Tally {
         *self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn stop(self) -> Profile {
+    pub fn stop(self) -> Recorded {
+        self.control.stop();
         self.drain.stop();
         crate::join(self.resolver)
     }

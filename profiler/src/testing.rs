@@ -54,6 +54,15 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                             sleep,
                             wait,
                         });
+                        chunk.probe_hits.push(ProbeHits {
+                            start: time,
+                            length,
+                            track: stack.map(|_| track),
+                            name: profile.marks[mark].name,
+                            kind: ProbeKind::ALL[length.0 as usize % 4],
+                            calls: length.0,
+                            cost: Nanos(5),
+                        });
                         chunk.losses.push(Loss {
                             time,
                             kind: LossKind::Scheduling,
@@ -64,6 +73,7 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                         let span = Span {
                             start: time,
                             length,
+                            injected: Nanos(length.0 % 3),
                             track,
                             mark,
                             stack,

@@ -4,7 +4,7 @@ pub const MAX_TEXT_BYTES: usize = 1024;
 pub const MAX_OPERANDS: usize = 3;
 pub const MAX_RECORD_WORDS: usize = 2 + MAX_OPERANDS + 2 * MAX_TEXT_BYTES / 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Op {
     /// Says whose records follow. Operands: tid, generation, sequence. Name: the thread's.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -53,7 +52,7 @@ pub struct Drain {
 }
 
 impl Drain {
-    /// Sends batches until `deadline` or [`Drain::stop`], then stops the clock and hangs up.
+    /// Delivers batches until `deadline`, [`Drain::stop`] or a refusal, then stops the clock.
     pub fn start(
         programs: Programs,
         clock: SamplingClock,
@@ -61,14 +60,14 @@ impl Drain {
         tasks: TaskEvents,
         deadline: Option<Nanos>,
         is_watched: bool,
-        batches: Sender<Batch>,
+        deliver: impl Fn(Batch) -> bool + Send + 'static,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
         let chunk_length = if is_watched { WATCHED_CHUNK } else { ACCOUNTING_INTERVAL };
         let sources =
             Sources { programs, clock, samples, tasks, chunk_length, held_back: Vec::new() };
-        let thread = thread::spawn(move || sources.run(deadline, &stopped, &batches));
+        let thread = thread::spawn(move || sources.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
 
@@ -88,7 +87,7 @@ struct Sources {
 }
 
 impl Sources {
-    fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, batches: &Sender<Batch>) {
+    fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, deliver: impl Fn(Batch) -> bool) {
         super::prefer_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
@@ -105,7 +104,7 @@ impl Sources {
             let is_last = read_from.is_none();
             let batch =
                 Batch { events, time, complete_until, ends_chunk, is_last, bytes, queued_bytes };
-            batches.send(batch).is_ok()
+            deliver(batch)
         };
 
         let (mut chunk_end, mut accounting) =

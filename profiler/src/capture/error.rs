@@ -23,6 +23,8 @@ pub enum CaptureError {
          (sysctl kernel.perf_event_max_sample_rate)"
     )]
     RateTooHigh { wanted: u32, limit: u32 },
+    #[error("this run has used up its room for probes; start rprof again")]
+    TooManyProbes,
     #[error("cannot record on this kernel: {0}")]
     UnsupportedKernel(String),
     #[error("cannot {action}: {cause}; `rprof doctor` may say why")]

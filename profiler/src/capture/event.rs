@@ -2,23 +2,25 @@
 
 use std::path::PathBuf;
 
+use profiler_common::probes::Hit;
 use profiler_common::records::{MarkHeader, PAGE_BYTES, SampleHeader, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use profiler_common::unwind::StackMemory;
 
 use crate::model::{LossKind, Nanos, Pid};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Event {
     pub time: Nanos,
     pub kind: EventKind,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum EventKind {
     /// The stack of a thread that is running, that blocks or that begins a mark.
     Sample(Box<RawSample>),
     Mark(ProbedMark),
+    Hit(Box<ProbeHit>),
     Woken(Wakeup),
     /// A thread's totals so far. `is_last` once it has ended.
     Accounted {
@@ -60,6 +62,7 @@ impl Event {
     pub fn process(&self) -> Option<Pid> {
         match &self.kind {
             EventKind::Sample(sample) => Some(Pid(sample.header.task.pid)),
+            EventKind::Hit(hit) => Some(Pid(hit.header.pid)),
             EventKind::Mapped { pid, .. }
             | EventKind::Forked { pid, .. }
             | EventKind::Executed { pid, .. }
@@ -75,6 +78,10 @@ impl Event {
                 size_of::<RawSample>() + sample.addresses.len() * 8 + sample.stack.bytes()
             }
             EventKind::Mark(mark) => size_of::<Self>() + mark.bytes.len(),
+            EventKind::Hit(hit) => {
+                let texts = hit.texts.iter().map(|(_, text)| text.len()).sum::<usize>();
+                size_of::<Self>() + size_of::<ProbeHit>() + 8 * hit.arguments.len() + texts
+            }
             EventKind::Accounted { .. } => size_of::<ThreadState>(),
             _ => 2 * size_of::<Self>(),
         }
@@ -94,13 +101,36 @@ pub struct CodeMapping {
 }
 
 /// A record of `rprof-marks` that came through a uprobe.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ProbedMark {
     pub header: MarkHeader,
     pub bytes: Box<[u8]>,
 }
 
-#[derive(Debug)]
+/// A thread has passed a probe that says more than a count.
+#[derive(Clone, Debug, Default)]
+pub struct ProbeHit {
+    pub header: Hit,
+    pub arguments: Vec<u64>,
+    /// Each with its position.
+    pub texts: Vec<(usize, Box<[u8]>)>,
+}
+
+impl ProbeHit {
+    pub fn does(&self, action: u32) -> bool {
+        self.header.action & action != 0
+    }
+
+    pub fn argument(&self, position: usize) -> u64 {
+        self.arguments.get(position).copied().unwrap_or(0)
+    }
+
+    pub fn text(&self, position: usize) -> Option<&[u8]> {
+        self.texts.iter().find(|(at, _)| *at == position).map(|(_, text)| &**text)
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct RawSample {
     pub header: SampleHeader,
     /// The kernel's and then the user's, each innermost first.
@@ -123,7 +153,7 @@ impl RawSample {
 }
 
 /// The pages of a user stack that could be read, in address order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct StackCopy {
     pages: Vec<(u64, Box<[u8]>)>,
 }

@@ -8,6 +8,7 @@ mod error;
 mod event;
 pub mod machine;
 pub mod marks;
+pub mod probes;
 pub mod snapshot;
 mod target;
 mod task_events;
@@ -18,7 +19,7 @@ pub use blocked_thread::BlockedThread;
 pub use clock::SamplingClock;
 pub use drain::{Batch, Drain};
 pub use error::CaptureError;
-pub use event::{CodeMapping, Event, EventKind, ProbedMark, RawSample, StackCopy};
+pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use target::{Target, cgroup_members};
 pub use task_events::TaskEvents;
 

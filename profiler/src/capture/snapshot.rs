@@ -9,7 +9,7 @@ use std::{fs, io};
 use rustc_hash::FxHashSet;
 
 use super::CodeMapping;
-use crate::model::Pid;
+use crate::model::{FileOffset, Pid};
 use crate::text;
 
 #[derive(Debug)]
@@ -125,6 +125,13 @@ fn stat(pid: Pid) -> Option<Stat> {
 
 fn code_mapping(line: &[u8]) -> Option<CodeMapping> {
     any_mapping(line).and_then(|(mapping, is_code)| is_code.then_some(mapping))
+}
+
+/// Where in which file `address` is, by the text of a process's `maps`.
+pub fn locate(maps: &[u8], address: u64) -> Option<(FileOffset, CodeMapping)> {
+    let mut mappings = maps.split(|&byte| byte == b'\n').filter_map(any_mapping);
+    let (mapping, _) = mappings.find(|(it, _)| (it.start..it.end).contains(&address))?;
+    Some((FileOffset(address - mapping.start + mapping.file_offset), mapping))
 }
 
 /// A line of `maps`, and whether it is executable.

@@ -186,7 +186,7 @@ pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), Output
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.
-fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match contents(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

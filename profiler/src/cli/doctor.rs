@@ -10,9 +10,10 @@ use rustix::thread::CapabilitySet;
 
 use crate::capture::bpf::{self, Programs};
 use crate::capture::marks::Carrier;
+use crate::capture::probes::ProbeProgram;
 use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, machine};
 use crate::model::Nanos;
-use crate::text::grouped;
+use crate::text::{duration, grouped};
 
 enum Finding {
     Fine(String),
@@ -37,6 +38,9 @@ pub fn run() -> Result<ExitCode> {
     // Loading eBPF on a kernel that was refused above could freeze it.
     if can_record(&findings) {
         findings.push(("eBPF", sampler()));
+    }
+    if can_record(&findings) {
+        findings.push(("probes", probes()));
     }
     findings.extend([
         ("sampling rate", rate()),
@@ -116,6 +120,35 @@ fn sampler() -> Finding {
             "run on the host or in a privileged container, \
              where no seccomp or LSM policy refuses bpf and perf_event_open",
         ),
+    }
+}
+
+fn probes() -> Finding {
+    let attempt = || {
+        let (programs, ..) = Programs::load(&Target::Processes(Vec::new()), false, Carrier::Off)?;
+        ProbeProgram::load(&programs.shared_maps())
+    };
+    let program = match attempt() {
+        Ok(program) => program,
+        Err(error) => {
+            let problem = format!("{error}").replace("; `rprof doctor` may say why", "");
+            return Limited {
+                problem,
+                fix: "--count and the other probes need root and CONFIG_UPROBE_EVENTS",
+            };
+        }
+    };
+    let [low, high] = program.costs().map(|nanos| duration(Nanos(nanos.into())));
+    let text = format!(
+        "a hit costs {low}, or {high} if stepped ({} instructions verified)",
+        program.verified_instructions()
+    );
+    match program.has_multi_links {
+        true => Fine(text),
+        false => Limited {
+            problem: text + "; they are slow to remove, so a glob takes few functions",
+            fix: "use Linux 6.6.35, 6.10 or later",
+        },
     }
 }
 

@@ -1,7 +1,9 @@
 //! Runs the command to be profiled, as it would have run without rprof.
 
 use std::ffi::OsString;
-use std::os::fd::OwnedFd;
+use std::io::{Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
@@ -39,14 +41,19 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// `file_limit` is the limit on descriptors from before rprof raised its own.
+    /// `file_limit` is the limit on descriptors from before rprof raised its own. The child waits
+    /// for `prepare` just before its exec.
     #[expect(unsafe_code, reason = "std cannot set supplementary groups or limits for a child")]
     pub fn spawn(
         words: &[OsString],
         user: Option<&Credentials>,
         file_limit: Rlimit,
         wakes: &Wakes,
+        prepare: impl FnOnce(Pid) + Send,
     ) -> Result<Self, LaunchError> {
+        let failed = |cause| LaunchError { program: words[0].clone(), cause };
+        let (mut parents_end, mut childs_end) = UnixStream::pair().map_err(failed)?;
+        let parents_descriptor = parents_end.as_raw_fd();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
         if let Some(account) = user.and_then(Credentials::account) {
@@ -62,11 +69,24 @@ impl Launched {
                     libc::signal(signal, libc::SIG_IGN);
                 }
                 setrlimit(Resource::Nofile, file_limit)?;
-                switch_user.as_ref().map_or(Ok(()), |switch| switch())
+                switch_user.as_ref().map_or(Ok(()), |switch| switch())?;
+                // The read returns when rprof closes its end, or dies.
+                libc::close(parents_descriptor);
+                childs_end.write_all(&std::process::id().to_ne_bytes())?;
+                childs_end.read(&mut [0]).map(drop)
             })
         };
-        let mut child =
-            command.spawn().map_err(|cause| LaunchError { program: words[0].clone(), cause })?;
+        let spawned = thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut pid = [0; 4];
+                if parents_end.read_exact(&mut pid).is_ok() {
+                    prepare(Pid(u32::from_ne_bytes(pid)));
+                }
+            });
+            let mut command = command;
+            command.spawn()
+        });
+        let mut child = spawned.map_err(failed)?;
 
         let pid = Pid(child.id());
         let handle = pidfd_open(rustix::process::Pid::from_child(&child), PidfdFlags::empty()).ok();

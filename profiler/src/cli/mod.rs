@@ -4,6 +4,7 @@ mod analyse;
 mod args;
 mod doctor;
 mod launch;
+mod probing;
 mod progress;
 mod record;
 mod serving;
@@ -35,6 +36,8 @@ pub fn main() -> ExitCode {
         Command::Report(args) => analyse::report(&args),
         Command::Export(args) => analyse::export(&args),
         Command::Diff(args) => analyse::diff(&args),
+        Command::Probes(args) => probing::probes(&args),
+        Command::Ctl(args) => probing::ctl(&args),
         Command::Doctor => doctor::run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -25,7 +25,9 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
         return sudo::elevate(&args.target);
     }
     let port = args.serve.map(|address| serving::bind(address, args.no_token)).transpose()?;
-    let server = port.map(|it| it.serve(History::live(args.history.window.into()))).transpose()?;
+    let (history, control) =
+        (History::live(args.history.window.into()), plan.probes.control.clone());
+    let server = port.map(|it| it.serve(history, Some(control))).transpose()?;
 
     let (recordings, others): (Vec<_>, Vec<_>) =
         outputs.iter().partition(|it| it.format == Format::Recording);

@@ -45,7 +45,8 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
         return sudo::elevate(&args.target);
     }
     let window = Nanos::from(args.history.window);
-    let server = bind(args.port.listen, args.port.no_token)?.serve(History::live(window))?;
+    let port = bind(args.port.listen, args.port.no_token)?;
+    let server = port.serve(History::live(window), Some(plan.probes.control.clone()))?;
     let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
     let announce = || introduce(&server, args.port.no_token);
     let settings = Settings { watcher, forget_every, ..plan };
@@ -73,7 +74,10 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
         loaded.profile.info.target = args.file.display().to_string();
     }
     let wakes = Wakes::listen()?;
-    introduce(&port.serve(History::of_file(loaded.profile, loaded.notices))?, args.port.no_token);
+    introduce(
+        &port.serve(History::of_file(loaded.profile, loaded.notices), None)?,
+        args.port.no_token,
+    );
     wait_for_signal(&wakes);
     Ok(ExitCode::SUCCESS)
 }

@@ -8,11 +8,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
-use super::{say, sudo};
+use super::{complain, say, sudo};
 use crate::capture::{CaptureError, Target, machine, snapshot};
 use crate::credentials::Credentials;
+use crate::ctl::socket::Socket;
 use crate::model::{Pid, Profile};
-use crate::recorder::{Recorder, Settings};
+use crate::probes::ProbeSettings;
+use crate::recorder::{Recorded, Recorder, Settings};
 use crate::text;
 
 pub struct Session {
@@ -21,17 +23,21 @@ pub struct Session {
     /// Also when the unprivileged half of `--sudo` launched it.
     pub command_pid: Option<Pid>,
     command: Option<Launched>,
+    socket: Option<Socket>,
 }
 
 /// What is left when recording has stopped.
 pub struct Aftermath {
     pub wakes: Wakes,
     command: Option<Launched>,
+    unmet: Vec<crate::ctl::Error>,
 }
 
 /// Checks what can be checked without privilege.
 pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings, CaptureError> {
     machine::check_frequency(capture.frequency)?;
+    let (wishes, timer) = (capture.wishes.wishes(), capture.wishes.time_via);
+    let probes = ProbeSettings::new(wishes, timer, target.command.clone(), |text| complain(text));
     let (target, description) = choose_target(target, capture)?;
     let CaptureArgs { frequency, off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
@@ -42,6 +48,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings, Capt
         duration,
         off_cpu,
         carrier,
+        probes,
         watcher,
         forget_every,
     })
@@ -62,23 +69,34 @@ impl Session {
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings));
+        let (control, description) =
+            (settings.probes.control.clone(), settings.description.clone());
         let recorder = Recorder::start(settings, on_chunk, move || wake(Wake::RecordingEnded))?;
+        let socket = Socket::listen(description, move |command| control.execute(command));
         if target.command.is_empty() {
+            socket.iter().for_each(|it| _ = it.targets.set(target.pids.clone()));
             say(announcement);
+        }
+        if let Err(cause) = &socket {
+            complain(format_args!("warning: `rprof ctl` cannot reach this run: {cause}"));
         }
         on_start();
 
-        let mut session = Self { recorder, wakes, command_pid: None, command: None };
+        let (mut command, mut command_pid) = (None, None);
+        let prepare = |pid| {
+            socket.iter().for_each(|it| _ = it.targets.set(vec![pid]));
+            recorder.control.prepare_launched(pid);
+        };
         if capture.capture_for.is_some() {
-            session.command_pid = sudo::let_launcher_start(&session.wakes);
-            return Ok(session.command_pid.map(|_| session));
+            let Some(pid) = sudo::let_launcher_start(&wakes, prepare) else { return Ok(None) };
+            command_pid = Some(pid);
         } else if !target.command.is_empty() {
             let caller = Credentials::of_sudo_caller();
             let launched =
-                Launched::spawn(&target.command, caller.as_ref(), file_limit, &session.wakes)?;
-            session.command_pid = Some(session.command.insert(launched).pid);
+                Launched::spawn(&target.command, caller.as_ref(), file_limit, &wakes, prepare)?;
+            command_pid = Some(command.insert(launched).pid);
         }
-        Ok(Some(session))
+        Ok(Some(Self { recorder, wakes, command_pid, command, socket: socket.ok() }))
     }
 
     pub fn observe(&mut self, ending: Wake) {
@@ -86,14 +104,18 @@ impl Session {
     }
 
     pub fn stop(self) -> (Profile, Aftermath) {
-        (self.recorder.stop(), Aftermath { wakes: self.wakes, command: self.command })
+        drop(self.socket);
+        let Recorded { profile, unmet } = self.recorder.stop();
+        (profile, Aftermath { wakes: self.wakes, command: self.command, unmet })
     }
 }
 
 impl Aftermath {
-    /// Waits for the command, if there is one.
+    /// Waits for the command, if there is one. A probe that was never found is a failure.
     pub fn status(self) -> u8 {
-        self.command.map_or(0, |command| command.wait(&self.wakes))
+        self.unmet.iter().for_each(complain);
+        let status = self.command.map_or(0, |command| command.wait(&self.wakes));
+        status.max(u8::from(!self.unmet.is_empty()))
     }
 }
 

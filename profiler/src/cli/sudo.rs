@@ -4,7 +4,9 @@
 //!
 //! ```text
 //! recorder → launcher   an empty line, once sampling has begun
-//! launcher → recorder   the command's pid; then end of file, when recording should stop
+//! launcher → recorder   the pid of its child, which waits
+//! recorder → launcher   an empty line, once that has its probes
+//! launcher → recorder   an empty line if the command runs; end of file when recording should stop
 //! ```
 
 use std::io::{self, BufRead, Read, Write};
@@ -48,7 +50,11 @@ pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
     }
 
     let wakes = Wakes::listen()?;
-    let launched = Launched::spawn(&target.command, None, getrlimit(Resource::Nofile), &wakes);
+    let prepare = |pid| {
+        let _ = writeln!(to_recorder, "{pid}").and_then(|()| from_recorder.read_exact(&mut [0]));
+    };
+    let launched =
+        Launched::spawn(&target.command, None, getrlimit(Resource::Nofile), &wakes, prepare);
     let mut command = match launched {
         Ok(command) => command,
         Err(error) => {
@@ -57,7 +63,7 @@ pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
             return Err(error.into());
         }
     };
-    let _ = writeln!(to_recorder, "{}", command.pid);
+    let _ = writeln!(to_recorder);
     let wake = wakes.waker();
     let recorder = thread::spawn(move || {
         let status = recorder.wait();
@@ -72,13 +78,16 @@ pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
 }
 
 /// The recorder's side. Returns the command's pid, or `None` if it could not be launched.
-pub fn let_launcher_start(wakes: &Wakes) -> Option<Pid> {
-    writeln!(io::stdout()).ok()?;
-    let pid = io::stdin().lock().lines().next()?.ok()?.parse().ok()?;
+pub fn let_launcher_start(wakes: &Wakes, prepare: impl FnOnce(Pid)) -> Option<Pid> {
+    let exchange =
+        || writeln!(io::stdout()).ok().and_then(|()| io::stdin().lock().lines().next()?.ok());
+    let pid = Pid(exchange()?.parse().ok()?);
+    prepare(pid);
+    exchange()?;
     let wake = wakes.waker();
     thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         wake(Wake::RecordingEnded);
     });
-    Some(Pid(pid))
+    Some(pid)
 }

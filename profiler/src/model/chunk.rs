@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use super::{Cost, Link, LogLine, MarkId, Nanos, Reading, Span, StackId, TrackId};
+use super::{Cost, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId};
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
 /// Each list is in time order for each track.
@@ -18,6 +18,7 @@ pub struct Chunk {
     pub links: Vec<Link>,
     pub logs: Vec<LogLine>,
     pub readings: Vec<Reading>,
+    pub probe_hits: Vec<ProbeHits>,
 }
 
 impl Chunk {
@@ -30,6 +31,7 @@ impl Chunk {
             .chain(self.spans.iter().map(|it| it.start))
             .chain(self.links.iter().map(|it| it.time))
             .chain(self.logs.iter().map(|it| it.time))
+            .chain(self.probe_hits.iter().map(|it| it.start))
             .chain(self.readings.iter().map(|it| it.time));
         self.end >= range.start && times.any(|time| time < range.end)
     }
@@ -43,6 +45,7 @@ impl Chunk {
             + size_of_val(&*self.links)
             + size_of_val(&*self.logs)
             + size_of_val(&*self.readings)
+            + size_of_val(&*self.probe_hits)
     }
 }
 
@@ -135,10 +138,21 @@ pub enum LossKind {
     Scheduling,
     /// Records of marks that were overwritten or did not fit in a buffer.
     Marks,
+    /// Hits of probes that did not fit in a buffer or a table.
+    Probes,
+    /// Times that a process ran code before that code's probes were in place.
+    LateProbes,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 5] =
-        [Self::Samples, Self::TaskEvents, Self::Throttles, Self::Scheduling, Self::Marks];
+    pub const ALL: [Self; 7] = [
+        Self::Samples,
+        Self::TaskEvents,
+        Self::Throttles,
+        Self::Scheduling,
+        Self::Marks,
+        Self::Probes,
+        Self::LateProbes,
+    ];
 }

@@ -95,6 +95,9 @@ impl<'a> Copier<'a> {
         for it in &mut chunk.logs {
             (it.track, it.text) = (self.track(it.track), self.string(it.text));
         }
+        for it in &mut chunk.probe_hits {
+            (it.track, it.name) = (it.track.map(|track| self.track(track)), self.string(it.name));
+        }
         chunk.thread_times.iter_mut().for_each(|it| it.track = self.track(it.track));
         chunk.spans.iter_mut().for_each(|it| *it = self.span(*it));
         chunk.readings.iter_mut().for_each(|it| it.series = self.series(it.series));

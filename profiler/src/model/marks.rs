@@ -1,5 +1,7 @@
 //! What programs say about their own work: spans, tags, links and log text.
 
+use std::ops::AddAssign;
+
 use super::{Id, Nanos, Profile, StackId, StringId, TrackId, id_type};
 
 id_type!(MarkId);
@@ -31,6 +33,8 @@ pub enum TagValue {
 pub struct Span {
     pub start: Nanos,
     pub length: Nanos,
+    /// The part of the length that probes took, by calibration.
+    pub injected: Nanos,
     pub track: TrackId,
     pub mark: MarkId,
     /// The code that began it, if the carrier took its stack.
@@ -48,6 +52,11 @@ impl Span {
         self.start + self.length
     }
 
+    /// How long it would have been without probes.
+    pub fn net(&self) -> Nanos {
+        self.length - self.injected
+    }
+
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }
@@ -60,6 +69,38 @@ impl Span {
     pub fn repair(&self) -> Option<&'static str> {
         let start = self.has(span_flag::UNKNOWN_START).then_some("unknownStart");
         start.or(self.has(span_flag::UNFINISHED).then_some("unfinished"))
+    }
+}
+
+/// A sum of spans.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Calls {
+    pub count: u64,
+    /// Without what probes injected.
+    pub wall: Nanos,
+    pub injected: Nanos,
+}
+
+impl Calls {
+    const UNTIMED: Self = Self { count: 1, wall: Nanos(0), injected: Nanos(0) };
+
+    pub fn of(span: &Span) -> Self {
+        let timed = Self { count: 1, wall: span.net(), injected: span.injected };
+        if span.has(span_flag::REENTRY) { Self::UNTIMED } else { timed }
+    }
+
+    /// Inside its namesake a span adds no time, unless it is async and so may outlive it.
+    pub fn by_name(span: &Span, is_recursive: bool) -> Self {
+        let may_outlive = span.kind == SpanKind::Async && !span.has(span_flag::PROBED);
+        if is_recursive && !may_outlive { Self::UNTIMED } else { Self::of(span) }
+    }
+}
+
+impl AddAssign for Calls {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.wall += other.wall;
+        self.injected += other.injected;
     }
 }
 
@@ -95,6 +136,12 @@ pub mod span_flag {
     pub const SEND_ON_CLOSE: u8 = 4;
     pub const UNKNOWN_START: u8 = 8;
     pub const UNFINISHED: u8 = 16;
+    /// A timed call or a USDT probe, and no mark of the program's.
+    pub const PROBED: u8 = 32;
+    /// A timed call that an exception, a panic or a `longjmp` ended.
+    pub const UNWOUND: u8 = 64;
+    /// An instant whose tags say what was thrown.
+    pub const THROW: u8 = 128;
 }
 
 /// One end of a link between tasks. An out may have many ins.
@@ -129,6 +176,12 @@ impl Profile {
     /// Innermost first.
     pub fn mark_and_outer(&self, mark: Option<MarkId>) -> impl Iterator<Item = MarkId> {
         std::iter::successors(mark, |&id| self.marks[id].outer)
+    }
+
+    /// Whether a mark of the same name is around it.
+    pub fn is_recursive(&self, mark: MarkId) -> bool {
+        let MarkNode { outer, name } = self.marks[mark];
+        self.mark_and_outer(outer).any(|outer| self.marks[outer].name == name)
     }
 
     /// A value for every mark, each made from its outer mark's value and its own name.

@@ -7,6 +7,7 @@ mod copy;
 mod cost;
 mod frame;
 mod marks;
+mod probes;
 mod profile;
 mod series;
 mod table;
@@ -16,7 +17,10 @@ pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, Thr
 pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{CodeKind, Frame, FrameId, Module, ModuleId, Symbol, Truncation};
-pub use marks::{Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag};
+pub use marks::{
+    Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
+};
+pub use probes::{ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, RunInfo, StackId, StackNode, Track, TrackId};
 pub use series::{Reading, Series, SeriesId};
 pub(crate) use table::id_type;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::report::{self, module_name};
-use crate::model::{LossKind, Nanos};
+use crate::model::{LossKind, Nanos, ProbeKind, Span, span_flag};
 use crate::query::{Group, Query};
 use crate::text::{duration, grouped, percent, printable, shortened};
 
@@ -44,6 +44,11 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::TaskEvents, "overflows of the buffer of mappings, forks and exits"),
         (LossKind::Scheduling, "scheduler events were dropped, so some off-CPU time is missing"),
         (LossKind::Marks, "marks were lost, so calls are low and some spans are cut"),
+        (LossKind::Probes, "hits of probes were lost, so some calls are untimed or uncounted"),
+        (
+            LossKind::LateProbes,
+            "times, a new process or library ran before its probes were in place, so calls may be low",
+        ),
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
@@ -51,11 +56,13 @@ pub fn heading(query: &Query) -> Heading {
         losses.filter(|it| it.0 > 0).map(|(count, what)| format!("{} {what}", grouped(count)));
     let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
     let times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
+    let burden = query.probe_warning(cost.cpu);
     Heading {
-        is_flawed: LossKind::ALL.iter().any(|&kind| profile.lost(kind) > 0)
+        is_flawed: burden.is_some()
+            || LossKind::ALL.iter().any(|&kind| profile.lost(kind) > 0)
             || cost.samples - summary.whole() > cost.samples / 100,
         totals,
-        troubles: cuts.chain(losses).collect(),
+        troubles: cuts.chain(losses).chain(burden.map(|it| format!("warning: {it}"))).collect(),
         times: profile.info.has_off_cpu.then_some(times),
     }
 }
@@ -69,8 +76,11 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
 
 pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let summary = query.summary();
-    let has_marks = query.profile.spans().next().is_some();
-    if summary.cost.is_zero() && summary.lost == 0 && !has_marks {
+    let has_span = |is_wanted: fn(&Span) -> bool| query.profile.spans().any(is_wanted);
+    let has_marks = has_span(|it| !it.has(span_flag::PROBED | span_flag::THROW));
+    let has_throws = has_span(|it| it.has(span_flag::THROW));
+    let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
+    if summary.cost.is_zero() && summary.lost == 0 && !(has_marks || has_throws || has_probes) {
         return writeln!(
             out,
             "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
@@ -103,6 +113,14 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     if has_marks {
         writeln!(out)?;
         report::marks(query).write_table(TOP_MARKS, out)?;
+    }
+    if has_probes {
+        writeln!(out)?;
+        report::probes(query).write_table(TOP_FUNCTIONS, out)?;
+    }
+    if has_throws {
+        writeln!(out)?;
+        report::exceptions(query).write_table(TOP_FUNCTIONS, out)?;
     }
     writeln!(out)
 }

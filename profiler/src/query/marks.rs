@@ -2,36 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 
 use super::{CallTree, FunctionId, NodeId, Query};
-use crate::model::{Id, Link, MarkId, MarkNode, Nanos, Span, SpanKind, TrackId, span_flag};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Calls {
-    pub count: u64,
-    pub wall: Nanos,
-}
-
-impl Calls {
-    fn of(span: &Span) -> Self {
-        Self { count: 1, wall: if span.has(span_flag::REENTRY) { Nanos(0) } else { span.length } }
-    }
-
-    /// Inside its namesake a span adds no time, unless it is async and so may outlive it.
-    fn by_name(span: &Span, is_recursive: &[bool]) -> Self {
-        let is_inside = is_recursive[span.mark.index()] && span.kind != SpanKind::Async;
-        if is_inside { Self { count: 1, wall: Nanos(0) } } else { Self::of(span) }
-    }
-}
-
-impl AddAssign for Calls {
-    fn add_assign(&mut self, other: Self) {
-        (self.count, self.wall) = (self.count + other.count, self.wall + other.wall);
-    }
-}
+use crate::model::{Calls, Id, Link, MarkId, Nanos, Span, SpanKind, TrackId, span_flag};
 
 /// All the marks of one name and kind.
 pub struct MarkRow<'a> {
@@ -39,6 +14,7 @@ pub struct MarkRow<'a> {
     pub kind: SpanKind,
     /// Recursion counts once in the time.
     pub calls: Calls,
+    pub unwound: u64,
     /// In order. Repaired spans are left out, because their real lengths are not known.
     lengths: Vec<Nanos>,
 }
@@ -61,11 +37,7 @@ fn is_call(span: &Span) -> bool {
 impl<'a> Query<'a> {
     /// By mark: whether one of the same name is around it.
     fn recursive_marks(&self) -> Vec<bool> {
-        let marks = &self.profile.marks;
-        let is_recursive = |(_, node): (_, &MarkNode)| {
-            self.profile.mark_and_outer(node.outer).any(|outer| marks[outer].name == node.name)
-        };
-        marks.iter().map(is_recursive).collect()
+        self.profile.marks.iter().map(|(mark, _)| self.profile.is_recursive(mark)).collect()
     }
 
     fn calls_by_track(
@@ -92,7 +64,9 @@ impl<'a> Query<'a> {
 
     pub fn calls_by_function(&mut self) -> FxHashMap<FunctionId, Calls> {
         let (is_recursive, mut sums) = (self.recursive_marks(), FxHashMap::<_, Calls>::default());
-        for ((_, mark), calls) in self.calls_by_track(|span| Calls::by_name(span, &is_recursive)) {
+        for ((_, mark), calls) in
+            self.calls_by_track(|it| Calls::by_name(it, is_recursive[it.mark.index()]))
+        {
             let function = self.functions.mark(self.profile.mark_name(mark));
             *sums.entry(function).or_default() += calls;
         }
@@ -101,18 +75,25 @@ impl<'a> Query<'a> {
 
     /// The most time first.
     pub fn marks(&self) -> Vec<MarkRow<'a>> {
+        self.marks_by(|span| Some(span.kind).filter(|&kind| kind != SpanKind::Poll))
+    }
+
+    /// `kind_of` says under which kind a span goes, if any.
+    pub(super) fn marks_by(&self, kind_of: impl Fn(&Span) -> Option<SpanKind>) -> Vec<MarkRow<'a>> {
         let (profile, is_recursive) = (self.profile, self.recursive_marks());
         let mut rows = FxHashMap::default();
-        for span in profile.spans().filter(|span| span.kind != SpanKind::Poll) {
-            let (name, kind) = (profile.marks[span.mark].name, span.kind);
+        for (span, kind) in profile.spans().filter_map(|span| Some((span, kind_of(span)?))) {
+            let name = profile.marks[span.mark].name;
             let row = rows.entry((name, kind)).or_insert_with(|| MarkRow {
                 name: &profile.strings[name],
                 kind,
                 calls: Calls::default(),
+                unwound: 0,
                 lengths: Vec::new(),
             });
-            row.calls += Calls::by_name(span, &is_recursive);
-            row.lengths.extend(Some(span.length).filter(|_| !span.is_repaired()));
+            row.calls += Calls::by_name(span, is_recursive[span.mark.index()]);
+            row.unwound += u64::from(span.has(span_flag::UNWOUND));
+            row.lengths.extend(Some(span.net()).filter(|_| !span.is_repaired()));
         }
         let mut rows: Vec<MarkRow> = rows.into_values().collect();
         rows.iter_mut().for_each(|row| row.lengths.sort_unstable());
@@ -121,10 +102,9 @@ impl<'a> Query<'a> {
     }
 
     /// At most `limit`, the slowest first.
-    pub fn slowest_spans(&self, kinds: &[SpanKind], limit: usize) -> Vec<&'a Span> {
-        let mut spans: Vec<&Span> =
-            self.profile.spans().filter(|it| kinds.contains(&it.kind)).collect();
-        let rank = |span: &&Span| (Reverse(span.length), span.start);
+    pub fn slowest_spans(&self, is_wanted: impl Fn(&Span) -> bool, limit: usize) -> Vec<&'a Span> {
+        let mut spans: Vec<&Span> = self.profile.spans().filter(|it| is_wanted(it)).collect();
+        let rank = |span: &&Span| (Reverse(span.net()), span.start);
         if limit < spans.len() {
             spans.select_nth_unstable_by_key(limit, rank);
             spans.truncate(limit);

@@ -3,8 +3,9 @@
 use super::schema::{self, Column, frame_form, waker};
 use crate::model::{
     Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Link, LogLine, Loss, LossKind,
-    MarkNode, Module, Nanos, Pid, Profile, Reading, RunInfo, Sample, Series, Span, SpanKind,
-    StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation, Waker,
+    MarkNode, Module, Nanos, Pid, ProbeHits, ProbeKind, Profile, Reading, RunInfo, Sample, Series,
+    Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation,
+    Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -147,19 +148,24 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
             let cost = Cost { samples, cpu: Nanos(cpu), sleep: Nanos(sleep), wait: Nanos(wait) };
             Ok(StackTotal { track: track(on)?, stack: stack(at)?, cost })
         })?,
-        spans: rows(&chunk.spans, 9, |[start, length, on, name, at, tags, task, kind, flags]| {
-            Ok(Span {
-                start: Nanos(start),
-                length: Nanos(length),
-                track: track(on)?,
-                mark: mark(name)?,
-                stack: stack(at)?,
-                tags: optional(tags, profile.tags.len())?,
-                task: task as u32,
-                kind: numbered(&SpanKind::ALL, kind)?,
-                flags: flags as u8,
-            })
-        })?,
+        spans: rows(
+            &chunk.spans,
+            9,
+            |[start, length, on, name, at, tags, task, kind, flags, injected]| {
+                Ok(Span {
+                    start: Nanos(start),
+                    length: Nanos(length),
+                    injected: Nanos(injected),
+                    track: track(on)?,
+                    mark: mark(name)?,
+                    stack: stack(at)?,
+                    tags: optional(tags, profile.tags.len())?,
+                    task: task as u32,
+                    kind: numbered(&SpanKind::ALL, kind)?,
+                    flags: flags as u8,
+                })
+            },
+        )?,
         links: rows(&chunk.links, 5, |[time, on, within, id, is_out]| {
             Ok(Link {
                 time: Nanos(time),
@@ -174,6 +180,17 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                 time: Nanos(time),
                 track: track(on)?,
                 text: id(text, profile.strings.len())?,
+            })
+        })?,
+        probe_hits: rows(&chunk.probe_hits, 7, |[start, length, on, name, kind, calls, cost]| {
+            Ok(ProbeHits {
+                start: Nanos(start),
+                length: Nanos(length),
+                track: optional(on, profile.tracks.len())?,
+                name: id(name, profile.strings.len())?,
+                kind: numbered(&ProbeKind::ALL, kind).unwrap_or(ProbeKind::Support),
+                calls,
+                cost: Nanos(cost),
             })
         })?,
         readings: rows(&chunk.readings, 3, |[time, series, bits]| {

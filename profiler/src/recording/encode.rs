@@ -223,12 +223,17 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
                 task,
                 it.kind as u64,
                 it.flags.into(),
+                it.injected.0,
             ]
         }),
         links: columns(&chunk.links, |it| {
             [it.time.0, wide(id(it.track)), wide(id(it.mark)), it.id, it.is_out.into()]
         }),
         logs: columns(&chunk.logs, |it| [it.time.0, wide(id(it.track)), wide(id(it.text))]),
+        probe_hits: columns(&chunk.probe_hits, |it| {
+            let [track, name] = [optional(it.track), id(it.name)].map(wide);
+            [it.start.0, it.length.0, track, name, it.kind as u64, it.calls, it.cost.0]
+        }),
         readings: columns(&chunk.readings, |it| {
             [it.time.0, wide(id(it.series)), it.value.to_bits()]
         }),

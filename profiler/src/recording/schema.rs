@@ -149,7 +149,7 @@ pub struct Chunk {
     /// track, stack, samples, CPU, sleep, wait
     #[prost(message, repeated, tag = "7")]
     pub totals: Vec<Column>,
-    /// start, length, track, mark, stack, tags, task, kind, flags
+    /// start, length, track, mark, stack, tags, task, kind, flags, injected
     #[prost(message, repeated, tag = "8")]
     pub spans: Vec<Column>,
     /// time, track, mark, id, is out
@@ -161,6 +161,9 @@ pub struct Chunk {
     /// time, series, the bits of an IEEE 754 double
     #[prost(message, repeated, tag = "11")]
     pub readings: Vec<Column>,
+    /// start, length, track (optional), name, kind, calls, cost
+    #[prost(message, repeated, tag = "12")]
+    pub probe_hits: Vec<Column>,
 }
 
 /// A list's first column holds each value less the one before it, modulo 2^64.

@@ -1,14 +1,16 @@
 //! Turns captured events into a profile: follows address spaces, finishes stacks, names frames.
 
-mod address_space;
+pub mod address_space;
 mod blocks;
-mod elf;
-mod files;
+pub mod elf;
+pub mod files;
+mod ledger;
 mod marks;
+mod probes;
 mod processes;
 mod rules;
 mod stack;
-mod symbols;
+pub mod symbols;
 mod tracks;
 
 use std::sync::Arc;
@@ -34,7 +36,8 @@ use crate::model::{
     Symbol, TrackId, Truncation, Waker,
 };
 
-pub use self::marks::Marks;
+pub use self::ledger::{Ledger, Probe, ProbeNews, Totals};
+pub use self::marks::{Marks, RETURN_SITE_BYTES, Role};
 pub use self::processes::Family;
 
 pub struct Resolver {
@@ -44,6 +47,7 @@ pub struct Resolver {
     tracks: Tracks,
     blocks: Blocks,
     marks: Marks,
+    ledger: Ledger,
     /// Since the last batch.
     marks_lost: u64,
     tasks_begun: u32,
@@ -71,6 +75,7 @@ impl Resolver {
     pub fn new(
         maps: UnwindMaps,
         marks: Marks,
+        ledger: Ledger,
         family: Family,
         profile: Profile,
         period: Nanos,
@@ -82,6 +87,7 @@ impl Resolver {
             tracks: Tracks::default(),
             blocks: Blocks::default(),
             marks,
+            ledger,
             marks_lost: 0,
             tasks_begun: 0,
             modules: FxHashMap::default(),
@@ -130,6 +136,8 @@ impl Resolver {
     }
 
     pub fn handle(&mut self, batch: &Batch) {
+        let known_spans = self.chunk.spans.len();
+        self.read_probe_news(batch.time);
         self.with_marks(Marks::read_rings);
         for event in &batch.events {
             if let Some(pid) = event.process() {
@@ -141,9 +149,12 @@ impl Resolver {
             self.answer_greetings();
         }
         self.with_marks(|marks, scene| marks.play_all_until(batch.complete_until, scene));
+        self.retire_probes(batch.complete_until);
         if batch.is_last {
             self.with_marks(|marks, scene| marks.finish(batch.time, scene));
         }
+        self.ledger.add_spans(&self.profile, &self.chunk.spans[known_spans..]);
+        self.ledger.answer(batch.complete_until);
         if let count @ 1.. = std::mem::take(&mut self.marks_lost) {
             self.add_loss(Loss { time: batch.complete_until, kind: LossKind::Marks, count });
         }
@@ -204,6 +215,7 @@ impl Resolver {
             EventKind::Mark(ref mark) => {
                 self.with_marks(|marks, scene| marks.add_probed(time, mark, scene))
             }
+            EventKind::Hit(ref hit) => self.add_hit(hit),
             EventKind::Woken(ref wakeup) => self.add_wakeup(wakeup),
             EventKind::Accounted { ref state, is_last } => self.add_totals(time, state, is_last),
             EventKind::Mapped { pid, tid, ref mapping } => {
@@ -248,7 +260,7 @@ impl Resolver {
                 self.processes.read_again();
                 self.rules.clear();
             }
-            LossKind::Throttles | LossKind::Scheduling | LossKind::Marks => {}
+            _ => {}
         }
     }
 
@@ -305,6 +317,10 @@ impl Resolver {
         }
 
         let stack = self.profile.intern_stack(frames);
+        if truncation.is_none() && !user.is_empty() && !self.ledger.probes.is_empty() {
+            let task = (pid, Pid(header.task.tid));
+            self.with_marks(|marks, scene| marks.check_calls(task, time, &user, &mut scene.sink));
+        }
         let marks = self.marks.open_on(pid, Pid(header.task.tid));
         if sample.is_of_mark() {
             return self.marks.add_stack(pid, Pid(header.task.tid), time, stack);
@@ -318,7 +334,7 @@ impl Resolver {
     }
 
     fn user_frame(&mut self, frame: &UserFrame) -> FrameId {
-        let UserFrame { file: Some(file), offset } = frame else {
+        let UserFrame { file: Some(file), offset, .. } = frame else {
             let symbol = Symbol::without_line(self.profile.strings.intern_str("[anonymous code]"));
             let frame = Frame::Named { symbol, kind: CodeKind::Jit, module: None };
             return self.profile.frames.intern(frame);

@@ -17,6 +17,8 @@ pub struct UserFrame {
     /// `None` in generated code.
     pub file: Option<Arc<CodeFile>>,
     pub offset: FileOffset,
+    /// Inside the instruction that it is executing.
+    pub address: u64,
 }
 
 /// The user frames, innermost first, and why they stop short of the root if they do.
@@ -110,8 +112,11 @@ impl<'a> Walk<'a> {
         if mapping.since > Nanos(self.sample.header.time) {
             return Err(Truncation::MappingsChanged);
         }
-        self.frames
-            .push(UserFrame { file: mapping.file.clone(), offset: mapping.offset_of(address) });
+        self.frames.push(UserFrame {
+            file: mapping.file.clone(),
+            offset: mapping.offset_of(address),
+            address,
+        });
         Ok(mapping)
     }
 

@@ -37,6 +37,10 @@ impl Access {
         Self { token, is_loopback: address.is_loopback(), host_name }
     }
 
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
     /// Where the page is.
     pub fn root(&self) -> String {
         self.token.as_ref().map_or("/".into(), |token| format!("/{token}/"))

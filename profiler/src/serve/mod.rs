@@ -19,13 +19,15 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::sync::{Semaphore, broadcast};
+use tokio::sync::{Semaphore, broadcast, oneshot};
 
 use self::access::Access;
 use self::desk::Job;
 pub use self::history::History;
+use crate::ctl::{self, ErrorKind, Reply};
 use crate::model::Profile;
 use crate::output::remotery::Slice;
+use crate::probes::Control;
 
 pub const PORT: u16 = 17816;
 /// Where the stock viewer looks unless it is told otherwise.
@@ -62,6 +64,22 @@ struct Shared {
     slices: broadcast::Sender<Arc<Slice>>,
     stream_seats: Arc<Semaphore>,
     is_file: bool,
+    /// `None` for a file, and without a token.
+    control: Option<Control>,
+}
+
+impl Shared {
+    /// Carries out a command of `rprof ctl`.
+    async fn obey(&self, line: &str) -> Result<Reply, ctl::Error> {
+        let Some(control) = self.control.clone() else {
+            let why = if self.is_file { "this is a file" } else { "--no-token is read-only" };
+            return Err(ctl::Error::new(ErrorKind::NotSupported, format!("no probes here: {why}")));
+        };
+        // Attaching can take seconds, which the streams' few blocking threads cannot spare.
+        let (command, (reply, answer)) = (line.parse()?, oneshot::channel());
+        thread::Builder::new().spawn(move || reply.send(control.execute(command)))?;
+        answer.await.map_err(io::Error::other)?
+    }
 }
 
 /// A port that is ours, and serves nothing yet.
@@ -85,10 +103,11 @@ impl Port {
     }
 
     /// Serves until the process ends.
-    pub fn serve(self, history: History) -> Result<Server, ServeError> {
+    pub fn serve(self, history: History, control: Option<Control>) -> Result<Server, ServeError> {
         let Self { listener, access, address } = self;
         let (jobs, queue) = mpsc::channel();
         let shared = Arc::new(Shared {
+            control: control.filter(|_| access.has_token()),
             access,
             jobs,
             slices: broadcast::Sender::new(BACKLOG),

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State, WebSocketUpgrade};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
+use serde_json::json;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::desk::Job;
 use super::question::Question;
-use super::{Shared, stream};
+use super::{IDLE_LIMIT, Shared, stream};
+use crate::ctl::Reply;
 use crate::output::page::assets;
 
 /// The stock viewer's longest is 1,022 bytes.
@@ -29,10 +33,15 @@ const EVERY_RESPONSE: [(&str, &str); 5] = [
 
 /// Every request comes through here, so no route can miss the checks.
 pub async fn respond(State(shared): State<Arc<Shared>>, request: Request) -> Response {
-    let (mut request, _) = request.into_parts();
+    let (mut request, body) = request.into_parts();
     let uri = request.uri.clone();
     let response = match shared.access.admit(uri.path(), &request.headers) {
         Err(refusal) => refusal.into_response(),
+        Ok("/api/ctl") if request.method == Method::POST => command(&shared, body).await,
+        Ok("/api/ctl") => {
+            let answer = json!({"isAllowed": shared.control.is_some()}).to_string();
+            ([(CONTENT_TYPE, "application/json")], answer).into_response()
+        }
         Ok(_) if ![Method::GET, Method::HEAD].contains(&request.method) => {
             StatusCode::METHOD_NOT_ALLOWED.into_response()
         }
@@ -78,6 +87,20 @@ async fn ask(shared: &Shared, name: &str, query: &str) -> Response {
         Ok(Err(why)) => (StatusCode::UNPROCESSABLE_ENTITY, why).into_response(),
         Err(_) => StatusCode::SERVICE_UNAVAILABLE.into_response(),
     }
+}
+
+/// The only route that changes anything.
+async fn command(shared: &Shared, body: Body) -> Response {
+    let read = timeout(IDLE_LIMIT, axum::body::to_bytes(body, MAX_MESSAGE_BYTES)).await;
+    let Ok(Ok(line)) = read else { return StatusCode::PAYLOAD_TOO_LARGE.into_response() };
+    let outcome = shared.obey(&String::from_utf8_lossy(&line)).await;
+    let status = match &outcome {
+        Ok(_) => StatusCode::OK,
+        Err(_) if shared.control.is_none() => StatusCode::FORBIDDEN,
+        Err(_) => StatusCode::UNPROCESSABLE_ENTITY,
+    };
+    (status, [(CONTENT_TYPE, "application/json")], Reply::to_json(&outcome).to_string())
+        .into_response()
 }
 
 fn open_stream(shared: Arc<Shared>, upgrade: WebSocketUpgrade) -> Response {

@@ -13,6 +13,7 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::Shared;
 use super::desk::Job;
+use crate::ctl::Command;
 use crate::output::remotery::Live;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -53,7 +54,7 @@ pub async fn serve(shared: &Shared, mut socket: WebSocket) -> Option<()> {
                 Some(ViewerRequest::Console(line)) => {
                     let answer = match &file_status {
                         Some(status) => vec![status.clone()],
-                        None => live.obey(line.trim()),
+                        None => obey(shared, &mut live, line.trim()).await,
                     };
                     [format!("> {line}")].iter().chain(&answer).map(|it| log_line(it)).collect()
                 }
@@ -61,6 +62,23 @@ pub async fn serve(shared: &Shared, mut socket: WebSocket) -> Option<()> {
             },
         };
         send(&mut socket, messages.into_iter().map(|message| message.encode().into())).await?;
+    }
+}
+
+async fn obey(shared: &Shared, live: &mut Live, line: &str) -> Vec<String> {
+    let counters = async || match shared.obey(line).await {
+        Ok(reply) => reply.lines(),
+        Err(error) => vec![error.to_string()],
+    };
+    match line.split_whitespace().next() {
+        Some("disable") => {
+            Some(counters().await).filter(|it| !it.is_empty()).unwrap_or(vec!["Disabled".into()])
+        }
+        Some(verb) if Command::VERBS.contains(&verb) => counters().await,
+        _ if line == "status" && shared.control.is_some() => {
+            [live.obey(line), counters().await].concat()
+        }
+        _ => live.obey(line),
     }
 }
 

@@ -31,13 +31,15 @@ impl Measured {
 
     /// The kernel's memory for the eBPF maps that the process holds.
     pub fn map_megabytes(&self) -> Result<f64> {
-        let mut bytes = 0.0;
+        // A map may have several descriptors.
+        let mut by_id = std::collections::BTreeMap::new();
         for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.child.id()))? {
             let info = fs::read_to_string(entry?.path()).unwrap_or_default();
-            let locked = info.lines().find_map(|line| line.strip_prefix("memlock:"));
-            bytes += locked.map_or(Ok(0.0), |locked| locked.trim().parse())?;
+            let field = |name| info.lines().find_map(|line| line.strip_prefix(name));
+            let id = ["map_id:", "prog_id:"].map(|name| field(name).map(str::to_owned));
+            by_id.insert(id, field("memlock:").map_or(Ok(0.0), |locked| locked.trim().parse())?);
         }
-        Ok(bytes / 1e6)
+        Ok(by_id.values().sum::<f64>() / 1e6)
     }
 
     #[expect(unsafe_code, reason = "only wait4 gives one child's usage")]

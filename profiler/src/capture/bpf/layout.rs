@@ -33,7 +33,16 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
     };
 
     let (task, mm, pid) = (structure("task_struct")?, structure("mm_struct")?, structure("pid")?);
+    let uprobe = |path: &str| offset(&structure("uprobe_task")?, path);
+    let (task_uprobe_state, uprobe_address, uprobe_copy_address) =
+        match (offset(&task, "utask"), uprobe("vaddr"), uprobe("xol_vaddr")) {
+            (Ok(state), Ok(address), Ok(copy)) => (state, address, copy),
+            _ => (0, 0, 0),
+        };
     Ok(KernelLayout {
+        task_uprobe_state,
+        uprobe_address,
+        uprobe_copy_address,
         task_flags: offset(&task, "flags")?,
         task_state: offset(&task, "__state")?,
         task_on_cpu: offset(&task, "on_cpu")?,

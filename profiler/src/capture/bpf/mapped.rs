@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd};
 
-use aya::maps::{Map, MapData};
+use aya::maps::MapData;
 use memmap2::{MmapOptions, MmapRaw};
 use zerocopy::FromBytes;
 
@@ -15,19 +15,23 @@ use crate::capture::error::failed_to;
 
 pub struct Mapped<T> {
     memory: MmapRaw,
-    /// Keeps the map among rprof's descriptors, where `/proc` accounts for its memory.
-    _map: MapData,
     value: PhantomData<T>,
 }
 
 impl<T: FromBytes> Mapped<T> {
-    pub(super) fn value_of(map: Map) -> Result<Self, CaptureError> {
-        let Map::Array(array) = map else { return Err(super::missing("mappable array")) };
+    pub(in crate::capture) fn of(array: &MapData) -> Result<Self, CaptureError> {
         let memory = MmapOptions::new()
             .len(size_of::<T>())
             .map_raw(array.fd().as_fd().as_raw_fd())
             .map_err(failed_to("map an eBPF array"))?;
-        Ok(Self { memory, _map: array, value: PhantomData })
+        Ok(Self { memory, value: PhantomData })
+    }
+
+    /// For a part that the kernel programs write.
+    pub fn byte(&self, offset: usize) -> Option<u8> {
+        // SAFETY: the offset is inside the mapping.
+        (offset < self.memory.len())
+            .then(|| unsafe { self.memory.as_ptr().add(offset).read_volatile() })
     }
 }
 
@@ -42,7 +46,7 @@ impl<T: FromBytes> Deref for Mapped<T> {
 
 impl<T: FromBytes> DerefMut for Mapped<T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: as above, and this is the only mapping of it in the process.
+        // SAFETY: as above, and any other mapping of it is read only by `byte`.
         unsafe { &mut *self.memory.as_mut_ptr().cast() }
     }
 }

@@ -7,6 +7,7 @@ mod ring;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 use std::{fs, thread};
 
 use aya::maps::{CgroupArray, HashMap, Map, MapData};
@@ -14,7 +15,7 @@ use aya::programs::{Iter, PerfEvent, RawTracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::unwind::Tables;
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 pub use layout::read as read_kernel_layout;
 pub use mapped::Mapped;
@@ -26,7 +27,7 @@ use super::{CaptureError, Target};
 use crate::join;
 use crate::model::Pid;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
 
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;
@@ -46,6 +47,37 @@ const SCHEDULER_HOOKS: [(&str, &[&str]); 6] = [
 pub struct Programs {
     ebpf: Ebpf,
     followed: Mapped<Followed>,
+    shared: Arc<SharedMaps>,
+}
+
+/// The maps, for the probes' program to be loaded with later.
+pub struct SharedMaps {
+    descriptors: Vec<(String, OwnedFd)>,
+    followed: Mapped<Followed>,
+}
+
+impl SharedMaps {
+    fn of(ebpf: &Ebpf) -> Result<Self, CaptureError> {
+        const ACTION: &str = "share the eBPF maps";
+        let mut descriptors = Vec::new();
+        for (name, map) in ebpf.maps() {
+            if let Map::Array(it) | Map::HashMap(it) | Map::PerCpuArray(it) | Map::RingBuf(it) = map
+            {
+                let copy = it.fd().as_fd().try_clone_to_owned().map_err(failed_to(ACTION))?;
+                descriptors.push((name.to_owned(), copy));
+            }
+        }
+        Ok(Self { descriptors, followed: mapped(ebpf, "FOLLOWED")? })
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<BorrowedFd<'_>> {
+        self.descriptors.iter().find(|it| it.0 == name).map(|(_, descriptor)| descriptor.as_fd())
+    }
+
+    /// Whether the fork hook, or [`Programs::follow`], has put the process in scope.
+    pub fn is_followed(&self, pid: Pid) -> bool {
+        self.followed.byte(pid.0 as usize) == Some(follow::WITH_CHILDREN)
+    }
 }
 
 /// What the kernel's unwinder reads, and user space keeps up to date.
@@ -67,6 +99,12 @@ impl Programs {
         let btf = off_cpu.then(|| thread::spawn(Btf::from_sys_fs));
         let mut loader = EbpfLoader::new();
         let config = Config {
+            cgroup: match target {
+                Target::Cgroup(directory) => directory.metadata().map_or(0, |it| it.ino()),
+                _ => 0,
+            },
+            own_pid: std::process::id(),
+            padding: 0,
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,
@@ -77,14 +115,9 @@ impl Programs {
             cpus,
             layout: join(layout)?,
         };
-        let scratch_entries = match carrier {
-            Carrier::Uprobe => 3 * cpus + 1,
-            _ if off_cpu => 2 * cpus + 1,
-            _ => cpus,
-        };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", scratch_entries)
+            .map_max_entries("SCRATCH", 3 * cpus + 1)
             .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
@@ -115,14 +148,15 @@ impl Programs {
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
+        let shared = Arc::new(SharedMaps::of(&ebpf)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
         let ring = SampleRing::new(ring, ring_bytes as usize, lost, map(&mut ebpf, "THREADS")?)?;
         let maps = UnwindMaps {
-            tables: Mapped::value_of(take_map(&mut ebpf, "TABLES")?)?,
+            tables: mapped(&ebpf, "TABLES")?,
             processes: ProcessMap(map(&mut ebpf, "PROCESSES")?),
         };
-        let followed = Mapped::value_of(take_map(&mut ebpf, "FOLLOWED")?)?;
-        Ok((Self { ebpf, followed }, ring, maps))
+        let followed = mapped(&ebpf, "FOLLOWED")?;
+        Ok((Self { ebpf, followed, shared }, ring, maps))
     }
 
     /// Starts the `--off-cpu` hooks, and then takes in the threads that already exist.
@@ -152,6 +186,10 @@ impl Programs {
     pub fn sampler(&self) -> Result<BorrowedFd<'_>, CaptureError> {
         let program = self.ebpf.program("rprof_sample").ok_or_else(|| missing("rprof_sample"))?;
         Ok(program.fd().map_err(failed_to("use the eBPF sampler"))?.as_fd())
+    }
+
+    pub fn shared_maps(&self) -> Arc<SharedMaps> {
+        Arc::clone(&self.shared)
     }
 
     /// `None` unless it was loaded for [`Carrier::Uprobe`].
@@ -205,16 +243,17 @@ pub fn own_pid_namespace() -> u32 {
     if inode == INITIAL { 0 } else { inode as u32 }
 }
 
-fn missing(name: &str) -> CaptureError {
+pub(super) fn missing(name: &str) -> CaptureError {
     CaptureError::System { action: "use the eBPF object", cause: format!("it has no {name}") }
 }
 
-fn take_map(ebpf: &mut Ebpf, name: &str) -> Result<Map, CaptureError> {
-    ebpf.take_map(name).ok_or_else(|| missing(name))
+fn mapped<T: FromBytes>(ebpf: &Ebpf, name: &str) -> Result<Mapped<T>, CaptureError> {
+    let Some(Map::Array(array)) = ebpf.map(name) else { return Err(missing(name)) };
+    Mapped::of(array)
 }
 
 fn map<T: TryFrom<Map>>(ebpf: &mut Ebpf, name: &str) -> Result<T, CaptureError> {
-    take_map(ebpf, name)?.try_into().map_err(|_| missing(name))
+    ebpf.take_map(name).and_then(|found| found.try_into().ok()).ok_or_else(|| missing(name))
 }
 
 fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T, CaptureError>

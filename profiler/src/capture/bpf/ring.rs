@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
+use profiler_common::probes::{Hit, TextHeader};
 use profiler_common::records::{MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,7 +12,9 @@ use rustix::event::{Timespec, epoll};
 use zerocopy::FromBytes;
 
 use crate::capture::error::failed_to;
-use crate::capture::{CaptureError, Event, EventKind, ProbedMark, RawSample, StackCopy, now};
+use crate::capture::{
+    CaptureError, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy, now,
+};
 use crate::model::{LossKind, Nanos};
 
 type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
@@ -26,6 +29,8 @@ pub struct SampleRing {
     threads: ThreadMap,
     /// By scratch entry: the pages that await their sample, and its time.
     copies: FxHashMap<u32, (u64, StackCopy)>,
+    /// By tid: a hit of which only the time and the texts have come.
+    begun_hits: FxHashMap<u32, ProbeHit>,
 }
 
 impl SampleRing {
@@ -49,6 +54,7 @@ impl SampleRing {
             lost_so_far: [0; _],
             threads,
             copies: FxHashMap::default(),
+            begun_hits: FxHashMap::default(),
         })
     }
 
@@ -101,6 +107,29 @@ impl SampleRing {
                     let kind = EventKind::Mark(ProbedMark { header, bytes });
                     events.push(Event { time: Nanos(header.time), kind });
                 }
+                Ok((kind::TEXT, _)) => {
+                    let Ok((header, room)) = TextHeader::read_from_prefix(&record) else {
+                        continue;
+                    };
+                    let hit = self.begun_hits.entry(header.tid).or_default();
+                    // Texts with another time belong to a hit that was lost.
+                    if std::mem::replace(&mut hit.header.time, header.time) != header.time {
+                        hit.texts.clear();
+                    }
+                    let text = room.split(|&byte| byte == 0).next().unwrap_or_default();
+                    hit.texts.push((header.position as usize, text.into()));
+                }
+                Ok((kind::HIT, _)) => {
+                    let Ok((header, rest)) = Hit::read_from_prefix(&record) else { continue };
+                    let begun = self.begun_hits.remove(&header.tid);
+                    let hit = ProbeHit {
+                        header,
+                        arguments: <[u64]>::ref_from_bytes(rest).unwrap_or_default().to_vec(),
+                        ..begun.filter(|it| it.header.time == header.time).unwrap_or_default()
+                    };
+                    events
+                        .push(Event { time: Nanos(header.time), kind: EventKind::Hit(hit.into()) });
+                }
                 Ok((kind::WAKEUP, _)) => {
                     let Ok(wakeup) = Wakeup::read_from_bytes(&record) else { continue };
                     events.push(Event { time: Nanos(wakeup.time), kind: EventKind::Woken(wakeup) });
@@ -132,11 +161,12 @@ impl SampleRing {
     }
 
     /// What the kernel has dropped since the last call.
-    pub fn take_losses(&mut self) -> [(LossKind, u64); 3] {
+    pub fn take_losses(&mut self) -> [(LossKind, u64); 4] {
         [
             (LossKind::Samples, lost::SAMPLES),
             (LossKind::Scheduling, lost::SCHEDULING),
             (LossKind::Marks, lost::MARKS),
+            (LossKind::Probes, lost::PROBES),
         ]
         .map(|(kind, index)| {
             let so_far = &mut self.lost_so_far[index as usize];

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::GraphArgs;
+use super::probing::WishArgs;
 use super::values::{address, duration, frequency, pid};
 use crate::capture::marks::Carrier;
 use crate::model::Pid;
@@ -96,6 +97,9 @@ pub struct CaptureArgs {
     /// Run only the capture under sudo, so that COMMAND keeps your whole environment
     #[arg(long)]
     pub sudo: bool,
+
+    #[command(flatten)]
+    pub wishes: WishArgs,
 
     /// The elevated half of --sudo: records what this process launches
     #[arg(long, hide = true, value_parser = pid)]

@@ -1,6 +1,7 @@
 //! The commands and their options.
 
 mod capture;
+mod probing;
 mod values;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use clap::{Args, Parser, Subcommand};
 use regex::Regex;
 
 pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
+pub use self::probing::{CtlArgs, ProbesArgs};
 use self::values::{frequency, offset, pattern, percent, pid, share};
 use crate::model::{Nanos, Pid};
 use crate::output::Shape;
@@ -30,6 +32,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  \
         sudo rprof record -p 4242 -d 10\n  \
         sudo rprof record -p 4242 -d 10 --off-cpu\n  \
+        sudo rprof record -p 4242 -d 10 --time parse_request --count malloc\n  \
         sudo rprof record -a -d 30s -o machine.svg\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
@@ -51,6 +54,19 @@ pub enum Command {
     Export(ExportArgs),
     /// List what grew and shrank between two profiles
     Diff(DiffArgs),
+    /// List the functions and USDT probes that --count, --time and --usdt can take
+    #[command(after_help = "Examples:\n  \
+        rprof probes ./server 'http::*'\n  \
+        sudo rprof probes 4242 'libc:*alloc'")]
+    Probes(ProbesArgs),
+    /// Switch and read counts, timings and exception counts in a running record or live
+    #[command(override_usage = "rprof ctl enable|disable|get count FN\n       \
+        rprof ctl enable|disable|get time FN\n       \
+        rprof ctl enable|disable|get exceptions [TYPE] [--subclasses]\n       \
+        rprof ctl status")]
+    #[command(after_help = "Enabling again, or disabling, resets to zero. `get` prints calls, \
+        milliseconds or throws.")]
+    Ctl(CtlArgs),
     /// Say what this machine allows, and how to fix what it does not
     Doctor,
 }

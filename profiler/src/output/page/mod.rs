@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 pub use self::offline::write;
 pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
+use super::report::is_listed_span;
 use super::summary::{self, Heading};
-use crate::model::{Nanos, Profile, SpanKind};
+use crate::model::{Nanos, Profile, SpanKind, span_flag};
 use crate::query::Query;
 use crate::text::printable;
 
@@ -25,11 +26,15 @@ fn millis(time: Nanos) -> f64 {
 pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     let (info, chunks) = (&profile.info, || profile.chunks.iter());
     let has_span = |kind| profile.spans().any(|span| span.kind == kind);
+    let has_throws = profile.spans().any(|span| span.has(span_flag::THROW));
     let tables = [
         ("waits", info.has_off_cpu),
         ("marks", profile.spans().next().is_some()),
-        ("spans", has_span(SpanKind::Nested) || has_span(SpanKind::Async)),
+        ("spans", profile.spans().any(is_listed_span)),
         ("frames", has_span(SpanKind::Frame)),
+        ("probes", profile.probe_hits().next().is_some()),
+        ("exceptions", has_throws),
+        ("throws", has_throws),
         ("logs", chunks().any(|chunk| !chunk.logs.is_empty())),
         ("counters", chunks().any(|chunk| !chunk.readings.is_empty())),
     ];

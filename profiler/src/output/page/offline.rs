@@ -73,8 +73,10 @@ fn answers(query: &mut Query) -> Map<String, Value> {
         }
         answers.add_table(query, View::Flat, by, None);
     }
-    use View::{Counters, Frames, Lines, Logs, Marks, Spans, Threads, Waits};
-    for view in [Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters] {
+    use View::*;
+    for view in
+        [Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters, Probes, Exceptions, Throws]
+    {
         answers.add_table(query, view, Group::Function, None);
     }
 

@@ -7,10 +7,10 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use crate::model::{CodeKind, Cost, Id, Nanos};
+use crate::model::{Calls, CodeKind, Cost, Id, Nanos};
 use crate::output::report::module_name;
 use crate::query::{
-    CallTree, Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight, short_name,
+    CallTree, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight, short_name,
 };
 use crate::text::printable;
 

@@ -14,11 +14,12 @@ use crate::query::{Filter, Query};
 use crate::text::{grouped, percent, shortened};
 
 const TOP_FUNCTIONS: usize = 10;
-const HELP: [&str; 4] = [
+const HELP: [&str; 5] = [
     "status      what has been sampled and lost since this viewer connected",
     "top         the hottest functions of the next second",
     "only NAME   show only the processes of this name",
     "all         show every process again",
+    "enable, disable or get, and then count FN, time FN or exceptions [TYPE] [--subclasses]",
 ];
 
 /// A moment of a run, which all viewers share.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
-use crate::model::{Nanos, Profile, Span, SpanKind, TagId, TagValue};
+use crate::model::{Nanos, Profile, Span, SpanKind, TagId, TagValue, span_flag};
 use crate::query::Query;
 
 pub fn kind_name(kind: SpanKind) -> &'static str {
@@ -14,6 +14,11 @@ pub fn kind_name(kind: SpanKind) -> &'static str {
         SpanKind::Instant => "instant",
         SpanKind::Frame => "frame",
     }
+}
+
+/// Of instants, only those of USDT probes are listed singly, for their arguments.
+pub fn is_listed_span(span: &Span) -> bool {
+    matches!(span.kind, SpanKind::Nested | SpanKind::Async) || span.has(span_flag::PROBED)
 }
 
 /// An object. Tags without keys go under `tag` and `id`, and a repeated key holds a list.
@@ -65,7 +70,7 @@ pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
     Rows::new(columns, rows)
 }
 
-pub fn spans<'q>(query: &'q mut Query, kinds: &[SpanKind], limit: usize) -> Rows<'q> {
+pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usize) -> Rows<'q> {
     let columns = vec![
         Column::new("name", "Mark", Style::Text),
         Column::new("wall_ns", "Length", Style::Time),
@@ -78,14 +83,14 @@ pub fn spans<'q>(query: &'q mut Query, kinds: &[SpanKind], limit: usize) -> Rows
         Column::new("tags", "Tags", Style::Name),
     ];
     let profile = query.profile;
-    let count = profile.spans().filter(|span| kinds.contains(&span.kind)).count();
-    let spans = query.slowest_spans(kinds, limit);
+    let count = profile.spans().filter(|span| is_wanted(span)).count();
+    let spans = query.slowest_spans(is_wanted, limit);
     let row = move |span: &Span| {
         let (track, stack) = (profile.track(span.track), query.stack_of_mark(span.stack));
         let stack: Vec<&str> = stack.iter().map(|&id| query.functions.name(id)).collect();
         vec![
             json!(profile.mark_name(span.mark)),
-            json!(span.length.0),
+            json!(span.net().0),
             since_start(profile, span.start),
             json!(track.tid.0),
             json!(profile.strings[track.thread_name]),

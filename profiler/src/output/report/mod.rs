@@ -1,6 +1,7 @@
 //! The views of `rprof report`, as rows.
 
 mod marks;
+mod probes;
 mod rows;
 
 use std::cmp::Reverse;
@@ -8,11 +9,12 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-pub use self::marks::{kind_name, marks, tags_json};
+pub use self::marks::{is_listed_span, kind_name, marks, tags_json};
+pub use self::probes::{exceptions, probes};
 pub use self::rows::{Column, Rows, Style, tags_text};
-use crate::model::{CodeKind, Cost, Id, LossKind, Nanos, Profile, SpanKind, Waker};
+use crate::model::{Calls, CodeKind, Cost, Id, LossKind, Nanos, Profile, SpanKind, Waker};
 use crate::query::{
-    Calls, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
+    FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
 };
 
 /// In a table, a tree leaves out nodes below this share, unless every row is asked for.
@@ -44,6 +46,12 @@ pub enum View {
     Logs,
     /// The least, mean, most and last value of each property
     Counters,
+    /// Each probed function's exact calls, and its gross, injected and net time
+    Probes,
+    /// C++ throws and Rust panics by type, with and without subclasses
+    Exceptions,
+    /// The stacks that threw
+    Throws,
 }
 
 pub struct Request<'a> {
@@ -74,6 +82,9 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
             calls.retain(|_, _| request.by != Group::Process);
             let mut unsampled = calls.clone();
             rows.iter().for_each(|(function, _)| _ = unsampled.remove(function));
+            if request.by == Group::Function {
+                query.add_counted(&mut rows, &mut calls);
+            }
             rows.extend(unsampled.into_keys().map(|mark| (mark, Share::default())));
             if let Some(name) = request.function {
                 let chosen =
@@ -128,10 +139,13 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Threads => threads(query),
         View::Waits => waits(query)?,
         View::Marks => marks(query),
-        View::Spans => marks::spans(query, &[SpanKind::Nested, SpanKind::Async], request.limit),
-        View::Frames => marks::spans(query, &[SpanKind::Frame], request.limit),
+        View::Spans => marks::spans(query, is_listed_span, request.limit),
+        View::Frames => marks::spans(query, |it| it.kind == SpanKind::Frame, request.limit),
         View::Logs => marks::logs(query),
         View::Counters => marks::counters(query),
+        View::Probes => probes(query),
+        View::Exceptions => exceptions(query),
+        View::Throws => probes::throws(query),
     })
 }
 
@@ -199,6 +213,7 @@ impl Costs {
                 [own, total].map(|cost| (self.percent(cost) * 1e4).round() / 1e4);
             let mut row =
                 vec![json!(query.functions.name(function)), json!(own_percent), json!(percent)];
+            let is_mark = query.functions.get(function).kind == FunctionKind::Mark;
             let numbers = [
                 Some(own.samples),
                 Some(total.samples),
@@ -209,7 +224,7 @@ impl Costs {
                 wall,
                 sleep,
                 wait,
-                calls.map(|it| it.wall.0),
+                calls.filter(|_| is_mark).map(|it| it.wall.0),
             ];
             row.extend(numbers.map(|number| json!(number)));
             row.push(json!(module_name(query, function)));

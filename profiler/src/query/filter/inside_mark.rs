@@ -17,7 +17,7 @@ pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(
     let polls: Vec<&Span> = chosen.extract_if(.., |span| span.kind == SpanKind::Poll).collect();
     if let Some(percent) = slowest {
         chosen.retain(|span| !span.is_repaired() && !span.has(span_flag::REENTRY));
-        chosen.sort_by_key(|span| Reverse(span.length));
+        chosen.sort_by_key(|span| Reverse(span.net()));
         chosen.truncate((chosen.len() as f64 * percent / 100.0).ceil() as usize);
     }
     let tasks: FxHashSet<u32> = chosen.iter().map(|it| it.task).filter(|&it| it != 0).collect();
@@ -45,6 +45,7 @@ pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(
         chunk.logs.retain(|it| stretches.hold(it.track, it.time));
         chunk.spans.retain(keeps_span);
         chunk.thread_times.clear();
+        chunk.probe_hits.clear();
     }
     Ok(())
 }

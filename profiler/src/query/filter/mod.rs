@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 use super::function::mark_label;
 use super::{Functions, QueryError};
 use crate::model::{
-    Frame, FrameId, Id, MarkId, Nanos, Pid, Profile, Series, Span, StackId, ThreadTimes, Track,
-    TrackId,
+    Frame, FrameId, Id, MarkId, Nanos, Pid, ProbeHits, ProbeKind, Profile, Series, Span, StackId,
+    ThreadTimes, Track, TrackId,
 };
 
 /// An empty list or a `None` keeps everything.
@@ -92,6 +92,9 @@ impl Filter {
             // These have no stack, so a focus drops them and threads go by their samples.
             chunk.thread_times.retain(|it| keeps(it.track, None, None));
             chunk.logs.retain(|it| keeps(it.track, None, None));
+            chunk
+                .probe_hits
+                .retain(|it| it.track.map_or(focused.is_none(), |track| keeps(track, None, None)));
         }
         profile.open_spans.retain(|it| keeps(it.track, Some(it.mark), None));
         self.mark.as_ref().map_or(Ok(()), |name| inside_mark::keep(profile, name, self.slowest))
@@ -187,6 +190,18 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
         chunk.blocks.retain_mut(|block| {
             (block.start, block.length) = clip(block.start, block.length);
             block.length > Nanos(0)
+        });
+        chunk.probe_hits.retain_mut(|hits| {
+            let (start, kept) = clip(hits.start, hits.length);
+            let share = |all: u64| match hits.length.0 {
+                0 => all,
+                whole => (u128::from(all) * u128::from(kept.0) / u128::from(whole)) as u64,
+            };
+            // Timed calls have spans, which say exactly which of them are in the range.
+            let calls = if hits.kind == ProbeKind::Count { share(hits.calls) } else { 0 };
+            *hits =
+                ProbeHits { start, length: kept, calls, cost: Nanos(share(hits.cost.0)), ..*hits };
+            kept > Nanos(0) || hits.track.is_none()
         });
         // The order of the parts is not known, so an edge takes its share of each.
         chunk.thread_times.retain_mut(|times| {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, UnwindSection, constants as dw,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
+    FrameDescriptionEntry, LittleEndian, UnwindContext, UnwindSection, constants as dw,
 };
 
 use super::{Image, Region};
@@ -22,6 +22,19 @@ pub struct Fde<'a> {
     pub entry: FrameDescriptionEntry<Reader<'a>>,
     pub section: FrameSection<'a>,
     pub bases: BaseAddresses,
+}
+
+impl Fde<'_> {
+    /// Whether the return address is not known to be under other things on the stack there.
+    pub fn may_have_no_frame_at(&self, address: u64) -> bool {
+        let (context, Self { entry, bases, .. }) = (&mut UnwindContext::new(), self);
+        let row = match &self.section {
+            FrameSection::Eh(it) => entry.unwind_info_for_address(it, bases, context, address),
+            FrameSection::Debug(it) => entry.unwind_info_for_address(it, bases, context, address),
+        };
+        let bare = CfaRule::RegisterAndOffset { register: gimli::X86_64::RSP, offset: 8 };
+        row.ok().is_none_or(|row| *row.cfa() == bare)
+    }
 }
 
 #[derive(Debug)]
@@ -60,6 +73,10 @@ impl Image {
             }
         }
         (low.saturating_sub(1)..index.len()).filter_map(|n| index.parse(self, index.get(self, n)?))
+    }
+
+    pub fn fde_around(&self, address: u64) -> Option<Fde<'_>> {
+        self.fdes_from(address).next().filter(|fde| fde.addresses.contains(&address))
     }
 
     fn frame_section(&self, region: &Region, is_debug_frame: bool) -> FrameSection<'_> {

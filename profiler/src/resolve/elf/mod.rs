@@ -105,6 +105,15 @@ impl Image {
         Some(segment.address + (offset - segment.offsets.start))
     }
 
+    /// Of code or data.
+    pub fn offset_of(&self, address: u64) -> Option<FileOffset> {
+        self.rest_of_segment(address).map(|rest| FileOffset(rest.offsets.start))
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.code_segments().any(|segment| segment.addresses().contains(&address))
+    }
+
     /// From `address` to the end of its segment.
     fn rest_of_segment(&self, address: u64) -> Option<Region> {
         let (segment, _) = self.segments.iter().find(|(s, _)| s.addresses().contains(&address))?;

@@ -43,8 +43,13 @@ pub fn entry_at(image: &Image, address: u64) -> Option<Entry> {
 }
 
 pub fn callee<'a>(image: &'a Image, entry: &Entry) -> Option<Callee<'a>> {
+    in_slot(image, entry.slot?)
+}
+
+/// What the loader puts at an address.
+pub fn in_slot(image: &Image, slot: u64) -> Option<Callee<'_>> {
     let elf = image.elf()?;
-    let (_, relocation) = elf.dynamic_relocations()?.find(|(at, _)| Some(*at) == entry.slot)?;
+    let (_, relocation) = elf.dynamic_relocations()?.find(|(at, _)| *at == slot)?;
     match relocation.target() {
         RelocationTarget::Symbol(index) => {
             let symbol = elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?;

@@ -3,6 +3,8 @@
 //! Rings are read at the start of each batch. Before any event of a process is handled, its records
 //! are played up to that event's time, so a sample finds exactly the marks that were open.
 
+mod calls;
+mod hits;
 mod process;
 mod rings;
 mod spans;
@@ -16,12 +18,15 @@ use std::os::fd::{AsFd, OwnedFd};
 use rprof_marks::wire::layout::{Hello, state};
 use rustc_hash::FxHashMap;
 
+pub use self::calls::RETURN_SITE_BYTES;
+pub use self::hits::Role;
 use self::process::Marked;
 pub use self::process::Scene;
 pub use self::spans::Sink;
+use super::stack::UserFrame;
 use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
-use crate::capture::{CodeMapping, ProbedMark, cgroup_members, now};
-use crate::model::{Copier, MarkId, Nanos, Pid, Span, StackId};
+use crate::capture::{CodeMapping, ProbeHit, ProbedMark, cgroup_members, now};
+use crate::model::{Chunk, Copier, MarkId, Nanos, Pid, Span, StackId};
 
 /// For all processes. Past it, records stay in their rings.
 const MAX_QUEUED_BYTES: usize = 128 << 20;
@@ -85,7 +90,10 @@ impl Marks {
     fn attach(&mut self, pid: Pid, file: MarkFile, began: Option<Nanos>, scene: &mut Scene) {
         let (is_new, since) =
             (began.is_some(), began.unwrap_or_else(now).max(scene.sink.profile.info.start));
-        let marked = self.by_pid.entry(pid).or_insert_with(|| Marked::new(pid, &file, since));
+        let marked = self.by_pid.entry(pid).or_insert_with(|| Marked::new(pid));
+        if marked.inodes().next().is_none() {
+            marked.prepare_for(&file, since);
+        }
         let before_probe = now();
         let probe =
             self.uprobe.as_ref().and_then(|program| Probe::attach(pid, &file, program.as_fd()));
@@ -127,9 +135,32 @@ impl Marks {
     }
 
     pub fn add_stack(&mut self, pid: Pid, tid: Pid, time: Nanos, stack: Option<StackId>) {
-        if let Some(marked) = self.by_pid.get_mut(&pid) {
-            marked.stacks.insert(tid, (time, stack));
+        self.of(pid).stacks.insert(tid, (time, stack));
+    }
+
+    fn of(&mut self, pid: Pid) -> &mut Marked {
+        self.by_pid.entry(pid).or_insert_with(|| Marked::new(pid))
+    }
+
+    pub fn add_hit(&mut self, hit: &ProbeHit, name: &str, role: Role, scene: &mut Scene) {
+        self.of(Pid(hit.header.pid)).add_hit(hit, name, role, scene);
+    }
+
+    /// Takes a whole stack as evidence of which timed calls are still open.
+    pub fn check_calls(
+        &mut self,
+        task: (Pid, Pid),
+        time: Nanos,
+        stack: &[UserFrame],
+        sink: &mut Sink,
+    ) {
+        if let Some(marked) = self.by_pid.get_mut(&task.0) {
+            marked.threads.spans.check_calls(task.1, time, stack, sink);
         }
+    }
+
+    pub fn retire(&mut self, probe: u32, time: Nanos, chunk: &mut Chunk) {
+        self.by_pid.values_mut().for_each(|it| it.threads.spans.retire(probe, time, chunk));
     }
 
     pub fn add_probed(&mut self, time: Nanos, mark: &ProbedMark, scene: &mut Scene) {

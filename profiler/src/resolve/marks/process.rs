@@ -7,6 +7,7 @@ use profiler_common::threads::TaskName;
 use rprof_marks::wire::record::{Op, Record};
 use rustc_hash::FxHashMap;
 
+use super::hits::Exceptions;
 use super::rings::{Listener, Rings};
 use super::spans::{Sink, Spans, Thread};
 use crate::capture::marks::{MarkFile, Probe};
@@ -31,6 +32,7 @@ pub struct Marked {
     sequences: FxHashMap<(Pid, u64), u64>,
     /// By thread: the stack that was sent for its next record, and when.
     pub stacks: FxHashMap<Pid, (Nanos, Option<StackId>)>,
+    pub exceptions: Exceptions,
 }
 
 pub struct Threads {
@@ -44,17 +46,28 @@ pub struct Threads {
 pub struct Player<'a, 'b>(pub &'a mut Threads, pub &'a mut Scene<'b>);
 
 impl Marked {
-    pub fn new(pid: Pid, file: &MarkFile, since: Nanos) -> Self {
+    pub fn new(pid: Pid) -> Self {
+        let (rings, spans, numbers, probes, sequences, stacks, exceptions) = Default::default();
+        Self {
+            rings,
+            threads: Threads { pid, spans, numbers },
+            probes,
+            sequences,
+            stacks,
+            exceptions,
+        }
+    }
+
+    /// For the first of its files.
+    pub fn prepare_for(&mut self, file: &MarkFile, since: Nanos) {
+        let pid = self.threads.pid;
         let is_contained = file.shared().header.pid.load(Relaxed) != pid.0
             || snapshot::innermost_number(pid).is_some_and(|(_, depth)| depth > 1);
         let numbered = |tid| Some((snapshot::innermost_number(tid)?.0, tid));
-        let numbers = is_contained
+        self.threads.numbers = is_contained
             .then(|| snapshot::live_threads(pid).into_iter().filter_map(numbered).collect());
-        let (mut rings, mut spans) = (Rings::default(), Spans::default());
-        (rings.since, spans.tasks.since) = (since, since);
-        rings.clock_shift = snapshot::clock_shift(&pid.to_string());
-        let (probes, sequences, stacks) = Default::default();
-        Self { rings, threads: Threads { pid, spans, numbers }, probes, sequences, stacks }
+        (self.rings.since, self.threads.spans.tasks.since) = (since, since);
+        self.rings.clock_shift = snapshot::clock_shift(&pid.to_string());
     }
 
     pub fn inodes(&self) -> impl Iterator<Item = u64> {
@@ -104,7 +117,24 @@ impl Threads {
         self.numbers.as_ref().map_or(Some(Pid(own_number)), |it| it.get(&own_number).copied())
     }
 
-    fn apply(
+    /// Returns false if the process has no such thread. A ring could name any at all.
+    pub fn take_in(&mut self, tid: Pid, scene: &mut Scene) -> bool {
+        let (pid, Entry::Vacant(place)) = (self.pid, self.spans.threads.entry(tid)) else {
+            return true;
+        };
+        let Some(process) =
+            scene.processes.get(pid).filter(|_| !scene.processes.has_exited(pid, tid))
+        else {
+            return false;
+        };
+        let mut task = TaskName { pid: pid.0, tid: tid.0, ..TaskName::default() };
+        let name = snapshot::name(tid).unwrap_or_else(|| process.name.clone());
+        task.name.iter_mut().zip(name.bytes()).for_each(|(into, byte)| *into = byte);
+        place.insert(Thread::new(scene.tracks.of(scene.sink.profile, &task, Some(&process.name))));
+        true
+    }
+
+    pub fn apply(
         &mut self,
         tid: Pid,
         time: Nanos,
@@ -112,21 +142,16 @@ impl Threads {
         stack: Option<StackId>,
         scene: &mut Scene,
     ) {
-        let (pid, profile) = (self.pid, &mut *scene.sink.profile);
-        if let Entry::Vacant(place) = self.spans.threads.entry(tid) {
-            // A ring could name any thread at all.
-            let Some(process) =
-                scene.processes.get(pid).filter(|_| !scene.processes.has_exited(pid, tid))
-            else {
-                return *scene.sink.lost += u64::from(record.op != Op::Context);
-            };
-            let mut task = TaskName { pid: pid.0, tid: tid.0, ..TaskName::default() };
-            let name = snapshot::name(tid).unwrap_or_else(|| process.name.clone());
-            task.name.iter_mut().zip(name.bytes()).for_each(|(into, byte)| *into = byte);
-            place.insert(Thread::new(scene.tracks.of(profile, &task, Some(&process.name))));
+        if !self.take_in(tid, scene) {
+            return *scene.sink.lost += u64::from(record.op != Op::Context);
         }
         if record.op == Op::Context && !record.name.is_empty() {
-            scene.tracks.give_name(profile, pid, tid, &text::from_bytes(record.name));
+            scene.tracks.give_name(
+                scene.sink.profile,
+                self.pid,
+                tid,
+                &text::from_bytes(record.name),
+            );
         }
         self.spans.apply(tid, time, record, stack, &mut scene.sink);
     }

@@ -4,6 +4,7 @@ use rprof_marks::Flags;
 use rprof_marks::wire::record::{Op, Record, tag_for};
 use rustc_hash::FxHashMap;
 
+use super::calls::{Call, Evidence, Suspended};
 use super::tasks::Tasks;
 use crate::model::{
     Chunk, Copier, Link, LogLine, MarkId, MarkNode, Nanos, Pid, Profile, Reading, Series, Span,
@@ -12,7 +13,7 @@ use crate::model::{
 use crate::text;
 
 /// Records past these limits are counted as lost.
-const MAX_DEPTH: usize = 1024;
+pub const MAX_DEPTH: usize = 1024;
 const MAX_TAGS: u8 = 64;
 /// How many of those still open a live view gets.
 const MAX_TASKS_SHOWN: usize = 1000;
@@ -32,17 +33,20 @@ pub struct Open {
     tag_count: u8,
     /// For a poll, the program's own id of the task.
     task_id: u64,
+    /// Present if a probe began it, and not the program.
+    pub call: Option<Call>,
 }
 
 pub struct Thread {
     track: TrackId,
     /// Outermost first.
-    open: Vec<Open>,
+    pub open: Vec<Open>,
     /// How many begins are open that were too deep to keep.
     excess: u64,
     /// The times of the first record since the last interruption, and of the latest.
     first: Option<Nanos>,
-    latest: Nanos,
+    pub latest: Nanos,
+    pub evidence: Evidence,
     next_instant_tags: Option<TagId>,
 }
 
@@ -50,6 +54,7 @@ pub struct Thread {
 pub struct Spans {
     pub threads: FxHashMap<Pid, Thread>,
     pub tasks: Tasks,
+    pub suspended: Suspended,
     /// By name: when the current frame began.
     frames: FxHashMap<StringId, Nanos>,
 }
@@ -62,6 +67,7 @@ impl Thread {
             excess: 0,
             first: None,
             latest: Nanos(0),
+            evidence: Evidence::default(),
             next_instant_tags: None,
         }
     }
@@ -74,23 +80,30 @@ impl Thread {
     fn cut_off(&mut self, depth: usize, time: Nanos, chunk: &mut Chunk) {
         let cut = |open: Open| match open.span.kind {
             SpanKind::Poll => open.ended(time, 0),
-            _ => open.ended(time, span_flag::UNFINISHED),
+            _ => open.ended(self.evidence.lasted_until(&open, time), span_flag::UNFINISHED),
         };
         chunk.spans.extend(self.open.drain(depth..).rev().map(cut));
         self.excess = 0;
     }
 
     /// A span that begins with the latest record.
-    fn begun(&self, mark: MarkId, kind: SpanKind, stack: Option<StackId>) -> Open {
+    pub fn begun(&self, mark: MarkId, kind: SpanKind, stack: Option<StackId>) -> Open {
         let (start, length, track) = (self.latest, Nanos(0), self.track);
-        let span = Span { start, length, track, mark, stack, tags: None, task: 0, kind, flags: 0 };
-        Open { span, tag_count: 0, task_id: 0 }
+        let (injected, tags, task, flags) = Default::default();
+        let span = Span { start, length, injected, track, mark, stack, tags, task, kind, flags };
+        Open { span, tag_count: 0, task_id: 0, call: None }
+    }
+
+    /// Where the innermost of the program's own spans is.
+    fn last_mark(&self) -> Option<usize> {
+        self.open.iter().rposition(|open| open.call.is_none())
     }
 
     fn begin(&mut self, record: &Record, stack: Option<StackId>, sink: &mut Sink) {
         let asked = Flags::from_bits(record.flags.into());
         if asked.contains(Flags::ROOT) {
-            self.cut_off(0, self.latest, sink.chunk);
+            let first_mark = self.open.iter().position(|open| open.call.is_none());
+            self.cut_off(first_mark.unwrap_or(self.open.len()), self.latest, sink.chunk);
         }
         let reentered = self.open.last().map(|open| open.span).filter(|span| {
             asked.contains(Flags::RECURSIVE)
@@ -111,8 +124,11 @@ impl Thread {
     fn end(&mut self, record: &Record, sink: &mut Sink) {
         if self.excess > 0 {
             (self.excess, *sink.lost) = (self.excess - 1, *sink.lost + 1);
-        } else if let Some(open) = self.open.pop_if(|open| open.span.kind == SpanKind::Nested) {
-            sink.chunk.spans.push(open.ended(self.latest, 0));
+        } else if let Some(at) =
+            self.last_mark().filter(|&at| self.open[at].span.kind == SpanKind::Nested)
+        {
+            sink.chunk.spans.push(self.open.remove(at).ended(self.latest, 0));
+            self.open[at..].iter_mut().for_each(|call| call.stop_nesting(sink));
         } else {
             let mut open = self.begun(sink.mark(self.marks(), record.name), SpanKind::Nested, None);
             let poll_start = self.open.last().map(|poll| poll.span.start);
@@ -132,12 +148,27 @@ impl Thread {
 }
 
 impl Open {
+    pub fn stop_nesting(&mut self, sink: &mut Sink) {
+        if self.span.kind != SpanKind::Async {
+            (self.span.kind, self.span.task) = (SpanKind::Async, sink.next_task());
+        }
+    }
+
     pub fn ended(self, time: Nanos, flags: u8) -> Span {
         Span { length: time - self.span.start, flags: self.span.flags | flags, ..self.span }
     }
 }
 
 impl Sink<'_> {
+    pub fn next_task(&mut self) -> u32 {
+        *self.tasks_begun = self.tasks_begun.wrapping_add(1).max(1);
+        *self.tasks_begun
+    }
+
+    pub fn named_mark(&mut self, outer: Option<MarkId>, name: StringId) -> MarkId {
+        self.profile.marks.intern(MarkNode { outer, name })
+    }
+
     fn text(&mut self, bytes: &[u8]) -> StringId {
         match str::from_utf8(bytes) {
             Ok(text) => self.profile.strings.intern_str(text),
@@ -147,7 +178,7 @@ impl Sink<'_> {
 
     fn mark(&mut self, outer: Option<MarkId>, name: &[u8]) -> MarkId {
         let name = self.text(if name.is_empty() { b"(unknown)" } else { name });
-        self.profile.marks.intern(MarkNode { outer, name })
+        self.named_mark(outer, name)
     }
 
     fn tag(&mut self, previous: Option<TagId>, record: &Record) -> TagId {
@@ -183,7 +214,8 @@ impl Spans {
                 sink.chunk.spans.push(Span { tags: thread.next_instant_tags.take(), ..span });
             }
             Op::TextTag | Op::IntegerTag => {
-                let owner = match (record.flags, thread.open.last_mut()) {
+                let owner = match (record.flags, thread.last_mark().map(|at| &mut thread.open[at]))
+                {
                     (tag_for::NEXT_INSTANT, _) => {
                         return thread.next_instant_tags = Some(sink.tag(None, record));
                     }
@@ -250,7 +282,7 @@ impl Spans {
                 );
                 if let Some(task) = task.filter(|_| record.op == Op::TaskEnter) {
                     let span = Span { task, ..thread.begun(mark, SpanKind::Poll, None).span };
-                    thread.push(Open { span, tag_count: 0, task_id: id }, sink);
+                    thread.push(Open { span, tag_count: 0, task_id: id, call: None }, sink);
                 }
             }
         }
@@ -273,15 +305,18 @@ impl Spans {
         }
     }
 
-    pub fn finish(self, time: Nanos, chunk: &mut Chunk) {
+    pub fn finish(mut self, time: Nanos, chunk: &mut Chunk) {
+        self.suspended.cut_off(chunk);
         self.threads.into_values().for_each(|mut thread| thread.cut_off(0, time, chunk));
         chunk.spans.extend(self.tasks.unfinished(time));
     }
 
     /// As if they ended at `time`, each thread's innermost first.
     pub fn open(&self, time: Nanos) -> impl Iterator<Item = Span> {
-        let nested = self.threads.values().flat_map(|thread| thread.open.iter().rev());
-        let nested = nested.map(move |open| open.ended(time, span_flag::UNFINISHED));
+        let nested = self.threads.values().flat_map(move |Thread { open, evidence, .. }| {
+            let shown = open.iter().take(MAX_DEPTH).rev();
+            shown.map(move |it| it.ended(evidence.lasted_until(it, time), span_flag::UNFINISHED))
+        });
         nested.chain(self.tasks.unfinished(time).take(MAX_TASKS_SHOWN))
     }
 
@@ -292,6 +327,7 @@ impl Spans {
             thread.open.iter_mut().for_each(|open| open.span = copy.span(open.span));
         }
         self.tasks.renumber(copy);
+        self.suspended.renumber(copy);
         // A program may make up a name for each frame.
         let frames = self.frames.drain().take(MAX_TASKS_SHOWN);
         self.frames = frames.map(|(name, start)| (copy.string(name), start)).collect();

@@ -58,8 +58,7 @@ impl Tasks {
         }
 
         let task = self.open.entry(id).or_insert_with(|| {
-            *sink.tasks_begun = sink.tasks_begun.wrapping_add(1).max(1);
-            new.span.task = *sink.tasks_begun;
+            new.span.task = sink.next_task();
             if op != Op::TaskBegin {
                 (new.span.start, new.span.flags) = (self.since.min(now), span_flag::UNKNOWN_START);
             }

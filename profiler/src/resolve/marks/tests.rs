@@ -5,9 +5,9 @@ use rprof_marks::Flags;
 use rprof_marks::wire::record::{Op, Record, tag_for};
 
 use super::spans::{Sink, Spans, Thread};
-use crate::model::{Chunk, Id, Nanos, Pid, Profile, SpanKind, Track, TrackId, span_flag};
+use crate::model::{Calls, Chunk, Id, Nanos, Pid, Profile, SpanKind, Track, TrackId, span_flag};
 use crate::output::report::{tags_json, tags_text};
-use crate::query::{Calls, Query};
+use crate::query::Query;
 use crate::testing::seeded;
 
 /// `None` is a gap in the thread's records.
@@ -137,7 +137,7 @@ fn a_task_that_is_spawned_by_its_namesake_is_no_recursion() {
     ];
     let (profile, _) = play(&steps);
     let mut query = Query::new(&profile);
-    let expected = Calls { count: 2, wall: Nanos(4 + 3) };
+    let expected = Calls { count: 2, wall: Nanos(4 + 3), injected: Nanos(0) };
     assert_eq!(query.marks()[0].calls, expected);
     assert!(query.calls_by_function().into_values().eq([expected]));
 }

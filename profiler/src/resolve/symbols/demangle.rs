@@ -25,6 +25,13 @@ pub fn demangle(raw: &str) -> String {
     text::shortened(demangled.as_deref().unwrap_or(raw), MAX_NAME_CHARS)
 }
 
+/// The name in a `type_info`, which starts with `*` if the type is local to its file.
+pub fn demangle_type(raw: &str) -> String {
+    let raw = raw.trim_start_matches('*');
+    let demangled = Symbol::new(raw).ok().and_then(|symbol| symbol.demangle().ok());
+    text::shortened(demangled.as_deref().unwrap_or(raw), MAX_NAME_CHARS)
+}
+
 #[cfg(test)]
 mod tests {
     use super::demangle;

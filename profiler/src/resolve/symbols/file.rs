@@ -79,7 +79,7 @@ impl FileNames {
             let name = name.unwrap_or_else(|| unnamed(&self.module, entry.addresses.start));
             return self.remember(entry.addresses, name);
         }
-        let fde = image.fdes_from(address).next().filter(|fde| fde.addresses.contains(&address));
+        let fde = image.fde_around(address);
         // A handler returns to the trampoline's first byte, and its entry starts one before that.
         let is_trampoline = fde.as_ref().is_some_and(|fde| fde.entry.is_signal_trampoline());
         let (address, extent) = (address + u64::from(is_trampoline), fde.map(|fde| fde.addresses));

@@ -1,6 +1,6 @@
 //! Names frames on a thread of its own, while the recording runs.
 
-mod debug_file;
+pub mod debug_file;
 mod demangle;
 mod file;
 mod kernel;
@@ -13,6 +13,7 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
+pub use self::demangle::{demangle, demangle_type};
 use self::file::FileNames;
 use self::kernel::KernelNames;
 use super::elf::release_file_pages_if_many;

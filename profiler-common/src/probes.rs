@@ -1,0 +1,219 @@
+//! Probes in programs that know nothing of rprof: what each breakpoint does, and what it sends.
+
+use crate::threads::TaskName;
+
+pub const MAX_SITES: usize = 1 << 17;
+pub const MAX_ARGUMENT_LISTS: usize = 4096;
+/// As many as `sys/sdt.h` allows.
+pub const MAX_ARGUMENTS: usize = 12;
+/// Of a thrown type and its bases.
+pub const MAX_TYPES: usize = 64;
+
+/// The two sizes of room after a [`TextHeader`].
+pub const SHORT_TEXT: usize = 96;
+pub const LONGEST_TEXT: usize = 1032;
+
+/// In a link's cookie, beside the site's index: the process is still rprof's child until its exec.
+pub const ONLY_AFTER_EXEC: u64 = 1 << 32;
+
+/// Bits of [`Site::action`]. A site with none is off.
+pub mod action {
+    pub const COUNT: u32 = 1;
+    /// Sends a [`super::Hit`].
+    pub const SEND: u32 = 1 << 1;
+    /// A call or a pair of USDT probes begins.
+    pub const ENTER: u32 = 1 << 2;
+    pub const LEAVE: u32 = 1 << 3;
+    /// The caller has control again, [`super::Site::detail`] bytes after the return address.
+    pub const RETURNED: u32 = 1 << 4;
+    /// A branch back to the function's start, on the condition in [`super::Site::detail`].
+    pub const REPEAT: u32 = 1 << 5;
+    /// The function can end in a tail call, and so pass none of its own exits.
+    pub const MAY_JUMP_OUT: u32 = 1 << 6;
+    /// Set in a hit: user space has not seen this return address yet.
+    pub const NEW_CALLER: u32 = 1 << 7;
+    /// The stack is a goroutine's, which can move.
+    pub const GO: u32 = 1 << 8;
+    /// Reads the list at [`super::Site::detail`].
+    pub const ARGUMENTS: u32 = 1 << 9;
+    pub const STACK: u32 = 1 << 10;
+    /// `rdi` is an `_Unwind_Exception`. The hit's arguments are one of [`super::raised`] and a type.
+    pub const RAISE: u32 = 1 << 11;
+    /// rprof is timing the probe itself.
+    pub const CALIBRATION: u32 = 1 << 12;
+}
+
+pub mod raised {
+    pub const FOREIGN: u64 = 0;
+    pub const THROW: u64 = 1;
+    pub const RETHROW: u64 = 2;
+    pub const PANIC: u64 = 3;
+}
+
+/// x86's sixteen condition codes come before it.
+pub const ALWAYS: u32 = 16;
+
+#[inline(always)]
+pub fn condition_holds(condition: u32, flags: u64) -> bool {
+    let [carry, parity, zero, sign, overflow] =
+        [flags, flags >> 2, flags >> 6, flags >> 7, flags >> 11];
+    let less = sign ^ overflow;
+    let holds = match condition / 2 {
+        0 => overflow,
+        1 => carry,
+        2 => zero,
+        3 => carry | zero,
+        4 => sign,
+        5 => parity,
+        6 => less,
+        7 => less | zero,
+        _ => 1,
+    };
+    (holds ^ u64::from(condition)) & 1 == 1
+}
+
+shared! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Site {
+        pub action: u32,
+        /// Whose counts it adds to.
+        pub probe: u32,
+        /// What a hit takes from the thread, in nanoseconds.
+        pub cost: u32,
+        pub detail: u32,
+        /// From the stack pointer to where it was before the call.
+        pub frame_offset: u64,
+        /// When the breakpoint was in place.
+        pub since: u64,
+    }
+}
+
+/// Bits of [`Argument::form`]. With none, the argument is absent.
+pub mod form {
+    pub const PRESENT: u8 = 1;
+    pub const IN_MEMORY: u8 = 2;
+    pub const SIGNED: u8 = 4;
+    pub const TEXT: u8 = 8;
+    /// Nothing says what it is, so it is read as text if it could point to some.
+    pub const MAYBE_TEXT: u8 = 16;
+}
+
+shared! {
+    /// `base + (index << scale) + offset`, or what is at that address.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Argument {
+        pub offset: i64,
+        /// Words into `pt_regs`, or [`Argument::NO_REGISTER`].
+        pub base: u8,
+        pub index: u8,
+        pub scale: u8,
+        /// How many high bits are no part of the value.
+        pub unused_bits: u8,
+        pub form: u8,
+        pub padding: [u8; 3],
+    }
+}
+
+impl Argument {
+    pub const NO_REGISTER: u8 = 31;
+}
+
+shared! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct CountKey {
+        pub probe: u32,
+        pub pid: u32,
+        pub tid: u32,
+    }
+}
+
+shared! {
+    /// Only its own thread writes it.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Count {
+        pub calls: u64,
+        /// The sum of [`Site::cost`].
+        pub cost: u64,
+        /// The next pass through the function's start is a turn of its loop.
+        pub is_repeating: u64,
+        pub task: TaskName,
+    }
+}
+
+shared! {
+    /// Followed by the arguments, if the site reads any.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Hit {
+        pub kind: u32,
+        pub action: u32,
+        pub pid: u32,
+        pub tid: u32,
+        pub probe: u32,
+        /// How many of the thread's hits have not fitted in the ring.
+        pub losses: u16,
+        /// A bit for each argument that was read.
+        pub arguments: u16,
+        pub time: u64,
+        /// The stack pointer before the call. In Go, less the top of the stack.
+        pub frame: u64,
+        /// 0 outside Go.
+        pub goroutine: u64,
+        pub return_address: u64,
+        /// What probes have taken from the thread so far.
+        pub injected: u64,
+        /// [`Site::since`]; with [`action::STACK`], the time of the stack's record or 0.
+        pub since: u64,
+    }
+}
+
+shared! {
+    /// Followed by a C string. It is sent just before the hit with the same thread and time.
+    #[derive(Clone, Copy, Debug)]
+    pub struct TextHeader {
+        pub kind: u32,
+        pub tid: u32,
+        pub time: u64,
+        /// The argument's position, or the type's among the thrown one and its bases.
+        pub position: u64,
+    }
+}
+
+/// Where the sampler looks for a breakpoint that a thread may be in the middle of hitting.
+pub const RECENT_BREAKPOINTS: u32 = 4096;
+
+/// A `push` that the kernel has carried out leaves the pc where its breakpoint's trap does. The
+/// stack's alignment tells the two apart.
+#[inline(always)]
+pub fn breakpoint_entry(address: u64, stack_pointer: u64) -> (u32, u64) {
+    let slot = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BREAKPOINTS.ilog2());
+    (slot as u32, address ^ (stack_pointer & 8) << 60)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conditions_read_the_flags_of_a_comparison() {
+        for (a, b) in [(1_i8, 2_i8), (2, 1), (3, 3), (-1, 1), (1, -1), (-128, 1), (127, -1)] {
+            let (difference, overflow) = a.overflowing_sub(b);
+            let is_below = a.cast_unsigned() < b.cast_unsigned();
+            let flags = [(is_below, 0), (a == b, 6), (difference < 0, 7), (overflow, 11)];
+            let flags = flags.iter().map(|&(is_set, bit)| u64::from(is_set) << bit).sum();
+            let expected = [
+                (0, overflow),
+                (2, is_below),
+                (4, a == b),
+                (6, is_below || a == b),
+                (8, difference < 0),
+                (12, a < b),
+                (14, a <= b),
+            ];
+            for (condition, holds) in expected {
+                assert_eq!(condition_holds(condition, flags), holds, "{a} {b} {condition}");
+                assert_eq!(condition_holds(condition + 1, flags), !holds);
+            }
+            assert!(condition_holds(ALWAYS, flags));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The views of what probes counted, timed and caught.
+
+use serde_json::{Value, json};
+
+use super::{Column, Rows, Style};
+use crate::model::ProbeKind;
+use crate::query::Query;
+
+/// How many callers a table shows of a stack that threw.
+const SHOWN_FRAMES: usize = 4;
+
+pub fn probes<'q>(query: &'q Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("name", "Probe", Style::Name),
+        Column::new("calls", "Calls", Style::Count),
+        Column::new("gross_ns", "Gross", Style::Time),
+        Column::new("injected_ns", "Injected", Style::Time),
+        Column::new("net_ns", "Net", Style::Time),
+        Column::new("total_wall_ns", "", Style::Hidden),
+        Column::new("p50_ns", "Median", Style::Time),
+        Column::new("p99_ns", "99%", Style::Time),
+        Column::new("max_ns", "Slowest", Style::Time),
+        Column::new("unwound", "Unwound", Style::CountIfAny),
+        Column::new("untimed", "Untimed", Style::CountIfAny),
+        Column::new("probe_cost_ns", "Probes took", Style::Time),
+        Column::new("kind", "Kind", Style::Text),
+    ];
+    let rows = query.probes().into_iter().map(|row| {
+        let spans = row.spans.as_ref();
+        let net = spans.map(|it| it.calls.wall);
+        let times = [
+            spans.map(|it| it.calls.wall + it.calls.injected),
+            spans.map(|it| it.calls.injected),
+            net,
+            net,
+            spans.and_then(|it| it.percentile(50)),
+            spans.and_then(|it| it.percentile(99)),
+            spans.and_then(|it| it.percentile(100)),
+        ];
+        let whole = spans.map_or(0, |it| it.calls.count - it.repaired());
+        let is_timed = spans.is_some() || row.kind == ProbeKind::Time;
+        let mut values = vec![json!(row.name), json!(row.calls)];
+        values.extend(times.map(|time| json!(time.map(|it| it.0))));
+        values.push(json!(spans.map(|it| it.unwound)));
+        values.push(json!(is_timed.then(|| row.calls - whole)));
+        values.extend([json!(row.cost.0), json!(row.kind.name())]);
+        values
+    });
+    Rows::new(columns, rows)
+}
+
+pub fn exceptions<'q>(query: &'q mut Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("name", "Exception", Style::Name),
+        Column::new("throws", "Throws", Style::Count),
+        Column::new("throws_with_subclasses", "With subclasses", Style::Count),
+        Column::new("rethrows", "Rethrows", Style::CountIfAny),
+        Column::new("thrown_in", "Most from", Style::Text),
+        Column::new("stacks", "", Style::Hidden),
+    ];
+    let (sites, query) = (query.throw_sites(), &*query);
+    let rows = query.exceptions().into_iter().map(move |(name, row)| {
+        let own = || sites.iter().filter(|site| site.name == name && !site.is_rethrow);
+        let busiest = own().find_map(|site| site.stack.last()).map(|&id| query.functions.name(id));
+        let stacks = own().map(|site| {
+            let stack = Vec::from_iter(site.stack.iter().map(|&id| query.functions.name(id)));
+            json!({"throws": site.count, "stack": stack})
+        });
+        let counts = [row.throws, row.throws_with_subclasses, row.rethrows].map(Value::from);
+        [json!(name)].into_iter().chain(counts).chain([json!(busiest), stacks.collect()]).collect()
+    });
+    Rows::new(columns, rows)
+}
+
+pub fn throws<'q>(query: &'q mut Query) -> Rows<'q> {
+    let columns = vec![
+        Column::new("throws", "Throws", Style::Count),
+        Column::new("rethrows", "Rethrows", Style::CountIfAny),
+        Column::new("name", "Exception", Style::Text),
+        Column::new("thrown_in", "Thrown in, and its callers", Style::Name),
+        Column::new("stack", "", Style::Hidden),
+    ];
+    let (sites, query) = (query.throw_sites(), &*query);
+    let rows = sites.into_iter().map(|site| {
+        let stack = Vec::from_iter(site.stack.iter().map(|&id| query.functions.name(id)));
+        let innermost = Vec::from_iter(stack.iter().rev().take(SHOWN_FRAMES).copied());
+        let counts = if site.is_rethrow { [0, site.count] } else { [site.count, 0] };
+        let [throws, rethrows] = counts.map(Value::from);
+        vec![throws, rethrows, json!(site.name), json!(innermost.join(" < ")), json!(stack)]
+    });
+    Rows::new(columns, rows)
+}

@@ -1,0 +1,344 @@
+//! Keeps the probes of every wish in every file and process of the target.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::members::{Changes, Code, FileId, Members};
+use super::plan::{self, Plan, Wish};
+use super::planting::Planting;
+use super::symbols::Symbols;
+use crate::capture::probes::{Link, ProbeProgram, Reach};
+use crate::capture::{CaptureError, now, snapshot};
+use crate::ctl::{Error, ErrorKind};
+use crate::model::{Nanos, Pid, ProbeKind};
+use crate::resolve::{Probe, ProbeNews, Role};
+use crate::text::grouped;
+
+/// For one wish. Without multi-uprobe links, each breakpoint takes a tenth of a second to remove.
+const MAX_FUNCTIONS: usize = 1000;
+const MAX_FUNCTIONS_ONE_BY_ONE: usize = 50;
+
+pub struct Request {
+    pub wish: Wish,
+    /// The file that its `LIBRARY` is, if that is known.
+    pub library: Option<FileId>,
+    pub plantings: Vec<Planting>,
+    pub matches: usize,
+    /// The names of what it has probes for.
+    pub names: BTreeSet<Arc<str>>,
+    examined: FxHashSet<FileId>,
+}
+
+impl Request {
+    pub fn new(wish: Wish, library: Option<FileId>) -> Self {
+        let (plantings, matches, names, examined) = Default::default();
+        Self { wish, library, plantings, matches, names, examined }
+    }
+
+    pub fn names_file(&self, code: &Code) -> bool {
+        self.library == Some(code.id)
+            || self.wish.pattern().is_none_or(|it| it.is_for(&code.file.path))
+    }
+
+    fn refusal(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
+        Error::new(kind, format!("cannot {}: {cause}", self.wish))
+    }
+
+    fn unsupported(&self, cause: impl std::fmt::Display) -> Error {
+        self.refusal(ErrorKind::NotSupported, format_args!("not supported here: {cause}"))
+    }
+}
+
+pub struct Placement {
+    pub program: ProbeProgram,
+    /// By the number that each was given.
+    pub requests: Vec<(u64, Request)>,
+    /// What has been said of each probe: its definition, and whether it is on.
+    probes: Vec<(Probe, bool)>,
+    ids: FxHashMap<(Arc<str>, ProbeKind, Role), u32>,
+    news: Sender<ProbeNews>,
+    /// Nothing is switched on before the recording begins.
+    pub has_begun: bool,
+    /// For the user.
+    pub notes: Vec<String>,
+}
+
+impl Placement {
+    pub fn new(program: ProbeProgram, news: Sender<ProbeNews>, has_begun: bool) -> Self {
+        let (requests, probes, ids, notes) = Default::default();
+        Self { program, requests, probes, ids, news, has_begun, notes }
+    }
+
+    fn tell(&self, news: ProbeNews) {
+        let _ = self.news.send(news);
+    }
+
+    fn id_of(&mut self, probe: &Probe) -> u32 {
+        *self.ids.entry((Arc::clone(&probe.name), probe.kind, probe.role)).or_insert_with(|| {
+            let _ = self.news.send(ProbeNews::Defined(probe.clone()));
+            self.probes.push((probe.clone(), false));
+            self.probes.len() as u32 - 1
+        })
+    }
+
+    /// Attaches all that a new request matches. It is off until [`Placement::elect`].
+    pub fn fulfil(&mut self, request: &mut Request, members: &Members) -> Result<(), Error> {
+        let refused = self.examine(request, &members.all_code(), members)?;
+        if let Some((name, why)) = refused.first().filter(|_| request.names.is_empty()) {
+            let is_plain = request.wish.pattern().is_some_and(|it| it.name == *name);
+            return Err(request.unsupported(if is_plain {
+                why.to_string()
+            } else {
+                format!("{name}: {why}")
+            }));
+        }
+        self.note_refusals(&refused);
+        let mut pids = members.by_pid.keys().map(|&pid| Some(pid)).chain([None]);
+        pids.try_for_each(|pid| self.cover(request, pid, members))
+    }
+
+    fn note_refusals(&mut self, refused: &[(String, &str)]) {
+        if let Some((name, why)) = refused.first() {
+            let others =
+                Some(refused.len() - 1).filter(|&it| it > 0).map(|it| format!(" and {it} more"));
+            self.notes
+                .push(format!("warning: left out {name}{}: {why}", others.unwrap_or_default()));
+        }
+    }
+
+    /// Plans for the files that the request has not seen. Returns what it cannot probe.
+    fn examine(
+        &mut self,
+        request: &mut Request,
+        files: &[Code],
+        members: &Members,
+    ) -> Result<Vec<(String, &'static str)>, Error> {
+        let limit =
+            if self.program.has_multi_links { MAX_FUNCTIONS } else { MAX_FUNCTIONS_ONE_BY_ONE };
+        let (mut plans, mut matches) = (Vec::new(), request.matches);
+        for code in files {
+            if request.examined.insert(code.id) {
+                let plan = plan_for(request, code, limit.saturating_sub(matches));
+                matches += plan.matches;
+                plans.push((code, plan));
+            }
+        }
+        if matches > limit && request.wish.pattern().is_some() {
+            let cause = format!(
+                "it matches {} functions, and the limit is {}; narrow it, or name a LIBRARY:",
+                grouped(matches as u64),
+                grouped(limit as u64)
+            );
+            return Err(request.refusal(ErrorKind::TooMany, cause));
+        }
+        request.matches = matches;
+        let mut refused = Vec::new();
+        for (code, mut plan) in plans {
+            refused.append(&mut plan.refused);
+            self.notes.append(&mut plan.notes);
+            let is_wide =
+                plan.matches > 0 && (members.is_whole_machine() || members.has_to_itself(code));
+            let planting = self.plant(code, plan, is_wide).map_err(|it| request.unsupported(it))?;
+            let own = planting.plants.iter().filter(|plant| plant.probe.kind != ProbeKind::Support);
+            request.names.extend(own.map(|plant| Arc::clone(&plant.probe.name)));
+            request.plantings.extend(Some(planting).filter(|it| !it.plants.is_empty()));
+        }
+        Ok(refused)
+    }
+
+    fn plant(&mut self, code: &Code, plan: Plan, is_wide: bool) -> Result<Planting, CaptureError> {
+        let mut planting = Planting::new(code.clone(), is_wide);
+        for planned in plan.planned {
+            planting.add(self.id_of(&planned.probe), planned, &mut self.program)?;
+        }
+        Ok(planting)
+    }
+
+    /// Opens the links that a process lacks; without one, those that serve every process.
+    fn cover(
+        &self,
+        request: &mut Request,
+        pid: Option<Pid>,
+        members: &Members,
+    ) -> Result<(), Error> {
+        let mapped = pid.and_then(|pid| members.by_pid.get(&pid)).map_or(&[][..], |it| &it.mapped);
+        let has =
+            |it: &Planting| members.expected.iter().chain(mapped).any(|own| own.id == it.code.id);
+        let is_concerned = request.plantings.iter().any(|it| has(it) && it.is_wanted_itself());
+        for at in 0..request.plantings.len() {
+            let planting = &mut request.plantings[at];
+            let reach = match pid {
+                _ if planting.is_wide => Some(Reach::Everyone),
+                Some(pid) if is_concerned && has(planting) => members.reach(pid),
+                _ => continue,
+            };
+            let pid = pid.unwrap_or_default();
+            match reach.map(|reach| planting.cover(reach, &self.program)) {
+                Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
+                    let file = planting.code.file.path.display().to_string();
+                    return Err(request
+                        .unsupported(format!("the kernel refused a uprobe in {file}: {error}")));
+                }
+                None if planting.is_wanted_itself() && !snapshot::live_threads(pid).is_empty() => {
+                    return Err(
+                        request.unsupported(format!("the main thread of pid {pid} has exited"))
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Where several wishes have probes in one function, only one's are on, so a call counts once.
+    /// A timer counts too, so it goes first; and then the newest, which may be replacing another.
+    pub fn elect(&mut self) {
+        let mut plants = Vec::new();
+        for planting in self.requests.iter_mut().flat_map(|(_, request)| &mut request.plantings) {
+            let file = planting.code.id;
+            plants.extend(planting.plants.iter_mut().map(|plant| (file, plant)));
+        }
+        plants.reverse();
+        plants.sort_by_key(|(_, plant)| plant.probe.kind != ProbeKind::Time);
+        let (mut taken, mut on) = (FxHashSet::default(), FxHashSet::default());
+        let mut changes = Vec::new();
+        for (file, plant) in plants {
+            let Probe { role, .. } = plant.probe;
+            let rival = (file, plant.address, role, (role == Role::Usdt).then_some(plant.id));
+            let is_on = self.has_begun && (plant.address.is_none() || taken.insert(rival));
+            on.extend(is_on.then_some(plant.id));
+            if std::mem::replace(&mut plant.is_on, is_on) != is_on {
+                changes.push(((file.inode, plant.address, is_on), &plant.sites));
+            }
+        }
+        // Each function changes hands in an instant. Its exits come on before its entry.
+        changes.sort_by_key(|(order, _)| *order);
+        for ((.., is_on), sites) in changes {
+            sites.iter().rev().for_each(|&site| self.program.switch(site, is_on));
+        }
+        for (id, (_, was_on)) in (0..).zip(&mut self.probes) {
+            if std::mem::replace(was_on, on.contains(&id)) != *was_on {
+                let _ = self.news.send(if *was_on {
+                    ProbeNews::On(id)
+                } else {
+                    ProbeNews::Off(id, now())
+                });
+            }
+        }
+    }
+
+    /// Switches a request off, and returns its links.
+    pub fn withdraw(&mut self, number: u64) -> Vec<Link> {
+        let gone = Vec::from_iter(self.requests.extract_if(.., |(it, _)| *it == number));
+        self.uproot(gone.into_iter().flat_map(|(_, request)| request.plantings).collect())
+    }
+
+    fn uproot(&mut self, mut plantings: Vec<Planting>) -> Vec<Link> {
+        let sites = plantings.iter().flat_map(|it| &it.plants).flat_map(|plant| &plant.sites);
+        sites.for_each(|&site| self.program.switch(site, false));
+        self.elect();
+        plantings.iter_mut().flat_map(Planting::take_links).collect()
+    }
+
+    /// Follows the target's new processes and files.
+    pub fn follow(&mut self, changes: &Changes, members: &mut Members) {
+        let (mut requests, mut is_late, mut replaced) =
+            (std::mem::take(&mut self.requests), FxHashSet::default(), Vec::new());
+        let sites_before = self.program.site_count();
+        for (_, request) in &mut requests {
+            for planting in &mut request.plantings {
+                changes.gone.iter().for_each(|&pid| _ = planting.release(pid));
+                // A perf event ends with the thread that it was opened for.
+                let ended = changes.beheaded.iter().filter(|_| !self.program.has_multi_links);
+                is_late.extend(ended.filter(|&&pid| planting.release(pid)));
+            }
+            let is_shared = |it: &mut Planting| {
+                it.is_wide && changes.mapped_outside.contains(&it.code.id.inode)
+            };
+            for shared in Vec::from_iter(request.plantings.extract_if(.., is_shared)) {
+                let narrow =
+                    self.plant(&shared.code, plan_for(request, &shared.code, usize::MAX), false);
+                request.plantings.extend(narrow);
+                members.by_pid.keys().for_each(|&pid| self.cover_or_note(request, pid, members));
+                replaced.push(shared);
+            }
+            for (&pid, member) in
+                changes.changed.iter().filter_map(|it| members.by_pid.get_key_value(it))
+            {
+                match self.examine(request, &member.mapped, members) {
+                    Ok(refused) => self.note_refusals(&refused),
+                    Err(error) => self.notes.push(format!("warning: in a new file, {error}")),
+                }
+                self.cover_or_note(request, pid, members);
+                let missed = |&(id, since): &(FileId, Nanos)| {
+                    let mut own = request.plantings.iter().filter(|it| it.code.id == id);
+                    own.any(|it| it.is_wanted_itself() && !it.covered(pid, since))
+                };
+                is_late.extend(member.new.iter().any(missed).then_some(pid));
+            }
+        }
+        self.requests = requests;
+        if self.program.site_count() > sites_before {
+            self.uproot(replaced);
+        }
+        changes
+            .changed
+            .iter()
+            .for_each(|pid| _ = members.by_pid.get_mut(pid).map(|it| it.new.clear()));
+        is_late.iter().for_each(|_| self.tell(ProbeNews::Late));
+    }
+
+    fn cover_or_note(&mut self, request: &mut Request, pid: Pid, members: &Members) {
+        let failure = self.cover(request, Some(pid), members).err();
+        self.notes.extend(failure.map(|error| format!("warning: {error}")));
+    }
+
+    /// Probes a place that a timed function has been seen to return to.
+    pub fn add_caller(
+        &mut self,
+        (id, action): (u32, u32),
+        (pid, address): (Pid, u64),
+        members: &Members,
+    ) {
+        let (Some((code, address)), Some((probe, _))) =
+            (members.locate(pid, address), self.probes.get(id as usize))
+        else {
+            return;
+        };
+        let (probe, mut requests) = (probe.clone(), std::mem::take(&mut self.requests));
+        for (_, request) in &mut requests {
+            if !matches!(request.wish, Wish::Time(..)) || !request.names.contains(&probe.name) {
+                continue;
+            }
+            let at = request.plantings.iter().position(|it| it.code.id == code.id).unwrap_or_else(
+                || {
+                    request.plantings.push(Planting::new(code.clone(), false));
+                    request.plantings.len() - 1
+                },
+            );
+            let planting = &mut request.plantings[at];
+            if planting.callers.insert((id, address))
+                && let Some(point) =
+                    code.file.image().and_then(|it| plan::return_point(it, address, action))
+            {
+                let _ = planting.add_points((id, probe.clone()), None, &[point], &mut self.program);
+            }
+            self.cover_or_note(request, pid, members);
+        }
+        self.requests = requests;
+        self.elect();
+    }
+}
+
+/// A damaged file must cost only its own probes, even if it makes a parser panic.
+fn plan_for(request: &Request, code: &Code, limit: usize) -> Plan {
+    let is_named = request.names_file(code);
+    let attempt = || Some(plan::plan(&request.wish, &Symbols::of(&code.file)?, is_named, limit));
+    let is_needed = is_named || matches!(request.wish, Wish::Time(..));
+    let plan =
+        is_needed.then(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).ok());
+    plan.flatten().flatten().unwrap_or_default()
+}

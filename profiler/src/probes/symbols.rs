@@ -1,0 +1,193 @@
+//! The functions of one file, and those of them that a pattern means.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+
+use object::{Object, ObjectSymbol, elf};
+
+use rustc_hash::FxHashSet;
+
+use super::pattern::FunctionPattern;
+use crate::resolve::elf::{Elf, Image, map_file};
+use crate::resolve::files::CodeFile;
+use crate::resolve::symbols::{debug_file, demangle};
+use crate::text;
+
+/// Compilers put these after the name of a function that they copy or split.
+const CLONES: [&str; 8] =
+    ["cold", "part", "isra", "constprop", "lto_priv", "llvm", "localalias", "__uniq"];
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Demangled, and the same for all its clones.
+    pub name: String,
+    pub symbol: String,
+    /// Every symbol at its address that matched.
+    pub aliases: Vec<String>,
+    /// Empty if its end is unknown.
+    pub addresses: Range<u64>,
+    pub cold_parts: Vec<Range<u64>>,
+    /// Its addresses are those of its resolver.
+    pub is_indirect: bool,
+}
+
+impl Function {
+    pub fn is_clone(&self) -> bool {
+        !split_clone(&self.symbol).1.is_empty()
+    }
+}
+
+pub struct Symbols<'a> {
+    pub image: &'a Image,
+    own: &'a File,
+    debug_file: Option<File>,
+}
+
+/// Without a version or the suffixes of a clone, and then those suffixes.
+fn split_clone(symbol: &str) -> (&str, &str) {
+    let symbol = symbol.split('@').next().unwrap_or_default();
+    let is_suffix = |&(at, _): &(usize, &str)| {
+        let mut words = symbol[at + 1..].split('.');
+        let is_number = |word: &str| word.bytes().all(|it| it.is_ascii_digit());
+        words.next().is_some_and(|word| CLONES.contains(&word))
+            && words.all(|word| CLONES.contains(&word) || is_number(word))
+    };
+    symbol.split_at(symbol.match_indices('.').find(is_suffix).map_or(symbol.len(), |(at, _)| at))
+}
+
+impl<'a> Symbols<'a> {
+    pub fn of(file: &'a CodeFile) -> Option<Self> {
+        let (image, (own, _)) = (file.image()?, file.source()?);
+        let is_stripped = image.elf()?.symbol_table().is_none();
+        Some(Self { image, own, debug_file: is_stripped.then(|| debug_file::find(file)).flatten() })
+    }
+
+    /// It has only the names that it exports.
+    pub fn is_stripped(&self) -> bool {
+        self.debug_file.is_none() && self.image.elf().is_none_or(|it| it.symbol_table().is_none())
+    }
+
+    /// The one that may have DWARF.
+    pub fn fullest_file(&self) -> &File {
+        self.debug_file.as_ref().unwrap_or(self.own)
+    }
+
+    /// `visit` is given each symbol that `is_candidate`, its addresses, and whether it is indirect.
+    fn for_each(
+        &self,
+        is_candidate: impl Fn(&[u8]) -> bool,
+        mut visit: impl FnMut(&str, Range<u64>, bool),
+    ) {
+        let debug_bytes = self.debug_file.as_ref().and_then(map_file);
+        let debug = debug_bytes.as_deref().and_then(|bytes| Elf::parse(bytes).ok());
+        for elf in self.image.elf().iter().chain(&debug) {
+            for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
+                let (kind, start) = (symbol.elf_symbol().st_type(), symbol.address());
+                if matches!(kind, elf::STT_FUNC | elf::STT_GNU_IFUNC)
+                    && !symbol.is_undefined()
+                    && let Ok(name) = symbol.name_bytes()
+                    && is_candidate(name)
+                    && self.image.is_code(start)
+                {
+                    let extent =
+                        || self.image.fde_around(start).map_or(start, |it| it.addresses.end);
+                    let end = if symbol.size() > 0 {
+                        start.saturating_add(symbol.size())
+                    } else {
+                        extent()
+                    };
+                    visit(&text::from_bytes(name), start..end, kind == elf::STT_GNU_IFUNC);
+                }
+            }
+        }
+    }
+
+    pub fn for_each_name(&self, mut visit: impl FnMut(String)) {
+        self.for_each(|_| true, |symbol, _, _| visit(demangle(split_clone(symbol).0)));
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let elf = self.image.elf()?;
+        let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
+        symbols.find(|it| it.name() == Ok(name) && !it.is_undefined()).map(|it| it.address())
+    }
+
+    pub fn is_go(&self) -> bool {
+        let sections = [".gopclntab", ".go.buildinfo"];
+        self.image
+            .elf()
+            .is_some_and(|elf| sections.iter().any(|it| elf.section_by_name(it).is_some()))
+    }
+
+    /// Where the Go compiler's code is. The C of a cgo program is elsewhere.
+    pub fn go_code(&self) -> Range<u64> {
+        let bound = |name| self.is_go().then(|| self.address_of(name)).flatten().unwrap_or(0);
+        bound("runtime.text")..bound("runtime.etext")
+    }
+
+    /// Each once, however many names it has.
+    pub fn matching(&self, pattern: &FunctionPattern) -> Vec<Function> {
+        let (mut found, mut cold_parts) = (Vec::new(), Vec::new());
+        self.for_each(
+            |symbol| pattern.may_match(symbol),
+            |symbol, addresses, is_indirect| {
+                let (stem, clone) = split_clone(symbol);
+                let name = demangle(stem);
+                if clone.contains(".cold") {
+                    cold_parts.push((symbol.to_owned(), addresses));
+                } else if pattern.matches(&name)
+                    || [symbol, stem].iter().any(|it| pattern.matches_symbol(it))
+                {
+                    let (symbol, aliases, cold_parts) = (symbol.into(), Vec::new(), Vec::new());
+                    found.push(Function {
+                        name,
+                        symbol,
+                        aliases,
+                        addresses,
+                        cold_parts,
+                        is_indirect,
+                    });
+                }
+            },
+        );
+        if pattern.name.contains('(') && found.iter().any(|it| pattern.is_literally(&it.name)) {
+            found.retain(|it| pattern.is_literally(&it.name));
+        }
+
+        // The tail that a compiler splits off is called by its function, if that is still there.
+        let is_part = |it: &Function| split_clone(&it.symbol).1.contains(".part");
+        let whole: FxHashSet<String> =
+            found.iter().filter(|it| !is_part(it)).map(|it| it.name.clone()).collect();
+        found.retain(|it| !is_part(it) || !whole.contains(&it.name));
+
+        found.sort_by_cached_key(|it| {
+            (!pattern.is_literally(&it.name), it.name.len(), it.name.clone())
+        });
+        let mut by_address = BTreeMap::new();
+        for function in found {
+            let kept = by_address.entry(function.addresses.start).or_insert(function.clone());
+            // Namesakes in other source files have cold parts too, which the caller sorts out.
+            let is_own = |(symbol, _): &&(String, _)| {
+                symbol.strip_prefix(&function.symbol).is_some_and(|it| it.starts_with(".cold"))
+            };
+            kept.cold_parts.extend(cold_parts.iter().filter(is_own).map(|(_, part)| part.clone()));
+            kept.cold_parts.dedup();
+            kept.aliases.push(function.symbol);
+        }
+        by_address.into_values().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_clone;
+
+    #[test]
+    fn only_a_compilers_suffixes_are_split_off() {
+        assert_eq!(split_clone("f.part.0.isra.1"), ("f", ".part.0.isra.1"));
+        assert_eq!(split_clone("memcpy@@GLIBC_2.14"), ("memcpy", ""));
+        assert_eq!(split_clone("main.cold.run"), ("main.cold.run", ""));
+        assert_eq!(split_clone("f.avx2.cold"), ("f.avx2", ".cold"));
+    }
+}

@@ -1,0 +1,86 @@
+//! What probes counted and timed.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::marks::MarkRow;
+use super::{FunctionId, FunctionKind, Query, Share};
+use crate::model::{Calls, CodeKind, Nanos, ProbeKind, Span, SpanKind, heavy_probes, span_flag};
+
+/// All the probes of one name.
+pub struct ProbeRow<'a> {
+    pub name: &'a str,
+    pub kind: ProbeKind,
+    pub calls: u64,
+    /// What the probes took from the target, in the function and around it.
+    pub cost: Nanos,
+    pub spans: Option<MarkRow<'a>>,
+}
+
+impl<'a> Query<'a> {
+    fn counted(&self) -> BTreeMap<&'a str, ProbeRow<'a>> {
+        let mut rows = BTreeMap::new();
+        for hits in self.profile.probe_hits() {
+            let (name, kind) = (&*self.profile.strings[hits.name], hits.kind);
+            let blank = ProbeRow { name, kind, calls: 0, cost: Nanos(0), spans: None };
+            let row = rows.entry(name).or_insert(blank);
+            row.calls = row.calls.saturating_add(hits.calls);
+            (row.kind, row.cost) = (row.kind.max(kind), row.cost + hits.cost);
+        }
+        rows
+    }
+
+    /// The most time first, and then the most calls.
+    pub fn probes(&self) -> Vec<ProbeRow<'a>> {
+        let mut rows = self.counted();
+        // A call that was suspended goes with the others.
+        let kind_of = |span: &Span| {
+            let kind = if span.kind == SpanKind::Async { SpanKind::Nested } else { span.kind };
+            span.has(span_flag::PROBED).then_some(kind)
+        };
+        for spans in self.marks_by(kind_of) {
+            let name = spans.name;
+            let kind =
+                if spans.kind == SpanKind::Nested { ProbeKind::Time } else { ProbeKind::Usdt };
+            let blank = ProbeRow { name, kind, calls: 0, cost: Nanos(0), spans: None };
+            let row = rows.entry(name).or_insert(blank);
+            // Filters leave spans where they cannot tell which of the kernel's counts to keep.
+            row.calls = row.calls.max(spans.calls.count);
+            row.spans = row.spans.take().or(Some(spans).filter(|it| it.kind == SpanKind::Nested));
+        }
+        let mut rows = Vec::from_iter(rows.into_values());
+        rows.sort_by_key(|row| {
+            let time = row.spans.as_ref().map(|spans| spans.calls.wall);
+            Reverse((row.kind != ProbeKind::Support, time, row.calls))
+        });
+        rows
+    }
+
+    pub fn probe_warning(&self, cpu: Nanos) -> Option<String> {
+        let rows = self.counted();
+
+        let costs = rows.values().map(|row| (row.name, row.cost));
+        heavy_probes(costs, cpu, self.profile.duration()).map(|(_, warning)| warning)
+    }
+
+    /// Gives each counted function its calls, and a row if no sample fell in it.
+    pub fn add_counted(
+        &mut self,
+        rows: &mut Vec<(FunctionId, Share)>,
+        calls: &mut FxHashMap<FunctionId, Calls>,
+    ) {
+        let native = FunctionKind::Code(CodeKind::Native);
+        let is_function = |row: &ProbeRow| matches!(row.kind, ProbeKind::Count | ProbeKind::Time);
+        for ProbeRow { name, calls: count, .. } in self.probes().into_iter().filter(is_function) {
+            let is_it = |&id: &FunctionId| {
+                self.functions.get(id).kind == native && self.functions.name(id) == name
+            };
+            let function = rows.iter().map(|(id, _)| *id).find(is_it).unwrap_or_else(|| {
+                rows.push_mut((self.functions.label(name, native), Share::default())).0
+            });
+            calls.insert(function, Calls { count, ..Calls::default() });
+        }
+    }
+}

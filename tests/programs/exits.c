@@ -1,0 +1,97 @@
+/* Functions that end in every way that C allows, and that start in odd ones. */
+#include "calls.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <ucontext.h>
+
+static long steady_calls, jumper_calls, deep_calls, fiber_calls, tail_calls, pointer_calls, threaded_calls;
+static jmp_buf landing;
+static ucontext_t scheduler, fibers[2];
+
+FRAME void f_steady(void) { CALLED(steady_calls); spin_for(1000000); }
+
+FRAME void f_jumper(int round) {
+    CALLED(jumper_calls);
+    spin_for(200000);
+    if (round % 2) longjmp(landing, 1);
+}
+
+FRAME long f_deep(long depth) {
+    CALLED(deep_calls);
+    if (depth == 1) spin_for(20000000);
+    long below = depth > 1 ? f_deep(depth - 1) : 0;
+    KEEP_FRAME();
+    return below + 1;
+}
+
+/* Each call lasts while the other fiber works too. */
+FRAME void f_fiber(int which) {
+    CALLED(fiber_calls);
+    spin_for(200000);
+    swapcontext(&fibers[which], &scheduler);
+    KEEP_FRAME();
+}
+
+static void run_fiber(int which) { for (;;) f_fiber(which); }
+
+FRAME void f_tail(void) { CALLED(tail_calls); usleep(1000); }
+FRAME void f_tail_by_pointer(void) { CALLED(pointer_calls); usleep(1000); }
+void (*volatile pointer)(void) = f_tail_by_pointer;
+
+FRAME void f_threaded(void) { CALLED(threaded_calls); }
+
+static void *run_thread(void *unused) {
+    for (int round = 0; round < 2000; round++) f_threaded();
+    return unused;
+}
+
+/* A loop from the first instruction, an empty function, one that another jumps into, and one with
+ * data in its code that looks like a `ret`. */
+#define ASSEMBLY(name, code) \
+    __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc; " code \
+            "; .cfi_endproc; .size " #name ", . - " #name); \
+    long name(long)
+ASSEMBLY(f_loop, "1: dec %rdi; jnz 1b; mov %rdi, %rax; ret");
+ASSEMBLY(f_empty, "ret");
+ASSEMBLY(f_shared, "lea 1(%rdi), %rdi; shared_body: mov %rdi, %rax; jmp 1f; 1: ret");
+ASSEMBLY(joins_shared, "jmp shared_body");
+ASSEMBLY(f_with_data, "movzbl 1f(%rip), %eax; ret; 1: .byte 0xc3");
+
+FRAME void after_the_calls(void) { spin_for(60000000); }
+
+int main(int argc, char **argv) {
+    begin(argv);
+    long long began = clock_ns(CLOCK_MONOTONIC);
+    long sum = 0;
+    for (int round = 0; round < 100; round++) f_steady();
+    fprintf(stderr, "steady_ns %lld\n", clock_ns(CLOCK_MONOTONIC) - began);
+    sum += f_deep(1000);
+
+    for (int which = 0; which < 2; which++) {
+        getcontext(&fibers[which]);
+        fibers[which].uc_stack = (stack_t){.ss_sp = malloc(1 << 16), .ss_size = 1 << 16};
+        makecontext(&fibers[which], (void (*)(void))run_fiber, 1, which);
+    }
+    for (volatile int round = 0; round < 42; round++) swapcontext(&scheduler, &fibers[round % 2]);
+
+    for (int round = 0; round < 30; round++) f_tail();
+    for (int round = 0; round < 100; round++) pointer();
+    for (int round = 0; round < 50; round++) {
+        sum += f_loop(7) + f_shared(round) + joins_shared(round) + f_with_data(0);
+        f_empty(0);
+    }
+    pthread_t threads[3];
+    for (int at = 0; at < 3; at++) pthread_create(&threads[at], 0, run_thread, 0);
+    for (int at = 0; at < 3; at++) pthread_join(threads[at], 0);
+    for (volatile int round = 0; round < 40; round++)
+        if (!setjmp(landing)) f_jumper(round);
+    after_the_calls();
+
+    REPORT("f_steady", steady_calls), REPORT("f_jumper", jumper_calls), REPORT("f_deep", deep_calls);
+    REPORT("f_fiber", fiber_calls), REPORT("f_tail", tail_calls), REPORT("f_tail_by_pointer", pointer_calls);
+    REPORT("f_threaded", threaded_calls), REPORT("f_loop", 50), REPORT("f_empty", 50);
+    REPORT("f_shared", 50), REPORT("f_with_data", 50);
+    printf("sum %ld\n", sum);
+    return 7;
+}
