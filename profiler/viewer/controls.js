@@ -21,6 +21,9 @@ const WHEN_RECORDED = {
   marks: 'Marks',
   spans: 'Spans',
   frames: 'Frames',
+  probes: 'Probes',
+  exceptions: 'Exceptions',
+  throws: 'Throws',
   logs: 'Log',
   counters: 'Counters',
 };

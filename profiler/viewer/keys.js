@@ -1,7 +1,7 @@
 /** The keys that work anywhere on the page. The dialog in index.html lists them. */
 
 import { toggleInverted, togglePause, toggleTheme } from './controls.js';
-import { byId, find } from './dom.js';
+import { byId } from './dom.js';
 import { inspect } from './nodes.js';
 import { change, state } from './state.js';
 import { move, showAll, zoomIn } from './timeline-input.js';
@@ -42,7 +42,7 @@ export function listenToKeys() {
   addEventListener('keydown', (event) => {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
-    if (find('#help', HTMLDialogElement).open || target instanceof HTMLSelectElement) return;
+    if (document.querySelector('dialog[open]') || target instanceof HTMLSelectElement) return;
     if (target === byId('search')) {
       if (key === 'Enter' || key === 'Escape') openPanel()?.focus();
       if (key !== 'Escape') return;

@@ -7,6 +7,7 @@ import { layOutSoon, showFlame } from './flame.js';
 import { percent } from './format.js';
 import { listenToKeys } from './keys.js';
 import { amount, link, showDetail, shownMatches } from './nodes.js';
+import { offerProbes } from './probes.js';
 import { Channel, NoAnswer, Refused, ask, isOffline } from './source.js';
 import { change, onChange, parseRange, state } from './state.js';
 import { showTable } from './table.js';
@@ -175,6 +176,7 @@ async function poll() {
     const next = await ask('status');
     const isNewRun = status !== null && status.to > 0 && status.run !== next.run;
     [status, trouble] = [next, ''];
+    await offerProbes(next);
     if (isNewRun) change({ shown: '', range: '', tid: [] }, false);
   } catch (error) {
     trouble =

@@ -128,8 +128,8 @@ export function showTable(next) {
 
   const name = shown.find((row) => identity(row) === selected)?.name;
   const isMark = ['marks', 'spans', 'frames'].includes(state.view);
-  if (typeof name !== 'string' || state.view === 'threads' || state.view === 'counters')
-    showDetail(null, [hint()]);
+  const namesNoCode = ['threads', 'counters', 'exceptions', 'throws'].includes(state.view);
+  if (typeof name !== 'string' || namesNoCode) showDetail(null, [hint()]);
   else
     showDetail({
       name: isMark ? `[mark] ${name}` : name,

@@ -28,3 +28,10 @@ fn marks_links_frames_and_counters() {
     work.shell("$RPROF record -o a.rprof -- ./marked 100");
     run_in_browser(&work, "marks.js");
 }
+
+#[test]
+fn counters_are_switched_from_the_page() {
+    let work = Workspace::new();
+    work.compile("on_demand", &[]);
+    run_in_browser(&work, "probes.js");
+}

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
 mod browser;
+mod ctl;
 mod diff;
 mod faults;
 mod imports;
@@ -14,6 +15,8 @@ mod odd_marks;
 mod off_cpu;
 mod other_readers;
 mod outputs;
+mod probe_events;
+mod probes;
 mod real_programs;
 mod recordings;
 mod remotery;
@@ -23,4 +26,5 @@ mod serving;
 mod stream;
 mod support;
 mod targets;
+mod timing;
 mod unwinding;

@@ -1,11 +1,6 @@
 //! rprof's exports, read by programs that other people wrote. `cargo xtask test` installs them.
 
-use crate::support::{Finished, Folded, Workspace, assert_near, repository};
-
-fn tool(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set: use `cargo xtask test`"))
-}
+use crate::support::{Finished, Folded, Workspace, assert_near, repository, tool};
 
 fn recorded() -> Workspace {
     let work = Workspace::new();

@@ -23,6 +23,7 @@ const PACKAGES: &[&str] = &[
     "python3",
     "sqlite3",
     "sudo",
+    "systemtap-sdt-dev",
     "util-linux",
     "xz-utils",
 ];

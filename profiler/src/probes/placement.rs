@@ -128,7 +128,7 @@ impl Placement {
         }
         if matches > limit && request.wish.pattern().is_some() {
             let cause = format!(
-                "it matches {} functions, and the limit is {}; narrow it, or name a LIBRARY:",
+                "it matches {} functions, and the limit is {}; narrow it",
                 grouped(matches as u64),
                 grouped(limit as u64)
             );

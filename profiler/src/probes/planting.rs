@@ -121,5 +121,5 @@ impl Planting {
 }
 
 fn is_witness(role: Role) -> bool {
-    matches!(role, Role::Unwinder | Role::Catch | Role::StackSwitch)
+    matches!(role, Role::Unwinder | Role::Landing | Role::StackSwitch)
 }

@@ -1,3 +1,4 @@
+mod calls;
 mod folded;
 mod process;
 mod report;
@@ -5,6 +6,7 @@ mod server;
 mod svg;
 mod workspace;
 
+pub use calls::tool;
 pub use folded::Folded;
 pub use process::{Finished, Running, wait_until};
 pub use report::Row;

@@ -34,13 +34,26 @@ impl Server {
 
     /// The status and the body. `headers` are whole lines.
     pub fn request(&self, path: &str, headers: &str) -> (u16, Vec<u8>) {
+        self.send(&format!("GET {path}"), headers, "")
+    }
+
+    pub fn post(&self, path: &str, headers: &str, body: &str) -> (u16, Vec<u8>) {
+        self.send(
+            &format!("POST {path}"),
+            &format!("{headers}Content-Length: {}\r\n", body.len()),
+            body,
+        )
+    }
+
+    fn send(&self, start: &str, headers: &str, body: &str) -> (u16, Vec<u8>) {
         let mut socket = TcpStream::connect(&self.host).unwrap();
         let host = if headers.contains("Host:") {
             String::new()
         } else {
             format!("Host: {}\r\n", self.host)
         };
-        write!(socket, "GET {path} HTTP/1.1\r\n{host}{headers}Connection: close\r\n\r\n").unwrap();
+        let request = format!("{start} HTTP/1.1\r\n{host}{headers}Connection: close\r\n\r\n{body}");
+        socket.write_all(request.as_bytes()).unwrap();
         let mut response = Vec::new();
         socket.read_to_end(&mut response).unwrap();
         let body = response.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4;

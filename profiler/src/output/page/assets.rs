@@ -20,6 +20,7 @@ pub const MODULES: &[(&str, &str)] = files![
     "keys.js",
     "main.js",
     "nodes.js",
+    "probes.js",
     "source.js",
     "state.js",
     "table.js",

@@ -29,14 +29,15 @@ pub fn is_emulated(it: &Instruction) -> bool {
 /// has the same opcode byte. So only ordinary instructions are stepped.
 pub fn can_be_stepped(it: &Instruction) -> bool {
     use Mnemonic::{Nop, Pause, Popfq, Pushfq, Xchg};
-    let is_plain = it.encoding() == EncodingKind::Legacy
-        && !it.is_invalid()
-        && !it.has_lock_prefix()
-        && matches!(it.segment_prefix(), Register::None | Register::FS | Register::GS)
-        && !(it.is_privileged() || it.is_string_instruction())
-        && !it.op0_register().is_segment_register()
-        && !matches!(it.mnemonic(), Nop | Pause | Xchg | Pushfq | Popfq);
-    is_plain
+    let is_special = it.encoding() != EncodingKind::Legacy
+        || it.is_invalid()
+        || it.has_lock_prefix()
+        || !matches!(it.segment_prefix(), Register::None | Register::FS | Register::GS)
+        || it.is_privileged()
+        || it.is_string_instruction()
+        || it.op0_register().is_segment_register()
+        || matches!(it.mnemonic(), Nop | Pause | Xchg | Pushfq | Popfq);
+    !is_special
         && match it.flow_control() {
             FlowControl::Next => true,
             FlowControl::IndirectBranch => it.is_jmp_near_indirect(),

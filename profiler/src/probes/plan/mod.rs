@@ -32,14 +32,14 @@ const EXCEPTIONS: [(&str, Role); 3] =
     [(RAISE, Role::Raise), ("__rustc::rust_panic", Role::Panic), ("rust_panic", Role::Panic)];
 const WITNESSES: [(&str, Role); 12] = [
     (RAISE, Role::Unwinder),
-    ("_Unwind_Resume", Role::Unwinder),
+    ("_Unwind_Resume", Role::Landing),
     ("_Unwind_ForcedUnwind", Role::Unwinder),
     ("siglongjmp", Role::Unwinder),
     ("__longjmp_chk", Role::Unwinder),
     ("runtime.gopanic", Role::Unwinder),
-    ("__cxa_begin_catch", Role::Catch),
-    ("__rustc::__rust_panic_cleanup", Role::Catch),
-    ("__rust_panic_cleanup", Role::Catch),
+    ("__cxa_begin_catch", Role::Landing),
+    ("__rustc::__rust_panic_cleanup", Role::Landing),
+    ("__rust_panic_cleanup", Role::Landing),
     ("swapcontext", Role::StackSwitch),
     ("setcontext", Role::StackSwitch),
     ("jump_fcontext", Role::StackSwitch),

@@ -17,7 +17,7 @@ use crate::resolve::stack::UserFrame;
 /// Calls past these limits are counted, and not timed.
 const MAX_RECURSION: usize = 1 << 17;
 const MAX_SUSPENDED: usize = 1 << 17;
-/// An unwinder that began longer ago than this does not explain a call's absence.
+/// An unwinder that ran longer ago than this does not explain a call's absence.
 const UNWINDING: Nanos = Nanos::from_millis(2);
 /// How far after a return address its probe can be.
 pub const RETURN_SITE_BYTES: u64 = 64;
@@ -50,14 +50,16 @@ pub struct Call {
 pub struct Evidence {
     /// When all of them were last seen to be open.
     confirmed: Nanos,
-    unwinder_began: Option<Nanos>,
+    unwinder_ran: Option<Nanos>,
+    /// The latest hit's thread, and what probes had taken from that.
+    injected: (u32, u64),
     losses: u16,
 }
 
 impl Evidence {
     fn is_unwinding(&self, open: &Open) -> bool {
         let is_recent = |time| open.span.start <= time && self.confirmed - time < UNWINDING;
-        self.unwinder_began.is_some_and(is_recent)
+        self.unwinder_ran.is_some_and(is_recent)
     }
 
     /// For an open span that is cut off at `now`: the last time at which it is sure to have lasted.
@@ -92,13 +94,22 @@ fn unfinished((open, last_seen): (Open, Nanos)) -> Span {
 }
 
 fn finished(open: Open, hit: &Hit) -> Span {
-    let span = open.ended(Nanos(hit.time), 0);
-    let before = open.call.map(|it| it.injected).filter(|(tid, _)| *tid == hit.tid);
-    let injected = before.map_or(Nanos(0), |(_, before)| Nanos(hit.injected) - Nanos(before));
+    corrected(open, open.ended(Nanos(hit.time), 0), (hit.tid, hit.injected))
+}
+
+/// What probes took is known only if the call ends on the thread that it began on.
+fn corrected(open: Open, span: Span, (tid, injected): (u32, u64)) -> Span {
+    let before = open.call.map(|it| it.injected).filter(|(began_on, _)| *began_on == tid);
+    let injected = before.map_or(Nanos(0), |(_, before)| Nanos(injected) - Nanos(before));
     Span { injected: injected.min(span.length), ..span }
 }
 
 impl Thread {
+    fn confirm(&mut self, hit: &Hit) {
+        (self.evidence.confirmed, self.latest) = (Nanos(hit.time), Nanos(hit.time));
+        self.evidence.injected = (hit.tid, hit.injected);
+    }
+
     /// The innermost timed call, and its place among the open spans.
     fn last_call(&self) -> Option<(usize, Call)> {
         let mut opens = self.open.iter().enumerate().rev();
@@ -123,7 +134,8 @@ impl Thread {
         while let Some((at, call)) = self.last_call().filter(|(_, call)| is_gone(call)) {
             let (mut open, last_seen) = (self.take_out(at, sink), self.evidence.confirmed);
             if self.evidence.is_unwinding(&open) {
-                sink.chunk.spans.push(open.ended(last_seen, span_flag::UNWOUND));
+                let span = open.ended(last_seen, span_flag::UNWOUND);
+                sink.chunk.spans.push(corrected(open, span, self.evidence.injected));
                 continue;
             }
             open.stop_nesting(sink);
@@ -158,19 +170,19 @@ impl Spans {
             call.key.goroutine != hit.goroutine
                 || call.key.frame <= hit.frame && !has_jumped_here(call)
         });
-        (thread.evidence.confirmed, thread.latest) = (Nanos(hit.time), Nanos(hit.time));
+        thread.confirm(hit);
     }
 
-    pub fn begin_unwinding(&mut self, hit: &Hit) {
+    pub fn note_unwinder(&mut self, hit: &Hit) {
         if let Some(thread) = self.threads.get_mut(&Pid(hit.tid)) {
-            thread.evidence.unwinder_began = Some(Nanos(hit.time));
+            thread.evidence.unwinder_ran = Some(Nanos(hit.time));
         }
     }
 
     /// The thread goes on with another stack.
     pub fn suspend_calls(&mut self, tid: Pid, sink: &mut Sink) {
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.evidence.unwinder_began = None;
+            thread.evidence.unwinder_ran = None;
             thread.drop_calls(&mut self.suspended, sink, |_| true);
         }
     }
@@ -237,7 +249,7 @@ impl Spans {
         thread.drop_calls(&mut self.suspended, sink, |call| {
             hit.action & action::RETURNED != 0 && call.key.frame == key.frame
         });
-        (thread.evidence.confirmed, thread.latest) = (Nanos(hit.time), Nanos(hit.time));
+        thread.confirm(hit);
         if is_found {
             return;
         }

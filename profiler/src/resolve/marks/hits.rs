@@ -26,7 +26,8 @@ pub enum Role {
     Panic,
     /// These three tell timed calls that pass no exit apart from those that go on.
     Unwinder,
-    Catch,
+    /// A handler, or the end of a frame's cleanup.
+    Landing,
     StackSwitch,
 }
 
@@ -74,13 +75,17 @@ impl Marked {
                 self.threads.apply(tid, Nanos(header.time), &record.with_flags(flags), None, scene);
             }
             Role::Raise | Role::Panic => self.add_throw(hit, role, sink),
-            Role::Unwinder | Role::Catch | Role::StackSwitch => {
+            Role::Unwinder => {
                 spans.witness(header, sink);
-                match role {
-                    Role::Unwinder => spans.begin_unwinding(header),
-                    Role::StackSwitch => spans.suspend_calls(tid, sink),
-                    _ => {}
-                }
+                spans.note_unwinder(header);
+            }
+            Role::Landing => {
+                spans.note_unwinder(header);
+                spans.witness(header, sink);
+            }
+            Role::StackSwitch => {
+                spans.witness(header, sink);
+                spans.suspend_calls(tid, sink);
             }
         }
     }
