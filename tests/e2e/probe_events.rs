@@ -7,7 +7,7 @@ use crate::support::{Finished, Folded, Row, Running, Workspace};
 #[test]
 fn throws_count_by_type_and_for_each_base_once() {
     let work = Workspace::new();
-    for flags in [&[][..], &["-static"]] {
+    for flags in [&["-g"][..], &["-g", "-static"]] {
         work.compile_as("throwing.cpp", "throwing", flags);
         let record =
             ["record", "-o", "a.rprof", "--exceptions", "--", "./throwing", "0", "and abort"];
@@ -59,29 +59,22 @@ fn usdt_probes_raise_their_semaphores_and_give_their_arguments() {
 }
 
 #[test]
-fn debians_python_gives_its_calls_while_it_runs() {
+fn debians_python_gives_its_collections_and_audits_while_it_runs() {
     let work = Workspace::new();
-    work.write(
-        "app.py",
-        "import sys\ndef greet(): pass\nprint('ready', flush=True)\nsys.stdin.read()\nfor _ in range(25): greet()\n",
-    );
-    let python = Running::ready(&mut work.command(&["/usr/bin/python3", "app.py"]));
-    let pair = "python:function__entry..function__return";
-    let rprof = Running::recording(&mut work.rprof(&[
-        "record",
-        "-o",
-        "a.rprof",
-        "--usdt",
-        pair,
-        "-p",
-        &python.pid(),
-    ]));
+    let script = "import gc, sys; gc.disable(); print('ready', flush=True); sys.stdin.read()\n\
+                  for _ in range(25): gc.collect(1); sys.audit('shop.sale')";
+    let python = Running::ready(&mut work.command(&["/usr/bin/python3", "-c", script]));
+    let mut record = work.rprof(&["record", "-o", "a.rprof", "-p", &python.pid()]);
+    record.args(["--usdt", "python:gc__start..gc__done", "--usdt", "python:audit"]);
+    let rprof = Running::recording(&mut record);
     python.finish().succeeded();
     rprof.finish().succeeded();
-    let mut spans = work.report("a.rprof --view spans").rows;
-    spans.retain(|row| row.0["tags"]["arg1_text"] == "greet" && row.0["repair"].is_null());
-    assert_eq!(spans.len(), 25);
-    assert!(spans[0].0["tags"]["arg0_text"].as_str().unwrap().ends_with("app.py"));
+    let spans = work.report("a.rprof --view spans").rows;
+    let count = |name: &str, key: &str, value| {
+        spans.iter().filter(|row| row.0["name"] == name && row.0["tags"][key] == value).count()
+    };
+    assert_eq!(count("python:gc", "arg0", json!(1)), 25);
+    assert_eq!(count("python:audit", "arg0_text", json!("shop.sale")), 25);
 }
 
 #[test]

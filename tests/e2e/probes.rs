@@ -38,7 +38,7 @@ fn killing_rprof_leaves_the_target_untouched() {
     let work = Workspace::new();
     work.compile("on_demand", &[]);
     let mut program = on_demand(&work);
-    let rprof = record(&work, &["-p", &program.pid(), "--time", "*"]);
+    let rprof = record(&work, &["-p", &program.pid(), "--time", "on_demand:*"]);
     assert!(has_breakpoints(&work, &program));
     std::thread::scope(|scope| {
         let busy = scope.spawn(|| program.ask("busy 400"));

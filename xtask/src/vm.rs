@@ -5,15 +5,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, build_mark_libraries, cache_dir, compile_marked_program, compile_program};
+use crate::shell::{
+    Run, build_mark_libraries, cache_dir, compile_marked_program, compile_program, workspace,
+};
 use crate::{folded, tools};
 
 /// Debian 12's packages that depend on the newest build of each series.
 const KERNELS: [(&str, &str); 2] =
     [("6.1", "linux-image-cloud-amd64"), ("6.12", "linux-image-6.12-cloud-amd64")];
-const PROGRAMS: [&str; 8] = [
+const PROGRAMS: [&str; 10] = [
+    "exits",
+    "static_probes",
     "parked",
     "rare_wait",
     "contended",
@@ -120,15 +124,33 @@ record() { rprof record -F 199 -o /out.folded "$@"; }
 attach() { "$1" 99000 $2 & sleep 0.5; record -d 1 -p $!; kill $!; }
 rprof doctor
 unshare -pf --mount-proc rprof doctor
+probe() { rprof record -F 19 -o /out.rprof "$@"; rprof report /out.rprof --view probes --csv; }
+probe --time f_jumper --time f_tail --count f_loop --count f_threaded -- exits 0
+probe --exceptions --usdt shop:sale -- sh -c 'throwing 0; static_probes 0'
+rprof report /out.rprof --view exceptions --csv
+rprof report /out.rprof --view spans --top 1
 "#;
+
+/// What the probes above must have printed.
+const PROBED: [&str; 7] = [
+    "\nf_jumper,40,",
+    "\nf_tail,30,",
+    "\nf_loop,50,",
+    "\nf_threaded,6000,",
+    "\nshop:sale,20,",
+    "\nshop::Late,10,20,0,shop::pack(int),",
+    r#"arg1_text="<b>" arg2=200 arg3=6 arg4=5"#,
+];
 
 pub fn run(rprof: &Path) -> Result<()> {
     tools::install_debian_packages(&[
         "busybox-static",
         "cpio",
+        "g++",
         "gcc",
         "libc6-dev",
         "qemu-system-x86",
+        "systemtap-sdt-dev",
     ])?;
     let work = tempfile::tempdir()?;
     let initramfs = build_initramfs(rprof, work.path())?;
@@ -172,6 +194,9 @@ fn build_initramfs(rprof: &Path, work: &Path) -> Result<PathBuf> {
     for name in PROGRAMS {
         compile_program(name, &["-fomit-frame-pointer"], &bin)?;
     }
+    let mut compiler = Command::new("g++");
+    compiler.args(["-O2", "-static", "-o"]).arg(bin.join("throwing"));
+    compiler.arg(workspace().join("tests/programs/throwing.cpp")).run()?;
     build_mark_libraries()?;
     compile_marked_program("marked", &bin)?;
     let libraries = Command::new("ldd").arg(rprof).read()?;
@@ -212,13 +237,17 @@ fn check(series: &str, console: &str) -> Result<()> {
         |before: &str, after: &str| Some(console.split_once(before)?.1.split_once(after)?.0);
     ensure!(console.contains(&format!("Linux {series}.")), "Linux {series} did not run rprof");
     // The doctor runs twice, because the programs take another path in a pid namespace.
-    let counts = console.split("load and attach (").skip(1);
-    let counts: Vec<u64> = counts.filter_map(|rest| rest.split(' ').next()?.parse().ok()).collect();
-    let [plain, contained] = counts[..] else { bail!("Linux {series} refused the programs") };
-    let instructions = plain.max(contained);
+    let before_counts = console.split(" instructions verified)");
+    let counts: Vec<u64> =
+        before_counts.filter_map(|it| it.rsplit('(').next()?.parse().ok()).collect();
+    ensure!(counts.len() == 4, "Linux {series} refused the programs");
+    let instructions = counts.into_iter().fold(0, u64::max);
     println!("Linux {series}: {instructions} instructions verified");
     ensure!(instructions <= INSTRUCTION_BUDGET, "that is over the budget of {INSTRUCTION_BUDGET}");
 
+    for expected in PROBED {
+        ensure!(console.contains(expected), "Linux {series}: the probes gave no {expected:?}");
+    }
     for Case { name, chain, share, .. } in CASES {
         let stacks = between(&format!("<{name}>"), &format!("</{name}>")).unwrap_or_default();
         let samples = folded::count(stacks, |_| true);

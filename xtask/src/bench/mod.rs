@@ -6,6 +6,7 @@ mod live;
 mod marks;
 mod measure;
 mod pauses;
+mod probes;
 mod switches;
 mod table;
 mod viewer;
@@ -45,6 +46,8 @@ enum Benchmark {
     Live,
     /// The cost of a span, and a flood of them
     Marks,
+    /// The cost of a count, attaching and detaching, and the error of a timing
+    Probes,
 }
 
 struct Bench {
@@ -74,7 +77,14 @@ impl Bench {
 
 pub fn run(options: &Options) -> Result<()> {
     ensure!(is_root(), "the benchmark needs root: sudo -E \"$(which cargo)\" xtask bench");
-    tools::install_debian_packages(&["chromium", "gcc", "libc6-dbg", "libc6-dev", "linux-perf"])?;
+    tools::install_debian_packages(&[
+        "bpftrace",
+        "chromium",
+        "gcc",
+        "libc6-dbg",
+        "libc6-dev",
+        "linux-perf",
+    ])?;
     let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
     for benchmark in Benchmark::value_variants() {
@@ -86,6 +96,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Files => files::run(&bench, &mut table)?,
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
+                Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }
