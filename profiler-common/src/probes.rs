@@ -26,7 +26,7 @@ pub mod action {
     pub const LEAVE: u32 = 1 << 3;
     /// The caller has control again, [`super::Site::detail`] bytes after the return address.
     pub const RETURNED: u32 = 1 << 4;
-    /// A branch back to the function's start, on the condition in [`super::Site::detail`].
+    /// A branch to a start of the function that is no new call, on the condition in [`super::Site::detail`].
     pub const REPEAT: u32 = 1 << 5;
     /// The function can end in a tail call, and so pass none of its own exits.
     pub const MAY_JUMP_OUT: u32 = 1 << 6;

@@ -152,13 +152,20 @@ fn a_library_gets_its_probes_before_or_after_it_is_loaded() {
 fn each_reason_for_having_no_probe_has_its_own_error() {
     let work = Workspace::new();
     work.compile_as("throwing.cpp", "throwing", &["-g"]);
-    work.shell("strip throwing -o bare");
+    work.write("patched.c", "int value; int get(void) { return value; }");
+    work.shell("strip throwing -o bare; gcc -shared -fno-pic -mcmodel=large -Wl,-z,notext patched.c -o patched.so");
     for (option, name, program, expected) in [
         ("--count", "shop::pakc", "./throwing", "no such function; near it: shop::pack(int)"),
         ("--time", "pass_on", "./throwing", "near it: shop::pass_on()"),
         ("--count", "shop::discount", "./throwing", "it is inlined everywhere in throwing"),
         ("--time", "shop::pack", "./bare", "bare is stripped"),
         ("--count", "libc:gettimeofday", "./bare", "not supported here: it runs in the vDSO"),
+        (
+            "--count",
+            "./patched.so:get",
+            "./bare",
+            "not supported here: its file has text relocations",
+        ),
         ("--count", "libstdc++:*", "./bare", "functions, and the limit is "),
         ("--usdt", "libstdcxx:thorw", "./bare", "no such USDT probe; near it: libstdcxx:throw"),
         ("--remotery", "--off-cpu", "./throwing", "does not have Remotery's"),
@@ -167,7 +174,7 @@ fn each_reason_for_having_no_probe_has_its_own_error() {
         assert!(run.stderr.contains(expected) && run.stderr.lines().count() == 1, "{}", run.stderr);
         assert_eq!((run.code, run.stdout.as_str()), (Some(1), ""), "it must not run");
     }
-    assert_eq!(work.files(), ["bare", "throwing"]);
+    assert_eq!(work.files(), ["bare", "patched.c", "patched.so", "throwing"]);
 }
 
 #[test]
@@ -180,7 +187,7 @@ fn probes_lists_a_file_or_a_process() {
         let rows = json["rows"].as_array().unwrap().iter();
         Vec::from_iter(rows.map(|row| format!("{} {}", row["name"], row[key]).replace('"', "")))
     };
-    assert_eq!(list("exits 'f_s*'", "cost"), ["f_shared high", "f_steady low"]);
+    assert_eq!(list("exits 'f_s*d*'", "cost"), ["f_shared high", "f_steady low"]);
     let program = Running::ready(&mut work.command(&["./exits", "0"]));
     assert_eq!(list(&format!("{} c:strlen", program.pid()), "kind"), ["strlen ifunc"]);
     assert_eq!(list("libstdc++.so.6 'libstdcxx:t*'", "arguments"), ["libstdcxx:throw 2"]);

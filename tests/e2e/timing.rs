@@ -31,10 +31,21 @@ fn timing_survives_longjmp_fibers_tail_calls_and_recursion() {
     assert!(injected > 0.0 && gross - injected == net && net >= 20e6, "{}", row("f_deep").0);
     assert_eq!(net, row("f_deep").number("max_ns"), "recursion counts once");
 
-    for whole in ["f_steady", "f_deep", "f_tail", "f_loop", "f_empty", "f_threaded", "f_with_data"]
-    {
+    for whole in [
+        "f_steady",
+        "f_deep",
+        "f_tail",
+        "f_loop",
+        "f_empty",
+        "f_threaded",
+        "f_with_data",
+        "f_split",
+    ] {
         assert_eq!(probed.endings(whole), [0.0, 0.0], "{whole}");
     }
+    assert!(work.shell("nm exits").stdout.contains("f_split.part"));
+    assert!(probed.endings("f_even")[1] <= 1.0, "until its caller has been seen, once");
+    assert!(row("f_even").number("net_ns") >= 48.0 * 4e5, "it goes on through `odd`");
     assert_eq!(probed.endings("f_jumper"), [20.0, 0.0]);
     assert_eq!(probed.endings("f_fiber"), [0.0, 2.0], "the last call of each fiber never ends");
     assert!(probed.endings("f_tail_by_pointer")[1] < 50.0, "its caller is found as it calls");
@@ -106,6 +117,20 @@ fn go_is_timed_while_its_stacks_move_and_never_gets_a_uretprobe() {
     probed.assert_exact();
     assert_eq!(["main.descend", "main.nap"].map(|it| probed.endings(it)), [[0.0; 2]; 2]);
     assert!(probed.probes.row("main.nap").number("p50_ns") > 1e6);
+}
+
+#[test]
+fn two_names_for_one_function_are_both_timed() {
+    let work = Workspace::new();
+    work.compile("exits", &["-Wl,--defsym=other_name=f_steady"]);
+    let probed = work.probe(&["--time", "f_steady", "--time", "other_name"], &["./exits", "0"]);
+    assert!(probed.run.stderr.contains("`f_steady` has the same code as other_name"));
+    for name in ["f_steady", "other_name"] {
+        assert_eq!(
+            (probed.probes.row(name).number("calls"), probed.endings(name)),
+            (100.0, [0.0; 2])
+        );
+    }
 }
 
 #[test]

@@ -46,8 +46,8 @@ static void *run_thread(void *unused) {
     return unused;
 }
 
-/* A loop from the first instruction, an empty function, one that another jumps into, and one with
- * data in its code that looks like a `ret`. */
+/* A loop from the first instruction, an empty function, one that another jumps into, and two with
+ * data in their code that looks like a `ret`. */
 #define ASSEMBLY(name, code) \
     __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc; " code \
             "; .cfi_endproc; .size " #name ", . - " #name); \
@@ -57,6 +57,23 @@ ASSEMBLY(f_empty, "ret");
 ASSEMBLY(f_shared, "lea 1(%rdi), %rdi; shared_body: mov %rdi, %rax; jmp 1f; 1: ret");
 ASSEMBLY(joins_shared, "jmp shared_body");
 ASSEMBLY(f_with_data, "movzbl 1f(%rip), %eax; ret; 1: .byte 0xc3");
+
+ASSEMBLY(f_over_data, "call 1f; .byte 0xc3; 1: pop %rax; movzbl (%rax), %eax; ret");
+
+/* GCC inlines its first test into main, which then calls the rest directly. */
+static long split_calls;
+long f_split(long rounds) {
+    if (__builtin_expect(rounds < 0, 1)) return 0;
+    CALLED(split_calls);
+    for (long round = 0; round < rounds; round++) getpid(), getuid(), getgid(), getppid(), geteuid(), getegid(), getpgrp();
+    return rounds + (getpid() < 0) + (getuid() == 7) + (getgid() == 7);
+}
+long (*volatile whole)(long) = f_split;
+
+static long even_calls;
+FRAME int odd(int number);
+FRAME int f_even(int number) { CALLED(even_calls); spin_for(100000); return number ? odd(number - 1) : 1; }
+FRAME int odd(int number) { spin_for(100000); return number ? f_even(number - 1) : 0; }
 
 FRAME void after_the_calls(void) { spin_for(60000000); }
 
@@ -80,6 +97,8 @@ int main(int argc, char **argv) {
     for (int round = 0; round < 50; round++) {
         sum += f_loop(7) + f_shared(round) + joins_shared(round) + f_with_data(0);
         f_empty(0);
+        sum += f_over_data(0) + f_split(argc) + f_split(argc + 1) + whole(argc);
+        sum += f_even(round ? 3 : 1);
     }
     pthread_t threads[3];
     for (int at = 0; at < 3; at++) pthread_create(&threads[at], 0, run_thread, 0);
@@ -92,6 +111,7 @@ int main(int argc, char **argv) {
     REPORT("f_fiber", fiber_calls), REPORT("f_tail", tail_calls), REPORT("f_tail_by_pointer", pointer_calls);
     REPORT("f_threaded", threaded_calls), REPORT("f_loop", 50), REPORT("f_empty", 50);
     REPORT("f_shared", 50), REPORT("f_with_data", 50);
+    REPORT("f_over_data", 50), REPORT("f_split", split_calls), REPORT("f_even", even_calls);
     printf("sum %ld\n", sum);
     return 7;
 }

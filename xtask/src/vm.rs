@@ -138,7 +138,7 @@ const PROBED: [&str; 7] = [
     "\nf_loop,50,",
     "\nf_threaded,6000,",
     "\nshop:sale,20,",
-    "\nshop::Late,10,20,0,shop::pack(int),",
+    "\nshop::Late,10,20,0,shop::pack(int)",
     r#"arg1_text="<b>" arg2=200 arg3=6 arg4=5"#,
 ];
 

@@ -114,7 +114,7 @@ pub fn on_hit(context: *mut pt_regs) -> Option<()> {
     if is_sent {
         let hit = &mut thread.record.hit;
         (hit.action, hit.pid, hit.tid) = (action, pid, tid);
-        send(thread, site, registers, cookie);
+        send(thread, site, registers);
     }
     thread.injected += u64::from(site.cost);
     Some(())
@@ -151,7 +151,7 @@ fn start_count(task: Task, key: &CountKey) {
 }
 
 #[inline(always)]
-fn send(thread: &mut Thread, site: &Site, registers: &pt_regs, cookie: u64) {
+fn send(thread: &mut Thread, site: &Site, registers: &pt_regs) {
     let (queued, quarter) = (queued_bytes(), u64::from(config!(ring_bytes)) / 4);
     let hit = &mut thread.record.hit;
     let action = hit.action;
@@ -163,7 +163,7 @@ fn send(thread: &mut Thread, site: &Site, registers: &pt_regs, cookie: u64) {
     (hit.kind, hit.probe, hit.time) = (kind::HIT, site.probe, now());
     (hit.injected, hit.losses, hit.arguments) = (thread.injected, thread.losses as u16, 0);
     locate_call(hit, site, registers);
-    let caller = [cookie, hit.pid.into(), hit.return_address];
+    let caller = [site.since, u64::from(hit.pid) << 32 | u64::from(site.probe), hit.return_address];
     let is_new_caller = action & action::MAY_JUMP_OUT != 0
         && action & action::ENTER != 0
         && PROBE_SEEN.get_ptr(caller).is_none();

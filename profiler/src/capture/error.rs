@@ -23,7 +23,7 @@ pub enum CaptureError {
          (sysctl kernel.perf_event_max_sample_rate)"
     )]
     RateTooHigh { wanted: u32, limit: u32 },
-    #[error("this run has used up its room for probes; start rprof again")]
+    #[error("there is no room for more probes; disable some")]
     TooManyProbes,
     #[error("cannot record on this kernel: {0}")]
     UnsupportedKernel(String),

@@ -11,7 +11,7 @@ use super::wake::{Wake, Wakes};
 use super::{complain, say, sudo};
 use crate::capture::{CaptureError, Target, machine, snapshot};
 use crate::credentials::Credentials;
-use crate::ctl::socket::Socket;
+use crate::ctl::{self, socket::Socket};
 use crate::model::{Pid, Profile};
 use crate::probes::ProbeSettings;
 use crate::recorder::{Recorded, Recorder, Settings};
@@ -30,7 +30,8 @@ pub struct Session {
 pub struct Aftermath {
     pub wakes: Wakes,
     command: Option<Launched>,
-    unmet: Vec<crate::ctl::Error>,
+    unmet: Vec<ctl::Error>,
+    had_probes: bool,
 }
 
 /// Checks what can be checked without privilege.
@@ -106,7 +107,8 @@ impl Session {
     pub fn stop(self) -> (Profile, Aftermath) {
         drop(self.socket);
         let Recorded { profile, unmet } = self.recorder.stop();
-        (profile, Aftermath { wakes: self.wakes, command: self.command, unmet })
+        let had_probes = profile.probe_hits().next().is_some();
+        (profile, Aftermath { wakes: self.wakes, command: self.command, unmet, had_probes })
     }
 }
 
@@ -115,6 +117,11 @@ impl Aftermath {
     pub fn status(self) -> u8 {
         self.unmet.iter().for_each(complain);
         let status = self.command.map_or(0, |command| command.wait(&self.wakes));
+        if status == 128 + libc::SIGTRAP as u8 && self.had_probes {
+            complain(
+                "the command died of SIGTRAP, as one does that copies its own code with probes in it",
+            );
+        }
         status.max(u8::from(!self.unmet.is_empty()))
     }
 }

@@ -61,10 +61,10 @@ impl Reading {
         match self.counter {
             Counter::Count(_) => counted(it.calls, "call"),
             Counter::Time(_) => {
-                format!(
-                    "{net} in {} ({gross} gross, {injected} injected)",
-                    counted(it.timed, "call")
-                )
+                let untimed = Some(it.calls.saturating_sub(it.timed)).filter(|&it| it > 0);
+                let untimed = untimed.map(|it| format!(", {} not seen to end", grouped(it)));
+                let calls = counted(it.calls, "call") + &untimed.unwrap_or_default();
+                format!("{net} in {calls} ({gross} gross, {injected} injected)")
             }
             _ if it.rethrows == 0 => counted(it.throws, "throw"),
             _ => format!("{}, {}", counted(it.throws, "throw"), counted(it.rethrows, "rethrow")),

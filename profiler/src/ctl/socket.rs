@@ -1,9 +1,9 @@
 //! The socket of a running rprof. A connection gets a line of JSON about the run, sends a command
 //! as a line, and gets a line of JSON back.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -52,7 +52,8 @@ impl Socket {
     ) -> io::Result<Self> {
         let directory = directories().nth(usize::from(!geteuid().is_root()));
         let directory = directory.ok_or_else(|| io::Error::other("XDG_RUNTIME_DIR is not set"))?;
-        if DirBuilder::new().mode(0o755).create(&directory).is_ok() {
+        if !directory.exists() {
+            fs::create_dir_all(&directory)?;
             fs::set_permissions(&directory, Permissions::from_mode(0o755))?;
         }
         let is_stale = |path: &PathBuf| {

@@ -20,7 +20,7 @@ pub use frame::{CodeKind, Frame, FrameId, Module, ModuleId, Symbol, Truncation};
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
-pub use probes::{ProbeHits, ProbeKind, heavy_probes, throw_tag};
+pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, RunInfo, StackId, StackNode, Track, TrackId};
 pub use series::{Reading, Series, SeriesId};
 pub(crate) use table::id_type;

@@ -8,6 +8,10 @@ use crate::text::{percent, shortened};
 /// Above this share of the target's time, probes change what they measure.
 const HEAVY_PERCENT: u64 = 10;
 
+/// What [`super::LossKind::LateProbes`] means to a person.
+pub const LATE_PROBES: &str = "a new process or library ran before its probes were in place, so \
+    calls may be low; PATH:FN probes a library before it is loaded";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ProbeKind {
     /// Serves another feature, and is listed for its cost.

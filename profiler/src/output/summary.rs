@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::report::{self, module_name};
-use crate::model::{LossKind, Nanos, ProbeKind, Span, span_flag};
+use crate::model::{LATE_PROBES, LossKind, Nanos, ProbeKind, Span, span_flag};
 use crate::query::{Group, Query};
 use crate::text::{duration, grouped, percent, printable, shortened};
 
@@ -45,10 +45,7 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::Scheduling, "scheduler events were dropped, so some off-CPU time is missing"),
         (LossKind::Marks, "marks were lost, so calls are low and some spans are cut"),
         (LossKind::Probes, "hits of probes were lost, so some calls are untimed or uncounted"),
-        (
-            LossKind::LateProbes,
-            "times, a new process or library ran before its probes were in place, so calls may be low",
-        ),
+        (LossKind::LateProbes, &format!("× {LATE_PROBES}")),
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
@@ -62,7 +59,11 @@ pub fn heading(query: &Query) -> Heading {
             || LossKind::ALL.iter().any(|&kind| profile.lost(kind) > 0)
             || cost.samples - summary.whole() > cost.samples / 100,
         totals,
-        troubles: cuts.chain(losses).chain(burden.map(|it| format!("warning: {it}"))).collect(),
+        troubles: cuts
+            .chain(losses)
+            .chain(burden.map(|it| format!("warning: {it}")))
+            .chain(query.untimed_warning())
+            .collect(),
         times: profile.info.has_off_cpu.then_some(times),
     }
 }

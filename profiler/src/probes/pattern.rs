@@ -102,7 +102,6 @@ impl FunctionPattern {
         memchr::memmem::find(symbol, self.clue.as_bytes()).is_some()
     }
 
-    /// A parameter's `*` is then no wildcard.
     pub fn is_literally(&self, name: &str) -> bool {
         self.glob.is_literally(name)
     }
@@ -148,8 +147,10 @@ pub fn without_parameters(name: &str) -> &str {
     &name[..opening.unwrap_or(name.len())]
 }
 
-/// Also makes Rust's `<Type as Trait>::f` into `Type::f`, and drops C++'s `[abi:…]`.
+/// Also makes Rust's `<Type as Trait>::f` into `Type::f`, and drops C++'s `[abi:…]` and anonymous
+/// namespaces.
 pub fn without_type_arguments(name: &str) -> String {
+    let name = &*name.replace("(anonymous namespace)::", "");
     let (mut plain, mut depth, mut rest) = (String::new(), 0_u32, name);
     let mut is_in_self_type = name.starts_with('<');
     rest = &rest[usize::from(is_in_self_type)..];
@@ -191,6 +192,7 @@ mod tests {
             ("shop::Cart::add(int,char)", "shop::Cart::add(int, char)"),
             ("Box::get", "Box<std::pair<int, int> >::get<char>(void (*)(int))"),
             ("Box<int>::get", "Box<int>::get()"),
+            ("hidden", "(anonymous namespace)::hidden(int)"),
             ("label", "label[abi:cxx11](int)"),
             ("A::operator()", "A::operator()(int)"),
             ("A::operator<<", "A::operator<<(int)"),

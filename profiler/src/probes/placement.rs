@@ -182,7 +182,9 @@ impl Placement {
                     return Err(request
                         .unsupported(format!("the kernel refused a uprobe in {file}: {error}")));
                 }
-                None if planting.is_wanted_itself() && !snapshot::live_threads(pid).is_empty() => {
+                None if planting.is_wanted_itself()
+                    && snapshot::live_threads(pid).iter().any(|&it| it != pid) =>
+                {
                     return Err(
                         request.unsupported(format!("the main thread of pid {pid} has exited"))
                     );
@@ -206,8 +208,7 @@ impl Placement {
         let (mut taken, mut on) = (FxHashSet::default(), FxHashSet::default());
         let mut changes = Vec::new();
         for (file, plant) in plants {
-            let Probe { role, .. } = plant.probe;
-            let rival = (file, plant.address, role, (role == Role::Usdt).then_some(plant.id));
+            let rival = (file, plant.address, plant.probe.role, Arc::clone(&plant.probe.name));
             let is_on = self.has_begun && (plant.address.is_none() || taken.insert(rival));
             on.extend(is_on.then_some(plant.id));
             if std::mem::replace(&mut plant.is_on, is_on) != is_on {
@@ -230,24 +231,26 @@ impl Placement {
         }
     }
 
-    /// Switches a request off, and returns its links.
-    pub fn withdraw(&mut self, number: u64) -> Vec<Link> {
+    /// Returns once the request's breakpoints are out.
+    pub fn withdraw(&mut self, number: u64) {
         let gone = Vec::from_iter(self.requests.extract_if(.., |(it, _)| *it == number));
-        self.uproot(gone.into_iter().flat_map(|(_, request)| request.plantings).collect())
+        self.uproot(gone.into_iter().flat_map(|(_, request)| request.plantings).collect());
     }
 
-    fn uproot(&mut self, mut plantings: Vec<Planting>) -> Vec<Link> {
-        let sites = plantings.iter().flat_map(|it| &it.plants).flat_map(|plant| &plant.sites);
-        sites.for_each(|&site| self.program.switch(site, false));
+    pub fn uproot(&mut self, mut plantings: Vec<Planting>) {
+        let plants = plantings.iter().flat_map(|it| &it.plants);
+        let sites = Vec::from_iter(plants.flat_map(|plant| plant.sites.iter().copied()));
+        sites.iter().for_each(|&site| self.program.switch(site, false));
         self.elect();
-        plantings.iter_mut().flat_map(Planting::take_links).collect()
+        Link::close_all(plantings.iter_mut().flat_map(Planting::take_links).collect());
+        self.program.free_sites.extend(sites);
     }
 
     /// Follows the target's new processes and files.
     pub fn follow(&mut self, changes: &Changes, members: &mut Members) {
         let (mut requests, mut is_late, mut replaced) =
             (std::mem::take(&mut self.requests), FxHashSet::default(), Vec::new());
-        let sites_before = self.program.site_count();
+        let sites_before = self.program.sites_added;
         for (_, request) in &mut requests {
             for planting in &mut request.plantings {
                 changes.gone.iter().for_each(|&pid| _ = planting.release(pid));
@@ -281,7 +284,7 @@ impl Placement {
             }
         }
         self.requests = requests;
-        if self.program.site_count() > sites_before {
+        if self.program.sites_added > sites_before {
             self.uproot(replaced);
         }
         changes

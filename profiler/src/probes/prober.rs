@@ -1,7 +1,7 @@
 //! Takes wishes, finds their code, and hands over what the kernel has counted.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
@@ -16,7 +16,7 @@ use super::members::{Changes, Code, Members};
 use super::placement::{Placement, Request};
 use super::plan::Wish;
 use super::symbols::Symbols;
-use crate::capture::probes::{Link, ProbeProgram};
+use crate::capture::probes::ProbeProgram;
 use crate::capture::{Event, EventKind, now};
 use crate::ctl::{Error, ErrorKind};
 use crate::model::{Nanos, Pid};
@@ -86,7 +86,13 @@ impl Prober {
         let outcome = placement.fulfil(&mut request, &self.members);
         let mut notes = std::mem::take(&mut placement.notes);
         let outcome = outcome.and_then(|()| self.check_found(&request, may_wait));
-        notes.extend(outcome.inspect_err(|_| self.rest_if_idle())?);
+        if outcome.is_err() {
+            self.placement
+                .iter_mut()
+                .for_each(|it| it.uproot(std::mem::take(&mut request.plantings)));
+            self.rest_if_idle();
+        }
+        notes.extend(outcome?);
 
         self.warn_of_inlining(&request);
         self.requests_made += 1;
@@ -139,9 +145,17 @@ impl Prober {
         let own = Surroundings::of(Pid(std::process::id()));
         let target = self.members.by_pid.keys().min().and_then(|&pid| Surroundings::of(pid));
         let program = known.first().map(|code| &*code.file);
+        let find = |around: &Surroundings| {
+            let names = [
+                library.into(),
+                format!("{}.so", library.display()).into(),
+                PathBuf::from(format!("lib{}.so", library.display())),
+            ];
+            names.iter().find_map(|name| around.library(name, program))
+        };
         let mut places =
             if library.iter().count() > 1 { [own, target] } else { [target, own] }.into_iter();
-        let code = Code::of(places.find_map(|it| it?.library(library, program))?.into())?;
+        let code = Code::of(places.find_map(|it| find(&it?))?.into())?;
         Some(self.members.expected.push_mut(code).clone())
     }
 
@@ -189,10 +203,9 @@ impl Prober {
 
     /// Returns once its breakpoints are out.
     pub fn remove(&mut self, number: u64) {
-        let links = self.placement.as_mut().map(|it| it.withdraw(number)).unwrap_or_default();
+        self.placement.iter_mut().for_each(|placement| placement.withdraw(number));
         self.read_counts();
         self.rest_if_idle();
-        Link::close_all(links);
     }
 
     /// The process is rprof's child, which waits to become the command.

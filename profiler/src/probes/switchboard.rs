@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::pattern::FunctionPattern;
+use super::pattern::{FunctionPattern, Glob};
 use super::plan::{Timer, Wish};
 use super::prober::Prober;
 use crate::ctl::{Command, Counter, Error, ErrorKind, Figures, Reading, Reply};
-use crate::model::Nanos;
+use crate::model::{LATE_PROBES, Nanos};
 use crate::resolve::Totals;
 
 struct Enabled {
@@ -77,7 +77,10 @@ impl Switchboard {
                     let message = format!("`{counter}` is disabled; `enable {counter}` starts it");
                     return Err(Error::new(ErrorKind::Disabled, message));
                 };
-                reply.readings.push(read(counter, source, &source.zero, &totals(prober)?, prober)?);
+                let now = totals(prober)?;
+                let reading =
+                    reply.readings.push_mut(read(counter, source, &source.zero, &now, prober)?);
+                reply.notes = doubts(reading, &source.zero, &now);
             }
             Command::Status if self.enabled.is_empty() => {}
             Command::Status => {
@@ -85,6 +88,9 @@ impl Switchboard {
                 let readings =
                     self.enabled.iter().map(|it| read(&it.counter, it, &it.zero, &now, prober));
                 reply.readings = readings.collect::<Result<_, _>>()?;
+                let both = reply.readings.iter().zip(&self.enabled);
+                let notes = both.flat_map(|(reading, it)| doubts(reading, &it.zero, &now));
+                reply.notes = BTreeSet::from_iter(notes).into_iter().collect();
             }
         }
         Ok(reply)
@@ -161,16 +167,37 @@ fn read(
     Ok(Reading { counter: counter.clone(), rows })
 }
 
+/// Why a reading may be too low.
+fn doubts(reading: &Reading, zero: &Totals, now: &Totals) -> Vec<String> {
+    const TYPES_SHOWN: usize = 10;
+    let mut notes = Vec::new();
+    if now.lost_hits > zero.lost_hits {
+        notes.push("warning: some hits of probes were lost, so times and throws are low".into());
+    }
+    if now.late > zero.late {
+        notes.push(format!("warning: {LATE_PROBES}"));
+    }
+    if let Counter::Exceptions { of: Some(name), subclasses } = &reading.counter
+        && !now.thrown.is_empty()
+        && thrown(Some(name), *subclasses, &Totals::default(), now).is_empty()
+    {
+        let seen = Vec::from_iter(now.thrown.keys().take(TYPES_SHOWN).map(String::as_str));
+        notes.push(format!("no {name} has been thrown; these have: {}", seen.join(", ")));
+    }
+    notes
+}
+
 fn thrown(
     of: Option<&str>,
     subclasses: bool,
     zero: &Totals,
     now: &Totals,
 ) -> Vec<(String, Figures)> {
-    let of = of.map(super::pattern::Glob::new);
+    // With its scope or without.
+    let of = of.map(|of| [Glob::new(of), Glob::new(&format!("*::{of}"))]);
     let is_chosen = |name: &String, bases: &[String]| {
         let names: BTreeSet<_> = bases.iter().filter(|_| subclasses).chain([name]).collect();
-        of.as_ref().is_none_or(|of| names.iter().any(|name| of.is_literally(name)))
+        of.as_ref().is_none_or(|of| names.iter().any(|name| of.iter().any(|it| it.matches(name))))
     };
     let chosen = now.thrown.iter().filter(|(name, it)| is_chosen(name, &it.bases));
     let rows = chosen.map(|(name, it)| {

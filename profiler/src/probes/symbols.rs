@@ -6,9 +6,7 @@ use std::ops::Range;
 
 use object::{Object, ObjectSymbol, elf};
 
-use rustc_hash::FxHashSet;
-
-use super::pattern::FunctionPattern;
+use super::pattern::{FunctionPattern, without_parameters};
 use crate::resolve::elf::{Elf, Image, map_file};
 use crate::resolve::files::CodeFile;
 use crate::resolve::symbols::{debug_file, demangle};
@@ -33,6 +31,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// The compiler has split it off a function's head, which it then inlines into callers.
+    pub fn is_part(&self) -> bool {
+        split_clone(&self.symbol).1.contains(".part")
+    }
+
     pub fn is_clone(&self) -> bool {
         !split_clone(&self.symbol).1.is_empty()
     }
@@ -107,6 +110,23 @@ impl<'a> Symbols<'a> {
         self.for_each(|_| true, |symbol, _, _| visit(demangle(split_clone(symbol).0)));
     }
 
+    /// Another function that has the same code, and is no mere spelling of this one.
+    pub fn twin_of(&self, function: &Function) -> Option<String> {
+        let core = |name: &str| without_parameters(name).trim_start_matches('_').to_owned();
+        let (own, mut twin) = (core(&function.name), None);
+        self.for_each(
+            |_| true,
+            |symbol, addresses, _| {
+                if addresses.start == function.addresses.start {
+                    let name = demangle(split_clone(symbol).0);
+                    let is_spelling = core(&name).contains(&own) || own.contains(&core(&name));
+                    twin = twin.take().or((!is_spelling && !name.starts_with('_')).then_some(name));
+                }
+            },
+        );
+        twin
+    }
+
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let elf = self.image.elf()?;
         let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
@@ -151,16 +171,13 @@ impl<'a> Symbols<'a> {
                 }
             },
         );
-        if pattern.name.contains('(') && found.iter().any(|it| pattern.is_literally(&it.name)) {
-            found.retain(|it| pattern.is_literally(&it.name));
+        // The `*` of a pointer or an operator is then no wildcard.
+        let is_literal = |it: &Function| {
+            pattern.is_literally(&it.name) || pattern.is_literally(without_parameters(&it.name))
+        };
+        if pattern.is_glob() && found.iter().any(is_literal) {
+            found.retain(is_literal);
         }
-
-        // The tail that a compiler splits off is called by its function, if that is still there.
-        let is_part = |it: &Function| split_clone(&it.symbol).1.contains(".part");
-        let whole: FxHashSet<String> =
-            found.iter().filter(|it| !is_part(it)).map(|it| it.name.clone()).collect();
-        found.retain(|it| !is_part(it) || !whole.contains(&it.name));
-
         found.sort_by_cached_key(|it| {
             (!pattern.is_literally(&it.name), it.name.len(), it.name.clone())
         });

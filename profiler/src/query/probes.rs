@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::marks::MarkRow;
 use super::{FunctionId, FunctionKind, Query, Share};
 use crate::model::{Calls, CodeKind, Nanos, ProbeKind, Span, SpanKind, heavy_probes, span_flag};
+use crate::text::{grouped, shortened};
 
 /// All the probes of one name.
 pub struct ProbeRow<'a> {
@@ -17,6 +18,14 @@ pub struct ProbeRow<'a> {
     /// What the probes took from the target, in the function and around it.
     pub cost: Nanos,
     pub spans: Option<MarkRow<'a>>,
+}
+
+impl ProbeRow<'_> {
+    /// The calls that have no whole span. `None` if it is not timed.
+    pub fn untimed(&self) -> Option<u64> {
+        let whole = self.spans.as_ref().map(|it| it.calls.count - it.repaired());
+        whole.or((self.kind == ProbeKind::Time).then_some(0)).map(|whole| self.calls - whole)
+    }
 }
 
 impl<'a> Query<'a> {
@@ -63,6 +72,21 @@ impl<'a> Query<'a> {
 
         let costs = rows.values().map(|row| (row.name, row.cost));
         heavy_probes(costs, cpu, self.profile.duration()).map(|(_, warning)| warning)
+    }
+
+    /// A few calls are always open at the end.
+    pub fn untimed_warning(&self) -> Option<String> {
+        self.profile.probe_hits().find(|it| it.kind == ProbeKind::Time)?;
+        let is_many =
+            |row: &&ProbeRow| row.untimed().is_some_and(|it| it > 10 && it > row.calls / 10);
+        let rows = self.probes();
+        let row = rows.iter().find(is_many)?;
+        Some(format!(
+            "warning: {} of {} calls of {} were not seen to end, so its time is low",
+            grouped(row.untimed()?),
+            grouped(row.calls),
+            shortened(row.name, 100)
+        ))
     }
 
     /// Gives each counted function its calls, and a row if no sample fell in it.

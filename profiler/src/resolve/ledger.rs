@@ -59,6 +59,36 @@ pub struct ThrowTotals {
 pub struct Totals {
     pub functions: FxHashMap<Arc<str>, FunctionTotals>,
     pub thrown: BTreeMap<String, ThrowTotals>,
+    pub lost_hits: u64,
+    /// How often a process ran before its probes were in place.
+    pub late: u64,
+}
+
+impl Totals {
+    pub fn add_spans(&mut self, profile: &Profile, spans: &[Span]) {
+        let mut throws = FxHashMap::<Option<TagId>, u64>::default();
+        for span in spans {
+            if span.has(span_flag::THROW) {
+                *throws.entry(span.tags).or_default() += 1;
+            } else if span.has(span_flag::PROBED) && span.kind != SpanKind::Instant {
+                let name = profile.mark_name(span.mark);
+                let totals = match self.functions.get_mut(name) {
+                    Some(known) => known,
+                    None => self.functions.entry(name.into()).or_default(),
+                };
+                let calls = Calls::by_name(span, profile.is_recursive(span.mark));
+                totals.timed += u64::from(!span.is_repaired());
+                totals.gross += calls.wall + calls.injected;
+                totals.injected += calls.injected;
+            }
+        }
+        for (tags, count) in throws {
+            let thrown = profile.thrown(tags);
+            let totals = self.thrown.entry(thrown.name.into()).or_default();
+            *if thrown.is_rethrow { &mut totals.rethrows } else { &mut totals.throws } += count;
+            totals.bases = thrown.bases.into_iter().map(Into::into).collect();
+        }
+    }
 }
 
 pub struct Ledger {
@@ -67,7 +97,7 @@ pub struct Ledger {
     pub questions: Vec<(Nanos, Sender<Totals>)>,
     /// They take effect once the hits before them are in.
     pub retirements: Vec<(u32, Nanos)>,
-    totals: Totals,
+    pub totals: Totals,
     /// By name, since the time and the CPU time in `judged_from`.
     costs: FxHashMap<Arc<str>, Nanos>,
     judged_from: Option<(Nanos, Nanos)>,
@@ -87,34 +117,17 @@ impl Ledger {
         *self.costs.entry(Arc::clone(name)).or_default() += hits.cost;
     }
 
-    pub fn add_spans(&mut self, profile: &Profile, spans: &[Span]) {
-        let mut throws = FxHashMap::<Option<TagId>, u64>::default();
-        for span in spans.iter().filter(|_| !self.probes.is_empty()) {
-            if span.has(span_flag::THROW) {
-                *throws.entry(span.tags).or_default() += 1;
-            } else if span.has(span_flag::PROBED) && span.kind != SpanKind::Instant {
-                let name = profile.mark_name(span.mark);
-                let totals = match self.totals.functions.get_mut(name) {
-                    Some(known) => known,
-                    None => self.totals.functions.entry(name.into()).or_default(),
-                };
-                let calls = Calls::by_name(span, profile.is_recursive(span.mark));
-                totals.timed += u64::from(!span.is_repaired());
-                totals.gross += calls.wall + calls.injected;
-                totals.injected += calls.injected;
-            }
-        }
-        for (tags, count) in throws {
-            let thrown = profile.thrown(tags);
-            let totals = self.totals.thrown.entry(thrown.name.into()).or_default();
-            *if thrown.is_rethrow { &mut totals.rethrows } else { &mut totals.throws } += count;
-            totals.bases = thrown.bases.into_iter().map(Into::into).collect();
-        }
-    }
-
-    pub fn answer(&mut self, complete_until: Nanos) {
+    /// Calls that are still open add their time so far, so that a reset leaves that behind.
+    pub fn answer(
+        &mut self,
+        complete_until: Nanos,
+        profile: &Profile,
+        open: impl Fn() -> Vec<Span>,
+    ) {
         for (_, reply) in self.questions.extract_if(.., |(time, _)| *time <= complete_until) {
-            let _ = reply.send(self.totals.clone());
+            let mut totals = self.totals.clone();
+            totals.add_spans(profile, &open());
+            let _ = reply.send(totals);
         }
     }
 

@@ -153,8 +153,11 @@ impl Resolver {
         if batch.is_last {
             self.with_marks(|marks, scene| marks.finish(batch.time, scene));
         }
-        self.ledger.add_spans(&self.profile, &self.chunk.spans[known_spans..]);
-        self.ledger.answer(batch.complete_until);
+        if !self.ledger.probes.is_empty() {
+            self.ledger.totals.add_spans(&self.profile, &self.chunk.spans[known_spans..]);
+        }
+        let open = || self.marks.open_spans(batch.complete_until);
+        self.ledger.answer(batch.complete_until, &self.profile, open);
         if let count @ 1.. = std::mem::take(&mut self.marks_lost) {
             self.add_loss(Loss { time: batch.complete_until, kind: LossKind::Marks, count });
         }
@@ -256,6 +259,8 @@ impl Resolver {
         self.chunk.losses.push(loss);
         match loss.kind {
             LossKind::Samples => self.tally.lost += loss.count,
+            LossKind::Probes => self.ledger.totals.lost_hits += loss.count,
+            LossKind::LateProbes => self.ledger.totals.late += loss.count,
             LossKind::TaskEvents => {
                 self.processes.read_again();
                 self.rules.clear();

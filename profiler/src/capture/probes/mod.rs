@@ -34,6 +34,9 @@ pub struct ProbeProgram {
     sites: Mapped<[Site; MAX_SITES]>,
     /// By site: what it does while it is on.
     actions: Vec<u32>,
+    /// Those that no link holds any more.
+    pub free_sites: Vec<SiteId>,
+    pub sites_added: u64,
     arguments: Mapped<[ArgumentList; MAX_ARGUMENT_LISTS]>,
     argument_lists: usize,
     pub counts: Counts,
@@ -48,6 +51,8 @@ impl ProbeProgram {
             has_multi_links: loaded.has_multi_links,
             sites: Mapped::of(&loaded.sites)?,
             actions: Vec::new(),
+            free_sites: Vec::new(),
+            sites_added: 0,
             arguments: Mapped::of(&loaded.arguments)?,
             argument_lists: 0,
             counts: Counts::new(loaded.counts),
@@ -66,17 +71,15 @@ impl ProbeProgram {
         [self.costs.emulated, self.costs.stepped]
     }
 
-    pub fn site_count(&self) -> usize {
-        self.actions.len()
-    }
-
     /// The site is off until [`ProbeProgram::switch`].
     pub fn add_site(&mut self, site: Site, is_emulated: bool) -> Result<SiteId, CaptureError> {
-        let index = self.actions.len();
+        let index = self.free_sites.pop().map_or(self.actions.len(), |free| free.0 as usize);
         let cost = if is_emulated { self.costs.emulated } else { self.costs.stepped };
         *self.sites.get_mut(index).ok_or(CaptureError::TooManyProbes)? =
             Site { action: 0, cost, ..site };
-        self.actions.push(site.action);
+        self.actions.resize(self.actions.len().max(index + 1), 0);
+        self.actions[index] = site.action;
+        self.sites_added += 1;
         Ok(SiteId(index as u32))
     }
 

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
-use crate::model::ProbeKind;
 use crate::query::Query;
 
 /// How many callers a table shows of a stack that threw.
@@ -37,12 +36,10 @@ pub fn probes<'q>(query: &'q Query) -> Rows<'q> {
             spans.and_then(|it| it.percentile(99)),
             spans.and_then(|it| it.percentile(100)),
         ];
-        let whole = spans.map_or(0, |it| it.calls.count - it.repaired());
-        let is_timed = spans.is_some() || row.kind == ProbeKind::Time;
         let mut values = vec![json!(row.name), json!(row.calls)];
         values.extend(times.map(|time| json!(time.map(|it| it.0))));
         values.push(json!(spans.map(|it| it.unwound)));
-        values.push(json!(is_timed.then(|| row.calls - whole)));
+        values.push(json!(row.untimed()));
         values.extend([json!(row.cost.0), json!(row.kind.name())]);
         values
     });

@@ -66,15 +66,20 @@ impl<'a> Body<'a> {
     pub fn read(image: &'a Image, mut parts: Vec<Range<u64>>) -> Self {
         let is_huge = parts.iter().any(|it| it.end - it.start > MAX_FUNCTION_BYTES);
         parts.iter_mut().for_each(|it| it.end = it.end.min(it.start + MAX_FUNCTION_BYTES));
-        let instructions = Vec::from_iter(parts.iter().flat_map(|part| decode(image, part)));
+        // The kernel would step the file's version of a patched instruction.
+        let readable = parts.iter().filter(|_| !image.has_text_relocations);
+        let instructions = Vec::from_iter(readable.flat_map(|part| decode(image, part)));
         let starts: FxHashSet<u64> = instructions.iter().map(Instruction::ip).collect();
         let branch_targets: FxHashSet<u64> =
             instructions.iter().filter_map(branch_target).collect();
         let is_inside = |address: u64| parts.iter().any(|part| part.contains(&address));
         let is_flawed = |it: &Instruction| {
-            let address = it.ip_rel_memory_address();
-            let reads_itself = it.is_ip_rel_memory_operand() && address != parts[0].start;
-            it.is_invalid() || reads_itself && is_inside(address)
+            // A call can step over data, to leave its address on the stack.
+            let mentioned = match it.is_ip_rel_memory_operand() {
+                true => Some(it.ip_rel_memory_address()),
+                false => it.is_call_near().then(|| it.near_branch64()),
+            };
+            it.is_invalid() || mentioned.is_some_and(|at| at != parts[0].start && is_inside(at))
         };
         let is_sound = !is_huge
             && !instructions.iter().any(is_flawed)
@@ -171,16 +176,19 @@ impl<'a> Body<'a> {
         short.chain(long).filter(|it| it.wrapping_sub(start) <= ENTRY_BYTES).collect()
     }
 
-    /// The branches of a loop that begins at the very start, each with its condition. `None` if one
-    /// cannot be probed.
-    pub fn repeats(&self) -> Option<Vec<(Place, u32)>> {
-        let branches =
-            self.instructions.iter().filter(|it| branch_target(it) == Some(self.start()));
+    /// The branches of a loop that begins at the very start, and the ways into `own_parts`, each with
+    /// its condition. `None` if one cannot be probed.
+    pub fn repeats(&self, own_parts: &[u64]) -> Option<Vec<(Place, u32)>> {
+        let repeats = |it: &&Instruction| {
+            branch_target(it) == Some(self.start())
+                || it.op0_kind() == OpKind::NearBranch64 && own_parts.contains(&it.near_branch64())
+        };
         let probed = |it: &Instruction| {
-            let condition = if it.is_jmp_short_or_near() { ALWAYS } else { condition(it)? };
+            let is_sure = it.is_jmp_short_or_near() || it.is_call_near();
+            let condition = if is_sure { ALWAYS } else { condition(it)? };
             Some((place(it, 0).filter(|_| self.is_sound)?, condition))
         };
-        branches.map(probed).collect()
+        self.instructions.iter().filter(repeats).map(probed).collect()
     }
 
     pub fn exits(&self) -> impl Iterator<Item = Place> {

@@ -33,6 +33,22 @@ pub fn plan(
         plan.notes.push("a uretprobe would crash Go, so its exits are probed instead".into());
         timer = Some(Timer::Exits);
     }
+    if image.has_text_relocations {
+        let why = "its file has text relocations, under which a probe would crash it";
+        return plan.refused.extend(functions.into_iter().map(|it| (it.name, why)));
+    }
+    if let ([function], false) = (&functions[..], pattern.is_glob()) {
+        let note = |twin| {
+            format!("warning: `{pattern}` has the same code as {twin}, whose calls count too")
+        };
+        plan.notes.extend(symbols.twin_of(function).map(note));
+    }
+    if !pattern.is_glob() && functions.iter().any(Function::is_part) {
+        plan.notes.push(format!(
+            "warning: the compiler split `{pattern}`, so a call that returns early may pass no probe"
+        ));
+    }
+
     let (go_code, mut taken) = (symbols.go_code(), FxHashSet::default());
     for function in &functions {
         let ranges = match function.is_indirect {
@@ -41,6 +57,10 @@ pub fn plan(
             false => Ok(vec![function.addresses.clone()]),
         };
         let ranges = ranges.inspect_err(|why| plan.refused.push((function.name.clone(), why)));
+        let is_own_part =
+            |it: &&Function| it.name == function.name && it.is_part() && !function.is_part();
+        let parts =
+            Vec::from_iter(functions.iter().filter(is_own_part).map(|it| it.addresses.start));
         for range in ranges.into_iter().flatten().filter(|it| taken.insert(it.start)) {
             let (address, body) = (range.start, with_cold_parts(image, range, function));
             if leads_to_namesake(image, &body, function, &functions) {
@@ -48,7 +68,7 @@ pub fn plan(
             }
             let kind = if timer.is_some() { ProbeKind::Time } else { ProbeKind::Count };
             let probe = Probe { name: function.name.as_str().into(), kind, role: Role::Function };
-            match points(&body, timer, go_code.contains(&address)) {
+            match points(&body, &parts, timer, go_code.contains(&address)) {
                 Ok(points) => {
                     plan.planned.push(Planned { probe, address, points, callers: Vec::new() })
                 }
@@ -103,12 +123,18 @@ fn is_outer_form(outer: &str, inner: &str) -> bool {
         && differences.next().is_none()
 }
 
-fn points(body: &Body, timer: Option<Timer>, is_go: bool) -> Result<Vec<Point>, &'static str> {
-    const NO_PLACE: &str = "it starts with instructions that the kernel cannot probe safely";
+/// `parts` have probes of their own, for the callers that go straight there.
+fn points(
+    body: &Body,
+    parts: &[u64],
+    timer: Option<Timer>,
+    is_go: bool,
+) -> Result<Vec<Point>, &'static str> {
+    const NO_PLACE: &str = "it has no instruction that is safe to probe where one is needed";
     let unchanged = Unchanged { arguments: false, stack_pointer: timer == Some(Timer::Uretprobe) };
     let (entry, repeats) = match is_go.then(|| body.entry_after_stack_check()).flatten() {
         Some(entry) => (entry, Vec::new()),
-        None => (body.entry(unchanged).ok_or(NO_PLACE)?, body.repeats().ok_or(NO_PLACE)?),
+        None => (body.entry(unchanged).ok_or(NO_PLACE)?, body.repeats(parts).ok_or(NO_PLACE)?),
     };
     let mut points = vec![Point::new(entry, action::COUNT)];
     let mut add = |point: Point| match points.iter_mut().find(|it| it.place == point.place) {

@@ -43,6 +43,8 @@ pub struct Image {
     segments: Vec<(Region, bool)>,
     /// Where the kernel starts a process, if this file is one that it starts.
     pub entry: Option<u64>,
+    /// The loader patches its code, which then differs from the file's.
+    pub has_text_relocations: bool,
     pub plt_sections: Vec<Region>,
     eh_frame_hdr: Option<Region>,
     eh_frame: Option<Region>,
@@ -61,11 +63,9 @@ impl Image {
         };
         let of_type = |kind: u32| programs.iter().filter(move |p| p.p_type(LE) == kind);
 
+        let tags = || programs.iter().filter_map(|p| p.dynamic(LE, &*data).ok()?).flatten();
         // A library's entry point is a leftover. The loader itself needs no other library.
-        let needs_libraries = programs
-            .iter()
-            .filter_map(|p| p.dynamic(LE, &*data).ok()?)
-            .any(|tags| tags.iter().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED));
+        let needs_libraries = tags().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED);
         let is_program = of_type(elf::PT_INTERP).next().is_some() || !needs_libraries;
 
         let sections = header.sections(LE, &*data).ok();
@@ -83,6 +83,11 @@ impl Image {
                 .filter_map(|p| Some((region(p)?, p.p_flags(LE) & elf::PF_X != 0)))
                 .collect(),
             entry: Some(header.e_entry(LE)).filter(|&entry| is_program && entry != 0),
+            has_text_relocations: tags().any(|tag| {
+                tag.d_tag(LE) == elf::DT_TEXTREL
+                    || tag.d_tag(LE) == elf::DT_FLAGS
+                        && tag.d_val(LE) & u64::from(elf::DF_TEXTREL) != 0
+            }),
             plt_sections: plt::SECTIONS.into_iter().filter_map(section).collect(),
             eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).find_map(region),
             eh_frame: section(".eh_frame"),

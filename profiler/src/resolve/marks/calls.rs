@@ -19,6 +19,8 @@ const MAX_RECURSION: usize = 1 << 17;
 const MAX_SUSPENDED: usize = 1 << 17;
 /// An unwinder that ran longer ago than this does not explain a call's absence.
 const UNWINDING: Nanos = Nanos::from_millis(2);
+/// The hits of two probes on one instruction are no further apart.
+const SAME_TRAP: Nanos = Nanos(50_000);
 /// How far after a return address its probe can be.
 pub const RETURN_SITE_BYTES: u64 = 64;
 
@@ -41,6 +43,7 @@ pub struct Call {
     /// `None` between two USDT probes.
     return_address: Option<u64>,
     may_jump_out: bool,
+    began: Nanos,
     /// Its thread, and what probes had taken from that.
     injected: (u32, u64),
 }
@@ -161,14 +164,18 @@ impl Spans {
     /// Some function has been entered, so no call can be open at its depth or below.
     pub fn witness(&mut self, hit: &Hit, sink: &mut Sink) {
         let Some(thread) = self.threads.get_mut(&Pid(hit.tid)) else { return };
-        let has_jumped_here = |call: &Call| {
-            call.may_jump_out
-                && call.key.probe != hit.probe
-                && (call.key.frame, call.return_address) == (hit.frame, Some(hit.return_address))
+        let (unwinder_ran, is_seen_returning) =
+            (thread.evidence.unwinder_ran, self.probed_returns.contains(&hit.return_address));
+        // It has made a tail call, or this is the same call under another name.
+        let goes_on = |call: &Call| {
+            let is_other = call.key.probe != hit.probe;
+            (call.key.frame, call.return_address) == (hit.frame, Some(hit.return_address))
+                && unwinder_ran.is_none_or(|time| time < call.began)
+                && (call.may_jump_out && (is_other || is_seen_returning)
+                    || is_other && Nanos(hit.time) - call.began < SAME_TRAP)
         };
         thread.drop_calls(&mut self.suspended, sink, |call| {
-            call.key.goroutine != hit.goroutine
-                || call.key.frame <= hit.frame && !has_jumped_here(call)
+            call.key.goroutine != hit.goroutine || call.key.frame <= hit.frame && !goes_on(call)
         });
         thread.confirm(hit);
     }
@@ -219,6 +226,7 @@ impl Spans {
             key,
             return_address: Some(hit.return_address),
             may_jump_out: hit.action & action::MAY_JUMP_OUT != 0,
+            began: Nanos(hit.time),
             injected: (hit.tid, hit.injected),
         });
         thread.open.push(open);
@@ -232,9 +240,12 @@ impl Spans {
         thread.drop_calls(&mut self.suspended, sink, |call| {
             call.key.goroutine != key.goroutine || call.key.frame < key.frame
         });
+        if hit.action & action::RETURNED != 0 && self.probed_returns.len() < MAX_SUSPENDED {
+            self.probed_returns.insert(hit.return_address);
+        }
         // A call that was last seen before this probe was there may have returned long ago.
         let has_returned = |call: &Call, last_seen: Nanos| match hit.action & action::RETURNED {
-            0 => call.key == key,
+            0 => (call.key.goroutine, call.key.frame) == (key.goroutine, key.frame),
             _ => {
                 (call.key.frame, call.return_address) == (key.frame, Some(hit.return_address))
                     && last_seen.0 >= hit.since
@@ -297,7 +308,13 @@ impl Spans {
         let begun = self.probed(hit, (name, SpanKind::Nested), tags, sink);
         if let Some((thread, mut open)) = begun.filter(|(it, _)| it.open.len() < MAX_DEPTH) {
             let (key, injected) = (Key::of(hit), (hit.tid, hit.injected));
-            open.call = Some(Call { key, return_address: None, may_jump_out: false, injected });
+            open.call = Some(Call {
+                key,
+                return_address: None,
+                may_jump_out: false,
+                began: Nanos(hit.time),
+                injected,
+            });
             thread.open.push(open);
         }
     }
@@ -322,6 +339,7 @@ impl Spans {
     /// No exit will come for the calls of a probe that is off.
     pub fn retire(&mut self, probe: u32, time: Nanos, chunk: &mut Chunk) {
         let is_own = |open: &Open| open.call.is_some_and(|call| call.key.probe == probe);
+        self.probed_returns.clear();
         for Thread { open, evidence, .. } in self.threads.values_mut() {
             let own = Vec::from_iter(open.extract_if(.., |it| is_own(it)));
             let cut = |open: Open| unfinished((open, evidence.lasted_until(&open, time)));

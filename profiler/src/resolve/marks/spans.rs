@@ -2,7 +2,7 @@
 
 use rprof_marks::Flags;
 use rprof_marks::wire::record::{Op, Record, tag_for};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{Call, Evidence, Suspended};
 use super::tasks::Tasks;
@@ -55,6 +55,8 @@ pub struct Spans {
     pub threads: FxHashMap<Pid, Thread>,
     pub tasks: Tasks,
     pub suspended: Suspended,
+    /// The return addresses at which a probe is known to see calls end.
+    pub probed_returns: FxHashSet<u64>,
     /// By name: when the current frame began.
     frames: FxHashMap<StringId, Nanos>,
 }
