@@ -14,6 +14,8 @@
 //! Marks are off, and cost under a nanosecond, until a recorder attaches or the program calls
 //! [`set_enabled`]. Names may be any bytes, and are copied.
 
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod events;
 pub mod flight;
 #[cfg(feature = "tracing")]

@@ -4,6 +4,7 @@
 mod capture;
 #[doc(hidden)]
 pub mod cli;
+mod counters;
 mod credentials;
 pub mod ctl;
 mod import;

@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use crate::capture::bpf::Programs;
 use crate::capture::marks::Carrier;
-use crate::capture::{self, CaptureError, Drain, SamplingClock, Target, TaskEvents, snapshot};
+use crate::capture::{
+    self, CaptureError, Drain, SamplingClock, Target, TaskEvents, Trigger, snapshot,
+};
+use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
-use crate::model::{Nanos, Profile, RunInfo};
+use crate::model::{Nanos, Pid, Profile, RunInfo};
 use crate::probes::{self, Control, ProbeSettings};
 use crate::resolve::{Family, Ledger, Marks, Resolver, Tally};
 
@@ -19,11 +22,12 @@ pub struct Settings {
     pub target: Target,
     /// The target in words, for titles.
     pub description: String,
-    pub frequency: u32,
+    pub trigger: Trigger,
     pub duration: Option<Duration>,
     pub off_cpu: bool,
     pub carrier: Carrier,
     pub probes: ProbeSettings,
+    pub gpus: Option<GpuSettings>,
     /// Is given each chunk as a profile of its own, several times a second.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
@@ -47,7 +51,8 @@ pub struct Recorded {
 
 pub struct Recorder {
     drain: Drain,
-    pub control: Control,
+    control: Control,
+    pollers: Arc<Pollers>,
     resolver: JoinHandle<Recorded>,
     tally: Arc<Mutex<Tally>>,
 }
@@ -63,17 +68,20 @@ impl Recorder {
         let Settings {
             target,
             description,
-            frequency,
+            trigger,
             duration,
             off_cpu,
             carrier,
             probes,
+            gpus,
             mut watcher,
             forget_every,
         } = settings;
-        let period = Nanos(1_000_000_000 / u64::from(frequency));
+        let period = trigger.weight();
         let (mut programs, ring, maps) = Programs::load(&target, off_cpu, carrier)?;
-        let mut clock = SamplingClock::open(period, programs.sampler()?)?;
+        let mut clock = SamplingClock::open(trigger, programs.sampler()?)?;
+        let (readings, polled) = mpsc::channel();
+        let pollers = Arc::new(Pollers::start(gpus, readings, probes.say));
         // Events first and /proc second: a change in between is seen twice rather than never.
         let tasks = TaskEvents::open()?;
 
@@ -90,8 +98,9 @@ impl Recorder {
         let info = RunInfo {
             target: description,
             engine: "bpf".into(),
-            frequency,
-            has_cpu_time: true,
+            event: trigger.event_name(),
+            frequency: if let Trigger::Clock(frequency) = trigger { frequency } else { 0 },
+            has_cpu_time: period > Nanos(0),
             has_off_cpu: off_cpu,
             is_fixed_length: !matches!(target, Target::LaunchedBy(_)),
             time_limit: duration.map(Nanos::from),
@@ -103,7 +112,9 @@ impl Recorder {
         let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
         let ledger = Ledger::new(ledger, probes.say);
         let probes = probes::prepare(probes, &target, programs.shared_maps(), news)?;
-        let mut resolver = Resolver::new(maps, marks, ledger, family, Profile::new(info), period);
+        let mut resolver =
+            Resolver::new(maps, marks, ledger, polled, family, Profile::new(info), period);
+        pollers.watch(&target, &running);
         for pid in running {
             match snapshot::process(pid) {
                 Ok(process) => resolver.add_running_process(process),
@@ -127,6 +138,7 @@ impl Recorder {
         let start = capture::now();
         resolver.begin_at(start);
         clock.start()?;
+        pollers.begin();
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
         let (mut prober, observer) = (Some(probes.start(deadline)), control.clone());
@@ -139,7 +151,7 @@ impl Recorder {
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
-        let shared = Arc::clone(&tally);
+        let (shared, own_pollers) = (Arc::clone(&tally), Arc::clone(&pollers));
         let ends_with_target = family == Family::Adopted;
         let resolver = thread::spawn(move || {
             capture::prefer_this_thread();
@@ -151,9 +163,13 @@ impl Recorder {
                 if let Some(prober) = prober.take_if(|_| batch.is_last) {
                     resolver.refuse_questions();
                     unmet = crate::join(prober);
+                    own_pollers.end();
                 }
                 resolver.handle(&batch);
                 *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
+                if family != Family::Everyone {
+                    own_pollers.set_members(|| resolver.living_processes());
+                }
                 if batch.ends_chunk {
                     on_chunk(resolver.profile());
                     if let Some(watcher) = &mut watcher {
@@ -173,7 +189,13 @@ impl Recorder {
             drop(ended);
             Recorded { profile: resolver.finish(watcher), unmet }
         });
-        Ok(Self { drain, control, resolver, tally })
+        Ok(Self { drain, control, pollers, resolver, tally })
+    }
+
+    /// The child is about to exec the command.
+    pub fn prepare_launched(&self, pid: Pid) {
+        self.control.prepare_launched(pid);
+        self.pollers.watch_launched(pid);
     }
 
     pub fn tally(&self) -> Tally {

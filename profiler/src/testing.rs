@@ -150,7 +150,10 @@ fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
     let (previous, value) =
         (Some(profile.tags.intern(first)), TagValue::Integer(-(length.0 as i64)));
     let tags = Some(profile.tags.intern(Tag { previous, key: Some(text), value }));
-    let series = profile.series.intern(Series { group: text, pid: Pid(1), name: text });
+    let (owner, kind) = (Owner::ALL[length.0 as usize % 4], SeriesKind::ALL[length.0 as usize % 3]);
+    let unit = Some(text).filter(|_| owner != Owner::Program);
+    let series = Series { owner, kind, unit, ..Series::property(text, Pid(1), text) };
+    let series = profile.series.intern(series);
     chunk.spans.push(Span { tags, ..span });
     chunk.links.push(Link { time, track, mark, id: length.0 % 2, is_out: length.0 % 3 == 0 });
     chunk.logs.push(LogLine { time, track, text });

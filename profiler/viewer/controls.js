@@ -21,6 +21,7 @@ const WHEN_RECORDED = {
   marks: 'Marks',
   spans: 'Spans',
   frames: 'Frames',
+  kernels: 'Kernels',
   probes: 'Probes',
   exceptions: 'Exceptions',
   throws: 'Throws',
@@ -45,9 +46,14 @@ export function viewsOf(status) {
 }
 
 /** @param {Status} status */
+function weightsOf({ hasOffCpu, hasGpuTime }) {
+  return ['cpu', ...(hasOffCpu ? ['wall', 'off-cpu'] : []), ...(hasGpuTime ? ['gpu'] : [])];
+}
+
+/** @param {Status} status */
 export function weightOf(status) {
   const usual = ['flat', 'lines'].includes(state.view) ? 'cpu' : 'wall';
-  return status.hasOffCpu ? state.weight || usual : 'cpu';
+  return [state.weight, usual].find((weight) => weightsOf(status).includes(weight)) ?? 'cpu';
 }
 
 /** @param {string} view */
@@ -150,7 +156,9 @@ export function showControls(status, trouble, picks) {
   const isTree = ['flame', 'tree'].includes(state.view);
   select('by').hidden = !isTree && !['flat', 'callers'].includes(state.view);
   select('weight').hidden = select('by').hidden && state.view !== 'lines';
-  select('weight').disabled = !status.hasOffCpu;
+  select('weight').disabled = weightsOf(status).length === 1;
+  for (const option of select('weight').options)
+    option.hidden = !weightsOf(status).includes(option.value);
   select('weight').title = status.hasOffCpu
     ? ''
     : 'Record with --off-cpu for wall and off-CPU time';
@@ -160,6 +168,8 @@ export function showControls(status, trouble, picks) {
     input(id).checked = state[id] !== '';
     input(id).parentElement?.toggleAttribute('hidden', !isTree || (isOffline && id === 'threads'));
   }
+  input('gpuIdle').checked = state.gpuIdle !== '';
+  input('gpuIdle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasGpu);
   if (input('search').value !== state.search) input('search').value = state.search;
   const chips = narrowings().map(([, name, undo]) =>
     make(
@@ -184,6 +194,7 @@ select('weight').onchange = () => change({ weight: select('weight').value });
 select('by').onchange = () => change({ by: select('by').value, zoom: '', function: '' });
 input('inverted').onchange = toggleInverted;
 input('threads').onchange = () => change({ threads: state.threads ? '' : '1', zoom: '' });
+input('gpuIdle').onchange = () => change({ gpuIdle: state.gpuIdle ? '' : '1' });
 input('search').oninput = () => change({ search: input('search').value }, false);
 byId('pause').onclick = togglePause;
 byId('theme').onclick = toggleTheme;

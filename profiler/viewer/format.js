@@ -5,6 +5,19 @@ export function number(value) {
   return value.toLocaleString('en-US', { maximumFractionDigits: Math.abs(value) < 1000 ? 3 : 0 });
 }
 
+/**
+ * @param {number} value
+ * @param {string} unit Empty for a plain number.
+ */
+export function quantity(value, unit) {
+  if (!unit) return number(value);
+  const isScaled = ['B', 'B/s', '/s'].includes(unit) && value >= 1000;
+  const power = isScaled ? Math.min(4, Math.floor(Math.log10(value) / 3)) : 0;
+  const scaled = value / 1000 ** power;
+  const digits = number(scaled < 100 ? Number(scaled.toPrecision(3)) : Math.round(scaled));
+  return `${digits}${unit === '%' ? '' : ' '}${' kMGT'.charAt(power).trim()}${unit}`;
+}
+
 /** @param {number} nanos */
 export function duration(nanos) {
   const size = Math.abs(nanos);

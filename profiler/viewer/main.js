@@ -66,7 +66,7 @@ function whyEmpty(status) {
   if (state.search && byId('table').hidden === false)
     return `Nothing here matches “${state.search}”.`;
   if (status.isLive && status.to < 1000) return 'Waiting for the first samples…';
-  if (state.process.length + state.tid.length > 0 || state.range || state.mark) {
+  if (state.process.length + state.tid.length > 0 || state.range || state.mark || state.gpuIdle) {
     return 'Nothing was recorded in this selection. Escape widens it.';
   }
   if (status.hasOffCpu) return 'Nothing of this kind was recorded in this time.';
@@ -149,7 +149,7 @@ function refreshTimeline(status) {
   const buckets = String(Math.ceil(byId('graphs').clientWidth / BUCKET_PIXELS));
   return timelineChannel.want(
     'timeline',
-    { ...times, buckets, unfold: state.toggled },
+    { ...times, buckets, unfold: state.toggled, counters: state.counters },
     version,
     (answer) => {
       if (!(answer instanceof NoAnswer)) showTimeline(answer, status);
@@ -164,6 +164,7 @@ async function refresh() {
     tid: state.tid,
     mark: state.mark,
     slowest: state.slowest,
+    gpuIdle: state.gpuIdle,
   };
   showControls(status, trouble, picks);
   if (!trouble) await Promise.all([refreshTimeline(status), refreshPanel(status, picks)]);

@@ -11,6 +11,8 @@ import { encode } from './state.js';
  * @property {number} frequency
  * @property {boolean} hasTimes
  * @property {boolean} hasOffCpu
+ * @property {boolean} hasGpu
+ * @property {boolean} hasGpuTime
  * @property {string[]} tables
  * @property {string[]} notices
  * @property {number | null} [window]

@@ -15,6 +15,9 @@ const DEFAULTS = {
   ascending: '',
   mark: '',
   slowest: '',
+  gpuIdle: '',
+  /** Whether the timeline shows all counters. */
+  counters: '',
   /** Milliseconds to follow while nothing is `shown`, or `all`. */
   last: '30000',
   /** The timeline's extent and the range picked in it, each as `FROM_TO` in milliseconds. */

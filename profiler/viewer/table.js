@@ -128,7 +128,9 @@ export function showTable(next) {
 
   const name = shown.find((row) => identity(row) === selected)?.name;
   const isMark = ['marks', 'spans', 'frames'].includes(state.view);
-  const namesNoCode = ['threads', 'counters', 'exceptions', 'throws'].includes(state.view);
+  const namesNoCode = ['threads', 'counters', 'kernels', 'exceptions', 'throws'].includes(
+    state.view,
+  );
   if (typeof name !== 'string' || namesNoCode) showDetail(null, [hint()]);
   else
     showDetail({

@@ -1,7 +1,7 @@
 /** Moving about the timeline, and picking a range in it. */
 
 import { byId } from './dom.js';
-import { counted, duration, moment, number } from './format.js';
+import { counted, duration, moment, quantity } from './format.js';
 import { isOffline } from './source.js';
 import { change, parseRange, rangeText, state } from './state.js';
 import { graphs, paint, ruler, tracks } from './timeline-paint.js';
@@ -116,17 +116,17 @@ function describe(scene, event) {
     const length = duration((bar.to - bar.from) * 1e6);
     const what =
       bar.count > 1
-        ? `${counted(bar.count, 'mark')}, ${duration(bar.busy * 1e6)} in all; zoom in to tell them apart`
-        : `${bar.kind}${bar.kind === 'instant' ? '' : `, ${length}`}`;
+        ? `${counted(bar.count, ['kernel', 'copy'].includes(bar.kind) ? 'record' : 'mark')}, ${duration(bar.busy * 1e6)} in all; zoom in to tell them apart`
+        : `${bar.kind}${['instant', 'launch'].includes(bar.kind) ? '' : `, ${length}`}`;
     return [
-      bar.name || 'Several marks',
+      bar.name || 'Several',
       what,
       `At ${moment(bar.from, bucket)}`,
       bar.tags ?? '',
       REPAIRS.get(bar.repair ?? '') ?? '',
     ];
   }
-  if (!row || row.kind === 'note') return [];
+  if (!row || row.kind === 'note' || row.kind === 'counters') return [];
   const index = Math.floor((time - firstBucket) / bucket);
   const value = row.values[index];
   const part = (/** @type {string} */ word, /** @type {number | null | undefined} */ share) =>
@@ -140,7 +140,7 @@ function describe(scene, event) {
     : [
         row.kind === 'counter'
           ? typeof value === 'number'
-            ? number(value)
+            ? quantity(value, row.unit ?? '')
             : 'No reading'
           : `${((value ?? 0) / 100).toFixed(2)} CPUs`,
       ];

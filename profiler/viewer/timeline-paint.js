@@ -184,7 +184,9 @@ function paintBars({ context, x, width: limit }, bars, top) {
     context.fillStyle = text;
     writeInside(
       context,
-      count > 1 ? `${name || 'marks'} × ${count}` : name,
+      count > 1
+        ? `${name || (['kernel', 'copy'].includes(kind) ? 'GPU work' : 'marks')} × ${count}`
+        : name,
       left,
       top + LANE / 2 - 0.5,
       width,

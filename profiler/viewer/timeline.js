@@ -1,17 +1,19 @@
 /** The timeline's rows and their labels. */
 
 import { byId, make, refill } from './dom.js';
-import { counted, duration, number } from './format.js';
+import { counted, duration, number, quantity } from './format.js';
 import { isOffline } from './source.js';
 import { change, state, toggled } from './state.js';
 
 /**
  * @typedef {{from: number, to: number, name: string, kind: string, count: number,
  *   busy: number, repair: string | null, tags: string | null}} Bar
- * @typedef {{track: number, name: string, pid: number, tid: number, cpuMs: number, cpu: number[],
- *   wait: number[], sleep: number[], lanes: Bar[][]}} Thread
+ * @typedef {{track: number, name: string, pid: number, tid: number, isStream: boolean,
+ *   cpuMs: number, cpu: number[], wait: number[], sleep: number[], lanes: Bar[][]}} Thread
  * @typedef {{name: string, cpuMs: number, cpu: number[], startsUnfolded: boolean,
  *   threadCount: number, threads: Thread[]}} Process
+ * @typedef {{group: string, name: string, unit: string, isMinor: boolean,
+ *   values: (number | null)[]}} Counter
  * @typedef {[track: number, lane: number, time: number]} LinkEnd
  */
 
@@ -23,7 +25,7 @@ import { change, state, toggled } from './state.js';
  * @property {number} bucket
  * @property {number[]} cpu
  * @property {number[]} losses
- * @property {{group: string, name: string, values: (number | null)[]}[]} counters
+ * @property {Counter[]} counters
  * @property {number} moreCounters
  * @property {Process[]} processes
  * @property {number} moreProcesses
@@ -32,13 +34,14 @@ import { change, state, toggled } from './state.js';
 
 /**
  * @typedef {object} Row
- * @property {'total' | 'counter' | 'process' | 'thread' | 'note'} kind
+ * @property {'total' | 'counter' | 'counters' | 'process' | 'thread' | 'note'} kind
  * @property {string} name
  * @property {string} figure
  * @property {number} top
  * @property {number} height
  * @property {boolean} isPicked
  * @property {(number | null)[]} values
+ * @property {string} [unit]
  * @property {Process} [process]
  * @property {Thread} [thread]
  */
@@ -78,17 +81,18 @@ export function rowsOf(answer) {
   };
   const peak = `up to ${(extremes(answer.cpu).most / 100).toFixed(1)}`;
   add({ kind: 'total', name: 'CPUs in use', figure: peak, values: answer.cpu, height: 34 });
-  for (const { group, name, values } of answer.counters) {
-    add({
-      kind: 'counter',
-      name: `${name} (${group})`,
-      figure: `up to ${number(extremes(values).most)}`,
-      values,
-      height: 28,
-    });
-  }
-  if (answer.moreCounters > 0)
-    add({ kind: 'note', name: `and ${counted(answer.moreCounters, 'more counter')}` });
+  /** @param {Counter} counter */
+  const addCounter = ({ group, name, unit, values }) => {
+    const figure = `up to ${quantity(extremes(values).most, unit)}`;
+    add({ kind: 'counter', name: `${name} (${group})`, figure, unit, values, height: 28 });
+  };
+  const minor = answer.counters.filter((counter) => counter.isMinor);
+  answer.counters.filter((counter) => !counter.isMinor).forEach(addCounter);
+  const folded = minor.length + answer.moreCounters;
+  if (folded > 0) add({ kind: 'counters', name: counted(folded, 'more counter') });
+  if (state.counters) minor.forEach(addCounter);
+  if (state.counters && minor.length > 0 && answer.moreCounters > 0)
+    add({ kind: 'note', name: `and ${number(answer.moreCounters)} in the table of counters` });
   for (const process of answer.processes) {
     const isPicked = state.process.includes(process.name);
     const name = process.name || '[unnamed]';
@@ -104,8 +108,8 @@ export function rowsOf(answer) {
     for (const thread of process.threads) {
       add({
         kind: 'thread',
-        name: `${thread.name} (${thread.tid})`,
-        figure: duration(thread.cpuMs * 1e6),
+        name: thread.isStream ? thread.name : `${thread.name} (${thread.tid})`,
+        figure: thread.isStream ? '' : duration(thread.cpuMs * 1e6),
         values: thread.cpu,
         height: GRAPH + LANE * thread.lanes.length,
         isPicked: isPicked || state.tid.includes(String(thread.tid)),
@@ -140,6 +144,17 @@ export function pick({ process, thread }, isAdded) {
   );
 }
 
+/**
+ * @param {string} ariaLabel
+ * @param {boolean} isOpen
+ * @param {Partial<import('./state.js').State>} opposite
+ */
+function foldButton(ariaLabel, isOpen, opposite) {
+  const [ariaExpanded, onclick] = [String(isOpen), () => change(opposite, false)];
+  const properties = { className: 'fold', name: ariaLabel, ariaLabel, ariaExpanded, onclick };
+  return make('button', properties, isOpen ? '▾' : '▸');
+}
+
 /** @param {Row} row */
 function label(row) {
   const { kind, name, process, thread } = row;
@@ -148,18 +163,14 @@ function label(row) {
   });
   element.style.height = `${row.height}px`;
   if (process) {
-    const onclick = () => change({ toggled: toggled(state.toggled, process.name) }, false);
-    const [ariaLabel, ariaExpanded] = [`Threads of ${name}`, String(isUnfolded(process))];
-    element.append(
-      make(
-        'button',
-        { className: 'fold', name: ariaLabel, ariaLabel, ariaExpanded, onclick },
-        isUnfolded(process) ? '▾' : '▸',
-      ),
-    );
+    const opposite = { toggled: toggled(state.toggled, process.name) };
+    element.append(foldButton(`Threads of ${name}`, isUnfolded(process), opposite));
+  } else if (kind === 'counters') {
+    const isOpen = state.counters !== '';
+    element.append(foldButton('All counters', isOpen, { counters: isOpen ? '' : '1' }));
   }
   const common = {
-    className: `name clipped${kind === 'note' ? ' faint' : ''}`,
+    className: `name clipped${['note', 'counters'].includes(kind) ? ' faint' : ''}`,
     title: thread ? `${name}, pid ${thread.pid}` : name,
   };
   const onclick = (/** @type {MouseEvent} */ event) =>

@@ -17,9 +17,6 @@
 #ifndef RMT_USE_CUDA
 #define RMT_USE_CUDA 0
 #endif
-#if RMT_ENABLED && RMT_USE_CUDA
-#error "this libremotery has no CUDA samples: set RMT_USE_CUDA to 0"
-#endif
 
 #define RMT_PLATFORM_LINUX
 #define RMT_PLATFORM_POSIX
@@ -33,6 +30,11 @@
 #else
 #define RMT_DO_(call)
 #define RMT_GET_(call, otherwise) otherwise
+#endif
+#if RMT_ENABLED && RMT_USE_CUDA
+#define RMT_CUDA_(call) call
+#else
+#define RMT_CUDA_(call)
 #endif
 #if RMT_ENABLED && RMT_USE_OPENGL
 #define RMT_OPENGL_(call) call
@@ -207,6 +209,12 @@ typedef struct rmtSettings {
     rmtPStr logPath;
 } rmtSettings;
 
+/* A CUcontext, and the driver's functions of these names with `cu` before them. */
+typedef struct rmtCUDABind {
+    void *context, *CtxSetCurrent, *CtxGetCurrent, *EventCreate, *EventDestroy, *EventRecord,
+        *EventQuery, *EventElapsedTime;
+} rmtCUDABind;
+
 /* Nothing in it is called. */
 typedef struct rmtVulkanFunctions {
     void *vkGetPhysicalDeviceProperties, *vkQueueSubmit, *vkQueueWaitIdle, *vkCreateQueryPool,
@@ -260,6 +268,10 @@ rmtU32 _rmt_PropertyGetNameHash(rmtProperty *property);
 rmtPStr _rmt_PropertyGetDescription(rmtProperty *property);
 rmtPropertyValue _rmt_PropertyGetValue(rmtProperty *property);
 
+void _rmt_BindCUDA(const rmtCUDABind *binding);
+void _rmt_BeginCUDASample(rmtPStr name, rmtU32 *hash_cache, void *stream);
+void _rmt_EndCUDASample(void *stream);
+
 /* These time only the CPU's side, as samples of the calling thread. */
 void _rmt_BindOpenGL(void);
 void _rmt_UnbindOpenGL(void);
@@ -300,6 +312,10 @@ void _rmt_EndVulkanSample(void);
 #define rmt_BeginCPUSampleDynamic(text, flags) RMT_DO_(_rmt_BeginCPUSample(text, flags, NULL))
 #define rmt_EndCPUSample() RMT_DO_(_rmt_EndCPUSample())
 
+#define rmt_BindCUDA(binding) RMT_CUDA_(_rmt_BindCUDA(binding))
+#define rmt_BeginCUDASample(name, stream) RMT_CUDA_(_rmt_BeginCUDASample(#name, NULL, stream);)
+#define rmt_EndCUDASample(stream) RMT_CUDA_(_rmt_EndCUDASample(stream))
+
 #define rmt_BindOpenGL() RMT_OPENGL_(_rmt_BindOpenGL())
 #define rmt_UnbindOpenGL() RMT_OPENGL_(_rmt_UnbindOpenGL())
 #define rmt_BeginOpenGLSample(name) RMT_OPENGL_(RMT_CACHED_(_rmt_BeginOpenGLSample, #name))
@@ -316,10 +332,6 @@ void _rmt_EndVulkanSample(void);
 #define rmt_EndVulkanSample() RMT_VULKAN_(_rmt_EndVulkanSample())
 
 /* Portable programs use these, and they vanish as they do in Remotery with their switches off. */
-#define rmt_BindCUDA(...)
-#define rmt_BeginCUDASample(...)
-#define rmt_EndCUDASample(...)
-#define rmt_ScopedCUDASample(...)
 #define rmt_BindD3D11(...)
 #define rmt_UnbindD3D11(...)
 #define rmt_BeginD3D11Sample(...)
@@ -345,6 +357,14 @@ struct rmt_Scope_ {
     ~rmt_Scope_() { end(); }
 };
 
+struct rmt_CUDAScope_ {
+    void *stream;
+    ~rmt_CUDAScope_() { _rmt_EndCUDASample(stream); }
+};
+
+#define rmt_ScopedCUDASample(name, stream)                   \
+    RMT_CUDA_(_rmt_BeginCUDASample(#name, NULL, stream);) \
+    RMT_CUDA_(rmt_CUDAScope_ rmt_cuda_scope_##name = {stream};)
 #define rmt_ScopedCPUSample(name, flags)                     \
     RMT_DO_(RMT_CACHED_(_rmt_BeginCPUSample, #name, flags)) \
     RMT_DO_(rmt_Scope_<_rmt_EndCPUSample> rmt_cpu_scope_##name;)

@@ -5,8 +5,10 @@
 
 mod browser;
 mod ctl;
+mod cuda;
 mod diff;
 mod faults;
+mod gpu_counters;
 mod imports;
 mod libremotery;
 mod marks;

@@ -109,8 +109,10 @@ fn the_trace_names_its_threads_and_counts_cpu_use() {
             .iter()
             .any(|it| it["name"] == "thread_name" && it["args"]["name"] == "work_and_sleep")
     );
-    let cores =
-        events.iter().filter(|it| it["ph"] == "C").map(|it| it["args"]["cores"].as_f64().unwrap());
+    let cores = events
+        .iter()
+        .filter(|it| it["name"] == "CPU")
+        .map(|it| it["args"]["cores"].as_f64().unwrap());
     let cpu = work.report("a.rprof --view summary").sum("cpu_ns") / 1e9;
     assert_near(cores.sum::<f64>() * 0.1, cpu, 1e-6, "the counter over time");
 }

@@ -53,10 +53,11 @@ pub fn build_rprof() -> Result<PathBuf> {
     Ok(target_dir().join("release/rprof"))
 }
 
-/// Builds the two C libraries and the examples of `rprof-marks`, beside the release binary.
+/// Builds the three libraries and the examples of `rprof-marks`, beside the release binary.
 pub fn build_mark_libraries() -> Result<()> {
     let build = ["build", "--release", "--locked", "--package"];
-    cargo().args(build).args(["rprof-marks-c", "--package", "rprof-libremotery"]).run()?;
+    let libraries = ["rprof-marks-c", "--package", "rprof-libremotery", "--package", "rprof-cuda"];
+    cargo().args(build).args(libraries).run()?;
     cargo().args(build).args(["rprof-marks", "--examples", "--all-features"]).run()
 }
 

@@ -16,11 +16,13 @@ const PACKAGES: &[&str] = &[
     "gcc",
     "libc6-dbg",
     "libc6-dev",
+    "librocm-smi64-1",
     "linux-perf",
     "lld",
     "mount",
     "openssl",
     "python3",
+    "python3-pip",
     "sqlite3",
     "sudo",
     "systemtap-sdt-dev",
@@ -59,6 +61,8 @@ pub fn run() -> Result<()> {
     tests.args(["test", "--release", "--locked", "--no-fail-fast", "--package", "rprof"]);
     tests.env("RUSTC", tools::sysroot()?.join("bin/rustc"));
     tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_PATH", path);
+    tests.env("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?);
+    tests.env("RPROF_TEST_NVTX", tools::python_nvtx()?);
     if !is_root() {
         // Everything is built as the user, and only the test programs run as root.
         tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);

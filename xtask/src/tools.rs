@@ -12,6 +12,7 @@ use crate::shell::{Run, as_root, cache_dir, cargo, on_path, workspace};
 /// The last release that links with rustc's own LLVM and needs no system one.
 const BPF_LINKER_VERSION: &str = "0.10.4";
 const INFERNO_VERSION: &str = "0.12.8";
+const CUDA_VERSION: &str = "13.2";
 const OLDEST_NODE: u32 = 20;
 
 pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
@@ -92,6 +93,33 @@ pub fn go() -> Result<PathBuf> {
         conda_package("go-nocgo", &prefix, &[])?;
     }
     Ok(prefix.join("bin/go"))
+}
+
+/// The directory of NVIDIA's own headers, which the test doubles are compiled against.
+pub fn cuda_headers() -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(format!("cuda-{CUDA_VERSION}"));
+    let headers = prefix.join("targets/x86_64-linux/include");
+    if !headers.join("cupti.h").exists() {
+        ensure!(on_path("micromamba"), "install micromamba, which fetches NVIDIA's headers");
+        let parts =
+            ["nvml-dev", "cupti-dev", "nvtx-dev", "cudart-dev_linux-64", "crt-dev_linux-64"];
+        let packages = parts.map(|part| format!("cuda-{part}={CUDA_VERSION}"));
+        let options =
+            Vec::from_iter(["--no-deps"].into_iter().chain(packages.iter().map(String::as_str)));
+        conda_package(&format!("cuda-version={CUDA_VERSION}"), &prefix, &options)?;
+    }
+    Ok(headers)
+}
+
+/// The directory that holds PyPI's `nvtx`.
+pub fn python_nvtx() -> Result<PathBuf> {
+    let directory = cache_dir()?.join("nvtx");
+    if !directory.join("nvtx").exists() {
+        let install =
+            ["-m", "pip", "install", "--quiet", "--only-binary=:all:", "nvtx", "--target"];
+        Command::new("python3").args(install).arg(&directory).run()?;
+    }
+    Ok(directory)
 }
 
 /// Installs the packages of `package.json`. Returns a `PATH` on which `node` is new enough for them.

@@ -154,8 +154,14 @@ pub fn run(rprof: &Path) -> Result<()> {
     ])?;
     let work = tempfile::tempdir()?;
     let initramfs = build_initramfs(rprof, work.path())?;
-    for (series, package) in KERNELS {
-        let console = boot(&kernel_image(series, package)?, &initramfs)?;
+    let images = KERNELS.map(|(series, package)| kernel_image(series, package));
+    let consoles = std::thread::scope(|scope| {
+        let initramfs = &initramfs;
+        let machines = images.map(|image| scope.spawn(move || boot(&image?, initramfs)));
+        machines.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    for ((series, _), console) in KERNELS.into_iter().zip(consoles) {
+        let console = console?;
         check(series, &console).inspect_err(|_| {
             console
                 .lines()
@@ -222,7 +228,9 @@ fn build_initramfs(rprof: &Path, work: &Path) -> Result<PathBuf> {
 /// Returns what the machine printed.
 fn boot(kernel: &Path, initramfs: &Path) -> Result<String> {
     Command::new("timeout")
-        .args(["--foreground", "300", "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max"])
+        .args(["--foreground", "400", "qemu-system-x86_64", "-cpu", "max"])
+        // With a thread for each CPU, one can run a breakpoint that the other has patched away.
+        .args(["-accel", "tcg,thread=single"])
         .args(["-smp", "2", "-m", "1G", "-nographic", "-nic", "none", "-no-reboot"])
         .args(["-append", "console=ttyS0 quiet loglevel=1 panic=-1", "-kernel"])
         .arg(kernel)

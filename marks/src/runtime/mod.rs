@@ -4,5 +4,5 @@ mod handshake;
 mod probe;
 pub mod process;
 pub mod switch;
-mod system;
+pub mod system;
 pub mod thread;

@@ -1,6 +1,7 @@
 //! What a program and its recorders agree on. `docs/marks.md` describes it.
 
 mod decoder;
+pub mod gpu;
 pub mod layout;
 pub mod record;
 pub mod ring;

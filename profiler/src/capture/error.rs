@@ -6,6 +6,8 @@ use crate::model::Pid;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
+    #[error("cannot sample {0}: this machine has no such counter, as many virtual ones do not")]
+    NoSuchEvent(String),
     #[error("cannot profile pid {0}: no such process")]
     NoSuchProcess(Pid),
     #[error("cannot profile pid {0}: it has already exited")]

@@ -8,6 +8,7 @@ mod error;
 mod event;
 pub mod machine;
 pub mod marks;
+mod polled;
 pub mod probes;
 pub mod snapshot;
 mod target;
@@ -16,10 +17,11 @@ mod task_events;
 use std::sync::LazyLock;
 
 pub use blocked_thread::BlockedThread;
-pub use clock::SamplingClock;
+pub use clock::{SampledEvent, SamplingClock, Trigger};
 pub use drain::{Batch, Drain};
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
+pub use polled::{Metric, Polled, Subject};
 pub use target::{Target, cgroup_members};
 pub use task_events::TaskEvents;
 

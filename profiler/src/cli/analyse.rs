@@ -151,7 +151,7 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));
     }
-    let narrowed = weight.map_or(Ok(()), |weight| weight.check(profile.info.has_off_cpu));
+    let narrowed = weight.map_or(Ok(()), |weight| weight.check_in(profile));
     narrowed.and_then(|()| input.filter().apply(profile)).context(path.display().to_string())?;
     let is_empty = profile.samples().next().is_none()
         && profile.blocks().next().is_none()

@@ -11,7 +11,7 @@ use rustix::thread::CapabilitySet;
 use crate::capture::bpf::{self, Programs};
 use crate::capture::marks::Carrier;
 use crate::capture::probes::ProbeProgram;
-use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, machine};
+use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, Trigger, machine};
 use crate::model::Nanos;
 use crate::text::{duration, grouped};
 
@@ -105,7 +105,7 @@ fn sampler() -> Finding {
         let (mut programs, ..) =
             Programs::load(&Target::Processes(Vec::new()), true, Carrier::Uprobe)?;
         programs.follow_scheduler()?;
-        SamplingClock::open(Nanos::from_millis(1), programs.sampler()?)?;
+        SamplingClock::open(Trigger::Clock(1000), programs.sampler()?)?;
         TaskEvents::open()?;
         Ok(programs.verified_instructions().unwrap_or(0))
     };

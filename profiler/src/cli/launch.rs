@@ -46,6 +46,7 @@ impl Launched {
     #[expect(unsafe_code, reason = "std cannot set supplementary groups or limits for a child")]
     pub fn spawn(
         words: &[OsString],
+        variables: &[(&str, OsString)],
         user: Option<&Credentials>,
         file_limit: Rlimit,
         wakes: &Wakes,
@@ -55,7 +56,7 @@ impl Launched {
         let (mut parents_end, mut childs_end) = UnixStream::pair().map_err(failed)?;
         let parents_descriptor = parents_end.as_raw_fd();
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]);
+        command.args(&words[1..]).envs(variables.iter().cloned());
         if let Some(account) = user.and_then(Credentials::account) {
             command.env("HOME", account.dir).env("SHELL", account.shell);
             command.env("USER", &account.name).env("LOGNAME", &account.name);

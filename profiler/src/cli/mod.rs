@@ -2,6 +2,7 @@
 
 mod analyse;
 mod args;
+mod cuda;
 mod doctor;
 mod launch;
 mod probing;
@@ -20,6 +21,7 @@ use clap::Parser;
 
 use self::args::{Cli, Command};
 use self::launch::LaunchError;
+use crate::counters::amd;
 use crate::text;
 
 const USAGE_ERROR: u8 = 2;
@@ -39,6 +41,9 @@ pub fn main() -> ExitCode {
         Command::Probes(args) => probing::probes(&args),
         Command::Ctl(args) => probing::ctl(&args),
         Command::Doctor => doctor::run(),
+        Command::ReadRocmSmi => {
+            amd::library::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
     };
     outcome.unwrap_or_else(|error| {
         complain(format_args!("{error:#}"));

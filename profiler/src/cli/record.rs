@@ -19,10 +19,11 @@ use crate::serve::{History, Server};
 
 pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL)?;
-    args.graph.layout.weight.map_or(Ok(()), |weight| weight.check(args.capture.off_cpu))?;
+    let times_kernels = args.capture.gpu.cuda && !args.target.command.is_empty();
+    args.graph.layout.weight.map_or(Ok(()), |it| it.check(args.capture.off_cpu, times_kernels))?;
     let plan = session::plan(&args.target, &args.capture)?;
     if sudo::is_wanted(&args.capture) {
-        return sudo::elevate(&args.target);
+        return sudo::elevate(&args.target, &args.capture);
     }
     let port = args.serve.map(|address| serving::bind(address, args.no_token)).transpose()?;
     let (history, control) =

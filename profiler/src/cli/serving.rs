@@ -42,7 +42,7 @@ pub fn introduce(server: &Server, no_token: bool) {
 pub fn live(args: &LiveArgs) -> Result<ExitCode> {
     let plan = session::plan(&args.target, &args.capture)?;
     if sudo::is_wanted(&args.capture) {
-        return sudo::elevate(&args.target);
+        return sudo::elevate(&args.target, &args.capture);
     }
     let window = Nanos::from(args.history.window);
     let port = bind(args.port.listen, args.port.no_token)?;

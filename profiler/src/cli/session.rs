@@ -8,12 +8,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
-use super::{complain, say, sudo};
-use crate::capture::{CaptureError, Target, machine, snapshot};
+use super::{complain, cuda, say, sudo};
+use crate::capture::{CaptureError, Target, Trigger, machine, snapshot};
 use crate::credentials::Credentials;
 use crate::ctl::{self, socket::Socket};
 use crate::model::{Pid, Profile};
-use crate::probes::ProbeSettings;
+use crate::probes::{ProbeSettings, Wish};
 use crate::recorder::{Recorded, Recorder, Settings};
 use crate::text;
 
@@ -35,17 +35,21 @@ pub struct Aftermath {
 }
 
 /// Checks what can be checked without privilege.
-pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings, CaptureError> {
+pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     machine::check_frequency(capture.frequency)?;
-    let (wishes, timer) = (capture.wishes.wishes(), capture.wishes.time_via);
+    let (mut wishes, timer) = (capture.wishes.wishes(), capture.wishes.time_via);
+    if capture.gpu.cuda {
+        wishes.push(Wish::Cuda(cuda::library(target, capture)?));
+    }
     let probes = ProbeSettings::new(wishes, timer, target.command.clone(), |text| complain(text));
     let (target, description) = choose_target(target, capture)?;
-    let CaptureArgs { frequency, off_cpu, carrier, .. } = *capture;
+    let CaptureArgs { off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
     Ok(Settings {
         target,
         description,
-        frequency,
+        trigger: capture.trigger(),
+        gpus: capture.gpu.settings(),
         duration,
         off_cpu,
         carrier,
@@ -86,15 +90,22 @@ impl Session {
         let (mut command, mut command_pid) = (None, None);
         let prepare = |pid| {
             socket.iter().for_each(|it| _ = it.targets.set(vec![pid]));
-            recorder.control.prepare_launched(pid);
+            recorder.prepare_launched(pid);
         };
         if capture.capture_for.is_some() {
             let Some(pid) = sudo::let_launcher_start(&wakes, prepare) else { return Ok(None) };
             command_pid = Some(pid);
         } else if !target.command.is_empty() {
             let caller = Credentials::of_sudo_caller();
-            let launched =
-                Launched::spawn(&target.command, caller.as_ref(), file_limit, &wakes, prepare)?;
+            let variables = cuda::variables(target, capture)?;
+            let launched = Launched::spawn(
+                &target.command,
+                &variables,
+                caller.as_ref(),
+                file_limit,
+                &wakes,
+                prepare,
+            )?;
             command_pid = Some(command.insert(launched).pid);
         }
         Ok(Some(Self { recorder, wakes, command_pid, command, socket: socket.ok() }))
@@ -152,7 +163,11 @@ fn opening_line(settings: &Settings) -> String {
         Some(duration) => format!("for {}", humantime::format_duration(duration)),
         None => "until Ctrl-C".into(),
     };
-    format!("Recording {} at {} Hz {until}", settings.description, settings.frequency)
+    let rate = match settings.trigger {
+        Trigger::Clock(frequency) => format!("{frequency} Hz"),
+        event => event.event_name(),
+    };
+    format!("Recording {} at {rate} {until}", settings.description)
 }
 
 /// Every mapped file stays open. Returns the limit as it was.

@@ -18,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::args::{CaptureArgs, TargetArgs};
+use super::cuda;
 use super::launch::{Launched, shell_status};
 use super::wake::{Wake, Wakes};
 use crate::model::Pid;
@@ -26,7 +27,7 @@ pub fn is_wanted(capture: &CaptureArgs) -> bool {
     capture.sudo && !geteuid().is_root()
 }
 
-pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
+pub fn elevate(target: &TargetArgs, capture: &CaptureArgs) -> Result<ExitCode> {
     let mut sudo = Command::new("sudo");
     sudo.args(env::var_os("RPROF_TOKEN").map(|_| "--preserve-env=RPROF_TOKEN"));
     sudo.arg("--").arg(env::current_exe().context("cannot find rprof's own binary")?);
@@ -36,6 +37,7 @@ pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
         return Err(sudo.args(options).exec()).context("cannot run sudo");
     }
 
+    let variables = cuda::variables(target, capture)?;
     sudo.arg(format!("--capture-for={}", std::process::id())).args(options);
     let mut recorder =
         sudo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run sudo")?;
@@ -53,8 +55,14 @@ pub fn elevate(target: &TargetArgs) -> Result<ExitCode> {
     let prepare = |pid| {
         let _ = writeln!(to_recorder, "{pid}").and_then(|()| from_recorder.read_exact(&mut [0]));
     };
-    let launched =
-        Launched::spawn(&target.command, None, getrlimit(Resource::Nofile), &wakes, prepare);
+    let launched = Launched::spawn(
+        &target.command,
+        &variables,
+        None,
+        getrlimit(Resource::Nofile),
+        &wakes,
+        prepare,
+    );
     let mut command = match launched {
         Ok(command) => command,
         Err(error) => {

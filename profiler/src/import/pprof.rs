@@ -168,7 +168,13 @@ impl Values {
             Some(at) => value(at)?,
             None => (cpu + Nanos(self.period / 2)).0.checked_div(self.period).unwrap_or(1),
         };
-        Ok(Cost { samples, cpu, sleep: time(self.sleep)?, wait: time(self.wait)? })
+        Ok(Cost {
+            samples,
+            cpu,
+            sleep: time(self.sleep)?,
+            wait: time(self.wait)?,
+            ..Cost::default()
+        })
     }
 }
 

@@ -142,11 +142,15 @@ pub enum LossKind {
     Probes,
     /// Times that a process ran code before that code's probes were in place.
     LateProbes,
+    /// Readings of counters that failed.
+    Readings,
+    /// Kernels, copies and event spans that were dropped, or had no times.
+    GpuWork,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Samples,
         Self::TaskEvents,
         Self::Throttles,
@@ -154,5 +158,7 @@ impl LossKind {
         Self::Marks,
         Self::Probes,
         Self::LateProbes,
+        Self::Readings,
+        Self::GpuWork,
     ];
 }

@@ -199,7 +199,9 @@ impl<'a> Copier<'a> {
 
     pub fn series(&mut self, id: SeriesId) -> SeriesId {
         let old = self.old.series[id];
-        let series = Series { group: self.string(old.group), name: self.string(old.name), ..old };
+        let unit = old.unit.map(|unit| self.string(unit));
+        let series =
+            Series { group: self.string(old.group), name: self.string(old.name), unit, ..old };
         self.new.series.intern(series)
     }
 }

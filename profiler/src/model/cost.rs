@@ -10,6 +10,8 @@ pub struct Cost {
     pub cpu: Nanos,
     pub sleep: Nanos,
     pub wait: Nanos,
+    /// What a GPU spent on the work that it launched. It is no part of any other time.
+    pub gpu: Nanos,
 }
 
 impl Cost {
@@ -50,6 +52,7 @@ impl Add for Cost {
             cpu: self.cpu + other.cpu,
             sleep: self.sleep + other.sleep,
             wait: self.wait + other.wait,
+            gpu: self.gpu + other.gpu,
         }
     }
 }
@@ -62,6 +65,7 @@ impl Sub for Cost {
             cpu: self.cpu - other.cpu,
             sleep: self.sleep - other.sleep,
             wait: self.wait - other.wait,
+            gpu: self.gpu - other.gpu,
         }
     }
 }

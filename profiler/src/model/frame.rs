@@ -1,5 +1,8 @@
 use super::{FileOffset, StringId, id_type};
 
+/// Starts the name of the frame that stands for a kernel or a copy, above the code that launched it.
+pub const GPU_FRAME: &str = "[gpu] ";
+
 id_type!(FrameId);
 id_type!(ModuleId);
 

@@ -1,6 +1,6 @@
 //! What programs say about their own work: spans, tags, links and log text.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 
 use super::{Id, Nanos, Profile, StackId, StringId, TrackId, id_type};
 
@@ -48,6 +48,12 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn plain(times: Range<Nanos>, track: TrackId, mark: MarkId, kind: SpanKind) -> Self {
+        let (start, length) = (times.start, times.end - times.start);
+        let (injected, stack, tags, task, flags) = Default::default();
+        Self { start, length, injected, track, mark, stack, tags, task, kind, flags }
+    }
+
     pub fn end(&self) -> Nanos {
         self.start + self.length
     }
@@ -116,11 +122,34 @@ pub enum SpanKind {
     Instant,
     /// From one frame mark to the next of that name. It does not nest, and has no outer mark.
     Frame,
+    /// On a stream's track, under the marks and the stack that launched it.
+    Kernel,
+    /// As a kernel.
+    Copy,
+    /// A call that launched a kernel whose own times are not known. It has no length.
+    Launch,
 }
 
 impl SpanKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 5] = [Self::Nested, Self::Async, Self::Poll, Self::Instant, Self::Frame];
+    pub const ALL: [Self; 8] = [
+        Self::Nested,
+        Self::Async,
+        Self::Poll,
+        Self::Instant,
+        Self::Frame,
+        Self::Kernel,
+        Self::Copy,
+        Self::Launch,
+    ];
+
+    pub fn is_on_gpu(self) -> bool {
+        matches!(self, Self::Kernel | Self::Copy)
+    }
+
+    pub fn is_mark(self) -> bool {
+        !self.is_on_gpu() && self != Self::Launch
+    }
 
     /// Whether the thread was inside it from start to end.
     pub fn nests(self) -> bool {
@@ -167,6 +196,11 @@ impl Profile {
     /// Those that have ended, and then those that have not.
     pub fn spans(&self) -> impl Iterator<Item = &Span> {
         self.chunks.iter().flat_map(|chunk| &chunk.spans).chain(&self.open_spans)
+    }
+
+    pub fn has_gpu_time(&self) -> bool {
+        self.tracks.iter().any(|it| it.tid.is_stream())
+            && self.spans().any(|it| it.kind.is_on_gpu())
     }
 
     pub fn mark_name(&self, mark: MarkId) -> &str {

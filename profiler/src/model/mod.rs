@@ -16,13 +16,13 @@ mod units;
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
 pub use copy::Copier;
 pub use cost::Cost;
-pub use frame::{CodeKind, Frame, FrameId, Module, ModuleId, Symbol, Truncation};
+pub use frame::{CodeKind, Frame, FrameId, GPU_FRAME, Module, ModuleId, Symbol, Truncation};
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
-pub use profile::{Profile, RunInfo, StackId, StackNode, Track, TrackId};
-pub use series::{Reading, Series, SeriesId};
+pub use profile::{GpuIdle, Profile, RunInfo, StackId, StackNode, Track, TrackId};
+pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, gpu_series};
 pub(crate) use table::id_type;
 pub use table::{Id, StringId, Table};
 pub use units::{FileOffset, Nanos, Pid};

@@ -12,19 +12,38 @@ pub struct RunInfo {
     pub target: String,
     /// What made the samples: `bpf`, or the format that they were imported from.
     pub engine: String,
-    /// What an import's counts are of, such as `cycles`; empty if they are plain samples.
+    /// What the counts are of, such as `cycles`; empty if they are plain samples.
     pub event: String,
     /// 0 if unknown.
     pub frequency: u32,
     pub start: Nanos,
     /// The wall clock at `start`, from the Unix epoch; 0 if unknown.
     pub unix_start: Nanos,
-    /// Imports may have counts alone.
+    /// Imports, and samples of an event, have counts alone.
     pub has_cpu_time: bool,
     pub has_off_cpu: bool,
     /// Ask [`Profile::is_fixed_length`], which also knows whether the limit was reached.
     pub is_fixed_length: bool,
     pub time_limit: Option<Nanos>,
+    /// Present if all is left out but the times at which the GPU was idle.
+    pub gpu_idle: Option<GpuIdle>,
+}
+
+/// How the times at which the GPU was idle are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuIdle {
+    BetweenKernels,
+    /// From utilisation, which a driver averages over as much as a second.
+    Coarse,
+}
+
+impl GpuIdle {
+    /// In the order that recordings number them.
+    pub const ALL: [Self; 2] = [Self::BetweenKernels, Self::Coarse];
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Coarse { "coarse" } else { "between kernels" }
+    }
 }
 
 /// A thread running one program. A reused tid or an exec starts a new track.

@@ -46,6 +46,15 @@ impl Sub for Nanos {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pid(pub u32);
 
+impl Pid {
+    /// A GPU's streams have tracks as threads do, with ids from here on, which Linux never reaches.
+    pub const FIRST_STREAM: Self = Self(1 << 30);
+
+    pub fn is_stream(self) -> bool {
+        self >= Self::FIRST_STREAM
+    }
+}
+
 impl fmt::Display for Pid {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(formatter)

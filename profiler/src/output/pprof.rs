@@ -23,7 +23,8 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     }
     let mut gzip = GzEncoder::new(out, Compression::fast());
     // Messages that follow one another merge, so samples need not all be held at once.
-    for entries in query.costs.clone().chunks(1024) {
+    let on_cpus = query.costs.iter().filter(|it| !query.profile.track(it.track).tid.is_stream());
+    for entries in Vec::from_iter(on_cpus.copied()).chunks(1024) {
         let sample = entries.iter().map(|entry| writer.sample(query, entry)).collect();
         gzip.write_all(&schema::Profile { sample, ..Default::default() }.encode_to_vec())?;
     }

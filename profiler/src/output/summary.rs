@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::report::{self, module_name};
-use crate::model::{LATE_PROBES, LossKind, Nanos, ProbeKind, Span, span_flag};
+use crate::model::{GpuIdle, LATE_PROBES, LossKind, Nanos, ProbeKind, RunInfo, Span, span_flag};
 use crate::query::{Group, Query};
 use crate::text::{duration, grouped, percent, printable, shortened};
 
@@ -22,6 +22,14 @@ pub struct Heading {
     pub times: Option<String>,
 }
 
+/// To follow an amount.
+pub fn while_gpu_idle(info: &RunInfo) -> Option<&'static str> {
+    info.gpu_idle.map(|source| match source {
+        GpuIdle::BetweenKernels => " while no kernel ran",
+        GpuIdle::Coarse => " while the GPU was idle (coarse: by its utilisation)",
+    })
+}
+
 pub fn heading(query: &Query) -> Heading {
     let (summary, profile) = (query.summary(), query.profile);
     let cost = summary.cost;
@@ -32,6 +40,7 @@ pub fn heading(query: &Query) -> Heading {
     if summary.duration > Nanos(0) {
         totals += &format!(" in {:.1} s", summary.duration.seconds());
     }
+    totals.extend(while_gpu_idle(&profile.info));
     // Only rprof says of every stack whether it is whole.
     if cost.samples > 0 && (profile.info.engine == "bpf" || !summary.truncated.is_empty()) {
         totals += &format!(", {} whole stacks", percent(summary.whole(), cost.samples));
@@ -47,6 +56,8 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::Probes, "hits of probes were lost, so some calls are untimed or uncounted"),
         (LossKind::LateProbes, &format!("× {LATE_PROBES}")),
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
+        (LossKind::Readings, "readings of counters failed"),
+        (LossKind::GpuWork, "records of GPU work were lost, so its time is low"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
     let losses =
@@ -78,10 +89,14 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
 pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let summary = query.summary();
     let has_span = |is_wanted: fn(&Span) -> bool| query.profile.spans().any(is_wanted);
-    let has_marks = has_span(|it| !it.has(span_flag::PROBED | span_flag::THROW));
+    let has_marks =
+        has_span(|it| it.kind.is_mark() && !it.has(span_flag::PROBED | span_flag::THROW));
+    let has_kernels = has_span(|it| !it.kind.is_mark());
     let has_throws = has_span(|it| it.has(span_flag::THROW));
     let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
-    if summary.cost.is_zero() && summary.lost == 0 && !(has_marks || has_throws || has_probes) {
+    let is_empty =
+        summary.cost.is_zero() && !(has_marks || has_kernels || has_throws || has_probes);
+    if is_empty && summary.lost == 0 && query.profile.info.has_cpu_time {
         return writeln!(
             out,
             "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
@@ -114,6 +129,10 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     if has_marks {
         writeln!(out)?;
         report::marks(query).write_table(TOP_MARKS, out)?;
+    }
+    if has_kernels {
+        writeln!(out)?;
+        report::kernels(query).write_table(TOP_MARKS, out)?;
     }
     if has_probes {
         writeln!(out)?;

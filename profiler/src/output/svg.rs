@@ -9,7 +9,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::Shape;
 use super::folded::Folded;
-use crate::model::{CodeKind, Nanos, RunInfo};
+use super::summary::while_gpu_idle;
+use crate::model::{CodeKind, GPU_FRAME, Nanos, RunInfo};
 use crate::query::{FunctionKind, Query, Summary, Weight};
 use crate::text::{self, duration, grouped, percent};
 
@@ -30,7 +31,7 @@ pub fn write_profile(query: &mut Query, shape: Shape, out: &mut dyn Write) -> io
     let (info, summary) = (&query.profile.info, query.summary());
     let captions = Captions {
         title: title(info, &summary),
-        subtitle: subtitle(&summary, weight),
+        subtitle: subtitle(info, &summary, weight),
         unit: weight.unit(),
     };
     write(Folded::of(query, shape, weight), captions, shape, out)
@@ -76,13 +77,14 @@ pub fn target(info: &RunInfo) -> String {
 }
 
 fn title(info: &RunInfo, summary: &Summary) -> String {
-    let rate = (info.frequency > 0).then(|| format!(", {} Hz", info.frequency));
+    let event = (!info.event.is_empty()).then(|| format!(", {}", text::printable(&info.event)));
+    let rate = (info.frequency > 0).then(|| format!(", {} Hz", info.frequency)).or(event);
     let length =
         (summary.duration > Nanos(0)).then(|| format!(", {:.1} s", summary.duration.seconds()));
     [Some(target(info)), rate, length].into_iter().flatten().collect()
 }
 
-fn subtitle(summary: &Summary, weight: Weight) -> String {
+fn subtitle(info: &RunInfo, summary: &Summary, weight: Weight) -> String {
     let cost = summary.cost;
     let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
     let amount = match weight {
@@ -93,9 +95,11 @@ fn subtitle(summary: &Summary, weight: Weight) -> String {
         ),
         Weight::Wall => format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting"),
         Weight::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
+        Weight::Gpu => format!("GPU time: {} of kernels and copies", duration(cost.gpu)),
     };
+    let idle = while_gpu_idle(info).unwrap_or_default();
     format!(
-        "{amount}, {} lost. Kernel frames are blue and inlined ones pale.",
+        "{amount}{idle}, {} lost. Kernel frames are blue and inlined ones pale.",
         grouped(summary.lost)
     )
 }
@@ -106,6 +110,7 @@ const LABEL_GREY: Color = Color { r: 214, g: 214, b: 210 };
 fn colour(kind: FunctionKind, name: &str) -> Color {
     let shade = (FxBuildHasher.hash_one(name) >> 32) as u8 % 64;
     let (r, g, b) = match kind {
+        _ if name.starts_with(GPU_FRAME) => (90 + shade / 2, 195 + shade / 3, 180),
         FunctionKind::Process | FunctionKind::Thread | FunctionKind::Waker => return LABEL_GREY,
         FunctionKind::Mark => (190 + shade / 3, 150 + shade / 2, 235),
         FunctionKind::Truncation => (160, 160, 160),

@@ -80,6 +80,7 @@ pub fn explain(wish: &Wish, attempt: &dyn Display, files: &[Arc<CodeFile>]) -> E
             (ErrorKind::NoSuchFunction, format!("no such USDT probe{hint}{}", near.hint()))
         }
         Wish::Remotery => missing("Remotery's `_rmt_` functions"),
+        Wish::Cuda(_) => missing("CUDA's launch functions"),
         Wish::Exceptions => missing("a C++ or Rust unwinder"),
     };
     Error::new(kind, format!("cannot {attempt}: {cause}"))

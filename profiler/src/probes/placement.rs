@@ -40,7 +40,8 @@ impl Request {
 
     pub fn names_file(&self, code: &Code) -> bool {
         self.library == Some(code.id)
-            || self.wish.pattern().is_none_or(|it| it.is_for(&code.file.path))
+            || !matches!(self.wish, Wish::Cuda(Some(_)))
+                && self.wish.pattern().is_none_or(|it| it.is_for(&code.file.path))
     }
 
     fn refusal(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {

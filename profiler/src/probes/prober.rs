@@ -137,9 +137,12 @@ impl Prober {
 
     /// Finds a `LIBRARY` that is given by its path, or that has not been loaded yet.
     fn expect_library(&mut self, wish: &Wish) -> Option<Code> {
-        let (pattern, known) = (wish.pattern()?, self.members.all_code());
-        let library = Path::new(pattern.library.as_ref()?);
-        if known.iter().any(|code| pattern.is_for(&code.file.path)) {
+        let known = self.members.all_code();
+        let library = match wish {
+            Wish::Cuda(library) => library.as_deref()?,
+            _ => Path::new(wish.pattern()?.library.as_ref()?),
+        };
+        if known.iter().any(|code| wish.pattern().is_some_and(|it| it.is_for(&code.file.path))) {
             return None;
         }
         let own = Surroundings::of(Pid(std::process::id()));

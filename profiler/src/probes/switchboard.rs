@@ -45,7 +45,7 @@ impl Switchboard {
             Wish::Count(pattern) => Counter::Count(pattern.to_string()),
             Wish::Time(pattern, _) => Counter::Time(pattern.to_string()),
             Wish::Exceptions => ALL_EXCEPTIONS,
-            Wish::Usdt(_) | Wish::Remotery => return,
+            Wish::Usdt(_) | Wish::Remotery | Wish::Cuda(_) => return,
         };
         self.enabled.push(Enabled { counter, request, zero: Totals::default() });
     }

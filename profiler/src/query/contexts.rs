@@ -112,7 +112,7 @@ impl Query<'_> {
     pub fn thread_name(&self, id: TrackId, with_tid: bool) -> String {
         let track = self.profile.track(id);
         let name = &self.profile.strings[track.thread_name];
-        if with_tid && track.tid.0 != 0 {
+        if with_tid && track.tid.0 != 0 && !track.tid.is_stream() {
             format!("{name} ({})", track.tid)
         } else {
             name.to_string()

@@ -1,39 +1,219 @@
-//! What each series read.
+//! What each series read, over all the time or any part of it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::Query;
-use crate::model::{Nanos, Reading, SeriesId};
+use crate::model::{Id, Nanos, Owner, Profile, Reading, SeriesId, SeriesKind};
+
+/// A stretch of time in which a series had one level, or grew at one rate.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub series: SeriesId,
+    pub times: Range<Nanos>,
+    pub level: f64,
+}
+
+/// In order of time for each series. A gap has none.
+pub fn pieces(profile: &Profile) -> impl Iterator<Item = Piece> {
+    let mut latest: Vec<Option<&Reading>> = vec![None; profile.series.len()];
+    profile.readings().filter_map(move |reading| {
+        let earlier = latest[reading.series.index()].replace(reading)?;
+        let level = reading.level_since(earlier, &profile.series[reading.series])?;
+        Some(Piece { series: reading.series, times: earlier.time..reading.time, level })
+    })
+}
+
+/// Levels times seconds, and the seconds in which there was a level.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Area {
+    pub amount: f64,
+    pub seconds: f64,
+}
+
+impl Area {
+    pub fn add(&mut self, other: Self) {
+        (self.amount, self.seconds) = (self.amount + other.amount, self.seconds + other.seconds);
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        (self.seconds > 0.0).then(|| self.amount / self.seconds)
+    }
+}
+
+/// Gives the area under one series between any two times.
+#[derive(Clone, Debug, Default)]
+pub struct Curve {
+    /// Each with the area before it.
+    pieces: Vec<(Range<Nanos>, f64, Area)>,
+}
+
+impl Curve {
+    /// Pieces come in order, and do not overlap.
+    pub fn push(&mut self, times: Range<Nanos>, level: f64) {
+        self.pieces.push((times.clone(), level, self.until(times.start)));
+    }
+
+    fn until(&self, time: Nanos) -> Area {
+        let begun = self.pieces.partition_point(|(times, ..)| times.start <= time);
+        let Some((times, level, before)) = self.pieces[..begun].last() else {
+            return Area::default();
+        };
+        let seconds = (time.min(times.end) - times.start).seconds();
+        Area { amount: before.amount + level * seconds, seconds: before.seconds + seconds }
+    }
+
+    pub fn over(&self, times: Range<Nanos>) -> Area {
+        let [before, all] = [times.start, times.end].map(|time| self.until(time));
+        Area { amount: all.amount - before.amount, seconds: all.seconds - before.seconds }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct CounterRow {
     pub min: f64,
     pub max: f64,
     pub last: Reading,
-    first: Nanos,
-    /// Of each value times the seconds for which it held.
-    area: f64,
-}
-
-impl CounterRow {
-    /// Over time, from the first reading to the last.
-    pub fn mean(&self) -> f64 {
-        let seconds = (self.last.time - self.first).seconds();
-        if seconds > 0.0 { self.area / seconds } else { self.last.value }
-    }
+    /// Of a gauge over time, and otherwise of its readings.
+    pub mean: f64,
+    /// How much it grew, unless it is a gauge.
+    pub total: Option<f64>,
+    pub per_second: Option<f64>,
 }
 
 impl Query<'_> {
+    /// Programs' own properties come first, and then each group's series together.
     pub fn counters(&self) -> Vec<CounterRow> {
-        let mut rows = BTreeMap::<SeriesId, CounterRow>::new();
-        for &reading in self.profile.chunks.iter().flat_map(|chunk| &chunk.readings) {
-            let Reading { time, value, series } = reading;
-            let first =
-                CounterRow { min: value, max: value, last: reading, first: time, area: 0.0 };
-            let row = rows.entry(series).or_insert(first);
-            row.area += row.last.value * (time - row.last.time).seconds();
-            (row.min, row.max, row.last) = (row.min.min(value), row.max.max(value), reading);
+        let (profile, mut areas) = (self.profile, BTreeMap::<SeriesId, Area>::new());
+        for Piece { series, times, level } in pieces(profile) {
+            let seconds = (times.end - times.start).seconds();
+            areas.entry(series).or_default().add(Area { amount: level * seconds, seconds });
         }
-        rows.into_values().collect()
+        let mut readings = BTreeMap::<SeriesId, Vec<Reading>>::new();
+        let is_gap =
+            |it: &Reading| it.value.is_nan() && profile.series[it.series].owner != Owner::Program;
+        for &reading in profile.readings().filter(|it| !is_gap(it)) {
+            readings.entry(reading.series).or_default().push(reading);
+        }
+        let row = |(id, readings): (SeriesId, Vec<Reading>)| {
+            let (kind, area) =
+                (profile.series[id].kind, areas.get(&id).copied().unwrap_or_default());
+            // The first only says from when the increments count.
+            let skipped = usize::from(kind == SeriesKind::Increment && readings.len() > 1);
+            let (values, last) =
+                (|| readings[skipped..].iter().map(|it| it.value), *readings.last()?);
+            let (mean, total) = match kind {
+                SeriesKind::Gauge => (area.mean().unwrap_or(last.value), None),
+                SeriesKind::Cumulative => (
+                    values().sum::<f64>() / values().len() as f64,
+                    Some(last.value - readings[0].value),
+                ),
+                SeriesKind::Increment => {
+                    let sum = readings[1..].iter().map(|it| it.value).sum::<f64>();
+                    (sum / values().len() as f64, Some(sum))
+                }
+            };
+            let (min, max) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+            Some(CounterRow { min, max, last, mean, total, per_second: total.and(area.mean()) })
+        };
+        let mut rows = Vec::from_iter(readings.into_iter().filter_map(row));
+        rows.sort_by_key(|row| {
+            let series = profile.series[row.last.series];
+            (series.owner, (series.owner != Owner::Program).then_some((series.group, series.pid)))
+        });
+        rows
+    }
+}
+
+/// Drops the readings outside `range`. A polled series gets one at each edge that it crosses.
+pub fn keep_readings(profile: &mut Profile, range: &Range<Nanos>) {
+    let mut latest: Vec<Option<Reading>> = vec![None; profile.series.len()];
+    for chunk in &mut profile.chunks {
+        for reading in std::mem::take(&mut chunk.readings) {
+            let series = &profile.series[reading.series];
+            let earlier = latest[reading.series.index()].replace(reading);
+            let crossing = earlier.filter(|_| series.owner != Owner::Program).and_then(|earlier| {
+                let times = earlier.time.max(range.start)..reading.time.min(range.end);
+                let level = reading.level_since(&earlier, series).filter(|_| !times.is_empty())?;
+                Some((earlier, times, level))
+            });
+            let Some((earlier, times, level)) = crossing else {
+                chunk.readings.extend(range.contains(&reading.time).then_some(reading));
+                continue;
+            };
+            let at = |time: Nanos| {
+                let value = match series.kind {
+                    SeriesKind::Gauge => level,
+                    SeriesKind::Cumulative => {
+                        earlier.value + level * (time - earlier.time).seconds()
+                    }
+                    SeriesKind::Increment => level * (time - times.start).seconds(),
+                };
+                Reading { time, value, ..reading }
+            };
+            chunk.readings.extend((earlier.time < range.start).then(|| at(times.start)));
+            let is_whole = times == (earlier.time..reading.time);
+            chunk.readings.push(if is_whole { reading } else { at(times.end) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Chunk, Pid, Series};
+
+    /// A reading each second from 1.
+    fn profile(kind: SeriesKind, values: &[f64]) -> Profile {
+        let mut profile = Profile::default();
+        let name = profile.strings.intern_str("x");
+        let series = Series { owner: Owner::Device, kind, ..Series::property(name, Pid(0), name) };
+        let series = profile.series.intern(series);
+        let reading =
+            |(at, &value): (u64, _)| Reading { time: Nanos::from_millis(1000 * at), series, value };
+        profile
+            .chunks
+            .push(Chunk { readings: (1..).zip(values).map(reading).collect(), ..Chunk::default() });
+        profile
+    }
+
+    fn between(kind: SeriesKind, values: &[f64], from: u64, to: u64) -> CounterRow {
+        let mut profile = profile(kind, values);
+        keep_readings(&mut profile, &(Nanos::from_millis(from)..Nanos::from_millis(to)));
+        Query::new(&profile).counters()[0]
+    }
+
+    #[test]
+    fn each_kind_has_a_value_for_a_range_between_its_readings() {
+        assert_eq!(between(SeriesKind::Gauge, &[0.0, 10.0, 40.0], 1500, 2500).mean, 25.0);
+        assert_eq!(
+            between(SeriesKind::Cumulative, &[0.0, 10.0, 50.0], 1500, 2500).total,
+            Some(25.0)
+        );
+        assert_eq!(
+            between(SeriesKind::Increment, &[0.0, 10.0, 40.0], 1500, 2500).total,
+            Some(25.0)
+        );
+        assert_eq!(
+            between(SeriesKind::Increment, &[0.0, 10.0, 40.0], 2250, 2500).per_second,
+            Some(40.0)
+        );
+        assert_eq!(
+            between(SeriesKind::Increment, &[0.0, 5.0, 7.0, 7.0], 0, 9000).total,
+            Some(19.0)
+        );
+    }
+
+    #[test]
+    fn a_gap_counts_as_no_time_and_not_as_zero() {
+        let profile = profile(SeriesKind::Gauge, &[80.0, 80.0, f64::NAN, 5.0, 20.0]);
+        assert_eq!(Query::new(&profile).counters()[0].mean, 50.0);
+        let mut curve = Curve::default();
+        pieces(&profile).for_each(|piece| curve.push(piece.times, piece.level));
+        assert_eq!(curve.over(Nanos::from_millis(2100)..Nanos::from_millis(3900)).mean(), None);
+        assert_eq!(
+            curve.over(Nanos::from_millis(1500)..Nanos::from_millis(4500)).mean(),
+            Some(50.0)
+        );
     }
 }

@@ -40,6 +40,7 @@ impl Scale {
             Weight::Cpu => cost.cpu.0,
             Weight::Wall => cost.wall().0,
             Weight::OffCpu => cost.off_cpu().0,
+            Weight::Gpu => cost.gpu.0,
         };
         amount as f64 / self.seconds.map_or(1.0, |seconds| seconds[side])
     }
@@ -85,7 +86,7 @@ impl Diff {
                     (scale.value(side, own), scale.value(side, total));
             }
             let cost = query.summary().cost;
-            // Blocked time is counted exactly, so only the samples vary by chance.
+            // Blocked time and GPU time are counted exactly, so only the samples vary by chance.
             let on_cpu =
                 scale.value(side, Cost { samples: cost.samples, cpu: cost.cpu, ..Cost::default() });
             totals[side] = scale.value(side, cost);

@@ -31,12 +31,12 @@ impl MarkRow<'_> {
 }
 
 fn is_call(span: &Span) -> bool {
-    !matches!(span.kind, SpanKind::Poll | SpanKind::Frame)
+    span.kind.is_mark() && !matches!(span.kind, SpanKind::Poll | SpanKind::Frame)
 }
 
 impl<'a> Query<'a> {
     /// By mark: whether one of the same name is around it.
-    fn recursive_marks(&self) -> Vec<bool> {
+    pub(super) fn recursive_marks(&self) -> Vec<bool> {
         self.profile.marks.iter().map(|(mark, _)| self.profile.is_recursive(mark)).collect()
     }
 
@@ -75,7 +75,9 @@ impl<'a> Query<'a> {
 
     /// The most time first.
     pub fn marks(&self) -> Vec<MarkRow<'a>> {
-        self.marks_by(|span| Some(span.kind).filter(|&kind| kind != SpanKind::Poll))
+        self.marks_by(|span| {
+            Some(span.kind).filter(|&kind| kind.is_mark() && kind != SpanKind::Poll)
+        })
     }
 
     /// `kind_of` says under which kind a span goes, if any.

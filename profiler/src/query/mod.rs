@@ -8,6 +8,7 @@ mod exceptions;
 mod filter;
 mod flat;
 mod function;
+mod gpu;
 mod group;
 mod lines;
 mod marks;
@@ -22,6 +23,7 @@ mod waits;
 mod weight;
 
 pub use contexts::CallTree;
+pub use counters::{Piece, pieces};
 pub use filter::Filter;
 pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
@@ -46,6 +48,10 @@ pub enum QueryError {
     NoSuchFunction { name: String, hint: String },
     #[error("no mark `{0}` in the profile; `--view marks` lists them")]
     NoSuchMark(String),
+    #[error("--gpu-idle needs a GPU's utilisation or kernels, and this profile has neither")]
+    NoGpu,
+    #[error("--weight gpu needs the times of kernels: record with --cuda -- COMMAND")]
+    NoGpuTime,
 }
 
 /// A profile with its events summed by thread and stack, from which every view starts.

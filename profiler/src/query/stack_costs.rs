@@ -44,7 +44,8 @@ pub fn sum(profile: &Profile) -> Vec<StackCost> {
         waker: Waker::Unknown,
         cost,
     };
-    let mut costs: Vec<StackCost> = sum_samples(profile).chain(totals).map(unwoken).collect();
+    let mut costs: Vec<StackCost> =
+        sum_samples(profile).chain(totals).chain(sum_gpu_work(profile)).map(unwoken).collect();
     costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker), cost)| StackCost {
         track,
         marks,
@@ -81,6 +82,15 @@ fn sum_samples(profile: &Profile) -> impl Iterator<Item = (Context, Cost)> {
         Some(((track, None, Some(StackId::from_index(stack))), cost))
     });
     firsts.chain(others)
+}
+
+fn sum_gpu_work(profile: &Profile) -> impl Iterator<Item = (Context, Cost)> {
+    let mut sums = FxHashMap::<Context, Cost>::default();
+    for span in profile.spans().filter(|span| span.kind.is_on_gpu()) {
+        let marks = profile.marks[span.mark].outer;
+        sums.entry((span.track, marks, span.stack)).or_default().gpu += span.length;
+    }
+    sums.into_iter()
 }
 
 /// A block's stack is taken from inside rprof's own hook, which is no part of the wait.

@@ -26,10 +26,11 @@ impl Query<'_> {
         for times in self.profile.chunks.iter().flat_map(|chunk| &chunk.thread_times) {
             let row = rows.entry(identity(times.track)).or_insert(blank(times.track));
             row.track = row.track.max(times.track);
-            row.cost += Cost { samples: 0, cpu: times.cpu, sleep: times.sleep, wait: times.wait };
+            row.cost +=
+                Cost { cpu: times.cpu, sleep: times.sleep, wait: times.wait, ..Cost::default() };
             *row.runnable.get_or_insert_default() += times.runnable;
         }
-        for entry in &self.costs {
+        for entry in self.costs.iter().filter(|it| !self.profile.track(it.track).tid.is_stream()) {
             let row = rows.entry(identity(entry.track)).or_insert(blank(entry.track));
             let count_only = Cost { samples: entry.cost.samples, ..Cost::default() };
             row.track = row.track.max(entry.track);

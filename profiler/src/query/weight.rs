@@ -10,6 +10,8 @@ pub enum Weight {
     Wall,
     /// Microseconds blocked
     OffCpu,
+    /// Microseconds of kernels and copies, under the code that launched them
+    Gpu,
 }
 
 impl Weight {
@@ -18,8 +20,13 @@ impl Weight {
         if profile.info.has_off_cpu { Self::Wall } else { Self::Cpu }
     }
 
-    pub fn check(self, has_off_cpu: bool) -> Result<(), QueryError> {
+    pub fn check_in(self, profile: &Profile) -> Result<(), QueryError> {
+        self.check(profile.info.has_off_cpu, self == Self::Gpu && profile.has_gpu_time())
+    }
+
+    pub fn check(self, has_off_cpu: bool, has_gpu_time: bool) -> Result<(), QueryError> {
         match self {
+            Self::Gpu if !has_gpu_time => Err(QueryError::NoGpuTime),
             Self::Wall if !has_off_cpu => Err(QueryError::NoOffCpu("--weight wall")),
             Self::OffCpu if !has_off_cpu => Err(QueryError::NoOffCpu("--weight off-cpu")),
             _ => Ok(()),
@@ -31,6 +38,7 @@ impl Weight {
             Self::Cpu => return cost.samples,
             Self::Wall => cost.wall(),
             Self::OffCpu => cost.off_cpu(),
+            Self::Gpu => cost.gpu,
         };
         nanos.0.saturating_add(500) / 1000
     }

@@ -2,10 +2,10 @@
 
 use super::schema::{self, Column, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Link, LogLine, Loss, LossKind,
-    MarkNode, Module, Nanos, Pid, ProbeHits, ProbeKind, Profile, Reading, RunInfo, Sample, Series,
-    Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation,
-    Waker,
+    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, GpuIdle, Id, Link, LogLine, Loss,
+    LossKind, MarkNode, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading, RunInfo,
+    Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue,
+    ThreadTimes, Track, Truncation, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -22,6 +22,10 @@ pub fn info(info: schema::Info) -> Profile {
         has_off_cpu: info.has_off_cpu,
         is_fixed_length: info.is_fixed_length,
         time_limit: info.time_limit.map(Nanos),
+        gpu_idle: info
+            .gpu_idle
+            .checked_sub(1)
+            .and_then(|it| numbered(&GpuIdle::ALL, it.into()).ok()),
     })
 }
 
@@ -84,9 +88,15 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
         };
         profile.tags.insert_new(tag).ok_or(TWICE)?;
     }
-    for [group, pid, name] in rows(&new.series, 3, Ok)? {
-        let series =
-            Series { group: id(group, strings)?, pid: Pid(pid as u32), name: id(name, strings)? };
+    for [group, pid, name, unit, kind, owner] in rows(&new.series, 3, Ok)? {
+        let series = Series {
+            group: id(group, strings)?,
+            owner: numbered(&Owner::ALL, owner)?,
+            pid: Pid(pid as u32),
+            name: id(name, strings)?,
+            unit: optional(unit, strings)?,
+            kind: numbered(&SeriesKind::ALL, kind)?,
+        };
         profile.series.insert_new(series).ok_or(TWICE)?;
     }
     Ok(())
@@ -145,7 +155,8 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
         .flatten()
         .collect(),
         totals: rows(&chunk.totals, 6, |[on, at, samples, cpu, sleep, wait]| {
-            let cost = Cost { samples, cpu: Nanos(cpu), sleep: Nanos(sleep), wait: Nanos(wait) };
+            let [cpu, sleep, wait] = [cpu, sleep, wait].map(Nanos);
+            let cost = Cost { samples, cpu, sleep, wait, ..Cost::default() };
             Ok(StackTotal { track: track(on)?, stack: stack(at)?, cost })
         })?,
         spans: rows(

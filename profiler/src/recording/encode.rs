@@ -118,7 +118,8 @@ impl Encoder {
             [optional(it.previous).into(), optional(it.key).into(), is_text, value]
         });
         new.series = columns(next_items(&profile.series, &mut self.series), |it| {
-            [id(it.group), it.pid.0, id(it.name)].map(u64::from)
+            let [kind, owner] = [it.kind as u32, it.owner as u32];
+            [id(it.group), it.pid.0, id(it.name), optional(it.unit), kind, owner].map(u64::from)
         });
         new
     }
@@ -152,6 +153,7 @@ fn info(Profile { info, .. }: &Profile) -> schema::Info {
         has_off_cpu: info.has_off_cpu,
         is_fixed_length: info.is_fixed_length,
         time_limit: info.time_limit.map(|limit| limit.0),
+        gpu_idle: info.gpu_idle.map_or(0, |it| it as u32 + 1),
     }
 }
 

@@ -27,6 +27,9 @@ pub struct Info {
     pub event: String,
     #[prost(uint64, optional, tag = "10")]
     pub time_limit: Option<u64>,
+    /// Optional.
+    #[prost(uint32, tag = "11")]
+    pub gpu_idle: u32,
 }
 
 /// Additions to the tables, applied in the order of the fields.
@@ -53,7 +56,7 @@ pub struct Definitions {
     /// previous (optional), key (optional), is text, the integer or the text's id
     #[prost(message, repeated, tag = "9")]
     pub tags: Vec<Column>,
-    /// group, pid, name
+    /// group, pid, name, unit (optional), kind, owner
     #[prost(message, repeated, tag = "10")]
     pub series: Vec<Column>,
 }

@@ -8,12 +8,14 @@ mod ledger;
 mod marks;
 mod probes;
 mod processes;
+mod readings;
 mod rules;
 mod stack;
 pub mod symbols;
 mod tracks;
 
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::UNIX_EPOCH;
 
 use profiler_common::records::flag;
@@ -30,7 +32,7 @@ use self::symbols::{Namer, Place};
 use self::tracks::Tracks;
 use crate::capture::bpf::UnwindMaps;
 use crate::capture::snapshot::ProcessSnapshot;
-use crate::capture::{Batch, Event, EventKind, RawSample};
+use crate::capture::{Batch, Event, EventKind, Polled, RawSample};
 use crate::model::{
     Chunk, CodeKind, Copier, Frame, FrameId, Loss, LossKind, ModuleId, Nanos, Pid, Profile, Sample,
     Symbol, TrackId, Truncation, Waker,
@@ -48,6 +50,7 @@ pub struct Resolver {
     blocks: Blocks,
     marks: Marks,
     ledger: Ledger,
+    polled: Receiver<Polled>,
     /// Since the last batch.
     marks_lost: u64,
     tasks_begun: u32,
@@ -76,6 +79,7 @@ impl Resolver {
         maps: UnwindMaps,
         marks: Marks,
         ledger: Ledger,
+        polled: Receiver<Polled>,
         family: Family,
         profile: Profile,
         period: Nanos,
@@ -88,6 +92,7 @@ impl Resolver {
             blocks: Blocks::default(),
             marks,
             ledger,
+            polled,
             marks_lost: 0,
             tasks_begun: 0,
             modules: FxHashMap::default(),
@@ -122,6 +127,10 @@ impl Resolver {
         self.processes.any_alive()
     }
 
+    pub fn living_processes(&self) -> Vec<Pid> {
+        self.processes.living()
+    }
+
     fn with_marks(&mut self, action: impl FnOnce(&mut Marks, &mut Scene)) {
         let Self { profile, chunk, marks_lost: lost, tasks_begun, tracks, processes, .. } = self;
         let sink = Sink { profile, chunk, lost, tasks_begun };
@@ -150,6 +159,7 @@ impl Resolver {
         }
         self.with_marks(|marks, scene| marks.play_all_until(batch.complete_until, scene));
         self.retire_probes(batch.complete_until);
+        self.read_counters(batch.time);
         if batch.is_last {
             self.with_marks(|marks, scene| marks.finish(batch.time, scene));
         }
@@ -184,7 +194,9 @@ impl Resolver {
         let mut kept = Profile::new(self.profile.info.clone());
         let mut copy = Copier::new(&self.profile, &mut kept);
         copy.chunk(&mut self.chunk);
-        self.tracks.renumber(&mut copy, |pid, tid| self.processes.has_exited(pid, tid));
+        self.tracks.renumber(&mut copy, |pid, tid| {
+            !tid.is_stream() && self.processes.has_exited(pid, tid)
+        });
         self.blocks.renumber(&mut copy);
         self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);

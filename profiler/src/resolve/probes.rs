@@ -1,10 +1,11 @@
 //! The resolver's share of probes: their hits, their counts, and their being switched on and off.
 
-use super::Resolver;
 use super::ledger::ProbeNews;
+use super::stack::UserFrame;
+use super::{Resolver, Role};
 use crate::capture::ProbeHit;
 use crate::capture::probes::NewHits;
-use crate::model::{Loss, LossKind, Nanos, Pid, ProbeHits, ProbeKind};
+use crate::model::{FrameId, Loss, LossKind, Nanos, Pid, ProbeHits, ProbeKind};
 
 impl Resolver {
     /// Before a batch, because a probe is defined before it can be hit.
@@ -60,6 +61,23 @@ impl Resolver {
             return;
         };
         self.processes.adopt_if_unknown(Pid(hit.header.pid));
-        self.with_marks(|marks, scene| marks.add_hit(hit, &probe.name, probe.role, scene));
+        let Role::LaunchCall { kernel_argument } = probe.role else {
+            return self
+                .with_marks(|marks, scene| marks.add_hit(hit, &probe.name, probe.role, scene));
+        };
+        let address = kernel_argument.map(|at| hit.argument(at.into()));
+        let kernel = address.and_then(|address| self.code_at(Pid(hit.header.pid), address));
+        let name = probe.name.trim_matches(['[', ']']);
+        self.with_marks(|marks, scene| marks.add_launch_call(&hit.header, name, kernel, scene));
+    }
+
+    fn code_at(&mut self, pid: Pid, address: u64) -> Option<FrameId> {
+        let mapping = self.processes.get(pid)?.space.find(address)?;
+        let frame = UserFrame {
+            file: Some(mapping.file.clone()?),
+            offset: mapping.offset_of(address),
+            address,
+        };
+        Some(self.user_frame(&frame))
     }
 }

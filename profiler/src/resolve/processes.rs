@@ -187,6 +187,11 @@ impl Processes {
         self.by_pid.values().any(|process| process.exited_at.is_none())
     }
 
+    pub fn living(&self) -> Vec<Pid> {
+        let living = self.by_pid.iter().filter(|(_, it)| it.exited_at.is_none() && !it.is_launcher);
+        living.map(|(&pid, _)| pid).collect()
+    }
+
     pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
         // Freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {

@@ -109,9 +109,9 @@ impl Desk {
         let json = |value: Value| value.to_string().into_bytes();
         let answer = match question {
             Question::Status => Ok(json(self.status())),
-            Question::Timeline { times, buckets, unfolded } => {
-                let (range, unfolded) = (self.range(*times), Some(unfolded.clone()));
-                let request = TimelineRequest { range, buckets: *buckets, unfolded };
+            &Question::Timeline { times, buckets, ref unfolded, all_counters } => {
+                let (range, unfolded) = (self.range(times), Some(unfolded.clone()));
+                let request = TimelineRequest { range, buckets, unfolded, all_counters };
                 Ok(json(timeline::describe(&self.history.profile, &request)))
             }
             Question::Tree { selection, shape, detail } => {
@@ -163,6 +163,7 @@ impl Desk {
             tracks: has_picks.then(|| picked.collect()),
             mark: selection.mark.clone(),
             slowest: selection.slowest,
+            gpu_idle: selection.gpu_idle,
             ..Filter::default()
         };
         let functions = &mut self.history.functions;
@@ -203,6 +204,8 @@ fn explain(error: QueryError) -> String {
         QueryError::NoOffCpu(_) => "This needs blocked time: record with --off-cpu.".into(),
         QueryError::NoSuchFunction { name, .. } => format!("{name} is not in this selection."),
         QueryError::NoSuchMark(name) => format!("There is no mark called {name}."),
+        QueryError::NoGpu => "There is no reading of a GPU's utilisation, and no kernel.".into(),
+        QueryError::NoGpuTime => "This needs the times of kernels: record with --cuda.".into(),
     }
 }
 

@@ -16,7 +16,7 @@ const LABEL_RESOLUTION: u64 = 100;
 
 pub enum Question {
     Status,
-    Timeline { times: Times, buckets: usize, unfolded: Vec<String> },
+    Timeline { times: Times, buckets: usize, unfolded: Vec<String>, all_counters: bool },
     Tree { selection: Selection, shape: TreeShape, detail: Detail },
     Table { selection: Selection, request: TableRequest },
     Save { selection: Selection },
@@ -40,6 +40,7 @@ pub struct Selection {
     pub tids: Vec<u32>,
     pub mark: Option<String>,
     pub slowest: Option<f64>,
+    pub gpu_idle: bool,
 }
 
 struct Parameters(Vec<(String, String)>);
@@ -57,6 +58,7 @@ impl Question {
                 times: given.times()?,
                 buckets: given.number("buckets")?.unwrap_or(500).clamp(1, MAX_BUCKETS),
                 unfolded: given.all("unfold").map(Into::into).collect(),
+                all_counters: given.text("counters").is_some(),
             },
             "tree" | "inverted" | "callers" => {
                 let kind = match route {
@@ -126,6 +128,7 @@ impl Parameters {
             tids: tids.collect::<Result<_, _>>()?,
             mark: self.text("mark"),
             slowest: self.number("slowest")?,
+            gpu_idle: self.text("gpuIdle").is_some(),
         })
     }
 }

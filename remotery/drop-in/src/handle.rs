@@ -5,8 +5,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
+use rprof_marks::cuda::{Driver, Stream};
+
 use crate::properties::{self, Property};
-use crate::{Error, Text, instance, samples};
+use crate::{Error, Text, cuda, instance, samples};
 
 #[repr(C)]
 pub struct Handle {
@@ -19,6 +21,9 @@ pub struct Handle {
     register: unsafe extern "C" fn(*mut Property),
     snapshot: extern "C" fn() -> Error,
     reset_frame: extern "C" fn(),
+    pub bind_cuda: extern "C" fn(Option<&Driver>),
+    pub begin_cuda: extern "C" fn(Text, Stream),
+    pub end_cuda: extern "C" fn(Stream),
 }
 
 static OWN: Handle = Handle {
@@ -31,6 +36,9 @@ static OWN: Handle = Handle {
     register: properties::register,
     snapshot: properties::snapshot,
     reset_frame: properties::reset_frame,
+    bind_cuda: cuda::bind,
+    begin_cuda: cuda::begin,
+    end_cuda: cuda::end,
 };
 
 static GLOBAL: AtomicPtr<Handle> = AtomicPtr::new(null_mut());
@@ -51,6 +59,7 @@ extern "C" fn _rmt_CreateGlobalInstance(created: Option<&mut Option<&Handle>>) -
 #[unsafe(no_mangle)]
 extern "C" fn _rmt_DestroyGlobalInstance(handle: Option<&Handle>) {
     if handle.is_some_and(|handle| std::ptr::eq(handle, &OWN)) {
+        rprof_marks::cuda::collect();
         instance::stop();
     }
 }
@@ -66,7 +75,7 @@ extern "C" fn _rmt_GetGlobalInstance() -> Option<&'static Handle> {
     unsafe { GLOBAL.load(Acquire).as_ref() }.filter(|handle| (handle.is_running)())
 }
 
-fn with<T>(action: impl FnOnce(&Handle) -> T) -> Option<T> {
+pub fn with<T>(action: impl FnOnce(&Handle) -> T) -> Option<T> {
     _rmt_GetGlobalInstance().map(action)
 }
 

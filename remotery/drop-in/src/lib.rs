@@ -3,6 +3,7 @@
 
 #![expect(unsafe_code, reason = "a C interface")]
 
+mod cuda;
 mod gpu;
 mod handle;
 mod inspect;

@@ -86,6 +86,12 @@ fn with_thread(action: impl FnOnce(&mut Thread)) {
     });
 }
 
+pub fn thread_name() -> Vec<u8> {
+    let mut name = Vec::new();
+    with_thread(|thread| name = thread.name());
+    name
+}
+
 pub extern "C" fn name_thread(name: Text) {
     let name = &name.bytes()[..name.bytes().len().min(LONGEST_THREAD_NAME)];
     with_thread(|thread| thread.name = Some(name.into()));
@@ -193,11 +199,15 @@ impl Thread {
         }
     }
 
+    fn name(&mut self) -> Vec<u8> {
+        let numbered = || format!("Thread{:X}", THREADS_NAMED.fetch_add(1, Relaxed)).into_bytes();
+        self.name.get_or_insert_with(numbered).clone()
+    }
+
     fn send(&mut self, now: u64) {
         let mut samples = Vec::with_capacity(self.records.len());
         self.flatten(0, 0, now, &mut samples);
-        let numbered = || format!("Thread{:X}", THREADS_NAMED.fetch_add(1, Relaxed)).into_bytes();
-        let thread = self.name.get_or_insert_with(numbered).clone();
+        let thread = self.name();
         instance::send(&Message::Tree { thread, is_partial: !self.open.is_empty(), samples });
     }
 

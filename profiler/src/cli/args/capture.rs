@@ -8,9 +8,11 @@ use std::time::Duration;
 use clap::Args;
 
 use super::GraphArgs;
+use super::gpu::GpuArgs;
 use super::probing::WishArgs;
 use super::values::{address, duration, frequency, pid};
 use crate::capture::marks::Carrier;
+use crate::capture::{SampledEvent, Trigger};
 use crate::model::Pid;
 
 #[derive(Debug, Args)]
@@ -86,6 +88,15 @@ pub struct CaptureArgs {
     #[arg(allow_negative_numbers = true)]
     pub frequency: u32,
 
+    /// Sample on this event in place of time
+    #[arg(long, value_enum, value_name = "NAME", conflicts_with_all = ["off_cpu", "frequency"])]
+    event: Option<SampledEvent>,
+
+    /// Take a sample at one in this many of the events [default: by the event]
+    #[arg(long, value_name = "COUNT", requires = "event")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..1 << 62))]
+    event_period: Option<u64>,
+
     /// Also follow context switches, and charge blocked time to the stack that blocked
     #[arg(long)]
     pub off_cpu: bool,
@@ -101,9 +112,20 @@ pub struct CaptureArgs {
     #[command(flatten)]
     pub wishes: WishArgs,
 
+    #[command(flatten)]
+    pub gpu: GpuArgs,
+
     /// The elevated half of --sudo: records what this process launches
     #[arg(long, hide = true, value_parser = pid)]
     pub capture_for: Option<Pid>,
+}
+
+impl CaptureArgs {
+    pub fn trigger(&self) -> Trigger {
+        self.event.map_or(Trigger::Clock(self.frequency), |event| {
+            Trigger::Event(event, self.event_period.unwrap_or(event.usual_period()))
+        })
+    }
 }
 
 #[derive(Debug, Args)]

@@ -1,6 +1,7 @@
 //! The commands and their options.
 
 mod capture;
+mod gpu;
 mod probing;
 mod values;
 
@@ -13,6 +14,7 @@ use regex::Regex;
 pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
 pub use self::probing::{CtlArgs, ProbesArgs};
 use self::values::{frequency, offset, pattern, percent, pid, share};
+use crate::counters::amd;
 use crate::model::{Nanos, Pid};
 use crate::output::Shape;
 use crate::output::report::View;
@@ -33,6 +35,7 @@ pub enum Command {
         sudo rprof record -p 4242 -d 10\n  \
         sudo rprof record -p 4242 -d 10 --off-cpu\n  \
         sudo rprof record -p 4242 -d 10 --time parse_request --count malloc\n  \
+        sudo rprof record --cuda --off-cpu -- python train.py\n  \
         sudo rprof record -a -d 30s -o machine.svg\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
@@ -69,6 +72,8 @@ pub enum Command {
     Ctl(CtlArgs),
     /// Say what this machine allows, and how to fix what it does not
     Doctor,
+    #[command(name = amd::library::COMMAND, hide = true)]
+    ReadRocmSmi,
 }
 
 #[derive(Debug, Args)]
@@ -234,6 +239,10 @@ pub struct InputArgs {
     #[arg(long, value_name = "PERCENT", requires = "mark", value_parser = share)]
     slowest: Option<f64>,
 
+    /// Keep the time, on and off the CPU, during which the GPU was idle
+    #[arg(long)]
+    gpu_idle: bool,
+
     /// Which event of perf script text, or sample type of pprof, to read
     #[arg(long, value_name = "NAME", help_heading = "Imports")]
     pub event: Option<String>,
@@ -255,6 +264,7 @@ impl InputArgs {
             mark: self.mark.clone(),
             slowest: self.slowest,
             tracks: None,
+            gpu_idle: self.gpu_idle,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Marks, links, log text and properties as trace events, with their exact times.
+//! Marks, GPU work, links, log text and counters as trace events, with their exact times.
 
 use std::cmp::Reverse;
 use std::io;
@@ -6,9 +6,9 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::Writer;
-use crate::model::{Nanos, Pid, Profile, Span, SpanKind, TrackId};
-use crate::output::report::tags_json;
-use crate::query::link_pairs;
+use crate::model::{Nanos, Owner, Pid, Profile, SeriesId, Span, SpanKind, TrackId};
+use crate::output::report::{kind_name, tags_json};
+use crate::query::{link_pairs, pieces};
 
 fn thread(profile: &Profile, track: TrackId) -> (Pid, Pid) {
     (profile.track(track).pid, profile.track(track).tid)
@@ -20,8 +20,13 @@ impl Writer<'_> {
         for (id, span) in profile.spans().filter(|span| !span.kind.nests()).enumerate() {
             let (thread, name) = (thread(profile, span.track), profile.mark_name(span.mark));
             let args = tags_json(profile, span.tags);
-            if span.kind == SpanKind::Instant {
+            if matches!(span.kind, SpanKind::Instant | SpanKind::Launch) {
                 self.event("i", span.start, thread, name, json!({ "s": "t", "args": args }))?;
+                continue;
+            } else if span.kind.is_on_gpu() {
+                let (cat, micros) = (kind_name(span.kind), span.length.0 as f64 / 1e3);
+                let more = json!({ "cat": cat, "dur": micros, "args": args });
+                self.event("X", span.start, thread, name, more)?;
                 continue;
             }
             let usual = if span.kind == SpanKind::Frame { "frame" } else { "async" };
@@ -50,12 +55,27 @@ impl Writer<'_> {
                     (thread(profile, line.track), json!({ "s": "t", "cat": "log" }));
                 self.event("i", line.time, thread, &profile.strings[line.text], more)?;
             }
-            for reading in &chunk.readings {
-                let series = profile.series[reading.series];
-                let (name, more) =
-                    (&profile.strings[series.name], json!({ "args": { "value": reading.value } }));
-                self.event("C", reading.time, (series.pid, series.pid), name, more)?;
-            }
+        }
+        self.series(profile)
+    }
+
+    /// A counter keeps its value until the next one, and a polled reading is of the time before it.
+    fn series(&mut self, profile: &Profile) -> io::Result<()> {
+        let is_property = |series: SeriesId| profile.series[series].owner == Owner::Program;
+        let set = profile.readings().filter(|it| is_property(it.series));
+        let polled = pieces(profile).filter(|it| !is_property(it.series));
+        let values = set.map(|it| (it.series, it.time, it.value));
+        for (id, time, value) in
+            values.chain(polled.map(|it| (it.series, it.times.start, it.level)))
+        {
+            let series = profile.series[id];
+            let [group, own] = [series.group, series.name].map(|it| &profile.strings[it]);
+            let name = match profile.unit_of_level(&series) {
+                _ if is_property(id) => own.to_string(),
+                unit => format!("{group}: {own} ({unit})"),
+            };
+            let more = json!({ "args": { "value": value } });
+            self.event("C", time, (series.pid, series.pid), &name, more)?;
         }
         Ok(())
     }

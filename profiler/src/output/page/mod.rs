@@ -14,7 +14,7 @@ pub use self::offline::write;
 pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
 use super::report::is_listed_span;
 use super::summary::{self, Heading};
-use crate::model::{Nanos, Profile, SpanKind, span_flag};
+use crate::model::{Nanos, Owner, Profile, SpanKind, span_flag};
 use crate::query::Query;
 use crate::text::printable;
 
@@ -27,9 +27,11 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     let (info, chunks) = (&profile.info, || profile.chunks.iter());
     let has_span = |kind| profile.spans().any(|span| span.kind == kind);
     let has_throws = profile.spans().any(|span| span.has(span_flag::THROW));
+    let has_gpu_time = profile.has_gpu_time();
     let tables = [
         ("waits", info.has_off_cpu),
-        ("marks", profile.spans().next().is_some()),
+        ("marks", profile.spans().any(|span| span.kind.is_mark())),
+        ("kernels", profile.spans().any(|span| !span.kind.is_mark())),
         ("spans", profile.spans().any(is_listed_span)),
         ("frames", has_span(SpanKind::Frame)),
         ("probes", profile.probe_hits().next().is_some()),
@@ -46,6 +48,8 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
         "frequency": info.frequency,
         "hasTimes": profile.has_timestamps(),
         "hasOffCpu": info.has_off_cpu,
+        "hasGpuTime": has_gpu_time,
+        "hasGpu": has_gpu_time || profile.series.iter().any(|(_, it)| it.owner == Owner::Device),
         "tables": Vec::from_iter(tables.iter().filter(|it| it.1).map(|it| it.0)),
         "notices": Vec::from_iter(notices.iter().map(|it| printable(it))),
     })

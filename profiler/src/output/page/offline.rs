@@ -59,10 +59,14 @@ fn name(choice: impl ValueEnum) -> String {
 fn answers(query: &mut Query) -> Map<String, Value> {
     let profile = query.profile;
     let range = Nanos(0)..profile.duration();
-    let timeline =
-        timeline::describe(profile, &TimelineRequest { range, buckets: BUCKETS, unfolded: None });
+    let timeline = timeline::describe(
+        profile,
+        &TimelineRequest { range, buckets: BUCKETS, unfolded: None, all_counters: true },
+    );
     let status = super::status(profile, Nanos(0), &[]);
-    let mut answers = Answers { all: Map::new(), has_off_cpu: profile.info.has_off_cpu };
+    let mut weights = Weight::value_variants().to_vec();
+    weights.retain(|weight| weight.check_in(profile).is_ok());
+    let mut answers = Answers { all: Map::new(), weights };
     answers.all.extend([("status".into(), status), ("timeline".into(), timeline)]);
 
     for &by in Group::value_variants() {
@@ -74,9 +78,10 @@ fn answers(query: &mut Query) -> Map<String, Value> {
         answers.add_table(query, View::Flat, by, None);
     }
     use View::*;
-    for view in
-        [Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters, Probes, Exceptions, Throws]
-    {
+    for view in [
+        Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters, Kernels, Probes, Exceptions,
+        Throws,
+    ] {
         answers.add_table(query, view, Group::Function, None);
     }
 
@@ -95,7 +100,7 @@ fn answers(query: &mut Query) -> Map<String, Value> {
 
 struct Answers {
     all: Map<String, Value>,
-    has_off_cpu: bool,
+    weights: Vec<Weight>,
 }
 
 impl Answers {
@@ -105,10 +110,9 @@ impl Answers {
         mut answer: impl FnMut(Weight) -> Option<Value>,
     ) {
         let function = function.map(|it| format!(" {}", printable(it))).unwrap_or_default();
-        for &weight in Weight::value_variants() {
+        for &weight in &self.weights {
             let key = format!("{view} {} {}{function}", name(weight), name(by));
-            let answer = weight.check(self.has_off_cpu).ok().and_then(|()| answer(weight));
-            self.all.extend(answer.map(|answer| (key, answer)));
+            self.all.extend(answer(weight).map(|answer| (key, answer)));
         }
     }
 

@@ -148,6 +148,7 @@ impl Outline {
             Weight::Cpu => cost.cpu,
             Weight::Wall => cost.wall(),
             Weight::OffCpu => cost.off_cpu(),
+            Weight::Gpu => cost.gpu,
         };
         nanos
     }
@@ -230,7 +231,11 @@ impl Outline {
                 value(total),
                 value(self.tree.own(node)),
                 total.samples,
-                if detail.weight == Weight::Cpu { 0 } else { total.off_cpu().0 },
+                if matches!(detail.weight, Weight::Cpu | Weight::Gpu) {
+                    0
+                } else {
+                    total.off_cpu().0
+                },
                 calls,
             ]));
         }

@@ -68,6 +68,9 @@ impl MarkRows {
         for ((track, frame), [ended, open]) in by_row {
             let (thread, tid) = (profile.track(track).thread_name, profile.track(track).tid);
             let label = match frame {
+                _ if tid.is_stream() => {
+                    row_name(&profile.strings[thread], profile.track(track).pid.to_string())
+                }
                 Some(name) => row_name(name, format!("{tid} frames")),
                 None => row_name(&profile.strings[thread], format!("{tid} marks")),
             };
@@ -82,6 +85,8 @@ impl MarkRows {
                     let depth = profile.mark_and_outer(Some(span.mark)).take(256).count() as u32;
                     (outbox.own_name(profile.mark_name(span.mark)).unwrap_or(outbox.other), depth)
                 });
+                // A kernel's outer marks are those of the thread that launched it.
+                let depth = if span.kind.is_on_gpu() { 1 } else { depth };
                 let [start, end] = [span.start, span.end()].map(|time| time - outbox.origin());
                 let (length, flags, children) = (end - start, span.flags, Vec::new());
                 Node { name, depth, start, length, calls: 1, recursion: 0, flags, children }

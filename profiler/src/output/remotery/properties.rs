@@ -1,20 +1,28 @@
 //! Counters as a tree of properties, with a snapshot for each window.
 
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
 use rprof_remotery::viewer::{MAX_PROPERTIES, MAX_VALUE, NAME_BYTES};
 use rprof_remotery::{Message, Property, PropertyType};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Window;
 use super::outbox::Outbox;
-use crate::model::Profile;
+use crate::model::{Nanos, Owner, Profile, Reading, Series};
 use crate::query::{NodeId, Tree};
 
 const MAX_PATH: usize = 16;
+/// The cores of a large machine would leave no room for anything else.
+const MAX_CORES: u32 = 16;
+const FORGOTTEN_AFTER: Nanos = Nanos::from_millis(600_000);
 
 pub struct Properties {
     /// A name, and whether it has a value.
     tree: Tree<(u32, bool), u8>,
     levels: FxHashMap<NodeId, Level>,
+    /// By a hash of its series' names, as ids differ from one window to the next.
+    earlier: FxHashMap<u64, Reading>,
     cpus: NodeId,
     frame: u32,
 }
@@ -30,19 +38,26 @@ impl Properties {
     pub fn new(outbox: &mut Outbox) -> Self {
         let mut tree = Tree::default();
         let cpus = tree.child(None, (outbox.name("CPUs in use", NAME_BYTES).unwrap_or(0), true));
-        Self { tree, levels: FxHashMap::default(), cpus, frame: 0 }
+        Self { tree, levels: FxHashMap::default(), earlier: FxHashMap::default(), cpus, frame: 0 }
     }
 
     pub fn write(&mut self, profile: &Profile, window: &Window, outbox: &mut Outbox) {
         let busy: f64 = window.samples.iter().map(|sample| sample.weight.0 as f64).sum();
         self.set(self.cpus, (busy / window.length.0.max(1) as f64).min(MAX_VALUE));
-        let mut latest = std::collections::BTreeMap::new();
-        latest.extend(window.readings.iter().map(|reading| (reading.series, reading.value)));
+        let mut latest = BTreeMap::new();
+        for &reading in &window.readings {
+            let series = profile.series[reading.series];
+            let value = self.level_of(*reading, &series, profile);
+            latest.extend(value.map(|value| (reading.series, value)));
+        }
+        self.earlier.retain(|_, it| window.start - it.time < FORGOTTEN_AFTER);
         for (series, value) in latest {
             let series = profile.series[series];
-            let path = profile.strings[series.name].splitn(MAX_PATH, '/');
-            let path: Vec<&str> =
-                [&*profile.strings[series.group]].into_iter().chain(path).collect();
+            let (group, name) = (&*profile.strings[series.group], &profile.strings[series.name]);
+            let mut path = Vec::from_iter([group].into_iter().chain(name.splitn(MAX_PATH, '/')));
+            let (own, unit) = (path.pop().unwrap_or_default(), profile.unit_of_level(&series));
+            let label = if unit.is_empty() { own.into() } else { format!("{own} ({unit})") };
+            path.push(&label);
             self.read(&path, value, outbox);
         }
 
@@ -62,6 +77,20 @@ impl Properties {
         }));
         outbox.send(Message::Properties { frame: self.frame, properties });
         self.frame += 1;
+    }
+
+    /// A total shows as its growth a second.
+    fn level_of(&mut self, reading: Reading, series: &Series, profile: &Profile) -> Option<f64> {
+        let [group, name] = [series.group, series.name].map(|it| &*profile.strings[it]);
+        let core = group.strip_prefix("CPU ").and_then(|it| it.parse::<u32>().ok());
+        match series.owner {
+            Owner::Program => Some(reading.value),
+            Owner::Cpu if core >= Some(MAX_CORES) => None,
+            _ => {
+                let key = FxBuildHasher.hash_one((group, name, series.pid));
+                reading.level_since(&self.earlier.insert(key, reading)?, series)
+            }
+        }
     }
 
     /// The viewer garbles negative and huge numbers, so the name says how the value was changed.

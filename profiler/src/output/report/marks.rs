@@ -13,6 +13,9 @@ pub fn kind_name(kind: SpanKind) -> &'static str {
         SpanKind::Poll => "poll",
         SpanKind::Instant => "instant",
         SpanKind::Frame => "frame",
+        SpanKind::Kernel => "kernel",
+        SpanKind::Copy => "copy",
+        SpanKind::Launch => "launch",
     }
 }
 
@@ -56,8 +59,11 @@ pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
         Column::new("max_ns", "Slowest", Style::Time),
         Column::new("repaired", "Repaired", Style::CountIfAny),
         Column::new("kind", "Kind", Style::Text),
+        Column::new("gpu_percent", "GPU busy", Style::Percent),
+        Column::new("gpu_joules", "GPU joules", Style::Number),
     ];
-    let rows = query.marks().into_iter().map(|row| {
+    let uses = query.gpu_use_by_mark();
+    let rows = query.marks().into_iter().map(move |row| {
         let times =
             [Some(row.calls.wall), row.percentile(50), row.percentile(99), row.percentile(100)];
         let time = |time: Option<Nanos>| {
@@ -65,7 +71,21 @@ pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
         };
         let [total, p50, p99, max] = times.map(time);
         let (repaired, kind) = (json!(row.repaired()), json!(kind_name(row.kind)));
-        vec![json!(row.name), json!(row.calls.count), total, p50, p99, max, repaired, kind]
+        let gpu = uses.get(&(row.name, row.kind)).copied().unwrap_or_default();
+        let (percent, joules) =
+            (json!(gpu.utilisation.mean()), json!(gpu.energy.mean().map(|_| gpu.energy.amount)));
+        vec![
+            json!(row.name),
+            json!(row.calls.count),
+            total,
+            p50,
+            p99,
+            max,
+            repaired,
+            kind,
+            percent,
+            joules,
+        ]
     });
     Rows::new(columns, rows)
 }
@@ -115,31 +135,6 @@ pub fn logs<'q>(query: &'q Query) -> Rows<'q> {
         let track = profile.track(line.track);
         let [thread, text] = [track.thread_name, line.text].map(|id| json!(profile.strings[id]));
         vec![since_start(profile, line.time), json!(track.tid.0), thread, text]
-    });
-    Rows::new(columns, rows)
-}
-
-pub fn counters<'q>(query: &'q Query) -> Rows<'q> {
-    let columns = vec![
-        Column::new("group", "Group", Style::Text),
-        Column::new("pid", "PID", Style::Id),
-        Column::new("name", "Counter", Style::Name),
-        Column::new("unit", "Unit", Style::Text),
-        Column::new("kind", "", Style::Hidden),
-        Column::new("min", "Least", Style::Number),
-        Column::new("mean", "Mean", Style::Number),
-        Column::new("max", "Most", Style::Number),
-        Column::new("last", "Last", Style::Number),
-    ];
-    let profile = query.profile;
-    let rows = query.counters().into_iter().map(|row| {
-        let series = profile.series[row.last.series];
-        let [group, name] = [series.group, series.name].map(|id| json!(profile.strings[id]));
-        let pid = json!(Some(series.pid.0).filter(|&pid| pid != 0));
-        // A property is a level, and has no unit.
-        let mut values = vec![group, pid, name, Value::Null, json!("gauge")];
-        values.extend([row.min, row.mean(), row.max, row.last.value].map(|it| json!(it)));
-        values
     });
     Rows::new(columns, rows)
 }

@@ -1,5 +1,6 @@
 //! The views of `rprof report`, as rows.
 
+mod gpu;
 mod marks;
 mod probes;
 mod rows;
@@ -9,10 +10,11 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
+pub use self::gpu::kernels;
 pub use self::marks::{is_listed_span, kind_name, marks, tags_json};
 pub use self::probes::{exceptions, probes};
 pub use self::rows::{Column, Rows, Style, tags_text};
-use crate::model::{Calls, CodeKind, Cost, Id, LossKind, Nanos, Profile, SpanKind, Waker};
+use crate::model::{Calls, CodeKind, Cost, GpuIdle, Id, LossKind, Nanos, Profile, SpanKind, Waker};
 use crate::query::{
     FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
 };
@@ -44,8 +46,10 @@ pub enum View {
     Frames,
     /// The text that programs logged through marks
     Logs,
-    /// The least, mean, most and last value of each property
+    /// The least, mean, most and last value of each counter and property
     Counters,
+    /// Each CUDA kernel's and copy's launches and GPU time, and where they came from
+    Kernels,
     /// Each probed function's exact calls, and its gross, injected and net time
     Probes,
     /// C++ throws and Rust panics by type, with and without subclasses
@@ -142,7 +146,8 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Spans => marks::spans(query, is_listed_span, request.limit),
         View::Frames => marks::spans(query, |it| it.kind == SpanKind::Frame, request.limit),
         View::Logs => marks::logs(query),
-        View::Counters => marks::counters(query),
+        View::Counters => gpu::counters(query),
+        View::Kernels => kernels(query),
         View::Probes => probes(query),
         View::Exceptions => exceptions(query),
         View::Throws => probes::throws(query),
@@ -204,8 +209,10 @@ impl Costs {
             Column::new("sleep_ns", "Sleep", Style::Time),
             Column::new("wait_ns", "Wait", Style::Time),
             Column::new("marked_ns", "In mark", Style::Time),
+            Column::new("gpu_ns", "GPU", Style::Time),
             Column::new("module", "Module", Style::Path),
         ];
+        let has_gpu_time = query.profile.has_gpu_time();
         let rows = rows.map(move |(function, Share { own, total }, calls, extra)| {
             let ([own_cpu, own_wall, ..], [cpu, wall, sleep, wait]) =
                 (times(query.profile, own), times(query.profile, total));
@@ -225,6 +232,7 @@ impl Costs {
                 sleep,
                 wait,
                 calls.filter(|_| is_mark).map(|it| it.wall.0),
+                has_gpu_time.then_some(total.gpu.0),
             ];
             row.extend(numbers.map(|number| json!(number)));
             row.push(json!(module_name(query, function)));
@@ -278,6 +286,15 @@ fn summary<'q>(query: &Query) -> Rows<'q> {
         (Column::new("cpu_ns", "CPU", Style::Time), json!(cpu)),
         (Column::new("sleep_ns", "Sleep", Style::Time), json!(sleep)),
         (Column::new("wait_ns", "Wait", Style::Time), json!(wait)),
+        (
+            Column::new("gpu_ns", "GPU", Style::Time),
+            json!(Some(summary.cost.gpu.0).filter(|&it| it > 0)),
+        ),
+        (
+            Column::new("gpu_lost", "GPU work lost", Style::CountIfAny),
+            json!(query.profile.lost(LossKind::GpuWork)),
+        ),
+        (Column::new("gpu_idle", "GPU idle", Style::Text), json!(info.gpu_idle.map(GpuIdle::name))),
         (
             Column::new("frequency", "Hz", Style::Count),
             json!(Some(info.frequency).filter(|&it| it > 0)),

@@ -1,9 +1,11 @@
 //! Turns a wish into the breakpoints that one file needs for it.
 
+mod cuda;
 mod function;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use profiler_common::probes::{action, form};
 use rprof_marks::wire::record::Op;
@@ -60,6 +62,8 @@ pub enum Wish {
     Usdt(UsdtPattern),
     Remotery,
     Exceptions,
+    /// With rprof's own library, if that is to be injected.
+    Cuda(Option<PathBuf>),
 }
 
 impl Wish {
@@ -77,6 +81,7 @@ impl fmt::Display for Wish {
             Self::Usdt(pattern) => write!(out, "probe `{pattern}`"),
             Self::Remotery => write!(out, "read Remotery's samples"),
             Self::Exceptions => write!(out, "count exceptions"),
+            Self::Cuda(_) => write!(out, "follow CUDA launches"),
         }
     }
 }
@@ -126,7 +131,7 @@ pub struct Plan {
 pub fn plan(wish: &Wish, symbols: &Symbols, is_named: bool, limit: usize) -> Plan {
     let mut plan = Plan::default();
     match wish {
-        Wish::Count(_) if !is_named => {}
+        Wish::Count(_) | Wish::Cuda(_) if !is_named => {}
         Wish::Count(pattern) => function::plan(pattern, None, symbols, limit, &mut plan),
         Wish::Time(pattern, timer) => {
             if is_named {
@@ -138,6 +143,10 @@ pub fn plan(wish: &Wish, symbols: &Symbols, is_named: bool, limit: usize) -> Pla
         // Our own libremotery gives its marks without probes.
         Wish::Remotery if usdt::notes(symbols.image).iter().any(|it| it.provider == "rprof") => {
             plan.matches = usize::from(symbols.address_of(REMOTERY[0].0).is_some());
+        }
+        Wish::Cuda(library) => {
+            plan.planned = cuda::plan(library.is_some(), symbols);
+            plan.matches = plan.planned.len();
         }
         Wish::Remotery | Wish::Exceptions => {
             let functions: &[_] = if let Wish::Remotery = wish { &REMOTERY } else { &EXCEPTIONS };
@@ -165,11 +174,12 @@ fn support(functions: &[(&str, Role)], symbols: &Symbols) -> Vec<Planned> {
             match role {
                 Role::Raise => point.action |= action::RAISE | action::STACK,
                 Role::Panic => point.action |= action::STACK,
+                Role::Launched | Role::LaunchCall { .. } => {
+                    (point.action, point.arguments) =
+                        (point.action | action::STACK, two_arguments(0));
+                }
                 Role::Remotery(Op::Begin | Op::Log | Op::Context) => {
-                    let mut list = ArgumentList::default();
-                    (list[0], list[1]) =
-                        (usdt::in_register("%rdi", form::TEXT), usdt::in_register("%rsi", 0));
-                    point.arguments = Some(list.into());
+                    point.arguments = two_arguments(form::TEXT)
                 }
                 _ => {}
             }
@@ -179,6 +189,12 @@ fn support(functions: &[(&str, Role)], symbols: &Symbols) -> Vec<Planned> {
         }
     }
     planned
+}
+
+fn two_arguments(first_form: u8) -> Option<Box<ArgumentList>> {
+    let mut list = ArgumentList::default();
+    (list[0], list[1]) = (usdt::in_register("%rdi", first_form), usdt::in_register("%rsi", 0));
+    Some(list.into())
 }
 
 fn plan_usdt(pattern: &UsdtPattern, symbols: &Symbols, plan: &mut Plan) {

@@ -1,5 +1,6 @@
 //! Narrows a profile to some processes, threads, times, marks or stacks.
 
+mod gpu_idle;
 mod inside_mark;
 
 use std::ops::Range;
@@ -7,7 +8,9 @@ use std::ops::Range;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
+use super::counters::keep_readings;
 use super::function::mark_label;
+use super::gpu::{IdleTimes, idle_times};
 use super::{Functions, QueryError};
 use crate::model::{
     Frame, FrameId, Id, MarkId, Nanos, Pid, ProbeHits, ProbeKind, Profile, Series, Span, StackId,
@@ -30,6 +33,7 @@ pub struct Filter {
     /// The percentage of the calls of `mark` to keep.
     pub slowest: Option<f64>,
     pub tracks: Option<FxHashSet<TrackId>>,
+    pub gpu_idle: bool,
 }
 
 impl Filter {
@@ -41,6 +45,7 @@ impl Filter {
             && self.focus.is_none()
             && self.mark.is_none()
             && self.tracks.is_none()
+            && !self.gpu_idle
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<(), QueryError> {
@@ -48,10 +53,22 @@ impl Filter {
             return Ok(());
         }
         let range = self.from.or(self.to).map(|_| self.time_range(profile)).transpose()?;
-        self.narrow(profile, range)
+        let idle = self.idle_times(profile)?;
+        self.narrow(profile, range, idle)
     }
 
-    fn narrow(&self, profile: &mut Profile, range: Option<Range<Nanos>>) -> Result<(), QueryError> {
+    /// They are those of the whole profile, whatever else is left out.
+    fn idle_times(&self, profile: &Profile) -> Result<Option<IdleTimes>, QueryError> {
+        let is_needed = self.gpu_idle && profile.info.gpu_idle.is_none();
+        is_needed.then(|| idle_times(profile)).transpose()
+    }
+
+    fn narrow(
+        &self,
+        profile: &mut Profile,
+        range: Option<Range<Nanos>>,
+        idle: Option<IdleTimes>,
+    ) -> Result<(), QueryError> {
         if let Some(range) = range {
             keep_times(profile, range);
         }
@@ -86,7 +103,8 @@ impl Filter {
             chunk.samples.retain(|it| keeps(it.track, it.marks, it.stack));
             chunk.blocks.retain(|it| keeps(it.track, it.marks, it.stack));
             chunk.totals.retain(|it| keeps(it.track, None, it.stack));
-            chunk.spans.retain(|it| keeps(it.track, Some(it.mark), None));
+            let launcher = |span: &Span| span.stack.filter(|_| !span.kind.is_mark());
+            chunk.spans.retain(|it| keeps(it.track, Some(it.mark), launcher(it)));
             chunk.links.retain(|it| keeps(it.track, Some(it.mark), None));
             chunk.readings.retain(|it| series[it.series.index()]);
             // These have no stack, so a focus drops them and threads go by their samples.
@@ -97,7 +115,11 @@ impl Filter {
                 .retain(|it| it.track.map_or(focused.is_none(), |track| keeps(track, None, None)));
         }
         profile.open_spans.retain(|it| keeps(it.track, Some(it.mark), None));
-        self.mark.as_ref().map_or(Ok(()), |name| inside_mark::keep(profile, name, self.slowest))
+        if let Some(name) = &self.mark {
+            inside_mark::keep(profile, name, self.slowest)?;
+        }
+        idle.into_iter().for_each(|idle| gpu_idle::keep(profile, &idle));
+        Ok(())
     }
 
     /// Shows `look` the narrowed profile, and then puts back what was left out.
@@ -111,10 +133,11 @@ impl Filter {
         }
         let is_timed = self.from.or(self.to).is_some();
         let range = if is_timed { self.time_range(profile)? } else { Nanos(0)..Nanos(u64::MAX) };
+        let idle = self.idle_times(profile)?;
         let near = profile.chunks.iter().filter(|chunk| chunk.may_reach(&range)).cloned().collect();
         let whole = std::mem::replace(&mut profile.chunks, near);
         let (info, open_spans) = (profile.info.clone(), profile.open_spans.clone());
-        let seen = self.narrow(profile, is_timed.then_some(range)).map(|()| look(profile));
+        let seen = self.narrow(profile, is_timed.then_some(range), idle).map(|()| look(profile));
         (profile.chunks, profile.info, profile.open_spans) = (whole, info, open_spans);
         seen
     }
@@ -179,13 +202,13 @@ fn keep_times(profile: &mut Profile, range: Range<Nanos>) {
     // A span stays whole, or its length would be wrong.
     let overlaps = |span: &Span| span.start < range.end && span.end() >= range.start;
     profile.open_spans.retain(overlaps);
+    keep_readings(profile, &range);
     for chunk in &mut profile.chunks {
         (chunk.start, chunk.end) = (clamp(chunk.start), clamp(chunk.end));
         chunk.samples.retain(|sample| range.contains(&sample.time));
         chunk.spans.retain(overlaps);
         chunk.links.retain(|link| range.contains(&link.time));
         chunk.logs.retain(|line| range.contains(&line.time));
-        chunk.readings.retain(|reading| range.contains(&reading.time));
         chunk.losses.retain(|loss| range.contains(&loss.time));
         chunk.blocks.retain_mut(|block| {
             (block.start, block.length) = clip(block.start, block.length);

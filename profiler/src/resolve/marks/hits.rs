@@ -1,13 +1,13 @@
 //! What a hit means, by the role of its probe.
 
-use profiler_common::probes::{MAX_ARGUMENTS, action, raised};
+use profiler_common::probes::{Hit, MAX_ARGUMENTS, action, raised};
 use rprof_marks::wire::record::{Op, Record};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::process::{Marked, Scene};
 use super::spans::Sink;
 use crate::capture::ProbeHit;
-use crate::model::{Nanos, Pid, Tag, TagId, TagValue, span_flag, throw_tag};
+use crate::model::{Nanos, Pid, StackId, Tag, TagId, TagValue, span_flag, throw_tag};
 use crate::resolve::symbols::demangle_type;
 use crate::text;
 
@@ -29,6 +29,12 @@ pub enum Role {
     /// A handler, or the end of a frame's cleanup.
     Landing,
     StackSwitch,
+    /// In rprof's CUDA library. Its argument is the id by which CUPTI will report the work.
+    Launched,
+    /// One of CUDA's own functions. Some have the kernel's code on the host as an argument.
+    LaunchCall {
+        kernel_argument: Option<u8>,
+    },
 }
 
 /// Of one process.
@@ -74,6 +80,13 @@ impl Marked {
                 let flags = if op == Op::Begin { hit.argument(1) as u8 } else { 0 };
                 self.threads.apply(tid, Nanos(header.time), &record.with_flags(flags), None, scene);
             }
+            Role::Launched => {
+                let (id, marks) = (hit.argument(0) as u32, spans.threads[&tid].marks());
+                let stack = self.stack_of(header);
+                self.threads.gpu.add_launch(id, stack, marks, sink.profile);
+            }
+            // It has a way of its own, as it needs the address space.
+            Role::LaunchCall { .. } => {}
             Role::Raise | Role::Panic => self.add_throw(hit, role, sink),
             Role::Unwinder => {
                 spans.witness(header, sink);
@@ -88,6 +101,11 @@ impl Marked {
                 spans.suspend_calls(tid, sink);
             }
         }
+    }
+
+    /// The one that was sent just before it.
+    pub fn stack_of(&mut self, hit: &Hit) -> Option<StackId> {
+        self.stacks.remove(&Pid(hit.tid)).filter(|(taken, _)| taken.0 == hit.since)?.1
     }
 
     fn add_throw(&mut self, hit: &ProbeHit, role: Role, sink: &mut Sink) {
@@ -123,8 +141,7 @@ impl Marked {
             }
             _ => format!("throw {name}"),
         };
-        let stack = self.stacks.remove(&Pid(header.tid)).filter(|it| it.0.0 == header.since);
-        let details = (tags, stack.and_then(|(_, stack)| stack), span_flag::THROW);
+        let details = (tags, self.stack_of(header), span_flag::THROW);
         let label = sink.profile.strings.intern_str(&label);
         self.threads.spans.add_instant(header, label, details, sink);
     }

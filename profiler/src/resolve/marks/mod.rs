@@ -4,6 +4,7 @@
 //! are played up to that event's time, so a sample finds exactly the marks that were open.
 
 mod calls;
+mod gpu;
 mod hits;
 mod process;
 mod rings;
@@ -15,6 +16,7 @@ mod tests;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
+use profiler_common::probes::Hit;
 use rprof_marks::wire::layout::{Hello, state};
 use rustc_hash::FxHashMap;
 
@@ -26,7 +28,7 @@ pub use self::spans::Sink;
 use super::stack::UserFrame;
 use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
 use crate::capture::{CodeMapping, ProbeHit, ProbedMark, cgroup_members, now};
-use crate::model::{Chunk, Copier, MarkId, Nanos, Pid, Span, StackId};
+use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
 
 /// For all processes. Past it, records stay in their rings.
 const MAX_QUEUED_BYTES: usize = 128 << 20;
@@ -146,6 +148,21 @@ impl Marks {
         self.of(Pid(hit.header.pid)).add_hit(hit, name, role, scene);
     }
 
+    /// `kernel` is the launched kernel's code on the host, if the call names any.
+    pub fn add_launch_call(
+        &mut self,
+        hit: &Hit,
+        name: &str,
+        kernel: Option<FrameId>,
+        scene: &mut Scene,
+    ) {
+        let marked = self.of(Pid(hit.pid));
+        let stack = marked.stack_of(hit);
+        if marked.threads.take_in(Pid(hit.tid), scene) {
+            marked.threads.add_launch_call(hit, name, (stack, kernel), &mut scene.sink);
+        }
+    }
+
     /// Takes a whole stack as evidence of which timed calls are still open.
     pub fn check_calls(
         &mut self,
@@ -200,6 +217,7 @@ impl Marks {
     pub fn renumber(&mut self, copy: &mut Copier) {
         for marked in self.by_pid.values_mut() {
             marked.threads.spans.renumber(copy);
+            marked.threads.gpu.renumber(copy);
             marked.stacks.values_mut().for_each(|(_, stack)| *stack = copy.stack(*stack));
         }
     }

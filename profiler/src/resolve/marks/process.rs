@@ -4,9 +4,11 @@ use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering::Relaxed;
 
 use profiler_common::threads::TaskName;
+use rprof_marks::wire::gpu::GpuRecord;
 use rprof_marks::wire::record::{Op, Record};
 use rustc_hash::FxHashMap;
 
+use super::gpu::Gpu;
 use super::hits::Exceptions;
 use super::rings::{Listener, Rings};
 use super::spans::{Sink, Spans, Thread};
@@ -36,8 +38,9 @@ pub struct Marked {
 }
 
 pub struct Threads {
-    pid: Pid,
+    pub pid: Pid,
     pub spans: Spans,
+    pub gpu: Gpu,
     /// From the process's own numbers to rprof's, if it is in another pid namespace.
     pub numbers: Option<FxHashMap<u32, Pid>>,
 }
@@ -47,10 +50,11 @@ pub struct Player<'a, 'b>(pub &'a mut Threads, pub &'a mut Scene<'b>);
 
 impl Marked {
     pub fn new(pid: Pid) -> Self {
-        let (rings, spans, numbers, probes, sequences, stacks, exceptions) = Default::default();
+        let (rings, spans, gpu, numbers, probes, sequences, stacks, exceptions) =
+            Default::default();
         Self {
             rings,
-            threads: Threads { pid, spans, numbers },
+            threads: Threads { pid, spans, gpu, numbers },
             probes,
             sequences,
             stacks,
@@ -68,6 +72,7 @@ impl Marked {
             .then(|| snapshot::live_threads(pid).into_iter().filter_map(numbered).collect());
         (self.rings.since, self.threads.spans.tasks.since) = (since, since);
         self.rings.clock_shift = snapshot::clock_shift(&pid.to_string());
+        self.threads.gpu.clock_shift = self.rings.clock_shift;
     }
 
     pub fn inodes(&self) -> impl Iterator<Item = u64> {
@@ -100,6 +105,7 @@ impl Marked {
         self.threads.numbers.iter_mut().for_each(|numbers| numbers.retain(|_, it| *it != tid));
         self.sequences.retain(|(it, _), _| *it != tid);
         self.stacks.remove(&tid);
+        self.threads.gpu.end_thread(tid);
         // A uprobe ends with the main thread, and nobody counts the marks until the rings are on.
         for (file, _) in self.probes.extract_if(.., |_| tid == self.threads.pid) {
             self.rings.turn_on(file, false);
@@ -142,7 +148,9 @@ impl Threads {
         stack: Option<StackId>,
         scene: &mut Scene,
     ) {
-        if !self.take_in(tid, scene) {
+        if let Some(work) = GpuRecord::read(record) {
+            return self.add_gpu_record(time, &work, scene);
+        } else if !self.take_in(tid, scene) {
             return *scene.sink.lost += u64::from(record.op != Op::Context);
         }
         if record.op == Op::Context && !record.name.is_empty() {

@@ -38,7 +38,7 @@ pub struct Open {
 }
 
 pub struct Thread {
-    track: TrackId,
+    pub track: TrackId,
     /// Outermost first.
     pub open: Vec<Open>,
     /// How many begins are open that were too deep to keep.
@@ -90,9 +90,7 @@ impl Thread {
 
     /// A span that begins with the latest record.
     pub fn begun(&self, mark: MarkId, kind: SpanKind, stack: Option<StackId>) -> Open {
-        let (start, length, track) = (self.latest, Nanos(0), self.track);
-        let (injected, tags, task, flags) = Default::default();
-        let span = Span { start, length, injected, track, mark, stack, tags, task, kind, flags };
+        let span = Span { stack, ..Span::plain(self.latest..self.latest, self.track, mark, kind) };
         Open { span, tag_count: 0, task_id: 0, call: None }
     }
 
@@ -255,11 +253,11 @@ impl Spans {
             }
             Op::Reading => {
                 let (name, owner) = (sink.text(record.name), *sink.profile.track(track));
-                let series = sink.profile.series.intern(Series {
-                    group: owner.process_name,
-                    pid: owner.pid,
+                let series = sink.profile.series.intern(Series::property(
+                    owner.process_name,
+                    owner.pid,
                     name,
-                });
+                ));
                 sink.chunk.readings.push(Reading {
                     time,
                     series,

@@ -1,47 +1,63 @@
-//! The most that each series read in each bucket. A value holds until the next reading.
+//! The most that each series read in each bucket. A total shows as its growth a second.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::axis::Axis;
-use crate::model::{Id, Nanos, Profile, Reading, SeriesId};
+use crate::model::{Nanos, Owner, Profile, Reading, Series, SeriesId, gpu_series};
+use crate::query::{Piece, pieces};
 use crate::text::printable;
 
-const MAX_GRAPHS: usize = 16;
+/// Of those that are always shown, and of the others.
+const MAX_GRAPHS: [usize; 2] = [16, 64];
 
-/// Also returns how many more series have values in the range.
-pub fn graphs(profile: &Profile, axis: &Axis) -> (Vec<Value>, usize) {
-    let mut latest: Vec<Option<&Reading>> = vec![None; profile.series.len()];
-    let mut graphs = BTreeMap::<SeriesId, Vec<Option<f64>>>::new();
-    let readings = profile.chunks.iter().flat_map(|chunk| &chunk.readings);
-    for reading in readings.filter(|reading| reading.value.is_finite()) {
-        let held = latest[reading.series.index()].replace(reading);
-        for &Reading { time, value, series } in held.into_iter().chain([reading]) {
-            let covered = axis.buckets(time, (reading.time - time).max(Nanos(1)));
-            if covered.is_empty() {
-                continue;
-            }
-            let length = if graphs.len() < MAX_GRAPHS { axis.len() } else { 0 };
-            let buckets = graphs.entry(series).or_insert_with(|| vec![None; length]);
-            for bucket in buckets.get_mut(covered).unwrap_or_default() {
-                *bucket = Some(bucket.map_or(value, |most| most.max(value)));
-            }
+/// All but programs' own properties and the utilisation of GPUs start folded away.
+fn is_minor(profile: &Profile, series: &Series) -> bool {
+    let is_utilisation = *profile.strings[series.name] == *gpu_series::UTILISATION;
+    series.owner != Owner::Program && !(series.owner == Owner::Device && is_utilisation)
+}
+
+/// Also returns how many series have values in the range, in all.
+pub fn graphs(profile: &Profile, axis: &Axis, with_minor: bool) -> (Vec<Value>, usize) {
+    let (mut graphs, mut drawn) = (BTreeMap::<SeriesId, Vec<Option<f64>>>::new(), [0, 0]);
+    // A property has a value from its first reading on.
+    let is_set =
+        |it: &&Reading| profile.series[it.series].owner == Owner::Program && it.value.is_finite();
+    let settings = profile.readings().filter(is_set);
+    let settings =
+        settings.map(|it| Piece { series: it.series, times: it.time..it.time, level: it.value });
+    for Piece { series, times, level } in settings.chain(pieces(profile)) {
+        let covered = axis.buckets(times.start, (times.end - times.start).max(Nanos(1)));
+        if covered.is_empty() {
+            continue;
+        }
+        let buckets = graphs.entry(series).or_insert_with(|| {
+            let rank = usize::from(is_minor(profile, &profile.series[series]));
+            drawn[rank] += 1;
+            let is_drawn = drawn[rank] <= MAX_GRAPHS[rank] && (rank == 0 || with_minor);
+            vec![None; if is_drawn { axis.len() } else { 0 }]
+        });
+        for bucket in buckets.get_mut(covered).unwrap_or_default() {
+            *bucket = Some(bucket.map_or(level, |most| most.max(level)));
         }
     }
-    let more = graphs.len().saturating_sub(MAX_GRAPHS);
+    let count = graphs.len();
+    let mut graphs = Vec::from_iter(graphs.into_iter().filter(|(_, values)| !values.is_empty()));
+    graphs.sort_by_key(|&(id, _)| (profile.series[id].owner, profile.series[id].group));
     let graph = |(id, values): (SeriesId, Vec<Option<f64>>)| {
         let series = profile.series[id];
         let [group, name] = [series.group, series.name].map(|it| printable(&profile.strings[it]));
-        json!({"group": group, "name": name, "values": values})
+        let unit = printable(&profile.unit_of_level(&series)).into_owned();
+        json!({"group": group, "name": name, "unit": unit, "isMinor": is_minor(profile, &series), "values": values})
     };
-    (graphs.into_iter().filter(|(_, values)| !values.is_empty()).map(graph).collect(), more)
+    (graphs.into_iter().map(graph).collect(), count)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Chunk, Pid, Series};
+    use crate::model::{Chunk, Pid};
 
     #[test]
     fn series_that_ended_before_the_range_take_no_room() {
@@ -49,12 +65,13 @@ mod tests {
         let name = profile.strings.intern_str("level");
         let readings = (0..40).map(|pid| Reading {
             time: Nanos(pid.into()),
-            series: profile.series.intern(Series { group: name, pid: Pid(pid), name }),
+            series: profile.series.intern(Series::property(name, Pid(pid), name)),
             value: pid.into(),
         });
         let readings = readings.collect();
         profile.chunks.push(Chunk { readings, ..Chunk::default() });
-        let (graphs, more) = graphs(&profile, &Axis::new(Nanos(0), &(Nanos(20)..Nanos(40)), 2));
-        assert_eq!((graphs.len(), more, &graphs[0]["values"]), (16, 4, &json!([20.0, null])));
+        let (graphs, count) =
+            graphs(&profile, &Axis::new(Nanos(0), &(Nanos(20)..Nanos(40)), 2), false);
+        assert_eq!((graphs.len(), count, &graphs[0]["values"]), (16, 20, &json!([20.0, null])));
     }
 }

@@ -58,7 +58,9 @@ impl<'a> Lanes<'a> {
                 SpanKind::Async => tasks.push(span),
                 // It lies around spans that are not marked as inside it.
                 SpanKind::Nested if span.has(span_flag::UNKNOWN_START) => tasks.push(span),
-                SpanKind::Instant => lanes.add(Lane::Instants, span),
+                SpanKind::Kernel => lanes.add(Lane::Nested(0), span),
+                SpanKind::Copy => lanes.add(Lane::Nested(1), span),
+                SpanKind::Instant | SpanKind::Launch => lanes.add(Lane::Instants, span),
                 SpanKind::Frame => {
                     if !frame_marks.contains(&span.mark) && frame_marks.len() < FRAME_LANES {
                         frame_marks.push(span.mark);

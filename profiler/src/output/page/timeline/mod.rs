@@ -26,6 +26,8 @@ pub struct TimelineRequest {
     pub buckets: usize,
     /// The processes whose threads are wanted, beside those that start unfolded. `None` is all.
     pub unfolded: Option<Vec<String>>,
+    /// Also the graphs that start folded away.
+    pub all_counters: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -87,6 +89,7 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
             "name": printable(&profile.strings[track.thread_name]),
             "pid": track.pid.0,
             "tid": track.tid.0,
+            "isStream": track.tid.is_stream(),
             "cpuMs": millis(activity[id.index()].cpu),
             "cpu": axis.percentages(cpu),
             "wait": axis.percentages(wait),
@@ -107,7 +110,8 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     let losses = chunks.iter().flat_map(|chunk| &chunk.losses);
     let mut losses: Vec<usize> = losses.filter_map(|loss| axis.bucket(loss.time)).collect();
     losses.dedup();
-    let (counters, more_counters) = counters::graphs(profile, &axis);
+    let (counters, series) = counters::graphs(profile, &axis, request.all_counters);
+    let more_counters = series - counters.len();
     json!({
         "from": millis(request.range.start),
         "to": millis(request.range.end),
@@ -181,7 +185,7 @@ mod tests {
         #[test]
         fn rows_hold_each_sample_and_span_once(profile in any_profile(), buckets in 1..300_usize) {
             let range = Nanos(0)..profile.duration() + Nanos(1);
-            let reply = describe(&profile, &TimelineRequest { range, buckets, unfolded: None });
+            let reply = describe(&profile, &TimelineRequest { range, buckets, unfolded: None, all_counters: false });
             let list = |value: &Value| value.as_array().unwrap().clone();
             let threads: Vec<Value> =
                 list(&reply["processes"]).iter().flat_map(|it| list(&it["threads"])).collect();

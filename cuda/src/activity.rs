@@ -1,0 +1,109 @@
+//! Reads CUPTI's buffers. Of each record it reads only fields that every version has in one place.
+
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cudarc::cupti::sys::{
+    self, CUpti_Activity, CUpti_ActivityKernel9, CUpti_ActivityKind as Kind, CUpti_ActivityMemcpy6,
+    CUpti_ActivityMemcpyPtoP4, CUpti_ActivityMemset4, CUptiResult,
+};
+use cudarc::driver::sys::CUcontext;
+use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
+
+use crate::cupti::{HAS_OWN_CLOCK, read_clock};
+use crate::{bytes, guarded};
+
+const BUFFER_BYTES: usize = 256 << 10;
+/// By `CUpti_ActivityMemcpyKind`.
+const COPIES: [&str; 11] = [
+    "memcpy",
+    "memcpy host to device",
+    "memcpy device to host",
+    "memcpy host to array",
+    "memcpy array to host",
+    "memcpy array to array",
+    "memcpy array to device",
+    "memcpy device to array",
+    "memcpy device to device",
+    "memcpy host to host",
+    "memcpy peer to peer",
+];
+
+/// Without memory it lends none, and CUPTI counts what it then drops.
+pub unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    // SAFETY: CUPTI passes three places to write to.
+    unsafe {
+        *buffer = libc::malloc(BUFFER_BYTES).cast();
+        (*size, *most_records) = (if (*buffer).is_null() { 0 } else { BUFFER_BYTES }, 0);
+    }
+}
+
+pub unsafe extern "C" fn take_back(
+    context: CUcontext,
+    stream: u32,
+    buffer: *mut u8,
+    _: usize,
+    filled: usize,
+) {
+    // SAFETY: the buffer is one from `lend`, and CUPTI finds the records in it.
+    guarded(|| unsafe {
+        let shift = match HAS_OWN_CLOCK.load(Relaxed) {
+            true => 0,
+            false => {
+                read_clock(libc::CLOCK_REALTIME).wrapping_sub(read_clock(libc::CLOCK_MONOTONIC))
+            }
+        };
+        let (mut next, mut dropped, mut untimed) = (null_mut(), 0, 0);
+        while sys::cuptiActivityGetNextRecord(buffer, filled, &mut next)
+            == CUptiResult::CUPTI_SUCCESS
+        {
+            match read(next) {
+                Some(record) if record.times.contains(&0) => untimed += 1,
+                Some(mut record) => {
+                    record.times = record.times.map(|time| time.wrapping_sub(shift));
+                    record.write();
+                }
+                None => {}
+            }
+        }
+        sys::cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped);
+        if dropped + untimed > 0 {
+            GpuRecord::lost((dropped + untimed) as u64).write();
+        }
+    });
+    // SAFETY: it is null or came from `malloc`, and CUPTI is done with it.
+    unsafe { libc::free(buffer.cast()) };
+}
+
+/// An older version's record is shorter, so no reference to a whole one is made.
+unsafe fn read<'a>(activity: *const CUpti_Activity) -> Option<GpuRecord<'a>> {
+    macro_rules! common {
+        ($it:ident, $kind:expr, $name:expr, $amount:expr) => {{
+            let mut record = GpuRecord::new($kind, $name, [(*$it).start, (*$it).end]);
+            (record.device, record.stream) = ((*$it).deviceId, (*$it).streamId);
+            (record.correlation, record.amount) = ((*$it).correlationId, $amount);
+            Some(record)
+        }};
+    }
+    let copy = |kind: u8| COPIES.get(usize::from(kind)).unwrap_or(&COPIES[0]).as_bytes();
+    // SAFETY: a record starts with its kind, which says what the rest is.
+    unsafe {
+        let is = |kind: Kind| activity.cast::<u32>().read() == kind as u32;
+        if is(Kind::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+            let it = activity.cast::<CUpti_ActivityKernel9>();
+            let kind = if (*it).graphId == 0 { WorkKind::Kernel } else { WorkKind::GraphKernel };
+            common!(it, kind, bytes((*it).name), 0)
+        } else if is(Kind::CUPTI_ACTIVITY_KIND_MEMCPY) {
+            let it = activity.cast::<CUpti_ActivityMemcpy6>();
+            common!(it, WorkKind::Copy, copy((*it).copyKind), (*it).bytes)
+        } else if is(Kind::CUPTI_ACTIVITY_KIND_MEMCPY2) {
+            let it = activity.cast::<CUpti_ActivityMemcpyPtoP4>();
+            common!(it, WorkKind::Copy, copy((*it).copyKind), (*it).bytes)
+        } else if is(Kind::CUPTI_ACTIVITY_KIND_MEMSET) {
+            let it = activity.cast::<CUpti_ActivityMemset4>();
+            common!(it, WorkKind::Copy, b"memset", (*it).bytes)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What `rprof record --cuda` has CUDA and NVTX load. Kernels, copies and ranges all reach rprof as
+//! marks, and a launch's stack through a probe.
+
+#![expect(unsafe_code, reason = "C interfaces on both sides")]
+
+mod activity;
+mod cupti;
+mod launches;
+mod nvtx;
+
+use std::ffi::{CStr, c_char};
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+/// Every function that C calls goes through here, so that no panic crosses into it. cudarc panics
+/// when a library or a function is missing.
+fn guarded<T>(action: impl FnOnce() -> T) -> Option<T> {
+    // The hook is that of this library's own copy of `std`, and not the program's.
+    static SILENCE: Once = Once::new();
+    SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+    panic::catch_unwind(AssertUnwindSafe(action)).ok()
+}
+
+/// To the terminal, and into the recording's log.
+fn warn(message: &str) {
+    let line = format!("rprof: {message}\n");
+    let _ = std::io::stderr().write_all(line.as_bytes());
+    if rprof_marks::is_on() {
+        rprof_marks::log(line);
+    }
+}
+
+/// Empty for null.
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller passes a C string that outlasts the result.
+    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
