@@ -35,3 +35,12 @@ fn counters_are_switched_from_the_page() {
     work.compile("on_demand", &[]);
     run_in_browser(&work, "probes.js");
 }
+
+#[test]
+fn kernels_gpu_time_and_idle_time() {
+    let work = Workspace::with_cuda();
+    work.add_nvml();
+    work.compile_for_cuda("cuda_work.c", &[]);
+    work.shell("LD_LIBRARY_PATH=. $RPROF record --cuda -o a.rprof -- ./cuda_work 5");
+    run_in_browser(&work, "gpu.js");
+}

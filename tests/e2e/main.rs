@@ -3,16 +3,17 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod amd_counters;
 mod browser;
 mod ctl;
 mod cuda;
 mod diff;
 mod faults;
-mod gpu_counters;
 mod imports;
 mod libremotery;
 mod marks;
 mod names;
+mod nvidia_counters;
 mod odd_marks;
 mod off_cpu;
 mod other_readers;
@@ -27,6 +28,7 @@ mod rights;
 mod serving;
 mod stream;
 mod support;
+mod system_counters;
 mod targets;
 mod timing;
 mod unwinding;

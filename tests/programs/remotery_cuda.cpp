@@ -14,6 +14,7 @@ static void spin(const char *name, unsigned long nanos) {
 int main() {
     Remotery *instance;
     rmt_Settings()->port = 0;
+    rmt_Settings()->limit_connections_to_localhost = RMT_TRUE;
     rmt_Settings()->logPath = ".";
     if (rmt_CreateGlobalInstance(&instance)) return 1;
     rmt_SetCurrentThreadName("render");

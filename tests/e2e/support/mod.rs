@@ -1,4 +1,5 @@
 mod calls;
+mod doubles;
 mod folded;
 mod process;
 mod report;
@@ -9,7 +10,7 @@ mod workspace;
 pub use calls::tool;
 pub use folded::Folded;
 pub use process::{Finished, Running, wait_until};
-pub use report::Row;
+pub use report::{Report, Row};
 pub use server::{Server, Stream};
 pub use svg::svg_frames;
 pub use workspace::{NOBODY, Workspace, built, program_source, repository};

@@ -29,6 +29,24 @@ impl Report {
         found.unwrap_or_else(|| panic!("no {name} in {:?}", self.names()))
     }
 
+    /// Of `--view counters`. `group` is the start of its group's name.
+    pub fn counter(&self, group: &str, name: &str) -> Option<&Row> {
+        let is_in_group = |row: &Row| row.0["group"].as_str().unwrap().starts_with(group);
+        self.rows.iter().find(|row| row.0["name"] == name && is_in_group(row))
+    }
+
+    /// Each gauge read this value, in this unit, throughout.
+    #[track_caller]
+    pub fn assert_levels(&self, group: &str, levels: &[(&str, f64, &str)]) {
+        for &(name, value, unit) in levels {
+            let row = self
+                .counter(group, name)
+                .unwrap_or_else(|| panic!("no {name} in {:?}", self.names()));
+            let read = (row.number("min"), row.number("max"), row.0["unit"].as_str());
+            assert_eq!(read, (value, value, Some(unit)), "{name}");
+        }
+    }
+
     pub fn names(&self) -> Vec<&str> {
         self.rows.iter().filter_map(|row| row.0["name"].as_str()).collect()
     }

@@ -1,0 +1,55 @@
+//! The counters of every recording, and samples of events.
+
+use crate::support::{Finished, Folded, Running, Workspace, assert_near};
+
+#[test]
+fn the_targets_time_memory_faults_and_io_are_what_it_did() {
+    let work = Workspace::new();
+    work.compile("faulting", &[]);
+    let launched = work.shell("$RPROF record -o launched.rprof -- taskset -c 0 ./faulting 500");
+    let program = Running::ready(&mut work.command(&["taskset", "-c", "0", "./faulting", "500"]));
+    let rprof = work.start_recording(&["-p", &program.pid(), "-o", "attached.rprof"]);
+    let attached = program.finish().succeeded();
+    rprof.finish().succeeded();
+
+    for (file, truth) in [("launched", launched), ("attached", attached)] {
+        let counters = work.report(&format!("{file}.rprof --view counters"));
+        let of_target = |name, key| counters.counter("target", name).unwrap().number(key);
+        assert_near(of_target("CPU time", "total"), truth.seconds("cpu_ns"), 0.05, file);
+        assert_near(of_target("page faults", "total"), 40_000.0, 0.02, file);
+        assert_near(of_target("resident memory", "max"), 40_000.0 * 4096.0, 0.03, file);
+        assert_near(of_target("written", "total"), 5e6, 0.001, file);
+        assert!(of_target("context switches", "total") >= 200.0);
+        assert!(counters.counter("CPU 0", "use").unwrap().number("max") > 90.0);
+    }
+}
+
+#[test]
+fn samples_of_an_event_are_where_it_happened() {
+    let work = Workspace::new();
+    work.compile("faulting", &[]);
+    let count = |event: &str, period: u32, function: &str| {
+        let said = work.shell(&format!(
+            "$RPROF record --event {event} --event-period {period} -o a.folded -- ./faulting 100"
+        ));
+        assert!(said.stderr.contains(&format!("samples of {event}")), "{}", said.stderr);
+        let stacks = Folded::read(&work.path("a.folded"));
+        f64::from(period)
+            * stacks.count(|it| it.has_chain(&["main", function]) && it.is_whole()) as f64
+    };
+    assert_near(count("page-faults", 31, "large"), 30_000.0, 0.02, "faults");
+    assert_near(count("context-switches", 1, "nap"), 200.0, 0.05, "switches");
+
+    // Only some machines have the counter.
+    let run = Finished::run(
+        &mut work.script("$RPROF record --event cycles -o a.folded -- ./faulting 300"),
+    );
+    match run.code {
+        Some(0) => Folded::read(&work.path("a.folded")).assert_share(0.9, |it| it.has("main")),
+        _ => assert!(
+            run.stderr.contains("cannot sample cycles: this machine has no"),
+            "{}",
+            run.stderr
+        ),
+    }
+}
