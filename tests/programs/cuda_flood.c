@@ -1,5 +1,6 @@
 /* Launches 100,000 kernels a second for argv[1] milliseconds, half from each of two functions.
- * With a second argument, it launches them through the runtime. */
+ * With a second argument, one half goes through the runtime, and it pauses after the first hundred
+ * while the kernel is given the rules to unwind them. */
 #include "cuda_setup.h"
 #include <cuda_runtime_api.h>
 
@@ -24,6 +25,7 @@ int main(int count, char **argv) {
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due / 1000000000, due % 1000000000}, NULL);
         forward(count > 2);
         backward();
+        if (count > 2 && due == start) usleep(200000);
     }
     CHECK(cuStreamSynchronize(stream));
     printf("wall_ns %lld\n", clock_ns(CLOCK_MONOTONIC) - start);

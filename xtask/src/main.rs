@@ -3,6 +3,7 @@
 mod bench;
 mod ebpf;
 mod folded;
+mod gpu_check;
 mod shell;
 mod test;
 mod tools;
@@ -30,6 +31,8 @@ enum Task {
     BuildEbpf,
     /// Record under Debian's kernels in QEMU
     Vm,
+    /// Compare rprof with nvidia-smi and CUDA events on a real GPU; needs root
+    GpuCheck,
     /// Measure rprof beside perf; needs root
     Bench(bench::Options),
 }
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Task::Test => test::run(),
         Task::BuildEbpf => ebpf::update_committed_object(),
         Task::Vm => shell::build_rprof().and_then(|rprof| vm::run(&rprof)),
+        Task::GpuCheck => gpu_check::run(),
         Task::Bench(options) => bench::run(&options),
     };
     outcome.map_or_else(

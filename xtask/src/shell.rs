@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 pub fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -66,6 +67,13 @@ pub fn compile_marked_program(name: &str, into: &Path) -> Result<PathBuf> {
     let include = format!("-I{}", workspace().join("marks/include").display());
     let library = target_dir().join("release/librprof_marks.a").display().to_string();
     compile_program(name, &[&include, &library], into)
+}
+
+/// What `rprof report --json` prints for a view.
+pub fn report_rows(rprof: &Path, recording: &Path, view: &str) -> Result<Vec<Value>> {
+    let mut report = Command::new(rprof);
+    let text = report.arg("report").arg(recording).args(["--json", "--view", view]).read()?;
+    Ok(serde_json::from_value(serde_json::from_str::<Value>(&text)?["rows"].take())?)
 }
 
 /// Builds one of `tests/programs`, optimised.

@@ -10,7 +10,7 @@ mod system;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -30,16 +30,30 @@ pub struct GpuSettings {
 
 /// Polling ends when it is dropped.
 pub struct Pollers {
-    has_ended: Arc<AtomicBool>,
+    phase: Arc<Phase>,
     system: Arc<Mutex<System>>,
 }
 
-/// Runs `round` at each interval, until the pollers end or it returns false.
-fn repeat(interval: Duration, has_ended: &AtomicBool, mut round: impl FnMut() -> bool) {
-    let mut next = Instant::now();
-    while !has_ended.load(Ordering::Relaxed) && round() {
-        next = (next + interval).max(Instant::now() + interval / 10);
-        thread::sleep(next.saturating_duration_since(Instant::now()));
+#[derive(Default)]
+struct Phase {
+    has_begun: OnceLock<()>,
+    has_ended: AtomicBool,
+}
+
+impl Phase {
+    /// Runs `round` at each interval of the recording, until it returns false.
+    fn repeat(&self, interval: Duration, mut round: impl FnMut() -> bool) {
+        self.has_begun.wait();
+        let mut next = Instant::now();
+        while !self.has_ended.load(Ordering::Relaxed) && round() {
+            next = (next + interval).max(Instant::now() + interval / 10);
+            thread::sleep(next.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+        let _ = self.has_begun.set(());
     }
 }
 
@@ -47,18 +61,18 @@ impl Pollers {
     /// It may start a child process, which must not be taken for the command: call it before forks
     /// are followed.
     pub fn start(gpus: Option<GpuSettings>, readings: Sender<Polled>, say: fn(&str)) -> Self {
-        let has_ended = Arc::<AtomicBool>::default();
+        let phase = Arc::<Phase>::default();
         if let Some(settings) = gpus {
             let board = || Board::new(readings.clone(), settings.interval, say);
-            let (nvidia, ended) = (board(), Arc::clone(&has_ended));
-            thread::spawn(move || nvidia::poll(nvidia, settings, &ended));
+            let (nvidia, own) = (board(), Arc::clone(&phase));
+            thread::spawn(move || nvidia::poll(nvidia, settings, &own));
             if let Some(mut cards) = amd::Cards::find(board()) {
-                let ended = Arc::clone(&has_ended);
-                thread::spawn(move || repeat(settings.interval, &ended, || cards.poll()));
+                let own = Arc::clone(&phase);
+                thread::spawn(move || own.repeat(settings.interval, || cards.poll()));
             }
         }
         let system = System::new(Board::new(readings, SYSTEM_INTERVAL, say));
-        Self { has_ended, system: Arc::new(Mutex::new(system)) }
+        Self { phase, system: Arc::new(Mutex::new(system)) }
     }
 
     fn with_system(&self, action: impl FnOnce(&mut System)) {
@@ -70,13 +84,14 @@ impl Pollers {
         self.with_system(|system| system.watch(target, members));
     }
 
-    /// The first readings of the machine and the target are of this moment.
+    /// The first readings are of this moment, unless a driver is still starting.
     pub fn begin(&self) {
+        let _ = self.phase.has_begun.set(());
         self.with_system(System::poll);
-        let (system, ended) = (Arc::clone(&self.system), Arc::clone(&self.has_ended));
+        let (system, phase) = (Arc::clone(&self.system), Arc::clone(&self.phase));
         thread::spawn(move || {
             thread::sleep(SYSTEM_INTERVAL);
-            repeat(SYSTEM_INTERVAL, &ended, || system.lock().map(|mut it| it.poll()).is_ok());
+            phase.repeat(SYSTEM_INTERVAL, || system.lock().map(|mut it| it.poll()).is_ok());
         });
     }
 
@@ -94,13 +109,13 @@ impl Pollers {
 
     /// Takes the last readings, unless `/proc` is being slow.
     pub fn end(&self) {
-        self.has_ended.store(true, Ordering::Relaxed);
+        self.phase.end();
         self.system.try_lock().into_iter().for_each(|mut system| system.poll());
     }
 }
 
 impl Drop for Pollers {
     fn drop(&mut self) {
-        self.has_ended.store(true, Ordering::Relaxed);
+        self.phase.end();
     }
 }

@@ -1,7 +1,6 @@
 //! NVIDIA's GPUs, through NVML. One thread reads them all, as the driver has one lock.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
@@ -13,7 +12,7 @@ use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 use nvml_wrapper::{Device, Nvml};
 
 use super::board::Board;
-use super::{GpuSettings, gpu, repeat};
+use super::{GpuSettings, Phase, gpu};
 use crate::capture::{Metric, Subject, bpf};
 use crate::model::{Owner, Pid};
 
@@ -103,7 +102,7 @@ struct Gpu<'a> {
     gpm_sample: Option<(GpmSample<'a>, Instant)>,
 }
 
-pub fn poll(mut board: Board, settings: GpuSettings, has_ended: &AtomicBool) {
+pub(super) fn poll(mut board: Board, settings: GpuSettings, phase: &Phase) {
     let found = Nvml::init().and_then(|nvml| Ok((nvml.device_count()?, nvml)));
     let (count, nvml) = match found {
         Ok(found) => found,
@@ -127,7 +126,7 @@ pub fn poll(mut board: Board, settings: GpuSettings, has_ended: &AtomicBool) {
         );
         gpus.iter_mut().for_each(|gpu| gpu.reads.retain(|(what, _)| !what.ends_with("processes")));
     }
-    repeat(settings.interval, has_ended, || {
+    phase.repeat(settings.interval, || {
         gpus.iter_mut().for_each(|gpu| gpu.poll(&mut board));
         board.send() && !gpus.is_empty()
     });

@@ -1,6 +1,7 @@
 use super::{
     Block, Chunk, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Module, ModuleId, Nanos, Pid,
-    Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId, id_type,
+    Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId, Truncation,
+    id_type,
 };
 
 id_type!(StackId);
@@ -111,6 +112,12 @@ impl Profile {
         outermost_first
             .into_iter()
             .fold(None, |caller, frame| Some(self.stacks.intern(StackNode { caller, frame })))
+    }
+
+    /// Stands for a stack of which nothing is known.
+    pub fn stack_not_copied(&mut self) -> Option<StackId> {
+        let cut = self.frames.intern(Frame::Truncated(Truncation::StackNotCopied));
+        self.intern_stack([cut])
     }
 
     /// Innermost first.

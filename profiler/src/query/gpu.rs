@@ -14,6 +14,7 @@ use crate::model::{
 
 /// Below this utilisation, a GPU counts as idle.
 const IDLE_PERCENT: f64 = 10.0;
+const LEAST_COVERAGE: f64 = 0.95;
 
 /// The groups of the devices that the target is known to use, or else of all.
 fn devices(profile: &Profile) -> FxHashSet<StringId> {
@@ -111,8 +112,21 @@ pub fn idle_times(profile: &Profile) -> Result<IdleTimes, QueryError> {
 /// What the GPUs did while the marks of one name were open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GpuUse {
-    pub utilisation: Area,
-    pub energy: Area,
+    utilisation: Area,
+    energy: Area,
+    /// Those that `energy` would have, if every GPU had been read throughout.
+    energy_seconds: f64,
+}
+
+impl GpuUse {
+    pub fn percent(self) -> Option<f64> {
+        self.utilisation.mean()
+    }
+
+    /// `None` where gaps in the readings would make it much too low.
+    pub fn joules(self) -> Option<f64> {
+        (self.energy.seconds > LEAST_COVERAGE * self.energy_seconds).then_some(self.energy.amount)
+    }
 }
 
 pub struct KernelRow {
@@ -152,6 +166,7 @@ impl<'a> Query<'a> {
             let own = uses.entry((profile.mark_name(span.mark), span.kind)).or_default();
             utilisation.iter().for_each(|it| own.utilisation.add(it.over(span.start..span.end())));
             watts.values().for_each(|it| own.energy.add(it.over(span.start..span.end())));
+            own.energy_seconds += watts.len() as f64 * span.length.seconds();
         }
         uses
     }

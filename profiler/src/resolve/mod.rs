@@ -35,7 +35,7 @@ use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, Polled, RawSample};
 use crate::model::{
     Chunk, CodeKind, Copier, Frame, FrameId, Loss, LossKind, ModuleId, Nanos, Pid, Profile, Sample,
-    Symbol, TrackId, Truncation, Waker,
+    Symbol, TrackId, Waker,
 };
 
 pub use self::ledger::{Ledger, Probe, ProbeNews, Totals};
@@ -301,11 +301,7 @@ impl Resolver {
 
     fn add_totals(&mut self, time: Nanos, state: &ThreadState, is_last: bool) {
         if let Some(track) = self.track_of(&state.task) {
-            let profile = &mut self.profile;
-            let no_stack = || {
-                let cut = profile.frames.intern(Frame::Truncated(Truncation::StackNotCopied));
-                profile.intern_stack([cut])
-            };
+            let no_stack = || self.profile.stack_not_copied();
             self.blocks.account(time, state, track, &mut self.chunk, no_stack);
         }
         if is_last {

@@ -2,6 +2,7 @@
 
 mod build;
 mod files;
+mod gpu;
 mod live;
 mod marks;
 mod measure;
@@ -48,6 +49,8 @@ enum Benchmark {
     Marks,
     /// The cost of a count, attaching and detaching, and the error of a timing
     Probes,
+    /// Polling eight GPUs, and a flood of kernels, on the doubles
+    Gpu,
 }
 
 struct Bench {
@@ -97,6 +100,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
+                Benchmark::Gpu => gpu::run(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }

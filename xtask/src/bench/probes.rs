@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::Bench;
 use super::table::{Goal, Table};
-use crate::shell::{Run, compile_program};
+use crate::shell::{Run, compile_program, report_rows};
 
 pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     compile_program("probe_cost", &[], bench.scratch.path())?;
@@ -58,9 +58,8 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
 }
 
 fn mean_net_nanos(bench: &Bench) -> Result<f64> {
-    let mut report = Command::new(&bench.rprof);
-    report.args(["report", "out.rprof", "--view", "probes", "--json"]).current_dir(&bench.scratch);
-    let row = &serde_json::from_str::<serde_json::Value>(&report.read()?)?["rows"][0];
+    let rows = report_rows(&bench.rprof, &bench.path("out.rprof"), "probes")?;
+    let row = rows.first().context("nothing was timed")?;
     let [net, calls] =
         ["net_ns", "calls"].map(|key| row[key].as_f64().context("nothing was timed"));
     Ok(net? / calls?)

@@ -72,8 +72,7 @@ pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
         let [total, p50, p99, max] = times.map(time);
         let (repaired, kind) = (json!(row.repaired()), json!(kind_name(row.kind)));
         let gpu = uses.get(&(row.name, row.kind)).copied().unwrap_or_default();
-        let (percent, joules) =
-            (json!(gpu.utilisation.mean()), json!(gpu.energy.mean().map(|_| gpu.energy.amount)));
+        let (percent, joules) = (json!(gpu.percent()), json!(gpu.joules()));
         vec![
             json!(row.name),
             json!(row.calls.count),

@@ -203,7 +203,8 @@ impl Threads {
         }
         let frame = kernel
             .unwrap_or_else(|| named_frame(sink.profile, &format!("{GPU_FRAME}through {name}")));
-        let stack = Some(sink.profile.stacks.intern(StackNode { caller: stack, frame }));
+        let caller = stack.or_else(|| sink.profile.stack_not_copied());
+        let stack = Some(sink.profile.stacks.intern(StackNode { caller, frame }));
         let (time, mark) = (Nanos(hit.time), mark_called(name, thread.marks(), sink));
         sink.chunk
             .spans

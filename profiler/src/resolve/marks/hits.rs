@@ -82,7 +82,7 @@ impl Marked {
             }
             Role::Launched => {
                 let (id, marks) = (hit.argument(0) as u32, spans.threads[&tid].marks());
-                let stack = self.stack_of(header);
+                let stack = self.stack_of(header).or_else(|| sink.profile.stack_not_copied());
                 self.threads.gpu.add_launch(id, stack, marks, sink.profile);
             }
             // It has a way of its own, as it needs the address space.
