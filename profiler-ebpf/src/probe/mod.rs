@@ -147,7 +147,7 @@ fn count_of(task: Task, key: &CountKey) -> Option<&'static mut Count> {
 fn start_count(task: Task, key: &CountKey) {
     let mut count = Count::default();
     task.describe(&mut count.task);
-    let _ = PROBE_COUNTS.insert(key, &count, BPF_NOEXIST.into());
+    let _ = PROBE_COUNTS.insert(key, count, BPF_NOEXIST.into());
 }
 
 #[inline(always)]
