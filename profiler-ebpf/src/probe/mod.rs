@@ -70,6 +70,8 @@ struct Thread {
 }
 
 // SAFETY: the struct holds only integers.
+// Mangled, its name would put a hash of the checkout's path in the BTF.
+#[unsafe(no_mangle)]
 static NEW_THREAD: Thread = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
