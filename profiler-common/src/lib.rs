@@ -18,6 +18,7 @@ macro_rules! shared {
 
 pub mod config;
 pub mod probes;
+pub mod python;
 pub mod records;
 pub mod threads;
 pub mod unwind;

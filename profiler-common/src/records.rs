@@ -20,6 +20,7 @@ pub mod kind {
     pub const TEXT: u32 = 8;
     /// Sent only so that sending is part of what calibration measures.
     pub const IGNORED: u32 = 9;
+    pub const PYTHON_CODE: u32 = 10;
 }
 
 /// The two sizes of room after a [`MarkHeader`].
@@ -84,7 +85,8 @@ shared! {
 }
 
 shared! {
-    /// Followed by the kernel addresses and then the user addresses, each innermost first.
+    /// Followed by the kernel addresses and then the user addresses, each innermost first. If there
+    /// are Python words, the user frames' stack pointers and those words come next.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct SampleHeader {
         pub kind: u32,
@@ -103,6 +105,11 @@ shared! {
         pub user_frames: u16,
         /// How the walk ended, as a [`crate::unwind::Outcome`].
         pub outcome: u32,
+        pub python_words: u32,
+        /// The same for the walk of Python's frames.
+        pub python_outcome: u32,
+        /// With [`rest::IN_THREAD`], by which user space finds the thread's Python frames.
+        pub thread_pointer: u64,
         /// The registers of the last user frame, from which user space can carry on.
         pub cursor: Cursor,
     }

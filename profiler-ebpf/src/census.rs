@@ -51,6 +51,7 @@ pub fn visit(context: &TaskIterator) -> Option<()> {
         record.header.user_frames = 1;
         record.header.outcome = Outcome::RuleNotInstalled as u32;
         record.header.rest = rest::IN_THREAD;
+        record.header.thread_pointer = task.thread_pointer();
     }
     sample::send(scratch, lost::SCHEDULING);
     Some(())

@@ -12,6 +12,7 @@ mod mark;
 mod off_cpu;
 mod pace;
 mod probe;
+mod python;
 mod sample;
 mod task;
 mod waker;

@@ -5,12 +5,14 @@ use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_ringbuf_output}
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use profiler_common::config::{Config, Followed, PID_LIMIT, ProcessEntry, lost};
-use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
+use profiler_common::python::{Interpreter, SentCodes};
+use profiler_common::records::{MAX_USER_FRAMES, SampleHeader};
 use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Tables;
 
 use crate::copy::CopyBudget;
 use crate::pace::Pace;
+use crate::python::PythonWalk;
 use crate::waker::LocalPacket;
 use crate::walk::{RuleCache, StackWindow};
 
@@ -30,7 +32,8 @@ pub(crate) use config;
 #[repr(C)]
 pub struct SampleRecord {
     pub header: SampleHeader,
-    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_USER_FRAMES],
+    /// Room for the kernel's frames, the user's with their stack pointers, and Python's words.
+    pub frames: [u64; 4 * MAX_USER_FRAMES],
 }
 
 /// The walk keeps its state here and not on the BPF stack: the verifier does not track what a map
@@ -51,6 +54,7 @@ pub struct Scratch {
     pub record: SampleRecord,
     pub window: StackWindow,
     pub cache: RuleCache,
+    pub python: PythonWalk,
 }
 
 /// Indexed by [`Lane`] and CPU, because a per-CPU value cannot exceed 32 KB. Sized by the loader.
@@ -66,6 +70,13 @@ static FOLLOWED: Array<Followed> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By pid. A process that does not fit is unwound in user space.
 #[map]
 pub static PROCESSES: HashMap<u32, ProcessEntry> = HashMap::with_max_entries(16384, 0);
+
+/// By pid.
+#[map]
+pub static INTERPRETERS: HashMap<u32, Interpreter> = HashMap::with_max_entries(4096, 0);
+
+#[map]
+pub static SENT_CODES: Array<SentCodes> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 #[map]
 pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);

@@ -14,6 +14,7 @@ use profiler_common::unwind::Outcome;
 
 use crate::copy::send_rest_of_stack;
 use crate::maps::{self, CGROUP, Lane, SampleRecord, Scratch, config, follow_mark, queued_bytes};
+use crate::python::add_python_stack;
 use crate::task::{SavedRegisters, Task, UserMode};
 use crate::walk::walk_user_stack;
 
@@ -90,6 +91,8 @@ pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.kernel_frames = 0;
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
+    header.python_words = 0;
+    header.python_outcome = Outcome::Whole as u32;
 }
 
 #[inline(always)]
@@ -120,6 +123,7 @@ pub fn add_user_stack(task: Task, scratch: &mut Scratch) {
         if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
             send_rest_of_stack(task, scratch);
         }
+        add_python_stack(task, scratch);
     }
 }
 
@@ -135,6 +139,7 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
     } else {
         BPF_RB_NO_WAKEUP
     };
-    let frames = usize::from(header.kernel_frames) + usize::from(header.user_frames);
-    maps::send(&scratch.record, size_of::<SampleHeader>() + frames * 8, wakeup, loss);
+    let (user, python) = (usize::from(header.user_frames), header.python_words as usize);
+    let words = usize::from(header.kernel_frames) + user + if python == 0 { 0 } else { user + python };
+    maps::send(&scratch.record, size_of::<SampleHeader>() + words * 8, wakeup, loss);
 }

@@ -213,10 +213,12 @@ impl Task {
     pub fn user_stack_ends(self) -> (u64, u64) {
         let mm: u64 = field(self.0, config!(layout.task_mm));
         // glibc and musl put a thread's control block just above its stack.
-        (
-            field(mm, config!(layout.mm_start_stack)),
-            field(self.0, config!(layout.task_thread_pointer)),
-        )
+        (field(mm, config!(layout.mm_start_stack)), self.thread_pointer())
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer(self) -> u64 {
+        field(self.0, config!(layout.task_thread_pointer))
     }
 }
 

@@ -89,12 +89,13 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
 
 /// Returns 1 to end the loop.
 extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
-    let Scratch { record, window, cache, process, .. } = &mut *walk.scratch;
+    let Scratch { record, window, cache, process, python, .. } = &mut *walk.scratch;
     let header = &mut record.header;
     let address = header.cursor.address();
     let depth = depth as usize % MAX_USER_FRAMES;
     record.frames[usize::from(header.kernel_frames) % (MAX_KERNEL_FRAMES + 1) + depth] = address;
     header.user_frames = depth as u16 + 1;
+    python.stack_pointers[depth] = header.cursor.stack_pointer();
 
     let generation = u64::from(process.generation);
     let hash = (address ^ generation).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);

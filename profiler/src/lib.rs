@@ -7,6 +7,7 @@ pub mod cli;
 mod counters;
 mod credentials;
 pub mod ctl;
+mod http;
 mod import;
 mod model;
 mod output;

@@ -5,16 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::capture::bpf::Programs;
 use crate::capture::marks::Carrier;
-use crate::capture::{
-    self, CaptureError, Drain, SamplingClock, Target, TaskEvents, Trigger, snapshot,
-};
+use crate::capture::{self, CaptureError, Drain, Engine, Sources, Target, Trigger, snapshot};
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
 use crate::model::{Nanos, Pid, Profile, RunInfo};
 use crate::probes::{self, Control, ProbeSettings};
-use crate::resolve::{Family, Ledger, Marks, Resolver, Tally};
+use crate::resolve::symbols::DebugSources;
+use crate::resolve::{Family, Ledger, Marks, Resolver, Run, Tally};
 
 const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
 
@@ -22,12 +20,14 @@ pub struct Settings {
     pub target: Target,
     /// The target in words, for titles.
     pub description: String,
+    pub engine: Engine,
     pub trigger: Trigger,
     pub duration: Option<Duration>,
     pub off_cpu: bool,
     pub carrier: Carrier,
     pub probes: ProbeSettings,
     pub gpus: Option<GpuSettings>,
+    pub debug_sources: DebugSources,
     /// Is given each chunk as a profile of its own, several times a second.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
@@ -68,36 +68,32 @@ impl Recorder {
         let Settings {
             target,
             description,
+            engine,
             trigger,
             duration,
             off_cpu,
             carrier,
             probes,
             gpus,
+            debug_sources,
             mut watcher,
             forget_every,
         } = settings;
-        let period = trigger.weight();
-        let (mut programs, ring, maps) = Programs::load(&target, off_cpu, carrier)?;
-        let mut clock = SamplingClock::open(trigger, programs.sampler()?)?;
+        let (period, say) = (trigger.weight(), probes.say);
+        // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
-        let pollers = Arc::new(Pollers::start(gpus, readings, probes.say));
-        // Events first and /proc second: a change in between is seen twice rather than never.
-        let tasks = TaskEvents::open()?;
-
-        let (family, running) = match &target {
-            Target::Everything | Target::Cgroup(_) => (Family::Everyone, snapshot::all_pids()),
-            Target::Processes(roots) => {
-                (Family::Adopted, snapshot::with_descendants(roots, |pid| programs.follow(pid)))
-            }
-            &Target::LaunchedBy(launcher) => {
-                programs.follow_children_of(launcher);
-                (Family::LaunchedBy(launcher), Vec::new())
-            }
+        let pollers = Arc::new(Pollers::start(gpus, readings, say));
+        let Sources { mut sampler, tasks, maps, running } =
+            Sources::open(engine, &target, trigger, off_cpu, carrier)?;
+        let family = match target {
+            Target::Everything | Target::Cgroup(_) => Family::Everyone,
+            Target::Processes(_) => Family::Adopted,
+            Target::LaunchedBy(_) if engine == Engine::Perf => Family::Reported,
+            Target::LaunchedBy(launcher) => Family::LaunchedBy(launcher),
         };
         let info = RunInfo {
             target: description,
-            engine: "bpf".into(),
+            engine: engine.name().into(),
             event: trigger.event_name(),
             frequency: if let Trigger::Clock(frequency) = trigger { frequency } else { 0 },
             has_cpu_time: period > Nanos(0),
@@ -108,36 +104,23 @@ impl Recorder {
         };
         let cgroup =
             if let Target::Cgroup(cgroup) = &target { cgroup.try_clone().ok() } else { None };
-        let marks = Marks::new(carrier, programs.mark_program(), cgroup);
+        let marks =
+            Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), cgroup);
         let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
-        let ledger = Ledger::new(ledger, probes.say);
-        let probes = probes::prepare(probes, &target, programs.shared_maps(), news)?;
-        let mut resolver =
-            Resolver::new(maps, marks, ledger, polled, family, Profile::new(info), period);
+        let ledger = Ledger::new(ledger, say);
+        let shared = sampler.programs().map(|it| it.shared_maps());
+        let probes = probes::prepare(probes, &target, shared, news)?;
+        let run = Run { info, family, period, debug_sources, say };
+        let mut resolver = Resolver::new(maps, marks, ledger, polled, run);
         pollers.watch(&target, &running);
-        for pid in running {
-            match snapshot::process(pid) {
-                Ok(process) => resolver.add_running_process(process),
-                Err(cause) if family == Family::Adopted && is_denied(&cause) => {
-                    return Err(CaptureError::Unreadable { pid, cause }.into());
-                }
-                Err(_) => {}
-            }
-        }
-
+        let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());
+        snapshots.for_each(|process| resolver.add_running_process(process));
         if off_cpu {
-            let members = if let Target::Cgroup(cgroup) = &target {
-                capture::cgroup_members(cgroup)
-            } else {
-                Vec::new()
-            };
-            members.iter().for_each(|&pid| programs.follow(pid));
-            programs.follow_scheduler()?;
-            members.iter().for_each(|&pid| programs.unfollow(pid));
+            sampler.follow_scheduler(&target)?;
         }
         let start = capture::now();
         resolver.begin_at(start);
-        clock.start()?;
+        let sampling = sampler.start()?;
         pollers.begin();
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
@@ -146,8 +129,7 @@ impl Recorder {
             observer.observe(&batch);
             sender.send(batch).is_ok()
         };
-        let drain =
-            Drain::start(programs, clock, ring, tasks, deadline, watcher.is_some(), deliver);
+        let drain = Drain::start(sampling, tasks, deadline, watcher.is_some(), deliver);
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
@@ -207,10 +189,6 @@ impl Recorder {
         self.drain.stop();
         crate::join(self.resolver)
     }
-}
-
-fn is_denied(error: &std::io::Error) -> bool {
-    error.kind() == std::io::ErrorKind::PermissionDenied
 }
 
 struct OnDrop<F: FnOnce()>(Option<F>);

@@ -106,6 +106,7 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
         path: "/bin/app".into(),
         build_id: vec![1, 2],
         fingerprint: 3,
+        address_shift: Some(0x1000),
     });
     let [run, step, other, kernel] =
         ["a::A::run", "a::B::step", "b::C::other", "schedule"].map(|name| Symbol {
@@ -170,6 +171,7 @@ fn add_tracks(profile: &mut Profile) -> [TrackId; 3] {
             execs: 0,
             process_name: name,
             thread_name: name,
+            container: None,
         })
     })
 }

@@ -58,9 +58,11 @@ test('blocked time is in the timeline and in the weights, and lines have their f
   await page.shows('#matched', /^(No match|[<0-4]\d?\.\d% matches)/);
 
   const { x, y } = await page.locator('#graphs').boundingBox();
+  // The total, the folded counters and the process.
+  const aboveThread = 34 + 22 + 22;
   const seen = new Set();
   for (let offset = 100; offset < 200; offset += 3) {
-    await page.mouse.move(x + offset, y + 34 + 22 + 10);
+    await page.mouse.move(x + offset, y + aboveThread + 10);
     (await page.innerText('#tooltip')).split('\n').forEach((line) => seen.add(line));
   }
   assert.ok(

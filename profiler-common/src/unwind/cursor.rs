@@ -6,6 +6,9 @@ pub mod register {
     pub const COUNT: usize = 16;
 }
 
+/// For perf's `sample_regs_user`: ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15.
+pub const PERF_REGISTERS: u64 = 0x00ff_01ff;
+
 shared! {
     /// The registers of one frame, as far as they are known.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +41,21 @@ impl Cursor {
     #[inline(always)]
     pub fn returning_to(&mut self, pc: u64) {
         self.address = pc.wrapping_sub(1);
+    }
+
+    /// `None` unless they are the [`PERF_REGISTERS`].
+    pub fn load_perf_registers(&mut self, values: &[u64], is_in_kernel: bool) -> Option<()> {
+        let (&[ax, bx, cx, dx, si, di, bp, sp, pc], numbered) = values.split_first_chunk()?;
+        self.registers[..8].copy_from_slice(&[ax, dx, cx, bx, si, di, bp, sp]);
+        self.registers[8..].copy_from_slice(numbered.first_chunk::<8>()?);
+        self.known = Self::ALL_KNOWN;
+        // `syscall` leaves the next pc in rcx.
+        if is_in_kernel && cx == pc {
+            self.returning_to(pc)
+        } else {
+            self.interrupted_at(pc)
+        }
+        Some(())
     }
 
     #[inline(always)]

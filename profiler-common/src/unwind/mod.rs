@@ -5,7 +5,7 @@ mod rule;
 mod step;
 mod tables;
 
-pub use cursor::{Cursor, register};
+pub use cursor::{Cursor, PERF_REGISTERS, register};
 pub use rule::{Rule, rule_flag, rule_kind};
 pub use step::{Outcome, StackMemory, step};
 pub use tables::{

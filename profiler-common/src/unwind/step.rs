@@ -67,11 +67,15 @@ fn leave_call(
 
     let saved_from = if rule.has(rule_flag::SAVED_FROM_BP) { value_of(register::BP)? } else { cfa };
     cursor.known &= !u64::from(rule.lost);
-    if rule.bp_slot != Rule::NOT_SAVED {
-        cursor.set(register::BP, stack.read(saved_from.wrapping_add_signed(rule.bp_slot.into())));
-    }
-    if rule.bx_slot != Rule::NOT_SAVED {
-        cursor.set(register::BX, stack.read(saved_from.wrapping_add_signed(rule.bx_slot.into())));
+    for (register, slot) in [(register::BP, rule.bp_slot), (register::BX, rule.bx_slot)] {
+        if slot != Rule::NOT_SAVED {
+            let address = saved_from.wrapping_add_signed(slot.into());
+            let saved = stack.read(address);
+            // An epilogue has popped it already, and perf's copy begins at the stack pointer.
+            if saved.is_some() || address >= cursor.stack_pointer() {
+                cursor.set(register, saved);
+            }
+        }
     }
     cursor.set(register::SP, Some(cfa));
     cursor.returning_to(return_address);

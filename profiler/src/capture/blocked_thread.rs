@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use profiler_common::python;
 use profiler_common::records::PAGE_BYTES;
 use profiler_common::unwind::StackMemory;
 
@@ -20,6 +21,13 @@ impl BlockedThread {
     pub fn open(tid: Pid) -> Option<Self> {
         let memory = File::open(format!("/proc/{tid}/mem")).ok()?;
         Some(Self { tid, memory, page_address: None, page: [0; PAGE_BYTES] })
+    }
+
+    /// As many of them as can be read.
+    pub fn bytes_at(&self, address: u64, count: usize) -> Box<[u8]> {
+        let mut bytes = vec![0; count];
+        let read = self.memory.read_at(&mut bytes, address).unwrap_or(0);
+        bytes[..read].into()
     }
 
     /// What was read is valid only if the thread is still in the same block afterwards.
@@ -40,5 +48,11 @@ impl StackMemory for BlockedThread {
         }
         let offset = (address - self.page_address?) as usize;
         Some(u64::from_ne_bytes(*self.page[offset..].first_chunk()?))
+    }
+}
+
+impl python::Memory for BlockedThread {
+    fn read(&mut self, address: u64, into: &mut [u64]) -> bool {
+        self.memory.read_exact_at(zerocopy::IntoBytes::as_mut_bytes(into), address).is_ok()
     }
 }

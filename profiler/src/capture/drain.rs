@@ -5,15 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use profiler_common::threads::ThreadState;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-use super::bpf::{Programs, SampleRing};
-use super::{Event, EventKind, SamplingClock, TaskEvents, now};
+use super::wakeups::Wakeups;
+use super::{Event, EventKind, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
 /// The longest sleep, when nothing urgent wakes the thread.
-const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
+const POLL_INTERVAL: Nanos = Nanos::from_millis(25);
 /// The shortest, so that a storm of wake-ups is handled in batches.
 const PAUSE: Duration = Duration::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
@@ -54,9 +51,7 @@ pub struct Drain {
 impl Drain {
     /// Delivers batches until `deadline`, [`Drain::stop`] or a refusal, then stops the clock.
     pub fn start(
-        programs: Programs,
-        clock: SamplingClock,
-        samples: SampleRing,
+        samples: Box<dyn Sampling>,
         tasks: TaskEvents,
         deadline: Option<Nanos>,
         is_watched: bool,
@@ -65,9 +60,8 @@ impl Drain {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
         let chunk_length = if is_watched { WATCHED_CHUNK } else { ACCOUNTING_INTERVAL };
-        let sources =
-            Sources { programs, clock, samples, tasks, chunk_length, held_back: Vec::new() };
-        let thread = thread::spawn(move || sources.run(deadline, &stopped, deliver));
+        let reader = Reader { samples, tasks, chunk_length, held_back: Vec::new() };
+        let thread = thread::spawn(move || reader.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
 
@@ -77,16 +71,14 @@ impl Drain {
     }
 }
 
-struct Sources {
-    programs: Programs,
-    clock: SamplingClock,
-    samples: SampleRing,
+struct Reader {
+    samples: Box<dyn Sampling>,
     tasks: TaskEvents,
     chunk_length: Nanos,
     held_back: Vec<Event>,
 }
 
-impl Sources {
+impl Reader {
     fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, deliver: impl Fn(Batch) -> bool) {
         super::prefer_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
@@ -110,7 +102,8 @@ impl Sources {
         let (mut chunk_end, mut accounting) =
             (now() + self.chunk_length, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
-            self.wait(deadline - now());
+            let wakeups = [self.samples.wakeups(), self.tasks.wakeups()];
+            Wakeups::wait_for_any(wakeups, POLL_INTERVAL.min(deadline - now()));
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {
                 let time = now();
                 let (ends_chunk, with_threads) =
@@ -127,32 +120,17 @@ impl Sources {
             }
             thread::sleep(PAUSE);
         }
-        self.clock.stop();
+        self.samples.stop();
         send(self.read_settled(true), None, true);
     }
 
-    fn wait(&self, at_most: Nanos) {
-        let descriptors = self.tasks.descriptors().chain([self.samples.descriptor()]);
-        let mut waiting: Vec<_> =
-            descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let tv_nsec = at_most.0.min(POLL_INTERVAL.tv_nsec as u64) as i64;
-        // An interrupted wait is only a short one.
-        let _ = poll(&mut waiting, Some(&Timespec { tv_sec: 0, tv_nsec }));
-        self.samples.acknowledge_wakeup();
-    }
-
-    fn thread_totals(&mut self) -> impl Iterator<Item = Event> + use<> {
-        let mut threads = self.samples.read_threads();
-        let lacks_stack = |(time, state): &(Nanos, ThreadState)| {
-            state.is_blocked_without_stack() && time.0 - state.since() >= state.long_enough
-        };
-        if threads.iter().any(lacks_stack) && self.programs.take_census().is_ok() {
-            threads = self.samples.read_threads();
+    /// Returns how many have come online.
+    fn follow_cpus(&mut self) -> u64 {
+        let new = self.tasks.follow_cpus();
+        if !new.is_empty() {
+            self.samples.restart_on(&new);
         }
-        threads.into_iter().map(|(time, state)| Event {
-            time,
-            kind: EventKind::Accounted { state: Box::new(state), is_last: false },
-        })
+        new.len() as u64
     }
 
     /// Reads every ring twice and returns what is no newer than the first pass saw. Whatever caused
@@ -160,7 +138,7 @@ impl Sources {
     fn read_settled(&mut self, with_threads: bool) -> Vec<Event> {
         let mut events = std::mem::take(&mut self.held_back);
         if with_threads {
-            events.extend(self.thread_totals());
+            self.samples.account(&mut events);
         }
         self.samples.read_into(&mut events);
         self.tasks.read_into(&mut events);
@@ -172,8 +150,9 @@ impl Sources {
         events.sort_by_key(|it| (it.time, matches!(it.kind, EventKind::Accounted { .. })));
         self.held_back = events.split_off(events.partition_point(|event| event.time <= settled));
 
-        let throttles = (LossKind::Throttles, self.clock.take_throttles());
-        let losses = self.samples.take_losses().into_iter().chain([throttles]);
+        self.samples.complete(&mut events);
+        let new_cpus = (LossKind::NewCpus, if with_threads { self.follow_cpus() } else { 0 });
+        let losses = self.samples.take_losses().into_iter().chain([new_cpus]);
         for (kind, count) in losses.filter(|(_, count)| *count > 0) {
             events.push(Event { time: now(), kind: EventKind::Lost { kind, count } });
         }

@@ -20,6 +20,17 @@ pub enum CaptureError {
         "loading eBPF needs root or CAP_BPF and CAP_PERFMON: run rprof with sudo, or add --sudo"
     )]
     NoPrivilege,
+    #[error("{0} needs eBPF, and {1}")]
+    NeedsBpf(&'static str, Box<Self>),
+    #[error("{0} needs eBPF; leave out --engine perf")]
+    NotWithPerf(&'static str),
+    #[error(
+        "sampling {what} needs root, CAP_PERFMON or a kernel.perf_event_paranoid of {highest} or \
+         less: run rprof with sudo, or add --sudo"
+    )]
+    Paranoid { what: &'static str, highest: i64 },
+    #[error("/proc is not that of rprof's pid namespace; mount it, as `unshare --mount-proc` does")]
+    ForeignProc,
     #[error(
         "cannot sample at {wanted} Hz: the kernel's limit is {limit} Hz \
          (sysctl kernel.perf_event_max_sample_rate)"
@@ -40,6 +51,9 @@ pub fn failed_to<E: Error>(action: &'static str) -> impl Fn(E) -> CaptureError {
         causes.extend(
             std::iter::successors(error.source(), |&cause| cause.source()).map(|e| e.to_string()),
         );
+        if causes.iter().any(|it| it.contains("Too many open files")) {
+            causes.push("raise ulimit -n".into());
+        }
         // A verifier log runs to thousands of lines, and its verdict is at the end.
         let cause = causes.join(": ");
         let lines: Vec<&str> = cause.lines().collect();

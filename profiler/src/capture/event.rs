@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use profiler_common::probes::Hit;
-use profiler_common::records::{MarkHeader, PAGE_BYTES, SampleHeader, kind};
+use profiler_common::records::{MarkHeader, SampleHeader, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use profiler_common::unwind::StackMemory;
 
+use super::PythonStack;
 use crate::model::{LossKind, Nanos, Pid};
 
 #[derive(Clone, Debug)]
@@ -75,7 +76,10 @@ impl Event {
     pub fn bytes(&self) -> usize {
         match &self.kind {
             EventKind::Sample(sample) => {
-                size_of::<RawSample>() + sample.addresses.len() * 8 + sample.stack.bytes()
+                size_of::<RawSample>()
+                    + sample.addresses.len() * 8
+                    + sample.stack.bytes()
+                    + sample.python.bytes()
             }
             EventKind::Mark(mark) => size_of::<Self>() + mark.bytes.len(),
             EventKind::Hit(hit) => {
@@ -136,6 +140,7 @@ pub struct RawSample {
     /// The kernel's and then the user's, each innermost first.
     pub addresses: Vec<u64>,
     pub stack: StackCopy,
+    pub python: PythonStack,
 }
 
 impl RawSample {
@@ -152,27 +157,27 @@ impl RawSample {
     }
 }
 
-/// The pages of a user stack that could be read, in address order.
+/// The pieces of a user stack that could be read, in address order.
 #[derive(Clone, Debug, Default)]
 pub struct StackCopy {
-    pages: Vec<(u64, Box<[u8]>)>,
+    pieces: Vec<(u64, Box<[u8]>)>,
 }
 
 impl StackCopy {
-    pub fn push_page(&mut self, address: u64, bytes: &[u8; PAGE_BYTES]) {
-        let position = self.pages.partition_point(|(start, _)| *start < address);
-        self.pages.insert(position, (address, bytes.as_slice().into()));
+    pub fn push(&mut self, address: u64, bytes: &[u8]) {
+        let position = self.pieces.partition_point(|(start, _)| *start < address);
+        self.pieces.insert(position, (address, bytes.into()));
     }
 
     fn bytes(&self) -> usize {
-        self.pages.len() * PAGE_BYTES
+        self.pieces.iter().map(|(_, bytes)| bytes.len()).sum()
     }
 }
 
 impl StackMemory for &StackCopy {
     fn read(&mut self, address: u64) -> Option<u64> {
-        let index = self.pages.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
-        let (start, bytes) = &self.pages[index];
+        let index = self.pieces.partition_point(|(start, _)| *start <= address).checked_sub(1)?;
+        let (start, bytes) = &self.pieces[index];
         let word = bytes.get((address - start) as usize..)?.first_chunk()?;
         Some(u64::from_ne_bytes(*word))
     }

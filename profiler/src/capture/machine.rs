@@ -1,11 +1,13 @@
 //! What this machine allows, asked before recording and by `rprof doctor`.
 
-use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
+
+use std::io::BufRead;
 
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::CaptureError;
-use super::error::failed_to;
 pub use super::target::cgroup2_mount;
 
 pub fn sysctl(name: &str) -> Option<i64> {
@@ -16,10 +18,43 @@ pub fn has_capability(wanted: CapabilitySet) -> bool {
     capabilities(None).is_ok_and(|sets| sets.effective.contains(wanted))
 }
 
+/// Root in a user namespace, as in a rootless container, has no rights over the kernel.
+fn is_privileged(wanted: CapabilitySet) -> bool {
+    const INITIAL_USER_NAMESPACE: u64 = 0xefff_fffd;
+    let is_nested =
+        fs::metadata("/proc/self/ns/user").is_ok_and(|it| it.ino() != INITIAL_USER_NAMESPACE);
+    has_capability(wanted) && !is_nested
+}
+
 pub fn check_privilege() -> Result<(), CaptureError> {
-    let allowed = has_capability(CapabilitySet::SYS_ADMIN)
-        || has_capability(CapabilitySet::BPF | CapabilitySet::PERFMON);
+    let allowed = is_privileged(CapabilitySet::SYS_ADMIN)
+        || is_privileged(CapabilitySet::BPF | CapabilitySet::PERFMON);
     if allowed { Ok(()) } else { Err(CaptureError::NoPrivilege) }
+}
+
+/// Without privilege, perf allows `what` up to that setting of its paranoia.
+pub fn check_perf(what: &'static str, highest: i64) -> Result<(), CaptureError> {
+    let allowed = [CapabilitySet::SYS_ADMIN, CapabilitySet::PERFMON].into_iter().any(is_privileged)
+        || sysctl("kernel.perf_event_paranoid").is_none_or(|it| it <= highest);
+    if allowed { Ok(()) } else { Err(CaptureError::Paranoid { what, highest }) }
+}
+
+pub fn may_sample_kernel() -> bool {
+    check_perf("the kernel", 1).is_ok()
+}
+
+pub fn shows_kernel_addresses() -> bool {
+    let has_address = |line: String| !line.starts_with("0000000000000000");
+    let symbols = fs::File::open("/proc/kallsyms").map(|file| io::BufReader::new(file).lines());
+    symbols.is_ok_and(|lines| lines.map_while(Result::ok).take(5000).any(has_address))
+}
+
+/// Another namespace's `/proc` would show other processes under the pids that rprof is given.
+pub fn check_proc() -> Result<(), CaptureError> {
+    let own = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let numbers = own.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    let is_foreign = own.is_empty() || numbers.is_some_and(|it| it.split_whitespace().count() > 1);
+    if is_foreign { Err(CaptureError::ForeignProc) } else { Ok(()) }
 }
 
 pub fn max_frequency() -> Option<u32> {
@@ -72,13 +107,36 @@ fn version(text: &str) -> Option<(u32, u32, u32)> {
     Some((numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
-pub fn online_cpus() -> Result<Vec<u32>, CaptureError> {
-    aya::util::online_cpus().map_err(|(_, error)| failed_to("list the CPUs")(error))
+/// Those that are `online`, `present` or `possible`.
+pub fn cpus(state: &str) -> io::Result<Vec<u32>> {
+    let path = format!("/sys/devices/system/cpu/{state}");
+    let list = fs::read_to_string(&path).ok().and_then(|text| cpu_list(&text));
+    list.ok_or_else(|| io::Error::other(format!("cannot read {path}: mount /sys")))
+}
+
+fn cpu_list(text: &str) -> Option<Vec<u32>> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    let ranges = text.trim().split(',').map(range).collect::<Option<Vec<_>>>()?;
+    Some(ranges.into_iter().flatten().collect())
+}
+
+/// A power of two, as `bytes` is.
+pub fn share_of_each_cpu(bytes: usize) -> usize {
+    bytes / cpus("online").map_or(1, |cpus| cpus.len().next_power_of_two())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::kernel_problem;
+    use super::{cpu_list, kernel_problem};
+
+    #[test]
+    fn a_list_of_cpus_may_have_gaps() {
+        assert_eq!(cpu_list("0,2-4,255\n"), Some(vec![0, 2, 3, 4, 255]));
+        assert_eq!(cpu_list(""), None);
+    }
 
     #[test]
     fn debians_patch_level_decides_whether_it_can_freeze() {

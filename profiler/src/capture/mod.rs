@@ -2,28 +2,40 @@
 
 mod blocked_thread;
 pub mod bpf;
-mod clock;
+mod container;
 mod drain;
+mod engine;
 mod error;
 mod event;
 pub mod machine;
 pub mod marks;
+mod perf_rings;
+mod perf_samples;
 mod polled;
 pub mod probes;
+mod python;
 pub mod snapshot;
+mod sources;
 mod target;
 mod task_events;
+mod trigger;
+mod wakeups;
 
 use std::sync::LazyLock;
 
 pub use blocked_thread::BlockedThread;
-pub use clock::{SampledEvent, SamplingClock, Trigger};
+pub use container::container_of;
 pub use drain::{Batch, Drain};
+pub use engine::Engine;
+use engine::Sampling;
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use polled::{Metric, Polled, Subject};
+pub use python::{PythonCode, PythonStack};
+pub use sources::Sources;
 pub use target::{Target, cgroup_members};
-pub use task_events::TaskEvents;
+use task_events::TaskEvents;
+pub use trigger::{SampledEvent, Trigger};
 
 use crate::model::Nanos;
 

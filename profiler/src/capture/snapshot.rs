@@ -4,6 +4,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 use std::{fs, io};
 
 use rustc_hash::FxHashSet;
@@ -88,6 +89,19 @@ pub fn name(pid: Pid) -> Option<String> {
     stat(pid).map(|stat| stat.name)
 }
 
+/// Also whether it is a thread of the kernel.
+pub fn thread_name(tid: Pid) -> Option<(String, bool)> {
+    const PF_KTHREAD: u64 = 0x0020_0000;
+    stat(tid).map(|stat| (stat.name, stat.flags & PF_KTHREAD != 0))
+}
+
+/// How long ago it started.
+pub fn age(pid: Pid) -> Option<Duration> {
+    let started = stat(pid)?.start_ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
+    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    Some(Duration::try_from(uptime).ok()?.saturating_sub(Duration::from_secs_f64(started)))
+}
+
 pub fn process(pid: Pid) -> io::Result<ProcessSnapshot> {
     let threads = live_threads(pid);
     // The process's own `maps` is empty once its main thread has exited.
@@ -109,6 +123,8 @@ struct Stat {
     name: String,
     exited: bool,
     parent: Pid,
+    flags: u64,
+    start_ticks: u64,
 }
 
 fn stat(pid: Pid) -> Option<Stat> {
@@ -120,6 +136,8 @@ fn stat(pid: Pid) -> Option<Stat> {
         name: text::from_bytes(line.get(open + 1..close)?),
         exited: matches!(fields.next()?, "Z" | "X"),
         parent: Pid(fields.next()?.parse().ok()?),
+        flags: fields.nth(4)?.parse().ok()?,
+        start_ticks: fields.nth(12)?.parse().ok()?,
     })
 }
 

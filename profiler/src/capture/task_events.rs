@@ -1,37 +1,27 @@
 //! Mappings, forks, execs and exits, from perf's side-band records.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
-
 use perf_event::data::Record;
 use perf_event::events::Software;
-use perf_event::{Builder, Clock, SampleFlag, Sampler};
+use perf_event::{Builder, Clock, SampleFlag};
 
 use super::error::failed_to;
+use super::perf_rings::{PerfRings, Ring, Watched};
+use super::wakeups::Wakeups;
 use super::{CaptureError, CodeMapping, Event, EventKind, machine, now};
 use crate::model::{LossKind, Nanos, Pid};
 use crate::text;
 
-const RING_BYTES: usize = 512 << 10;
 /// A mapping with the longest path.
 const LARGEST_RECORD: usize = 4096 + 128;
 const PERF_RECORD_MISC_COMM_EXEC: u16 = 1 << 13;
 
-struct Ring {
-    sampler: Sampler,
-    last_time: Nanos,
-}
-
-pub struct TaskEvents {
-    rings: Vec<Ring>,
-}
+pub struct TaskEvents(PerfRings);
 
 impl TaskEvents {
     /// Records flow from this call on.
-    pub fn open() -> Result<Self, CaptureError> {
-        let open_on = |cpu: u32| {
-            let mut sampler = Builder::new(Software::DUMMY)
-                .any_pid()
-                .one_cpu(cpu as usize)
+    pub fn open(watched: Watched) -> Result<Self, CaptureError> {
+        let event = |_| {
+            Builder::new(Software::DUMMY)
                 .mmap(true)
                 .mmap2(true)
                 .comm(true)
@@ -42,39 +32,45 @@ impl TaskEvents {
                 .clockid(Clock::MONOTONIC)
                 // At once, to open a file before it is deleted and to withdraw replaced mappings.
                 .wakeup_watermark(1)
-                .build()?
-                .sampled(RING_BYTES)?;
-            let last_time = now();
-            sampler.enable()?;
-            Ok::<_, std::io::Error>(Ring { sampler, last_time })
+                .clone()
         };
-        let rings = machine::online_cpus()?.into_iter().map(open_on).collect::<Result<_, _>>();
-        Ok(Self { rings: rings.map_err(failed_to("follow mappings with perf_event_open"))? })
+        // A user's locked memory is better spent on samples.
+        let most = if matches!(watched, Watched::Machine) { 512 << 10 } else { 128 << 10 };
+        let ring_bytes = machine::share_of_each_cpu(32 << 20).clamp(64 << 10, most);
+        let rings = PerfRings::open(watched, ring_bytes, None, event);
+        let started = rings.and_then(|mut rings| rings.start().map(|()| Self(rings)));
+        started.map_err(failed_to("follow mappings with perf_event_open"))
     }
 
-    #[expect(unsafe_code, reason = "perf-event2 offers only raw descriptors")]
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        // SAFETY: `self` owns the descriptors for as long as they are borrowed.
-        self.rings.iter().map(|ring| unsafe { BorrowedFd::borrow_raw(ring.sampler.as_raw_fd()) })
+    pub(super) fn wakeups(&self) -> &Wakeups {
+        self.0.wakeups()
+    }
+
+    /// Returns those that have come online.
+    pub(super) fn follow_cpus(&mut self) -> Vec<u32> {
+        let missed = self.0.missed_cpus();
+        if !missed.is_empty() {
+            self.0.restart_on(&missed);
+        }
+        missed
     }
 
     pub fn read_into(&mut self, events: &mut Vec<Event>) {
-        for Ring { sampler, last_time } in &mut self.rings {
-            let mut bytes_read = 0;
-            let mut overflowed = false;
+        for Ring { sampler, .. } in &mut self.0.rings {
+            let (mut bytes_read, mut overflowed) = (0, false);
             while let Some(record) = sampler.next_record() {
                 bytes_read += record.len() + 8;
                 let time = record.to_contiguous().last_chunk().map(|&at| u64::from_ne_bytes(at));
-                *last_time = time.map_or(*last_time, Nanos);
+                let time = time.map_or_else(now, Nanos);
                 let is_exec = record.misc() & PERF_RECORD_MISC_COMM_EXEC != 0;
                 let kind = record.parse_record().ok().and_then(|parsed| convert(parsed, is_exec));
-                events.extend(kind.map(|kind| Event { time: *last_time, kind }));
+                events.extend(kind.map(|kind| Event { time, kind }));
                 // The kernel reports a loss only with its next record, which is too late for the
                 // samples in between. A ring that was full has to count as one that overflowed.
-                if !overflowed && bytes_read + 2 * LARGEST_RECORD > RING_BYTES {
+                if !overflowed && bytes_read + 2 * LARGEST_RECORD > self.0.ring_bytes {
                     overflowed = true;
                     let kind = EventKind::Lost { kind: LossKind::TaskEvents, count: 1 };
-                    events.push(Event { time: *last_time, kind });
+                    events.push(Event { time, kind });
                 }
             }
         }

@@ -15,6 +15,7 @@ use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Output, OutputError, Shape, partial_path};
 use crate::query::diff::{Diff, Scale};
 use crate::query::{Group, Query, Weight};
+use crate::resolve::symbols::name_unnamed;
 use crate::text;
 
 /// Apart from 1 for an error and 2 for bad usage.
@@ -147,6 +148,7 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
     let options = import::Options { event: input.event.clone(), frequency: input.frequency };
     let mut loaded = import::load(path, &options)?;
     let Loaded { profile, notices, .. } = &mut loaded;
+    name_unnamed(profile, &input.names.sources(), |text| complain(text));
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));

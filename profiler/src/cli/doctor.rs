@@ -1,7 +1,6 @@
 //! `rprof doctor`: tries what a recording would do, and says how to fix what fails.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -11,8 +10,8 @@ use rustix::thread::CapabilitySet;
 use crate::capture::bpf::{self, Programs};
 use crate::capture::marks::Carrier;
 use crate::capture::probes::ProbeProgram;
-use crate::capture::{CaptureError, SamplingClock, Target, TaskEvents, Trigger, machine};
-use crate::model::Nanos;
+use crate::capture::{CaptureError, Engine, Sources, Target, Trigger, machine};
+use crate::model::{Nanos, Pid};
 use crate::text::{duration, grouped};
 
 enum Finding {
@@ -42,7 +41,11 @@ pub fn run() -> Result<ExitCode> {
     if can_record(&findings) {
         findings.push(("probes", probes()));
     }
+    let has_bpf = can_record(&findings);
+    let perf = perf_engine(has_bpf);
+    let can_record = has_bpf || matches!(perf, Fine(_));
     findings.extend([
+        ("perf engine", perf),
         ("sampling rate", rate()),
         ("other users", other_users()),
         ("kernel names", kernel_names()),
@@ -60,9 +63,13 @@ pub fn run() -> Result<ExitCode> {
         report += &format!("{verdict:<5} {subject:<14} {text}\n");
         report.extend(fix.map(|fix| format!("{:20} fix: {fix}\n", "")));
     }
-    let can_record = can_record(&findings);
-    report +=
-        if can_record { "\nrprof can record here.\n" } else { "\nrprof cannot record yet.\n" };
+    report += match (has_bpf, can_record) {
+        (true, _) => "\nrprof can record here.\n",
+        (_, true) => {
+            "\nrprof can record here with the perf engine, which has no --off-cpu or probes.\n"
+        }
+        _ => "\nrprof cannot record yet.\n",
+    };
     let _ = io::stdout().write_all(report.as_bytes());
     Ok(if can_record { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -102,24 +109,33 @@ fn privilege() -> Finding {
 
 fn sampler() -> Finding {
     let attempt = || {
-        let (mut programs, ..) =
-            Programs::load(&Target::Processes(Vec::new()), true, Carrier::Uprobe)?;
-        programs.follow_scheduler()?;
-        SamplingClock::open(Trigger::Clock(1000), programs.sampler()?)?;
-        TaskEvents::open()?;
-        Ok(programs.verified_instructions().unwrap_or(0))
+        bpf::check_usable()?;
+        let (nobody, trigger) = (Target::Processes(Vec::new()), Trigger::Clock(1000));
+        let mut sampler =
+            Sources::open(Engine::Bpf, &nobody, trigger, true, Carrier::Uprobe)?.sampler;
+        sampler.follow_scheduler(&nobody)?;
+        Ok(sampler.programs().and_then(|it| it.verified_instructions()).unwrap_or(0))
     };
-    let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     match attempt() {
         Ok(count) => Fine(format!("the programs load and attach ({count} instructions verified)")),
-        Err(error) if lockdown.contains("[confidentiality]") => {
-            blocked(error, "boot with lockdown=integrity; `confidentiality` forbids kernel reads")
-        }
         Err(error) => blocked(
             error,
             "run on the host or in a privileged container, \
-             where no seccomp or LSM policy refuses bpf and perf_event_open",
+             where no lockdown, seccomp or LSM policy refuses bpf and perf_event_open",
         ),
+    }
+}
+
+fn perf_engine(has_bpf: bool) -> Finding {
+    const FIX: &str = "sysctl kernel.perf_event_paranoid=2, and let seccomp allow perf_event_open";
+    let (target, trigger) = (Target::LaunchedBy(Pid(std::process::id())), Trigger::Clock(1000));
+    let attempt = Engine::choose(Some(Engine::Perf), None, &target, trigger)
+        .and_then(|(engine, _)| Sources::open(engine, &target, trigger, false, Carrier::Off));
+    match attempt.map_err(|error| blocked(error, FIX)) {
+        Ok(_) if machine::may_sample_kernel() => Fine("can sample user and kernel time".into()),
+        Ok(_) => Fine("can sample the user time of your own processes".into()),
+        Err(Blocked { problem, fix }) if has_bpf => Limited { problem, fix },
+        Err(finding) => finding,
     }
 }
 
@@ -177,9 +193,7 @@ fn other_users() -> Finding {
 }
 
 fn kernel_names() -> Finding {
-    let has_address = |line: String| !line.starts_with("0000000000000000");
-    let symbols = File::open("/proc/kallsyms").map(|file| BufReader::new(file).lines());
-    if symbols.is_ok_and(|lines| lines.map_while(Result::ok).take(5000).any(has_address)) {
+    if machine::shows_kernel_addresses() {
         return Fine("/proc/kallsyms shows addresses".into());
     }
     Limited {

@@ -9,7 +9,7 @@ use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
 use super::{complain, cuda, say, sudo};
-use crate::capture::{CaptureError, Target, Trigger, machine, snapshot};
+use crate::capture::{CaptureError, Engine, Target, Trigger, machine, snapshot};
 use crate::credentials::Credentials;
 use crate::ctl::{self, socket::Socket};
 use crate::model::{Pid, Profile};
@@ -48,8 +48,10 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     Ok(Settings {
         target,
         description,
+        engine: Engine::Bpf,
         trigger: capture.trigger(),
         gpus: capture.gpu.settings(),
+        debug_sources: capture.names.sources(),
         duration,
         off_cpu,
         carrier,
@@ -69,8 +71,14 @@ impl Session {
         on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_start: impl FnOnce(),
     ) -> Result<Option<Self>> {
-        machine::check_privilege()?;
-        machine::check_kernel()?;
+        let (engine, notice) = Engine::choose(
+            capture.engine,
+            capture.needing_bpf(),
+            &settings.target,
+            settings.trigger,
+        )?;
+        notice.iter().for_each(complain);
+        let settings = Settings { engine, ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings));

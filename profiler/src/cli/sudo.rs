@@ -29,7 +29,9 @@ pub fn is_wanted(capture: &CaptureArgs) -> bool {
 
 pub fn elevate(target: &TargetArgs, capture: &CaptureArgs) -> Result<ExitCode> {
     let mut sudo = Command::new("sudo");
-    sudo.args(env::var_os("RPROF_TOKEN").map(|_| "--preserve-env=RPROF_TOKEN"));
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let kept = names.filter(|name| name == "RPROF_TOKEN" || name.starts_with("DEBUGINFOD_"));
+    sudo.args(kept.map(|name| format!("--preserve-env={name}")));
     sudo.arg("--").arg(env::current_exe().context("cannot find rprof's own binary")?);
     sudo.args(env::args_os().nth(1));
     let options = env::args_os().skip(2);

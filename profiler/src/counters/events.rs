@@ -33,7 +33,7 @@ fn open(event: impl Event + Copy, scope: Scope) -> io::Result<Vec<Counter>> {
             .read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
         builder
     };
-    let cpus = || machine::online_cpus().unwrap_or_default().into_iter().map(|cpu| cpu as usize);
+    let cpus = || machine::cpus("online").unwrap_or_default().into_iter().map(|cpu| cpu as usize);
     let of_thread = |tid: Pid, waits: bool| {
         blank()
             .observe_pid(tid.0 as i32)

@@ -40,7 +40,8 @@ impl Builder {
         thread: &str,
     ) -> Result<TrackId, String> {
         let (process_name, thread_name) = (self.symbol(process)?.name, self.symbol(thread)?.name);
-        let track = Track { pid, tid, birth: 0, execs: 0, process_name, thread_name };
+        let track =
+            Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container: None };
         Ok(*self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track)))
     }
 
@@ -48,7 +49,7 @@ impl Builder {
         if let Some(&known) = self.modules.get(path) {
             return known;
         }
-        let module = Module { path: path.into(), build_id: Vec::new(), fingerprint: 0 };
+        let module = Module::named(path);
         *self.modules.entry(path.into()).or_insert(self.profile.modules.intern(module))
     }
 

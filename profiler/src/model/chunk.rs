@@ -146,11 +146,13 @@ pub enum LossKind {
     Readings,
     /// Kernels, copies and event spans that were dropped, or had no times.
     GpuWork,
+    /// CPUs that came online, and ran unseen for a moment.
+    NewCpus,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Samples,
         Self::TaskEvents,
         Self::Throttles,
@@ -160,5 +162,6 @@ impl LossKind {
         Self::LateProbes,
         Self::Readings,
         Self::GpuWork,
+        Self::NewCpus,
     ];
 }

@@ -114,7 +114,8 @@ impl<'a> Copier<'a> {
 
     fn renamed(&mut self, old: Track) -> Track {
         let process_name = self.string(old.process_name);
-        Track { process_name, thread_name: self.string(old.thread_name), ..old }
+        let container = old.container.map(|it| self.string(it));
+        Track { process_name, container, thread_name: self.string(old.thread_name), ..old }
     }
 
     pub fn track(&mut self, id: TrackId) -> TrackId {
@@ -146,8 +147,8 @@ impl<'a> Copier<'a> {
             Frame::Kernel { .. } | Frame::Truncated(_) => {}
         }
         let new = self.new.frames.intern(frame);
-        if self.new.symbols(new).is_empty() && !old.symbols(id).is_empty() {
-            let symbols = old.symbols(id).iter().map(|&symbol| self.symbol(symbol)).collect();
+        let symbols: Box<[_]> = old.symbols(id).iter().map(|&it| self.symbol(it)).collect();
+        if !symbols.is_empty() && *symbols != *self.new.symbols(new) {
             self.new.name_frame(new, symbols);
         }
         *self.frames[id.index()].insert(new)

@@ -3,21 +3,41 @@ use super::{FileOffset, StringId, id_type};
 /// Starts the name of the frame that stands for a kernel or a copy, above the code that launched it.
 pub const GPU_FRAME: &str = "[gpu] ";
 
+/// Generated code that no perf map names.
+pub const ANONYMOUS_CODE: &str = "[anonymous code]";
+
 id_type!(FrameId);
 id_type!(ModuleId);
 
 /// A file of code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Module {
     pub path: String,
     pub build_id: Vec<u8>,
     /// Tells apart files that had the same path and no build id.
     pub fingerprint: u64,
+    /// What its symbols' addresses are above their code's offsets, for naming it without the file.
+    pub address_shift: Option<u64>,
 }
 
 impl Module {
+    pub fn named(path: &str) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    /// It stands for a process's generated code, and its offsets are addresses.
+    pub fn is_perf_map(&self) -> bool {
+        self.path.starts_with("/tmp/perf-") && self.path.ends_with(".map")
+    }
+
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_offset_name(&self, name: &str) -> bool {
+        name.strip_prefix('[')
+            .and_then(|it| it.strip_prefix(self.file_name()))
+            .is_some_and(|it| it.starts_with("+0x"))
     }
 
     /// The name of code that has no symbol.

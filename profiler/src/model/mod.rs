@@ -16,7 +16,9 @@ mod units;
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
 pub use copy::Copier;
 pub use cost::Cost;
-pub use frame::{CodeKind, Frame, FrameId, GPU_FRAME, Module, ModuleId, Symbol, Truncation};
+pub use frame::{
+    ANONYMOUS_CODE, CodeKind, Frame, FrameId, GPU_FRAME, Module, ModuleId, Symbol, Truncation,
+};
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };

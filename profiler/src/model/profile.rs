@@ -1,7 +1,7 @@
 use super::{
-    Block, Chunk, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Module, ModuleId, Nanos, Pid,
-    Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId, Truncation,
-    id_type,
+    Block, Chunk, CodeKind, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Module, ModuleId,
+    Nanos, Pid, Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId,
+    Truncation, id_type,
 };
 
 id_type!(StackId);
@@ -11,7 +11,7 @@ id_type!(TrackId);
 pub struct RunInfo {
     /// What was profiled, for people.
     pub target: String,
-    /// What made the samples: `bpf`, or the format that they were imported from.
+    /// What made the samples: `bpf`, `perf`, or the format that they were imported from.
     pub engine: String,
     /// What the counts are of, such as `cycles`; empty if they are plain samples.
     pub event: String,
@@ -60,6 +60,8 @@ pub struct Track {
     pub execs: u32,
     pub process_name: StringId,
     pub thread_name: StringId,
+    /// Or systemd unit.
+    pub container: Option<StringId>,
 }
 
 /// A stack is its innermost frame and the stack that called it.
@@ -118,6 +120,11 @@ impl Profile {
     pub fn stack_not_copied(&mut self) -> Option<StackId> {
         let cut = self.frames.intern(Frame::Truncated(Truncation::StackNotCopied));
         self.intern_stack([cut])
+    }
+
+    pub fn generated_frame(&mut self, name: &str) -> FrameId {
+        let symbol = Symbol::without_line(self.strings.intern_str(name));
+        self.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None })
     }
 
     /// Innermost first.

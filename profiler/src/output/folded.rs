@@ -43,8 +43,7 @@ impl Folded {
     }
 
     pub fn add(&mut self, query: &mut Query, shape: Shape, count: impl Fn(Cost) -> Counts) {
-        let tree = query.call_tree(shape.threads);
-        let tree = query.grouped(tree, shape.by);
+        let tree = query.grouped_tree(shape.threads, shape.by);
         let tree = if shape.reverse { tree.reversed() } else { tree };
         let mut known = FxHashMap::<FunctionId, StringId>::default();
         let label_of = |node, _| {

@@ -69,6 +69,7 @@ impl Writer {
         let labels = [
             ("process", process, 0),
             ("thread", thread, 0),
+            ("container", track.container.map_or("", |it| &profile.strings[it]), 0),
             ("marks", &marks, 0),
             ("waker", &waker, 0),
             ("pid", "", track.pid.0),

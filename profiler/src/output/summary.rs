@@ -42,7 +42,9 @@ pub fn heading(query: &Query) -> Heading {
     }
     totals.extend(while_gpu_idle(&profile.info));
     // Only rprof says of every stack whether it is whole.
-    if cost.samples > 0 && (profile.info.engine == "bpf" || !summary.truncated.is_empty()) {
+    if cost.samples > 0
+        && (matches!(&*profile.info.engine, "bpf" | "perf") || !summary.truncated.is_empty())
+    {
         totals += &format!(", {} whole stacks", percent(summary.whole(), cost.samples));
     }
     totals += &format!(", {} lost", grouped(summary.lost));
@@ -58,6 +60,7 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
         (LossKind::Readings, "readings of counters failed"),
         (LossKind::GpuWork, "records of GPU work were lost, so its time is low"),
+        (LossKind::NewCpus, "× a CPU came online, and ran unsampled for up to a second"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
     let losses =

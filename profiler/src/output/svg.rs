@@ -111,7 +111,10 @@ fn colour(kind: FunctionKind, name: &str) -> Color {
     let shade = (FxBuildHasher.hash_one(name) >> 32) as u8 % 64;
     let (r, g, b) = match kind {
         _ if name.starts_with(GPU_FRAME) => (90 + shade / 2, 195 + shade / 3, 180),
-        FunctionKind::Process | FunctionKind::Thread | FunctionKind::Waker => return LABEL_GREY,
+        FunctionKind::Container
+        | FunctionKind::Process
+        | FunctionKind::Thread
+        | FunctionKind::Waker => return LABEL_GREY,
         FunctionKind::Mark => (190 + shade / 3, 150 + shade / 2, 235),
         FunctionKind::Truncation => (160, 160, 160),
         FunctionKind::Code(CodeKind::Native) => (236 + shade / 4, 125 + shade, 60 + shade / 3),

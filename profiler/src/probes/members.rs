@@ -187,7 +187,7 @@ impl Members {
                         .into_iter()
                         .for_each(|it| it.has_lost_main_thread = true);
                 }
-                EventKind::Lost { kind: LossKind::TaskEvents, .. } => {
+                EventKind::Lost { kind: LossKind::TaskEvents | LossKind::NewCpus, .. } => {
                     changes.changed.extend(self.adopt(false, Some(time)));
                 }
                 _ => {}

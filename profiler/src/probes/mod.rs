@@ -40,7 +40,7 @@ use crate::resolve::ProbeNews;
 /// How often the kernel's counts go into the recording.
 const COUNT_INTERVAL: Nanos = Nanos::from_millis(100);
 
-enum Job {
+pub enum Job {
     Events(Vec<Event>),
     Command(Command, Sender<Result<Reply, Error>>),
     Launched(Pid, Sender<()>),
@@ -101,7 +101,7 @@ impl Control {
             | EventKind::Forked { .. }
             | EventKind::Executed { .. }
             | EventKind::Exited { .. }
-            | EventKind::Lost { kind: LossKind::TaskEvents, .. } => true,
+            | EventKind::Lost { kind: LossKind::TaskEvents | LossKind::NewCpus, .. } => true,
             _ => false,
         };
         let events = Vec::from_iter(batch.events.iter().filter(matters).cloned());
@@ -118,8 +118,13 @@ impl Control {
     }
 }
 
-/// The first wishes are attached, and off.
-pub struct Prepared {
+pub enum Prepared {
+    /// The first wishes are attached, and off.
+    Able(Box<Worker>),
+    WithoutBpf(Receiver<Job>),
+}
+
+pub struct Worker {
     prober: Prober,
     switchboard: Switchboard,
     first_requests: Vec<u64>,
@@ -129,10 +134,11 @@ pub struct Prepared {
 pub fn prepare(
     settings: ProbeSettings,
     target: &Target,
-    shared: Arc<SharedMaps>,
+    shared: Option<Arc<SharedMaps>>,
     news: Sender<ProbeNews>,
 ) -> Result<Prepared, Error> {
     let ProbeSettings { wishes, timer, command, say, control, jobs } = settings;
+    let Some(shared) = shared else { return Ok(Prepared::WithoutBpf(jobs)) };
     let (scope, launcher) = match target {
         Target::Everything => (Scope::Everything, None),
         Target::Cgroup(cgroup) => (Scope::Cgroup(cgroup.try_clone()?), None),
@@ -149,16 +155,38 @@ pub fn prepare(
         switchboard.adopt(&wish, request);
         first_requests.push(request);
     }
-    Ok(Prepared { prober, switchboard, first_requests, jobs })
+    Ok(Prepared::Able(Worker { prober, switchboard, first_requests, jobs }.into()))
 }
 
 impl Prepared {
     /// Runs until `deadline` or [`Control::stop`]. Its result is the wishes that never matched.
-    pub fn start(mut self, deadline: Option<Nanos>) -> JoinHandle<Vec<Error>> {
-        self.prober.begin();
-        thread::spawn(move || self.run(deadline.unwrap_or(Nanos(u64::MAX))))
+    pub fn start(self, deadline: Option<Nanos>) -> JoinHandle<Vec<Error>> {
+        let deadline = deadline.unwrap_or(Nanos(u64::MAX));
+        match self {
+            Self::Able(mut worker) => {
+                worker.prober.begin();
+                thread::spawn(move || worker.run(deadline))
+            }
+            Self::WithoutBpf(jobs) => thread::spawn(move || refuse_all(&jobs, deadline)),
+        }
     }
+}
 
+fn refuse_all(jobs: &Receiver<Job>, deadline: Nanos) -> Vec<Error> {
+    const WHY: &str = "counters need eBPF, and this run has the perf engine";
+    loop {
+        match jobs.recv_timeout(Duration::from_nanos((deadline - now()).0)) {
+            Ok(Job::Command(Command::Status, reply)) => _ = reply.send(Ok(Reply::default())),
+            Ok(Job::Command(_, reply)) => {
+                _ = reply.send(Err(Error::new(ErrorKind::NotSupported, WHY)))
+            }
+            Ok(Job::Events(_) | Job::Launched(..)) => {}
+            Ok(Job::Finish(_)) | Err(_) => return Vec::new(),
+        }
+    }
+}
+
+impl Worker {
     fn run(mut self, deadline: Nanos) -> Vec<Error> {
         capture::prefer_this_thread();
         let mut next_count = now() + COUNT_INTERVAL;

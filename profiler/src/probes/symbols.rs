@@ -63,7 +63,11 @@ impl<'a> Symbols<'a> {
     pub fn of(file: &'a CodeFile) -> Option<Self> {
         let (image, (own, _)) = (file.image()?, file.source()?);
         let is_stripped = image.elf()?.symbol_table().is_none();
-        Some(Self { image, own, debug_file: is_stripped.then(|| debug_file::find(file)).flatten() })
+        Some(Self {
+            image,
+            own,
+            debug_file: is_stripped.then(|| debug_file::find(file, &Default::default())).flatten(),
+        })
     }
 
     /// It has only the names that it exports.

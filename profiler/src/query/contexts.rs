@@ -5,11 +5,18 @@ use crate::model::{Cost, Id, MarkId, StackId, TrackId, Waker};
 
 pub type CallTree = Tree<FunctionId, Cost>;
 
+/// What a tree shows besides processes.
+#[derive(Clone, Copy)]
+pub(super) struct Roots {
+    pub containers: bool,
+    pub threads: bool,
+}
+
 impl Query<'_> {
     /// Each thread's tree, under its process's name. Without `threads`, those of all processes of
     /// one name are merged. Open marks come between a thread and its stack. A wait ends in a
     /// node for whoever ended it.
-    pub fn call_tree(&mut self, threads: bool) -> CallTree {
+    pub(super) fn call_tree(&mut self, roots: Roots) -> CallTree {
         let profile = self.profile;
         let mut tree = CallTree::with_capacity(profile.stacks.len().min(16 * self.costs.len()));
         // Where each stack ends, below the root that last used it.
@@ -17,7 +24,7 @@ impl Query<'_> {
         let mut unplaced: Vec<StackId> = Vec::new();
         let costs = std::mem::take(&mut self.costs);
         for of_track in costs.chunk_by(|a, b| (a.track, a.marks) == (b.track, b.marks)) {
-            let root = self.place_marks(&mut tree, of_track[0].track, of_track[0].marks, threads);
+            let root = self.place_marks(&mut tree, of_track[0].track, of_track[0].marks, roots);
             for entry in of_track {
                 let mut node = root;
                 for id in profile.stack_and_callers(entry.stack) {
@@ -42,7 +49,7 @@ impl Query<'_> {
                             self.functions.label("[no stack]", FunctionKind::Truncation),
                         ));
                 }
-                if let Some(waker) = self.waker_name(entry.waker, threads) {
+                if let Some(waker) = self.waker_name(entry.waker, roots.threads) {
                     let label =
                         self.functions.label(&format!("[woken by {waker}]"), FunctionKind::Waker);
                     node = Some(tree.child(node, label));
@@ -62,14 +69,14 @@ impl Query<'_> {
         tree: &mut CallTree,
         track: TrackId,
         marks: Option<MarkId>,
-        threads: bool,
+        roots: Roots,
     ) -> Option<NodeId> {
         let profile = self.profile;
         let marks: Vec<FunctionId> = profile
             .mark_and_outer(marks)
             .map(|id| self.functions.mark(profile.mark_name(id)))
             .collect();
-        let labels = self.track_labels(track, threads).chain(marks.into_iter().rev());
+        let labels = self.track_labels(track, roots).chain(marks.into_iter().rev());
         labels.fold(None, |parent, label| Some(tree.child(parent, label)))
     }
 
@@ -97,7 +104,7 @@ impl Query<'_> {
     fn track_labels(
         &mut self,
         id: TrackId,
-        threads: bool,
+        Roots { containers, threads }: Roots,
     ) -> impl Iterator<Item = FunctionId> + use<> {
         let track = self.profile.track(id);
         let (process, thread) =
@@ -106,7 +113,10 @@ impl Query<'_> {
             (!process.is_empty()).then(|| self.functions.label(process, FunctionKind::Process));
         let thread = (threads && !thread.is_empty())
             .then(|| self.functions.label(&thread, FunctionKind::Thread));
-        process.into_iter().chain(thread)
+        let container = track.container.map_or("[no container]", |it| &self.profile.strings[it]);
+        let container =
+            containers.then(|| self.functions.label(container, FunctionKind::Container));
+        [container, process, thread].into_iter().flatten()
     }
 
     pub fn thread_name(&self, id: TrackId, with_tid: bool) -> String {

@@ -24,8 +24,7 @@ impl AddAssign for Share {
 impl Query<'_> {
     /// All threads as one tree of code, in which a function is the same whether inlined or not.
     pub fn code_tree(&mut self, by: Group) -> CallTree {
-        let tree = self.call_tree(false);
-        let tree = self.grouped(tree, by);
+        let tree = self.grouped_tree(false, by);
         let functions = &mut self.functions;
         tree.map(|node, _| match functions.get(tree.key(node)).kind {
             FunctionKind::Process if by != Group::Process => None,

@@ -5,13 +5,16 @@ use rustc_hash::FxHashSet;
 
 use super::QueryError;
 use super::group::plain_name;
-use crate::model::{CodeKind, Frame, FrameId, Id, ModuleId, Profile, StringId, Table, id_type};
+use crate::model::{
+    ANONYMOUS_CODE, CodeKind, Frame, FrameId, Id, ModuleId, Profile, StringId, Table, id_type,
+};
 use crate::text::shortened;
 
 id_type!(FunctionId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum FunctionKind {
+    Container,
     Process,
     Thread,
     Truncation,
@@ -122,6 +125,10 @@ impl Functions {
             [CodeKind::Native, CodeKind::Inlined, CodeKind::Kernel].map(FunctionKind::Code);
         let mut names = profile.symbols(frame).iter().map(|symbol| &*profile.strings[symbol.name]);
         match profile.frames[frame] {
+            Frame::Native { module, .. } if profile.modules[module].is_perf_map() => {
+                let name = names.next().unwrap_or(ANONYMOUS_CODE);
+                vec![self.label(name, FunctionKind::Code(CodeKind::Jit))]
+            }
             Frame::Native { module, offset } => {
                 let outermost = match names.next() {
                     Some(name) => self.add(name, native, Some(module)),

@@ -1,7 +1,8 @@
-//! Coarser trees: by class, package, module or process.
+//! Coarser trees: by class, package, module, process or container.
 
 use rustc_hash::FxHashMap;
 
+use super::contexts::Roots;
 use super::{CallTree, Function, FunctionId, FunctionKind, Query};
 use crate::model::CodeKind;
 
@@ -16,11 +17,21 @@ pub enum Group {
     Module,
     /// The name of the process
     Process,
+    /// The container or systemd unit, with its processes below it in a tree
+    Container,
+}
+
+impl Group {
+    /// Its groups are of threads, and have no code in them.
+    pub fn is_of_threads(self) -> bool {
+        matches!(self, Self::Process | Self::Container)
+    }
 }
 
 impl Query<'_> {
     /// A call within a group is absorbed by the caller's node.
-    pub fn grouped(&mut self, tree: CallTree, by: Group) -> CallTree {
+    pub fn grouped_tree(&mut self, threads: bool, by: Group) -> CallTree {
+        let tree = self.call_tree(Roots { containers: by == Group::Container, threads });
         let mut groups = FxHashMap::<FunctionId, FunctionId>::default();
         match by {
             Group::Function => tree,
@@ -28,6 +39,14 @@ impl Query<'_> {
             Group::Process => tree.map(|node, parent| {
                 let is_thread = self.functions.get(tree.key(node)).kind == FunctionKind::Thread;
                 (parent.is_none() || is_thread).then_some(tree.key(node))
+            }),
+            Group::Container => tree.map(|node, _| {
+                let kind = self.functions.get(tree.key(node)).kind;
+                let is_root = matches!(
+                    kind,
+                    FunctionKind::Container | FunctionKind::Process | FunctionKind::Thread
+                );
+                is_root.then_some(tree.key(node))
             }),
             _ => tree.map(|node, parent| {
                 let function = tree.key(node);

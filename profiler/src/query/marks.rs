@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::contexts::Roots;
 use super::{CallTree, FunctionId, NodeId, Query};
 use crate::model::{Calls, Id, Link, MarkId, Nanos, Span, SpanKind, TrackId, span_flag};
 
@@ -55,7 +56,9 @@ impl<'a> Query<'a> {
     pub fn calls_in(&mut self, tree: &mut CallTree, threads: bool) -> FxHashMap<NodeId, Calls> {
         let mut by_node = FxHashMap::<NodeId, Calls>::default();
         for ((track, mark), calls) in BTreeMap::from_iter(self.calls_by_track(Calls::of)) {
-            if let Some(node) = self.place_marks(tree, track, Some(mark), threads) {
+            if let Some(node) =
+                self.place_marks(tree, track, Some(mark), Roots { containers: false, threads })
+            {
                 *by_node.entry(node).or_default() += calls;
             }
         }

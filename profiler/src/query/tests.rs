@@ -64,7 +64,7 @@ fn the_flat_profile_counts_recursion_once() {
 fn the_class_tree_absorbs_calls_within_a_class() {
     let profile = worked_example();
     let mut query = Query::new(&profile);
-    let tree = query.call_tree(false);
+    let tree = query.grouped_tree(false, Group::Function);
     let tree = query.grouped(tree, Group::Class);
     let rows = outline(&query, &tree, |node, total| (tree.own(node), total));
     assert_eq!(rows, ["0 App 10/100", "1 Lexer 8/8", "1 Parser 65/82", "2 Lexer 17/17"]);
@@ -117,8 +117,7 @@ proptest! {
         let (whole, mut query) = (sum_of_events(&profile), Query::new(&profile));
         prop_assert_eq!(query.summary().cost, whole);
         for &by in Group::value_variants() {
-            let tree = query.call_tree(threads);
-            let tree = query.grouped(tree, by);
+            let tree = query.grouped_tree(threads, by);
             prop_assert_eq!(tree.nodes().map(|node| tree.own(node)).sum::<Cost>(), whole);
             prop_assert_eq!((sum_of_roots(&tree), sum_of_roots(&tree.reversed())), (whole, whole));
 

@@ -34,8 +34,11 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
     for text in new.strings {
         profile.strings.insert_new(text.into()).ok_or(TWICE)?;
     }
-    for schema::Module { path, build_id, fingerprint } in new.modules {
-        profile.modules.insert_new(Module { path, build_id, fingerprint }).ok_or(TWICE)?;
+    for schema::Module { path, build_id, fingerprint, address_shift } in new.modules {
+        profile
+            .modules
+            .insert_new(Module { path, build_id, fingerprint, address_shift })
+            .ok_or(TWICE)?;
     }
     for defined in &new.frames {
         profile.frames.insert_new(frame(defined, profile)?).ok_or(TWICE)?;
@@ -59,6 +62,7 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
             execs: defined.execs,
             process_name: id(defined.process_name, profile.strings.len())?,
             thread_name: id(defined.thread_name, profile.strings.len())?,
+            container: optional(defined.container, profile.strings.len())?,
         };
         if defined.id as usize == profile.tracks.len() {
             profile.add_track(track);

@@ -71,6 +71,7 @@ impl Encoder {
                 path: module.path.clone(),
                 build_id: module.build_id.clone(),
                 fingerprint: module.fingerprint,
+                address_shift: module.address_shift,
             }
         }));
         self.modules = profile.modules.len();
@@ -100,6 +101,7 @@ impl Encoder {
                 execs: track.execs,
                 process_name: id(track.process_name),
                 thread_name: id(track.thread_name),
+                container: optional(track.container),
             });
         }
         for &frame in profile.named_frames()[self.named_frames..].iter().take(ITEMS_PER_RECORD) {

@@ -69,6 +69,8 @@ pub struct Module {
     pub build_id: Vec<u8>,
     #[prost(fixed64, tag = "3")]
     pub fingerprint: u64,
+    #[prost(uint64, optional, tag = "4")]
+    pub address_shift: Option<u64>,
 }
 
 pub mod frame_form {
@@ -120,6 +122,9 @@ pub struct Track {
     pub thread_name: u32,
     #[prost(uint32, tag = "7")]
     pub execs: u32,
+    /// Optional.
+    #[prost(uint32, tag = "8")]
+    pub container: u32,
 }
 
 #[derive(Message)]

@@ -42,6 +42,11 @@ impl Mapping {
         FileOffset(self.file_offset.wrapping_add(address.wrapping_sub(self.start)))
     }
 
+    pub fn address_at(&self, FileOffset(offset): FileOffset) -> Option<u64> {
+        let distance = offset.checked_sub(self.file_offset)?;
+        self.start.checked_add(distance).filter(|&address| address < self.end)
+    }
+
     pub fn is_publishable(&self, time: Nanos) -> bool {
         self.publishable_from <= time
     }
@@ -82,6 +87,10 @@ impl AddressSpace {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let index = self.mappings.partition_point(|mapping| mapping.end <= address);
         self.mappings.get(index).filter(|mapping| mapping.start <= address)
+    }
+
+    pub fn mappings(&self) -> &[Mapping] {
+        &self.mappings
     }
 
     pub fn mappings_mut(&mut self) -> &mut [Mapping] {

@@ -10,11 +10,12 @@ mod probes;
 mod processes;
 mod readings;
 mod rules;
+mod runtimes;
+mod samples;
 mod stack;
 pub mod symbols;
 mod tracks;
 
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::UNIX_EPOCH;
 
@@ -27,15 +28,14 @@ use self::files::FileKey;
 use self::marks::{Scene, Sink};
 use self::processes::Processes;
 use self::rules::RuleStore;
-use self::stack::UserFrame;
-use self::symbols::{Namer, Place};
+use self::runtimes::{Jits, Notices, Pythons};
+use self::symbols::{DebugSources, Namer};
 use self::tracks::Tracks;
-use crate::capture::bpf::UnwindMaps;
+use crate::capture::bpf::StackMaps;
 use crate::capture::snapshot::ProcessSnapshot;
-use crate::capture::{Batch, Event, EventKind, Polled, RawSample};
+use crate::capture::{Batch, Event, EventKind, Polled};
 use crate::model::{
-    Chunk, CodeKind, Copier, Frame, FrameId, Loss, LossKind, ModuleId, Nanos, Pid, Profile, Sample,
-    Symbol, TrackId, Waker,
+    Chunk, Copier, Loss, LossKind, ModuleId, Nanos, Pid, Profile, RunInfo, TrackId, Waker,
 };
 
 pub use self::ledger::{Ledger, Probe, ProbeNews, Totals};
@@ -45,6 +45,9 @@ pub use self::processes::Family;
 pub struct Resolver {
     processes: Processes,
     rules: RuleStore,
+    pythons: Pythons,
+    jits: Jits,
+    notices: Notices,
     namer: Namer,
     tracks: Tracks,
     blocks: Blocks,
@@ -63,6 +66,15 @@ pub struct Resolver {
     tally: Tally,
 }
 
+pub struct Run {
+    pub info: RunInfo,
+    pub family: Family,
+    /// The time that a sample stands for.
+    pub period: Nanos,
+    pub debug_sources: DebugSources,
+    pub say: fn(&str),
+}
+
 /// Running totals, for the progress line.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
@@ -76,18 +88,19 @@ pub struct Tally {
 
 impl Resolver {
     pub fn new(
-        maps: UnwindMaps,
+        maps: StackMaps,
         marks: Marks,
         ledger: Ledger,
         polled: Receiver<Polled>,
-        family: Family,
-        profile: Profile,
-        period: Nanos,
+        Run { info, family, period, debug_sources, say }: Run,
     ) -> Self {
         Self {
             processes: Processes::new(family),
-            rules: RuleStore::new(maps),
-            namer: Namer::start(),
+            rules: RuleStore::new(maps.native),
+            pythons: Pythons::new(maps.interpreters),
+            jits: Jits::default(),
+            notices: Notices::new(say),
+            namer: Namer::start(debug_sources, say),
             tracks: Tracks::default(),
             blocks: Blocks::default(),
             marks,
@@ -96,7 +109,7 @@ impl Resolver {
             marks_lost: 0,
             tasks_begun: 0,
             modules: FxHashMap::default(),
-            profile,
+            profile: Profile::new(info),
             reported: (0, 0),
             chunk: Chunk::default(),
             period,
@@ -105,7 +118,10 @@ impl Resolver {
     }
 
     pub fn add_running_process(&mut self, snapshot: ProcessSnapshot) {
+        let pid = snapshot.pid;
         self.processes.adopt(snapshot, Nanos(0));
+        let mappings = self.processes.get(pid).into_iter().flat_map(|it| it.space.mappings());
+        mappings.for_each(|it| self.pythons.notice_mapping(pid, it, &mut self.notices));
     }
 
     pub fn begin_at(&mut self, start: Nanos) {
@@ -148,6 +164,7 @@ impl Resolver {
         let known_spans = self.chunk.spans.len();
         self.read_probe_news(batch.time);
         self.with_marks(Marks::read_rings);
+        self.jits.look_for_dumps(&mut self.profile);
         for event in &batch.events {
             if let Some(pid) = event.process() {
                 self.with_marks(|marks, scene| {
@@ -162,6 +179,7 @@ impl Resolver {
         self.read_counters(batch.time);
         if batch.is_last {
             self.with_marks(|marks, scene| marks.finish(batch.time, scene));
+            self.jits.end_all(&mut self.profile, &mut self.notices);
         }
         if !self.ledger.probes.is_empty() {
             self.ledger.totals.add_spans(&self.profile, &self.chunk.spans[known_spans..]);
@@ -179,6 +197,7 @@ impl Resolver {
             self.blocks.forget_silent(batch.time);
             for pid in self.processes.forget_dead(batch.time) {
                 self.rules.withdraw(pid);
+                self.end_runtimes(pid);
                 self.tracks.end_process(pid);
             }
         }
@@ -201,6 +220,7 @@ impl Resolver {
         self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);
         self.modules.clear();
+        self.pythons.forget_frames();
         (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
     }
 
@@ -237,6 +257,11 @@ impl Resolver {
                 if self.processes.map(pid, tid, mapping, time).kernel_is_outdated {
                     self.rules.withdraw(pid);
                 }
+                if let Some(it) =
+                    self.processes.get(pid).and_then(|it| it.space.find(mapping.start))
+                {
+                    self.pythons.notice_mapping(pid, it, &mut self.notices);
+                }
             }
             EventKind::Forked { parent, pid, tid } if parent == pid => {
                 self.processes.start_thread(pid, tid);
@@ -244,11 +269,14 @@ impl Resolver {
             }
             EventKind::Forked { parent, pid, .. } => {
                 self.processes.fork(parent, pid, time);
+                self.end_runtimes(pid);
+                self.pythons.fork(parent, pid);
                 self.tracks.end_process(pid);
             }
             EventKind::Executed { pid, ref name } => {
                 self.with_marks(|marks, scene| marks.end_process(pid, time, scene));
                 self.processes.exec(pid, name, time);
+                self.end_runtimes(pid);
                 self.tracks.exec(&self.profile, pid);
             }
             EventKind::Renamed { pid, tid, ref name } => {
@@ -267,13 +295,19 @@ impl Resolver {
         }
     }
 
+    fn end_runtimes(&mut self, pid: Pid) {
+        self.pythons.end(pid);
+        self.jits.end(pid, &mut self.profile, &mut self.notices);
+    }
+
     fn add_loss(&mut self, loss: Loss) {
         self.chunk.losses.push(loss);
         match loss.kind {
             LossKind::Samples => self.tally.lost += loss.count,
             LossKind::Probes => self.ledger.totals.lost_hits += loss.count,
             LossKind::LateProbes => self.ledger.totals.late += loss.count,
-            LossKind::TaskEvents => {
+            LossKind::TaskEvents | LossKind::NewCpus => {
+                self.pythons.end_all();
                 self.processes.read_again();
                 self.rules.clear();
             }
@@ -287,7 +321,7 @@ impl Resolver {
         if process.is_some_and(|process| process.is_launcher) {
             return None;
         }
-        Some(self.tracks.of(&mut self.profile, task, process.map(|it| it.name.as_str())))
+        Some(self.tracks.of(&mut self.profile, task, process))
     }
 
     fn add_wakeup(&mut self, wakeup: &Wakeup) {
@@ -307,64 +341,6 @@ impl Resolver {
         if is_last {
             self.blocks.forget(state);
         }
-    }
-
-    fn add_sample(&mut self, time: Nanos, sample: &RawSample) {
-        let header = &sample.header;
-        let (pid, is_user_task) = (Pid(header.task.pid), header.task.flags == 0);
-        if is_user_task {
-            self.processes.adopt_if_unknown(pid);
-        }
-        let Some(track) = self.track_of(&header.task) else { return };
-        self.tracks.notice_name(&mut self.profile, &header.task);
-
-        let (user, truncation) =
-            stack::complete(sample, self.processes.get_mut(pid), &mut self.rules);
-        let kernel = sample.kernel_and_user_addresses().0;
-        let mut frames = Vec::with_capacity(1 + user.len() + kernel.len());
-        frames.extend(truncation.map(|why| self.profile.frames.intern(Frame::Truncated(why))));
-        frames.extend(user.iter().rev().map(|frame| self.user_frame(frame)));
-        for (depth, &address) in kernel.iter().enumerate().rev() {
-            let address = if depth == 0 { address } else { address.wrapping_sub(1) };
-            frames.push(self.frame_to_name(Frame::Kernel { address }, || Place::Kernel(address)));
-        }
-
-        let stack = self.profile.intern_stack(frames);
-        if truncation.is_none() && !user.is_empty() && !self.ledger.probes.is_empty() {
-            let task = (pid, Pid(header.task.tid));
-            self.with_marks(|marks, scene| marks.check_calls(task, time, &user, &mut scene.sink));
-        }
-        let marks = self.marks.open_on(pid, Pid(header.task.tid));
-        if sample.is_of_mark() {
-            return self.marks.add_stack(pid, Pid(header.task.tid), time, stack);
-        } else if sample.is_block() {
-            return self.blocks.begin(time, &header.block, (track, marks, stack));
-        }
-        let cpu = header.cpu as u16;
-        self.chunk.samples.push(Sample { time, weight: self.period, track, stack, marks, cpu });
-        self.tally.samples += 1;
-        self.tally.truncated += u64::from(truncation.is_some());
-    }
-
-    fn user_frame(&mut self, frame: &UserFrame) -> FrameId {
-        let UserFrame { file: Some(file), offset, .. } = frame else {
-            let symbol = Symbol::without_line(self.profile.strings.intern_str("[anonymous code]"));
-            let frame = Frame::Named { symbol, kind: CodeKind::Jit, module: None };
-            return self.profile.frames.intern(frame);
-        };
-        let intern = || self.profile.modules.intern(file.module());
-        let module = *self.modules.entry(file.key).or_insert_with(intern);
-        let place = || Place::File(Arc::clone(file), *offset);
-        self.frame_to_name(Frame::Native { module, offset: *offset }, place)
-    }
-
-    fn frame_to_name(&mut self, frame: Frame, place: impl FnOnce() -> Place) -> FrameId {
-        let known = self.profile.frames.len();
-        let id = self.profile.frames.intern(frame);
-        if self.profile.frames.len() > known {
-            self.namer.request(id, place());
-        }
-        id
     }
 }
 

@@ -77,7 +77,8 @@ impl Resolver {
             file: Some(mapping.file.clone()?),
             offset: mapping.offset_of(address),
             address,
+            stack_pointer: 0,
         };
-        Some(self.user_frame(&frame))
+        Some(self.user_frame(pid, &frame))
     }
 }

@@ -1,5 +1,7 @@
 //! The processes that may be sampled, kept current from `/proc` and then from task events.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::{AddressSpace, Change, Mapping};
@@ -7,7 +9,7 @@ use super::files::{Files, Witness};
 use super::marks::Greeting;
 use crate::capture::marks::hello_in;
 use crate::capture::snapshot::{self, ProcessSnapshot};
-use crate::capture::{CodeMapping, now};
+use crate::capture::{CodeMapping, container_of, now};
 use crate::model::{Nanos, Pid};
 
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
@@ -21,6 +23,8 @@ pub enum Family {
     Adopted,
     /// The descendants of this process.
     LaunchedBy(Pid),
+    /// Perf reports on no others.
+    Reported,
 }
 
 #[derive(Debug)]
@@ -31,7 +35,9 @@ pub struct Process {
     pub known_since: Nanos,
     /// Still a copy of the launcher, before its exec of the command.
     pub is_launcher: bool,
-    parent: Option<Pid>,
+    /// Itself, its parent and its grandparent, of which the others may be unknown.
+    lineage: [Option<Pid>; 3],
+    container: OnceCell<Option<String>>,
     threads: FxHashSet<Pid>,
     exited_at: Option<Nanos>,
 }
@@ -43,10 +49,17 @@ impl Process {
             space: AddressSpace::default(),
             known_since,
             is_launcher: false,
-            parent: None,
+            lineage: [Some(pid), None, None],
+            container: OnceCell::new(),
             threads: [pid].into_iter().collect(),
             exited_at: None,
         }
+    }
+
+    /// Looked up when it is first needed. A process that is gone by then was in its parent's.
+    pub fn container(&self) -> Option<&str> {
+        let look_up = || self.lineage.into_iter().flatten().find_map(container_of).flatten();
+        self.container.get_or_init(look_up).as_deref()
     }
 }
 
@@ -119,7 +132,7 @@ impl Processes {
             return;
         }
         let mut child = Process::new(pid, String::new(), time);
-        child.parent = Some(parent);
+        child.lineage = [Some(pid), Some(parent), self.get(parent).and_then(|it| it.lineage[1])];
         match self.by_pid.get(&parent) {
             _ if self.family == Family::LaunchedBy(parent) => child.is_launcher = true,
             Some(parent) => {
@@ -137,9 +150,10 @@ impl Processes {
 
     pub fn exec(&mut self, pid: Pid, name: &str, time: Nanos) {
         let old = self.by_pid.get(&pid);
-        if old.is_some() || self.family == Family::Everyone {
-            let parent = old.and_then(|old| old.parent);
-            self.by_pid.insert(pid, Process { parent, ..Process::new(pid, name.into(), time) });
+        if old.is_some() || matches!(self.family, Family::Everyone | Family::Reported) {
+            let mut new = Process::new(pid, name.into(), time);
+            new.lineage = old.map_or(new.lineage, |old| old.lineage);
+            self.by_pid.insert(pid, new);
         }
     }
 
@@ -148,7 +162,7 @@ impl Processes {
             return Change::default();
         }
         let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };
-        let witness = Witness { tid, parent: process.parent, mapped_at: Some(time) };
+        let witness = Witness { tid, parent: process.lineage[1], mapped_at: Some(time) };
         process.space.insert(resolve(&mut self.files, mapping, witness, time))
     }
 

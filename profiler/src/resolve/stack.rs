@@ -19,6 +19,8 @@ pub struct UserFrame {
     pub offset: FileOffset,
     /// Inside the instruction that it is executing.
     pub address: u64,
+    /// 0 unless it is needed to place Python's frames, or came free.
+    pub stack_pointer: u64,
 }
 
 /// The user frames, innermost first, and why they stop short of the root if they do.
@@ -58,8 +60,9 @@ impl<'a> Walk<'a> {
         let addresses = self.sample.kernel_and_user_addresses().1;
         // The kernel left every frame by a rule, except the one at which it handed over.
         let walked = addresses.len() - usize::from(outcome == Outcome::RuleNotInstalled);
-        for &address in &addresses[..walked] {
-            let mapping = self.push(address)?;
+        for (depth, &address) in addresses[..walked].iter().enumerate() {
+            let stack_pointer = self.sample.python.stack_pointers.get(depth);
+            let mapping = self.push(address, stack_pointer.copied().unwrap_or(0))?;
             let kernel_had_it =
                 mapping.generation.is_some_and(|g| g <= self.sample.header.generation);
             if !kernel_had_it || outcome == Outcome::TablesCleared {
@@ -84,7 +87,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.frames.clear();
-        self.push(header.cursor.address()).and(Err(Truncation::StackNotCopied))
+        self.push(header.cursor.address(), 0).and(Err(Truncation::StackNotCopied))
     }
 
     fn finish(
@@ -95,7 +98,8 @@ impl<'a> Walk<'a> {
         let mut cursor = self.sample.header.cursor;
         let was_rationed = self.sample.header.rest == rest::RATIONED;
         while self.frames.len() < MAX_USER_FRAMES {
-            let rule = rules.rule_at(self.push(cursor.address())?, cursor.address());
+            let mapping = self.push(cursor.address(), cursor.stack_pointer())?;
+            let rule = rules.rule_at(mapping, cursor.address());
             match step(&mut cursor, &rule, stack) {
                 Ok(()) => {}
                 Err(Outcome::UnreadableStack) if was_rationed => {
@@ -107,7 +111,7 @@ impl<'a> Walk<'a> {
         Err(Truncation::TooDeep)
     }
 
-    fn push(&mut self, address: u64) -> Result<&'a Mapping, Truncation> {
+    fn push(&mut self, address: u64, stack_pointer: u64) -> Result<&'a Mapping, Truncation> {
         let mapping = self.space.find(address).ok_or(Truncation::UnknownCode)?;
         if mapping.since > Nanos(self.sample.header.time) {
             return Err(Truncation::MappingsChanged);
@@ -116,6 +120,7 @@ impl<'a> Walk<'a> {
             file: mapping.file.clone(),
             offset: mapping.offset_of(address),
             address,
+            stack_pointer,
         });
         Ok(mapping)
     }

@@ -4,6 +4,7 @@ use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
 use rustc_hash::FxHashMap;
 
+use super::processes::Process;
 use crate::model::{Copier, Id, Pid, Profile, Track, TrackId};
 use crate::text;
 
@@ -40,7 +41,7 @@ impl Tracks {
         &mut self,
         profile: &mut Profile,
         task: &TaskName,
-        process_name: Option<&str>,
+        process: Option<&Process>,
     ) -> TrackId {
         let (pid, tid) = (Pid(task.pid), Pid(task.tid));
         let mut new_birth = || {
@@ -63,6 +64,7 @@ impl Tracks {
                     execs: 0,
                     process_name: name,
                     thread_name: name,
+                    container: None,
                 })
             });
         }
@@ -70,8 +72,8 @@ impl Tracks {
         let Threads { by_tid, main_birth, execs } = self.by_process.entry(pid).or_default();
         let open = by_tid.entry(tid).or_insert_with(|| {
             let name = thread_name(task);
-            let process_name = match process_name {
-                Some(known) => known,
+            let process_name = match process {
+                Some(known) => &known.name,
                 None if task.flags == flag::KERNEL_THREAD => &format!("[{name}]"),
                 None => &name,
             };
@@ -84,6 +86,9 @@ impl Tracks {
                 execs: *execs,
                 process_name: profile.strings.intern_str(process_name),
                 thread_name: profile.strings.intern_str(thread_name),
+                container: process
+                    .and_then(Process::container)
+                    .map(|it| profile.strings.intern_str(it)),
             };
             OpenTrack { id: profile.add_track(track), raw_name: task.name, is_named: false }
         });

@@ -118,6 +118,7 @@ mod tests {
             execs: 0,
             process_name: name,
             thread_name: name,
+            container: None,
         };
         let frame =
             profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None });

@@ -9,12 +9,17 @@ use crate::capture::CaptureError;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
+fn unusable(cause: String) -> CaptureError {
+    CaptureError::UnsupportedKernel(format!(
+        "{PATH}: {cause}; eBPF needs a kernel built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+    ))
+}
+
+pub fn check_present() -> Result<(), CaptureError> {
+    fs::File::open(PATH).map(drop).map_err(|error| unusable(error.to_string()))
+}
+
 pub fn read() -> Result<KernelLayout, CaptureError> {
-    let unusable = |cause: String| {
-        CaptureError::UnsupportedKernel(format!(
-            "{PATH}: {cause}; rprof needs a kernel built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
-        ))
-    };
     // Mapping it is several times faster, and works from Linux 6.16.
     let btf = match Btf::from_file_with_backend(PATH, Backend::Mmap) {
         Ok(btf) => btf,

@@ -2,7 +2,9 @@
 
 mod layout;
 mod mapped;
+mod process_map;
 mod ring;
+mod sampling;
 
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -10,20 +12,24 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::{fs, thread};
 
-use aya::maps::{CgroupArray, HashMap, Map, MapData};
+use aya::maps::{CgroupArray, Map, MapType};
 use aya::programs::{Iter, PerfEvent, RawTracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
+use profiler_common::python::Interpreter;
 use profiler_common::unwind::Tables;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub use layout::read as read_kernel_layout;
 pub use mapped::Mapped;
+pub use process_map::ProcessMap;
 pub use ring::SampleRing;
+pub use sampling::BpfSamples;
 
 use super::error::failed_to;
 use super::marks::Carrier;
-use super::{CaptureError, Target};
+use super::python::PythonCodes;
+use super::{CaptureError, Target, machine};
 use crate::join;
 use crate::model::Pid;
 
@@ -83,7 +89,35 @@ impl SharedMaps {
 /// What the kernel's unwinder reads, and user space keeps up to date.
 pub struct UnwindMaps {
     pub tables: Mapped<Tables>,
-    pub processes: ProcessMap,
+    pub processes: ProcessMap<ProcessEntry>,
+}
+
+pub struct StackMaps {
+    pub native: UnwindMaps,
+    pub interpreters: ProcessMap<Interpreter>,
+}
+
+impl StackMaps {
+    /// For the perf engine, where user space alone unwinds.
+    pub fn without_kernel() -> Result<Self, CaptureError> {
+        let native = UnwindMaps { tables: Mapped::private()?, processes: ProcessMap::absent() };
+        Ok(Self { native, interpreters: ProcessMap::absent() })
+    }
+}
+
+/// Whether eBPF is allowed here, and safe.
+pub fn check_usable() -> Result<(), CaptureError> {
+    machine::check_privilege()?;
+    machine::check_kernel()?;
+    layout::check_present()?;
+    let refuse = |problem: &str| Err(CaptureError::UnsupportedKernel(problem.into()));
+    let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    if lockdown.contains("[confidentiality]") {
+        return refuse("lockdown=confidentiality keeps eBPF from reading the kernel");
+    } else if aya::sys::is_map_supported(MapType::RingBuf).ok() != Some(true) {
+        return refuse("it refuses the bpf system call, as a container's seccomp policy may");
+    }
+    Ok(())
 }
 
 impl Programs {
@@ -91,9 +125,10 @@ impl Programs {
         target: &Target,
         off_cpu: bool,
         carrier: Carrier,
-    ) -> Result<(Self, SampleRing, UnwindMaps), CaptureError> {
-        let cpus = aya::util::nr_cpus().map_err(|(_, e)| failed_to("count the CPUs")(e))? as u32;
-        let ring_bytes = (cpus << 20).next_power_of_two().clamp(8 << 20, 64 << 20);
+    ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
+        let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
+        let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
+        let ring_bytes = (list("present")?.len().next_power_of_two().clamp(8, 64) as u32) << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let btf = off_cpu.then(|| thread::spawn(Btf::from_sys_fs));
@@ -150,11 +185,14 @@ impl Programs {
 
         let shared = Arc::new(SharedMaps::of(&ebpf)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
-        let ring = SampleRing::new(ring, ring_bytes as usize, lost, map(&mut ebpf, "THREADS")?)?;
-        let maps = UnwindMaps {
+        let (codes, threads) =
+            (PythonCodes::new(mapped(&ebpf, "SENT_CODES")?), map(&mut ebpf, "THREADS")?);
+        let ring = SampleRing::new(ring, ring_bytes as usize, lost, threads, codes)?;
+        let native = UnwindMaps {
             tables: mapped(&ebpf, "TABLES")?,
-            processes: ProcessMap(map(&mut ebpf, "PROCESSES")?),
+            processes: ProcessMap::of(&mut ebpf, "PROCESSES")?,
         };
+        let maps = StackMaps { native, interpreters: ProcessMap::of(&mut ebpf, "INTERPRETERS")? };
         let followed = mapped(&ebpf, "FOLLOWED")?;
         Ok((Self { ebpf, followed, shared }, ring, maps))
     }
@@ -219,20 +257,6 @@ impl Programs {
         if let Some(mark) = self.followed.by_pid.get_mut(pid.0 as usize) {
             *mark = how;
         }
-    }
-}
-
-pub struct ProcessMap(HashMap<MapData, u32, [u8; size_of::<ProcessEntry>()]>);
-
-impl ProcessMap {
-    /// If the map is full the process goes without, and is unwound in user space.
-    pub fn insert(&mut self, pid: Pid, entry: ProcessEntry) {
-        let bytes: [u8; _] = zerocopy::transmute!(entry);
-        let _ = self.0.insert(pid.0, bytes, 0);
-    }
-
-    pub fn remove(&mut self, pid: Pid) {
-        let _ = self.0.remove(&pid.0);
     }
 }
 

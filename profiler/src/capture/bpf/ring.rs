@@ -1,17 +1,17 @@
 //! Reads the records that the kernel programs send.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
 use profiler_common::probes::{Hit, TextHeader};
+use profiler_common::python::PartHeader;
 use profiler_common::records::{MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::event::{Timespec, epoll};
 use zerocopy::FromBytes;
 
 use crate::capture::error::failed_to;
+use crate::capture::python::PythonCodes;
+use crate::capture::wakeups::Wakeups;
 use crate::capture::{
     CaptureError, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy, now,
 };
@@ -22,11 +22,11 @@ type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
 pub struct SampleRing {
     ring: RingBuf<MapData>,
     ring_bytes: usize,
-    /// The ring itself is readable whenever it holds a sample. This is only after a wake-up.
-    wakeups: OwnedFd,
+    wakeups: Wakeups,
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; lost::COUNT as usize],
     threads: ThreadMap,
+    codes: PythonCodes,
     /// By scratch entry: the pages that await their sample, and its time.
     copies: FxHashMap<u32, (u64, StackCopy)>,
     /// By tid: a hit of which only the time and the texts have come.
@@ -39,13 +39,10 @@ impl SampleRing {
         ring_bytes: usize,
         lost: PerCpuArray<MapData, u64>,
         threads: ThreadMap,
+        codes: PythonCodes,
     ) -> Result<Self, CaptureError> {
-        let watch = || {
-            let wakeups = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-            let edges = epoll::EventFlags::IN | epoll::EventFlags::ET;
-            epoll::add(&wakeups, &ring, epoll::EventData::new_u64(0), edges).map(|()| wakeups)
-        };
-        let wakeups = watch().map_err(failed_to("watch the sample ring"))?;
+        let wakeups = Wakeups::new().and_then(|it| it.watch(&ring).map(|()| it));
+        let wakeups = wakeups.map_err(failed_to("watch the sample ring"))?;
         Ok(Self {
             ring,
             ring_bytes,
@@ -53,19 +50,14 @@ impl SampleRing {
             lost,
             lost_so_far: [0; _],
             threads,
+            codes,
             copies: FxHashMap::default(),
             begun_hits: FxHashMap::default(),
         })
     }
 
-    /// Readable from a wake-up until [`SampleRing::acknowledge_wakeup`].
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.wakeups.as_fd()
-    }
-
-    pub fn acknowledge_wakeup(&self) {
-        let mut ready = [std::mem::MaybeUninit::uninit()];
-        let _ = epoll::wait(&self.wakeups, &mut ready, Some(&Timespec::default()));
+    pub(super) fn wakeups(&self) -> &Wakeups {
+        &self.wakeups
     }
 
     /// Reads at least what is there now. Reading on for as long as stacks are copied in would keep
@@ -84,20 +76,29 @@ impl SampleRing {
                     if *time != page.time {
                         (*time, *copy) = (page.time, StackCopy::default());
                     }
-                    copy.push_page(page.address, &page.bytes);
+                    copy.push(page.address, &page.bytes);
                 }
                 Ok((kind::SAMPLE | kind::MARK_STACK, _)) => {
                     let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };
                     let copy = self.copies.remove(&header.cpu);
+                    let words = <[u64]>::ref_from_bytes(frames).unwrap_or_default();
+                    let count = usize::from(header.kernel_frames + header.user_frames);
+                    let (addresses, tail) = words.split_at(count.min(words.len()));
                     let sample = RawSample {
                         header,
-                        addresses: <[u64]>::ref_from_bytes(frames).unwrap_or_default().to_vec(),
+                        addresses: addresses.to_vec(),
+                        python: self.codes.stack(&header, tail),
                         stack: copy.filter(|(time, _)| *time == header.time).unwrap_or_default().1,
                     };
                     let kind = EventKind::Sample(Box::new(sample));
                     events.push(Event { time: Nanos(header.time), kind });
+                }
+                Ok((kind::PYTHON_CODE, _)) => {
+                    if let Ok((header, room)) = PartHeader::read_from_prefix(&record) {
+                        self.codes.add_part(&header, room);
+                    }
                 }
                 Ok((kind::MARK, _)) => {
                     let Ok((header, room)) = MarkHeader::read_from_prefix(&record) else {

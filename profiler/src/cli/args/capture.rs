@@ -9,10 +9,11 @@ use clap::Args;
 
 use super::GraphArgs;
 use super::gpu::GpuArgs;
+use super::names::NameArgs;
 use super::probing::WishArgs;
 use super::values::{address, duration, frequency, pid};
 use crate::capture::marks::Carrier;
-use crate::capture::{SampledEvent, Trigger};
+use crate::capture::{Engine, SampledEvent, Trigger};
 use crate::model::Pid;
 
 #[derive(Debug, Args)]
@@ -101,6 +102,10 @@ pub struct CaptureArgs {
     #[arg(long)]
     pub off_cpu: bool,
 
+    /// How stacks are taken [default: bpf where it is allowed and safe, else perf]
+    #[arg(long, value_enum)]
+    pub engine: Option<Engine>,
+
     /// How the marks of programs that use rprof-marks reach rprof
     #[arg(long = "marks-via", value_enum, value_name = "CARRIER", default_value_t = Carrier::Ring)]
     pub carrier: Carrier,
@@ -115,12 +120,26 @@ pub struct CaptureArgs {
     #[command(flatten)]
     pub gpu: GpuArgs,
 
+    #[command(flatten)]
+    pub names: NameArgs,
+
     /// The elevated half of --sudo: records what this process launches
     #[arg(long, hide = true, value_parser = pid)]
     pub capture_for: Option<Pid>,
 }
 
 impl CaptureArgs {
+    /// The first option given that the perf engine cannot serve.
+    pub fn needing_bpf(&self) -> Option<&'static str> {
+        let options = [
+            (self.off_cpu, "--off-cpu"),
+            (self.gpu.cuda, "--cuda"),
+            (self.carrier == Carrier::Uprobe, "--marks-via uprobe"),
+        ];
+        let given = options.into_iter().find(|it| it.0).map(|it| it.1);
+        given.or_else(|| self.wishes.first_option())
+    }
+
     pub fn trigger(&self) -> Trigger {
         self.event.map_or(Trigger::Clock(self.frequency), |event| {
             Trigger::Event(event, self.event_period.unwrap_or(event.usual_period()))

@@ -2,6 +2,7 @@
 
 mod capture;
 mod gpu;
+mod names;
 mod probing;
 mod values;
 
@@ -12,6 +13,7 @@ use clap::{Args, Parser, Subcommand};
 use regex::Regex;
 
 pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
+use self::names::NameArgs;
 pub use self::probing::{CtlArgs, ProbesArgs};
 use self::values::{frequency, offset, pattern, percent, pid, share};
 use crate::counters::amd;
@@ -215,6 +217,10 @@ pub struct InputArgs {
     #[arg(long = "process", value_name = "NAME")]
     processes: Vec<String>,
 
+    /// Keep the processes of this container id or systemd unit. May be repeated
+    #[arg(long = "container", value_name = "NAME")]
+    containers: Vec<String>,
+
     /// Keep the threads of this name or tid. May be repeated
     #[arg(long = "thread", value_name = "NAME")]
     thread_names: Vec<String>,
@@ -250,6 +256,9 @@ pub struct InputArgs {
     /// The rate at which a file with only counts was sampled, to show them as CPU time
     #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency, help_heading = "Imports")]
     pub frequency: Option<u32>,
+
+    #[command(flatten)]
+    pub names: NameArgs,
 }
 
 impl InputArgs {
@@ -257,6 +266,7 @@ impl InputArgs {
         Filter {
             pids: self.pids.clone(),
             processes: self.processes.clone(),
+            containers: self.containers.clone(),
             threads: self.thread_names.clone(),
             from: self.from.map(Nanos::from),
             to: self.to.map(Nanos::from),

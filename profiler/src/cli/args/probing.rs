@@ -37,6 +37,17 @@ pub struct WishArgs {
 }
 
 impl WishArgs {
+    pub fn first_option(&self) -> Option<&'static str> {
+        self.wishes().first().map(|wish| match wish {
+            Wish::Count(_) => "--count",
+            Wish::Time(..) => "--time",
+            Wish::Usdt(_) => "--usdt",
+            Wish::Exceptions => "--exceptions",
+            Wish::Remotery => "--remotery",
+            Wish::Cuda(_) => "--cuda",
+        })
+    }
+
     pub fn wishes(&self) -> Vec<Wish> {
         let counts = self.count.iter().map(|it| Wish::Count(it.with_absolute_path()));
         let times = self.time.iter().map(|it| Wish::Time(it.with_absolute_path(), self.time_via));

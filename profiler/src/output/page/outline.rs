@@ -76,10 +76,9 @@ impl Outline {
             let code = query.code_tree(shape.by);
             return Self::of_callers(query, &code, name);
         }
-        let tree = query.call_tree(shape.threads);
-        let mut tree = query.grouped(tree, shape.by);
+        let mut tree = query.grouped_tree(shape.threads, shape.by);
         Ok(match shape.kind {
-            TreeKind::TopDown if shape.by != Group::Process => {
+            TreeKind::TopDown if !shape.by.is_of_threads() => {
                 let calls = query.calls_in(&mut tree, shape.threads);
                 Self { calls, ..Self::index(query, tree) }
             }
@@ -262,7 +261,7 @@ fn mix(above: u64, own: u64) -> u64 {
 
 fn kind_name(kind: FunctionKind) -> &'static str {
     match kind {
-        FunctionKind::Process => "process",
+        FunctionKind::Container | FunctionKind::Process => "process",
         FunctionKind::Thread => "thread",
         FunctionKind::Truncation => "cut",
         FunctionKind::Waker => "waker",

@@ -169,6 +169,7 @@ mod tests {
                 execs: 0,
                 process_name: name,
                 thread_name: name,
+                container: None,
             };
             let track = profile.add_track(track);
             for tick in 0..25 {

@@ -83,7 +83,7 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Flat => {
             let mut rows = query.flat(request.by);
             let mut calls = query.calls_by_function();
-            calls.retain(|_, _| request.by != Group::Process);
+            calls.retain(|_, _| !request.by.is_of_threads());
             let mut unsampled = calls.clone();
             rows.iter().for_each(|(function, _)| _ = unsampled.remove(function));
             if request.by == Group::Function {
@@ -106,10 +106,9 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
             )
         }
         View::Tree => {
-            let tree = query.call_tree(request.threads);
-            let mut tree = query.grouped(tree, request.by);
+            let mut tree = query.grouped_tree(request.threads, request.by);
             let calls = match request.by {
-                Group::Process => FxHashMap::default(),
+                Group::Process | Group::Container => FxHashMap::default(),
                 _ => query.calls_in(&mut tree, request.threads),
             };
             let totals = tree.totals();
@@ -319,6 +318,7 @@ fn threads<'q>(query: &'q Query) -> Rows<'q> {
         Column::new("wait_ns", "Wait", Style::Time),
         Column::new("runnable_ns", "Runnable", Style::Time),
         Column::new("process", "Process", Style::Text),
+        Column::new("container", "Container", Style::Text),
     ];
     let profile = query.profile;
     Rows::new(
@@ -334,6 +334,7 @@ fn threads<'q>(query: &'q Query) -> Rows<'q> {
                     .map(|it| json!(it)),
             );
             values.push(json!(profile.strings[track.process_name]));
+            values.push(json!(track.container.map(|it| &profile.strings[it])));
             values
         }),
     )

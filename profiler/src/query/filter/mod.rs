@@ -22,6 +22,8 @@ use crate::model::{
 pub struct Filter {
     pub pids: Vec<Pid>,
     pub processes: Vec<String>,
+    /// Units, with or without their endings, or ids, which may be longer or shorter than ours.
+    pub containers: Vec<String>,
     /// Names or tids.
     pub threads: Vec<String>,
     /// From the start of the profile.
@@ -40,6 +42,7 @@ impl Filter {
     pub fn is_empty(&self) -> bool {
         self.pids.is_empty()
             && self.processes.is_empty()
+            && self.containers.is_empty()
             && self.threads.is_empty()
             && self.from.or(self.to).is_none()
             && self.focus.is_none()
@@ -147,6 +150,11 @@ impl Filter {
             || (self.pids.is_empty() || self.pids.contains(&series.pid))
                 && (self.processes.is_empty()
                     || self.processes.iter().any(|it| *it == *profile.strings[series.group]))
+                && (self.containers.is_empty()
+                    || profile
+                        .tracks
+                        .iter()
+                        .any(|it| it.pid == series.pid && self.keeps_track(profile, it)))
     }
 
     /// Where there is no process, as in folded stacks, the first frame stands for it.
@@ -159,7 +167,11 @@ impl Filter {
         let is = |name: &String, actual| *name == *profile.strings[actual];
         let is_thread =
             |name: &String| is(name, track.thread_name) || name.parse() == Ok(track.tid.0);
+        let is_container = |name: &String| {
+            track.container.is_some_and(|it| names_container(name, &profile.strings[it]))
+        };
         (self.pids.is_empty() || self.pids.contains(&track.pid))
+            && (self.containers.is_empty() || self.containers.iter().any(is_container))
             && (self.processes.is_empty()
                 || profile.strings[track.process_name].is_empty()
                 || self.processes.iter().any(|it| is(it, track.process_name)))
@@ -177,6 +189,14 @@ impl Filter {
         }
         Ok(profile.info.start + from..profile.info.start + to)
     }
+}
+
+fn names_container(wanted: &str, actual: &str) -> bool {
+    let is_id = |text: &str| text.len() >= 3 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    actual.strip_prefix(wanted).is_some_and(|rest| ["", ".service", ".scope"].contains(&rest))
+        || is_id(wanted)
+            && is_id(actual)
+            && (actual.starts_with(wanted) || wanted.starts_with(actual))
 }
 
 fn stacks_matching(profile: &Profile, focus: &Regex) -> Vec<bool> {

@@ -1,6 +1,7 @@
 //! The parts of an ELF file that unwinding and naming need. Any of them may be damaged.
 
 mod fdes;
+pub mod go;
 mod guarded_map;
 pub mod plt;
 
@@ -50,6 +51,7 @@ pub struct Image {
     eh_frame: Option<Region>,
     debug_frame: Option<Region>,
     fde_index: OnceLock<fdes::Index>,
+    go: OnceLock<Option<go::Tables>>,
 }
 
 impl Image {
@@ -93,6 +95,7 @@ impl Image {
             eh_frame: section(".eh_frame"),
             debug_frame: section(".debug_frame"),
             fde_index: OnceLock::new(),
+            go: OnceLock::new(),
             data,
         })
     }
@@ -108,6 +111,12 @@ impl Image {
     pub fn address_of(&self, FileOffset(offset): FileOffset) -> Option<u64> {
         let segment = self.code_segments().find(|segment| segment.offsets.contains(&offset))?;
         Some(segment.address + (offset - segment.offsets.start))
+    }
+
+    /// What addresses of code are above their offsets, if that is the same for all.
+    pub fn address_shift(&self) -> Option<u64> {
+        let mut shifts = self.code_segments().map(|it| it.address.wrapping_sub(it.offsets.start));
+        shifts.next().filter(|&first| shifts.all(|it| it == first))
     }
 
     /// Of code or data.

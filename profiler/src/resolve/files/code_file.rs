@@ -11,6 +11,7 @@ use rustc_hash::FxBuildHasher;
 use super::Root;
 use crate::model::Module;
 use crate::resolve::elf::Image;
+use crate::resolve::runtimes::PythonFile;
 use crate::text;
 
 /// Never reused, unlike the address of a [`CodeFile`].
@@ -25,6 +26,7 @@ pub struct CodeFile {
     pub path: PathBuf,
     opened: Option<Opened>,
     image: OnceLock<Option<Image>>,
+    python: OnceLock<Option<PythonFile>>,
 }
 
 #[derive(Debug)]
@@ -59,6 +61,7 @@ impl CodeFile {
             path: path.to_owned(),
             opened: None,
             image: OnceLock::new(),
+            python: OnceLock::new(),
         }
     }
 
@@ -98,11 +101,16 @@ impl CodeFile {
         self.image.get_or_init(|| Image::parse(&self.opened.as_ref()?.file)).as_ref()
     }
 
+    pub fn python(&self) -> Option<&PythonFile> {
+        self.python.get_or_init(|| PythonFile::of(self.image()?)).as_ref()
+    }
+
     pub fn module(&self) -> Module {
         Module {
             path: text::from_bytes(self.path.as_os_str().as_bytes()),
             build_id: self.image().map(|image| image.build_id.clone()).unwrap_or_default(),
             fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),
+            address_shift: self.image().and_then(Image::address_shift),
         }
     }
 }

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 
 pub use self::code_file::{CodeFile, FileKey};
-pub use self::root::{Root, descriptor_path};
+pub use self::root::{Root, descriptor_path, open_regular};
 use crate::capture::{CodeMapping, now};
 use crate::model::{Nanos, Pid};
 

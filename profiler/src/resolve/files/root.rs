@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 
+use crate::capture::snapshot::Status;
 use crate::credentials::Credentials;
 use crate::model::Pid;
 
@@ -32,7 +33,11 @@ impl Root {
         let directory =
             rustix::fs::open(format!("/proc/{tid}/root"), LOCATE, Mode::empty()).ok()?;
         let process = fs::metadata(format!("/proc/{tid}")).ok()?;
-        let owner = Credentials { uid: process.uid(), gid: process.gid(), groups: Vec::new() };
+        // A process that has changed its user has root for the owner of its entries.
+        let status = (process.uid() == 0).then(|| Status::of(tid)).flatten();
+        let id = |field| status.as_ref()?.field(field)?.split_whitespace().nth(1)?.parse().ok();
+        let (uid, gid) = (id("Uid").unwrap_or(process.uid()), id("Gid").unwrap_or(process.gid()));
+        let owner = Credentials { uid, gid, groups: Vec::new() };
         // Most processes share rprof's root, and so can share its descriptor.
         let shared = Self::of_rprof().filter(|own| place(&own.directory) == place(&directory));
         let directory = shared.map_or_else(|| Arc::new(directory), |own| own.directory);

@@ -131,7 +131,7 @@ impl Gpu {
                 (None, thread) => format!("CUDA events of {thread}"),
             };
             let task = TaskName { pid: pid.0, tid, ..TaskName::default() };
-            let process = scene.processes.get(pid).map(|it| it.name.as_str());
+            let process = scene.processes.get(pid);
             let track = scene.tracks.of(scene.sink.profile, &task, process);
             scene.tracks.give_name(scene.sink.profile, pid, Pid(tid), &name);
             track

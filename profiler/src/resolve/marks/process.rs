@@ -136,7 +136,7 @@ impl Threads {
         let mut task = TaskName { pid: pid.0, tid: tid.0, ..TaskName::default() };
         let name = snapshot::name(tid).unwrap_or_else(|| process.name.clone());
         task.name.iter_mut().zip(name.bytes()).for_each(|(into, byte)| *into = byte);
-        place.insert(Thread::new(scene.tracks.of(scene.sink.profile, &task, Some(&process.name))));
+        place.insert(Thread::new(scene.tracks.of(scene.sink.profile, &task, Some(process))));
         true
     }
 

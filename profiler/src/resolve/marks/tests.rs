@@ -39,6 +39,7 @@ fn play(steps: &[Step]) -> (Profile, u64) {
             execs: 0,
             process_name: name,
             thread_name: name,
+            container: None,
         };
         spans.threads.insert(tid, Thread::new(profile.add_track(track)));
     }

@@ -55,7 +55,9 @@ fn compile_segment(image: &Image, segment: Range<u64>, rows: &mut Rows) {
     let mut covered_to = segment.start;
     let is_in_plt = |address| image.plt_sections.iter().any(|s| s.addresses().contains(&address));
     for fde in image.fdes_from(rows.addresses.start) {
-        if is_in_plt(fde.addresses.start) {
+        // Go's entries do not say where it changes stacks.
+        let is_go = image.go().is_some_and(|go| go.text.contains(&fde.addresses.start));
+        if is_go || is_in_plt(fde.addresses.start) {
             continue;
         }
         if fde.addresses.start > rows.addresses.start {

@@ -2,6 +2,7 @@
 
 mod block;
 mod cfi;
+mod go;
 mod uncovered;
 
 use std::sync::atomic::{Ordering, fence};
@@ -63,6 +64,9 @@ impl RuleStore {
 
     /// Gives the kernel the mappings of the process, unless it has them already.
     pub fn publish(&mut self, pid: Pid, image: u64, space: &mut AddressSpace, time: Nanos) {
+        if self.maps.processes.is_absent() {
+            return;
+        }
         let mut mappings: Vec<&mut Mapping> =
             space.mappings_mut().iter_mut().filter(|it| it.is_publishable(time)).collect();
         // A process with more is still unwound, in user space.

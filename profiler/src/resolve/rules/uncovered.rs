@@ -10,6 +10,7 @@ use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use profiler_common::unwind::{Rule, register};
 
 use super::block::Rows;
+use super::go;
 use crate::resolve::elf::{Image, Region, plt};
 
 /// How far outside a block to look for its functions' prologues and returns.
@@ -18,6 +19,19 @@ const MARGIN_BYTES: u64 = 4096;
 const ENTRY_BYTES: u64 = 128;
 
 pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    let Some(text) =
+        image.go().map(|it| &it.text).filter(|it| it.start < gap.end && gap.start < it.end)
+    else {
+        return push_native(image, gap, rows);
+    };
+    push_native(image, gap.start..text.start, rows);
+    if text.start < rows.addresses.end && rows.addresses.start < text.end {
+        go::push_rules(image, text.clone(), rows);
+    }
+    push_native(image, text.end..gap.end, rows);
+}
+
+fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
     let mut tables: Vec<_> = image.plt_sections.iter().map(Region::addresses).collect();
     tables.retain(|table| table.start < gap.end && gap.start < table.end);
     tables.sort_by_key(|table| table.start);

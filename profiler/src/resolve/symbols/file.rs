@@ -12,10 +12,10 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::demangle::{demangle, is_mangled};
-use super::{Function, debug_file};
+use super::{DebugSources, Function, debug_file};
 use crate::model::{FileOffset, Module};
 use crate::resolve::elf::plt::{self, Callee};
-use crate::resolve::elf::{Elf, Image, map_file};
+use crate::resolve::elf::{Elf, Image, go, map_file};
 use crate::resolve::files::{CodeFile, descriptor_path};
 use crate::text;
 
@@ -34,7 +34,7 @@ pub struct FileNames {
 }
 
 impl FileNames {
-    pub fn open(file: &CodeFile) -> Self {
+    pub fn open(file: &CodeFile, sources: &DebugSources) -> Self {
         let has_dwarf = |opened: &&File| {
             let is_usable = |elf: Elf| {
                 elf.section_by_name(".debug_info").is_some()
@@ -46,7 +46,8 @@ impl FileNames {
             Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
         };
         let own = file.source().map(|(opened, _)| opened);
-        let debug_file = own.filter(|own| !has_dwarf(own)).and_then(|_| debug_file::find(file));
+        let debug_file =
+            own.filter(|own| !has_dwarf(own)).and_then(|_| debug_file::find(file, sources));
         let files = || debug_file.iter().chain(own);
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
@@ -62,10 +63,21 @@ impl FileNames {
 
     /// The function at `offset` and those inlined into it, outermost first.
     pub fn functions_at(&mut self, file: &CodeFile, offset: FileOffset) -> Vec<Function> {
-        let Some((image, address)) = file.image().and_then(|it| Some((it, it.address_of(offset)?)))
-        else {
-            return Vec::new();
-        };
+        let found = file.image().and_then(|it| Some((it, it.address_of(offset)?)));
+        found.map(|(image, address)| self.at_address(image, address, offset)).unwrap_or_default()
+    }
+
+    pub fn at_address(&mut self, image: &Image, address: u64, offset: FileOffset) -> Vec<Function> {
+        if let Some(go) =
+            image.go_functions_from(address).next().filter(|it| it.addresses.contains(&address))
+        {
+            let function = |line: go::Line| Function {
+                name: text::from_bytes(line.name).into(),
+                file: line.file.map(text::from_bytes),
+                line: line.number,
+            };
+            return go.lines_at(address).into_iter().map(function).collect();
+        }
         let seen = self.plain_functions.range(..=address).next_back();
         if let Some((_, (_, name))) = seen.filter(|(_, (end, _))| address < *end) {
             return vec![Function::named(Arc::clone(name))];

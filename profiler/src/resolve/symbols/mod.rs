@@ -1,27 +1,32 @@
 //! Names frames on a thread of its own, while the recording runs.
 
 pub mod debug_file;
+mod debuginfod;
 mod demangle;
 mod file;
 mod kernel;
+mod late;
+mod sources;
+mod worker;
 
 use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 pub use self::demangle::{demangle, demangle_type};
-use self::file::FileNames;
-use self::kernel::KernelNames;
+pub use self::late::name_unnamed;
+pub use self::sources::DebugSources;
+use self::worker::{Answers, Requests, Worker};
 use super::elf::release_file_pages_if_many;
 use super::files::{CodeFile, FileKey};
-use crate::model::{Copier, FileOffset, FrameId, Profile, Symbol};
+use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
 
-/// Files whose symbols stay parsed. The one used longest ago makes room.
-const MAX_OPEN_FILES: usize = 48;
+/// How long downloads may go on after the recording.
+const LAST_DOWNLOADS: Duration = Duration::from_secs(10);
 
 pub enum Place {
     File(Arc<CodeFile>, FileOffset),
@@ -41,35 +46,56 @@ impl Function {
     }
 }
 
-type Requests = Vec<Place>;
-/// Each with the position of its request.
-type Answers = Vec<(usize, Vec<Function>)>;
-
-/// Each frame is asked for once, so the queues never outgrow the profile's table of frames.
+/// Each frame is asked for once, and again if its debug file is downloaded. So the queues never
+/// outgrow the profile's table of frames.
 pub struct Namer {
     unsent: Vec<(FrameId, Place)>,
     /// The frames of each batch that has not been answered, oldest first.
     awaited: VecDeque<Vec<FrameId>>,
     requests: Sender<Requests>,
     answers: Receiver<Answers>,
+    downloads: Option<Downloads>,
+    say: fn(&str),
+}
+
+struct Downloads {
+    asked: FxHashSet<FileKey>,
+    unfinished: usize,
+    wanted: Sender<Arc<CodeFile>>,
+    /// `None` for a file that no server had.
+    finished: Receiver<Option<Arc<CodeFile>>>,
+}
+
+impl Downloads {
+    fn start(sources: &DebugSources, say: fn(&str)) -> Option<Self> {
+        let servers = sources.servers.clone()?;
+        let ((wanted, to_fetch), (done, finished)) =
+            (mpsc::channel::<Arc<CodeFile>>(), mpsc::channel());
+        thread::spawn(move || {
+            let is_new = |id: &[u8]| servers.cached(id).is_none() && servers.fetch(id, say);
+            to_fetch
+                .iter()
+                .try_for_each(|file| done.send(is_new(&file.module().build_id).then_some(file)))
+        });
+        Some(Self { asked: FxHashSet::default(), unfinished: 0, wanted, finished })
+    }
 }
 
 impl Namer {
-    pub fn start() -> Self {
+    pub fn start(sources: DebugSources, say: fn(&str)) -> Self {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
+        let downloads = Downloads::start(&sources, say);
         thread::spawn(move || {
-            let mut worker = Worker::default();
+            let mut worker = Worker::new(sources, say);
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
                     break;
                 }
                 release_file_pages_if_many();
             }
-            // Hang up before the worker's caches are freed, which takes a while.
-            drop(named);
         });
-        Self { unsent: Vec::new(), awaited: VecDeque::new(), requests, answers }
+        Self { unsent: Vec::new(), awaited: VecDeque::new(), requests, answers, downloads, say }
     }
 
     pub fn request(&mut self, frame: FrameId, place: Place) {
@@ -78,83 +104,89 @@ impl Namer {
 
     /// Sends the new requests and stores the answers so far, without waiting.
     pub fn exchange(&mut self, profile: &mut Profile) {
-        if !self.unsent.is_empty() {
+        while self.take_download(profile, Duration::ZERO) {}
+        self.send(None);
+        while let Ok(answers) = self.answers.try_recv() {
+            self.store(answers, profile);
+        }
+    }
+
+    fn send(&mut self, outdated: Option<FileKey>) {
+        if !self.unsent.is_empty() || outdated.is_some() {
             let (frames, places) = self.unsent.drain(..).unzip();
             // Without the thread, frames keep their offsets for names.
-            if self.requests.send(places).is_ok() {
+            if self.requests.send(Requests { outdated, places }).is_ok() {
                 self.awaited.push_back(frames);
             }
         }
-        self.answers.try_iter().for_each(|answers| store(answers, &mut self.awaited, profile));
+    }
+
+    /// Returns whether one has ended.
+    fn take_download(&mut self, profile: &Profile, patience: Duration) -> bool {
+        let Some(downloads) = self.downloads.as_mut().filter(|it| it.unfinished > 0) else {
+            return false;
+        };
+        let Ok(fetched) = downloads.finished.recv_timeout(patience) else { return false };
+        downloads.unfinished -= 1;
+        if let Some(file) = fetched {
+            let own = profile.modules.get(&file.module());
+            for (id, frame) in profile.frames.iter() {
+                if let Frame::Native { module, offset } = *frame
+                    && Some(module) == own
+                {
+                    self.request(id, Place::File(Arc::clone(&file), offset));
+                }
+            }
+            self.send(Some(file.key));
+        }
+        true
+    }
+
+    fn store(&mut self, answers: Answers, profile: &mut Profile) {
+        let frames = self.awaited.pop_front().unwrap_or_default();
+        for (position, functions) in answers.names {
+            name_frame(profile, frames[position], &functions);
+        }
+        let Some(downloads) = &mut self.downloads else { return };
+        for file in answers.stripped.into_iter().filter(|it| downloads.asked.insert(it.key)) {
+            downloads.unfinished += usize::from(downloads.wanted.send(file).is_ok());
+        }
     }
 
     pub fn renumber(&mut self, copy: &mut Copier) {
         let unsent = self.unsent.iter_mut().map(|(frame, _)| frame);
         unsent.chain(self.awaited.iter_mut().flatten()).for_each(|id| *id = copy.frame(*id));
+        self.downloads.iter_mut().for_each(|it| it.asked.clear());
+    }
+
+    fn await_answers(&mut self, profile: &mut Profile) {
+        while !self.awaited.is_empty()
+            && let Ok(answers) = self.answers.recv()
+        {
+            self.store(answers, profile);
+        }
     }
 
     pub fn finish(mut self, profile: &mut Profile) {
         self.exchange(profile);
-        drop(self.requests);
-        self.answers.iter().for_each(|answers| store(answers, &mut self.awaited, profile));
+        self.await_answers(profile);
+        let deadline = Instant::now() + LAST_DOWNLOADS;
+        while self.take_download(profile, deadline.saturating_duration_since(Instant::now())) {}
+        if let Some(count @ 1..) = self.downloads.take().map(|it| it.unfinished) {
+            (self.say)(&format!(
+                "debuginfod has yet to send {count} of the debug files; `rprof report` and `export` ask again"
+            ));
+        }
+        self.await_answers(profile);
     }
 }
 
-fn store(answers: Answers, awaited: &mut VecDeque<Vec<FrameId>>, profile: &mut Profile) {
-    let frames = awaited.pop_front().unwrap_or_default();
-    for (position, functions) in answers {
-        let symbols = functions.iter().map(|function| Symbol {
-            name: profile.strings.intern_str(&function.name),
-            file: function.file.as_ref().map(|file| profile.strings.intern_str(file)),
-            line: function.line,
-        });
-        let symbols = symbols.collect();
-        profile.name_frame(frames[position], symbols);
-    }
-}
-
-#[derive(Default)]
-struct Worker {
-    /// The most recently used is last. `None` marks a file that broke its parser.
-    files: Vec<(FileKey, Option<FileNames>)>,
-    kernel: KernelNames,
-}
-
-impl Worker {
-    fn name_all(&mut self, requests: Requests) -> Answers {
-        let mut answers = Vec::with_capacity(requests.len());
-        let mut by_file = FxHashMap::<FileKey, (Arc<CodeFile>, Vec<_>)>::default();
-        for (frame, place) in requests.into_iter().enumerate() {
-            match place {
-                Place::Kernel(address) => {
-                    answers.push((frame, self.kernel.name(address).into_iter().collect()));
-                }
-                Place::File(file, offset) => {
-                    by_file.entry(file.key).or_insert((file, Vec::new())).1.push((frame, offset));
-                }
-            }
-        }
-        for (file, frames) in by_file.values() {
-            answers.extend(self.name_in_file(file, frames).unwrap_or_default());
-        }
-        answers
-    }
-
-    fn name_in_file(&mut self, file: &CodeFile, frames: &[(usize, FileOffset)]) -> Option<Answers> {
-        let cached = self.files.iter().rposition(|(key, _)| *key == file.key);
-        let cached = cached.map(|index| self.files.remove(index).1);
-        // A damaged file must cost only its own names, even if it makes a parser panic.
-        let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
-            let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file)))?;
-            let name = |&(frame, offset)| (frame, names.functions_at(file, offset));
-            Some((frames.iter().map(name).collect(), names))
-        }));
-        let (answers, names) = attempt.ok().flatten().unzip();
-        if self.files.len() == MAX_OPEN_FILES {
-            self.files.remove(0);
-        }
-        self.files.push((file.key, names));
-        // Bytes that were rewritten in place describe another program.
-        answers.filter(|_| file.is_unchanged())
-    }
+fn name_frame(profile: &mut Profile, frame: FrameId, functions: &[Function]) {
+    let symbols = functions.iter().map(|function| Symbol {
+        name: profile.strings.intern_str(&function.name),
+        file: function.file.as_ref().map(|file| profile.strings.intern_str(file)),
+        line: function.line,
+    });
+    let symbols = symbols.collect();
+    profile.name_frame(frame, symbols);
 }

@@ -1,17 +1,13 @@
-//! The timer on each CPU that fires the sampling program.
-//!
-//! A timer for each thread would miss threads that live less than a period, and would be
-//! reprogrammed at every context switch.
+//! What makes the kernel take a sample.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
 
 use clap::ValueEnum;
+use perf_event::Builder;
 use perf_event::events::{Hardware, Software};
-use perf_event::{Builder, Sampler};
 
+use super::CaptureError;
 use super::error::failed_to;
-use super::{CaptureError, machine};
 use crate::model::Nanos;
 
 /// What can be sampled in place of time.
@@ -67,7 +63,7 @@ impl Trigger {
         }
     }
 
-    fn builder(self) -> Builder<'static> {
+    pub(super) fn builder(self) -> Builder<'static> {
         let Self::Event(event, period) = self else {
             return Builder::new(Software::CPU_CLOCK).sample_period(self.weight().0).clone();
         };
@@ -81,57 +77,14 @@ impl Trigger {
         builder.sample_period(period);
         builder
     }
-}
 
-pub struct SamplingClock {
-    timers: Vec<Sampler>,
-}
-
-impl SamplingClock {
-    /// The clock starts stopped.
-    pub fn open(trigger: Trigger, program: BorrowedFd) -> Result<Self, CaptureError> {
-        let open_on = |cpu: u32| {
-            let mut timer =
-                trigger.builder().any_pid().one_cpu(cpu as usize).include_kernel().build()?;
-            timer.set_bpf(program.as_raw_fd())?;
-            // The program writes no samples here, so the ring holds only throttle records.
-            timer.sampled(1)
-        };
-        let timers = machine::online_cpus()?.into_iter().map(open_on).collect::<Result<_, _>>();
-        let is_absent = |error: &io::Error| {
-            matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP))
-        };
-        match (timers, trigger) {
-            (Err(error), Trigger::Event(event, _)) if is_absent(&error) => {
-                Err(CaptureError::NoSuchEvent(event.name()))
+    /// Why its event could not be opened.
+    pub(super) fn explain(self, cause: io::Error) -> CaptureError {
+        match (self, cause.raw_os_error()) {
+            (Self::Event(event, _), Some(libc::ENOENT | libc::EOPNOTSUPP)) => {
+                CaptureError::NoSuchEvent(event.name())
             }
-            (timers, _) => {
-                Ok(Self { timers: timers.map_err(failed_to("open the sampling clock"))? })
-            }
+            _ => failed_to("open the sampling clock")(cause),
         }
-    }
-
-    pub fn start(&mut self) -> Result<(), CaptureError> {
-        let started = self.timers.iter_mut().try_for_each(|timer| timer.enable());
-        started.map_err(failed_to("start the sampling clock"))
-    }
-
-    pub fn stop(&mut self) {
-        for timer in &mut self.timers {
-            // Closing the timer stops it anyway.
-            let _ = timer.disable();
-        }
-    }
-
-    /// How often the kernel has paused a timer since the last call.
-    pub fn take_throttles(&mut self) -> u64 {
-        const PERF_RECORD_THROTTLE: u32 = 5;
-        let mut throttles = 0;
-        for timer in &mut self.timers {
-            while let Some(record) = timer.next_record() {
-                throttles += u64::from(record.ty() == PERF_RECORD_THROTTLE);
-            }
-        }
-        throttles
     }
 }

@@ -1,0 +1,324 @@
+//! Walks the frames of a CPython thread. The kernel does so for a thread that runs or blocks, and
+//! user space for one that was already blocked.
+
+/// Frames and anchors.
+pub const MAX_WORDS: usize = 1024;
+/// How many thread states are tried.
+pub const MAX_SEARCH_STEPS: u32 = 2048;
+const SENT_CODE_SLOTS: usize = 1 << 16;
+const BUFFER_WORDS: usize = 16;
+/// From the first line to the line table, a code object holds what tells it from any other.
+const CODE_WORDS: usize = 11;
+/// The `owner` of a frame that the interpreter keeps on the C stack is this or more.
+const OWNED_BY_C: u8 = 3;
+
+/// How a version shows which frames one call of its evaluation loop runs.
+pub mod grouping {
+    /// 3.10: each frame has a call, and a `CFrame` on the C stack.
+    pub const EVERY_FRAME: u16 = 0;
+    /// 3.11: a flag marks the first frame of a call, which has a `CFrame`.
+    pub const FLAG: u16 = 1;
+    /// From 3.12, each call puts a frame of its own on the C stack.
+    pub const ENTRY_FRAME: u16 = 2;
+}
+
+/// A walk gives words, innermost first. That of a frame is its code's identity above its position.
+pub mod word {
+    /// The rest is an address on the C stack, in a call of the evaluation loop, or 0.
+    pub const ANCHOR: u64 = 1 << 63;
+    /// The anchor ends a run of frames.
+    pub const ENDS_RUN: u64 = 1 << 62;
+    pub const POSITION_BITS: u32 = 16;
+    /// A position is 0 before the first instruction, and this if it is out of reach.
+    pub const NO_POSITION: u64 = (1 << POSITION_BITS) - 1;
+}
+
+shared! {
+    /// Byte offsets of CPython's fields.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Layout {
+        pub grouping: u16,
+        pub runtime_interpreters: u16,
+        pub interpreter_next: u16,
+        pub interpreter_threads: u16,
+        pub thread_next: u16,
+        pub thread_id: u16,
+        /// Each of these two is 0 where the thread state has no such field.
+        pub thread_frame: u16,
+        pub thread_c_frame: u16,
+        pub c_frame_current: u16,
+        pub c_frame_previous: u16,
+        pub frame_previous: u16,
+        pub frame_code: u16,
+        pub frame_instruction: u16,
+        /// `is_entry` or `owner`.
+        pub frame_entry: u16,
+        /// As many as hold the four fields above.
+        pub frame_words: u16,
+        pub code_first_line: u16,
+        /// By [`part`].
+        pub code_parts: [u16; part::COUNT],
+        /// 0 where a frame holds the index of its instruction, and not its address.
+        pub code_instructions: u16,
+        /// Of a string or a bytes object.
+        pub object_length: u16,
+        pub string_state: u16,
+        /// How many bits of the state come before the width of a character.
+        pub string_kind_shift: u16,
+        pub ascii_text: u16,
+        pub other_text: u16,
+        pub bytes_data: u16,
+        pub padding: [u16; 2],
+    }
+}
+
+shared! {
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Interpreter {
+        /// The address of `_PyRuntime`.
+        pub runtime: u64,
+        pub layout: Layout,
+    }
+}
+
+/// The objects that describe a code object.
+pub mod part {
+    pub const NAME: usize = 0;
+    pub const FILE: usize = 1;
+    pub const LINES: usize = 2;
+    pub const COUNT: usize = 3;
+    /// The two sizes of room after a [`super::PartHeader`].
+    pub const SHORT: usize = 512;
+    pub const LONGEST: usize = 16384;
+}
+
+shared! {
+    /// Followed by the bytes of a [`part`]. All three come before any sample that needs them.
+    #[derive(Clone, Copy, Debug)]
+    pub struct PartHeader {
+        pub kind: u32,
+        pub part: u32,
+        pub identity: u64,
+        pub first_line: u32,
+        pub bytes: u32,
+    }
+}
+
+shared! {
+    /// Direct-mapped: the identities of the code objects that have been described.
+    pub struct SentCodes {
+        pub identities: [u64; SENT_CODE_SLOTS],
+    }
+}
+
+impl SentCodes {
+    #[inline(always)]
+    pub fn slot(&mut self, identity: u64) -> &mut u64 {
+        &mut self.identities[identity as usize % SENT_CODE_SLOTS]
+    }
+}
+
+pub trait Memory {
+    /// Returns whether all of it could be read.
+    fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
+
+    /// 0 if it cannot be read.
+    #[inline(always)]
+    fn field(&mut self, object: u64, offset: u16) -> u64 {
+        let mut value = [0];
+        if self.read(object.wrapping_add(offset.into()), &mut value) { value[0] } else { 0 }
+    }
+}
+
+pub enum Step {
+    Word(u64),
+    /// A frame whose code is not that of the frame before it.
+    NewCode(u64),
+    End,
+    Unreadable,
+}
+
+/// It has only integers, so that the kernel can keep it in a map.
+#[repr(C)]
+#[derive(Default)]
+pub struct Walker {
+    pub layout: Layout,
+    /// That of the last frame's code.
+    pub identity: u64,
+    /// The thread state that was tried last.
+    pub thread: u64,
+    next_thread: u64,
+    next_interpreter: u64,
+    thread_pointer: u64,
+    image: u64,
+    frame: u64,
+    c_frame: u64,
+    owes_anchor: u64,
+    code: u64,
+    code_words: [u64; BUFFER_WORDS],
+    buffer: [u64; BUFFER_WORDS],
+}
+
+impl Walker {
+    #[inline(always)]
+    pub fn begin(&mut self, interpreter: &Interpreter, image: u64, thread_pointer: u64) {
+        (self.layout, self.image, self.thread_pointer) =
+            (interpreter.layout, image, thread_pointer);
+        (self.frame, self.owes_anchor, self.code) = (0, 0, 0);
+    }
+
+    #[inline(always)]
+    pub fn begin_search(&mut self, runtime: u64, memory: &mut impl Memory) {
+        self.next_thread = 0;
+        self.next_interpreter = memory.field(runtime, self.layout.runtime_interpreters);
+    }
+
+    /// Tries the next thread state. Returns whether to go on.
+    #[inline(always)]
+    pub fn search(&mut self, memory: &mut impl Memory) -> bool {
+        let (thread, interpreter) = (self.next_thread, self.next_interpreter);
+        if thread != 0 {
+            self.next_thread = memory.field(thread, self.layout.thread_next);
+            return !self.enter(thread, memory);
+        } else if interpreter != 0 {
+            self.next_thread = memory.field(interpreter, self.layout.interpreter_threads);
+            self.next_interpreter = memory.field(interpreter, self.layout.interpreter_next);
+        }
+        interpreter != 0
+    }
+
+    /// Returns whether that is the state of this thread, and has frames.
+    #[inline(always)]
+    pub fn enter(&mut self, thread: u64, memory: &mut impl Memory) -> bool {
+        let layout = &self.layout;
+        // A `pthread_t` is at the thread pointer, or just below it.
+        if self.thread_pointer.wrapping_sub(memory.field(thread, layout.thread_id)) >= 4096 {
+            return false;
+        }
+        let c_frame = match layout.thread_c_frame {
+            0 => 0,
+            offset => memory.field(thread, offset),
+        };
+        self.frame = match layout.thread_frame {
+            0 => memory.field(c_frame, layout.c_frame_current),
+            offset => memory.field(thread, offset),
+        };
+        self.c_frame = if layout.grouping == grouping::ENTRY_FRAME { 0 } else { c_frame };
+        self.thread = thread;
+        self.has_frames()
+    }
+
+    #[inline(always)]
+    pub fn has_frames(&self) -> bool {
+        self.frame != 0
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, memory: &mut impl Memory) -> Step {
+        let (frame, owes_anchor) = (self.frame, self.owes_anchor != 0);
+        if owes_anchor || frame == 0 {
+            self.owes_anchor = 0;
+            return match self.next_c_frame(memory) {
+                anchor if owes_anchor => Step::Word(word::ANCHOR | word::ENDS_RUN | anchor),
+                0 => Step::End,
+                anchor => Step::Word(word::ANCHOR | anchor),
+            };
+        }
+        let layout = &self.layout;
+        if !memory.read(frame, &mut self.buffer[..usize::from(layout.frame_words) % BUFFER_WORDS]) {
+            return Step::Unreadable;
+        }
+        self.frame = at(&self.buffer, layout.frame_previous);
+        let entry = at(&self.buffer, layout.frame_entry) as u8;
+        match layout.grouping {
+            grouping::EVERY_FRAME => self.owes_anchor = 1,
+            grouping::FLAG => self.owes_anchor = entry.into(),
+            _ if entry >= OWNED_BY_C => return Step::Word(word::ANCHOR | word::ENDS_RUN | frame),
+            _ => {}
+        }
+        // From 3.14 the low bits are a tag.
+        let code = at(&self.buffer, layout.frame_code) & !3;
+        let instruction = at(&self.buffer, layout.frame_instruction);
+        let position = match layout.code_instructions {
+            0 => (instruction as u32).wrapping_add(1).into(),
+            first => instruction.wrapping_sub(code).wrapping_sub(first.into()).wrapping_add(2) / 2,
+        };
+        let position = u64::min(position, word::NO_POSITION);
+        if code == self.code && code != 0 {
+            Step::Word(self.identity << word::POSITION_BITS | position)
+        } else if self.identify(code, memory) {
+            Step::NewCode(self.identity << word::POSITION_BITS | position)
+        } else {
+            Step::Unreadable
+        }
+    }
+
+    /// 0 at the root, which is not on the stack.
+    #[inline(always)]
+    fn next_c_frame(&mut self, memory: &mut impl Memory) -> u64 {
+        let here = self.c_frame;
+        if here != 0 {
+            self.c_frame = memory.field(here, self.layout.c_frame_previous);
+        }
+        if self.c_frame == 0 { 0 } else { here % word::ENDS_RUN }
+    }
+
+    /// An address alone would not do: a freed code object's place soon goes to another.
+    #[inline(always)]
+    fn identify(&mut self, code: u64, memory: &mut impl Memory) -> bool {
+        let start = code.wrapping_add((self.layout.code_first_line & !7).into());
+        if !memory.read(start, &mut self.code_words[..CODE_WORDS]) {
+            return false;
+        }
+        let mix = |hash: u64, word: &u64| {
+            (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let mut hash = self.code_words[..CODE_WORDS].iter().fold(mix(self.image, &code), mix);
+        // Before 3.12 those words hold no serial number, and its name's place is reused as well.
+        if self.layout.grouping != grouping::ENTRY_FRAME {
+            const TEXT: usize = 4;
+            let name = self.part_address(part::NAME).wrapping_add(self.layout.object_length.into());
+            if memory.read(name, &mut self.buffer[..TEXT + 4]) {
+                let length = self.buffer[0];
+                for (index, text) in (0..).zip(&self.buffer[TEXT..TEXT + 4]) {
+                    // All ones inside the text. A branch would double the verifier's work.
+                    let mask =
+                        core::hint::black_box(u64::wrapping_sub(8 * index, length) as i64 >> 63);
+                    hash = mix(hash, &(text & mask as u64));
+                }
+            }
+        }
+        (self.code, self.identity) = (code, hash >> (word::POSITION_BITS + 1));
+        true
+    }
+
+    #[inline(always)]
+    fn code_field(&self, offset: u16) -> u64 {
+        at(&self.code_words, offset.wrapping_sub(self.layout.code_first_line & !7))
+    }
+
+    #[inline(always)]
+    fn part_address(&self, part: usize) -> u64 {
+        self.code_field(self.layout.code_parts[part % part::COUNT])
+    }
+
+    #[inline(always)]
+    pub fn first_line(&self) -> u32 {
+        self.code_field(self.layout.code_first_line) as u32
+    }
+
+    /// Where a part of the last code is, and a number of bytes that surely holds it.
+    #[inline(always)]
+    pub fn part(&self, part: usize, memory: &mut impl Memory) -> (u64, u64) {
+        const LONGEST_HEADER: u64 = 96;
+        let address = self.part_address(part);
+        let length = u64::from(memory.field(address, self.layout.object_length) as u32);
+        (address, LONGEST_HEADER + if part == part::LINES { length } else { 4 * length })
+    }
+}
+
+/// The bytes from `offset` to the end of its word.
+#[inline(always)]
+fn at(words: &[u64; BUFFER_WORDS], offset: u16) -> u64 {
+    words[usize::from(offset) / 8 % BUFFER_WORDS] >> (offset % 8 * 8)
+}

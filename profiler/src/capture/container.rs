@@ -1,0 +1,66 @@
+//! Which container or systemd unit a process is in, by the path of its cgroup.
+
+use std::fs;
+
+use crate::model::Pid;
+use crate::text;
+
+/// As `docker ps` and `crictl ps` show one.
+const SHORT_ID: usize = 12;
+
+/// `None` if the process is gone, and `Some(None)` if it is in neither.
+pub fn container_of(pid: Pid) -> Option<Option<String>> {
+    let lines = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+    // Version 2 comes last.
+    let mut paths = lines.rsplit(|&byte| byte == b'\n').map(text::from_bytes);
+    Some(paths.find_map(|line| label(line.splitn(3, ':').nth(2)?)))
+}
+
+fn label(path: &str) -> Option<String> {
+    let names = path.strip_suffix(" (deleted)").unwrap_or(path).rsplit('/');
+    let container = names.clone().find_map(|name| {
+        let machine = || name.strip_prefix("machine-")?.strip_suffix(".scope");
+        runtime_id(name).or_else(|| name.strip_prefix("lxc.payload.")).or_else(machine)
+    });
+    let unit = || names.clone().find(|name| name.ends_with(".service") || name.ends_with(".scope"));
+    container.or_else(unit).map(|name| name.replace(r"\x2d", "-"))
+}
+
+/// Docker, containerd, CRI-O and Podman all put 64 hexadecimal digits in a name.
+fn runtime_id(name: &str) -> Option<&str> {
+    let id = name.strip_suffix(".scope").unwrap_or(name).rsplit(['-', ':']).next()?;
+    let is_id = id.len() == 64 && id.bytes().all(|it| it.is_ascii_hexdigit());
+    // That is a container's monitor, which runs outside it.
+    (is_id && !name.contains("conmon")).then(|| &id[..SHORT_ID])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::label;
+
+    #[test]
+    fn knows_each_runtimes_paths() {
+        let id = "0123456789abcdef".repeat(4);
+        for path in [
+            format!("/docker/{id}"),
+            format!("/system.slice/docker-{id}.scope/init.scope"),
+            format!("/../../kubepods/burstable/pod5e1f-22/{id}"),
+            format!("/kubepods.slice/kubepods-pod5e.slice/cri-containerd-{id}.scope"),
+            format!("/system.slice/containerd.service/kubepods-pod5e.slice:cri-containerd:{id}"),
+            format!("/user.slice/user@1000.service/libpod-{id}.scope/container (deleted)"),
+        ] {
+            assert_eq!(label(&path).as_deref(), Some("0123456789ab"), "{path}");
+        }
+        for (path, expected) in [
+            ("/lxc.payload.web/system.slice/nginx.service", Some("web")),
+            (r"/machine.slice/machine-my\x2dbox.scope/payload", Some("my-box")),
+            (
+                "/user.slice/user@1000.service/app.slice/syncthing.service/a",
+                Some("syncthing.service"),
+            ),
+            ("/", None),
+        ] {
+            assert_eq!(label(path).as_deref(), expected);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Opens what an engine needs for a target.
+
+use super::bpf::{BpfSamples, Programs, StackMaps};
+use super::error::failed_to;
+use super::marks::Carrier;
+use super::perf_rings::Watched;
+use super::perf_samples::PerfSamples;
+use super::{
+    CaptureError, Engine, Sampling, Target, TaskEvents, Trigger, cgroup_members, snapshot,
+};
+use crate::model::Pid;
+
+pub struct Sources {
+    pub sampler: Sampler,
+    pub tasks: TaskEvents,
+    pub maps: StackMaps,
+    /// The target's processes. A change to them since is among the task events.
+    pub running: Vec<Pid>,
+}
+
+pub enum Sampler {
+    Bpf(Box<BpfSamples>),
+    Perf(Box<PerfSamples>),
+}
+
+impl Sources {
+    /// The sampler has not started.
+    pub fn open(
+        engine: Engine,
+        target: &Target,
+        trigger: Trigger,
+        off_cpu: bool,
+        carrier: Carrier,
+    ) -> Result<Self, CaptureError> {
+        if let Target::Processes(roots) = target {
+            roots.iter().try_for_each(|&pid| check_readable(pid))?;
+        }
+        let (mut sampler, tasks, maps) = match engine {
+            Engine::Bpf => {
+                let (programs, ring, maps) = Programs::load(target, off_cpu, carrier)?;
+                let samples = BpfSamples::open(programs, ring, trigger)?;
+                (Sampler::Bpf(samples.into()), TaskEvents::open(Watched::Machine)?, maps)
+            }
+            Engine::Perf => {
+                // A process that joins a cgroup has its mappings by then.
+                let followed =
+                    if let Target::Cgroup(_) = target { &Target::Everything } else { target };
+                let tasks = TaskEvents::open(watched(followed)?)?;
+                let samples = PerfSamples::open(watched(target)?, trigger)?;
+                (Sampler::Perf(samples.into()), tasks, StackMaps::without_kernel()?)
+            }
+        };
+        // Events first and /proc second: a change in between is seen twice rather than never.
+        let mut programs = sampler.programs();
+        let running = match target {
+            Target::Everything | Target::Cgroup(_) => snapshot::all_pids(),
+            Target::Processes(roots) => snapshot::with_descendants(roots, |pid| {
+                programs.iter_mut().for_each(|it| it.follow(pid));
+            }),
+            &Target::LaunchedBy(launcher) => {
+                programs.iter_mut().for_each(|it| it.follow_children_of(launcher));
+                Vec::new()
+            }
+        };
+        Ok(Self { sampler, tasks, maps, running })
+    }
+}
+
+impl Sampler {
+    pub fn programs(&mut self) -> Option<&mut Programs> {
+        if let Self::Bpf(samples) = self { Some(&mut samples.programs) } else { None }
+    }
+
+    pub fn follow_scheduler(&mut self, target: &Target) -> Result<(), CaptureError> {
+        let programs = self.programs().ok_or(CaptureError::NotWithPerf("--off-cpu"))?;
+        let members =
+            if let Target::Cgroup(cgroup) = target { cgroup_members(cgroup) } else { Vec::new() };
+        members.iter().for_each(|&pid| programs.follow(pid));
+        programs.follow_scheduler()?;
+        members.iter().for_each(|&pid| programs.unfollow(pid));
+        Ok(())
+    }
+
+    pub fn start(self) -> Result<Box<dyn Sampling>, CaptureError> {
+        let mut sampling: Box<dyn Sampling> = match self {
+            Self::Bpf(samples) => samples,
+            Self::Perf(samples) => samples,
+        };
+        sampling.start().map(|()| sampling)
+    }
+}
+
+fn check_readable(pid: Pid) -> Result<(), CaptureError> {
+    match snapshot::process(pid) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+            Err(CaptureError::Unreadable { pid, cause })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn watched(target: &Target) -> Result<Watched, CaptureError> {
+    Ok(match target {
+        Target::Everything => Watched::Machine,
+        Target::Cgroup(it) => {
+            Watched::Cgroup(it.try_clone().map_err(failed_to("open the cgroup"))?)
+        }
+        Target::Processes(roots) => {
+            let pids = snapshot::with_descendants(roots, drop);
+            pids.iter().try_for_each(|&pid| check_readable(pid))?;
+            Watched::Processes(pids)
+        }
+        &Target::LaunchedBy(launcher) => Watched::LaunchedBy(launcher),
+    })
+}

@@ -1,0 +1,139 @@
+//! `/tmp/perf-PID.map`, in which a runtime lists its code: `START SIZE NAME`, in hexadecimal.
+
+use std::collections::BTreeMap;
+
+use crate::text;
+
+const MAX_LINE_BYTES: usize = 8192;
+/// Past this, new code goes unnamed.
+const MAX_BYTES: usize = 128 << 20;
+const ENTRY_BYTES: usize = 64;
+
+#[derive(Default)]
+pub struct PerfMap {
+    /// By start: the end and the name. They do not overlap.
+    entries: BTreeMap<u64, (u64, Box<str>)>,
+    bytes: usize,
+    unfinished_line: Vec<u8>,
+}
+
+impl PerfMap {
+    /// The next bytes of the file.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let room = MAX_LINE_BYTES - self.unfinished_line.len();
+            self.unfinished_line.extend(&piece[..piece.len().min(room)]);
+            if piece.ends_with(b"\n") {
+                let line = text::from_bytes(&std::mem::take(&mut self.unfinished_line));
+                self.add(&line);
+            }
+        }
+    }
+
+    fn add(&mut self, line: &str) -> Option<()> {
+        let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        let (start, rest) = line.trim().split_once([' ', '\t'])?;
+        let (size, name) = rest.trim_start().split_once([' ', '\t'])?;
+        let (start, name) = (hex(start)?, name.trim_start());
+        let end = start.checked_add(hex(size).filter(|&size| size > 0)?)?;
+        // Whatever lay there has been freed.
+        while let Some((&old, (old_end, old_name))) = self.entries.range(..end).next_back()
+            && *old_end > start
+        {
+            self.bytes -= ENTRY_BYTES + old_name.len();
+            self.entries.remove(&old);
+        }
+        (self.bytes < MAX_BYTES).then(|| {
+            self.bytes += ENTRY_BYTES + name.len();
+            self.entries.insert(start, (end, name.into()));
+        })
+    }
+
+    pub fn name_at(&self, address: u64) -> Option<&str> {
+        let (end, name) = self.entries.range(..=address).next_back()?.1;
+        (address < *end).then_some(name)
+    }
+}
+
+/// The same for each tier of a function, so that they make one frame.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Function<'a> {
+    pub name: String,
+    /// A file and the line at which the function begins.
+    pub place: Option<(&'a str, u32)>,
+}
+
+/// V8 writes `JS:*name FILE:LINE:COLUMN`.
+pub fn parse_name(entry: &str) -> Function<'_> {
+    const TAGS: [&str; 6] =
+        ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
+    let of_v8 = || {
+        let rest = TAGS.iter().find_map(|tag| entry.strip_prefix(tag))?;
+        let (rest, _column) =
+            rest.trim_start_matches(['~', '^', '+', '*', '\'', '?']).rsplit_once(':')?;
+        let (rest, line) = rest.rsplit_once(':')?;
+        // A getter's name has a space in it, and so may a path.
+        let starts = [" /", " file://", " node:"].into_iter().filter_map(|start| rest.find(start));
+        let (name, file) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
+        let (file, line) = (file[1..].trim_start_matches("file://"), line.parse().ok()?);
+        let name = match name {
+            "" => format!("<anonymous {}:{line}>", file.rsplit('/').next()?),
+            _ => name.into(),
+        };
+        Some(Function { name, place: Some((file, line)) })
+    };
+    of_v8().unwrap_or_else(|| Function { name: entry.into(), place: None })
+}
+
+/// The JVM writes `TYPE package.Class.method(TYPES)`.
+pub fn without_return_type(entry: &str) -> &str {
+    let is_method = |rest: &&str| {
+        rest.split_once('(').is_some_and(|it| it.0.contains('.') && !it.0.contains(' '))
+    };
+    entry.split_once(' ').map(|it| it.1).filter(is_method).unwrap_or(entry)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn an_address_has_its_last_entry_unless_that_was_overwritten(
+            entries in prop::collection::vec((0..40_u64, 1..9_u64), 1..12),
+            piece in 1..20_usize,
+        ) {
+            let (mut text, mut truth) = (String::new(), [None; 48]);
+            for (number, &(start, size)) in entries.iter().enumerate() {
+                text += &format!("0x{start:x}  {size:x} f {number}\r\nnoise\n");
+                let range = start as usize..(start + size) as usize;
+                let freed = truth[range.clone()].to_vec();
+                truth.iter_mut().filter(|it| freed.contains(it)).for_each(|it| *it = None);
+                truth[range].fill(Some(number));
+            }
+            let mut map = PerfMap::default();
+            text.as_bytes().chunks(piece).for_each(|bytes| map.extend(bytes));
+            for (address, number) in (0..).zip(truth) {
+                let expected = number.map(|it| format!("f {it}"));
+                prop_assert_eq!(map.name_at(address), expected.as_deref());
+            }
+        }
+    }
+
+    #[test]
+    fn names_lose_their_tiers_and_return_types() {
+        let function = |name: &str, place| Function { name: name.into(), place };
+        let cases = [
+            ("JS:*get size /my app/a.js:3:9", function("get size", Some(("/my app/a.js", 3)))),
+            ("JS:~ node:fs:12:1", function("<anonymous node:fs:12>", Some(("node:fs", 12)))),
+            ("RegExp:a:1:2", function("RegExp:a:1:2", None)),
+        ];
+        cases.into_iter().for_each(|(entry, expected)| assert_eq!(parse_name(entry), expected));
+        assert_eq!(without_return_type("int[] a.B.c(int, long)"), "a.B.c(int, long)");
+        assert_eq!(without_return_type("StubRoutines (1)"), "StubRoutines (1)");
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads the name, file and lines of a code object from copies of their objects.
+
+use profiler_common::python::{Layout, grouping, part, word};
+
+use crate::capture::PythonCode;
+
+pub struct Place {
+    pub name: String,
+    pub file: String,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+pub fn place(code: &PythonCode, layout: &Layout, position: u64) -> Option<Place> {
+    let [name, file] = [part::NAME, part::FILE].map(|part| string(&code.parts[part], layout));
+    let table =
+        contents(&code.parts[part::LINES], layout, layout.bytes_data, 1).unwrap_or_default();
+    let lines_down = match position {
+        0 => Some(0),
+        word::NO_POSITION => None,
+        _ if layout.grouping == grouping::EVERY_FRAME => in_pairs(table, position - 1),
+        _ => in_locations(table, position - 1),
+    };
+    let line = lines_down.and_then(|it| u32::try_from(i64::from(code.first_line) + it).ok());
+    Some(Place { name: name?, file: file?, line: line.unwrap_or(0) })
+}
+
+/// As much as was copied of an object's items.
+fn contents<'a>(object: &'a [u8], layout: &Layout, start: u16, width: usize) -> Option<&'a [u8]> {
+    let length = u32::from_ne_bytes(*object.get(layout.object_length.into()..)?.first_chunk()?);
+    let rest = object.get(start.into()..)?;
+    Some(&rest[..rest.len().min(length as usize * width)])
+}
+
+fn string(object: &[u8], layout: &Layout) -> Option<String> {
+    let state = u32::from_ne_bytes(*object.get(layout.string_state.into()..)?.first_chunk()?);
+    let state = state >> layout.string_kind_shift;
+    let (width, is_compact, is_ascii) = (state as usize & 7, state & 8 != 0, state & 16 != 0);
+    if !is_compact || ![1, 2, 4].contains(&width) {
+        return None;
+    }
+    let start = if is_ascii { layout.ascii_text } else { layout.other_text };
+    let character = |bytes: &[u8]| {
+        let number = bytes.iter().rfold(0, |number, &byte| number << 8 | u32::from(byte));
+        char::from_u32(number).unwrap_or(char::REPLACEMENT_CHARACTER)
+    };
+    Some(contents(object, layout, start, width)?.chunks_exact(width).map(character).collect())
+}
+
+/// 3.10 has a pair for each run of instructions: its bytes, and how far its line is from the last.
+fn in_pairs(table: &[u8], instruction: u64) -> Option<i64> {
+    const NO_LINE: i8 = -128;
+    let (mut end, mut line) = (0, 0);
+    table.as_chunks().0.iter().find_map(|&[bytes, step]| {
+        let step = Some(step as i8).filter(|&step| step != NO_LINE);
+        (end, line) = (end + u64::from(bytes), line + i64::from(step.unwrap_or(0)));
+        (2 * instruction < end).then(|| step.map(|_| line))
+    })?
+}
+
+/// From 3.11 an entry's first byte has the top bit set, then four bits of form and three of length.
+fn in_locations(table: &[u8], instruction: u64) -> Option<i64> {
+    let (mut end, mut line) = (0, 0);
+    table.chunk_by(|_, next| next & 0x80 == 0).find_map(|entry| {
+        let step = match entry[0] >> 3 & 15 {
+            15 => None,
+            13 | 14 => Some(signed_varint(&entry[1..])),
+            form => Some(form.saturating_sub(10).into()),
+        };
+        (end, line) = (end + u64::from(entry[0] & 7) + 1, line + step.unwrap_or(0));
+        (instruction < end).then(|| step.map(|_| line))
+    })?
+}
+
+/// Six bits a byte, lowest first, and the sign in the lowest of all.
+fn signed_varint(bytes: &[u8]) -> i64 {
+    let length = bytes.iter().take(6).position(|byte| byte & 0x40 == 0).map_or(0, |last| last + 1);
+    let value = bytes[..length].iter().rfold(0, |value, byte| value << 6 | i64::from(byte & 0x3f));
+    if value & 1 == 0 { value >> 1 } else { -(value >> 1) }
+}

@@ -1,0 +1,225 @@
+//! Finds CPython in processes, and puts its frames among the native ones.
+
+mod code;
+mod layout;
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use profiler_common::python::{Interpreter, word};
+use profiler_common::records::rest;
+use profiler_common::unwind::Outcome;
+use rustc_hash::FxHashMap;
+
+pub use self::layout::PythonFile;
+use super::Notices;
+use crate::capture::bpf::ProcessMap;
+use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample};
+use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol, Truncation};
+use crate::resolve::address_space::Mapping;
+use crate::resolve::files::CodeFile;
+use crate::resolve::stack::UserFrame;
+
+const MAX_REMEMBERED_FRAMES: usize = 1 << 18;
+
+type Words = [(u64, Option<Arc<PythonCode>>)];
+
+pub struct Pythons {
+    kernel: ProcessMap<Interpreter>,
+    by_pid: FxHashMap<Pid, (Interpreter, Arc<CodeFile>)>,
+    /// By word. `None` for one that Python's own tracebacks leave out.
+    frames: FxHashMap<u64, Option<FrameId>>,
+}
+
+/// The frames that one call of the evaluation loop runs.
+pub struct Run {
+    /// The depth of that call, unless the native stack is cut short of it.
+    pub native_frame: Option<usize>,
+    /// Outermost first, from the loop itself if its depth is known.
+    pub frames: Vec<FrameId>,
+}
+
+impl Pythons {
+    pub fn new(kernel: ProcessMap<Interpreter>) -> Self {
+        Self { kernel, by_pid: FxHashMap::default(), frames: FxHashMap::default() }
+    }
+
+    /// Goes by the file's name, so that the others need not be read.
+    pub fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) {
+        let name = mapping.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
+        if [&b"python"[..], b"libpython"].iter().any(|start| name.as_bytes().starts_with(start)) {
+            self.examine(pid, mapping, notices);
+        }
+    }
+
+    pub fn examine(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) -> Option<()> {
+        let file = mapping.file.as_ref().filter(|_| !self.by_pid.contains_key(&pid))?;
+        let python = file.python()?;
+        let subject = || format!("Python {} (pid {pid})", python.version);
+        if self.kernel.is_absent() {
+            notices.tell(subject, "shows only native frames: its own need the eBPF engine");
+            return None;
+        }
+        let Some(layout) = python.layout else {
+            notices.tell(subject, "shows only native frames: rprof reads 3.10 to 3.14");
+            return None;
+        };
+        let evaluation_loop = mapping.address_at(python.evaluation_loop)?;
+        let runtime = evaluation_loop.wrapping_add(python.to_runtime);
+        self.add(pid, (Interpreter { runtime, layout }, Arc::clone(file)));
+        Some(())
+    }
+
+    fn add(&mut self, pid: Pid, found: (Interpreter, Arc<CodeFile>)) {
+        self.kernel.insert(pid, found.0);
+        self.by_pid.insert(pid, found);
+    }
+
+    pub fn fork(&mut self, parent: Pid, pid: Pid) {
+        if let Some(inherited) = self.by_pid.get(&parent) {
+            self.add(pid, inherited.clone());
+        }
+    }
+
+    pub fn end(&mut self, pid: Pid) {
+        if self.by_pid.remove(&pid).is_some() {
+            self.kernel.remove(pid);
+        }
+    }
+
+    pub fn end_all(&mut self) {
+        self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
+    }
+
+    pub fn forget_frames(&mut self) {
+        self.frames.clear();
+    }
+
+    /// Outermost first, and why they stop short of the root if they do.
+    pub fn runs(
+        &mut self,
+        sample: &RawSample,
+        native: &[UserFrame],
+        profile: &mut Profile,
+    ) -> (Vec<Run>, Option<Truncation>) {
+        let header = &sample.header;
+        let Some((interpreter, file)) = self.by_pid.get(&Pid(header.task.pid)) else {
+            return (Vec::new(), None);
+        };
+        let stack = if header.rest == rest::IN_THREAD {
+            let read = BlockedThread::open(Pid(header.task.tid)).and_then(|mut thread| {
+                let stack = PythonStack::of_blocked(&mut thread, interpreter, header);
+                thread.has_not_run_since(header.block.voluntary_switches).then_some(stack)
+            });
+            let Some(read) = read else { return (Vec::new(), Some(Truncation::StackNotCopied)) };
+            &{ read }
+        } else {
+            &sample.python
+        };
+        let cut = match stack.outcome {
+            it if it == Outcome::Whole as u32 => None,
+            it if it == Outcome::TooDeep as u32 => Some(Truncation::TooDeep),
+            _ => Some(Truncation::UnreadableStack),
+        };
+        if self.frames.len() > MAX_REMEMBERED_FRAMES {
+            self.frames.clear();
+        }
+
+        let (mut runs, mut evaluation_loop) = (Vec::<Run>::new(), None);
+        for (words, native_frame) in align(&stack.words, native, file, cut.is_none()) {
+            if runs.last().is_none_or(|last| last.native_frame != native_frame) {
+                // The loop's cold part, and what is inlined in it, would each split the tree.
+                let first = native_frame
+                    .map(|_| *evaluation_loop.get_or_insert_with(|| loop_frame(file, profile)));
+                runs.push(Run { native_frame, frames: Vec::from_iter(first) });
+            }
+            let frames = words.iter().rev().filter_map(|(word, code)| match code {
+                Some(code) => {
+                    let name = || python_frame(code, interpreter, *word, profile);
+                    *self.frames.entry(*word).or_insert_with(name)
+                }
+                None => Some(profile.generated_frame(UNKNOWN)),
+            });
+            if let Some(run) = runs.last_mut() {
+                run.frames.extend(frames);
+            }
+        }
+        (runs, cut)
+    }
+}
+
+const UNKNOWN: &str = "[Python code]";
+
+/// Pairs each run of frames with the depth of its native frame. Outermost first.
+///
+/// Before 3.12 the two are separate lists, which differ at their inner ends during a call or return.
+fn align<'a>(
+    words: &'a Words,
+    native: &[UserFrame],
+    interpreter: &Arc<CodeFile>,
+    is_whole: bool,
+) -> Vec<(&'a Words, Option<usize>)> {
+    let (mut runs, mut depths, mut searched) = (Vec::new(), Vec::new(), 0);
+    for piece in words.split_inclusive(|(word, _)| word & word::ANCHOR != 0) {
+        let (&(last, _), frames) = piece.split_last().unwrap_or((&(0, None), &[]));
+        if last & word::ANCHOR == 0 {
+            runs.push(piece);
+            continue;
+        }
+        runs.extend((last & word::ENDS_RUN != 0).then_some(frames));
+        let anchor = last % word::ENDS_RUN;
+        let holds = |&depth: &usize| {
+            (native[depth].stack_pointer..native[depth + 1].stack_pointer).contains(&anchor)
+        };
+        let is_interpreters = |&depth: &usize| {
+            native[depth].file.as_ref().is_some_and(|it| Arc::ptr_eq(it, interpreter))
+        };
+        let holders = (searched..native.len().saturating_sub(1)).filter(holds);
+        match holders.clone().find(is_interpreters) {
+            Some(depth) => {
+                depths.push(Some(depth));
+                searched = depth;
+            }
+            // The root of the list, or a `CFrame` of greenlet's, which runs nothing.
+            None if anchor == 0 || (last & word::ENDS_RUN == 0 && holders.count() > 0) => {}
+            None => depths.push(None),
+        }
+    }
+    let surplus = if is_whole { depths.len() as isize - runs.len() as isize } else { 0 };
+    let depth_of = |run: usize| depths.get(run.saturating_add_signed(surplus)).copied().flatten();
+    // A run whose call was not found goes with the one outside it, which keeps their order.
+    let mut outer = None;
+    let place = |(index, run)| {
+        outer = depth_of(index).or(outer);
+        (run, outer)
+    };
+    runs.into_iter().enumerate().rev().map(place).collect()
+}
+
+fn loop_frame(file: &CodeFile, profile: &mut Profile) -> FrameId {
+    let symbol = Symbol::without_line(profile.strings.intern_str(layout::EVALUATION_LOOP));
+    let module = Some(profile.modules.intern(file.module()));
+    profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module })
+}
+
+fn python_frame(
+    code: &PythonCode,
+    interpreter: &Interpreter,
+    word: u64,
+    profile: &mut Profile,
+) -> Option<FrameId> {
+    let Some(place) = code::place(code, &interpreter.layout, word & word::NO_POSITION) else {
+        return Some(profile.generated_frame(UNKNOWN));
+    };
+    let module = Module::named(&place.file);
+    let name = match &*place.name {
+        // The shim that checks what a constructor returns.
+        _ if place.file == "__init__" => return None,
+        "<module>" => format!("<module {}>", module.file_name()),
+        _ => place.name,
+    };
+    let [name, file] = [name, place.file].map(|text| profile.strings.intern_str(&text));
+    let symbol = Symbol { name, file: Some(file), line: place.line };
+    let module = Some(profile.modules.intern(module));
+    Some(profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module }))
+}
