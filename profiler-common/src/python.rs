@@ -253,14 +253,16 @@ impl Walker {
         }
     }
 
-    /// 0 at the root, which is not on the stack.
+    /// 0 at the root, which is inside the thread state and may have any `previous`.
     #[inline(always)]
     fn next_c_frame(&mut self, memory: &mut impl Memory) -> u64 {
+        const THREAD_STATE_BYTES: u64 = 512;
         let here = self.c_frame;
-        if here != 0 {
-            self.c_frame = memory.field(here, self.layout.c_frame_previous);
+        if here == 0 || here.wrapping_sub(self.thread) < THREAD_STATE_BYTES {
+            return 0;
         }
-        if self.c_frame == 0 { 0 } else { here % word::ENDS_RUN }
+        self.c_frame = memory.field(here, self.layout.c_frame_previous);
+        here % word::ENDS_RUN
     }
 
     /// An address alone would not do: a freed code object's place soon goes to another.

@@ -5,12 +5,17 @@
 
 mod amd_counters;
 mod browser;
+mod containers;
 mod ctl;
 mod cuda;
+mod debug_files;
 mod diff;
 mod faults;
+mod generated_code;
+mod go;
 mod imports;
 mod libremotery;
+mod limits;
 mod marks;
 mod names;
 mod nvidia_counters;
@@ -18,8 +23,10 @@ mod odd_marks;
 mod off_cpu;
 mod other_readers;
 mod outputs;
+mod perf_engine;
 mod probe_events;
 mod probes;
+mod python;
 mod real_programs;
 mod recordings;
 mod remotery;

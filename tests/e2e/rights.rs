@@ -76,7 +76,7 @@ fn the_sudo_flag_attaches_to_a_pid_too() {
 #[test]
 fn without_privilege_record_and_doctor_name_the_fix() {
     let work = workspace();
-    let record = as_nobody(&work, "../rprof record -- echo ran");
+    let record = as_nobody(&work, "../rprof record --off-cpu -- echo ran");
     assert_eq!(
         (record.code, record.stdout.as_str(), record.stderr.lines().count()),
         (Some(1), "", 1)
@@ -84,7 +84,7 @@ fn without_privilege_record_and_doctor_name_the_fix() {
     assert!(record.stderr.contains("sudo"), "{}", record.stderr);
 
     let doctor = as_nobody(&work, "../rprof doctor");
-    assert_eq!(doctor.code, Some(1));
+    assert!(doctor.stdout.contains("can record here with the perf engine"), "{}", doctor.stdout);
     assert!(doctor.stdout.contains("FAIL  privilege") && doctor.stdout.contains("fix: run `sudo"));
     assert!(!as_nobody(&work, "sudo ../rprof doctor").succeeded().stdout.contains("FAIL"));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, build_mark_libraries, cargo, is_root, target_dir, workspace};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, target_dir, workspace};
 use crate::{ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
@@ -32,6 +32,9 @@ const PACKAGES: &[&str] = &[
 
 pub fn run() -> Result<()> {
     tools::install_debian_packages(PACKAGES)?;
+    if !on_path("javac") {
+        tools::install_debian_packages(&["default-jdk-headless"])?;
+    }
     tools::install_linters()?;
 
     for manifest in ["Cargo.toml", "profiler-ebpf/Cargo.toml"] {
@@ -63,6 +66,7 @@ pub fn run() -> Result<()> {
     tests.env("RPROF_TEST_GO", tools::go()?).env("RPROF_TEST_PATH", path);
     tests.env("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?);
     tests.env("RPROF_TEST_NVTX", tools::python_nvtx()?);
+    tests.env("RPROF_TEST_PYTHONS", tools::pythons()?);
     if !is_root() {
         // Everything is built as the user, and only the test programs run as root.
         tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);

@@ -111,6 +111,18 @@ pub fn cuda_headers() -> Result<PathBuf> {
     Ok(headers)
 }
 
+/// The directory that has conda-forge's builds, each in `python-VERSION`.
+pub fn pythons() -> Result<PathBuf> {
+    for version in ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"] {
+        let prefix = cache_dir()?.join(format!("python-{version}"));
+        if !prefix.join("bin/python3").exists() {
+            ensure!(on_path("micromamba"), "install micromamba, which fetches Python's versions");
+            conda_package(&format!("python={version}"), &prefix, &["--no-deps"])?;
+        }
+    }
+    cache_dir()
+}
+
 /// The directory that holds PyPI's `nvtx`.
 pub fn python_nvtx() -> Result<PathBuf> {
     let directory = cache_dir()?.join("nvtx");

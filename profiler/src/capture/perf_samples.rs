@@ -44,6 +44,7 @@ impl PerfSamples {
                 .sample_regs_user(PERF_REGISTERS)
                 .sample_stack_user((ring_bytes / COPIES_IN_A_RING).clamp(4096, LARGEST_COPY) as u32)
                 .exclude_callchain_user(true)
+                .exclude_callchain_kernel(!machine::may_sample_kernel())
                 .exclude_kernel(!machine::may_sample_kernel())
                 .exclude_idle(matches!(trigger, Trigger::Clock(_)))
                 .clockid(Clock::MONOTONIC)

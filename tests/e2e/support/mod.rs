@@ -8,7 +8,7 @@ mod svg;
 mod workspace;
 
 pub use calls::tool;
-pub use folded::Folded;
+pub use folded::{Folded, Stack};
 pub use process::{Finished, Running, wait_until};
 pub use report::{Report, Row};
 pub use server::{Server, Stream};

@@ -64,6 +64,7 @@ impl Workspace {
         command.args(&words[1..]).current_dir(self.directory.path());
         command
             .env_remove("LD_LIBRARY_PATH")
+            .env_remove("DEBUGINFOD_URLS")
             .env_remove("SUDO_UID")
             .env_remove("SUDO_GID")
             .env("RPROF", env!("CARGO_BIN_EXE_rprof"));

@@ -44,12 +44,19 @@ impl Root {
         Some(Self { directory, owner: Some(owner) })
     }
 
-    /// Symbolic links and `..` cannot lead out of the root.
+    /// A directory as a root of its own, which stays in reach after its mount namespace has gone.
+    pub fn narrowed_to(self, path: &Path) -> Option<Self> {
+        Some(Self { directory: self.locate(path)?.into(), ..self })
+    }
+
     pub fn open(&self, path: &Path) -> Option<File> {
+        read_located(self.locate(path)?)
+    }
+
+    /// Symbolic links and `..` cannot lead out of the root.
+    fn locate(&self, path: &Path) -> Option<OwnedFd> {
         let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        read_located(
-            rustix::fs::openat2(&self.directory, path, LOCATE, Mode::empty(), inside).ok()?,
-        )
+        rustix::fs::openat2(&self.directory, path, LOCATE, Mode::empty(), inside).ok()
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Jits {
 pub struct Jit {
     subject: String,
     module: Module,
+    /// Its `/tmp`.
     root: Option<Root>,
     /// An older map is that of an earlier process with the same pid.
     started: SystemTime,
@@ -101,7 +102,7 @@ impl Jit {
                 fingerprint: now().0,
                 ..Module::named(&format!("/tmp/perf-{number}.map"))
             },
-            root: Root::of(pid),
+            root: Root::of(pid).and_then(|root| root.narrowed_to("/tmp".as_ref())),
             started: SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH),
             file: None,
             opened_at: None,
@@ -141,7 +142,7 @@ impl Jit {
         self.file.take_if(|file| file.metadata().is_ok_and(|it| it.nlink() == 0));
         if self.file.is_none() && self.opened_at.is_none_or(|last| now() - last > REOPEN_INTERVAL) {
             self.opened_at = Some(now());
-            let (root, path) = (self.root.as_ref()?, PathBuf::from(&self.module.path));
+            let (root, path) = (self.root.as_ref()?, PathBuf::from(self.module.file_name()));
             // Anyone can put a file in /tmp.
             let is_its_own = |file: &File| {
                 file.metadata().is_ok_and(|it| {

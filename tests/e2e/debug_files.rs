@@ -1,0 +1,97 @@
+//! Names for stripped programs: from directories, from a debuginfod server, and afterwards.
+
+use std::net::TcpListener;
+
+use crate::support::{Folded, Running, Workspace};
+
+/// Not position-independent, so that an address is not its offset.
+fn with_stripped_chain() -> Workspace {
+    let work = Workspace::new();
+    work.compile("chain", &["-g", "-no-pie"]);
+    work.shell(
+        "id=$(readelf -n chain | sed -n 's/.*Build ID: //p'); mkdir -p kept/v1 served/buildid/$id empty
+         objcopy --only-keep-debug chain kept/v1/symbols; strip chain; cp chain kept/chain
+         cp kept/v1/symbols served/buildid/$id/debuginfo",
+    );
+    work
+}
+
+fn is_named(work: &Workspace, command: &str) -> bool {
+    work.shell(&format!("export DEBUGINFOD_CACHE_PATH=$PWD/cache; {command}"));
+    let folded = Folded::read(&work.path("a.folded"));
+    folded.assert_share(0.9, |it| it.is_whole());
+    2 * folded.count(|it| it.has_chain(&["main", "outer", "inner", "burn"])) > folded.total()
+}
+
+/// Returns its URL too.
+fn serve(work: &Workspace, directory: &str) -> (Running, String) {
+    let script =
+        format!("exec python3 -u -m http.server -b 127.0.0.1 -d {directory} 0 2>> requests");
+    let mut server = Running::start(&mut work.script(&script));
+    let url = server.read_line().split(['(', ')']).nth(1).unwrap().to_owned();
+    (server, url)
+}
+
+#[test]
+fn a_directory_names_a_recording_as_it_is_made_or_later() {
+    let work = with_stripped_chain();
+    assert!(is_named(&work, "$RPROF record --debug-dir kept -o a.folded -- ./chain 300"));
+    assert!(!is_named(&work, "$RPROF record -o a.rprof -o a.folded -- ./chain 300; rm chain"));
+    assert!(is_named(
+        &work,
+        "$RPROF export a.rprof --debug-dir empty --debug-dir kept -o a.folded b.rprof"
+    ));
+    let line = &work.report("b.rprof --view lines").rows[0];
+    assert!(line.0["file"].as_str().unwrap().ends_with("workload.h"));
+
+    work.compile_as("chain.c", "empty/another-build", &["-g", "-O1", "-no-pie"]);
+    assert!(!is_named(&work, "$RPROF export a.rprof --debug-dir empty -o a.folded"));
+    let refused = work.shell("! $RPROF report a.rprof --debug-dir absent").stderr;
+    assert!(refused.contains("absent") && refused.contains("No such file"), "{refused}");
+}
+
+#[test]
+fn debuginfod_is_asked_once_and_only_when_it_is_set() {
+    let work = with_stripped_chain();
+    let ((_lacking, first), (_server, second)) = (serve(&work, "empty"), serve(&work, "served"));
+    let record = "$RPROF record -o a.rprof -o a.folded -- ./chain 300";
+    let requests = || work.read("requests").matches("GET /buildid/").count();
+    assert!(!is_named(&work, record) && requests() == 0);
+    work.shell("mv a.rprof unnamed.rprof");
+
+    let both = format!("export DEBUGINFOD_URLS='{first} {second}'");
+    assert!(is_named(&work, &format!("{both}; {record}")) && requests() == 2);
+    assert!(is_named(&work, &format!("{both}; {record}")) && requests() == 2);
+    assert!(is_named(&work, "$RPROF export a.rprof -o a.folded"));
+    let later = "$RPROF export unnamed.rprof -o a.folded";
+    assert!(is_named(&work, &format!("rm -r cache; {both}; {later}")) && requests() == 4);
+
+    let missing = format!("rm -r cache; export DEBUGINFOD_URLS={first}; {later}; {later}");
+    assert!(!is_named(&work, &missing) && requests() == 5);
+}
+
+#[test]
+fn a_server_that_stalls_or_sends_another_file_costs_only_the_names() {
+    let work = with_stripped_chain();
+    work.shell("cp /bin/true served/buildid/*/debuginfo");
+    let ((_server, wrong), silent) =
+        (serve(&work, "served"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut rprof = work.rprof(&["record", "-o", "out.folded", "--", "./chain", "1000"]);
+    let urls = format!("{wrong} http://me:secret@{}", silent.local_addr().unwrap());
+    rprof
+        .env("DEBUGINFOD_URLS", urls)
+        .env("DEBUGINFOD_TIMEOUT", "2")
+        .env("DEBUGINFOD_CACHE_PATH", work.path("cache"));
+    let run = crate::support::Finished::run(&mut rprof);
+    let cpu_seconds = run.seconds("cpu_ns");
+    let recording = work.recorded(run, cpu_seconds);
+    let stderr = recording.stderr.clone();
+    assert!(
+        stderr.contains("another build id")
+            && stderr.contains("timeout")
+            && !stderr.contains("secret"),
+        "{stderr}"
+    );
+    recording.checked().assert_share(0.99, |it| it.is_whole());
+    assert_eq!(work.shell("find cache -type f").stdout, "");
+}

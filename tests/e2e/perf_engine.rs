@@ -1,0 +1,116 @@
+//! `--engine perf`, as root and as a user who has no other.
+
+use crate::support::{Finished, Folded, Running, Workspace};
+
+const CHAIN: [&str; 4] = ["main", "outer", "inner", "burn"];
+const AS_NOBODY: [&str; 4] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+
+fn users_workspace() -> Workspace {
+    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    assert!(paranoia.trim().parse::<i32>().unwrap() <= 2, "set kernel.perf_event_paranoid to 2");
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    work.shell("cp $RPROF rprof; chown nobody .");
+    work
+}
+
+fn as_nobody(work: &Workspace, words: &[&str]) -> std::process::Command {
+    work.command(&[&AS_NOBODY, words].concat())
+}
+
+#[test]
+fn a_user_records_a_command_and_its_children_with_one_notice() {
+    let work = users_workspace();
+    let words = [
+        "./rprof",
+        "record",
+        "-o",
+        "out.folded",
+        "-o",
+        "a.rprof",
+        "--",
+        "sh",
+        "-c",
+        "./chain 400; ./chain 400",
+    ];
+    let run = Finished::run(&mut as_nobody(&work, &words));
+    let cpu_seconds = run.seconds("cpu_ns");
+    let recording = work.recorded(run, cpu_seconds);
+    assert_eq!(recording.stderr.matches("rprof: ").count(), 1, "{}", recording.stderr);
+    assert!(recording.stderr.starts_with("rprof: using --engine perf"), "{}", recording.stderr);
+    recording.checked().assert_share(0.98, |it| it.is_whole() && it.has_chain(&CHAIN));
+    assert_eq!(work.report("a.rprof --view summary").rows[0].0["engine"], "perf");
+}
+
+#[test]
+fn a_user_attaches_to_their_own_process_and_to_no_other() {
+    let work = users_workspace();
+    let program = Running::ready(&mut as_nobody(&work, &["./chain", "600"]));
+    let words = ["./rprof", "record", "--engine", "perf", "-o", "out.folded", "-p"];
+    let rprof = Running::recording(as_nobody(&work, &words).arg(program.pid()));
+    let refusal =
+        work.shell(&format!("! $RPROF ctl enable count burn --pid {}", program.pid())).stderr;
+    assert!(refusal.contains("counters need eBPF"), "{refusal}");
+    let cpu_seconds = program.finish().seconds("cpu_ns");
+    work.recorded(rprof.finish(), cpu_seconds).checked().assert_chain(&CHAIN);
+
+    let roots = Running::ready(&mut work.command(&["./chain", "1"]));
+    let refused = Finished::run(as_nobody(&work, &words).arg(roots.pid()));
+    assert!(refused.code == Some(1) && refused.stderr.contains("try sudo"), "{}", refused.stderr);
+}
+
+#[test]
+fn marks_come_through_their_rings() {
+    let work = users_workspace();
+    work.compile_with_library("marked.c", "marked", "librprof_marks.a");
+    let words = ["./rprof", "record", "-o", "a.rprof", "-o", "out.folded", "--", "./marked", "100"];
+    let folded = work.recorded(Finished::run(&mut as_nobody(&work, &words)), 0.0).folded;
+    folded.assert_share(0.5, |it| it.has("[mark] request"));
+    work.shell("$RPROF record -o b.rprof -- ./marked 100");
+    let calls = |file| work.report(&format!("{file} --view marks")).row("request").number("calls");
+    assert_eq!(calls("a.rprof"), calls("b.rprof"));
+}
+
+#[test]
+fn a_stack_deeper_than_the_copy_is_marked() {
+    let work = Workspace::new();
+    work.compile("large_frame", &[]);
+    let program = Running::ready(&mut work.command(&["./large_frame", "300"]));
+    work.record_running(program, &["--engine", "perf"]).checked().assert_share(0.98, |it| {
+        it.frames[1] == "[truncated: stack not copied]" && it.has_chain(&["large_frame", "burn"])
+    });
+}
+
+#[test]
+fn root_records_the_machine_and_a_cgroup_with_kernel_frames() {
+    let work = Workspace::new();
+    work.compile("system_calls", &[]);
+    let cgroup = work.cgroup();
+    let path = cgroup.path.display().to_string();
+    for target in [&["-a"][..], &["--cgroup", &path]] {
+        let rprof = work.start_recording(&[&["--engine", "perf"], target].concat());
+        work.shell(&format!("echo $$ > '{path}/below/cgroup.procs'; exec ./system_calls 500"));
+        rprof.signal(rustix::process::Signal::INT);
+        rprof.finish().succeeded();
+        let mut folded = Folded::read(&work.path("out.folded"));
+        folded.stacks.retain(|it| it.frames[0] == "system_calls");
+        assert!(folded.total() > 450, "{target:?}: {}", folded.total());
+        folded.assert_share(0.98, |it| it.is_whole());
+        folded.assert_share(0.5, |it| it.has("vfs_read_[k]"));
+    }
+}
+
+#[test]
+fn what_needs_more_says_so() {
+    let work = users_workspace();
+    for (options, message) in [
+        ("--off-cpu -- true", "--off-cpu needs eBPF, and loading eBPF needs root"),
+        ("--count burn -- ./chain 1", "--count needs eBPF"),
+        ("--engine perf --exceptions -- true", "--exceptions needs eBPF; leave out --engine perf"),
+        ("--engine bpf -- true", "run rprof with sudo"),
+    ] {
+        let run = Finished::run(as_nobody(&work, &["./rprof", "record"]).args(options.split(' ')));
+        assert_eq!((run.code, run.stderr.lines().count()), (Some(1), 1), "{}", run.stderr);
+        assert!(run.stderr.contains(message), "{}", run.stderr);
+    }
+}

@@ -1,0 +1,117 @@
+//! CPython's frames, in every version that rprof reads.
+
+use crate::support::{Finished, Folded, Running, Stack, Workspace, program_source, tool};
+
+const THROUGH_C: [&str; 4] = ["through_c", "generate", "key", "spin"];
+
+fn python(version: &str) -> String {
+    format!("{}/python-{version}/bin/python3", tool("RPROF_TEST_PYTHONS"))
+}
+
+fn script() -> String {
+    program_source("layers.py").display().to_string()
+}
+
+/// Without their classes, which 3.10 does not keep.
+fn python_frames(stack: &Stack) -> Vec<&str> {
+    let names = stack.frames.iter().filter_map(|it| it.strip_suffix("_[j]"));
+    names
+        .map(|name| name.strip_prefix("Schätzer.").or(name.strip_prefix("Event.")).unwrap_or(name))
+        .collect()
+}
+
+fn record(work: &Workspace, python: &str, action: &str, options: &[&str]) -> Folded {
+    let program = Running::ready(&mut work.command(&[python, &script(), "400", action]));
+    work.record_running(program, &[&["-o", "a.rprof"], options].concat()).folded
+}
+
+/// Everything, for one build. The `main` thread's frames start with these three.
+fn check(python: &str) {
+    let work = Workspace::new();
+    let start = ["<module layers.py>", "main", "<module <string>>"];
+    let folded = record(&work, python, "through_c()", &[]);
+    folded.assert_share(0.95, |stack| {
+        // C calls these, so each follows a call of the evaluation loop.
+        let follows_loop = |name| stack.has_chain(&["_PyEval_EvalFrameDefault", name]);
+        stack.is_whole()
+            && python_frames(stack).starts_with(&[&start[..], &THROUGH_C].concat())
+            && ["generate_[j]", "key_[j]"].into_iter().all(follows_loop)
+    });
+    let lines = work.report("a.rprof --view lines --function spin");
+    assert_eq!(
+        (lines.rows[0].0["file"].as_str(), lines.rows[0].number("line")),
+        (Some(&*script()), 17.0)
+    );
+
+    // The threads that are parked have not run since before the recording.
+    let folded = record(&work, python, "nap()", &["--off-cpu", "--weight", "off-cpu"]);
+    let is_parked = |it: &Stack| python_frames(it).windows(2).any(|it| it == ["parked", "wait"]);
+    let is_napping =
+        |it: &Stack| python_frames(it).last() == Some(&"nap") && it.has("do_syscall_64_[k]");
+    folded.assert_share(0.7, |it| it.is_whole() && is_parked(it));
+    folded.assert_share(0.1, |it| it.is_whole() && is_napping(it));
+
+    let folded = record(&work, python, "regenerate()", &[]);
+    let pair = |it: &Stack, caller, callee| {
+        python_frames(it).windows(2).any(|it| it[0].starts_with(caller) && it[1] == callee)
+    };
+    folded.assert_share(0.9, |it| pair(it, "odd_", "odd") || pair(it, "eve_", "even"));
+    assert_eq!(folded.count(|it| pair(it, "odd_", "even") || pair(it, "eve_", "odd")), 0);
+}
+
+#[test]
+fn debians() {
+    check("/usr/bin/python3");
+}
+
+#[test]
+fn conda_forges_3_10_to_3_14() {
+    for version in ["3.10", "3.11", "3.12", "3.13", "3.14"] {
+        println!("{version}");
+        check(&python(version));
+    }
+}
+
+#[test]
+fn frames_are_in_threads_children_deep_stacks_and_above_the_kernels() {
+    let work = Workspace::new();
+    let launch =
+        |action| work.record_launched(&["/usr/bin/python3", &script(), "800", action]).folded;
+    for action in ["in_thread()", "in_child()"] {
+        let has_all = |it: &Stack| python_frames(it).windows(4).any(|it| it == THROUGH_C);
+        launch(action).assert_share(0.9, |it| it.is_whole() && has_all(it));
+    }
+    let depth = |it: &Stack| python_frames(it).iter().filter(|it| **it == "descend").count();
+    launch("descend(900)").assert_share(0.9, |it| it.is_whole() && depth(it) == 901);
+    launch("sys.setrecursionlimit(5000), descend(2000)")
+        .assert_share(0.9, |it| it.frames[1] == "[truncated: deeper than 1024 frames]");
+    launch("in_kernel()").assert_share(0.4, |it| {
+        let place = |name: &str| it.frames.iter().position(|it| it == name);
+        place("in_kernel_[j]").is_some_and(|caller| place("vfs_read_[k]") > Some(caller))
+    });
+}
+
+#[test]
+fn a_program_of_another_name_and_a_probes_stacks_have_them_too() {
+    let work = Workspace::new();
+    work.shell("cp /usr/bin/python3 server");
+    record(&work, "./server", "regenerate()", &["--usdt", "python:audit"])
+        .assert_share(0.9, |it| python_frames(it).contains(&"regenerate"));
+    let spans = work.shell("$RPROF report a.rprof --view spans --json").stdout;
+    assert!(spans.contains("regenerate"), "{spans:.600}");
+}
+
+#[test]
+fn an_unknown_version_and_the_perf_engine_say_that_they_show_native_frames() {
+    let work = Workspace::new();
+    for (python, engine, message) in [
+        (python("3.9"), "bpf", "shows only native frames: rprof reads 3.10 to 3.14"),
+        (python("3.13"), "perf", "shows only native frames: its own need the eBPF engine"),
+    ] {
+        let mut rprof = work.rprof(&["record", "--engine", engine, "-o", "out.folded", "--"]);
+        let run = work
+            .recorded(Finished::run(rprof.args([&python, &script(), "300", "through_c()"])), 0.0);
+        assert_eq!(run.stderr.matches(message).count(), 1, "{}", run.stderr);
+        run.folded.assert_share(0.9, |it| it.is_whole() && python_frames(it).is_empty());
+    }
+}
