@@ -16,6 +16,7 @@ macro_rules! shared {
     };
 }
 
+pub mod arch;
 pub mod config;
 pub mod probes;
 pub mod python;

@@ -55,8 +55,11 @@ pub const ALWAYS: u32 = 16;
 
 #[inline(always)]
 pub fn condition_holds(condition: u32, flags: u64) -> bool {
-    let [carry, parity, zero, sign, overflow] =
-        [flags, flags >> 2, flags >> 6, flags >> 7, flags >> 11];
+    // Arm's carry is the opposite of x86's borrow.
+    let [carry, parity, zero, sign, overflow] = match crate::arch::IS_ARM {
+        true => [!flags >> 29, 0, flags >> 30, flags >> 31, flags >> 28],
+        false => [flags, flags >> 2, flags >> 6, flags >> 7, flags >> 11],
+    };
     let less = sign ^ overflow;
     let holds = match condition / 2 {
         0 => overflow,
@@ -115,7 +118,7 @@ shared! {
 }
 
 impl Argument {
-    pub const NO_REGISTER: u8 = 31;
+    pub const NO_REGISTER: u8 = 63;
 }
 
 shared! {

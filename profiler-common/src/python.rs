@@ -1,6 +1,8 @@
 //! Walks the frames of a CPython thread. The kernel does so for a thread that runs or blocks, and
 //! user space for one that was already blocked.
 
+use crate::arch::IS_ARM;
+
 /// Frames and anchors.
 pub const MAX_WORDS: usize = 1024;
 /// How many thread states are tried.
@@ -191,8 +193,13 @@ impl Walker {
     #[inline(always)]
     pub fn enter(&mut self, thread: u64, memory: &mut impl Memory) -> bool {
         let layout = &self.layout;
-        // A `pthread_t` is at the thread pointer, or just below it.
-        if self.thread_pointer.wrapping_sub(memory.field(thread, layout.thread_id)) >= 4096 {
+        let is_this_threads = match self.thread_pointer {
+            // Arm's kernel learns a main thread's at its first switch. That thread is listed last.
+            0 => IS_ARM && memory.field(thread, layout.thread_next) == 0,
+            // A `pthread_t` is at the thread pointer, or just below it.
+            pointer => pointer.wrapping_sub(memory.field(thread, layout.thread_id)) < 4096,
+        };
+        if !is_this_threads {
             return false;
         }
         let c_frame = match layout.thread_c_frame {

@@ -12,8 +12,9 @@ use profiler_common::unwind::Outcome;
 
 use crate::maps::{self, Lane, Scratch, config};
 use crate::off_cpu::{self, TASK_DEAD};
+use crate::registers::SavedRegisters;
 use crate::sample::{self, KERNEL_STACK_BYTES};
-use crate::task::{SavedRegisters, Task};
+use crate::task::Task;
 
 /// The kernel's `bpf_iter__task`.
 #[repr(C)]

@@ -13,6 +13,7 @@ mod off_cpu;
 mod pace;
 mod probe;
 mod python;
+mod registers;
 mod sample;
 mod task;
 mod waker;
@@ -86,13 +87,13 @@ fn rprof_packet(_: RawTracePointContext) -> u32 {
 #[uprobe]
 fn rprof_mark(context: ProbeContext) -> u32 {
     // SAFETY: the kernel passes a valid context.
-    mark::on_probe(unsafe { &*context.regs });
+    mark::on_probe(unsafe { &*context.regs.cast() });
     0
 }
 
 #[uprobe(sleepable)]
 fn rprof_probe(context: ProbeContext) -> u32 {
-    probe::on_hit(context.regs);
+    probe::on_hit(context.regs.cast());
     0
 }
 

@@ -1,11 +1,12 @@
 //! Sends the record that `rprof-marks` gives its USDT probe, and with a begin its stack.
 
-use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, pt_regs};
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::config::lost;
 use profiler_common::records::{LONGEST_MARK, MarkHeader, SHORT_MARK, kind, mark_op};
 
 use crate::maps::{self, Lane, RING, config, count_loss, queued_bytes};
+use crate::registers::Registers;
 use crate::sample::{add_user_stack, begin, now, send};
 use crate::task::Task;
 
@@ -18,18 +19,18 @@ struct MarkRecord<const BYTES: usize> {
 /// The probe's arguments are the record's first word, its name and that name's length, the record
 /// and its length, and its number among the thread's.
 #[inline(always)]
-pub fn on_probe(registers: &pt_regs) {
+pub fn on_probe(registers: &Registers) {
     let (task, queued, quarter) =
         (Task::current(), queued_bytes(), u64::from(config!(ring_bytes)) / 4);
     // A flood of marks loses its stacks first, then marks, and samples never.
     if queued >= 3 * quarter {
         return count_loss(lost::MARKS);
     }
-    let op = registers.rdi as u8;
+    let op = registers.argument(0) as u8;
     let begins = op == mark_op::BEGIN || op == mark_op::INSTANT || op == mark_op::TASK_BEGIN;
     let stack_time = if begins && queued < 2 * quarter { send_stack(task) } else { 0 };
     let wakeup = wakeup_at(queued);
-    if registers.r8 <= SHORT_MARK as u64 {
+    if registers.argument(4) <= SHORT_MARK as u64 {
         send_record::<SHORT_MARK>(registers, task, stack_time, wakeup);
     } else {
         send_record::<LONGEST_MARK>(registers, task, stack_time, wakeup);
@@ -73,12 +74,17 @@ pub fn send_stack(task: Task) -> u64 {
 }
 
 #[inline(always)]
-fn send_record<const BYTES: usize>(registers: &pt_regs, task: Task, stack_time: u64, wakeup: u32) {
+fn send_record<const BYTES: usize>(
+    registers: &Registers,
+    task: Task,
+    stack_time: u64,
+    wakeup: u32,
+) {
     let Some(mut entry) = RING.reserve::<MarkRecord<BYTES>>(0) else {
         return count_loss(lost::MARKS);
     };
     let (record, bytes) =
-        (entry.as_mut_ptr(), core::hint::black_box(registers.r8).min(BYTES as u64));
+        (entry.as_mut_ptr(), core::hint::black_box(registers.argument(4)).min(BYTES as u64));
     let (pid, tid) = task.ids_of_current();
     // SAFETY: the header is written whole, the length fits the buffer, and the helper checks the
     // address. It leaves zeros if it fails, which user space counts as a loss.
@@ -86,15 +92,15 @@ fn send_record<const BYTES: usize>(registers: &pt_regs, task: Task, stack_time: 
         bpf_probe_read_user(
             (&raw mut (*record).bytes).cast(),
             bytes as u32,
-            registers.rcx as *const _,
+            registers.argument(3) as *const _,
         );
         (*record).header = MarkHeader {
             kind: kind::MARK,
             bytes: bytes as u32,
             pid,
             tid,
-            probe: registers.rip,
-            sequence: registers.r9,
+            probe: registers.pc(),
+            sequence: registers.argument(5),
             stack_time,
             time: now(),
         };

@@ -5,13 +5,15 @@ use core::hint::black_box;
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
 use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::arch::IS_ARM;
 use profiler_common::config::{lost, scope};
 use profiler_common::records::{BlockInfo, kind};
 use profiler_common::threads::{OwedStack, TaskName, ThreadState, Wakeup, activity};
 
 use crate::maps::{self, Lane, Scratch, THREADS, config};
+use crate::registers::{Entry, SavedRegisters};
 use crate::sample;
-use crate::task::{SavedRegisters, Task};
+use crate::task::Task;
 
 const TASK_INTERRUPTIBLE: u32 = 1;
 pub const TASK_DEAD: u32 = 0x80;
@@ -164,28 +166,30 @@ pub fn on_resumed(context: &RawTracePointContext) -> Option<()> {
 /// The activity for a block that begins with these registers, and a key for its call site.
 #[inline(always)]
 pub fn classify(state: u32, saved: SavedRegisters, last_block: usize) -> (usize, u32) {
-    const POLL: u64 = 7;
-    const SELECT: u64 = 23;
-    const NANOSLEEP: u64 = 35;
-    const RESTART_SYSCALL: u64 = 219;
-    const CLOCK_NANOSLEEP: u64 = 230;
-    const PSELECT6: u64 = 270;
-    const PPOLL: u64 = 271;
+    // Arm has only the newer calls.
+    const POLL: i64 = if IS_ARM { i64::MAX } else { 7 };
+    const SELECT: i64 = if IS_ARM { i64::MAX - 1 } else { 23 };
+    const NANOSLEEP: i64 = if IS_ARM { 101 } else { 35 };
+    const RESTART_SYSCALL: i64 = if IS_ARM { 128 } else { 219 };
+    const CLOCK_NANOSLEEP: i64 = if IS_ARM { 115 } else { 230 };
+    const PSELECT6: i64 = if IS_ARM { 72 } else { 270 };
+    const PPOLL: i64 = if IS_ARM { 73 } else { 271 };
 
-    let r = saved.read();
-    let is_timed_sleep = match r.orig_rax {
+    let Entry { pc, stack_pointer, system_call, arguments: [first, second, third, fifth] } =
+        saved.entry();
+    let is_timed_sleep = match system_call {
         NANOSLEEP | CLOCK_NANOSLEEP => true,
         // With no descriptors, only the timeout is waited for.
-        SELECT | PSELECT6 => r.rdi as u32 == 0 && r.r8 != 0,
-        POLL => r.rsi as u32 == 0 && r.rdx as i32 >= 0,
-        PPOLL => r.rsi as u32 == 0 && r.rdx != 0,
+        SELECT | PSELECT6 => first as u32 == 0 && fifth != 0,
+        POLL => second as u32 == 0 && third as i32 >= 0,
+        PPOLL => second as u32 == 0 && third != 0,
         RESTART_SYSCALL => activity::SLEEP.contains(&last_block),
         _ => false,
     };
     // A page fault or a stop inside a sleep call is not the sleep.
     let is_sleep = is_timed_sleep && state & TASK_INTERRUPTIBLE != 0;
     let slots = if is_sleep { activity::SLEEP } else { activity::WAIT };
-    let site = r.rip ^ r.rsp.rotate_left(24) ^ u64::from(state) << 56;
+    let site = pc ^ stack_pointer.rotate_left(24) ^ u64::from(state) << 56;
     let key = site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
     // Opaque, so that the verifier need not explore the rest once for each kind.
     black_box((slots.start + ((key * slots.len() as u64) >> 32) as usize, key as u32 | 1))

@@ -4,7 +4,9 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user};
-use profiler_common::python::{MAX_SEARCH_STEPS, MAX_WORDS, Memory, PartHeader, Step, Walker, part};
+use profiler_common::python::{
+    MAX_SEARCH_STEPS, MAX_WORDS, Memory, PartHeader, Step, Walker, part,
+};
 use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, PAGE_BYTES, kind};
 use profiler_common::unwind::Outcome;
 
@@ -35,7 +37,11 @@ impl Memory for UserMemory {
 }
 
 #[inline(always)]
-fn repeat(times: u32, body: extern "C" fn(u64, &mut &mut Scratch) -> u64, mut scratch: &mut Scratch) {
+fn repeat(
+    times: u32,
+    body: extern "C" fn(u64, &mut &mut Scratch) -> u64,
+    mut scratch: &mut Scratch,
+) {
     // SAFETY: the callback takes the context as the type that it has here.
     unsafe { bpf_loop(times, body as *mut c_void, (&raw mut scratch).cast(), 0) };
 }
@@ -125,7 +131,12 @@ extern "C" fn send_part(index: u64, scratch: &mut &mut Scratch) -> u64 {
     let is_sent = if bytes < part::SHORT as u64 {
         send_object::<{ part::SHORT }>(walker, index, address, bytes)
     } else {
-        send_object::<{ part::LONGEST }>(walker, index, address, bytes.min(part::LONGEST as u64 - 1))
+        send_object::<{ part::LONGEST }>(
+            walker,
+            index,
+            address,
+            bytes.min(part::LONGEST as u64 - 1),
+        )
     };
     *parts_sent += u64::from(is_sent);
     (!is_sent).into()
@@ -140,12 +151,14 @@ fn send_object<const ROOM: usize>(walker: &Walker, part: u64, address: u64, byte
         let (kind, part, first_line) = (kind::PYTHON_CODE, part as u32, walker.first_line());
         // SAFETY: the reserved record has that much room, and the helper checks the address.
         unsafe {
-            (*record).header = PartHeader { kind, part, identity: walker.identity, first_line, bytes };
+            (*record).header =
+                PartHeader { kind, part, identity: walker.identity, first_line, bytes };
             bpf_probe_read_user((&raw mut (*record).bytes).cast(), bytes, address as *const _) == 0
         }
     };
     // The size is generous, and may reach into a page that is not there.
-    let to_last_page = (address.wrapping_add(bytes) & !(PAGE_BYTES as u64 - 1)).wrapping_sub(address);
+    let to_last_page =
+        (address.wrapping_add(bytes) & !(PAGE_BYTES as u64 - 1)).wrapping_sub(address);
     if copy(bytes) || (to_last_page < bytes && copy(to_last_page)) {
         entry.submit(BPF_RB_NO_WAKEUP.into());
         return true;

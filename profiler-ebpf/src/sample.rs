@@ -15,7 +15,8 @@ use profiler_common::unwind::Outcome;
 use crate::copy::send_rest_of_stack;
 use crate::maps::{self, CGROUP, Lane, SampleRecord, Scratch, config, follow_mark, queued_bytes};
 use crate::python::add_python_stack;
-use crate::task::{SavedRegisters, Task, UserMode};
+use crate::registers::{Registers, SavedRegisters};
+use crate::task::{Task, UserMode};
 use crate::walk::walk_user_stack;
 
 /// Waking the reader costs the target an interrupt, so each CPU does it at most this often.
@@ -29,7 +30,8 @@ pub fn on_tick(context: &PerfEventContext) -> Option<()> {
         return None;
     }
     // SAFETY: the kernel passes a valid context.
-    let (pc, stack_pointer) = unsafe { ((*context.ctx).regs.rip, (*context.ctx).regs.rsp) };
+    let registers: &Registers = unsafe { &*context.as_ptr().cast() };
+    let (pc, stack_pointer) = (registers.pc(), registers.stack_pointer());
     let is_idle = current_is_idle();
     if is_idle && task.owns_kernel_stack(stack_pointer) {
         return None;
@@ -140,6 +142,7 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
         BPF_RB_NO_WAKEUP
     };
     let (user, python) = (usize::from(header.user_frames), header.python_words as usize);
-    let words = usize::from(header.kernel_frames) + user + if python == 0 { 0 } else { user + python };
+    let words =
+        usize::from(header.kernel_frames) + user + if python == 0 { 0 } else { user + python };
     maps::send(&scratch.record, size_of::<SampleHeader>() + words * 8, wakeup, loss);
 }

@@ -1,12 +1,10 @@
 //! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
 
 use core::hint::black_box;
-use core::mem::{MaybeUninit, offset_of};
+use core::mem::MaybeUninit;
 
-use aya_ebpf::bindings::{pt_regs, task_struct};
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_get_current_task_btf,
-    bpf_probe_read_kernel, bpf_task_pt_regs,
+    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_probe_read_kernel,
 };
 use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
@@ -14,10 +12,10 @@ use profiler_common::unwind::Cursor;
 
 use crate::breakpoint;
 use crate::maps::config;
+use crate::registers::SavedRegisters;
 
 const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x0020_0000;
-const USER32_CS: u64 = 0x23;
 /// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
 const MAX_NAMESPACE_LEVEL: u32 = 8;
 
@@ -175,24 +173,14 @@ impl Task {
         if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
             return UserMode::Absent;
         }
-        let r = saved.read();
+        let Some((pc, is_in_call)) = saved.load(cursor) else { return UserMode::Compat32 };
         // io_uring and vhost workers belong to a process but never run its code.
-        if r.rip == 0 && r.rsp == 0 {
+        if pc == 0 && cursor.stack_pointer() == 0 {
             return UserMode::Absent;
-        }
-        if r.cs & 0xffff == USER32_CS {
-            return UserMode::Compat32;
-        }
-        cursor.registers = [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11,
-            r.r12, r.r13, r.r14, r.r15,
-        ];
-        cursor.known = Cursor::ALL_KNOWN;
-        // `syscall` leaves the next pc in rcx; exec and signal delivery move the pc away from it.
-        if r.orig_rax as i64 >= 0 && r.rcx == r.rip {
-            cursor.returning_to(r.rip);
+        } else if is_in_call {
+            cursor.returning_to(pc);
         } else {
-            cursor.interrupted_at(self.true_pc(r.rip, r.rsp));
+            cursor.interrupted_at(self.true_pc(pc, cursor.stack_pointer()));
         }
         UserMode::Native
     }
@@ -219,35 +207,5 @@ impl Task {
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, config!(layout.task_thread_pointer))
-    }
-}
-
-/// A task's `pt_regs`, at the top of its kernel stack.
-#[derive(Clone, Copy)]
-pub struct SavedRegisters(u64);
-
-impl SavedRegisters {
-    #[inline(always)]
-    pub fn of_current() -> Self {
-        // SAFETY: the helper takes no arguments.
-        Self::of(unsafe { bpf_get_current_task_btf() })
-    }
-
-    /// The verifier refuses a pointer that it does not know to be a task.
-    #[inline(always)]
-    pub fn of(task: *mut task_struct) -> Self {
-        // SAFETY: the helper only adds an offset.
-        Self(unsafe { bpf_task_pt_regs(task) } as u64)
-    }
-
-    #[inline(always)]
-    pub fn read(self) -> pt_regs {
-        field(self.0, 0)
-    }
-
-    /// Negative if the task entered the kernel by an interrupt or a fault.
-    #[inline(always)]
-    pub fn system_call(self) -> i64 {
-        field(self.0, offset_of!(pt_regs, orig_rax) as u32)
     }
 }

@@ -7,8 +7,9 @@ use profiler_common::threads::{TaskName, ThreadState};
 
 use crate::maps::{self, Lane};
 use crate::off_cpu::state_of;
+use crate::registers::SavedRegisters;
 use crate::sample;
-use crate::task::{SavedRegisters, Task};
+use crate::task::Task;
 
 /// A local packet is delivered well within this time of being queued.
 const DELIVERY_NANOS: u64 = 200_000;

@@ -1,6 +1,9 @@
 //! rprof, a whole-system profiler for Linux. Its interface is the command line, and [`ctl`] for
 //! the counters of a run. `docs/architecture.md` says how the modules fit together.
 
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("rprof runs on Linux, on x86-64 and aarch64");
+
 mod capture;
 #[doc(hidden)]
 pub mod cli;

@@ -15,7 +15,9 @@ fn users_workspace() -> Workspace {
 }
 
 fn as_nobody(work: &Workspace, words: &[&str]) -> std::process::Command {
-    work.command(&[&AS_NOBODY, words].concat())
+    let mut command = work.command(&[&AS_NOBODY, words].concat());
+    command.env("XDG_RUNTIME_DIR", work.path(""));
+    command
 }
 
 #[test]
@@ -49,7 +51,7 @@ fn a_user_attaches_to_their_own_process_and_to_no_other() {
     let words = ["./rprof", "record", "--engine", "perf", "-o", "out.folded", "-p"];
     let rprof = Running::recording(as_nobody(&work, &words).arg(program.pid()));
     let refusal =
-        work.shell(&format!("! $RPROF ctl enable count burn --pid {}", program.pid())).stderr;
+        Finished::run(&mut as_nobody(&work, &["./rprof", "ctl", "enable", "count", "burn"])).stderr;
     assert!(refusal.contains("counters need eBPF"), "{refusal}");
     let cpu_seconds = program.finish().seconds("cpu_ns");
     work.recorded(rprof.finish(), cpu_seconds).checked().assert_chain(&CHAIN);
@@ -113,4 +115,13 @@ fn what_needs_more_says_so() {
         assert_eq!((run.code, run.stderr.lines().count()), (Some(1), 1), "{}", run.stderr);
         assert!(run.stderr.contains(message), "{}", run.stderr);
     }
+}
+
+#[test]
+fn a_kernel_that_says_it_is_too_old_gets_it_too() {
+    let work = users_workspace();
+    let run = work.shell("setarch --uname-2.6 $RPROF record -o out.folded -- ./chain 300");
+    assert!(run.stderr.starts_with("rprof: using --engine perf: Linux 2.6"), "{}", run.stderr);
+    Folded::read(&work.path("out.folded"))
+        .assert_share(0.97, |it| it.is_whole() && it.has_chain(&CHAIN));
 }

@@ -92,13 +92,38 @@ fn frames_are_in_threads_children_deep_stacks_and_above_the_kernels() {
 }
 
 #[test]
-fn a_program_of_another_name_and_a_probes_stacks_have_them_too() {
+fn a_program_of_another_name_has_them_too() {
     let work = Workspace::new();
     work.shell("cp /usr/bin/python3 server");
-    record(&work, "./server", "regenerate()", &["--usdt", "python:audit"])
-        .assert_share(0.9, |it| python_frames(it).contains(&"regenerate"));
-    let spans = work.shell("$RPROF report a.rprof --view spans --json").stdout;
-    assert!(spans.contains("regenerate"), "{spans:.600}");
+    record(&work, "./server", "nap()", &[])
+        .assert_share(0.9, |it| python_frames(it).contains(&"nap"));
+}
+
+#[test]
+fn so_do_the_stacks_that_launch_kernels_and_that_throw() {
+    let work = Workspace::with_cuda();
+    work.compile_for_cuda("cuda_work.c", &["-shared", "-fPIC"]);
+    work.compile_as("throwing.cpp", "throwing", &["-shared", "-fPIC"]);
+    work.write(
+        "caller.py",
+        "import ctypes, sys, time
+def fit(library):
+    time.sleep(0.3)
+    library.main(2, (ctypes.c_char_p * 2)(b'', b'1'))
+fit(ctypes.CDLL(sys.argv[1]))",
+    );
+    for (option, library, view) in
+        [("--cuda", "cuda_work", "kernels"), ("--exceptions", "throwing", "exceptions")]
+    {
+        work.shell(&format!("LD_LIBRARY_PATH=. $RPROF record {option} -o a.rprof -- /usr/bin/python3 caller.py ./{library}"));
+        let rows = work.report(&format!("a.rprof --view {view}")).rows;
+        let stacks =
+            Vec::from_iter(rows.iter().filter_map(|row| row.0["stacks"].as_array()).flatten());
+        let has_caller = |it: &&serde_json::Value| {
+            it["stack"].to_string().contains(r#""<module caller.py>","fit""#)
+        };
+        assert!(!stacks.is_empty() && stacks.iter().all(has_caller), "{stacks:?}");
+    }
 }
 
 #[test]

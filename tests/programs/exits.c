@@ -52,13 +52,21 @@ static void *run_thread(void *unused) {
     __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc; " code \
             "; .cfi_endproc; .size " #name ", . - " #name); \
     long name(long)
+#ifdef __aarch64__
+ASSEMBLY(f_loop, "1: subs x0, x0, 1; b.ne 1b; ret");
+ASSEMBLY(f_empty, "ret");
+ASSEMBLY(f_shared, "add x0, x0, 1; shared_body: b 1f; 1: ret");
+ASSEMBLY(joins_shared, "b shared_body");
+ASSEMBLY(f_with_data, "ldr w0, 1f; ret; 1: ret");
+ASSEMBLY(f_over_data, "ldr w0, 1f; b 2f; 1: ret; 2: ret");
+#else
 ASSEMBLY(f_loop, "1: dec %rdi; jnz 1b; mov %rdi, %rax; ret");
 ASSEMBLY(f_empty, "ret");
 ASSEMBLY(f_shared, "lea 1(%rdi), %rdi; shared_body: mov %rdi, %rax; jmp 1f; 1: ret");
 ASSEMBLY(joins_shared, "jmp shared_body");
 ASSEMBLY(f_with_data, "movzbl 1f(%rip), %eax; ret; 1: .byte 0xc3");
-
 ASSEMBLY(f_over_data, "call 1f; .byte 0xc3; 1: pop %rax; movzbl (%rax), %eax; ret");
+#endif
 
 /* GCC inlines its first test into main, which then calls the rest directly. */
 static long split_calls;

@@ -5,8 +5,13 @@
 #include <sys/mman.h>
 
 FRAME void call_generated(void) {
+#ifdef __aarch64__
+    /* stp x29, x30, [sp, #-48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #48; ret */
+    static const unsigned code[] = {0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd, 0xd65f03c0};
+#else
     /* push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
     static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+#endif
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, code, sizeof code);
     mprotect(page, 4096, PROT_READ | PROT_EXEC);

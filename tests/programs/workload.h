@@ -36,8 +36,13 @@ static inline int finish(void) {
     return fflush(stdout);
 }
 
+#ifdef __aarch64__
+#define SPIN(rounds) \
+    for (long spun = 0; spun < (rounds); spun++) __asm__ volatile("mul w9, w9, w9" ::: "x9")
+#else
 #define SPIN(rounds) \
     for (long spun = 0; spun < (rounds); spun++) __asm__ volatile("imul %%eax, %%eax" ::: "eax")
+#endif
 
 FRAME __attribute__((unused)) static void burn(void) {
     while (used_ns() < budget_ns) SPIN(1000000);

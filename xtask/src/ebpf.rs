@@ -1,4 +1,4 @@
-//! Builds the kernel programs into the object that rprof embeds.
+//! Builds the kernel programs into the objects that rprof embeds.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,20 +12,26 @@ use crate::tools;
 
 const TARGET: &str = "bpfel-unknown-none";
 
-fn committed_object() -> PathBuf {
-    workspace().join("profiler/src/capture/bpf/x86_64.bpf.o")
+const PROCESSORS: [&str; 2] = ["x86_64", "aarch64"];
+
+fn committed_object(processor: &str) -> PathBuf {
+    workspace().join(format!("profiler/src/capture/bpf/{processor}.bpf.o"))
 }
 
-pub fn update_committed_object() -> Result<()> {
-    fs::write(committed_object(), build()?).context("cannot write the eBPF object")
+pub fn update_committed_objects() -> Result<()> {
+    PROCESSORS.into_iter().try_for_each(|processor| {
+        fs::write(committed_object(processor), build(processor)?)
+            .context("cannot write the eBPF object")
+    })
 }
 
 pub fn clippy() -> Result<()> {
     cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run()
 }
 
-fn build() -> Result<Vec<u8>> {
-    cargo_for_bpf("build")?.run()?;
+fn build(processor: &str) -> Result<Vec<u8>> {
+    let choice = (processor == "aarch64").then_some(("RPROF_BPF_AARCH64", "1"));
+    cargo_for_bpf("build")?.envs(choice).run()?;
     let linked = fs::read(target_dir().join("ebpf").join(TARGET).join("release/rprof-ebpf"))?;
     without_dwarf(&linked)
 }
@@ -33,6 +39,7 @@ fn build() -> Result<Vec<u8>> {
 fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
     let library = tools::rust_library_sources()?;
     let flags = [
+        // aya wants one, but nothing that the programs use of aya depends on it.
         "--cfg=bpf_target_arch=\"x86_64\"".to_owned(),
         format!("-Clinker={}", tools::bpf_linker()?.display()),
         "-Clink-arg=--btf".to_owned(),
@@ -93,12 +100,14 @@ mod tests {
     }
 
     #[test]
-    fn the_committed_object_is_not_stale() {
-        let committed = sections(&fs::read(committed_object()).unwrap());
-        assert!(committed.iter().any(|(name, _)| name == ".BTF"));
-        assert!(
-            committed == sections(&build().unwrap()),
-            "the eBPF object differs from its sources: run `cargo xtask build-ebpf`"
-        );
+    fn the_committed_objects_are_not_stale() {
+        for processor in PROCESSORS {
+            let committed = sections(&fs::read(committed_object(processor)).unwrap());
+            assert!(committed.iter().any(|(name, _)| name == ".BTF"));
+            assert!(
+                committed == sections(&build(processor).unwrap()),
+                "{processor}'s eBPF object differs from its sources: run `cargo xtask build-ebpf`"
+            );
+        }
     }
 }

@@ -27,10 +27,14 @@ enum Task {
     },
     /// Install what the tests need, then run the linters and every test
     Test,
-    /// Rebuild the committed eBPF object
+    /// Rebuild the committed eBPF objects
     BuildEbpf,
     /// Record under Debian's kernels in QEMU
-    Vm,
+    Vm {
+        /// Build for aarch64, and emulate that
+        #[arg(long)]
+        arm64: bool,
+    },
     /// Compare rprof with nvidia-smi and CUDA events on a real GPU; needs root
     GpuCheck,
     /// Measure rprof beside perf; needs root
@@ -41,8 +45,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Run { .. } => record(),
         Task::Test => test::run(),
-        Task::BuildEbpf => ebpf::update_committed_object(),
-        Task::Vm => shell::build_rprof().and_then(|rprof| vm::run(&rprof)),
+        Task::BuildEbpf => ebpf::update_committed_objects(),
+        Task::Vm { arm64 } => vm::build_and_run(arm64),
         Task::GpuCheck => gpu_check::run(),
         Task::Bench(options) => bench::run(&options),
     };

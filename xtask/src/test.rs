@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, target_dir, workspace};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, workspace};
 use crate::{ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
@@ -75,5 +75,5 @@ pub fn run() -> Result<()> {
     tests.args(["--", "--test-threads=1"]).run()?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
-    vm::run(&target_dir().join("release/rprof"))
+    vm::run()
 }

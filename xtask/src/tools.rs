@@ -123,6 +123,14 @@ pub fn pythons() -> Result<PathBuf> {
     cache_dir()
 }
 
+pub fn py_spy() -> Result<PathBuf> {
+    let prefix = cache_dir()?.join("py-spy");
+    if !prefix.join("bin/py-spy").exists() {
+        conda_package("py-spy", &prefix, &[])?;
+    }
+    Ok(prefix.join("bin/py-spy"))
+}
+
 /// The directory that holds PyPI's `nvtx`.
 pub fn python_nvtx() -> Result<PathBuf> {
     let directory = cache_dir()?.join("nvtx");

@@ -2,9 +2,23 @@
 
 use crate::wire::record::{MAX_RECORD_WORDS, Record};
 
-/// Every kernel emulates a one-byte `nop`, and so need not step over it. The note is tied to the
-/// function, so a program that never marks has neither.
 #[cfg(target_arch = "x86_64")]
+macro_rules! arguments {
+    () => {
+        "1@%dil 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9"
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! arguments {
+    () => {
+        "1@x0 8@x1 8@x2 8@x3 8@x4 8@x5"
+    };
+}
+
+/// Every x86 kernel emulates a one-byte `nop`, and so need not step over it. The note is tied to the
+/// function, so a program that never marks has neither.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[unsafe(naked)]
 extern "C" fn probe(
     header: u64,
@@ -24,7 +38,7 @@ extern "C" fn probe(
         ".4byte 8, 4f - 3f, 3",
         ".asciz \"stapsdt\"",
         "3: .8byte 2b, _.stapsdt.base, {switch} + {semaphore}",
-        ".asciz \"rprof\", \"mark\", \"1@%dil 8@%rsi 8@%rdx 8@%rcx 8@%r8 8@%r9\"",
+        concat!(".asciz \"rprof\", \"mark\", \"", arguments!(), "\""),
         "4: .balign 4",
         ".popsection",
         ".ifndef _.stapsdt.base",
@@ -38,12 +52,11 @@ extern "C" fn probe(
         probe = sym probe,
         switch = sym super::switch::SWITCH,
         semaphore = const std::mem::offset_of!(super::switch::Switch, semaphore),
-        options(att_syntax),
     )
 }
 
 /// There is no probe on other processors, so nothing raises the semaphore.
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 extern "C" fn probe(_: u64, _: *const u64, _: usize, _: *const u64, _: usize, _: u64) {}
 
 pub fn address() -> u64 {

@@ -1,19 +1,42 @@
-/// DWARF register numbers.
+use crate::arch::IS_ARM;
+
+/// x86-64's DWARF numbers. Arm's registers take these places too.
 pub mod register {
+    use super::IS_ARM;
+
     pub const BX: u8 = 3;
+    /// Arm's link register.
+    pub const LINK: u8 = BX;
     pub const BP: u8 = 6;
     pub const SP: u8 = 7;
     pub const COUNT: usize = 16;
+    /// By place: those of Arm's registers on which a rule is ever based.
+    pub const OF_ARM: [u8; COUNT] = [0, 1, 2, 30, 9, 19, 29, 31, 10, 11, 12, 13, 14, 15, 16, 17];
+
+    pub fn from_dwarf(number: u16) -> Option<u8> {
+        let is_it =
+            |&place: &u8| number == if IS_ARM { OF_ARM[usize::from(place)] } else { place }.into();
+        (0..COUNT as u8).find(is_it)
+    }
 }
 
-/// For perf's `sample_regs_user`: ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15.
-pub const PERF_REGISTERS: u64 = 0x00ff_01ff;
+/// By place, and then the pc: perf's numbers for the registers.
+const PERF_NUMBERS: [u8; register::COUNT + 1] = if IS_ARM {
+    [0, 1, 2, 30, 9, 19, 29, 31, 10, 11, 12, 13, 14, 15, 16, 17, 32]
+} else {
+    [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8]
+};
+
+/// For perf's `sample_regs_user`.
+pub fn perf_registers() -> u64 {
+    PERF_NUMBERS.iter().fold(0, |mask, number| mask | 1 << number)
+}
 
 shared! {
     /// The registers of one frame, as far as they are known.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Cursor {
-        /// By DWARF number.
+        /// By [`register`].
         pub registers: [u64; register::COUNT],
         /// An address inside the instruction that the frame is executing: for a caller, the return
         /// address minus one. Set only through the two methods, so the rule cannot be forgotten.
@@ -43,14 +66,16 @@ impl Cursor {
         self.address = pc.wrapping_sub(1);
     }
 
-    /// `None` unless they are the [`PERF_REGISTERS`].
+    /// `None` unless they are the [`perf_registers`].
     pub fn load_perf_registers(&mut self, values: &[u64], is_in_kernel: bool) -> Option<()> {
-        let (&[ax, bx, cx, dx, si, di, bp, sp, pc], numbered) = values.split_first_chunk()?;
-        self.registers[..8].copy_from_slice(&[ax, dx, cx, bx, si, di, bp, sp]);
-        self.registers[8..].copy_from_slice(numbered.first_chunk::<8>()?);
-        self.known = Self::ALL_KNOWN;
+        const CX: usize = 2;
+        let (mask, values) = (perf_registers(), values.first_chunk::<{ PERF_NUMBERS.len() }>()?);
+        let [registers @ .., pc] =
+            PERF_NUMBERS.map(|it| values[(mask & ((1 << it) - 1)).count_ones() as usize]);
+        (self.registers, self.known) = (registers, Self::ALL_KNOWN);
         // `syscall` leaves the next pc in rcx.
-        if is_in_kernel && cx == pc {
+        let is_in_call = !IS_ARM && is_in_kernel && registers[CX] == pc;
+        if is_in_call {
             self.returning_to(pc)
         } else {
             self.interrupted_at(pc)

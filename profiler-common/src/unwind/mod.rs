@@ -1,11 +1,11 @@
-//! Stack unwinding for x86-64: find the [`Rule`] for an address in the [`Tables`], then [`step`].
+//! Stack unwinding: find the [`Rule`] for an address in the [`Tables`], then [`step`].
 
 mod cursor;
 mod rule;
 mod step;
 mod tables;
 
-pub use cursor::{Cursor, PERF_REGISTERS, register};
+pub use cursor::{Cursor, perf_registers, register};
 pub use rule::{Rule, rule_flag, rule_kind};
 pub use step::{Outcome, StackMemory, step};
 pub use tables::{

@@ -1,4 +1,5 @@
 use super::register;
+use crate::arch::IS_ARM;
 
 pub mod rule_kind {
     /// The unwind information is missing, damaged or beyond what a rule can say.
@@ -6,6 +7,7 @@ pub mod rule_kind {
     /// The outermost frame of a thread.
     pub const ROOT: u8 = 1;
     /// `cfa = base + cfa_offset`, `sp' = cfa`, `pc' = *(cfa + 8 * return_slot)`, as varied by the flags.
+    /// On Arm `pc'` is the link register, which was saved at `bx_slot`.
     pub const CALL: u8 = 2;
     /// The registers are in the `ucontext` at `sp`.
     pub const SIGNAL: u8 = 3;
@@ -22,6 +24,8 @@ pub mod rule_flag {
     pub const SAVED_FROM_BP: u8 = 8;
     /// The rule is a convention, not a fact about this code, so its result is checked harder.
     pub const GUESSED: u8 = 16;
+    /// The slots count from the base register. GCC and Go save at the bottom of a frame on Arm.
+    pub const SAVED_FROM_BASE: u8 = 32;
 }
 
 shared! {
@@ -57,9 +61,18 @@ impl Rule {
     pub const FRAME_POINTER: Self = Self {
         base_and_index: register::BP,
         bp_slot: -16,
-        lost: !(1 << register::BP | 1 << register::SP),
+        bx_slot: if IS_ARM { -8 } else { Self::NOT_SAVED },
+        // Arm's pair can be anywhere in its frame.
+        lost: !(1 << register::BP | if IS_ARM { 0 } else { 1 << register::SP }),
         flags: rule_flag::GUESSED,
         ..Self::from_sp(16)
+    };
+
+    /// On Arm, before a function has saved anything or after it has restored all.
+    pub const IN_LINK: Self = Self {
+        flags: rule_flag::RETURN_IN_REGISTER,
+        return_slot: register::LINK as i8,
+        ..Self::from_sp(0)
     };
 
     /// `cfa = sp + cfa_offset`, with no register saved.

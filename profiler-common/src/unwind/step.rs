@@ -1,4 +1,5 @@
 use super::{Cursor, Rule, register, rule_flag, rule_kind};
+use crate::arch::{CODE_ADDRESS_MASK, IS_ARM};
 
 pub trait StackMemory {
     fn read(&mut self, address: u64) -> Option<u64>;
@@ -28,6 +29,7 @@ const MAX_GUESSED_FRAME: u64 = 1 << 20;
 #[inline(always)]
 pub fn step(cursor: &mut Cursor, rule: &Rule, stack: &mut impl StackMemory) -> Result<(), Outcome> {
     match rule.kind {
+        rule_kind::CALL if IS_ARM => leave_arm_call(cursor, rule, stack),
         rule_kind::CALL => leave_call(cursor, rule, stack),
         rule_kind::SIGNAL => leave_signal(cursor, stack).ok_or(Outcome::UnreadableStack),
         rule_kind::ROOT => Err(Outcome::Whole),
@@ -51,12 +53,7 @@ fn leave_call(
         let saved = stack.read(cfa).ok_or(Outcome::UnreadableStack)?;
         cfa = saved.wrapping_add_signed(rule.addend.into());
     }
-    if rule.has(rule_flag::GUESSED) {
-        let frame_bytes = cfa.wrapping_sub(cursor.stack_pointer());
-        if cfa & 7 != 0 || !(16..=MAX_GUESSED_FRAME).contains(&frame_bytes) {
-            return Err(Outcome::NoUnwindInfo);
-        }
-    }
+    check_guess(cursor, rule, cfa)?;
 
     let return_address = if rule.has(rule_flag::RETURN_IN_REGISTER) {
         value_of(rule.return_slot as u8)?
@@ -83,13 +80,55 @@ fn leave_call(
 }
 
 #[inline(always)]
+fn check_guess(cursor: &Cursor, rule: &Rule, cfa: u64) -> Result<(), Outcome> {
+    let frame_bytes = cfa.wrapping_sub(cursor.stack_pointer());
+    let is_absurd = cfa & 7 != 0 || !(16..=MAX_GUESSED_FRAME).contains(&frame_bytes);
+    if rule.has(rule_flag::GUESSED) && is_absurd { Err(Outcome::NoUnwindInfo) } else { Ok(()) }
+}
+
+#[inline(always)]
+fn leave_arm_call(
+    cursor: &mut Cursor,
+    rule: &Rule,
+    stack: &mut impl StackMemory,
+) -> Result<(), Outcome> {
+    let to_slots = if rule.has(rule_flag::SAVED_FROM_BASE) { 0 } else { rule.cfa_offset.into() };
+    let saves_bp = rule.bp_slot != Rule::NOT_SAVED;
+    // After a step by frame pointer sp is unknown, but a frame's bp points at where it saved bp.
+    let slots = match (cursor.get(rule.base_and_index), cursor.get(register::BP)) {
+        (Some(base), _) => base.wrapping_add_signed(to_slots),
+        (None, Some(bp)) if saves_bp && rule.base_and_index == register::SP => {
+            bp.wrapping_add_signed(-i64::from(rule.bp_slot))
+        }
+        _ => return Err(Outcome::NoUnwindInfo),
+    };
+    let cfa = slots.wrapping_add_signed(i64::from(rule.cfa_offset) - to_slots);
+    check_guess(cursor, rule, cfa)?;
+    let mut saved = |slot: i16| stack.read(slots.wrapping_add_signed(slot.into()));
+    let return_address = match rule.has(rule_flag::RETURN_IN_REGISTER) {
+        true => cursor.get(rule.return_slot as u8).ok_or(Outcome::NoUnwindInfo)?,
+        false => saved(rule.bx_slot).ok_or(Outcome::UnreadableStack)?,
+    };
+    cursor.set(register::SP, Some(cfa));
+    cursor.known &= !(u64::from(rule.lost) | 1 << register::LINK);
+    if saves_bp {
+        cursor.set(register::BP, saved(rule.bp_slot));
+    }
+    cursor.returning_to(return_address & CODE_ADDRESS_MASK);
+    Ok(())
+}
+
+#[inline(always)]
 fn leave_signal(cursor: &mut Cursor, stack: &mut impl StackMemory) -> Option<()> {
-    // `uc_mcontext` is 40 bytes into the `ucontext`; these are its `REG_*` indices.
-    const BP: u64 = 10;
-    const BX: u64 = 11;
-    const SP: u64 = 15;
-    const PC: u64 = 16;
-    let context = cursor.stack_pointer().wrapping_add(40);
+    // From sp to the saved registers, and their indices there.
+    const BP: u64 = if IS_ARM { 29 } else { 10 };
+    const BX: u64 = if IS_ARM { 30 } else { 11 };
+    const SP: u64 = if IS_ARM { 31 } else { 15 };
+    const PC: u64 = if IS_ARM { 32 } else { 16 };
+    let context = match IS_ARM {
+        true => cursor.get(register::SP)?.wrapping_add(312),
+        false => cursor.stack_pointer().wrapping_add(40),
+    };
     let mut saved = |index: u64| stack.read(context.wrapping_add(8 * index));
 
     let (bp, bx, sp, pc) = (saved(BP)?, saved(BX)?, saved(SP)?, saved(PC)?);
@@ -101,7 +140,7 @@ fn leave_signal(cursor: &mut Cursor, stack: &mut impl StackMemory) -> Option<()>
     Some(())
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;
 

@@ -2,14 +2,15 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::bindings::pt_regs;
 use aya_ebpf::helpers::generated::{bpf_copy_from_user, bpf_loop, bpf_probe_read_kernel};
+use profiler_common::arch::word;
 use profiler_common::probes::{Argument, MAX_ARGUMENTS, Site, form};
 
 use super::{PROBE_ARGUMENTS, Thread, text};
+use crate::registers::Registers;
 
 /// The lowest and highest addresses at which a program can have anything.
-const POINTERS: core::ops::Range<u64> = 1 << 16..1 << 47;
+const POINTERS: core::ops::Range<u64> = 1 << 16..1 << 48;
 /// A literal is this near to its code. Elsewhere, a guess must not make the kernel fetch a page.
 const NEAR: u64 = 64 << 20;
 
@@ -19,14 +20,14 @@ struct Reading<'a> {
 }
 
 #[inline(always)]
-pub fn read(thread: &mut Thread, site: &Site, registers: &pt_regs) {
+pub fn read(thread: &mut Thread, site: &Site, registers: &Registers) {
     let Some(list) = PROBE_ARGUMENTS.get(site.detail) else { return };
     let (into, from) = (thread.registers.as_mut_ptr().cast(), (&raw const *registers).cast());
     let mut reading = Reading { thread, list };
     // SAFETY: the buffer is larger than the registers. The callback takes the context as the type
     // that it has here.
     unsafe {
-        bpf_probe_read_kernel(into, size_of::<pt_regs>() as u32, from);
+        bpf_probe_read_kernel(into, size_of::<Registers>() as u32, from);
         bpf_loop(MAX_ARGUMENTS as u32, read_one as *mut c_void, (&raw mut reading).cast(), 0);
     }
 }
@@ -36,7 +37,7 @@ extern "C" fn read_one(position: u64, Reading { thread, list }: &mut Reading) ->
     if argument.form == 0 {
         return 0;
     }
-    let register = |word: u8| thread.registers[usize::from(word) % 32];
+    let register = |word: u8| thread.registers[usize::from(word) % 64];
     let mut value = register(argument.base)
         .wrapping_add(register(argument.index) << (argument.scale % 4))
         .wrapping_add_signed(argument.offset);
@@ -57,7 +58,7 @@ extern "C" fn read_one(position: u64, Reading { thread, list }: &mut Reading) ->
     thread.record.hit.arguments |= 1 << position;
 
     if argument.form & (form::TEXT | form::MAYBE_TEXT) != 0 && POINTERS.contains(&value) {
-        let pc = thread.registers[core::mem::offset_of!(pt_regs, rip) / 8];
+        let pc = thread.registers[word::PC];
         let may_fault = argument.form & form::TEXT != 0 || value.abs_diff(pc) < NEAR;
         text::send(thread, position, value, may_fault);
     }

@@ -5,14 +5,13 @@ mod arguments;
 mod exception;
 mod text;
 
-use aya_ebpf::bindings::{
-    BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_RB_FORCE_WAKEUP, pt_regs,
-};
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
 use aya_ebpf::helpers::generated::{
     bpf_copy_from_user, bpf_get_attach_cookie, bpf_get_current_ancestor_cgroup_id,
 };
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
+use profiler_common::arch::{CODE_ADDRESS_MASK, IS_ARM, word};
 use profiler_common::config::{follow, lost, scope};
 use profiler_common::probes::{
     Argument, Count, CountKey, Hit, MAX_ARGUMENTS, MAX_TYPES, ONLY_AFTER_EXEC, Site, action,
@@ -23,6 +22,7 @@ use profiler_common::records::kind;
 use crate::breakpoint;
 use crate::maps::{self, config, count_loss, follow_mark, queued_bytes};
 use crate::mark::{send_stack, wakeup_at};
+use crate::registers::Registers;
 use crate::sample::now;
 use crate::task::Task;
 
@@ -63,7 +63,7 @@ struct Thread {
     /// Some of this hit's text did not fit in the ring.
     is_incomplete: u64,
     record: Record,
-    registers: [u64; 32],
+    registers: [u64; 64],
     type_count: u64,
     types: [u64; MAX_TYPES],
     bases: u64,
@@ -75,7 +75,7 @@ struct Thread {
 static NEW_THREAD: Thread = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
-pub fn on_hit(context: *mut pt_regs) -> Option<()> {
+pub fn on_hit(context: *mut Registers) -> Option<()> {
     // SAFETY: the kernel passes a valid context.
     let (registers, cookie) = unsafe { (&*context, bpf_get_attach_cookie(context.cast())) };
     breakpoint::remember(registers);
@@ -95,7 +95,9 @@ pub fn on_hit(context: *mut pt_regs) -> Option<()> {
                 let sending = if action & action::LEAVE == 0 { action::SEND } else { 0 };
                 action &= !(action::COUNT | action::ENTER | sending);
             }
-            if action & action::REPEAT != 0 && condition_holds(site.detail, registers.eflags) {
+            if action & action::REPEAT != 0
+                && condition_holds(site.detail, registers.0[word::FLAGS])
+            {
                 count.is_repeating = 1;
             }
             count.calls += u64::from(action & action::COUNT != 0);
@@ -153,7 +155,7 @@ fn start_count(task: Task, key: &CountKey) {
 }
 
 #[inline(always)]
-fn send(thread: &mut Thread, site: &Site, registers: &pt_regs) {
+fn send(thread: &mut Thread, site: &Site, registers: &Registers) {
     let (queued, quarter) = (queued_bytes(), u64::from(config!(ring_bytes)) / 4);
     let hit = &mut thread.record.hit;
     let action = hit.action;
@@ -180,7 +182,7 @@ fn send(thread: &mut Thread, site: &Site, registers: &pt_regs) {
         bytes = size_of::<Record>();
         match action & action::RAISE {
             0 => arguments::read(thread, site, registers),
-            _ => exception::read(thread, registers.rdi),
+            _ => exception::read(thread, registers.argument(0)),
         }
     }
     if action & action::CALIBRATION != 0 {
@@ -197,16 +199,18 @@ fn send(thread: &mut Thread, site: &Site, registers: &pt_regs) {
 }
 
 #[inline(always)]
-fn locate_call(hit: &mut Hit, site: &Site, registers: &pt_regs) {
-    let frame = registers.rsp.wrapping_add(site.frame_offset);
+fn locate_call(hit: &mut Hit, site: &Site, registers: &Registers) {
+    let frame = registers.stack_pointer().wrapping_add(site.frame_offset);
     hit.return_address = match hit.action & (action::ENTER | action::ARGUMENTS) {
+        action::ENTER if IS_ARM => registers.0[word::ARM_LINK % word::COUNT] & CODE_ADDRESS_MASK,
         action::ENTER => word_at(frame.wrapping_sub(8)),
-        _ => registers.rip.wrapping_sub(site.detail.into()),
+        _ => registers.pc().wrapping_sub(site.detail.into()),
     };
-    // Go keeps the goroutine in r14, and the top of its stack is its second word.
+    // The top of a goroutine's stack is its second word.
+    let goroutine = registers.0[word::GOROUTINE];
     (hit.goroutine, hit.frame) = match hit.action & action::GO {
         0 => (0, frame),
-        _ => (registers.r14, frame.wrapping_sub(word_at(registers.r14.wrapping_add(8)))),
+        _ => (goroutine, frame.wrapping_sub(word_at(goroutine.wrapping_add(8)))),
     };
 }
 

@@ -73,18 +73,14 @@ pub fn check_frequency(wanted: u32) -> Result<(), CaptureError> {
 /// Returns the kernel's release.
 pub fn check_kernel() -> Result<String, CaptureError> {
     let name = rustix::system::uname();
-    let [machine, release, build] =
-        [name.machine(), name.release(), name.version()].map(|text| text.to_string_lossy());
-    match kernel_problem(&machine, &release, &build) {
+    let [release, build] = [name.release(), name.version()].map(|text| text.to_string_lossy());
+    match kernel_problem(&release, &build) {
         Some(problem) => Err(CaptureError::UnsupportedKernel(problem)),
         None => Ok(release.into_owned()),
     }
 }
 
-fn kernel_problem(machine: &str, release: &str, build: &str) -> Option<String> {
-    if machine != "x86_64" {
-        return Some(format!("rprof runs on x86_64, and this is {machine}"));
-    }
+fn kernel_problem(release: &str, build: &str) -> Option<String> {
     // Debian's release is 6.1.0 whatever the patch level, which its build string gives.
     let patched = build.split_once("Debian ").and_then(|(_, rest)| version(rest));
     let (major, minor, patch) = patched.or_else(|| version(release))?;
@@ -140,14 +136,14 @@ mod tests {
 
     #[test]
     fn debians_patch_level_decides_whether_it_can_freeze() {
-        let debian = |build| kernel_problem("x86_64", "6.1.0-9-amd64", build);
+        let debian = |build| kernel_problem("6.1.0-9-amd64", build);
         assert!(debian("#1 SMP Debian 6.1.27-1 (2023-05-08)").unwrap().contains("freeze"));
         assert_eq!(debian("#1 SMP Debian 6.1.38-4 (2023-08-08)"), None);
     }
 
     #[test]
     fn old_and_freezing_kernels_are_refused() {
-        let refused = |release| kernel_problem("x86_64", release, "#1 SMP").is_some();
+        let refused = |release| kernel_problem(release, "#1 SMP").is_some();
         assert!(["5.15.0-91", "5.19.17", "6.0.3", "6.2.0-39", "6.3.9"].into_iter().all(refused));
         assert!(!["5.18.1", "6.1.36", "6.3.10", "6.4.0", "7.3.0-rc1"].into_iter().any(refused));
     }

@@ -4,7 +4,7 @@ use perf_event::data::{Record, Sample};
 use perf_event::{Clock, SampleFlag};
 use profiler_common::records::{SampleHeader, flag, kind, rest};
 use profiler_common::threads::TaskName;
-use profiler_common::unwind::{Outcome, PERF_REGISTERS};
+use profiler_common::unwind::{Outcome, perf_registers};
 use rustc_hash::FxHashMap;
 
 use super::perf_rings::{PerfRings, Watched};
@@ -41,7 +41,7 @@ impl PerfSamples {
             let mut event = trigger.builder();
             event
                 .sample(fields | SampleFlag::REGS_USER | SampleFlag::STACK_USER)
-                .sample_regs_user(PERF_REGISTERS)
+                .sample_regs_user(perf_registers())
                 .sample_stack_user((ring_bytes / COPIES_IN_A_RING).clamp(4096, LARGEST_COPY) as u32)
                 .exclude_callchain_user(true)
                 .exclude_callchain_kernel(!machine::may_sample_kernel())

@@ -90,7 +90,7 @@ impl Session {
             socket.iter().for_each(|it| _ = it.targets.set(target.pids.clone()));
             say(announcement);
         }
-        if let Err(cause) = &socket {
+        if let (Err(cause), Engine::Bpf) = (&socket, engine) {
             complain(format_args!("warning: `rprof ctl` cannot reach this run: {cause}"));
         }
         on_start();

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, Object, ObjectSection};
+use profiler_common::arch::IS_ARM;
 use profiler_common::probes::{Argument, form};
 
 use super::pattern::Glob;
@@ -68,15 +69,16 @@ fn parse_note(bytes: &[u8], base: Option<u64>) -> Option<Note> {
 /// An argument that rprof cannot read, such as a float, is absent.
 pub fn argument_list(note: &Note, address_of: impl Fn(&str) -> Option<u64>) -> ArgumentList {
     let from_probe = |name: &str| Some(address_of(name)?.wrapping_sub(note.address).cast_signed());
-    let mut words = note.arguments.split_whitespace();
+    // Arm has `[sp, 16]`.
+    let arguments = note.arguments.replace(", ", ",");
+    let mut words = arguments.split_whitespace();
     std::array::from_fn(|_| {
         words.next().and_then(|it| argument(it, &from_probe)).unwrap_or_default()
     })
 }
 
-/// The whole of a register, as in `%rdi`.
-pub fn in_register(name: &str, form: u8) -> Argument {
-    let base = register(name).unwrap_or(Argument::NO_REGISTER);
+/// The whole of a register.
+pub fn in_register(base: u8, form: u8) -> Argument {
     Argument {
         base,
         index: Argument::NO_REGISTER,
@@ -91,8 +93,10 @@ fn argument(text: &str, from_probe: &impl Fn(&str) -> Option<i64>) -> Option<Arg
     let sign = if size < 0 { form::SIGNED } else { 0 };
     let guess = if size.abs() == 8 { form::MAYBE_TEXT } else { 0 };
     let unused_bits = 64 - 8 * size.unsigned_abs();
-    let mut argument = Argument { unused_bits, ..in_register("", sign | guess) };
-    if operand.starts_with('%') {
+    let mut argument = Argument { unused_bits, ..in_register(Argument::NO_REGISTER, sign | guess) };
+    if IS_ARM {
+        return arm_operand(operand, argument);
+    } else if operand.starts_with('%') {
         return Some(Argument { base: register(operand)?, ..argument });
     }
     let (displacement, registers) = operand.split_once('(').unwrap_or((operand, ")"));
@@ -116,6 +120,25 @@ fn argument(text: &str, from_probe: &impl Fn(&str) -> Option<i64>) -> Option<Arg
             None => return None,
         };
         argument.offset = argument.offset.wrapping_add(value);
+    }
+    Some(argument)
+}
+
+/// `x1`, `5`, `[sp,16]` or `[x1,x2]`.
+fn arm_operand(text: &str, mut argument: Argument) -> Option<Argument> {
+    let inside = text.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    argument.form |= if inside.is_some() { form::IN_MEMORY } else { 0 };
+    for term in inside.unwrap_or(text).split(',').filter(|it| !it.ends_with("zr")) {
+        if let Some(offset) = number(term.trim_start_matches('#')) {
+            argument.offset = offset;
+            continue;
+        }
+        let number = if term == "sp" { "31" } else { term.strip_prefix(['x', 'w'])? };
+        let number = number.parse().ok().filter(|&it| it < 32)?;
+        match argument.base {
+            Argument::NO_REGISTER => argument.base = number,
+            _ => argument.index = number,
+        }
     }
     Some(argument)
 }

@@ -159,5 +159,6 @@ pub fn mark_label(name: &str) -> String {
 
 /// What follows such a frame is not the interrupted thread's own work.
 fn is_interrupt_entry(kernel_function: &str) -> bool {
-    kernel_function == "asm_common_interrupt" || kernel_function.starts_with("asm_sysvec_")
+    ["asm_common_interrupt", "el0t_64_irq", "el1h_64_irq"].contains(&kernel_function)
+        || kernel_function.starts_with("asm_sysvec_")
 }

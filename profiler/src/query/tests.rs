@@ -64,8 +64,7 @@ fn the_flat_profile_counts_recursion_once() {
 fn the_class_tree_absorbs_calls_within_a_class() {
     let profile = worked_example();
     let mut query = Query::new(&profile);
-    let tree = query.grouped_tree(false, Group::Function);
-    let tree = query.grouped(tree, Group::Class);
+    let tree = query.grouped_tree(false, Group::Class);
     let rows = outline(&query, &tree, |node, total| (tree.own(node), total));
     assert_eq!(rows, ["0 App 10/100", "1 Lexer 8/8", "1 Parser 65/82", "2 Lexer 17/17"]);
 }

@@ -36,7 +36,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     for (cache, is_cold) in [("cold", true), ("warm", false)] {
         let (mut own, mut perf) = (Vec::new(), Vec::new());
         for _ in 0..bench.runs {
-            own.push(with_rprof(bench, Build::prepare(bench, is_cold)?, FREQUENCY)?);
+            own.push(with_rprof(bench, Build::prepare(bench, is_cold)?, FREQUENCY, "bpf")?);
             perf.push(with_perf(bench, Build::prepare(bench, is_cold)?)?);
         }
         let mut add = |measure: &str, unit, pick: fn(&Reading) -> f64, goal| {
@@ -55,6 +55,21 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
             Goal::WithinTimesPeer(0.02),
         );
     }
+    Ok(())
+}
+
+pub fn run_perf_engine(bench: &Bench, table: &mut Table) -> Result<()> {
+    let (mut own, mut perf) = (Vec::new(), Vec::new());
+    for _ in 0..bench.runs {
+        own.push(with_rprof(bench, Build::prepare(bench, false)?, FREQUENCY, "perf")?);
+        perf.push(with_perf(bench, Build::prepare(bench, false)?)?);
+    }
+    let both =
+        |pick: fn(&Reading) -> f64| [&own, &perf].map(|runs| Vec::from_iter(runs.iter().map(pick)));
+    let ([own_cpu, perf_cpu], [own_whole, perf_whole]) =
+        (both(|it| it.cpu_seconds), both(|it| it.whole_percent));
+    table.add("Perf engine: own CPU", "s", &own_cpu, &perf_cpu, Goal::WithinTimesPeer(1.0));
+    table.add("Perf engine: whole stacks", "%", &own_whole, &perf_whole, Goal::AtLeastPeer);
     Ok(())
 }
 
@@ -129,13 +144,15 @@ fn millis_to_first_sample(profiler: &Measured, sampling: Instant) -> f64 {
 
 /// Leaves `out.folded` and `out.rprof` for other benchmarks.
 pub fn record(bench: &Bench, frequency: u32) -> Result<()> {
-    with_rprof(bench, Build::prepare(bench, false)?, frequency).map(drop)
+    with_rprof(bench, Build::prepare(bench, false)?, frequency, "bpf").map(drop)
 }
 
-fn with_rprof(bench: &Bench, mut build: Build, frequency: u32) -> Result<Reading> {
+fn with_rprof(bench: &Bench, mut build: Build, frequency: u32, engine: &str) -> Result<Reading> {
     let mut command = Command::new(&bench.rprof);
     command.args([
         "record",
+        "--engine",
+        engine,
         "-F",
         &frequency.to_string(),
         "-d",

@@ -8,6 +8,7 @@ mod marks;
 mod measure;
 mod pauses;
 mod probes;
+mod python;
 mod switches;
 mod table;
 mod viewer;
@@ -51,6 +52,10 @@ enum Benchmark {
     Probes,
     /// Polling eight GPUs, and a flood of kernels, on the doubles
     Gpu,
+    /// What Python's frames cost, beside py-spy
+    Python,
+    /// The same build under --engine perf
+    PerfEngine,
 }
 
 struct Bench {
@@ -101,6 +106,8 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,
+                Benchmark::Python => python::run(&bench, &mut table)?,
+                Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use btf_rs::{Backend, Btf, Struct, Type};
+use profiler_common::arch::IS_ARM;
 use profiler_common::config::KernelLayout;
 
 use crate::capture::CaptureError;
@@ -61,7 +62,10 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         task_thread_pid: offset(&task, "thread_pid")?,
         task_start_time: offset(&task, "start_time")?,
         task_self_exec_id: offset(&task, "self_exec_id")?,
-        task_thread_pointer: offset(&task, "thread.fsbase")?,
+        task_thread_pointer: offset(
+            &task,
+            if IS_ARM { "thread.uw.tp_value" } else { "thread.fsbase" },
+        )?,
         mm_start_code: offset(&mm, "start_code")?,
         mm_start_stack: offset(&mm, "start_stack")?,
         pid_level: offset(&pid, "level")?,

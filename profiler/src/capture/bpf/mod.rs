@@ -33,7 +33,10 @@ use super::{CaptureError, Target, machine};
 use crate::join;
 use crate::model::Pid;
 
+#[cfg(not(target_arch = "aarch64"))]
 pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
+#[cfg(target_arch = "aarch64")]
+pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("aarch64.bpf.o");
 
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;

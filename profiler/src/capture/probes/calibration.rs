@@ -24,15 +24,23 @@ pub struct Costs {
     pub stepped: u32,
 }
 
-/// Each has a probe on its first two instructions, which are one byte long.
+/// Each function has a probe on its first two instructions, which are of this length.
+const STEP: u64 = if cfg!(target_arch = "aarch64") { 4 } else { 1 };
+
 #[unsafe(naked)]
 extern "C" fn emulated() {
-    std::arch::naked_asm!("push rbx", "nop", "pop rbx", "ret");
+    std::cfg_select! {
+        target_arch = "aarch64" => std::arch::naked_asm!("b 2f", "2: ret"),
+        _ => std::arch::naked_asm!("push rbx", "nop", "pop rbx", "ret"),
+    }
 }
 
 #[unsafe(naked)]
 extern "C" fn stepped() {
-    std::arch::naked_asm!("cwde", "ret");
+    std::cfg_select! {
+        target_arch = "aarch64" => std::arch::naked_asm!("mov x9, x10", "mov x9, x10", "ret"),
+        _ => std::arch::naked_asm!("cwde", "ret"),
+    }
 }
 
 pub fn measure(program: &mut ProbeProgram) -> Result<Costs, CaptureError> {
@@ -41,7 +49,7 @@ pub fn measure(program: &mut ProbeProgram) -> Result<Costs, CaptureError> {
     let mut breakpoints = Vec::new();
     for function in [emulated as extern "C" fn(), stepped] {
         let start = offset_in_own_file(function as usize as u64).map_err(failed_to(ACTION))?;
-        for (step, role) in [(0, action::COUNT | action::ENTER), (1, action::LEAVE)] {
+        for (step, role) in [(0, action::COUNT | action::ENTER), (STEP, action::LEAVE)] {
             let action = role | action::SEND | action::CALIBRATION;
             let site = Site { action, probe: u32::MAX, frame_offset: 8, ..Site::default() };
             let (offset, site) = (FileOffset(start + step), program.add_site(site, true)?);

@@ -63,12 +63,12 @@ pub fn plan(
             Vec::from_iter(functions.iter().filter(is_own_part).map(|it| it.addresses.start));
         for range in ranges.into_iter().flatten().filter(|it| taken.insert(it.start)) {
             let (address, body) = (range.start, with_cold_parts(image, range, function));
-            if leads_to_namesake(image, &body, function, &functions) {
+            if leads_to_namesake(image, &*body, function, &functions) {
                 continue;
             }
             let kind = if timer.is_some() { ProbeKind::Time } else { ProbeKind::Count };
             let probe = Probe { name: function.name.as_str().into(), kind, role: Role::Function };
-            match points(&body, &parts, timer, go_code.contains(&address)) {
+            match points(&*body, &parts, timer, go_code.contains(&address)) {
                 Ok(points) => {
                     plan.planned.push(Planned { probe, address, points, callers: Vec::new() })
                 }
@@ -79,24 +79,36 @@ pub fn plan(
     add_known_callers(image, &mut plan.planned);
 }
 
-fn with_cold_parts<'a>(image: &'a Image, main: Range<u64>, function: &Function) -> Body<'a> {
-    let alone = Body::read(image, vec![main.clone()]);
+fn with_cold_parts<'a>(
+    image: &'a Image,
+    main: Range<u64>,
+    function: &Function,
+) -> Box<dyn Body + 'a> {
+    let alone = code::read(image, vec![main.clone()]);
     // Only the unwinder enters some parts, and those may jump back or return by themselves.
     let is_own = |part: &&Range<u64>| {
-        let cold = Body::read(image, vec![(*part).clone()]);
-        alone.callees().any(|target| part.contains(&target))
-            || cold.callees().any(|target| main.contains(&target) && target != main.start)
+        let cold = code::read(image, vec![(*part).clone()]);
+        alone.callees().into_iter().any(|target| part.contains(&target))
+            || cold
+                .callees()
+                .into_iter()
+                .any(|target| main.contains(&target) && target != main.start)
             || function.cold_parts.len() == 1
     };
     match Vec::from_iter(function.cold_parts.iter().filter(is_own).cloned()) {
         parts if parts.is_empty() => alone,
-        parts => Body::read(image, [main].into_iter().chain(parts).collect()),
+        parts => code::read(image, [main].into_iter().chain(parts).collect()),
     }
 }
 
 /// One call in the source passes through a stub and a clone, or through several forms of a C++
 /// constructor or destructor. Only the last gets probes.
-fn leads_to_namesake(image: &Image, body: &Body, function: &Function, all: &[Function]) -> bool {
+fn leads_to_namesake(
+    image: &Image,
+    body: &dyn Body,
+    function: &Function,
+    all: &[Function],
+) -> bool {
     let is_at = |other: &Function, target: u64| {
         let through_plt = || match plt::callee(image, &plt::entry_at(image, target)?)? {
             Callee::Named(name) => Some(other.aliases.iter().any(|it| it.as_bytes() == name)),
@@ -109,7 +121,7 @@ fn leads_to_namesake(image: &Image, body: &Body, function: &Function, all: &[Fun
     namesakes.any(|other| {
         body.forwards_to().is_some_and(|target| is_at(other, target))
             || other.aliases.iter().any(|inner| is_outer_form(&function.symbol, inner))
-                && body.callees().any(|target| is_at(other, target))
+                && body.callees().into_iter().any(|target| is_at(other, target))
     })
 }
 
@@ -125,7 +137,7 @@ fn is_outer_form(outer: &str, inner: &str) -> bool {
 
 /// `parts` have probes of their own, for the callers that go straight there.
 fn points(
-    body: &Body,
+    body: &dyn Body,
     parts: &[u64],
     timer: Option<Timer>,
     is_go: bool,
@@ -159,7 +171,7 @@ fn points(
         Some(Timer::Exits) => {
             let jumps = if body.may_jump_out() { action::MAY_JUMP_OUT } else { 0 };
             add(Point::new(entry, sent | action::ENTER | jumps));
-            body.exits().for_each(|exit| add(Point::new(exit, sent | action::LEAVE)));
+            body.exits().into_iter().for_each(|exit| add(Point::new(exit, sent | action::LEAVE)));
         }
     }
     Ok(points)
@@ -182,7 +194,7 @@ fn add_known_callers(image: &Image, planned: &mut [Planned]) {
 /// `None` unless a call is sure to end at `address`. `entry_action` is that of the callee.
 pub fn return_point(image: &Image, address: u64, entry_action: u32) -> Option<Point> {
     let caller = image.fde_around(address.checked_sub(1)?)?.addresses;
-    let place = Body::read(image, vec![caller]).after_call(address)?;
+    let place = code::read(image, vec![caller]).after_call(address)?;
     let action = action::SEND | action::RETURNED | entry_action & action::GO;
     let detail = (place.address - address) as u32;
     Some(Point { detail, frame_offset: place.pushed, ..Point::new(place, action) })

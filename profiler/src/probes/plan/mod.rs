@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use profiler_common::arch::{IS_ARM, word};
 use profiler_common::probes::{action, form};
 use rprof_marks::wire::record::Op;
 
 pub use self::function::return_point;
-use super::code::{Body, Place, Unchanged};
+use super::code::{self, Place, Unchanged};
 use super::pattern::FunctionPattern;
 use super::symbols::Symbols;
-use super::usdt::{self, Note, UsdtPattern};
+use super::usdt::{self, Note, UsdtPattern, in_register};
 use crate::capture::probes::ArgumentList;
 use crate::model::ProbeKind;
 use crate::resolve::{Probe, Role};
@@ -102,7 +103,7 @@ impl Point {
     /// At a place inside the function.
     fn new(place: Place, action: u32) -> Self {
         let (detail, is_uretprobe, semaphore, arguments) = Default::default();
-        let frame_offset = place.pushed.wrapping_add(8);
+        let frame_offset = place.pushed.wrapping_add(code::CALL_BYTES);
         Self { place, action, detail, frame_offset, is_uretprobe, semaphore, arguments }
     }
 }
@@ -164,7 +165,7 @@ fn support(functions: &[(&str, Role)], symbols: &Symbols) -> Vec<Planned> {
         let found = name.parse().map(|pattern| symbols.matching(&pattern)).unwrap_or_default();
         // A clone may take its arguments otherwise.
         for function in found.iter().filter(|it| it.name == name && !it.is_clone()) {
-            let body = Body::read(symbols.image, vec![function.addresses.clone()]);
+            let body = code::read(symbols.image, vec![function.addresses.clone()]);
             let (place, go) = match symbols.go_code().contains(&function.addresses.start) {
                 true => (body.entry_after_stack_check(), action::GO),
                 false => (body.entry(Unchanged { arguments: true, stack_pointer: false }), 0),
@@ -193,7 +194,10 @@ fn support(functions: &[(&str, Role)], symbols: &Symbols) -> Vec<Planned> {
 
 fn two_arguments(first_form: u8) -> Option<Box<ArgumentList>> {
     let mut list = ArgumentList::default();
-    (list[0], list[1]) = (usdt::in_register("%rdi", first_form), usdt::in_register("%rsi", 0));
+    (list[0], list[1]) = (
+        in_register(word::ARGUMENTS[0] as u8, first_form),
+        in_register(word::ARGUMENTS[1] as u8, 0),
+    );
     Some(list.into())
 }
 
@@ -218,8 +222,9 @@ fn plan_usdt(pattern: &UsdtPattern, symbols: &Symbols, plan: &mut Plan) {
         // The linker leaves the notes of code that it discarded.
         let notes = notes.into_iter().filter(|(note, _)| symbols.image.is_code(note.address));
         let point = |(note, action): (&Note, u32)| {
-            let is_nop = symbols.image.code(&(note.address..note.address + 1)) == [0x90];
-            let place = Place { address: note.address, pushed: 0, is_emulated: true };
+            let is_nop =
+                symbols.image.code(&(note.address..note.address + 4)).starts_with(code::NOP);
+            let place = Place { address: note.address, pushed: 0, is_emulated: !IS_ARM };
             let list = usdt::argument_list(note, |name| symbols.address_of(name));
             let (semaphore, arguments) = (note.semaphore, Some(list.into()));
             is_nop.then(|| Point {
@@ -233,7 +238,7 @@ fn plan_usdt(pattern: &UsdtPattern, symbols: &Symbols, plan: &mut Plan) {
                 let probe = Probe { name: name.into(), kind: ProbeKind::Usdt, role: Role::Usdt };
                 plan.planned.push(Planned { probe, address: 0, points, callers: Vec::new() });
             }
-            None => plan.refused.push((name, "its note does not point at a one-byte `nop`")),
+            None => plan.refused.push((name, "its note does not point at a plain `nop`")),
         }
     }
 }

@@ -7,6 +7,8 @@ use gimli::{
     FrameDescriptionEntry, LittleEndian, UnwindContext, UnwindSection, constants as dw,
 };
 
+use profiler_common::arch::IS_ARM;
+
 use super::{Image, Region};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -32,7 +34,9 @@ impl Fde<'_> {
             FrameSection::Eh(it) => entry.unwind_info_for_address(it, bases, context, address),
             FrameSection::Debug(it) => entry.unwind_info_for_address(it, bases, context, address),
         };
-        let bare = CfaRule::RegisterAndOffset { register: gimli::X86_64::RSP, offset: 8 };
+        let (register, offset) =
+            if IS_ARM { (gimli::AArch64::SP, 0) } else { (gimli::X86_64::RSP, 8) };
+        let bare = CfaRule::RegisterAndOffset { register, offset };
         row.ok().is_none_or(|row| *row.cfa() == bare)
     }
 }
@@ -80,10 +84,15 @@ impl Image {
     }
 
     fn frame_section(&self, region: &Region, is_debug_frame: bool) -> FrameSection<'_> {
+        let vendor = if IS_ARM { gimli::Vendor::AArch64 } else { gimli::Vendor::Default };
         if is_debug_frame {
-            FrameSection::Debug(DebugFrame::new(self.bytes(region), LittleEndian))
+            let mut section = DebugFrame::new(self.bytes(region), LittleEndian);
+            section.set_vendor(vendor);
+            FrameSection::Debug(section)
         } else {
-            FrameSection::Eh(EhFrame::new(self.bytes(region), LittleEndian))
+            let mut section = EhFrame::new(self.bytes(region), LittleEndian);
+            section.set_vendor(vendor);
+            FrameSection::Eh(section)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The parts of an ELF file that unwinding and naming need. Any of them may be damaged.
 
+pub mod a64;
 mod fdes;
 pub mod go;
 mod guarded_map;

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, Instruction, Mnemonic};
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use profiler_common::arch::IS_ARM;
 
+use super::a64::{self, Mention};
 use super::{Image, Region};
 
 pub const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
@@ -32,6 +34,9 @@ pub fn instructions<'a>(
 pub fn entry_at(image: &Image, address: u64) -> Option<Entry> {
     let section =
         image.plt_sections.iter().map(Region::addresses).find(|s| s.contains(&address))?;
+    if IS_ARM {
+        return arm_entry_at(image, section, address);
+    }
     // An entry takes 16 bytes, or 8 if it is a bare jump and padding.
     let is_short = matches!(image.code(&section), [0xff, 0x25, _, _, _, _, 0x66, 0x90, ..]);
     let size = if is_short { 8 } else { 16 };
@@ -40,6 +45,20 @@ pub fn entry_at(image: &Image, address: u64) -> Option<Entry> {
     let jump = instructions(image, &addresses)
         .find(|it| it.mnemonic() == Mnemonic::Jmp && it.is_ip_rel_memory_operand());
     Some(Entry { addresses, slot: jump.map(|jump| jump.ip_rel_memory_address()) })
+}
+
+/// An entry takes 16 or 24 bytes, and ends with its jump.
+fn arm_entry_at(image: &Image, section: Range<u64>, address: u64) -> Option<Entry> {
+    let ends = |range: Range<u64>| {
+        a64::decode(image, &range).filter(|it| it.is_indirect_jump()).map(|it| it.address + 4)
+    };
+    let start = ends(address.saturating_sub(48).max(section.start)..address).last();
+    let addresses = start.unwrap_or(section.start)..ends(address & !3..section.end).next()?;
+    let slot = a64::mentions(a64::decode(image, &addresses)).find_map(|it| match it {
+        Mention::LoadFrom(slot) => Some(slot),
+        Mention::Address(_) => None,
+    });
+    Some(Entry { addresses, slot })
 }
 
 pub fn callee<'a>(image: &'a Image, entry: &Entry) -> Option<Callee<'a>> {

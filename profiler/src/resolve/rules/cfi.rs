@@ -4,6 +4,7 @@ use gimli::{
     CfaRule, EndianSlice, LittleEndian, Operation, Register, RegisterRule, UnwindContext,
     UnwindExpression, UnwindSection, UnwindTableRow,
 };
+use profiler_common::arch::IS_ARM;
 use profiler_common::unwind::{Rule, register, rule_flag};
 
 use super::block::Rows;
@@ -41,7 +42,11 @@ fn push_table<'a>(
             }
             good_until = row.end_address();
             if good_until > rows.addresses.start {
-                let rule = translate(row, fde.entry.cie().return_address_register(), &decode);
+                let returns_by = fde.entry.cie().return_address_register();
+                let rule = match IS_ARM {
+                    true => translate_for_arm(row, returns_by),
+                    false => translate(row, returns_by, &decode),
+                };
                 rows.push(row.start_address(), rule.unwrap_or(Rule::UNUSABLE));
             }
         }
@@ -107,6 +112,37 @@ fn translate<'a>(
     Some(rule)
 }
 
+fn translate_for_arm(row: &UnwindTableRow<usize>, return_register: Register) -> Option<Rule> {
+    let (return_rule, bp_rule) = (row.register(return_register), row.register(gimli::AArch64::X29));
+    if return_rule == Some(RegisterRule::Undefined) {
+        return Some(Rule::ROOT);
+    }
+    // A frame that holds SVE's vectors has an expression, and its frame pointer is tried.
+    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else {
+        return Some(Rule::FRAME_POINTER);
+    };
+    let mut rule =
+        Rule { lost: !(1 << register::SP | 1 << register::BP), ..based_on(register, offset)? };
+    let is_far = matches!(return_rule, Some(RegisterRule::Offset(slot)) if slot < -(1 << 14));
+    rule.flags |= if is_far { rule_flag::SAVED_FROM_BASE } else { 0 };
+    let slot =
+        |from_cfa: i64| i16::try_from(from_cfa.checked_add(if is_far { offset } else { 0 })?).ok();
+    match return_rule {
+        Some(RegisterRule::Offset(from_cfa)) => rule.bx_slot = slot(from_cfa)?,
+        Some(RegisterRule::Register(holder)) => rule.return_slot = general(holder)? as i8,
+        None | Some(RegisterRule::SameValue) => rule.return_slot = general(return_register)? as i8,
+        _ => return None,
+    }
+    rule.flags |= if rule.bx_slot == Rule::NOT_SAVED { rule_flag::RETURN_IN_REGISTER } else { 0 };
+    match bp_rule {
+        Some(RegisterRule::Offset(from_cfa)) => rule.bp_slot = slot(from_cfa)?,
+        None | Some(RegisterRule::SameValue) => {}
+        _ => rule.lost |= 1 << register::BP,
+    }
+    // longjmp and setcontext load the stack pointer from elsewhere.
+    row.register(gimli::AArch64::SP).is_none().then_some(rule)
+}
+
 /// Accepts `[*](base + offset [+ 8 * index]) [+ addend]`, which is all that GCC and OpenSSL write.
 fn from_cfa_expression(operations: &[Operation<Reader>]) -> Option<Rule> {
     use Operation::{
@@ -149,5 +185,5 @@ fn based_on(base: Register, offset: i64) -> Option<Rule> {
 }
 
 fn general(register: Register) -> Option<u8> {
-    (usize::from(register.0) < register::COUNT).then_some(register.0 as u8)
+    register::from_dwarf(register.0)
 }

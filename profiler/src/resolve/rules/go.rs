@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use profiler_common::unwind::{Rule, register};
+use profiler_common::arch::IS_ARM;
+use profiler_common::unwind::{Rule, register, rule_flag};
 
 use super::block::Rows;
 use crate::resolve::elf::Image;
@@ -11,8 +12,8 @@ use crate::resolve::elf::go::{Function, flag};
 /// These leave a goroutine, or begin a thread, and keep no frame by which to get back.
 const ROOTS: [&str; 4] =
     ["runtime.mcall", "runtime.morestack", "runtime.clone", "runtime.systemstack"];
-/// `mov rbp, rsp`, until which bp is still the caller's.
-const FRAME_SETUP_BYTES: u64 = 3;
+/// From where a frame is made until bp points into it.
+const FRAME_SETUP_BYTES: u64 = if IS_ARM { 8 } else { 3 };
 
 pub fn push_rules(image: &Image, text: Range<u64>, rows: &mut Rows) {
     let end = text.end.min(rows.addresses.end);
@@ -39,11 +40,7 @@ fn push_function(function: &Function, rows: &mut Rows) {
     }
     let mut is_in_frame = false;
     for (addresses, depth) in function.stack_depths().take_while(|(_, depth)| *depth >= 0) {
-        let rule = Rule {
-            bp_slot: if depth > 0 { -16 } else { Rule::NOT_SAVED },
-            lost: !(1 << register::SP | 1 << register::BP),
-            ..Rule::from_sp(depth.saturating_add(8))
-        };
+        let rule = at_depth(depth);
         let setup = if is_in_frame { 0 } else { FRAME_SETUP_BYTES };
         rows.push(addresses.start, rule);
         is_in_frame = depth > 0;
@@ -52,4 +49,20 @@ fn push_function(function: &Function, rows: &mut Rows) {
             rows.push(addresses.start + setup, Rule { flags: 0, ..Rule::FRAME_POINTER });
         }
     }
+}
+
+fn at_depth(depth: i32) -> Rule {
+    let plain = match (IS_ARM, depth) {
+        (true, 0) => Rule::IN_LINK,
+        // The link register is at the bottom of the frame, and bp just below that.
+        (true, _) => Rule {
+            flags: rule_flag::SAVED_FROM_BASE,
+            bx_slot: 0,
+            bp_slot: -8,
+            ..Rule::from_sp(depth)
+        },
+        (false, 0) => Rule::from_sp(8),
+        (false, _) => Rule { bp_slot: -16, ..Rule::from_sp(depth.saturating_add(8)) },
+    };
+    Rule { lost: !(1 << register::SP | 1 << register::BP), ..plain }
 }

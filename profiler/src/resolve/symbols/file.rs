@@ -9,6 +9,7 @@ use blazesym::symbolize::source::{Elf as ElfSource, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use iced_x86::{Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, SymbolKind};
+use profiler_common::arch::IS_ARM;
 use rustc_hash::FxHashMap;
 
 use super::demangle::{demangle, is_mangled};
@@ -183,7 +184,7 @@ impl FileNames {
 
     /// The vDSO is stripped, and its exported functions are single jumps to their bodies.
     fn exported_by_jump(&self, image: &Image, body: u64) -> Option<String> {
-        let elf = image.elf().filter(|_| self.module.path == "vdso")?;
+        let elf = image.elf().filter(|_| self.module.path == "vdso" && !IS_ARM)?;
         let stub =
             elf.dynamic_symbols().filter(|it| it.is_global() && !it.is_weak()).find(|it| {
                 let code = it.address()..it.address().saturating_add(it.size());

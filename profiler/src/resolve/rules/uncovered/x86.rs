@@ -1,55 +1,17 @@
-//! Rules for code that has no call frame information.
-//!
-//! Every process runs some: the loader's entry point, `_init`, the C runtime's constructors, the
-//! system call in `clone`, and often the PLT. Their rules are read from their instructions.
-//! Where that fails, code that sets up a frame pointer gets one frame-pointer step.
+//! Rules from x86-64's instructions.
 
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use profiler_common::unwind::{Rule, register};
 
-use super::block::Rows;
-use super::go;
-use crate::resolve::elf::{Image, Region, plt};
-
-/// How far outside a block to look for its functions' prologues and returns.
-const MARGIN_BYTES: u64 = 4096;
-/// How far the code at an entry point is taken to reach.
-const ENTRY_BYTES: u64 = 128;
-
-pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
-    let Some(text) =
-        image.go().map(|it| &it.text).filter(|it| it.start < gap.end && gap.start < it.end)
-    else {
-        return push_native(image, gap, rows);
-    };
-    push_native(image, gap.start..text.start, rows);
-    if text.start < rows.addresses.end && rows.addresses.start < text.end {
-        go::push_rules(image, text.clone(), rows);
-    }
-    push_native(image, text.end..gap.end, rows);
-}
-
-fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
-    let mut tables: Vec<_> = image.plt_sections.iter().map(Region::addresses).collect();
-    tables.retain(|table| table.start < gap.end && gap.start < table.end);
-    tables.sort_by_key(|table| table.start);
-    let mut from = gap.start;
-    for table in tables {
-        push_functions(image, from..table.start, rows);
-        from = table.end;
-        if table.start < rows.addresses.end && rows.addresses.start < table.end {
-            push_plt(plt::instructions(image, &table), rows);
-        }
-    }
-    push_functions(image, from..gap.end, rows);
-}
+use crate::resolve::elf::{Image, plt};
+use crate::resolve::rules::block::Rows;
 
 /// A PLT only pushes and jumps. Its first entry is reached with one word pushed already.
-fn push_plt(code: impl Iterator<Item = Instruction>, rows: &mut Rows) {
+pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
     let mut pushed = 0;
-    for instruction in code {
+    for instruction in plt::instructions(image, table) {
         if instruction.mnemonic() == Mnemonic::Push && instruction.op0_kind() == OpKind::Memory {
             pushed = 1;
         }
@@ -62,23 +24,8 @@ fn push_plt(code: impl Iterator<Item = Instruction>, rows: &mut Rows) {
     }
 }
 
-fn push_functions(image: &Image, gap: Range<u64>, rows: &mut Rows) {
-    if gap.is_empty() || gap.end <= rows.addresses.start {
-        return;
-    }
-    if let Some(entry) = image.entry.filter(|entry| gap.contains(entry)) {
-        push_code(image, gap.start..entry, rows);
-        rows.push(entry, Rule::ROOT);
-        push_code(image, entry.saturating_add(ENTRY_BYTES)..gap.end, rows);
-    } else {
-        push_code(image, gap, rows);
-    }
-}
-
-fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
-    let start = gap.start.max(rows.addresses.start.saturating_sub(MARGIN_BYTES));
-    let end = gap.end.min(rows.addresses.end.saturating_add(MARGIN_BYTES));
-    let code = decode_skipping_fill(image.code(&(start..end)), start);
+pub fn push_code(image: &Image, range: Range<u64>, rows: &mut Rows) {
+    let code = decode_skipping_fill(image.code(&range), range.start);
     rows.decoded += code.len();
     // Padding never runs, so it can share the row before it.
     if code.iter().all(|it| matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)) {

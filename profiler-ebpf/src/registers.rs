@@ -1,0 +1,109 @@
+//! The kernel's `pt_regs`. aya's would need a build of aya for each processor.
+
+use aya_ebpf::bindings::task_struct;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use profiler_common::arch::{IS_ARM, word};
+use profiler_common::unwind::{Cursor, register};
+
+use crate::task::field;
+
+/// As a program is given them.
+#[repr(C)]
+pub struct Registers(pub [u64; word::COUNT]);
+
+impl Registers {
+    #[inline(always)]
+    pub fn pc(&self) -> u64 {
+        self.0[word::PC]
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> u64 {
+        self.0[word::SP]
+    }
+
+    #[inline(always)]
+    pub fn argument(&self, position: usize) -> u64 {
+        self.0[word::ARGUMENTS[position]]
+    }
+}
+
+/// How a task entered the kernel.
+pub struct Entry {
+    pub pc: u64,
+    pub stack_pointer: u64,
+    /// Negative for an interrupt or a fault.
+    pub system_call: i64,
+    /// Those of the system call, but for the fourth.
+    pub arguments: [u64; 4],
+}
+
+/// A task's own, at the top of its kernel stack.
+#[derive(Clone, Copy)]
+pub struct SavedRegisters(pub u64);
+
+impl SavedRegisters {
+    #[inline(always)]
+    pub fn of_current() -> Self {
+        // SAFETY: the helper takes no arguments.
+        Self::of(unsafe { bpf_get_current_task_btf() })
+    }
+
+    /// The verifier refuses a pointer that it does not know to be a task.
+    #[inline(always)]
+    pub fn of(task: *mut task_struct) -> Self {
+        // SAFETY: the helper only adds an offset.
+        Self(unsafe { bpf_task_pt_regs(task) } as u64)
+    }
+
+    /// All of Arm's at once would not fit on the stack.
+    #[inline(always)]
+    fn words<const N: usize>(self, first: u32) -> [u64; N] {
+        field(self.0, 8 * first)
+    }
+
+    #[inline(always)]
+    pub fn system_call(self) -> i64 {
+        field::<i32>(self.0, 8 * word::SYSTEM_CALL as u32).into()
+    }
+
+    #[inline(always)]
+    pub fn entry(self) -> Entry {
+        if IS_ARM {
+            let ([stack_pointer, pc, _, x0, call], [x1, x2, _, x4]) =
+                (self.words(31), self.words(1));
+            return Entry {
+                pc,
+                stack_pointer,
+                system_call: (call as i32).into(),
+                arguments: [x0, x1, x2, x4],
+            };
+        }
+        let [r8, _, _, dx, si, di, call, pc, _, _, stack_pointer] = self.words(9);
+        Entry { pc, stack_pointer, system_call: call as i64, arguments: [di, si, dx, r8] }
+    }
+
+    /// Returns the pc and whether that is just after a system call, or `None` in a 32-bit process.
+    #[inline(always)]
+    pub fn load(self, cursor: &mut Cursor) -> Option<(u64, bool)> {
+        cursor.known = Cursor::ALL_KNOWN;
+        if IS_ARM {
+            const AARCH32: u64 = 0x10;
+            let low: [u64; 20] = self.words(0);
+            for (place, number) in cursor.registers.iter_mut().zip(register::OF_ARM) {
+                *place = low.get(usize::from(number)).copied().unwrap_or(0);
+            }
+            let [bp, link, sp, pc, state, _, call] = self.words(29);
+            for (place, value) in [(register::BP, bp), (register::LINK, link), (register::SP, sp)] {
+                cursor.registers[usize::from(place)] = value;
+            }
+            return (state & AARCH32 == 0).then_some((pc, call as i32 >= 0));
+        }
+        const USER32_CS: u64 = 0x23;
+        let [r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, call, pc, cs, _, sp] =
+            self.words(0);
+        cursor.registers = [ax, dx, cx, bx, si, di, bp, sp, r8, r9, r10, r11, r12, r13, r14, r15];
+        // `syscall` leaves the next pc in rcx; exec and signal delivery move the pc away from it.
+        (cs & 0xffff != USER32_CS).then_some((pc, call as i64 >= 0 && cx == pc))
+    }
+}

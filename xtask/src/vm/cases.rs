@@ -1,0 +1,171 @@
+//! What the guest runs, and what must come of it.
+
+pub struct Case {
+    pub name: &'static str,
+    /// Leaves its stacks in `/out.folded`.
+    pub script: &'static str,
+    /// Whole stacks that hold this are expected, in this share of the samples.
+    pub chain: &'static str,
+    pub share: f64,
+}
+
+// Under emulation a program's start and exit take many samples, so the shares are of a process
+// that is already running, except where the start is the point.
+pub const CASES: &[Case] = &[
+    Case {
+        name: "deep",
+        script: "attach recursion 1000",
+        chain: "descend;descend;burn",
+        share: 0.95,
+    },
+    Case {
+        name: "large frame",
+        script: "attach large_frame",
+        chain: "main;large_frame;burn",
+        share: 0.95,
+    },
+    Case { name: "signal", script: "attach signal alternate", chain: ";handler;burn", share: 0.95 },
+    Case { name: "kernel", script: "attach system_calls", chain: "vfs_read_[k]", share: 0.5 },
+    Case {
+        name: "launch",
+        script: "record -- sh -c 'chain 1000; true'",
+        chain: "main;outer;inner;burn",
+        share: 0.7,
+    },
+    Case {
+        name: "cgroup",
+        script: "mkdir /cgroup/a; sh -c 'echo $$ >/cgroup/a/cgroup.procs; exec chain 99000' & \
+                 sleep 0.5; record --cgroup /cgroup/a -d 1; kill $!",
+        chain: "main;outer;inner;burn",
+        share: 0.95,
+    },
+    Case {
+        name: "machine",
+        script: "chain 99000 & sleep 0.5; record -a -d 1; kill $!",
+        chain: "main;outer;inner;burn",
+        share: 0.3,
+    },
+    Case {
+        name: "pid namespace",
+        script: "unshare -pf --mount-proc rprof record -F 199 -o /out.folded -- chain 1000",
+        chain: "main;outer;inner;burn",
+        share: 0.7,
+    },
+    Case {
+        name: "blocked throughout",
+        script: "sleep 99 | parked 1 & sleep 1; record --off-cpu --weight wall -d 1 -p $!; kill $!",
+        chain: ";main;",
+        share: 0.3,
+    },
+    Case {
+        name: "marks through rings",
+        script: "record -- marked 300",
+        chain: "marked;[mark] request;",
+        share: 0.4,
+    },
+    Case {
+        name: "marks through uprobes",
+        script: "record --marks-via uprobe -- marked 300",
+        chain: "marked;[mark] request;",
+        share: 0.4,
+    },
+    Case {
+        name: "wakers",
+        script: "record --off-cpu --weight off-cpu -- contended 1500",
+        chain: ";[woken by ",
+        share: 0.2,
+    },
+    Case {
+        name: "rare waits",
+        script: "ifconfig lo up; record --off-cpu --weight off-cpu -- rare_wait 3000 300",
+        chain: ";slow_call;",
+        share: 0.05,
+    },
+    Case {
+        name: "Python",
+        script: "python3.11 -IS /bin/layers.py 99000 'through_c()' >/ready & ready; record -d 2 -p $!; kill $!",
+        chain: ";_PyEval_EvalFrameDefault;key_[j];Schätzer.spin_[j]",
+        share: 0.95,
+    },
+    Case {
+        name: "Python, blocked",
+        script: "python3.11 -IS /bin/layers.py 99000 'nap()' >/ready & ready; \
+                 record --off-cpu --weight off-cpu -d 1 -p $!; kill $!",
+        chain: ";parked_[j];Event.wait_[j];",
+        share: 0.5,
+    },
+    Case {
+        name: "generated code",
+        script: "attach generated_code",
+        chain: ";main;call_generated;[anonymous code]_[j];burn",
+        share: 0.8,
+    },
+    Case { name: "vDSO and PLT", script: "attach vdso", chain: ";main;read_clock", share: 0.95 },
+    Case {
+        name: "Go",
+        script: "mixed 99000 go >/ready & ready; record -d 1 -p $!; kill $!",
+        chain: ";runtime.goexit;runtime.main;main.main;main.burn",
+        share: 0.8,
+    },
+    Case {
+        name: "perf engine",
+        script: "chain 99000 & sleep 0.5; record --engine perf -d 1 -p $!; kill $!",
+        chain: "main;outer;inner;burn",
+        share: 0.95,
+    },
+    Case {
+        name: "a CPU comes online",
+        script: "rprof record -F 199 -o /out.folded -d 4 -a 2>/ready & ready; online 1; \
+                 sleep 1; taskset 2 chain 1000; wait; online 0",
+        chain: "main;outer;inner;burn",
+        share: 0.3,
+    },
+    Case {
+        name: "hidden kernel symbols",
+        script: "sysctl kernel.kptr_restrict=2; attach system_calls",
+        chain: ";[kernel]_[k]",
+        share: 0.5,
+    },
+    Case {
+        name: "lockdown",
+        script: "echo confidentiality > /sys/kernel/security/lockdown; attach chain",
+        chain: "main;outer;inner;burn",
+        share: 0.95,
+    },
+];
+
+pub const INIT_PRELUDE: &str = r#"#!/bin/busybox sh
+/bin/busybox --install /bin
+mkdir -p /proc /sys /dev /cgroup
+mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
+mount -t cgroup2 none /cgroup; mount -t securityfs none /sys/kernel/security
+exec </dev/null
+record() { rprof record -F 199 -o /out.folded "$@"; }
+attach() { "$1" 99000 $2 & sleep 0.5; record -d 1 -p $!; kill $!; }
+ready() { until [ -s /ready ]; do sleep 0.2; done; rm /ready; }
+online() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
+online 0
+rprof doctor
+unshare -pf --mount-proc rprof doctor
+probe() { rprof record -F 19 -o /out.rprof "$@"; rprof report /out.rprof --view probes --csv; }
+probe --time f_jumper --time f_tail --count f_loop --count f_threaded -- exits 0
+probe --count libc:strlen -- python3.11 -ISc pass
+probe --exceptions --usdt shop:sale -- sh -c 'throwing 0; static_probes 0'
+rprof report /out.rprof --view exceptions --csv
+rprof report /out.rprof --view spans --top 1
+"#;
+
+/// What the probes and the cases must have printed.
+pub const PRINTED: [&str; 11] = [
+    "a CPU came online",
+    "kernel frames read [kernel]",
+    "using --engine perf: lockdown",
+    "\nstrlen,",
+    "\nf_jumper,40,",
+    "\nf_tail,30,",
+    "\nf_loop,50,",
+    "\nf_threaded,6000,",
+    "\nshop:sale,20,",
+    "\nshop::Late,10,20,0,shop::pack(int)",
+    r#"arg1_text="<b>" arg2=200 arg3=6 arg4=5"#,
+];

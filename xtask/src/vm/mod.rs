@@ -1,0 +1,84 @@
+//! Records under Debian's kernels in QEMU, whose verifiers refuse programs that newer ones accept.
+
+mod cases;
+mod guest;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use self::cases::{CASES, Case, PRINTED};
+use self::guest::{AARCH64, Processor};
+use crate::shell::{build_mark_libraries, build_rprof, target_dir};
+use crate::{folded, tools};
+
+const KERNELS: [&str; 2] = ["6.1", "6.12"];
+/// The verifier gives up at a million. Growth towards that should be noticed early.
+const INSTRUCTION_BUDGET: u64 = 20_000;
+const FEWEST_SAMPLES: u64 = 50;
+/// The guest's C library is stripped, and has no name for the start of a thread.
+const ROOTS: [&str; 4] = [";_start;", ";worker;", ";runtime.goexit;", ";Thread._bootstrap_[j];"];
+
+pub fn build_and_run(wants_arm: bool) -> Result<()> {
+    if wants_arm && Processor::of_host() != AARCH64 {
+        return run_on(AARCH64, &AARCH64.cross_compile()?);
+    }
+    build_rprof()?;
+    build_mark_libraries()?;
+    run()
+}
+
+/// Once rprof and the mark libraries are built.
+pub fn run() -> Result<()> {
+    run_on(Processor::of_host(), &target_dir().join("release"))
+}
+
+fn run_on(processor: Processor, built: &Path) -> Result<()> {
+    let emulator = processor.emulator_package;
+    tools::install_debian_packages(&["cpio", "g++", "libc6-dev", emulator, "systemtap-sdt-dev"])?;
+    let work = tempfile::tempdir()?;
+    let initramfs = processor.build_initramfs(built, work.path())?;
+    let images = KERNELS.map(|series| processor.kernel(series));
+    let consoles = std::thread::scope(|scope| {
+        let initramfs = &initramfs;
+        let machines = images.map(|image| scope.spawn(move || processor.boot(&image?, initramfs)));
+        machines.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let judge = |(series, console): (&str, Result<String>)| {
+        let (console, log) =
+            (console?, target_dir().join(format!("vm-{}-{series}.log", processor.name)));
+        fs::write(&log, &console)?;
+        let verdict = check(series, &console);
+        let lines = console.lines().filter(|line| verdict.is_err() && !line.starts_with("rprof;"));
+        lines.for_each(|line| eprintln!("{line:.300}"));
+        verdict.with_context(|| format!("see {}", log.display()))
+    };
+    Vec::from_iter(KERNELS.into_iter().zip(consoles).map(judge)).into_iter().collect()
+}
+
+fn check(series: &str, console: &str) -> Result<()> {
+    let between =
+        |before: &str, after: &str| Some(console.split_once(before)?.1.split_once(after)?.0);
+    ensure!(console.contains(&format!("Linux {series}.")), "Linux {series} did not run rprof");
+    // The doctor runs twice, because the programs take another path in a pid namespace.
+    let before_counts = console.split(" instructions verified)");
+    let counts: Vec<u64> =
+        before_counts.filter_map(|it| it.rsplit('(').next()?.parse().ok()).collect();
+    ensure!(counts.len() == 4, "Linux {series} refused the programs");
+    let instructions = counts.into_iter().fold(0, u64::max);
+    println!("Linux {series}: {instructions} instructions verified");
+    ensure!(instructions <= INSTRUCTION_BUDGET, "that is over the budget of {INSTRUCTION_BUDGET}");
+
+    let mut failures = Vec::from_iter(PRINTED.into_iter().filter(|it| !console.contains(it)));
+    for Case { name, chain, share, .. } in CASES {
+        let stacks = between(&format!("<{name}>"), &format!("</{name}>")).unwrap_or_default();
+        let samples = folded::count(stacks, |_| true);
+        let is_whole = |stack: &str| ROOTS.iter().any(|root| stack.contains(root));
+        let found = folded::share(stacks, |stack| is_whole(stack) && stack.contains(chain));
+        println!("Linux {series}: {name}: {:.1}% of {samples} show {chain}", 100.0 * found);
+        failures.extend((samples < FEWEST_SAMPLES || found < *share).then_some(name));
+    }
+    ensure!(failures.is_empty(), "Linux {series} failed on {failures:?}");
+    Ok(())
+}
