@@ -4,6 +4,8 @@
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("rprof runs on Linux, on x86-64 and aarch64");
 
+mod agent;
+mod allocator;
 mod capture;
 #[doc(hidden)]
 pub mod cli;

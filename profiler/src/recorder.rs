@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::capture::marks::Carrier;
-use crate::capture::{self, CaptureError, Drain, Engine, Sources, Target, Trigger, snapshot};
+use crate::capture::{
+    self, Cadence, CaptureError, Drain, Engine, Method, Sources, Target, Trigger, snapshot,
+};
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
 use crate::model::{Nanos, Pid, Profile, RunInfo};
@@ -20,15 +21,13 @@ pub struct Settings {
     pub target: Target,
     /// The target in words, for titles.
     pub description: String,
-    pub engine: Engine,
-    pub trigger: Trigger,
+    pub method: Method,
+    pub cadence: Cadence,
     pub duration: Option<Duration>,
-    pub off_cpu: bool,
-    pub carrier: Carrier,
     pub probes: ProbeSettings,
     pub gpus: Option<GpuSettings>,
     pub debug_sources: DebugSources,
-    /// Is given each chunk as a profile of its own, several times a second.
+    /// Is given each chunk as a profile of its own.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
     /// watcher then sees everything.
@@ -52,7 +51,7 @@ pub struct Recorded {
 pub struct Recorder {
     drain: Drain,
     control: Control,
-    pollers: Arc<Pollers>,
+    pollers: Option<Arc<Pollers>>,
     resolver: JoinHandle<Recorded>,
     tally: Arc<Mutex<Tally>>,
 }
@@ -68,23 +67,21 @@ impl Recorder {
         let Settings {
             target,
             description,
-            engine,
-            trigger,
+            method,
+            cadence,
             duration,
-            off_cpu,
-            carrier,
             probes,
             gpus,
             debug_sources,
             mut watcher,
             forget_every,
         } = settings;
+        let Method { engine, trigger, off_cpu, carrier, is_frugal } = method;
         let (period, say) = (trigger.weight(), probes.say);
         // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
-        let pollers = Arc::new(Pollers::start(gpus, readings, say));
-        let Sources { mut sampler, tasks, maps, running } =
-            Sources::open(engine, &target, trigger, off_cpu, carrier)?;
+        let pollers = (!is_frugal).then(|| Arc::new(Pollers::start(gpus, readings, say)));
+        let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
         let family = match target {
             Target::Everything | Target::Cgroup(_) => Family::Everyone,
             Target::Processes(_) => Family::Adopted,
@@ -108,11 +105,11 @@ impl Recorder {
             Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), cgroup);
         let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
         let ledger = Ledger::new(ledger, say);
-        let shared = sampler.programs().map(|it| it.shared_maps());
+        let shared = sampler.programs().filter(|_| !is_frugal).map(|it| it.shared_maps());
         let probes = probes::prepare(probes, &target, shared, news)?;
-        let run = Run { info, family, period, debug_sources, say };
+        let run = Run { info, family, period, is_frugal, debug_sources, say };
         let mut resolver = Resolver::new(maps, marks, ledger, polled, run);
-        pollers.watch(&target, &running);
+        pollers.iter().for_each(|it| it.watch(&target, &running));
         let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());
         snapshots.for_each(|process| resolver.add_running_process(process));
         if off_cpu {
@@ -121,7 +118,7 @@ impl Recorder {
         let start = capture::now();
         resolver.begin_at(start);
         let sampling = sampler.start()?;
-        pollers.begin();
+        pollers.iter().for_each(|it| it.begin());
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
         let (mut prober, observer) = (Some(probes.start(deadline)), control.clone());
@@ -129,11 +126,11 @@ impl Recorder {
             observer.observe(&batch);
             sender.send(batch).is_ok()
         };
-        let drain = Drain::start(sampling, tasks, deadline, watcher.is_some(), deliver);
+        let drain = Drain::start(sampling, tasks, deadline, cadence, deliver);
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
-        let (shared, own_pollers) = (Arc::clone(&tally), Arc::clone(&pollers));
+        let (shared, own_pollers) = (Arc::clone(&tally), pollers.clone());
         let ends_with_target = family == Family::Adopted;
         let resolver = thread::spawn(move || {
             capture::prefer_this_thread();
@@ -145,12 +142,12 @@ impl Recorder {
                 if let Some(prober) = prober.take_if(|_| batch.is_last) {
                     resolver.refuse_questions();
                     unmet = crate::join(prober);
-                    own_pollers.end();
+                    own_pollers.iter().for_each(|it| it.end());
                 }
                 resolver.handle(&batch);
                 *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
-                if family != Family::Everyone {
-                    own_pollers.set_members(|| resolver.living_processes());
+                if let Some(pollers) = own_pollers.as_ref().filter(|_| family != Family::Everyone) {
+                    pollers.set_members(|| resolver.living_processes());
                 }
                 if batch.ends_chunk {
                     on_chunk(resolver.profile());
@@ -177,7 +174,7 @@ impl Recorder {
     /// The child is about to exec the command.
     pub fn prepare_launched(&self, pid: Pid) {
         self.control.prepare_launched(pid);
-        self.pollers.watch_launched(pid);
+        self.pollers.iter().for_each(|it| it.watch_launched(pid));
     }
 
     pub fn tally(&self) -> Tally {

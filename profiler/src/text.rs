@@ -17,6 +17,12 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
+pub fn local_time(since_epoch: Nanos) -> String {
+    chrono::TimeZone::timestamp_nanos(&chrono::Local, since_epoch.0 as i64)
+        .format("%F %T")
+        .to_string()
+}
+
 /// Escapes what would break a line, drive a terminal, reorder text or be illegal in XML.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {

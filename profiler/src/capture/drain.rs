@@ -9,9 +9,7 @@ use super::wakeups::Wakeups;
 use super::{Event, EventKind, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
-/// The longest sleep, when nothing urgent wakes the thread.
-const POLL_INTERVAL: Nanos = Nanos::from_millis(25);
-/// The shortest, so that a storm of wake-ups is handled in batches.
+/// The shortest sleep, so that a storm of wake-ups is handled in batches.
 const PAUSE: Duration = Duration::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
@@ -21,8 +19,22 @@ const IN_FLIGHT: Nanos = Nanos::from_millis(2);
 
 /// How often threads' totals are read. A killed recording then loses less than a second.
 const ACCOUNTING_INTERVAL: Nanos = Nanos::from_millis(400);
-/// Chunks end in between too while someone watches.
-const WATCHED_CHUNK: Nanos = Nanos::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub struct Cadence {
+    /// The longest sleep, when nothing urgent wakes the thread.
+    poll: Nanos,
+    chunk: Nanos,
+}
+
+impl Cadence {
+    pub const USUAL: Self = Self { poll: Nanos::from_millis(25), chunk: ACCOUNTING_INTERVAL };
+    pub const WATCHED: Self = Self { chunk: Nanos::from_millis(100), ..Self::USUAL };
+
+    pub fn slow(chunk: Nanos) -> Self {
+        Self { poll: Nanos::from_millis(500), chunk }
+    }
+}
 
 /// Events in time order.
 pub struct Batch {
@@ -54,13 +66,12 @@ impl Drain {
         samples: Box<dyn Sampling>,
         tasks: TaskEvents,
         deadline: Option<Nanos>,
-        is_watched: bool,
+        cadence: Cadence,
         deliver: impl Fn(Batch) -> bool + Send + 'static,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let chunk_length = if is_watched { WATCHED_CHUNK } else { ACCOUNTING_INTERVAL };
-        let reader = Reader { samples, tasks, chunk_length, held_back: Vec::new() };
+        let reader = Reader { samples, tasks, cadence, held_back: Vec::new() };
         let thread = thread::spawn(move || reader.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
@@ -74,7 +85,7 @@ impl Drain {
 struct Reader {
     samples: Box<dyn Sampling>,
     tasks: TaskEvents,
-    chunk_length: Nanos,
+    cadence: Cadence,
     held_back: Vec<Event>,
 }
 
@@ -100,16 +111,16 @@ impl Reader {
         };
 
         let (mut chunk_end, mut accounting) =
-            (now() + self.chunk_length, now() + ACCOUNTING_INTERVAL);
+            (now() + self.cadence.chunk, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
             let wakeups = [self.samples.wakeups(), self.tasks.wakeups()];
-            Wakeups::wait_for_any(wakeups, POLL_INTERVAL.min(deadline - now()));
+            Wakeups::wait_for_any(wakeups, self.cadence.poll.min(deadline.min(chunk_end) - now()));
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {
                 let time = now();
                 let (ends_chunk, with_threads) =
                     (time >= chunk_end, time >= chunk_end.max(accounting));
                 if ends_chunk {
-                    chunk_end = time + self.chunk_length;
+                    chunk_end = time + self.cadence.chunk;
                 }
                 if with_threads {
                     accounting = time + ACCOUNTING_INTERVAL;

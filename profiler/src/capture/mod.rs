@@ -25,14 +25,14 @@ use std::sync::LazyLock;
 
 pub use blocked_thread::BlockedThread;
 pub use container::container_of;
-pub use drain::{Batch, Drain};
+pub use drain::{Batch, Cadence, Drain};
 pub use engine::Engine;
 use engine::Sampling;
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use polled::{Metric, Polled, Subject};
 pub use python::{PythonCode, PythonStack};
-pub use sources::Sources;
+pub use sources::{Method, Sources};
 pub use target::{Target, cgroup_members};
 use task_events::TaskEvents;
 pub use trigger::{SampledEvent, Trigger};

@@ -10,6 +10,30 @@ use super::{
 };
 use crate::model::Pid;
 
+#[derive(Clone, Copy)]
+pub struct Method {
+    pub engine: Engine,
+    pub trigger: Trigger,
+    pub off_cpu: bool,
+    pub carrier: Carrier,
+    /// For a run that never ends: small buffers that are read seldom, no counters or probes, and no
+    /// file opened for a process until it is sampled.
+    pub is_frugal: bool,
+}
+
+impl Method {
+    /// Samples alone.
+    pub fn plain(engine: Engine, frequency: u32) -> Self {
+        Self {
+            engine,
+            trigger: Trigger::Clock(frequency),
+            off_cpu: false,
+            carrier: Carrier::Off,
+            is_frugal: false,
+        }
+    }
+}
+
 pub struct Sources {
     pub sampler: Sampler,
     pub tasks: TaskEvents,
@@ -25,27 +49,22 @@ pub enum Sampler {
 
 impl Sources {
     /// The sampler has not started.
-    pub fn open(
-        engine: Engine,
-        target: &Target,
-        trigger: Trigger,
-        off_cpu: bool,
-        carrier: Carrier,
-    ) -> Result<Self, CaptureError> {
+    pub fn open(target: &Target, method: Method) -> Result<Self, CaptureError> {
+        let Method { engine, trigger, is_frugal, .. } = method;
         if let Target::Processes(roots) = target {
             roots.iter().try_for_each(|&pid| check_readable(pid))?;
         }
         let (mut sampler, tasks, maps) = match engine {
             Engine::Bpf => {
-                let (programs, ring, maps) = Programs::load(target, off_cpu, carrier)?;
+                let (programs, ring, maps) = Programs::load(target, method)?;
                 let samples = BpfSamples::open(programs, ring, trigger)?;
-                (Sampler::Bpf(samples.into()), TaskEvents::open(Watched::Machine)?, maps)
+                (Sampler::Bpf(samples.into()), TaskEvents::open(Watched::Machine, is_frugal)?, maps)
             }
             Engine::Perf => {
                 // A process that joins a cgroup has its mappings by then.
                 let followed =
                     if let Target::Cgroup(_) = target { &Target::Everything } else { target };
-                let tasks = TaskEvents::open(watched(followed)?)?;
+                let tasks = TaskEvents::open(watched(followed)?, is_frugal)?;
                 let samples = PerfSamples::open(watched(target)?, trigger)?;
                 (Sampler::Perf(samples.into()), tasks, StackMaps::without_kernel()?)
             }

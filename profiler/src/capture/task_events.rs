@@ -19,8 +19,8 @@ pub struct TaskEvents(PerfRings);
 
 impl TaskEvents {
     /// Records flow from this call on.
-    pub fn open(watched: Watched) -> Result<Self, CaptureError> {
-        let event = |_| {
+    pub fn open(watched: Watched, is_frugal: bool) -> Result<Self, CaptureError> {
+        let event = |ring_bytes: usize| {
             Builder::new(Software::DUMMY)
                 .mmap(true)
                 .mmap2(true)
@@ -31,7 +31,7 @@ impl TaskEvents {
                 .sample_id_all(true)
                 .clockid(Clock::MONOTONIC)
                 // At once, to open a file before it is deleted and to withdraw replaced mappings.
-                .wakeup_watermark(1)
+                .wakeup_watermark(if is_frugal { ring_bytes / 4 } else { 1 })
                 .clone()
         };
         // A user's locked memory is better spent on samples.

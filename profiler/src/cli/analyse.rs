@@ -68,7 +68,7 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL)?;
     let mut profile = open(&args.file, &args.input, args.graph.layout.weight)?.profile;
     note_unused_layout(&outputs, args.graph.shape());
-    if !args.input.filter().is_empty() {
+    if args.input.is_filtered() {
         profile = profile.compacted();
     }
     let mut query = Query::new(&profile);
@@ -146,7 +146,10 @@ fn row_limit(top: Option<usize>, usual: usize) -> usize {
 
 pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded> {
     let options = import::Options { event: input.event.clone(), frequency: input.frequency };
-    let mut loaded = import::load(path, &options)?;
+    let (mut loaded, period) = match path.is_dir() {
+        true => import::load_folder(path, input.period())?,
+        false => (import::load(path, &options)?, input.period()),
+    };
     let Loaded { profile, notices, .. } = &mut loaded;
     name_unnamed(profile, &input.names.sources(), |text| complain(text));
     let partial = partial_path(path, 1);
@@ -154,12 +157,14 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
         notices.push(format!("an unfinished recording is in {}", partial.display()));
     }
     let narrowed = weight.map_or(Ok(()), |weight| weight.check_in(profile));
-    narrowed.and_then(|()| input.filter().apply(profile)).context(path.display().to_string())?;
+    narrowed
+        .and_then(|()| input.filter(period.offsets(profile)?).apply(profile))
+        .context(path.display().to_string())?;
     let is_empty = profile.samples().next().is_none()
         && profile.blocks().next().is_none()
         && profile.spans().next().is_none()
         && profile.has_timestamps();
-    if is_empty && !input.filter().is_empty() {
+    if is_empty && input.is_filtered() {
         notices.push("nothing matches the filters; `--view threads` lists the threads".into());
     }
     for notice in notices {

@@ -10,7 +10,7 @@ use rustix::thread::CapabilitySet;
 use crate::capture::bpf::{self, Programs};
 use crate::capture::marks::Carrier;
 use crate::capture::probes::ProbeProgram;
-use crate::capture::{CaptureError, Engine, Sources, Target, Trigger, machine};
+use crate::capture::{CaptureError, Engine, Method, Sources, Target, Trigger, machine};
 use crate::model::{Nanos, Pid};
 use crate::text::{duration, grouped};
 
@@ -110,9 +110,10 @@ fn privilege() -> Finding {
 fn sampler() -> Finding {
     let attempt = || {
         bpf::check_usable()?;
-        let (nobody, trigger) = (Target::Processes(Vec::new()), Trigger::Clock(1000));
-        let mut sampler =
-            Sources::open(Engine::Bpf, &nobody, trigger, true, Carrier::Uprobe)?.sampler;
+        let nobody = Target::Processes(Vec::new());
+        let method =
+            Method { off_cpu: true, carrier: Carrier::Uprobe, ..Method::plain(Engine::Bpf, 1000) };
+        let mut sampler = Sources::open(&nobody, method)?.sampler;
         sampler.follow_scheduler(&nobody)?;
         Ok(sampler.programs().and_then(|it| it.verified_instructions()).unwrap_or(0))
     };
@@ -130,7 +131,7 @@ fn perf_engine(has_bpf: bool) -> Finding {
     const FIX: &str = "sysctl kernel.perf_event_paranoid=2, and let seccomp allow perf_event_open";
     let (target, trigger) = (Target::LaunchedBy(Pid(std::process::id())), Trigger::Clock(1000));
     let attempt = Engine::choose(Some(Engine::Perf), None, &target, trigger)
-        .and_then(|(engine, _)| Sources::open(engine, &target, trigger, false, Carrier::Off));
+        .and_then(|(engine, _)| Sources::open(&target, Method::plain(engine, 1000)));
     match attempt.map_err(|error| blocked(error, FIX)) {
         Ok(_) if machine::may_sample_kernel() => Fine("can sample user and kernel time".into()),
         Ok(_) => Fine("can sample the user time of your own processes".into()),
@@ -141,7 +142,8 @@ fn perf_engine(has_bpf: bool) -> Finding {
 
 fn probes() -> Finding {
     let attempt = || {
-        let (programs, ..) = Programs::load(&Target::Processes(Vec::new()), false, Carrier::Off)?;
+        let (programs, ..) =
+            Programs::load(&Target::Processes(Vec::new()), Method::plain(Engine::Bpf, 1000))?;
         ProbeProgram::load(&programs.shared_maps())
     };
     let program = match attempt() {

@@ -1,10 +1,12 @@
 //! The command line.
 
+mod agent;
 mod analyse;
 mod args;
 mod cuda;
 mod doctor;
 mod launch;
+mod manuals;
 mod probing;
 mod progress;
 mod record;
@@ -40,6 +42,8 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => analyse::diff(&args),
         Command::Probes(args) => probing::probes(&args),
         Command::Ctl(args) => probing::ctl(&args),
+        Command::Agent(args) => agent::run(&args),
+        Command::WriteManuals { directory } => manuals::write(&directory),
         Command::Doctor => doctor::run(),
         Command::ReadRocmSmi => {
             amd::library::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into)

@@ -9,7 +9,7 @@ use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
 use super::{complain, cuda, say, sudo};
-use crate::capture::{CaptureError, Engine, Target, Trigger, machine, snapshot};
+use crate::capture::{Cadence, CaptureError, Engine, Method, Target, Trigger, machine, snapshot};
 use crate::credentials::Credentials;
 use crate::ctl::{self, socket::Socket};
 use crate::model::{Pid, Profile};
@@ -48,13 +48,17 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     Ok(Settings {
         target,
         description,
-        engine: Engine::Bpf,
-        trigger: capture.trigger(),
+        method: Method {
+            engine: Engine::Bpf,
+            trigger: capture.trigger(),
+            off_cpu,
+            carrier,
+            is_frugal: false,
+        },
+        cadence: Cadence::USUAL,
         gpus: capture.gpu.settings(),
         debug_sources: capture.names.sources(),
         duration,
-        off_cpu,
-        carrier,
         probes,
         watcher,
         forget_every,
@@ -75,10 +79,12 @@ impl Session {
             capture.engine,
             capture.needing_bpf(),
             &settings.target,
-            settings.trigger,
+            settings.method.trigger,
         )?;
         notice.iter().for_each(complain);
-        let settings = Settings { engine, ..settings };
+        let cadence = if settings.watcher.is_some() { Cadence::WATCHED } else { Cadence::USUAL };
+        let settings =
+            Settings { method: Method { engine, ..settings.method }, cadence, ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings));
@@ -171,7 +177,7 @@ fn opening_line(settings: &Settings) -> String {
         Some(duration) => format!("for {}", humantime::format_duration(duration)),
         None => "until Ctrl-C".into(),
     };
-    let rate = match settings.trigger {
+    let rate = match settings.method.trigger {
         Trigger::Clock(frequency) => format!("{frequency} Hz"),
         event => event.event_name(),
     };
@@ -179,7 +185,7 @@ fn opening_line(settings: &Settings) -> String {
 }
 
 /// Every mapped file stays open. Returns the limit as it was.
-fn raise_file_limit() -> Rlimit {
+pub fn raise_file_limit() -> Rlimit {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     limit

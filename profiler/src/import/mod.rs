@@ -2,6 +2,7 @@
 
 mod builder;
 mod folded;
+mod folder;
 mod lines;
 mod perf_script;
 mod pprof;
@@ -15,6 +16,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use self::lines::Lines;
 use crate::model::Profile;
+use crate::query::Period;
 use crate::recording::{self, RecordingError};
 
 #[derive(Clone, Debug, Default)]
@@ -56,6 +58,11 @@ pub enum Problem {
     Recording(#[from] RecordingError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+/// Only the part that `period` needs is read. Returns that as it applies to the part.
+pub fn load_folder(path: &Path, period: Period) -> Result<(Loaded, Period), ImportError> {
+    folder::read(path, period).map_err(|cause| ImportError { path: path.into(), cause })
 }
 
 /// `-` is standard input.

@@ -36,6 +36,22 @@ impl Chunk {
         self.end >= range.start && times.any(|time| time < range.end)
     }
 
+    /// Puts it on another clock.
+    pub fn shift(&mut self, by: i64) {
+        let times = [&mut self.start, &mut self.end]
+            .into_iter()
+            .chain(self.samples.iter_mut().map(|it| &mut it.time))
+            .chain(self.blocks.iter_mut().map(|it| &mut it.start))
+            .chain(self.thread_times.iter_mut().map(|it| &mut it.start))
+            .chain(self.losses.iter_mut().map(|it| &mut it.time))
+            .chain(self.spans.iter_mut().map(|it| &mut it.start))
+            .chain(self.links.iter_mut().map(|it| &mut it.time))
+            .chain(self.logs.iter_mut().map(|it| &mut it.time))
+            .chain(self.probe_hits.iter_mut().map(|it| &mut it.start))
+            .chain(self.readings.iter_mut().map(|it| &mut it.time));
+        times.for_each(|time| time.0 = time.0.saturating_add_signed(by));
+    }
+
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.samples)
             + size_of_val(&*self.blocks)

@@ -30,7 +30,7 @@ impl Profile {
     /// Appends a later excerpt of the same run.
     pub fn absorb(&mut self, mut later: Self) {
         let chunks = std::mem::take(&mut later.chunks);
-        let identity = |track: &Track| (track.birth, track.execs);
+        let identity = |track: &Track| (track.pid, track.tid, track.birth, track.execs);
         let wanted: FxHashMap<_, usize> = later.tracks.iter().map(identity).zip(0..).collect();
         let mut copy = Copier::new(&later, self);
         for index in 0..copy.new.tracks.len() {

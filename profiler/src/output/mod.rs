@@ -6,7 +6,7 @@ mod destination;
 pub mod diff;
 mod folded;
 pub mod page;
-mod pprof;
+pub mod pprof;
 pub mod remotery;
 pub mod report;
 pub mod summary;

@@ -12,8 +12,7 @@ use crate::query::{FunctionKind, Query, StackCost};
 use crate::text;
 
 pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer::default();
-    writer.strings.intern_str("");
+    let mut writer = Writer::new();
     // pprof takes the first mapping for the program's own.
     let busiest = query.costs.iter().max_by_key(|entry| (entry.cost.samples, entry.cost.wall()));
     let stacks = &query.profile.stacks;
@@ -32,6 +31,13 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     gzip.finish().map(drop)
 }
 
+/// Some stacks alone, with nothing about their threads, and not compressed.
+pub fn unlabelled(query: &mut Query, entries: &[StackCost]) -> Vec<u8> {
+    let mut writer = Writer::new();
+    let sample = entries.iter().map(|entry| writer.unlabelled_sample(query, entry)).collect();
+    schema::Profile { sample, ..writer.tables(query) }.encode_to_vec()
+}
+
 /// Each table's ids are pprof's, less one.
 #[derive(Default)]
 struct Writer {
@@ -48,16 +54,28 @@ fn number(id: impl Id) -> u64 {
 }
 
 impl Writer {
+    fn new() -> Self {
+        let mut writer = Self::default();
+        writer.strings.intern_str("");
+        writer
+    }
+
     fn string(&mut self, text: &str) -> i64 {
         self.strings.intern_str(&text::printable(text)).index() as i64
     }
 
-    fn sample(&mut self, query: &Query, entry: &StackCost) -> schema::Sample {
+    fn unlabelled_sample(&mut self, query: &Query, entry: &StackCost) -> schema::Sample {
         let (profile, cost) = (query.profile, entry.cost);
         let frames = profile.stack_and_callers(entry.stack).map(|id| profile.stacks[id].frame);
         let location_id = frames.map(|frame| number(self.frames.intern(frame))).collect();
         let values = [cost.samples, cost.cpu.0, cost.wall().0, cost.sleep.0, cost.wait.0];
+        let value =
+            values.into_iter().take(sample_types(query).len()).map(|it| it as i64).collect();
+        schema::Sample { location_id, value, label: Vec::new() }
+    }
 
+    fn sample(&mut self, query: &Query, entry: &StackCost) -> schema::Sample {
+        let (profile, unlabelled) = (query.profile, self.unlabelled_sample(query, entry));
         let track = profile.track(entry.track);
         let waker = query.waker_name(entry.waker, true).unwrap_or_default();
         let (process, thread) =
@@ -77,8 +95,6 @@ impl Writer {
         ];
         let label = labels.into_iter().filter(|(_, text, number)| !text.is_empty() || *number != 0);
         schema::Sample {
-            location_id,
-            value: values.into_iter().take(sample_types(query).len()).map(|it| it as i64).collect(),
             label: label
                 .map(|(key, text, number)| schema::Label {
                     key: self.string(key),
@@ -86,6 +102,7 @@ impl Writer {
                     number: number.into(),
                 })
                 .collect(),
+            ..unlabelled
         }
     }
 

@@ -60,7 +60,7 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
         (LossKind::Readings, "readings of counters failed"),
         (LossKind::GpuWork, "records of GPU work were lost, so its time is low"),
-        (LossKind::NewCpus, "× a CPU came online, and ran unsampled for up to a second"),
+        (LossKind::NewCpus, "× a CPU came online, and ran unsampled for a while"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
     let losses =

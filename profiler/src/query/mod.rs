@@ -12,6 +12,7 @@ mod gpu;
 mod group;
 mod lines;
 mod marks;
+mod period;
 mod probes;
 mod stack_costs;
 mod summary;
@@ -29,6 +30,7 @@ pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
 pub use group::{Group, short_name};
 pub use marks::link_pairs;
+pub use period::{Moment, Period};
 pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;
 pub use tree::{NodeId, Tree};
@@ -42,6 +44,10 @@ pub enum QueryError {
     NoTimestamps,
     #[error("--from {from:.3} s is not before the end of the range, at {to:.3} s")]
     EmptyRange { from: f64, to: f64 },
+    #[error("this profile does not say when it was made; give --from and --to from its start")]
+    NoWallClock,
+    #[error("it has nothing for that time: it is from {} to {}", .0[0], .0[1])]
+    OutsideRecording([String; 2]),
     #[error("{0} needs off-CPU time: record with --off-cpu")]
     NoOffCpu(&'static str),
     #[error("no function `{name}` in the profile{hint}")]

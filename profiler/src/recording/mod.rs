@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+pub mod folder;
 mod records;
 mod schema;
 
@@ -12,8 +13,8 @@ use std::thread;
 use prost::Message;
 
 pub use self::encode::Encoder;
-use self::records::{Ending, kind};
-pub use self::records::{MAGIC, Record, write_header};
+use self::records::kind;
+pub use self::records::{Ending, MAGIC, Record, write_header};
 use crate::model::Profile;
 
 #[derive(Debug, thiserror::Error)]

@@ -63,6 +63,8 @@ pub struct Resolver {
     reported: (usize, usize),
     chunk: Chunk,
     period: Nanos,
+    /// Each chunk is sent away for good, so it waits for its names.
+    is_frugal: bool,
     tally: Tally,
 }
 
@@ -71,6 +73,7 @@ pub struct Run {
     pub family: Family,
     /// The time that a sample stands for.
     pub period: Nanos,
+    pub is_frugal: bool,
     pub debug_sources: DebugSources,
     pub say: fn(&str),
 }
@@ -92,10 +95,10 @@ impl Resolver {
         marks: Marks,
         ledger: Ledger,
         polled: Receiver<Polled>,
-        Run { info, family, period, debug_sources, say }: Run,
+        Run { info, family, period, is_frugal, debug_sources, say }: Run,
     ) -> Self {
         Self {
-            processes: Processes::new(family),
+            processes: Processes::new(family, is_frugal),
             rules: RuleStore::new(maps.native),
             pythons: Pythons::new(maps.interpreters),
             jits: Jits::default(),
@@ -113,6 +116,7 @@ impl Resolver {
             reported: (0, 0),
             chunk: Chunk::default(),
             period,
+            is_frugal,
             tally: Tally::default(),
         }
     }
@@ -192,6 +196,9 @@ impl Resolver {
         self.namer.exchange(&mut self.profile);
         self.chunk.end = batch.time;
         if batch.ends_chunk {
+            if self.is_frugal {
+                self.namer.await_answers(&mut self.profile);
+            }
             self.seal_chunk();
             self.profile.open_spans = self.marks.open_spans(batch.complete_until);
             self.blocks.forget_silent(batch.time);

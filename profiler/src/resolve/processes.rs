@@ -1,6 +1,7 @@
 //! The processes that may be sampled, kept current from `/proc` and then from task events.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,6 +15,9 @@ use crate::model::{Nanos, Pid};
 
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
 const KEPT_AFTER_EXIT: Nanos = Nanos::from_millis(1000);
+
+/// Of a process that is never sampled. With more, they are opened anyway.
+const MAX_UNOPENED: usize = 1024;
 
 /// Whose forks and execs are worth following.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,8 @@ pub enum Family {
 pub struct Process {
     pub name: String,
     pub space: AddressSpace,
+    /// `None` once files are opened as they are mapped. These are newer than all that is in `space`.
+    unopened: Option<Vec<Arc<Unopened>>>,
     /// A sample from before this time may have seen other mappings.
     pub known_since: Nanos,
     /// Still a copy of the launcher, before its exec of the command.
@@ -42,11 +48,51 @@ pub struct Process {
     exited_at: Option<Nanos>,
 }
 
+#[derive(Debug)]
+struct Unopened {
+    mapping: CodeMapping,
+    since: Nanos,
+    mapped_at: Option<Nanos>,
+}
+
 impl Process {
-    fn new(pid: Pid, name: String, known_since: Nanos) -> Self {
+    fn add(
+        &mut self,
+        files: &mut Files,
+        mapping: &CodeMapping,
+        witness: Witness,
+        since: Nanos,
+    ) -> Change {
+        if self.unopened.as_ref().is_some_and(|it| it.len() >= MAX_UNOPENED) {
+            self.open_files(files, witness.tid);
+        }
+        let Some(unopened) = &mut self.unopened else {
+            let file = files.behind(mapping, witness);
+            return self.space.insert(Mapping::new(
+                mapping.start..mapping.end,
+                mapping.file_offset,
+                file,
+                since,
+            ));
+        };
+        unopened.push(
+            Unopened { mapping: mapping.clone(), since, mapped_at: witness.mapped_at }.into(),
+        );
+        Change::default()
+    }
+
+    fn open_files(&mut self, files: &mut Files, tid: Pid) {
+        for it in self.unopened.take().into_iter().flatten() {
+            let witness = Witness { tid, parent: self.lineage[1], mapped_at: it.mapped_at };
+            self.add(files, &it.mapping, witness, it.since);
+        }
+    }
+
+    fn new(pid: Pid, name: String, known_since: Nanos, is_lazy: bool) -> Self {
         Self {
             name,
             space: AddressSpace::default(),
+            unopened: is_lazy.then(Vec::new),
             known_since,
             is_launcher: false,
             lineage: [Some(pid), None, None],
@@ -65,6 +111,8 @@ impl Process {
 
 pub struct Processes {
     family: Family,
+    /// A process's files are opened only when it is sampled.
+    is_lazy: bool,
     by_pid: FxHashMap<Pid, Process>,
     files: Files,
     /// Those that have not been answered yet.
@@ -72,16 +120,22 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(family: Family) -> Self {
-        Self { family, by_pid: FxHashMap::default(), files: Files::new(), greetings: Vec::new() }
+    pub fn new(family: Family, is_lazy: bool) -> Self {
+        Self {
+            family,
+            is_lazy,
+            by_pid: FxHashMap::default(),
+            files: Files::new(),
+            greetings: Vec::new(),
+        }
     }
 
     pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
-        let mut process = Process::new(snapshot.pid, snapshot.name, known_since);
+        let mut process = Process::new(snapshot.pid, snapshot.name, known_since, self.is_lazy);
         let witness = Witness { tid: snapshot.threads[0], parent: None, mapped_at: None };
         for mapping in &snapshot.mappings {
             if !self.is_greeting(snapshot.pid, witness.tid, mapping, None) {
-                process.space.insert(resolve(&mut self.files, mapping, witness, known_since));
+                process.add(&mut self.files, mapping, witness, known_since);
             }
         }
         process.threads = snapshot.threads.into_iter().collect();
@@ -119,6 +173,12 @@ impl Processes {
         }
     }
 
+    pub fn open_files(&mut self, pid: Pid, tid: Pid) {
+        if let Some(process) = self.by_pid.get_mut(&pid).filter(|_| self.is_lazy) {
+            process.open_files(&mut self.files, tid);
+        }
+    }
+
     /// After lost events nothing that was known can be trusted.
     pub fn read_again(&mut self) {
         for pid in std::mem::take(&mut self.by_pid).into_keys() {
@@ -131,13 +191,14 @@ impl Processes {
         if self.by_pid.get(&pid).is_some_and(|known| known.known_since > time) {
             return;
         }
-        let mut child = Process::new(pid, String::new(), time);
+        let mut child = Process::new(pid, String::new(), time, self.is_lazy);
         child.lineage = [Some(pid), Some(parent), self.get(parent).and_then(|it| it.lineage[1])];
         match self.by_pid.get(&parent) {
             _ if self.family == Family::LaunchedBy(parent) => child.is_launcher = true,
             Some(parent) => {
                 child.name.clone_from(&parent.name);
                 child.space = parent.space.forked(time);
+                child.unopened = parent.unopened.clone().or(child.unopened);
                 child.known_since = time.max(parent.known_since);
             }
             None => {
@@ -151,7 +212,7 @@ impl Processes {
     pub fn exec(&mut self, pid: Pid, name: &str, time: Nanos) {
         let old = self.by_pid.get(&pid);
         if old.is_some() || matches!(self.family, Family::Everyone | Family::Reported) {
-            let mut new = Process::new(pid, name.into(), time);
+            let mut new = Process::new(pid, name.into(), time, self.is_lazy);
             new.lineage = old.map_or(new.lineage, |old| old.lineage);
             self.by_pid.insert(pid, new);
         }
@@ -163,7 +224,7 @@ impl Processes {
         }
         let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };
         let witness = Witness { tid, parent: process.lineage[1], mapped_at: Some(time) };
-        process.space.insert(resolve(&mut self.files, mapping, witness, time))
+        process.add(&mut self.files, mapping, witness, time)
     }
 
     /// Returns whether the process is known.
@@ -210,13 +271,8 @@ impl Processes {
         // Freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
-                && snapshot::live_threads(*pid).is_empty()
+                && (process.unopened.is_some() || snapshot::live_threads(*pid).is_empty())
         };
         self.by_pid.extract_if(is_gone).map(|(pid, _)| pid).collect()
     }
-}
-
-fn resolve(files: &mut Files, mapping: &CodeMapping, witness: Witness, since: Nanos) -> Mapping {
-    let file = files.behind(mapping, witness);
-    Mapping::new(mapping.start..mapping.end, mapping.file_offset, file, since)
 }

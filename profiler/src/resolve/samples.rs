@@ -16,6 +16,7 @@ impl Resolver {
         let (pid, tid) = (Pid(header.task.pid), Pid(header.task.tid));
         if header.task.flags == 0 {
             self.processes.adopt_if_unknown(pid);
+            self.processes.open_files(pid, tid);
         }
         let Some(track) = self.track_of(&header.task) else { return };
         self.tracks.notice_name(&mut self.profile, &header.task);

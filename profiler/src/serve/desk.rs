@@ -200,7 +200,10 @@ impl Desk {
 fn explain(error: QueryError) -> String {
     match error {
         QueryError::NoTimestamps => "This profile has only sums, so it has no time ranges.".into(),
-        QueryError::EmptyRange { .. } => "Nothing is kept of this range of time.".into(),
+        QueryError::NoWallClock => "This profile does not say when it was made.".into(),
+        QueryError::EmptyRange { .. } | QueryError::OutsideRecording(_) => {
+            "Nothing is kept of this range of time.".into()
+        }
         QueryError::NoOffCpu(_) => "This needs blocked time: record with --off-cpu.".into(),
         QueryError::NoSuchFunction { name, .. } => format!("{name} is not in this selection."),
         QueryError::NoSuchMark(name) => format!("There is no mark called {name}."),

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::allocator::return_free_memory;
 use crate::model::{Nanos, Profile};
 use crate::query::Functions;
 use crate::recording;
@@ -78,16 +79,6 @@ impl History {
             format!("Only the last {kept} fit in {} MB", MAX_BYTES >> 20)
         });
         self.notices.iter().cloned().chain(cut).collect()
-    }
-}
-
-/// glibc otherwise keeps the pages of the old tables, and each copy would raise the process's size.
-#[expect(unsafe_code, reason = "the allocator has no safe interface")]
-fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer, and locks what it touches.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 

@@ -34,9 +34,18 @@ pub fn run() -> Result<()> {
     run_on(Processor::of_host(), &target_dir().join("release"))
 }
 
-fn run_on(processor: Processor, built: &Path) -> Result<()> {
+pub fn install() -> Result<()> {
+    install_for(Processor::of_host())
+}
+
+fn install_for(processor: Processor) -> Result<()> {
     let emulator = processor.emulator_package;
     tools::install_debian_packages(&["cpio", "g++", "libc6-dev", emulator, "systemtap-sdt-dev"])?;
+    KERNELS.into_iter().try_for_each(|series| processor.kernel(series).map(drop))
+}
+
+fn run_on(processor: Processor, built: &Path) -> Result<()> {
+    install_for(processor)?;
     let work = tempfile::tempdir()?;
     let initramfs = processor.build_initramfs(built, work.path())?;
     let images = KERNELS.map(|series| processor.kernel(series));

@@ -29,7 +29,7 @@ pub use sampling::BpfSamples;
 use super::error::failed_to;
 use super::marks::Carrier;
 use super::python::PythonCodes;
-use super::{CaptureError, Target, machine};
+use super::{CaptureError, Method, Target, machine};
 use crate::join;
 use crate::model::Pid;
 
@@ -126,12 +126,13 @@ pub fn check_usable() -> Result<(), CaptureError> {
 impl Programs {
     pub fn load(
         target: &Target,
-        off_cpu: bool,
-        carrier: Carrier,
+        Method { off_cpu, carrier, is_frugal, .. }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
-        let ring_bytes = (list("present")?.len().next_power_of_two().clamp(8, 64) as u32) << 20;
+        let present = list("present")?.len().next_power_of_two() as u32;
+        let ring_bytes =
+            if is_frugal { (present / 8).clamp(2, 16) } else { present.clamp(8, 64) } << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let btf = off_cpu.then(|| thread::spawn(Btf::from_sys_fs));
@@ -155,7 +156,7 @@ impl Programs {
         };
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", 3 * cpus + 1)
+            .map_max_entries("SCRATCH", if is_frugal { cpus } else { 3 * cpus + 1 })
             .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)

@@ -1,5 +1,6 @@
 //! The commands and their options.
 
+mod agent;
 mod capture;
 mod gpu;
 mod names;
@@ -7,20 +8,20 @@ mod probing;
 mod values;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use regex::Regex;
 
+pub use self::agent::AgentArgs;
 pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
 use self::names::NameArgs;
 pub use self::probing::{CtlArgs, ProbesArgs};
-use self::values::{frequency, offset, pattern, percent, pid, share};
+use self::values::{frequency, moment, pattern, percent, pid, share};
 use crate::counters::amd;
 use crate::model::{Nanos, Pid};
 use crate::output::Shape;
 use crate::output::report::View;
-use crate::query::{Filter, Group, Weight};
+use crate::query::{Filter, Group, Moment, Period, Weight};
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.
 #[derive(Debug, Parser)]
@@ -72,15 +73,24 @@ pub enum Command {
     #[command(after_help = "Enabling again, or disabling, resets to zero. `get` prints calls, \
         milliseconds or throws.")]
     Ctl(CtlArgs),
+    /// Profile the whole machine for good, into Pyroscope or a folder
+    #[command(after_help = "Examples:\n  \
+        sudo rprof agent --dir /var/lib/rprof/profiles --max-size 2G --max-age 7d\n  \
+        sudo rprof agent --push https://pyroscope.example.org --basic-file /etc/rprof/login\n\n\
+        Credentials can also be in RPROF_PUSH_TOKEN, or in RPROF_PUSH_USER and RPROF_PUSH_PASSWORD.")]
+    Agent(AgentArgs),
     /// Say what this machine allows, and how to fix what it does not
     Doctor,
     #[command(name = amd::library::COMMAND, hide = true)]
     ReadRocmSmi,
+    /// Write the man pages and shell completions below a directory such as /usr/share
+    #[command(hide = true)]
+    WriteManuals { directory: PathBuf },
 }
 
 #[derive(Debug, Args)]
 pub struct ViewArgs {
-    /// The profile, in any format that rprof reads; - is standard input
+    /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
     pub file: PathBuf,
 
     #[command(flatten)]
@@ -92,7 +102,7 @@ pub struct ViewArgs {
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
-    /// The profile, in any format that rprof reads; - is standard input
+    /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
     pub file: PathBuf,
 
     #[arg(long, value_enum, default_value_t = View::Flat)]
@@ -123,7 +133,7 @@ pub struct ReportArgs {
 
 #[derive(Debug, Args)]
 pub struct ExportArgs {
-    /// The profile, in any format that rprof reads; - is standard input
+    /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
     pub file: PathBuf,
 
     /// Write these files: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin
@@ -225,13 +235,13 @@ pub struct InputArgs {
     #[arg(long = "thread", value_name = "NAME")]
     thread_names: Vec<String>,
 
-    /// Keep what is this long after the start or later, as in 2, 1.5s or 300ms
-    #[arg(long, value_name = "TIME", value_parser = offset)]
-    from: Option<Duration>,
+    /// Keep what is from this time on: after the start, as in 2 or 300ms, or by the clock, as in 14:02
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    from: Option<Moment>,
 
     /// Keep what is earlier than this
-    #[arg(long, value_name = "TIME", value_parser = offset)]
-    to: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    to: Option<Moment>,
 
     /// Keep the stacks in which some function matches
     #[arg(long, value_name = "REGEX", value_parser = pattern)]
@@ -262,14 +272,22 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
-    pub fn filter(&self) -> Filter {
+    pub fn period(&self) -> Period {
+        Period { from: self.from, to: self.to }
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        self.from.or(self.to).is_some() || !self.filter([None; 2]).is_empty()
+    }
+
+    pub fn filter(&self, [from, to]: [Option<Nanos>; 2]) -> Filter {
         Filter {
             pids: self.pids.clone(),
             processes: self.processes.clone(),
             containers: self.containers.clone(),
             threads: self.thread_names.clone(),
-            from: self.from.map(Nanos::from),
-            to: self.to.map(Nanos::from),
+            from,
+            to,
             focus: self.focus.clone(),
             mark: self.mark.clone(),
             slowest: self.slowest,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use regex::Regex;
 
 use crate::model::Pid;
+use crate::query::Moment;
 use crate::serve;
 
 pub fn pattern(text: &str) -> Result<Regex, String> {
@@ -37,10 +38,31 @@ pub fn frequency(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|&hz| hz > 0).ok_or("the rate is a whole number of Hz, at least 1")
 }
 
-pub fn offset(text: &str) -> Result<Duration, &'static str> {
+fn offset(text: &str) -> Result<Duration, &'static str> {
     let bare_seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let parsed = bare_seconds().or_else(|| humantime::parse_duration(text).ok());
     parsed.ok_or("give a time from the start, as in 10, 10s or 2m")
+}
+
+pub fn moment(text: &str) -> Result<Moment, &'static str> {
+    let parsed = offset(text).ok().map(Moment::AfterStart).or_else(|| Moment::parse_clock(text));
+    parsed
+        .ok_or("give a time from the start, as in 10, 10s or 2m, or one by the clock, as in 14:02")
+}
+
+/// Units are powers of 1,024.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|it| *it == unit.trim_end_matches(['B', 'I']));
+    let bytes = power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, it)| it * 1024_f64.powi(power as i32));
+    bytes
+        .filter(|&it| it >= 1024.0)
+        .map(|it| it as u64)
+        .ok_or("give a size of 1K or more, as in 500M or 2G")
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

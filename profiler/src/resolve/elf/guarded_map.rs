@@ -12,7 +12,7 @@ use std::sync::{Mutex, Once};
 
 use memmap2::Mmap;
 use procfs::process::Process;
-use profiler_common::records::PAGE_BYTES;
+use rustix::param::page_size;
 
 /// Held while a file is unmapped, after which its addresses may become anything.
 static UNMAPPING: Mutex<()> = Mutex::new(());
@@ -49,14 +49,13 @@ pub fn map_file(file: &File) -> Option<FileMap> {
 }
 
 /// A few scattered reads of a large library leave most of it counted as rprof's memory. This hands
-/// those pages back to the page cache, from which they return if they are read again.
+/// those pages back to the page cache, from which they return if they are read again. The eBPF maps count
+/// as such pages too.
 ///
 /// Only the thread that uses blazesym may call it, so that none of those mappings goes meanwhile.
-pub fn release_file_pages_if_many() {
-    // Beyond the eBPF maps, which count as mapped files too.
-    const MAX_RESIDENT_BYTES: u64 = 88 << 20;
+pub fn release_file_pages_beyond(resident_bytes: u64) {
     let Ok(own) = Process::myself() else { return };
-    if own.statm().is_ok_and(|pages| pages.shared * PAGE_BYTES as u64 <= MAX_RESIDENT_BYTES) {
+    if own.statm().is_ok_and(|pages| pages.shared * page_size() as u64 <= resident_bytes) {
         return;
     }
     let _nothing_is_unmapped = UNMAPPING.lock();
@@ -74,10 +73,10 @@ pub fn release_file_pages_if_many() {
 extern "C" fn replace_missing_page(_: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: with BUS_ADRERR the address lies in a file mapping whose page no longer exists.
     unsafe {
-        let page = (info.si_addr() as usize & !(PAGE_BYTES - 1)) as *mut libc::c_void;
+        let page = (info.si_addr() as usize & !(page_size() - 1)) as *mut libc::c_void;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
         if info.si_code != libc::BUS_ADRERR
-            || libc::mmap(page, PAGE_BYTES, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
+            || libc::mmap(page, page_size(), libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
         {
             libc::signal(libc::SIGBUS, libc::SIG_DFL);
         }

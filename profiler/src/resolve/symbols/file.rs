@@ -53,7 +53,10 @@ impl FileNames {
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
             symbolizer: symbolizer.build(),
-            dwarf: files().find(has_dwarf).map(|opened| source(opened, true)),
+            dwarf: files()
+                .filter(|_| !sources.skips_dwarf)
+                .find(has_dwarf)
+                .map(|opened| source(opened, true)),
             symbol_tables: files().map(|opened| source(opened, false)).collect(),
             _debug_file: debug_file,
             module: file.module(),

@@ -21,7 +21,7 @@ pub use self::demangle::{demangle, demangle_type};
 pub use self::late::name_unnamed;
 pub use self::sources::DebugSources;
 use self::worker::{Answers, Requests, Worker};
-use super::elf::release_file_pages_if_many;
+use super::elf::release_file_pages_beyond;
 use super::files::{CodeFile, FileKey};
 use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
 
@@ -86,13 +86,14 @@ impl Namer {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
         let downloads = Downloads::start(&sources, say);
+        let resident_bytes = if sources.skips_dwarf { 36 << 20 } else { 88 << 20 };
         thread::spawn(move || {
             let mut worker = Worker::new(sources, say);
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
                     break;
                 }
-                release_file_pages_if_many();
+                release_file_pages_beyond(resident_bytes);
             }
         });
         Self { unsent: Vec::new(), awaited: VecDeque::new(), requests, answers, downloads, say }
@@ -159,7 +160,7 @@ impl Namer {
         self.downloads.iter_mut().for_each(|it| it.asked.clear());
     }
 
-    fn await_answers(&mut self, profile: &mut Profile) {
+    pub fn await_answers(&mut self, profile: &mut Profile) {
         while !self.awaited.is_empty()
             && let Ok(answers) = self.answers.recv()
         {

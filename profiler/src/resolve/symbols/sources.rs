@@ -16,6 +16,8 @@ const MOST_SCANNED: usize = 100_000;
 
 #[derive(Clone, Default)]
 pub struct DebugSources {
+    /// Inlined functions and lines are left out, which spares most of the time and memory.
+    pub skips_dwarf: bool,
     pub(super) directories: Vec<PathBuf>,
     /// Every ELF file below them, by build id.
     index: Arc<OnceLock<FxHashMap<Vec<u8>, PathBuf>>>,
@@ -27,6 +29,7 @@ impl DebugSources {
     pub fn new(directories: Vec<PathBuf>) -> Self {
         Self {
             directories,
+            skips_dwarf: false,
             index: Arc::default(),
             servers: Debuginfod::from_environment().map(Arc::new),
         }

@@ -1,0 +1,84 @@
+//! Takes each interval's profile from a recorder that never ends, and hands it to the stores.
+
+mod folder;
+pub mod pyroscope;
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::mpsc::{self, SyncSender};
+use std::thread::{self, JoinHandle};
+use std::time::UNIX_EPOCH;
+
+pub use self::folder::Folder;
+use self::pyroscope::Pusher;
+use crate::allocator::return_free_memory;
+use crate::capture::now;
+use crate::model::{LossKind, Nanos, Profile};
+use crate::text::grouped;
+
+/// A stuck disk then holds up the recorder, which counts what the kernel has to drop.
+const MAX_WAITING: usize = 4;
+
+pub struct Agent {
+    slices: SyncSender<Profile>,
+    thread: JoinHandle<(u64, String)>,
+}
+
+impl Agent {
+    pub fn start(mut folder: Option<Folder>, pusher: Option<Pusher>, warn: fn(&str)) -> Self {
+        let (slices, received) = mpsc::sync_channel::<Profile>(MAX_WAITING);
+        let thread = thread::spawn(move || {
+            let (mut taken, mut lost) = (0, 0);
+            for mut slice in received {
+                let Some(start) = slice.chunks.first().map(|it| it.start) else { continue };
+                // Afresh each time, because the wall clock is set, and runs on through a suspend.
+                let wall = Nanos::from(UNIX_EPOCH.elapsed().unwrap_or_default());
+                (slice.info.start, slice.info.unix_start) = (start, wall - (now() - start));
+                taken += slice.samples().count() as u64;
+                if let count @ 1.. = slice.lost(LossKind::Samples) {
+                    lost += count;
+                    warn(&format!("the kernel had to drop {} samples", grouped(count)));
+                }
+                pusher.iter().for_each(|it| it.add(&slice));
+                if let Some(folder) = &mut folder {
+                    folder.add(slice);
+                }
+                return_free_memory();
+            }
+            let outcomes = folder.map(Folder::finish).into_iter().chain(pusher.map(Pusher::finish));
+            (
+                taken,
+                outcomes
+                    .fold(format!(", {} lost", grouped(lost)), |all, it| format!("{all}; {it}")),
+            )
+        });
+        Self { slices, thread }
+    }
+
+    pub fn feeder(&self) -> Box<dyn FnMut(Profile) + Send> {
+        let slices = self.slices.clone();
+        Box::new(move |slice| _ = slices.send(slice))
+    }
+
+    /// Once the feeders are gone. Returns how many samples there were, and what became of them.
+    pub fn finish(self) -> (u64, String) {
+        drop(self.slices);
+        crate::join(self.thread)
+    }
+}
+
+/// Makes the directory if need be, for its owner alone, and keeps other agents out of it.
+fn claim(directory: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    tempfile::tempfile_in(directory).map_err(|cause| io::Error::from(cause.kind()))?;
+    let lock = File::open(directory)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::other("another agent, or another option, uses it"))
+        }
+        // Not every file system has locks.
+        _ => Ok(lock),
+    }
+}

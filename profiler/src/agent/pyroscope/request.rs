@@ -1,0 +1,208 @@
+//! The bodies of `push.v1.PusherService/Push`, within Pyroscope's default limits.
+//!
+//! Each holds one series. Pyroscope accepts or refuses the series of a request one by one, so
+//! sending a larger request again would count some of its samples twice.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use crate::model::{Profile, Track};
+use crate::output::pprof;
+use crate::query::{Query, StackCost};
+use crate::text;
+
+const MAX_STACKS: usize = 16_000;
+/// Unpacked. A profile above the burst of 2 MB would be answered with 429 for ever.
+const MAX_BYTES: usize = 1 << 20;
+const MAX_LABELS: usize = 30;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_VALUE_BYTES: usize = 2048;
+const OWN_LABELS: [&str; 3] = ["service_name", "container", "process"];
+
+#[derive(Message)]
+struct PushRequest {
+    #[prost(message, repeated, tag = "1")]
+    series: Vec<Series>,
+}
+
+#[derive(Message)]
+struct Series {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+    #[prost(message, repeated, tag = "2")]
+    samples: Vec<RawProfile>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+#[derive(Message)]
+struct RawProfile {
+    #[prost(bytes = "vec", tag = "1")]
+    gzipped_pprof: Vec<u8>,
+    #[prost(string, tag = "2")]
+    id: String,
+}
+
+pub struct Request {
+    pub body: Vec<u8>,
+    pub samples: u64,
+}
+
+/// Those that all series have.
+pub struct Labels(BTreeMap<String, String>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("that is too many labels: Pyroscope takes {MAX_LABELS}, and six are rprof's")]
+pub struct TooManyLabels;
+
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|it| !it.1.is_empty()).ok_or("give NAME=VALUE")?;
+    let is_name = name.starts_with(|it: char| !it.is_ascii_digit())
+        && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+    if !is_name || name.starts_with("__") {
+        return Err("a name has letters, digits and _, and starts with neither a digit nor __");
+    } else if OWN_LABELS.contains(&name) {
+        return Err("rprof sets that label itself");
+    } else if name.len() > MAX_NAME_BYTES || value.len() > MAX_VALUE_BYTES {
+        return Err("Pyroscope takes 1,024 bytes of a name and 2,048 of a value");
+    }
+    Ok((name.into(), value.into()))
+}
+
+impl Labels {
+    pub fn new(given: &[(String, String)]) -> Result<Self, TooManyLabels> {
+        let host = text::from_bytes(rustix::system::uname().nodename().to_bytes());
+        // `__delta__` says that the values are not running totals.
+        let own = [("__name__", "process_cpu"), ("__delta__", "false"), ("host", &host)];
+        let own = own.map(|(name, value)| (name.into(), value.into()));
+        let all = BTreeMap::from_iter(own.into_iter().chain(given.iter().cloned()));
+        (all.len() + OWN_LABELS.len() <= MAX_LABELS).then_some(Self(all)).ok_or(TooManyLabels)
+    }
+
+    /// One for each name of a process in each container. Pids would make a series of each run.
+    pub fn requests(&self, profile: &Profile) -> Vec<Request> {
+        let mut query = Query::new(profile);
+        let mut groups = BTreeMap::<_, BTreeMap<_, StackCost>>::new();
+        for entry in std::mem::take(&mut query.costs) {
+            let stacks = groups.entry(identity(profile, profile.track(entry.track))).or_default();
+            stacks.entry(entry.stack).and_modify(|it| it.cost += entry.cost).or_insert(entry);
+        }
+        let mut requests = Vec::new();
+        for (values, stacks) in groups {
+            let mut labels = self.0.clone();
+            let own = OWN_LABELS.into_iter().zip(values).filter(|(_, value)| !value.is_empty());
+            labels.extend(own.map(|(name, value)| (name.into(), text::printable(value).into())));
+            let stacks = Vec::from_iter(stacks.into_values());
+            let mut parts = Vec::from_iter(stacks.chunks(MAX_STACKS));
+            while let Some(part) = parts.pop() {
+                let pprof = pprof::unlabelled(&mut query, part);
+                if pprof.len() > MAX_BYTES && part.len() > 1 {
+                    parts.extend(part.chunks(part.len().div_ceil(2)));
+                } else {
+                    let samples = part.iter().map(|it| it.cost.samples).sum();
+                    requests.push(Request { body: body(&labels, &pprof), samples });
+                }
+            }
+        }
+        requests
+    }
+}
+
+/// The values of [`OWN_LABELS`].
+fn identity<'a>(profile: &'a Profile, track: &Track) -> [&'a str; 3] {
+    let (process, place) = (
+        &*profile.strings[track.process_name],
+        track.container.map_or("", |it| &profile.strings[it]),
+    );
+    // The kernel's threads have a CPU's number in their names, as in `[kworker/3:1]`.
+    let is_kernels = process.starts_with('[') && process.ends_with(']');
+    let process = if is_kernels {
+        process.trim_matches(['[', ']']).split('/').next().unwrap_or_default()
+    } else {
+        process
+    };
+    let usual = [if is_kernels { "kernel" } else { process }, "unnamed"]
+        .into_iter()
+        .find(|it| !it.is_empty());
+    let service =
+        place.strip_suffix(".service").filter(|it| !it.is_empty()).or(usual).unwrap_or_default();
+    let is_unit = place.ends_with(".service") || place.ends_with(".scope");
+    [service, if is_unit { "" } else { place }, process]
+}
+
+fn body(labels: &BTreeMap<String, String>, pprof: &[u8]) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    let gzipped_pprof = gzip.write_all(pprof).and_then(|()| gzip.finish()).unwrap_or_default();
+    let labels = labels
+        .iter()
+        .map(|(name, value)| Label { name: name.clone(), value: value.clone() })
+        .collect();
+    let samples = vec![RawProfile { gzipped_pprof, id: random_uuid() }];
+    PushRequest { series: vec![Series { labels, samples }] }.encode_to_vec()
+}
+
+fn random_uuid() -> String {
+    let mut bytes = [0; 16];
+    let _ = getrandom::fill(&mut bytes);
+    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| text::hex(&bytes[part])).join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::model::{Chunk, Nanos, Pid, Sample};
+
+    #[test]
+    fn a_large_profile_is_split_within_the_limits_and_loses_nothing() {
+        let mut profile = Profile::default();
+        let name = profile.strings.intern_str("");
+        let (pid, tid, container) = (Pid(1), Pid(1), None);
+        let track = profile.add_track(Track {
+            pid,
+            tid,
+            birth: 0,
+            execs: 0,
+            process_name: name,
+            thread_name: name,
+            container,
+        });
+        let sample = |number: usize| {
+            let frame =
+                profile.generated_frame(&format!("{number:0>width$}", width = number % 200));
+            let stack = profile.intern_stack([frame]);
+            Sample { time: Nanos(0), weight: Nanos(1), track, stack, marks: None, cpu: 0 }
+        };
+        let samples = (0..40_000).map(sample).collect();
+        profile.chunks.push(Chunk { samples, ..Chunk::default() });
+
+        let mut total = 0;
+        for request in Labels::new(&[]).unwrap().requests(&profile) {
+            let (series, mut pprof) =
+                (&PushRequest::decode(&*request.body).unwrap().series[0], Vec::new());
+            flate2::read::GzDecoder::new(&*series.samples[0].gzipped_pprof)
+                .read_to_end(&mut pprof)
+                .unwrap();
+            let stacks = crate::pprof_schema::Profile::decode(&*pprof).unwrap().sample;
+            assert!(pprof.len() <= MAX_BYTES && stacks.len() <= MAX_STACKS);
+            assert!(
+                series.labels.iter().any(|it| it.name == "service_name" && it.value == "unnamed")
+            );
+            total += stacks.iter().map(|it| it.value[0]).sum::<i64>();
+        }
+        assert_eq!(total, 40_000);
+    }
+}

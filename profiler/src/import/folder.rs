@@ -1,0 +1,82 @@
+//! Reads an agent's folder as one profile.
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use super::{Loaded, Problem};
+use crate::model::{Nanos, Profile};
+use crate::query::Period;
+use crate::recording::folder::{self, Member};
+use crate::recording::{self, Ending, RecordingError};
+use crate::text::local_time;
+
+/// Of compressed files, which take some thirty times as much in memory.
+const MOST_READ: u64 = 64 << 20;
+
+/// Returns `period` too, as times that mean the same in the part that was read.
+pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
+    let all = folder::members(path)?;
+    let written =
+        |it: &Member| it.metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok().map(Nanos::from);
+    let (Some(first), Some(last)) = (all.first(), all.last()) else {
+        return Err(Problem::Whole("it is a directory with no recordings of `rprof agent`".into()));
+    };
+    let covered = first.start..written(last).unwrap_or_default().max(last.start);
+    let period = period.pinned(&covered);
+    let wanted = period.range(&covered);
+    // A file ends where the next begins, at the latest.
+    let begin = all.partition_point(|it| it.start <= wanted.start).saturating_sub(1);
+    let chosen = &all[begin..all.partition_point(|it| it.start < wanted.end).max(begin)];
+
+    let (mut notices, mut room) = (Vec::new(), MOST_READ);
+    let fits = |it: &&Member| {
+        let has_room = room > 0;
+        room = room.saturating_sub(it.metadata.len());
+        has_room
+    };
+    let kept = &chosen[chosen.len() - chosen.iter().rev().take_while(fits).count()..];
+    if kept.len() < chosen.len() {
+        let since = local_time(kept[0].start);
+        notices.push(format!(
+            "that is too much at once, so it begins at {since}; narrow it with --from and --to"
+        ));
+    }
+    let mut whole: Option<Profile> = None;
+    for member in kept {
+        let name = member.path.file_name().unwrap_or_default().display();
+        let opened = File::open(&member.path).map_err(RecordingError::from);
+        match opened.and_then(|file| recording::read(&mut BufReader::new(file))) {
+            // The newest is still being written, and one that a kill cut short holds all that there was.
+            Ok((part, ending)) => {
+                let damage = ending.filter(|it| matches!(it, Ending::Damaged(_)));
+                notices.extend(damage.map(|it| format!("{name} is {it}")));
+                join(&mut whole, part);
+            }
+            Err(RecordingError::Empty(Ending::CutShort(_))) => {}
+            Err(RecordingError::Io(cause)) if cause.kind() == ErrorKind::NotFound => {}
+            Err(RecordingError::Io(cause)) if cause.kind() == ErrorKind::PermissionDenied => {
+                return Err(cause.into());
+            }
+            Err(cause) => notices.push(format!("{name} is left out: {cause}")),
+        }
+    }
+    let reaches = |it: &Profile| it.info.unix_start + it.duration() > wanted.start;
+    let profile = whole.filter(reaches).ok_or_else(|| {
+        let [from, to] = [covered.start, covered.end].map(local_time);
+        Problem::Whole(format!(
+            "it has nothing for that time; its recordings are from {from} to {to}"
+        ))
+    })?;
+    Ok((Loaded { profile, notices, is_cut_short: false }, period))
+}
+
+/// The clocks of two boots have nothing in common but the wall's.
+fn join(whole: &mut Option<Profile>, mut part: Profile) {
+    let Some(whole) = whole else { return *whole = Some(part) };
+    let lead = |it: &Profile| it.info.unix_start.0.wrapping_sub(it.info.start.0) as i64;
+    let by = lead(&part).wrapping_sub(lead(whole));
+    part.chunks.iter_mut().for_each(|chunk| chunk.shift(by));
+    whole.absorb(part);
+}
