@@ -1,5 +1,6 @@
 // Works for argv[2] milliseconds once standard input has ended, in code that V8 compiles again.
 import { readFileSync, writeSync } from 'node:fs';
+import process from 'node:process';
 
 function burn(step) {
   let sum = step;
