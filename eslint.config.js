@@ -20,7 +20,7 @@ export default [
     },
   },
   {
-    files: ['tests/browser/*.js', 'xtask/browser/*.js'],
+    files: ['tests/browser/*.js', 'tests/doubles/*.js', 'xtask/browser/*.js'],
     languageOptions: { globals: { ...globals.node, ...globals.browser } },
   },
 ];

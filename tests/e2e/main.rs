@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod agent_folder;
 mod amd_counters;
 mod browser;
 mod containers;
@@ -14,6 +15,7 @@ mod faults;
 mod generated_code;
 mod go;
 mod imports;
+mod installing;
 mod libremotery;
 mod limits;
 mod marks;
@@ -26,6 +28,7 @@ mod outputs;
 mod perf_engine;
 mod probe_events;
 mod probes;
+mod pushing;
 mod python;
 mod real_programs;
 mod recordings;

@@ -9,17 +9,6 @@ fn recorded() -> Workspace {
     work
 }
 
-/// The `cum` column of `go tool pprof -top`.
-fn pprof_total(work: &Workspace, arguments: &str, function: &str) -> f64 {
-    let go = tool("RPROF_TEST_GO");
-    let top = work
-        .shell(&format!("CGO_ENABLED=0 '{go}' tool pprof -top -nodefraction=0 {arguments}"))
-        .stdout;
-    let mut rows = top.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let row = rows.find(|row| row.get(5) == Some(&function)).unwrap_or_else(|| panic!("{top}"));
-    row[3].trim_end_matches("ns").parse().unwrap()
-}
-
 #[test]
 fn go_tool_pprof_reads_the_same_figures() {
     let work = recorded();
@@ -30,11 +19,7 @@ fn go_tool_pprof_reads_the_same_figures() {
         ("-unit=ns -sample_index=sleep -tagfocus=thread=work_and_sleep a.pb.gz", "nap", "sleep_ns"),
         ("-sample_index=samples a.pb.gz", "work", "samples"),
     ] {
-        assert_eq!(
-            pprof_total(&work, arguments, function),
-            flat.row(function).number(key),
-            "{key}"
-        );
+        assert_eq!(work.pprof_total(arguments, function), flat.row(function).number(key), "{key}");
     }
 }
 
@@ -50,7 +35,7 @@ fn reads_a_profile_that_go_wrote_as_go_does() {
     );
     work.shell(&format!("CGO_ENABLED=0 '{}' run main.go > go.pb.gz", tool("RPROF_TEST_GO")));
     let ours = work.report("go.pb.gz").row("main.spin").number("total_cpu_ns");
-    assert_eq!(ours, pprof_total(&work, "-unit=ns go.pb.gz", "main.spin"));
+    assert_eq!(ours, work.pprof_total("-unit=ns go.pb.gz", "main.spin"));
     assert!(ours > 0.0 && work.report("go.pb.gz --by package").names().contains(&"time"));
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask TASK`: everything that is done to rprof, as opposed to with it.
 
 mod bench;
+mod dist;
 mod ebpf;
 mod folded;
 mod gpu_check;
@@ -29,6 +30,8 @@ enum Task {
     Test,
     /// Rebuild the committed eBPF objects
     BuildEbpf,
+    /// Make a tarball and a Debian package, in target/dist
+    Dist,
     /// Record under Debian's kernels in QEMU
     Vm {
         /// Build for aarch64, and emulate that
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Task::Run { .. } => record(),
         Task::Test => test::run(),
         Task::BuildEbpf => ebpf::update_committed_objects(),
+        Task::Dist => dist::build_and_pack(),
         Task::Vm { arm64 } => vm::build_and_run(arm64),
         Task::GpuCheck => gpu_check::run(),
         Task::Bench(options) => bench::run(&options),

@@ -2,39 +2,48 @@
 
 use std::ffi::OsString;
 use std::panic::resume_unwind;
+use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
 use anyhow::Result;
 
-use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, workspace};
-use crate::{ebpf, tools, vm};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, target_dir, workspace};
+use crate::{dist, ebpf, tools, vm};
 
 const PACKAGES: &[&str] = &[
     "binutils",
     "bpftrace",
     "bsdutils",
     "chromium",
+    "dpkg-dev",
     "g++",
     "gcc",
+    "git",
     "libc6-dbg",
     "libc6-dev",
     "librocm-smi64-1",
     "linux-perf",
     "lld",
+    "man-db",
     "mount",
     "openssl",
+    "pkg-config",
     "python3",
     "python3-pip",
     "sqlite3",
     "sudo",
+    "systemd",
     "systemtap-sdt-dev",
     "util-linux",
     "xz-utils",
 ];
 
+/// Optimising the crate again would take minutes.
+const UNOPTIMISED: &str = "profile.release.package.rprof.opt-level=0";
+
 /// The variables that tell the tests where their tools are.
-type Tools = [(&'static str, OsString); 6];
+type Tools = Vec<(&'static str, OsString)>;
 
 fn install_tools() -> Result<Tools> {
     tools::install_debian_packages(PACKAGES)?;
@@ -42,7 +51,7 @@ fn install_tools() -> Result<Tools> {
         tools::install_debian_packages(&["default-jdk-headless"])?;
     }
     vm::install()?;
-    Ok([
+    Ok(vec![
         ("RUSTC", tools::sysroot()?.join("bin/rustc").into()),
         ("RPROF_TEST_GO", tools::go()?.into()),
         ("RPROF_TEST_PATH", tools::node()?),
@@ -61,11 +70,37 @@ fn check_workspace() -> Result<()> {
     cargo().arg("clippy").args(everything).args(["--all-targets", "--", "-D", "warnings"]).run()
 }
 
+/// Installs the files as they are now, through a repository of their own.
+fn install_from_git() -> Result<PathBuf> {
+    let (root, work) = (target_dir().join("installed"), tempfile::tempdir()?);
+    let snapshot = "git init -q .; git --work-tree=\"$0\" add --all
+        git -c user.name=test -c user.email= -c commit.gpgsign=false commit -qm snapshot";
+    Command::new("sh").args(["-ec", snapshot]).arg(workspace()).current_dir(&work).run()?;
+    let mut install = cargo();
+    install.args(["install", "--locked", "--force", "--config", UNOPTIMISED, "rprof", "--git"]);
+    install.arg(format!("file://{}", work.path().display())).arg("--root").arg(&root);
+    // It shares the dependencies that are built, and leaves the release binary alone.
+    install.arg("--target-dir").arg(work.path().join("target"));
+    install.env("CARGO_BUILD_BUILD_DIR", target_dir()).current_dir(&work).run()?;
+    Ok(root.join("bin/rprof"))
+}
+
+fn test_rprof(selection: &[&str]) -> Command {
+    let mut tests = cargo();
+    tests.args(["test", "--release", "--locked", "--package", "rprof"]);
+    if !is_root() {
+        // Everything is built as the user, and only the test programs run as root.
+        tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);
+    }
+    tests.args(selection);
+    tests
+}
+
 pub fn run() -> Result<()> {
     // The one mostly waits for downloads, and the other for the CPUs.
     let installing = thread::spawn(install_tools);
     let checked = check_workspace();
-    let variables = installing.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+    let mut variables = installing.join().unwrap_or_else(|panic| resume_unwind(panic))?;
     checked?;
     ebpf::clippy()?;
     let mut npm = Command::new("npm");
@@ -75,20 +110,13 @@ pub fn run() -> Result<()> {
         .args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"])
         .run()?;
     build_mark_libraries()?;
-    let test_rprof = |selection: &[&str]| {
-        let mut tests = cargo();
-        tests.args(["test", "--release", "--locked", "--package", "rprof"]);
-        if !is_root() {
-            // Everything is built as the user, and only the test programs run as root.
-            tests.args(["--config", "target.'cfg(all())'.runner='sudo --preserve-env'"]);
-        }
-        tests.envs(variables.clone()).args(selection).run()
-    };
-    // Optimising the crate a second time would take minutes.
-    test_rprof(&["--lib", "--config", "profile.release.package.rprof.opt-level=0"])?;
-    test_rprof(&["--doc"])?;
+    test_rprof(&["--lib", "--config", UNOPTIMISED]).run()?;
+    test_rprof(&["--test", "e2e", "--no-run"]).run()?;
+    test_rprof(&["--doc"]).run()?;
+    variables.push(("RPROF_TEST_DIST", dist::pack()?.into()));
+    variables.push(("RPROF_TEST_INSTALLED", install_from_git()?.into()));
     // They compare samples with CPU time, and some sample the whole machine.
-    test_rprof(&["--test", "e2e", "--", "--test-threads=1"])?;
+    test_rprof(&["--test", "e2e", "--", "--test-threads=1"]).envs(variables).run()?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
     vm::run()

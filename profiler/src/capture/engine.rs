@@ -42,6 +42,7 @@ impl Engine {
         trigger: Trigger,
     ) -> Result<(Self, Option<String>), CaptureError> {
         machine::check_proc()?;
+        machine::check_perfmon()?;
         let obstacle = if wanted == Some(Self::Perf) { None } else { bpf::check_usable().err() };
         let needs_kernel = matches!(trigger, Trigger::Event(SampledEvent::ContextSwitches, _));
         let allowed = match target {

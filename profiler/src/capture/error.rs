@@ -29,6 +29,11 @@ pub enum CaptureError {
          less: run rprof with sudo, or add --sudo"
     )]
     Paranoid { what: &'static str, highest: i64 },
+    #[error(
+        "this kernel does not take CAP_PERFMON while kernel.perf_event_paranoid is above 2: lower \
+         that, or add CAP_SYS_ADMIN"
+    )]
+    PerfmonIgnored,
     #[error("/proc is not that of rprof's pid namespace; mount it, as `unshare --mount-proc` does")]
     ForeignProc,
     #[error(

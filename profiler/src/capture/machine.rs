@@ -1,9 +1,8 @@
 //! What this machine allows, asked before recording and by `rprof doctor`.
 
+use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
-
-use std::io::BufRead;
 
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -37,6 +36,18 @@ pub fn check_perf(what: &'static str, highest: i64) -> Result<(), CaptureError> 
     let allowed = [CapabilitySet::SYS_ADMIN, CapabilitySet::PERFMON].into_iter().any(is_privileged)
         || sysctl("kernel.perf_event_paranoid").is_none_or(|it| it <= highest);
     if allowed { Ok(()) } else { Err(CaptureError::Paranoid { what, highest }) }
+}
+
+/// Debian's and Ubuntu's kernels have higher settings, at which only `CAP_SYS_ADMIN` counts.
+pub fn check_perfmon() -> Result<(), CaptureError> {
+    let is_refused = || {
+        let opened = perf_event::Builder::new(perf_event::events::Software::DUMMY).build();
+        opened.is_err_and(|it| it.raw_os_error() == Some(libc::EACCES))
+    };
+    let is_in_doubt = is_privileged(CapabilitySet::PERFMON)
+        && !has_capability(CapabilitySet::SYS_ADMIN)
+        && sysctl("kernel.perf_event_paranoid") > Some(2);
+    if is_in_doubt && is_refused() { Err(CaptureError::PerfmonIgnored) } else { Ok(()) }
 }
 
 pub fn may_sample_kernel() -> bool {

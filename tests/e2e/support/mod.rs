@@ -1,3 +1,4 @@
+mod agent;
 mod calls;
 mod doubles;
 mod folded;
@@ -7,6 +8,7 @@ mod server;
 mod svg;
 mod workspace;
 
+pub use agent::Agent;
 pub use calls::tool;
 pub use folded::{Folded, Stack};
 pub use process::{Finished, Running, wait_until};

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::Workspace;
+use super::{Workspace, tool};
 
 /// What `rprof report --json` printed.
 pub struct Report {
@@ -19,6 +19,17 @@ impl Workspace {
         let json: Value = serde_json::from_str(&run.stdout).unwrap();
         let rows = json["rows"].as_array().unwrap().iter().cloned().map(Row).collect();
         Report { rows, stderr: run.stderr }
+    }
+
+    /// The `cum` column of `go tool pprof -top`.
+    pub fn pprof_total(&self, arguments: &str, function: &str) -> f64 {
+        let go = tool("RPROF_TEST_GO");
+        let top = self
+            .shell(&format!("CGO_ENABLED=0 '{go}' tool pprof -top -nodefraction=0 {arguments}"))
+            .stdout;
+        let mut rows = top.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let row = rows.find(|row| row.get(5) == Some(&function)).unwrap_or_else(|| panic!("{top}"));
+        row[3].trim_end_matches("ns").parse().unwrap()
     }
 }
 

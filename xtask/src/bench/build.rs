@@ -74,10 +74,10 @@ pub fn run_perf_engine(bench: &Bench, table: &mut Table) -> Result<()> {
 }
 
 /// A build of this workspace from nothing, which waits until a profiler has attached.
-struct Build(Child);
+pub struct Build(Child);
 
 impl Build {
-    fn prepare(bench: &Bench, is_cold: bool) -> Result<Self> {
+    pub fn prepare(bench: &Bench, is_cold: bool) -> Result<Self> {
         let _ = fs::remove_dir_all(bench.path("target"));
         if is_cold {
             let _ = fs::remove_dir_all(bench.path("perf-cache"));
@@ -102,10 +102,14 @@ impl Build {
         self.0.id().to_string()
     }
 
-    /// Lets it run for the length of the recording, and then holds it still.
     fn run(&mut self) -> Result<()> {
+        self.run_for(Duration::from_secs(SECONDS))
+    }
+
+    /// Then it is held still.
+    pub fn run_for(&mut self, time: Duration) -> Result<()> {
         self.0.stdin.take();
-        sleep(Duration::from_secs(SECONDS));
+        sleep(time);
         ensure!(self.0.try_wait()?.is_none(), "the build ended before the recording did");
         Ok(kill_process_group(Pid::from_child(&self.0), Signal::STOP)?)
     }

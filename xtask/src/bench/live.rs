@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant, UNIX_EPOCH};
-use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use rprof_remotery::Message;
@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
 use super::Bench;
+use super::measure::status_megabytes;
 use super::table::{Goal, Table};
 use crate::shell::workspace;
 
@@ -54,7 +55,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         let pages = Vec::from_iter((0..PAGES).map(|_| scope.spawn(|| follow_page(host, end))));
         let memory = Vec::from_iter((0..WINDOWS * WINDOW_SECONDS).map(|_| {
             thread::sleep(Duration::from_secs(1));
-            resident_megabytes(&rprof.0).unwrap_or(f64::NAN)
+            status_megabytes(&rprof.0, "VmRSS:").unwrap_or(f64::NAN)
         }));
         let joined = |threads: Vec<thread::ScopedJoinHandle<Result<_>>>| -> Result<Vec<Followed>> {
             threads.into_iter().map(|it| it.join().ok().context("a client panicked")?).collect()
@@ -148,10 +149,4 @@ fn follow_page(host: &str, end: Instant) -> Result<Followed> {
         thread::sleep((began.elapsed() / 2).max(Duration::from_millis(60)));
     }
     Ok(followed)
-}
-
-fn resident_megabytes(process: &Child) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(kilobytes.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

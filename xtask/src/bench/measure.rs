@@ -31,15 +31,21 @@ impl Measured {
 
     /// The kernel's memory for the eBPF maps that the process holds.
     pub fn map_megabytes(&self) -> Result<f64> {
+        Ok(self.sum_of_bpf_objects("memlock:")? / 1e6)
+    }
+
+    pub fn sum_of_bpf_objects(&self, figure: &str) -> Result<f64> {
         // A map may have several descriptors.
         let mut by_id = std::collections::BTreeMap::new();
         for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.child.id()))? {
             let info = fs::read_to_string(entry?.path()).unwrap_or_default();
             let field = |name| info.lines().find_map(|line| line.strip_prefix(name));
             let id = ["map_id:", "prog_id:"].map(|name| field(name).map(str::to_owned));
-            by_id.insert(id, field("memlock:").map_or(Ok(0.0), |locked| locked.trim().parse())?);
+            // A link has its program's id, and none of its figures.
+            let Some(value) = field(figure) else { continue };
+            by_id.insert(id, value.trim().parse::<f64>()?);
         }
-        Ok(by_id.values().sum::<f64>() / 1e6)
+        Ok(by_id.values().sum())
     }
 
     #[expect(unsafe_code, reason = "only wait4 gives one child's usage")]
@@ -58,4 +64,10 @@ impl Measured {
             peak_megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6,
         })
     }
+}
+
+pub fn status_megabytes(process: &Child, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(kilobytes.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

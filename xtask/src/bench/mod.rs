@@ -1,5 +1,6 @@
 //! Speed and memory, as ratios to a peer in the same run. `docs/performance.md` has the method.
 
+mod agent;
 mod build;
 mod files;
 mod gpu;
@@ -25,7 +26,7 @@ use crate::tools;
 
 #[derive(Args)]
 pub struct Options {
-    /// Which benchmarks to run [default: all]
+    /// Which benchmarks to run [default: all but soak]
     only: Vec<Benchmark>,
     /// How many interleaved runs each median is taken over
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -56,6 +57,10 @@ enum Benchmark {
     Python,
     /// The same build under --engine perf
     PerfEngine,
+    /// The agent's CPU and memory on a busy machine
+    Agent,
+    /// The agent over 30 minutes and 100,000 processes
+    Soak,
 }
 
 struct Bench {
@@ -96,7 +101,8 @@ pub fn run(options: &Options) -> Result<()> {
     let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
     for benchmark in Benchmark::value_variants() {
-        if options.only.is_empty() || options.only.contains(benchmark) {
+        let is_usual = options.only.is_empty() && *benchmark != Benchmark::Soak;
+        if is_usual || options.only.contains(benchmark) {
             match benchmark {
                 Benchmark::Pauses => pauses::run(&bench, &mut table)?,
                 Benchmark::Build => build::run(&bench, &mut table)?,
@@ -108,6 +114,8 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,
                 Benchmark::Python => python::run(&bench, &mut table)?,
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,
+                Benchmark::Agent => agent::run(&bench, &mut table)?,
+                Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
         }

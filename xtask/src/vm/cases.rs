@@ -121,6 +121,13 @@ pub const CASES: &[Case] = &[
         share: 0.3,
     },
     Case {
+        name: "without CAP_SYS_ADMIN",
+        script: "without_admin rprof record -- true; sysctl kernel.perf_event_paranoid=2; chain 99000 & \
+                 without_admin rprof record --engine bpf -F 199 -o /out.folded -d 1 -p $!; kill $!",
+        chain: "main;outer;inner;burn",
+        share: 0.95,
+    },
+    Case {
         name: "hidden kernel symbols",
         script: "sysctl kernel.kptr_restrict=2; attach system_calls",
         chain: ";[kernel]_[k]",
@@ -156,7 +163,8 @@ rprof report /out.rprof --view spans --top 1
 "#;
 
 /// What the probes and the cases must have printed.
-pub const PRINTED: [&str; 11] = [
+pub const PRINTED: [&str; 12] = [
+    "does not take CAP_PERFMON",
     "a CPU came online",
     "kernel frames read [kernel]",
     "using --engine perf: lockdown",

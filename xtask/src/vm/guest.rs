@@ -20,7 +20,7 @@ const USERLAND: [&str; 7] = [
     "python3.11-minimal",
     "zlib1g",
 ];
-const PROGRAMS: [&str; 13] = [
+const PROGRAMS: [&str; 14] = [
     "chain",
     "contended",
     "exits",
@@ -34,6 +34,7 @@ const PROGRAMS: [&str; 13] = [
     "static_probes",
     "system_calls",
     "vdso",
+    "without_admin",
 ];
 
 #[derive(Clone, Copy, PartialEq)]

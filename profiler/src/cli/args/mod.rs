@@ -75,7 +75,7 @@ pub enum Command {
     Ctl(CtlArgs),
     /// Profile the whole machine for good, into Pyroscope or a folder
     #[command(after_help = "Examples:\n  \
-        sudo rprof agent --dir /var/lib/rprof/profiles --max-size 2G --max-age 7d\n  \
+        sudo rprof agent --dir recordings --max-size 2G --max-age 7d\n  \
         sudo rprof agent --push https://pyroscope.example.org --basic-file /etc/rprof/login\n\n\
         Credentials can also be in RPROF_PUSH_TOKEN, or in RPROF_PUSH_USER and RPROF_PUSH_PASSWORD.")]
     Agent(AgentArgs),
