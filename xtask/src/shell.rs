@@ -27,6 +27,13 @@ pub fn cache_dir() -> Result<PathBuf> {
 pub fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(workspace());
+    // These describe xtask. ring's build script watches them, and would have rprof built again.
+    for (name, _) in env::vars_os() {
+        let starts = |start| name.as_encoded_bytes().starts_with(start);
+        if starts(b"CARGO_PKG_".as_slice()) || starts(b"CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
     command
 }
 

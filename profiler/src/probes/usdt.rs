@@ -256,7 +256,8 @@ mod tests {
             let bytes = [&head[..], b"\0p\0", text.as_bytes()].concat();
             if let Some(note) = parse_note(&bytes, Some(7)) {
                 for it in argument_list(&note, |_| Some(u64::MAX)) {
-                    prop_assert!(it.base < 32 && it.index < 32 && it.unused_bits < 64);
+                    let is_known = |word| word < 32 || word == Argument::NO_REGISTER;
+                    prop_assert!(is_known(it.base) && is_known(it.index) && it.unused_bits < 64);
                 }
             }
         }
