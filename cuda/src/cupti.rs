@@ -10,6 +10,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use cudarc::cupti::sys::{self, CUpti_ActivityKind as Kind, CUptiResult};
+use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
 
 use crate::{activity, bytes, guarded, launches, lock, warn};
 
@@ -117,6 +118,7 @@ fn flush(flags: u32, is_wanted: impl FnOnce() -> bool) -> bool {
 extern "C" fn flush_at_exit() {
     if FLUSHER.swap(0, Relaxed) == std::process::id() {
         flush(FORCED, || true);
+        guarded(|| GpuRecord::new(WorkKind::Farewell, &[], [0; 2]).write());
     }
 }
 

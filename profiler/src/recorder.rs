@@ -166,6 +166,9 @@ impl Recorder {
                 }
             }
             drop(ended);
+            if engine == Engine::Perf && family != Family::Everyone {
+                tell_of_short_threads(resolver.tally(), period, say);
+            }
             Recorded { profile: resolver.finish(watcher), unmet }
         });
         Ok(Self { drain, control, pollers, resolver, tally })
@@ -185,6 +188,20 @@ impl Recorder {
         self.control.stop();
         self.drain.stop();
         crate::join(self.resolver)
+    }
+}
+
+/// Each thread has a clock of its own then, and its last period is never completed.
+fn tell_of_short_threads(
+    Tally { samples, ended_threads, .. }: Tally,
+    period: Nanos,
+    say: fn(&str),
+) {
+    if period > Nanos(0) && ended_threads >= (samples / 10).max(20) {
+        say(&format!(
+            "warning: {ended_threads} threads ended, and the perf engine misses up to {:.1} ms of each; raise -F, or use -a or eBPF",
+            period.seconds() * 1e3
+        ));
     }
 }
 

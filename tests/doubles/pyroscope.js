@@ -1,8 +1,8 @@
 // Stands in for Pyroscope: it decodes push.v1.PushRequest, and applies the default limits.
 //
 // It prints its port, and appends a line to received.jsonl for each request. A line on standard input
-// sets the status of later answers; `hang` holds them until the next line. With an argument it uses
-// TLS, from key.pem and certificate.pem.
+// sets the status of later answers; `hang` holds them until the next line. The process `surplus` is
+// always over the limit of series. With an argument it uses TLS, from key.pem and certificate.pem.
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
@@ -65,10 +65,11 @@ async function serve(request, response) {
   } catch (problem) {
     Object.assign(entry, { status: 400, problem: problem.message });
   }
+  if (entry.labels?.process === 'surplus') entry.status = 429;
   appendFileSync('received.jsonl', `${JSON.stringify(entry)}\n`);
   const isGood = entry.status === 200;
   response.setHeader('Content-Type', isGood ? 'application/proto' : 'application/json');
-  response.writeHead(entry.status, entry.status === 429 ? { 'Retry-After': 2 } : {});
+  response.writeHead(entry.status, mode === '429' ? { 'Retry-After': 2 } : {});
   // As careless as a proxy may be.
   response.end(isGood ? '' : JSON.stringify({ message: `no thanks, ${authorization}` }));
 }

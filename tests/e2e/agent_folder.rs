@@ -54,6 +54,8 @@ fn it_says_what_happened_at_a_time_of_day_across_a_kill_and_while_it_grows() {
     let tree =
         Server::start(&mut work.rprof(&["view", "kept", "--listen", "0"])).ask("tree").to_string();
     assert!(tree.contains("\"early\"") && tree.contains("\"late\""));
+    work.shell("touch -d '2 days' kept/*");
+    assert_near(cpu_seconds(&work, &before, "early"), early, 0.05, "early, in a later copy");
     let refused = work.shell("! $RPROF report kept --from '2001-01-01 14:02' --to 14:05").stderr;
     assert!(refused.contains("nothing for that time; its recordings are from 2"), "{refused}");
 }
@@ -113,4 +115,18 @@ fn only_the_files_of_sampled_processes_are_opened() {
     };
     wait_until("the busy one is open", || opened("early") > 0);
     assert!(opened("idle") < 10, "{}", opened("idle"));
+}
+
+#[test]
+fn the_file_of_a_program_that_has_exited_is_closed() {
+    let work = with_programs();
+    let agent = Agent::start(&mut work.agent("--dir kept"));
+    let holds = || {
+        let script = format!("cd /proc/{}; ls -l fd; cat maps", agent.rprof.pid());
+        work.shell(&format!("({script}) 2>&1 || true")).stdout.contains("/early")
+    };
+    let program = Running::start(&mut work.script("exec ./early 60000 < /dev/null"));
+    wait_until("it is open", holds);
+    drop(program);
+    wait_until("it is closed", || !holds());
 }

@@ -97,6 +97,17 @@ fn kernels_copies_and_graphs_are_under_the_code_that_launched_them() {
 }
 
 #[test]
+fn the_kernels_that_die_with_a_process_are_counted_and_their_time_is_not_idle() {
+    let work = Workspace::with_cuda();
+    work.compile_for_cuda("cuda_work.c", &[]);
+    record(&work, "CRASH=1", "--cuda -- ./cuda_work 1 || test $? = 137");
+    let lost = work.report("a.rprof --view summary").sum("gpu_lost");
+    assert_eq!(work.report("a.rprof --view kernels").sum("launches") + lost, 45.0);
+    let idle = work.report("a.rprof --gpu-idle");
+    assert!(lost >= 1.0 && !idle.names().contains(&"overlap"));
+}
+
+#[test]
 fn a_burst_is_joined_whole_and_what_cupti_drops_is_counted() {
     let work = Workspace::with_cuda();
     work.compile_for_cuda(

@@ -84,6 +84,18 @@ fn a_stack_deeper_than_the_copy_is_marked() {
 }
 
 #[test]
+fn many_short_processes_bring_a_warning() {
+    let work = Workspace::new();
+    let warns = |runs: u32| {
+        let script = format!(
+            "$RPROF record --engine perf -- sh -c 'for _ in $(seq {runs}); do /bin/true; done'"
+        );
+        work.shell(&format!("{script} || true")).stderr.contains("the perf engine misses up to")
+    };
+    assert_eq!([warns(2), warns(200)], [false, true]);
+}
+
+#[test]
 fn root_records_the_machine_and_a_cgroup_with_kernel_frames() {
     let work = Workspace::new();
     work.compile("system_calls", &[]);

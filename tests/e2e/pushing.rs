@@ -75,7 +75,7 @@ fn go_reads_each_services_cpu_time_from_what_came_over_tls() {
 
     let cgroup = work.cgroup();
     let container = format!("docker-{}.scope", "5c".repeat(32));
-    let cpu_seconds = ["cart.service", &container].map(|name| {
+    let cpu_seconds = ["cart@7.service", &container].map(|name| {
         let place = cgroup.path.join(name);
         let script = format!(
             "cd '{}'; echo $$ > cgroup.procs; cd -; ./chain 1000; sleep 0.6",
@@ -162,6 +162,19 @@ fn each_sample_arrives_once_through_a_store_that_is_down_slow_and_busy_and_a_res
     assert_eq!(all[0]["authorization"], "Bearer hunter2");
     all.retain(|it| it["labels"]["process"] == "chain");
     assert_near(total(&work, &all, "-unit=ns", "burn") / 1e9, cpu_seconds, 0.05, "CPU time");
+}
+
+#[test]
+fn a_series_that_the_store_never_takes_holds_up_no_other() {
+    let work = with_chain();
+    let store = Store::start(&work, "http");
+    let mut agent = Agent::start(&mut store.agent(&work, ""));
+    work.shell("cp chain surplus; ./surplus 700");
+    agent.rprof.await_message("rprof: cannot send");
+    work.shell("./chain 700");
+    let has_chain = || received(&work, 200).iter().any(|it| it["labels"]["process"] == "chain");
+    wait_until("the other series arrives", has_chain);
+    assert!(agent.stop().count("spooled") > 0);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 /* Known GPU work from known functions. It runs on a real driver, and on the double.
  * argv[1] is the milliseconds of each of the 20 matmuls. */
 #include "cuda_setup.h"
+#include <signal.h>
 #include <nvtx3/nvToolsExt.h>
 
 FRAME static void train(void) {
@@ -56,6 +57,7 @@ FRAME static void overlap(void) { work_for(30 * MILLIS); }
 FRAME static void evaluate(void) {
     launch(reduce, 20 * MILLIS, 10);
     overlap();
+    if (getenv("CRASH")) raise(SIGKILL);
     CHECK(cuStreamSynchronize(stream));
 }
 

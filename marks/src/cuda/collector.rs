@@ -46,9 +46,16 @@ pub struct Timed {
     pub end: u64,
 }
 
+/// The first event of a context's latest tree.
+struct Anchor {
+    context: usize,
+    context_id: Option<u64>,
+    event: Event,
+    time: u64,
+}
+
 static WAITING: Mutex<VecDeque<Tree>> = Mutex::new(VecDeque::new());
-/// By context: the first event of its latest tree, and that event's time.
-static ANCHORS: Mutex<Vec<(usize, Event, u64)>> = Mutex::new(Vec::new());
+static ANCHORS: Mutex<Vec<Anchor>> = Mutex::new(Vec::new());
 /// The process in which the thread runs.
 static COLLECTOR: AtomicU32 = AtomicU32::new(0);
 
@@ -120,15 +127,18 @@ impl Tree {
     }
 
     /// Destroys its events, but for the first, which becomes its context's anchor.
-    fn settle(&self, anchors: &mut Vec<(usize, Event, u64)>) -> Option<Vec<Timed>> {
+    fn settle(&self, anchors: &mut Vec<Anchor>) -> Option<Vec<Timed>> {
         let (driver, root, context) =
             (self.driver, self.spans.first()?, self.driver.context as usize);
         let offset =
             |event: Event| driver.nanos_between(root.begin, event).map(|it| it.max(0) as u64);
         let offsets = self.spans.iter().map(|it| Some((offset(it.begin)?, offset(it.end?)?)));
         let offsets: Option<Vec<(u64, u64)>> = offsets.collect();
-        let anchor = anchors.extract_if(.., |it| it.0 == context).next();
-        let by_anchor = anchor.and_then(|(_, event, time)| {
+        let (anchor, context_id) =
+            (anchors.extract_if(.., |it| it.context == context).next(), driver.context_id());
+        // A reset has freed the event.
+        let anchor = anchor.filter(|it| it.context_id == context_id);
+        let by_anchor = anchor.and_then(|Anchor { event, time, .. }| {
             let distance =
                 driver.nanos_between(event, root.begin).filter(|it| it.abs() < LONGEST_DISTANCE);
             driver.destroy(event);
@@ -141,7 +151,7 @@ impl Tree {
             spans.clone().map(|(it, (begin, _))| it.issued.saturating_sub(begin)).max()?;
         let latest = system::now().saturating_sub(spans.clone().map(|(_, (_, end))| end).max()?);
         let origin = by_anchor.unwrap_or(0).min(latest).max(earliest);
-        anchors.push((context, root.begin, origin));
+        anchors.push(Anchor { context, context_id, event: root.begin, time: origin });
         let timed = |(it, (begin, end)): (&Pending, (u64, u64))| {
             let (start, end) = (origin + begin, origin + end.max(begin));
             Timed { name: it.name.clone(), depth: it.depth, issued: it.issued, start, end }

@@ -96,6 +96,18 @@ impl Driver {
         (unsafe { self.get_context?(&mut context) } == 0).then_some(context)
     }
 
+    /// A context that was reset keeps its handle, and gets a new id. `None` before CUDA 12.
+    pub(super) fn context_id(&self) -> Option<u64> {
+        static ASK: OnceLock<Option<unsafe extern "C" fn(Handle, &mut u64) -> Status>> =
+            OnceLock::new();
+        let mut id = 0;
+        // SAFETY: the type is that of `cuda.h`; null means the current context.
+        unsafe {
+            let ask = (*ASK.get_or_init(|| function(c"cuCtxGetId")))?;
+            (ask(null_mut(), &mut id) == 0).then_some(id)
+        }
+    }
+
     /// `None` if it has no context, and none is current.
     pub(super) fn in_its_context(self) -> Option<Self> {
         let context = if self.context.is_null() { self.current_context()? } else { self.context };

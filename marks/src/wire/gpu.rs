@@ -16,6 +16,8 @@ pub enum WorkKind {
     EventSpan,
     /// Only the amount means anything.
     Lost,
+    /// The process is exiting, and has reported all that it will.
+    Farewell,
 }
 
 const FIXED_BYTES: usize = 12;
@@ -68,7 +70,8 @@ impl<'a> GpuRecord<'a> {
     pub fn read(record: &Record<'a>) -> Option<Self> {
         use WorkKind::*;
         let is_it = |kind: &WorkKind| record.op == Op::Instant && *kind as u8 == record.flags;
-        let kind = [Kernel, GraphKernel, Copy, EventSpan, Lost].into_iter().find(is_it)?;
+        let kind =
+            [Kernel, GraphKernel, Copy, EventSpan, Lost, Farewell].into_iter().find(is_it)?;
         let ([start, end, ids], (device, rest)) =
             (record.operands, record.value.split_first_chunk()?);
         let (amount, tail) = rest.split_first_chunk()?;

@@ -19,11 +19,16 @@ pub fn container_of(pid: Pid) -> Option<Option<String>> {
 fn label(path: &str) -> Option<String> {
     let names = path.strip_suffix(" (deleted)").unwrap_or(path).rsplit('/');
     let container = names.clone().find_map(|name| {
+        let nspawn = || name.strip_prefix("systemd-nspawn@")?.strip_suffix(".service");
         let machine = || name.strip_prefix("machine-")?.strip_suffix(".scope");
-        runtime_id(name).or_else(|| name.strip_prefix("lxc.payload.")).or_else(machine)
+        runtime_id(name)
+            .or_else(|| name.strip_prefix("lxc.payload."))
+            .or_else(machine)
+            .or_else(nspawn)
     });
     let unit = || names.clone().find(|name| name.ends_with(".service") || name.ends_with(".scope"));
-    container.or_else(unit).map(|name| name.replace(r"\x2d", "-"))
+    let old_lxc = || path.strip_prefix("/lxc/")?.split('/').next();
+    container.or_else(old_lxc).or_else(unit).map(|name| name.replace(r"\x2d", "-"))
 }
 
 /// Docker, containerd, CRI-O and Podman all put 64 hexadecimal digits in a name.
@@ -58,6 +63,8 @@ mod tests {
                 "/user.slice/user@1000.service/app.slice/syncthing.service/a",
                 Some("syncthing.service"),
             ),
+            ("/machine.slice/systemd-nspawn@box.service/payload/cron.service", Some("box")),
+            ("/lxc/101/ns/system.slice/cron.service", Some("101")),
             ("/", None),
         ] {
             assert_eq!(label(path).as_deref(), expected);

@@ -19,6 +19,9 @@ use crate::model::{Owner, Pid};
 /// GPM needs its two samples further apart than 100 ms.
 const GPM_INTERVAL: Duration = Duration::from_millis(110);
 
+/// NVML samples processes at least once a second, and leaves out those that were idle.
+const IDLE_SILENCE: Duration = Duration::from_millis(1200);
+
 const THROTTLES: [(ThrottleReasons, &str); 6] = [
     (ThrottleReasons::APPLICATIONS_CLOCKS_SETTING, "throttled/clock setting"),
     (ThrottleReasons::SW_POWER_CAP, "throttled/power cap"),
@@ -99,6 +102,7 @@ struct Gpu<'a> {
     processes: Vec<u32>,
     /// Of the latest sample of a process, on the driver's own clock.
     last_sample: u64,
+    last_sample_read: Instant,
     gpm_sample: Option<(GpmSample<'a>, Instant)>,
 }
 
@@ -150,6 +154,7 @@ impl<'a> Gpu<'a> {
             reads: reads.collect(),
             processes,
             last_sample,
+            last_sample_read: Instant::now(),
             gpm_sample,
         }
     }
@@ -212,16 +217,21 @@ impl<'a> Gpu<'a> {
     }
 
     fn read_use_by_processes(&mut self, board: &mut Board) -> Outcome {
-        let mut samples = self.device.process_utilization_stats(self.last_sample)?;
+        let mut samples = match self.device.process_utilization_stats(self.last_sample) {
+            Err(NvmlError::NotFound) => Vec::new(),
+            samples => samples?,
+        };
         samples.sort_by_key(|sample| std::cmp::Reverse(sample.timestamp));
-        let Some(newest) = samples.first() else { return Ok(()) };
-        self.last_sample = newest.timestamp;
+        if let Some(newest) = samples.first() {
+            (self.last_sample, self.last_sample_read) = (newest.timestamp, Instant::now());
+        } else if self.last_sample_read.elapsed() < IDLE_SILENCE {
+            return Ok(());
+        }
         let mut pids =
             Vec::from_iter(samples.iter().map(|it| it.pid).chain(self.processes.iter().copied()));
         pids.sort_unstable();
         pids.dedup();
         for pid in pids {
-            // NVML leaves out those that were idle.
             let percent =
                 samples.iter().find(|sample| sample.pid == pid).map_or(0, |it| it.sm_util);
             board.put(&self.process(pid), gpu::UTILISATION, percent.into());

@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io::{BufReader, ErrorKind};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use super::{Loaded, Problem};
-use crate::model::{Nanos, Profile};
+use crate::model::Profile;
 use crate::query::Period;
 use crate::recording::folder::{self, Member};
 use crate::recording::{self, Ending, RecordingError};
@@ -18,12 +17,12 @@ const MOST_READ: u64 = 64 << 20;
 /// Returns `period` too, as times that mean the same in the part that was read.
 pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let all = folder::members(path)?;
-    let written =
-        |it: &Member| it.metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok().map(Nanos::from);
     let (Some(first), Some(last)) = (all.first(), all.last()) else {
         return Err(Problem::Whole("it is a directory with no recordings of `rprof agent`".into()));
     };
-    let covered = first.start..written(last).unwrap_or_default().max(last.start);
+    // Not by the file's time, which copying changes.
+    let newest = read_member(last).map(|(it, _)| it.info.unix_start + it.duration());
+    let covered = first.start..newest.unwrap_or(last.start);
     let period = period.pinned(&covered);
     let wanted = period.range(&covered);
     // A file ends where the next begins, at the latest.
@@ -46,8 +45,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let mut whole: Option<Profile> = None;
     for member in kept {
         let name = member.path.file_name().unwrap_or_default().display();
-        let opened = File::open(&member.path).map_err(RecordingError::from);
-        match opened.and_then(|file| recording::read(&mut BufReader::new(file))) {
+        match read_member(member) {
             // The newest is still being written, and one that a kill cut short holds all that there was.
             Ok((part, ending)) => {
                 let damage = ending.filter(|it| matches!(it, Ending::Damaged(_)));
@@ -70,6 +68,10 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
         ))
     })?;
     Ok((Loaded { profile, notices, is_cut_short: false }, period))
+}
+
+fn read_member(member: &Member) -> Result<(Profile, Option<Ending>), RecordingError> {
+    recording::read(&mut BufReader::new(File::open(&member.path)?))
 }
 
 /// The clocks of two boots have nothing in common but the wall's.

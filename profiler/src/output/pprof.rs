@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::{CodeKind, Frame, FrameId, Id, ModuleId, StringId, Table};
+use crate::model::{CodeKind, Frame, FrameId, Id, ModuleId, Nanos, StringId, Table};
 use crate::pprof_schema::{self as schema, KERNEL_MAPPING};
 use crate::query::{FunctionKind, Query, StackCost};
 use crate::text;
@@ -32,10 +32,11 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Some stacks alone, with nothing about their threads, and not compressed.
-pub fn unlabelled(query: &mut Query, entries: &[StackCost]) -> Vec<u8> {
+pub fn unlabelled(query: &mut Query, entries: &[StackCost], unix_start: Nanos) -> Vec<u8> {
     let mut writer = Writer::new();
     let sample = entries.iter().map(|entry| writer.unlabelled_sample(query, entry)).collect();
-    schema::Profile { sample, ..writer.tables(query) }.encode_to_vec()
+    schema::Profile { sample, time_nanos: unix_start.0 as i64, ..writer.tables(query) }
+        .encode_to_vec()
 }
 
 /// Each table's ids are pprof's, less one.

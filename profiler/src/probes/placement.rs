@@ -97,8 +97,24 @@ impl Placement {
             }));
         }
         self.note_refusals(&refused);
+        self.note_namesakes(request);
         let mut pids = members.by_pid.keys().map(|&pid| Some(pid)).chain([None]);
         pids.try_for_each(|pid| self.cover(request, pid, members))
+    }
+
+    /// Figures are kept by name.
+    fn note_namesakes(&mut self, request: &Request) {
+        let library = |it: &Request| it.wish.pattern().map(|it| it.library.clone());
+        let others = self
+            .requests
+            .iter()
+            .filter(|(_, it)| library(it).zip(library(request)).is_some_and(|(a, b)| a != b));
+        let mut names = others.flat_map(|(_, it)| &it.names);
+        self.notes.extend(names.find(|&name| request.names.contains(name)).map(|name| {
+            format!(
+                "warning: the figures of {name} are sums over every library in which it is probed"
+            )
+        }));
     }
 
     fn note_refusals(&mut self, refused: &[(String, &str)]) {

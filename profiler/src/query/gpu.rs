@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::counters::{Area, Curve, pieces};
 use super::{FunctionId, Query, QueryError};
 use crate::model::{
-    GpuIdle, Id, Nanos, Owner, Profile, Span, SpanKind, StringId, gpu_series, span_flag,
+    GpuIdle, Id, LossKind, Nanos, Owner, Profile, Span, SpanKind, StringId, gpu_series, span_flag,
 };
 
 /// Below this utilisation, a GPU counts as idle.
@@ -77,7 +77,9 @@ fn kernel_times(profile: &Profile) -> Option<(Vec<Range<Nanos>>, Range<Nanos>)> 
     let busy = union(kernels.map(|span| span.start..span.end()));
     // Until a command exits, its latest kernels have not been reported.
     let last = busy.last()?.end;
-    let end = if profile.is_fixed_length() {
+    let mut losses = profile.chunks.iter().flat_map(|chunk| &chunk.losses);
+    let lacks_last = losses.any(|it| it.kind == LossKind::GpuWork && it.time >= last);
+    let end = if profile.is_fixed_length() || lacks_last {
         last
     } else {
         last.max(profile.info.start + profile.duration())

@@ -85,6 +85,7 @@ pub struct Tally {
     pub truncated: u64,
     pub lost: u64,
     pub processes: usize,
+    pub ended_threads: u64,
     /// Roughly the memory that the profile takes.
     pub bytes: u64,
 }
@@ -101,7 +102,7 @@ impl Resolver {
             processes: Processes::new(family, is_frugal),
             rules: RuleStore::new(maps.native),
             pythons: Pythons::new(maps.interpreters),
-            jits: Jits::default(),
+            jits: Jits::new(is_frugal),
             notices: Notices::new(say),
             namer: Namer::start(debug_sources, say),
             tracks: Tracks::default(),
@@ -227,6 +228,9 @@ impl Resolver {
         self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);
         self.modules.clear();
+        // An open file keeps its file system from being unmounted.
+        self.processes.files.sweep();
+        self.namer.close_unused();
         self.pythons.forget_frames();
         (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
     }
@@ -297,6 +301,7 @@ impl Resolver {
                     false => marks.end_thread(pid, tid, time, scene),
                 });
                 self.processes.exit_thread(pid, tid, time);
+                self.tally.ended_threads += 1;
             }
             EventKind::Lost { kind, count } => self.add_loss(Loss { time, kind, count }),
         }

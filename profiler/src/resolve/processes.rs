@@ -114,7 +114,9 @@ pub struct Processes {
     /// A process's files are opened only when it is sampled.
     is_lazy: bool,
     by_pid: FxHashMap<Pid, Process>,
-    files: Files,
+    /// Found to be gone, with no event that said so.
+    vanished: Vec<Pid>,
+    pub files: Files,
     /// Those that have not been answered yet.
     pub greetings: Vec<Greeting>,
 }
@@ -125,6 +127,7 @@ impl Processes {
             family,
             is_lazy,
             by_pid: FxHashMap::default(),
+            vanished: Vec::new(),
             files: Files::new(),
             greetings: Vec::new(),
         }
@@ -183,6 +186,7 @@ impl Processes {
     pub fn read_again(&mut self) {
         for pid in std::mem::take(&mut self.by_pid).into_keys() {
             self.adopt_if_unknown(pid);
+            self.vanished.extend(self.get(pid).is_none().then_some(pid));
         }
     }
 
@@ -273,6 +277,9 @@ impl Processes {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
                 && (process.unopened.is_some() || snapshot::live_threads(*pid).is_empty())
         };
-        self.by_pid.extract_if(is_gone).map(|(pid, _)| pid).collect()
+        let mut dead = std::mem::take(&mut self.vanished);
+        dead.retain(|pid| !self.by_pid.contains_key(pid));
+        dead.extend(self.by_pid.extract_if(is_gone).map(|(pid, _)| pid));
+        dead
     }
 }

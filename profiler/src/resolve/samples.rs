@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use profiler_common::unwind::Outcome;
-
 use super::Resolver;
 use super::stack::{self, UserFrame};
 use super::symbols::Place;
@@ -50,8 +48,8 @@ impl Resolver {
     ) {
         let pid = Pid(sample.header.task.pid);
         let Some(process) = self.processes.get(pid) else { return };
-        // A program of any name may have Python built in. Its code has no rules when it first runs.
-        if sample.header.outcome == Outcome::RuleNotInstalled as u32 {
+        // A program of any name may have Python built in.
+        if !self.pythons.has(pid) {
             let in_python =
                 user.iter().find(|it| it.file.as_ref().is_some_and(|it| it.python().is_some()));
             if let Some(mapping) = in_python.and_then(|it| process.space.find(it.address)) {

@@ -1,5 +1,6 @@
 //! Sends profiles to Grafana Pyroscope, on a thread of its own. What cannot go at once is spooled.
 
+mod backoff;
 mod client;
 mod request;
 mod spool;
@@ -8,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use self::backoff::Backoff;
 use self::client::{Answer, PARALLEL_REQUESTS};
 pub use self::client::{Client, Login};
 use self::request::Request;
@@ -16,8 +18,6 @@ pub use self::spool::Spool;
 use crate::model::Profile;
 use crate::text::grouped;
 
-const SHORTEST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// Drops are told at most this often.
 const TELLING_GAP: Duration = Duration::from_secs(60);
 
@@ -31,8 +31,20 @@ pub struct Pusher {
 impl Pusher {
     pub fn start(client: Client, spool: Spool, labels: Labels, warn: fn(&str)) -> Self {
         let (batches, received) = mpsc::channel();
-        let (fresh, backoff, sent, dropped, told_at) = Default::default();
-        let courier = Courier { client, spool, warn, fresh, backoff, sent, dropped, told_at };
+        let (fresh, fresh_backoff, spool_backoff, is_failing, sent, dropped, told_at) =
+            Default::default();
+        let courier = Courier {
+            client,
+            spool,
+            warn,
+            fresh,
+            fresh_backoff,
+            spool_backoff,
+            is_failing,
+            sent,
+            dropped,
+            told_at,
+        };
         Self { labels, batches, thread: thread::spawn(move || courier.run(&received)) }
     }
 
@@ -53,8 +65,10 @@ struct Courier {
     warn: fn(&str),
     /// Of the last interval. They go before those on disk.
     fresh: Vec<Request>,
-    /// While the store fails: the last pause, and when to try again.
-    backoff: Option<(Duration, Instant)>,
+    /// These are apart because a store at its limit of series refuses some for good, and takes the rest.
+    fresh_backoff: Backoff,
+    spool_backoff: Backoff,
+    is_failing: bool,
     sent: u64,
     dropped: u64,
     told_at: Option<Instant>,
@@ -63,10 +77,10 @@ struct Courier {
 impl Courier {
     fn run(mut self, batches: &Receiver<Vec<Request>>) -> String {
         loop {
-            let pause = match self.backoff {
-                _ if self.fresh.is_empty() && self.spool.is_empty() => Duration::MAX,
-                Some((_, until)) => until.saturating_duration_since(Instant::now()),
-                None => Duration::ZERO,
+            let pause = match (self.fresh.is_empty(), self.spool.is_empty()) {
+                (true, true) => Duration::MAX,
+                (true, false) => self.spool_backoff.remaining(),
+                (false, _) => Duration::ZERO,
             };
             match batches.recv_timeout(pause) {
                 Ok(batch) => {
@@ -77,13 +91,13 @@ impl Courier {
                 Err(RecvTimeoutError::Timeout) => self.send_fresh(),
                 Err(RecvTimeoutError::Disconnected) => break,
             }
-            if self.backoff.is_some() {
+            if !self.fresh_backoff.remaining().is_zero() {
                 self.spool_fresh();
             }
         }
         let start = Instant::now();
         while !self.fresh.is_empty()
-            && self.backoff.is_none()
+            && self.fresh_backoff.remaining().is_zero()
             && start.elapsed() < Duration::from_secs(2)
         {
             self.send_fresh();
@@ -117,19 +131,16 @@ impl Courier {
 
     fn send_fresh(&mut self) {
         let round = self.fresh.split_off(self.fresh.len().saturating_sub(PARALLEL_REQUESTS));
-        for (request, is_settled) in round.iter().zip(self.send(&Vec::from_iter(&round))) {
+        for (request, is_settled) in round.iter().zip(self.send(&round, true)) {
             if !is_settled {
                 self.keep(request);
             }
         }
     }
 
-    /// One request is enough to tell whether a failing store is back.
     fn send_spooled(&mut self) {
         let (mut entries, mut requests) = (Vec::new(), Vec::new());
-        for (entry, request) in
-            self.spool.oldest(if self.backoff.is_some() { 1 } else { PARALLEL_REQUESTS })
-        {
+        for (entry, request) in self.spool.next_in_turn(PARALLEL_REQUESTS) {
             match request {
                 Some(request) => {
                     entries.push(entry);
@@ -141,12 +152,12 @@ impl Courier {
                 }
             }
         }
-        let settled = entries.into_iter().zip(self.send(&Vec::from_iter(&requests)));
+        let settled = entries.into_iter().zip(self.send(&requests, false));
         settled.filter(|it| it.1).for_each(|(entry, _)| self.spool.remove(entry));
     }
 
     /// Returns, for each, whether it is done with.
-    fn send(&mut self, requests: &[&Request]) -> Vec<bool> {
+    fn send(&mut self, requests: &[Request], are_fresh: bool) -> Vec<bool> {
         let answers = thread::scope(|scope| {
             let attempts = Vec::from_iter(
                 requests.iter().map(|it| scope.spawn(|| self.client.send(&it.body))),
@@ -157,7 +168,7 @@ impl Courier {
                     .map(|it| it.join().unwrap_or(Answer::Refused("rprof failed".into()))),
             )
         });
-        let (mut settled, mut failure) = (Vec::new(), None);
+        let (mut settled, mut failure, mut asked) = (Vec::new(), None, Duration::ZERO);
         for (request, answer) in requests.iter().zip(answers) {
             settled.push(!matches!(answer, Answer::Later(..)));
             match answer {
@@ -165,31 +176,34 @@ impl Courier {
                 Answer::Refused(why) => {
                     self.drop_samples(request.samples, &format!("the store answers {why}"))
                 }
-                Answer::Later(why, wait) => failure = Some((why, wait)),
+                Answer::Later(why, wait) => {
+                    (failure, asked) = (Some(why), asked.max(wait.unwrap_or_default()))
+                }
             }
         }
-        match failure {
-            Some((why, wait)) => self.back_off(&why, wait),
-            None if !settled.is_empty() && self.backoff.take().is_some() => {
-                (self.warn)(&format!("sending to {} again", self.client.address()));
+        let is_up = settled.contains(&true);
+        if is_up {
+            (self.fresh_backoff, self.spool_backoff) = Default::default();
+        }
+        if failure.is_some() {
+            self.spool_backoff.lengthen(asked);
+            if are_fresh && !is_up || !asked.is_zero() {
+                self.fresh_backoff.lengthen(asked);
             }
-            None => {}
+        }
+        if failure.is_some() || is_up && !are_fresh {
+            self.tell_change(failure);
         }
         settled
     }
 
-    fn back_off(&mut self, why: &str, asked: Option<Duration>) {
-        if self.backoff.is_none() {
-            (self.warn)(&format!(
-                "cannot send to {}, so profiles are spooled: {why}",
-                self.client.address()
-            ));
+    fn tell_change(&mut self, failure: Option<String>) {
+        let address = self.client.address();
+        if std::mem::replace(&mut self.is_failing, failure.is_some()) != failure.is_some() {
+            (self.warn)(&match failure {
+                Some(why) => format!("cannot send to {address}, so profiles are spooled: {why}"),
+                None => format!("sending to {address} again"),
+            });
         }
-        let pause =
-            self.backoff.map_or(SHORTEST_BACKOFF, |(last, _)| LONGEST_BACKOFF.min(2 * last));
-        // Agents that lost the store together must not come back together.
-        let share = 0.5 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX) / 2.0;
-        let wait = pause.mul_f64(share).max(asked.unwrap_or_default().min(LONGEST_BACKOFF));
-        self.backoff = Some((pause, Instant::now() + wait));
     }
 }

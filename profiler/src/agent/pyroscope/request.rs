@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::{Profile, Track};
+use crate::model::{Nanos, Profile, Track};
 use crate::output::pprof;
 use crate::query::{Query, StackCost};
 use crate::text;
@@ -105,13 +105,16 @@ impl Labels {
             labels.extend(own.map(|(name, value)| (name.into(), text::printable(value).into())));
             let stacks = Vec::from_iter(stacks.into_values());
             let mut parts = Vec::from_iter(stacks.chunks(MAX_STACKS));
+            let mut start = profile.info.unix_start;
             while let Some(part) = parts.pop() {
-                let pprof = pprof::unlabelled(&mut query, part);
+                let pprof = pprof::unlabelled(&mut query, part, start);
                 if pprof.len() > MAX_BYTES && part.len() > 1 {
                     parts.extend(part.chunks(part.len().div_ceil(2)));
                 } else {
                     let samples = part.iter().map(|it| it.cost.samples).sum();
                     requests.push(Request { body: body(&labels, &pprof), samples });
+                    // Pyroscope takes profiles of one series and one millisecond for copies.
+                    start += Nanos::from_millis(1);
                 }
             }
         }
@@ -135,8 +138,10 @@ fn identity<'a>(profile: &'a Profile, track: &Track) -> [&'a str; 3] {
     let usual = [if is_kernels { "kernel" } else { process }, "unnamed"]
         .into_iter()
         .find(|it| !it.is_empty());
+    // An instance, or a unit of `systemd-run`, may have a new name each time.
+    let unit = place.strip_suffix(".service").and_then(|it| it.split('@').next());
     let service =
-        place.strip_suffix(".service").filter(|it| !it.is_empty()).or(usual).unwrap_or_default();
+        unit.filter(|it| !it.is_empty() && !it.starts_with("run-")).or(usual).unwrap_or_default();
     let is_unit = place.ends_with(".service") || place.ends_with(".scope");
     [service, if is_unit { "" } else { place }, process]
 }
@@ -164,7 +169,7 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::model::{Chunk, Nanos, Pid, Sample};
+    use crate::model::{Chunk, Pid, Sample};
 
     #[test]
     fn a_large_profile_is_split_within_the_limits_and_loses_nothing() {
@@ -189,14 +194,16 @@ mod tests {
         let samples = (0..40_000).map(sample).collect();
         profile.chunks.push(Chunk { samples, ..Chunk::default() });
 
-        let mut total = 0;
+        let (mut total, mut times) = (0, std::collections::BTreeSet::new());
         for request in Labels::new(&[]).unwrap().requests(&profile) {
             let (series, mut pprof) =
                 (&PushRequest::decode(&*request.body).unwrap().series[0], Vec::new());
             flate2::read::GzDecoder::new(&*series.samples[0].gzipped_pprof)
                 .read_to_end(&mut pprof)
                 .unwrap();
-            let stacks = crate::pprof_schema::Profile::decode(&*pprof).unwrap().sample;
+            let part = crate::pprof_schema::Profile::decode(&*pprof).unwrap();
+            assert!(times.insert(part.time_nanos / 1_000_000));
+            let stacks = part.sample;
             assert!(pprof.len() <= MAX_BYTES && stacks.len() <= MAX_STACKS);
             assert!(
                 series.labels.iter().any(|it| it.name == "service_name" && it.value == "unnamed")

@@ -24,6 +24,8 @@ pub struct Spool {
     bytes: u64,
     /// Oldest first.
     entries: VecDeque<Entry>,
+    /// The number whose turn is next.
+    turn: u64,
     _lock: File,
 }
 
@@ -40,7 +42,7 @@ impl Spool {
         let mut entries = Vec::from_iter(fs::read_dir(path)?.flatten().filter_map(entry));
         entries.sort();
         let bytes = entries.iter().map(|it| it.bytes).sum();
-        Ok(Self { path: path.into(), max_bytes, bytes, entries: entries.into(), _lock })
+        Ok(Self { path: path.into(), max_bytes, bytes, entries: entries.into(), turn: 0, _lock })
     }
 
     fn file(&self, entry: Entry) -> PathBuf {
@@ -73,12 +75,17 @@ impl Spool {
         Ok(dropped)
     }
 
+    /// From the oldest to the newest and round again, so that none can hold up the others.
     /// `None` for one that cannot be read, or that a crash left empty.
-    pub fn oldest(&self, count: usize) -> Vec<(Entry, Option<Request>)> {
+    pub fn next_in_turn(&mut self, count: usize) -> Vec<(Entry, Option<Request>)> {
+        let first = self.entries.partition_point(|it| it.number < self.turn);
+        let entries = self.entries.range(first..).chain(self.entries.range(..first));
+        let entries = Vec::from_iter(entries.take(count).copied());
+        self.turn = entries.last().map_or(0, |it| it.number + 1);
         let read = |entry| fs::read(self.file(entry)).ok().filter(|body| !body.is_empty());
-        let entries = self.entries.iter().take(count);
         entries
-            .map(|&it| (it, read(it).map(|body| Request { body, samples: it.samples })))
+            .into_iter()
+            .map(|it| (it, read(it).map(|body| Request { body, samples: it.samples })))
             .collect()
     }
 

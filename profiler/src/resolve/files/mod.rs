@@ -67,18 +67,19 @@ impl Files {
             return Some(Arc::new(CodeFile::unreadable(path)));
         };
         let file = Arc::new(CodeFile::if_elf(path, opened, root)?);
-        self.sweep();
+        self.added_since_sweep += 1;
+        if self.added_since_sweep >= SWEEP_INTERVAL {
+            self.sweep();
+        }
         self.open.insert(key, (Arc::clone(&file), self.sweeps));
         Some(file)
     }
 
-    fn sweep(&mut self) {
-        self.added_since_sweep += 1;
-        if self.added_since_sweep >= SWEEP_INTERVAL {
-            self.open.retain(|_, (file, used)| *used == self.sweeps || Arc::strong_count(file) > 1);
-            self.sweeps += 1;
-            self.added_since_sweep = 0;
-        }
+    /// Closes those that nothing maps, and that have not been used since the last sweep.
+    pub fn sweep(&mut self) {
+        self.open.retain(|_, (file, used)| *used == self.sweeps || Arc::strong_count(file) > 1);
+        self.sweeps += 1;
+        self.added_since_sweep = 0;
     }
 }
 

@@ -33,8 +33,11 @@ pub struct Gpu {
     pub clock_shift: i64,
     /// The newer ones, and the older.
     launches: [FxHashMap<u32, Launch>; 2],
-    /// By thread: the frame and the caller of a launch that may go on to call another.
-    outer_launches: FxHashMap<u32, (u64, Option<StackId>)>,
+    /// The greatest correlation id that has been answered.
+    answered: u32,
+    /// By thread: the frame and the caller of a launch that may go on to call another, and whether
+    /// the driver has yet to be called for it.
+    outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
     /// By a device and a stream, or by a thread for its event spans.
     tracks: FxHashMap<(Option<u32>, u32), TrackId>,
     names: FxHashMap<Box<[u8]>, (StringId, FrameId)>,
@@ -83,17 +86,35 @@ impl Gpu {
     }
 
     /// The runtime's launch calls the driver's, and only the first counts.
-    fn is_inside_launch(&mut self, hit: &Hit, stack: Option<StackId>, profile: &Profile) -> bool {
-        let is_inside = self.outer_launches.get(&hit.tid).is_some_and(|&(frame, caller)| {
-            let is_called =
-                stack.is_none() || profile.stack_and_callers(stack).any(|it| Some(it) == caller);
-            hit.frame < frame && is_called
-        });
-        if !is_inside {
-            self.outer_launches
-                .insert(hit.tid, (hit.frame, stack.and_then(|it| profile.stacks[it].caller)));
+    fn is_inside_launch(
+        &mut self,
+        hit: &Hit,
+        name: &str,
+        stack: Option<StackId>,
+        profile: &Profile,
+    ) -> bool {
+        let is_runtimes = name.contains("cuda");
+        if let Some((frame, caller, awaits_driver)) = self.outer_launches.get_mut(&hit.tid) {
+            let is_called = match stack.and(*caller) {
+                Some(caller) => profile.stack_and_callers(stack).any(|it| it == caller),
+                None => *awaits_driver && !is_runtimes,
+            };
+            if hit.frame < *frame && is_called {
+                *awaits_driver &= is_runtimes;
+                return true;
+            }
         }
-        is_inside
+        let caller = stack.and_then(|it| profile.stacks[it].caller);
+        self.outer_launches.insert(hit.tid, (hit.frame, caller, is_runtimes));
+        false
+    }
+
+    /// A process that is killed takes CUPTI's last buffers with it.
+    pub fn end_process(&self, time: Nanos, sink: &mut Sink) {
+        let ids = self.launches.iter().flat_map(FxHashMap::keys);
+        if let count @ 1.. = ids.filter(|&&id| id > self.answered).count() as u64 {
+            sink.chunk.losses.push(Loss { time, kind: LossKind::GpuWork, count });
+        }
     }
 
     pub fn end_thread(&mut self, tid: Pid) {
@@ -104,7 +125,7 @@ impl Gpu {
         for launch in self.launches.iter_mut().flat_map(FxHashMap::values_mut) {
             *launch = Launch { stack: copy.stack(launch.stack), marks: copy.marks(launch.marks) };
         }
-        self.outer_launches.values_mut().for_each(|(_, caller)| *caller = copy.stack(*caller));
+        self.outer_launches.values_mut().for_each(|(_, caller, _)| *caller = copy.stack(*caller));
         self.tracks.values_mut().for_each(|track| *track = copy.track(*track));
         (self.names, self.trimmed) = Default::default();
     }
@@ -143,6 +164,10 @@ impl Threads {
     /// `time` is when it was reported, which a true record has ended by.
     pub fn add_gpu_record(&mut self, time: Nanos, record: &GpuRecord, scene: &mut Scene) {
         let (gpu, earliest) = (&mut self.gpu, scene.sink.profile.info.start);
+        gpu.answered = gpu.answered.max(record.correlation);
+        if record.kind == WorkKind::Farewell {
+            return gpu.answered = u32::MAX;
+        }
         let [start, end] = record.times.map(|it| Nanos(it.wrapping_sub(gpu.clock_shift as u64)));
         if record.kind == WorkKind::Lost
             || start > end
@@ -198,7 +223,7 @@ impl Threads {
         sink: &mut Sink,
     ) {
         let Some(thread) = self.spans.threads.get(&Pid(hit.tid)) else { return };
-        if self.gpu.is_inside_launch(hit, stack, sink.profile) {
+        if self.gpu.is_inside_launch(hit, name, stack, sink.profile) {
             return;
         }
         let frame = kernel

@@ -198,6 +198,7 @@ impl Marks {
             marked.read(2 * MAX_QUEUED_BYTES, scene);
             marked.play_until(Nanos(u64::MAX), scene);
             *scene.sink.lost = scene.sink.lost.saturating_add(marked.rings.unread());
+            marked.threads.gpu.end_process(time, &mut scene.sink);
             marked.threads.spans.finish(time, scene.sink.chunk);
         }
     }

@@ -4,12 +4,13 @@
 //! it is asked to or exits, so its frames are kept by address and named by the nearest dump.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
+use rustix::fs::{SeekFrom, seek};
 
 use super::Notices;
 use super::perf_map::{PerfMap, parse_name, without_return_type};
@@ -32,8 +33,11 @@ const ADDRESS_BITS: u32 = 48;
 const NO_DUMP: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` before the recording \
     ends, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
 
-#[derive(Default)]
+const NO_DUMP_YET: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` every few minutes";
+
 pub struct Jits {
+    /// Frames are sent away before a dump at exit could name them.
+    is_endless: bool,
     by_pid: FxHashMap<Pid, Jit>,
     batch: u64,
 }
@@ -63,9 +67,16 @@ struct Dumps {
 }
 
 impl Jits {
+    pub fn new(is_endless: bool) -> Self {
+        Self { is_endless, by_pid: FxHashMap::default(), batch: 0 }
+    }
+
     /// With its map as it was when the batch was read, or later.
     pub fn of(&mut self, pid: Pid, process: &Process, notices: &mut Notices) -> &mut Jit {
-        let jit = self.by_pid.entry(pid).or_insert_with(|| Jit::new(pid, process, notices));
+        let jit = self
+            .by_pid
+            .entry(pid)
+            .or_insert_with(|| Jit::new(pid, process, self.is_endless, notices));
         if jit.dumps.is_none() && jit.read_in_batch.replace(self.batch) != Some(self.batch) {
             jit.read_additions();
         }
@@ -79,16 +90,22 @@ impl Jits {
     }
 
     pub fn end(&mut self, pid: Pid, profile: &mut Profile, notices: &mut Notices) {
-        self.by_pid.remove(&pid).into_iter().for_each(|jit| jit.end(profile, notices));
+        let advice = self.advice();
+        self.by_pid.remove(&pid).into_iter().for_each(|jit| jit.end(profile, notices, advice));
     }
 
     pub fn end_all(&mut self, profile: &mut Profile, notices: &mut Notices) {
-        self.by_pid.drain().for_each(|(_, jit)| jit.end(profile, notices));
+        let advice = self.advice();
+        self.by_pid.drain().for_each(|(_, jit)| jit.end(profile, notices, advice));
+    }
+
+    fn advice(&self) -> &'static str {
+        if self.is_endless { NO_DUMP_YET } else { NO_DUMP }
     }
 }
 
 impl Jit {
-    fn new(pid: Pid, process: &Process, notices: &mut Notices) -> Self {
+    fn new(pid: Pid, process: &Process, is_endless: bool, notices: &mut Notices) -> Self {
         let maps = |start: &str| {
             let names =
                 process.space.mappings().iter().filter_map(|it| it.file.as_ref()?.path.file_name());
@@ -121,7 +138,9 @@ impl Jit {
                 );
                 jit.lacks_frame_pointers = !options.may_be_in_files();
             }
-            if !has_map && options.lack("-XX:+DumpPerfMapAtExit") {
+            if !has_map && is_endless {
+                tell(NO_DUMP_YET);
+            } else if !has_map && options.lack("-XX:+DumpPerfMapAtExit") {
                 tell(NO_DUMP);
             }
         } else if maps("node") || maps("libnode.so") {
@@ -164,8 +183,7 @@ impl Jit {
             file.rewind().ok()?;
         }
         let is_new = file.stream_position().ok()? == 0;
-        let mut bytes = Vec::new();
-        file.take(MOST_READ).read_to_end(&mut bytes).ok()?;
+        let bytes = read_next_data(file).unwrap_or_default();
         if is_new {
             self.map = PerfMap::default();
         }
@@ -224,14 +242,24 @@ impl Jit {
         profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })
     }
 
-    fn end(mut self, profile: &mut Profile, notices: &mut Notices) {
+    fn end(mut self, profile: &mut Profile, notices: &mut Notices, advice: &'static str) {
         self.opened_at = None;
         self.read_dump(Duration::ZERO, profile);
         let is_unnamed = |&address: &u64| self.map.name_at(address).is_none();
         if self.dumps.as_ref().is_some_and(|dumps| dumps.sampled.keys().any(is_unnamed)) {
-            notices.tell(|| self.subject, NO_DUMP);
+            notices.tell(|| self.subject, advice);
         }
     }
+}
+
+/// A hole costs its maker nothing, and could take hours to read.
+fn read_next_data(file: &mut File) -> io::Result<Vec<u8>> {
+    let position = file.stream_position()?;
+    let start = seek(&*file, SeekFrom::Data(position))?;
+    let end = seek(&*file, SeekFrom::Hole(start))?;
+    seek(&*file, SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(MOST_READ.min(end.saturating_sub(start))).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn name_method(frame: FrameId, entry: Option<&str>, profile: &mut Profile) {
@@ -264,5 +292,24 @@ impl Options {
             || ["\0@", "=@", " @", "-XX:Flags=", "-XX:VMOptionsFile="]
                 .iter()
                 .any(|it| all.contains(it))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    #[test]
+    fn the_holes_of_a_sparse_map_are_not_read() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all_at(b"10 8 first\n", 0).unwrap();
+        file.write_all_at(b"\n20 8 second\n", 1 << 38).unwrap();
+        file.set_len(1 << 39).unwrap();
+        let mut map = PerfMap::default();
+        (0..2).for_each(|_| map.extend(&read_next_data(&mut file).unwrap()));
+        assert_eq!([0x10, 0x20].map(|it| map.name_at(it)), [Some("first"), Some("second")]);
+        assert!(read_next_data(&mut file).is_err());
     }
 }

@@ -2,23 +2,26 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{env, io};
 
 use super::sources::has_build_id;
+use crate::capture::now;
 use crate::credentials::{Credentials, act_as};
 use crate::resolve::files::open_regular;
 use crate::{http, text};
 
-/// An empty file in the cache says that no server had it, for this long.
+/// For this long, an empty file in the cache says that no server had it, and a failed server rests.
 const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const USUAL_TIMEOUT_SECONDS: u64 = 90;
 const USUAL_MAX_BYTES: u64 = 8 << 30;
+/// Any file can claim one that is too long for a folder's name.
+const MAX_BUILD_ID_BYTES: usize = 64;
 
 pub struct Debuginfod {
-    /// Each with whether it has failed, after which it is left alone.
-    servers: Vec<(String, AtomicBool)>,
+    /// Each with the time until which it is left alone.
+    servers: Vec<(String, AtomicU64)>,
     cache: PathBuf,
     /// Under sudo, the cache and the requests are the caller's.
     user: Option<Credentials>,
@@ -28,13 +31,16 @@ fn setting(name: &str) -> Option<u64> {
     env::var(name).ok()?.trim().parse().ok().filter(|&it| it > 0)
 }
 
+fn leave_alone(until: &AtomicU64) {
+    until.store((now() + MISS_LIFETIME.into()).0, Ordering::Relaxed);
+}
+
 impl Debuginfod {
     pub fn from_environment() -> Option<Self> {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;
         // `ima:` words are policies on signatures.
         let urls = urls.split_whitespace().filter(|it| !it.starts_with("ima:"));
-        let servers =
-            Vec::from_iter(urls.map(|it| (it.trim_end_matches('/').into(), false.into())));
+        let servers = Vec::from_iter(urls.map(|it| (it.trim_end_matches('/').into(), 0.into())));
         let user = Credentials::of_sudo_caller();
         let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let home = || user.as_ref().and_then(|it| Some(it.account()?.dir)).or_else(env::home_dir);
@@ -58,9 +64,7 @@ impl Debuginfod {
         let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id, say));
         fetched.unwrap_or_else(|cause| {
             say(&format!("cannot use debuginfod's cache, {}: {cause}", self.cache.display()));
-            self.servers
-                .iter()
-                .for_each(|(_, has_failed)| has_failed.store(true, Ordering::Relaxed));
+            self.servers.iter().for_each(|(_, until)| leave_alone(until));
             false
         })
     }
@@ -72,18 +76,23 @@ impl Debuginfod {
                 && it.modified().is_ok_and(|it| it.elapsed().is_ok_and(|age| age < MISS_LIFETIME))
         };
         let working =
-            || self.servers.iter().filter(|(_, has_failed)| !has_failed.load(Ordering::Relaxed));
-        if path.metadata().is_ok_and(is_fresh) || working().next().is_none() {
+            || self.servers.iter().filter(|(_, until)| until.load(Ordering::Relaxed) < now().0);
+        if build_id.len() > MAX_BUILD_ID_BYTES
+            || path.metadata().is_ok_and(is_fresh)
+            || working().next().is_none()
+        {
             return Ok(false);
         }
         let directory = path.parent().unwrap_or(&self.cache);
         fs::create_dir_all(directory)?;
-        for (server, has_failed) in working() {
+        for (server, until) in working() {
             // It has no name until it is whole, so an interrupted download leaves nothing behind.
             let mut file = tempfile::tempfile_in(directory)?;
             let url = format!("{server}/buildid/{}/debuginfo", text::hex(build_id));
             let problem = match download(&url, &mut file) {
                 Ok(false) => continue,
+                // That is no miss: another limit may let it through.
+                Err(ureq::Error::BodyExceedsLimit(_)) => return Ok(false),
                 Ok(true) if has_build_id(&file, build_id) => {
                     let mut named = tempfile::NamedTempFile::new_in(directory)?;
                     io::Seek::rewind(&mut file).and_then(|()| io::copy(&mut file, &mut named))?;
@@ -92,7 +101,7 @@ impl Debuginfod {
                 Ok(true) => "it sent a file with another build id".into(),
                 Err(cause) => cause.to_string(),
             };
-            has_failed.store(true, Ordering::Relaxed);
+            leave_alone(until);
             say(&format!(
                 "giving up on debuginfod at {}: {problem}",
                 http::without_credentials(server)
@@ -105,7 +114,7 @@ impl Debuginfod {
     }
 }
 
-/// Returns whether the server has it, in a size that is allowed.
+/// Returns whether the server has it.
 fn download(url: &str, into: &mut File) -> Result<bool, ureq::Error> {
     let patience =
         Duration::from_secs(setting("DEBUGINFOD_TIMEOUT").unwrap_or(USUAL_TIMEOUT_SECONDS));
@@ -116,7 +125,7 @@ fn download(url: &str, into: &mut File) -> Result<bool, ureq::Error> {
         response => response?.into_body(),
     };
     if body.content_length().is_some_and(|bytes| bytes > most) {
-        return Ok(false);
+        return Err(ureq::Error::BodyExceedsLimit(most));
     }
     io::copy(&mut body.into_with_config().limit(most).reader(), into)?;
     Ok(true)

@@ -122,6 +122,13 @@ impl Namer {
         }
     }
 
+    /// Has the thread drop the symbols of the files that have been closed.
+    pub fn close_unused(&mut self) {
+        if self.requests.send(Requests::default()).is_ok() {
+            self.awaited.push_back(Vec::new());
+        }
+    }
+
     /// Returns whether one has ended.
     fn take_download(&mut self, profile: &Profile, patience: Duration) -> bool {
         let Some(downloads) = self.downloads.as_mut().filter(|it| it.unfinished > 0) else {

@@ -1,7 +1,7 @@
 //! The naming thread's side: it keeps files' symbols parsed, and looks frames up in them.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +14,7 @@ use crate::resolve::files::{CodeFile, FileKey};
 /// Files whose symbols stay parsed. The one used longest ago makes room.
 const MAX_OPEN_FILES: usize = 48;
 
+#[derive(Default)]
 pub struct Requests {
     /// A file whose debug file has come since it was opened.
     pub outdated: Option<FileKey>,
@@ -33,7 +34,7 @@ pub(super) struct Worker {
     sources: DebugSources,
     say: fn(&str),
     /// The most recently used is last. `None` marks a file that broke its parser.
-    files: Vec<(FileKey, Option<FileNames>)>,
+    files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
     kernel: Option<KernelNames>,
 }
 
@@ -43,7 +44,8 @@ impl Worker {
     }
 
     pub fn name_all(&mut self, Requests { outdated, places }: Requests) -> Answers {
-        self.files.retain(|(key, _)| Some(*key) != outdated);
+        self.files.retain(|(key, file, _)| Some(*key) != outdated && file.strong_count() > 0);
+        self.kernel.iter_mut().for_each(KernelNames::notice_modules);
         let (mut names, mut stripped) = (Vec::with_capacity(places.len()), Vec::new());
         let mut by_file = FxHashMap::<FileKey, (Arc<CodeFile>, Vec<_>)>::default();
         for (frame, place) in places.into_iter().enumerate() {
@@ -69,9 +71,13 @@ impl Worker {
         Answers { names, stripped }
     }
 
-    fn name_in_file(&mut self, file: &CodeFile, frames: &[(usize, FileOffset)]) -> Option<Names> {
-        let cached = self.files.iter().rposition(|(key, _)| *key == file.key);
-        let cached = cached.map(|index| self.files.remove(index).1);
+    fn name_in_file(
+        &mut self,
+        file: &Arc<CodeFile>,
+        frames: &[(usize, FileOffset)],
+    ) -> Option<Names> {
+        let cached = self.files.iter().rposition(|(key, ..)| *key == file.key);
+        let cached = cached.map(|index| self.files.remove(index).2);
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
@@ -82,7 +88,7 @@ impl Worker {
         if self.files.len() == MAX_OPEN_FILES {
             self.files.remove(0);
         }
-        self.files.push((file.key, names));
+        self.files.push((file.key, Arc::downgrade(file), names));
         // Bytes that were rewritten in place describe another program.
         answers.filter(|_| file.is_unchanged())
     }

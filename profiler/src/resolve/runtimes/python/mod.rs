@@ -52,8 +52,12 @@ impl Pythons {
         }
     }
 
+    pub fn has(&self, pid: Pid) -> bool {
+        self.by_pid.contains_key(&pid)
+    }
+
     pub fn examine(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) -> Option<()> {
-        let file = mapping.file.as_ref().filter(|_| !self.by_pid.contains_key(&pid))?;
+        let file = mapping.file.as_ref().filter(|_| !self.has(pid))?;
         let python = file.python()?;
         let subject = || format!("Python {} (pid {pid})", python.version);
         if self.kernel.is_absent() {
