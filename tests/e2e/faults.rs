@@ -54,7 +54,9 @@ fn a_signal_writes_everything_and_leaves_the_target_running() {
     let work = Workspace::new();
     let mut program = busy_program(&work);
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
-        let rprof = work.start_recording(&["-o", "out.svg", "-p", &program.pid()]);
+        // The tests may have been started by nohup.
+        let script = "exec env --default-signal $RPROF record -o out.folded -o out.svg -p $0";
+        let rprof = Running::recording(work.script(script).arg(program.pid()));
         let_it_work(&program, 0.5);
         rprof.signal(signal);
         let folded = work.recorded(rprof.finish(), 0.5).folded;

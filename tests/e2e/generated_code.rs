@@ -74,7 +74,7 @@ fn node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
     assert_eq!(line.rows.len(), 1, "each tier is the same function");
     assert_eq!(
         (line.rows[0].0["file"].as_str(), line.rows[0].number("line")),
-        (Some("/tmp/tiers.mjs"), 4.0)
+        (Some("/tmp/tiers.mjs"), 7.0)
     );
 
     let (_, stderr) = record(&work, contained(&work, &["node", "tiers.mjs", "200"]));

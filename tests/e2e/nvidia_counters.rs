@@ -75,9 +75,9 @@ fn each_reading_has_its_unit_in_every_output() {
 #[test]
 fn what_is_not_supported_is_absent_and_mentioned_once() {
     let work = with_nvml();
-    let fails = "Power/0=3 Power/1=3 Temperature/0=4 Energy/0=13 Handle/2=4 Memory/1=999@0-100 ClockInfo/1=10@0-100";
+    let fails = "Power/0=3 Power/1=3 Temperature/0=4 Energy/0=13 Handle/2=4 Memory/1=999@0-900 ClockInfo/1=10@0-900";
     let settings = format!("DOUBLE_GPUS=3 DOUBLE_FAILS='{fails}'");
-    let (said, counters) = record(&work, &settings, "--gpu-interval 20ms -- sleep 0.4");
+    let (said, counters) = record(&work, &settings, "--gpu-interval 20ms -- sleep 1.1");
     for name in ["power", "temperature", "energy", "PCIe sent"] {
         assert_eq!(counters.counter("GPU 0", name), None);
     }

@@ -16,7 +16,7 @@ fn users_workspace() -> Workspace {
 
 fn as_nobody(work: &Workspace, words: &[&str]) -> std::process::Command {
     let mut command = work.command(&[&AS_NOBODY, words].concat());
-    command.env("XDG_RUNTIME_DIR", work.path(""));
+    command.env("XDG_RUNTIME_DIR", work.path("run"));
     command
 }
 

@@ -1,6 +1,8 @@
 // Works for argv[2] milliseconds once standard input has ended, in code that V8 compiles again.
 import { readFileSync, writeSync } from 'node:fs';
-import process from 'node:process';
+
+// Importing it would make standard input non-blocking.
+const { process } = globalThis;
 
 function burn(step) {
   let sum = step;

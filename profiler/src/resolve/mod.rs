@@ -208,6 +208,11 @@ impl Resolver {
                 self.end_runtimes(pid);
                 self.tracks.end_process(pid);
             }
+            // An open file keeps its file system from being unmounted.
+            if self.is_frugal {
+                self.processes.files.sweep();
+                self.namer.close_unused();
+            }
         }
     }
 
@@ -228,9 +233,6 @@ impl Resolver {
         self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);
         self.modules.clear();
-        // An open file keeps its file system from being unmounted.
-        self.processes.files.sweep();
-        self.namer.close_unused();
         self.pythons.forget_frames();
         (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
     }

@@ -116,6 +116,8 @@ pub struct Processes {
     by_pid: FxHashMap<Pid, Process>,
     /// Found to be gone, with no event that said so.
     vanished: Vec<Pid>,
+    /// When events were last lost, until `/proc` has been asked who is left.
+    lost_at: Option<Nanos>,
     pub files: Files,
     /// Those that have not been answered yet.
     pub greetings: Vec<Greeting>,
@@ -128,6 +130,7 @@ impl Processes {
             is_lazy,
             by_pid: FxHashMap::default(),
             vanished: Vec::new(),
+            lost_at: None,
             files: Files::new(),
             greetings: Vec::new(),
         }
@@ -188,6 +191,7 @@ impl Processes {
             self.adopt_if_unknown(pid);
             self.vanished.extend(self.get(pid).is_none().then_some(pid));
         }
+        self.lost_at = Some(now());
     }
 
     pub fn fork(&mut self, parent: Pid, pid: Pid, time: Nanos) {
@@ -271,7 +275,19 @@ impl Processes {
         living.map(|(&pid, _)| pid).collect()
     }
 
+    /// The last events before an overflow can begin a thread whose exit is among those lost.
+    fn notice_missed_exits(&mut self, time: Nanos) {
+        for (&pid, process) in self.by_pid.iter_mut().filter(|(_, it)| it.exited_at.is_none()) {
+            let live = FxHashSet::from_iter(snapshot::live_threads(pid));
+            process.threads.retain(|tid| live.contains(tid));
+            process.exited_at = live.is_empty().then_some(time);
+        }
+    }
+
     pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
+        if self.lost_at.take_if(|lost_at| time > *lost_at).is_some() {
+            self.notice_missed_exits(time);
+        }
         // Freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
