@@ -49,7 +49,7 @@ fn unwinds_the_assembly_in_debians_openssl() {
 #[test]
 fn unwinds_and_demangles_a_rust_release_build() {
     let work = Workspace::new();
-    let rustc = std::env::var("RUSTC").unwrap_or("rustc".into());
+    let rustc = std::env::var("RPROF_TEST_RUSTC").unwrap_or("rustc".into());
     for (flag, chain) in [
         ("-Cdebuginfo=0", &["ledger::main", "ledger::Ledger<T>::settle", "ledger::burn"][..]),
         ("-Cdebuginfo=2", &["ledger::Ledger<T>::settle", "ledger::add_up_[i]", "ledger::burn"]),

@@ -52,7 +52,7 @@ fn install_tools() -> Result<Tools> {
     }
     vm::install()?;
     Ok(vec![
-        ("RUSTC", tools::sysroot()?.join("bin/rustc").into()),
+        ("RPROF_TEST_RUSTC", tools::sysroot()?.join("bin/rustc").into()),
         ("RPROF_TEST_GO", tools::go()?.into()),
         ("RPROF_TEST_PATH", tools::node()?),
         ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),

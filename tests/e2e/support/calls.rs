@@ -17,7 +17,7 @@ pub fn tool(variable: &str) -> String {
 
 impl Workspace {
     pub fn compile_rust(&self, name: &str, flags: &[&str]) {
-        let mut rustc = self.command(&[&tool("RUSTC"), "--edition=2024", "-O"]);
+        let mut rustc = self.command(&[&tool("RPROF_TEST_RUSTC"), "--edition=2024", "-O"]);
         Finished::run(rustc.args(flags).arg(program_source(&format!("{name}.rs")))).succeeded();
     }
 

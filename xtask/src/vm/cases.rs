@@ -41,9 +41,9 @@ pub const CASES: &[Case] = &[
     },
     Case {
         name: "machine",
-        script: "chain 99000 & sleep 0.5; record -a -d 1; kill $!",
+        script: "chain 99000 & sleep 0.5; record -a -d 2; kill $!; keep ^chain",
         chain: "main;outer;inner;burn",
-        share: 0.3,
+        share: 0.95,
     },
     Case {
         name: "pid namespace",
@@ -103,9 +103,10 @@ pub const CASES: &[Case] = &[
     Case { name: "vDSO and PLT", script: "attach vdso", chain: ";main;read_clock", share: 0.95 },
     Case {
         name: "Go",
-        script: "mixed 99000 go >/ready & ready; record -d 1 -p $!; kill $!",
+        script: "mixed 99000 go >/ready & ready; record -d 1 -p $!; kill $!; \
+                 keep -vE '^mixed;runtime.(mstart|mcall);'",
         chain: ";runtime.goexit;runtime.main;main.main;main.burn",
-        share: 0.8,
+        share: 0.9,
     },
     Case {
         name: "perf engine",
@@ -115,10 +116,10 @@ pub const CASES: &[Case] = &[
     },
     Case {
         name: "a CPU comes online",
-        script: "rprof record -F 199 -o /out.folded -d 4 -a 2>/ready & ready; online 1; \
-                 sleep 1; taskset 2 chain 1000; wait; online 0",
+        script: "touch /said; ln /said /ready; rprof record -F 199 -o /out.folded -a 2>/said & ready; online 1; \
+                 sleep 3; taskset 2 chain 1000; kill $!; wait $!; online 0; cat /said; keep ^chain",
         chain: "main;outer;inner;burn",
-        share: 0.3,
+        share: 0.6,
     },
     Case {
         name: "without CAP_SYS_ADMIN",
@@ -150,6 +151,7 @@ exec </dev/null
 record() { rprof record -F 199 -o /out.folded "$@"; }
 attach() { "$1" 99000 $2 & sleep 0.5; record -d 1 -p $!; kill $!; }
 ready() { until [ -s /ready ]; do sleep 0.2; done; rm /ready; }
+keep() { grep "$@" /out.folded >/kept; mv /kept /out.folded; }
 online() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
 online 0
 rprof doctor
@@ -157,8 +159,9 @@ unshare -pf --mount-proc rprof doctor
 probe() { rprof record -F 19 -o /out.rprof "$@"; rprof report /out.rprof --view probes --csv; }
 probe --time f_jumper --time f_tail --count f_loop --count f_threaded -- exits 0
 probe --count libc:strlen -- python3.11 -ISc pass
-probe --exceptions --usdt shop:sale -- sh -c 'throwing 0; static_probes 0'
+probe --exceptions -- throwing 0
 rprof report /out.rprof --view exceptions --csv
+probe --usdt shop:sale -- static_probes 0
 rprof report /out.rprof --view spans --top 1
 "#;
 

@@ -11,11 +11,12 @@ use super::cases::{CASES, Case, INIT_PRELUDE};
 use crate::shell::{Run, cache_dir, cargo, target_dir, workspace};
 use crate::tools;
 
-const USERLAND: [&str; 7] = [
+const USERLAND: [&str; 8] = [
     "busybox-static",
     "libc6",
     "libexpat1",
     "libgcc-s1",
+    "liblzma5",
     "libpython3.11-minimal",
     "python3.11-minimal",
     "zlib1g",
