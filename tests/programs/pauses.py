@@ -3,7 +3,6 @@
 `gaps` prints the median of the pauses in a loop that reads the clock. `work` prints how long a
 fixed amount of work took."""
 
-import statistics
 import sys
 import time
 
@@ -19,7 +18,7 @@ def gaps():
         if now - last > SHORTEST_PAUSE_NS:
             pauses.append(now - last)
         last = now
-    print("median_ns", int(statistics.median(pauses)))
+    print("median_ns", sorted(pauses)[len(pauses) // 2])
 
 
 def work():

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 
@@ -96,11 +96,15 @@ fn test_rprof(selection: &[&str]) -> Command {
     tests
 }
 
+fn finish<T>(thread: JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+}
+
 pub fn run() -> Result<()> {
     // The one mostly waits for downloads, and the other for the CPUs.
     let installing = thread::spawn(install_tools);
     let checked = check_workspace();
-    let mut variables = installing.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+    let mut variables = finish(installing)?;
     checked?;
     ebpf::clippy()?;
     let mut npm = Command::new("npm");
@@ -113,8 +117,10 @@ pub fn run() -> Result<()> {
     test_rprof(&["--lib", "--config", UNOPTIMISED]).run()?;
     test_rprof(&["--test", "e2e", "--no-run"]).run()?;
     test_rprof(&["--doc"]).run()?;
-    variables.push(("RPROF_TEST_DIST", dist::pack()?.into()));
-    variables.push(("RPROF_TEST_INSTALLED", install_from_git()?.into()));
+    let packing = thread::spawn(dist::pack);
+    let installed = install_from_git();
+    variables.push(("RPROF_TEST_DIST", finish(packing)?.into()));
+    variables.push(("RPROF_TEST_INSTALLED", installed?.into()));
     // They compare samples with CPU time, and some sample the whole machine.
     test_rprof(&["--test", "e2e", "--", "--test-threads=1"]).envs(variables).run()?;
 
