@@ -6,6 +6,8 @@
 
 FRAME void call_generated(void) {
 #ifdef __aarch64__
+    /* Arm's frame pointer does not give the caller's sp, so the caller needs one too. */
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
     /* stp x29, x30, [sp, #-48]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #48; ret */
     static const unsigned code[] = {0xa9bd7bfd, 0x910003fd, 0xd63f0000, 0xa8c37bfd, 0xd65f03c0};
 #else
