@@ -52,6 +52,20 @@ impl Format {
         Self::Page,
     ];
 
+    pub fn write(self, query: &mut Query, shape: Shape, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Svg => svg::write_profile(query, shape, out),
+            Self::Folded => {
+                Folded::of(query, shape, shape.weight.unwrap_or(Weight::Cpu)).write(out)
+            }
+            Self::Recording => recording::write(query.profile, out),
+            Self::Pprof => pprof::write(query, out),
+            Self::ChromeTrace => chrome_trace::write(query, out),
+            Self::Remotery => remotery::write(query, out),
+            Self::Page => page::write(query, out),
+        }
+    }
+
     fn ending(self) -> &'static str {
         match self {
             Self::Svg => ".svg",
@@ -100,17 +114,7 @@ impl Output {
     }
 
     pub fn write(&self, query: &mut Query, shape: Shape) -> Result<(), OutputError> {
-        self.replace_with(|out| match self.format {
-            Format::Svg => svg::write_profile(query, shape, out),
-            Format::Folded => {
-                Folded::of(query, shape, shape.weight.unwrap_or(Weight::Cpu)).write(out)
-            }
-            Format::Recording => recording::write(query.profile, out),
-            Format::Pprof => pprof::write(query, out),
-            Format::ChromeTrace => chrome_trace::write(query, out),
-            Format::Remotery => remotery::write(query, out),
-            Format::Page => page::write(query, out),
-        })
+        self.replace_with(|out| self.format.write(query, shape, out))
     }
 
     fn replace_with(
