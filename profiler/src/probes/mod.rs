@@ -14,7 +14,7 @@ mod planting;
 mod prober;
 mod switchboard;
 mod symbols;
-mod usdt;
+pub mod usdt;
 
 use std::ffi::OsString;
 use std::sync::Arc;

@@ -6,7 +6,7 @@
 mod calls;
 mod gpu;
 mod hits;
-mod process;
+pub mod process;
 mod rings;
 mod spans;
 mod tasks;

@@ -1,6 +1,6 @@
 //! Keeps the kernel's unwind tables filled with what samples turn out to need.
 
-mod block;
+pub mod block;
 mod cfi;
 mod go;
 mod uncovered;

@@ -1,7 +1,7 @@
 //! Frames that are in no file: those of interpreters, and of code that is compiled as it runs.
 
 mod jit;
-mod perf_map;
+pub mod perf_map;
 mod python;
 
 use rustc_hash::FxHashSet;
