@@ -12,18 +12,22 @@ pub mod cli;
 mod counters;
 mod credentials;
 pub mod ctl;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod http;
 mod import;
 mod model;
 mod output;
 mod pprof_schema;
 mod probes;
+mod protobuf;
 mod query;
 mod recorder;
 mod recording;
 mod resolve;
 mod serve;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod testing;
 mod text;
 

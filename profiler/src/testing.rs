@@ -1,4 +1,4 @@
-//! Shared by the unit tests.
+//! Shared by the unit tests and the fuzzer's seeds.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

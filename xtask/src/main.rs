@@ -4,6 +4,7 @@ mod bench;
 mod dist;
 mod ebpf;
 mod folded;
+mod fuzz;
 mod gpu_check;
 mod shell;
 mod test;
@@ -42,6 +43,8 @@ enum Task {
     GpuCheck,
     /// Measure rprof beside perf; needs root
     Bench(bench::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Task::Vm { arm64 } => vm::build_and_run(arm64),
         Task::GpuCheck => gpu_check::run(),
         Task::Bench(options) => bench::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
     };
     outcome.map_or_else(
         |error| {

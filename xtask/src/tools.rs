@@ -11,6 +11,7 @@ use crate::shell::{Run, as_root, cache_dir, cargo, on_path, workspace};
 
 /// The last release that links with rustc's own LLVM and needs no system one.
 const BPF_LINKER_VERSION: &str = "0.10.4";
+const CARGO_FUZZ_VERSION: &str = "0.13.2";
 const INFERNO_VERSION: &str = "0.12.8";
 const CUDA_VERSION: &str = "13.2";
 const OLDEST_NODE: u32 = 20;
@@ -65,6 +66,10 @@ fn crate_binary(name: &str, version: &str, binary: &str, profile: &str) -> Resul
 pub fn bpf_linker() -> Result<PathBuf> {
     // LLVM does its work, so optimising it would only add a minute to a fresh machine's tests.
     crate_binary("bpf-linker", BPF_LINKER_VERSION, "bpf-linker", "dev")
+}
+
+pub fn cargo_fuzz() -> Result<PathBuf> {
+    crate_binary("cargo-fuzz", CARGO_FUZZ_VERSION, "cargo-fuzz", "dev")
 }
 
 pub fn inferno_flamegraph() -> Result<PathBuf> {

@@ -13,8 +13,7 @@ use std::thread;
 use prost::Message;
 
 pub use self::encode::Encoder;
-use self::records::kind;
-pub use self::records::{Ending, MAGIC, Record, write_header};
+pub use self::records::{Ending, MAGIC, Record, kind, write_header};
 use crate::model::Profile;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,79 @@
+//! Shows a profile that was accepted, since a bad id or number in it panics only later.
+//!
+//! All the views together would take too long for each input, so its first two bytes choose.
+
+use std::io::sink;
+
+use clap::ValueEnum;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
+
+use crate::model::{Nanos, Pid, Profile};
+use crate::output::report::{self, Request, View};
+use crate::output::{Format, Shape, diff, summary};
+use crate::query::diff::{Diff, Scale};
+use crate::query::{Filter, Group, Query, Weight};
+use crate::testing::{any_profile, seeded};
+
+/// The reports, the formats and a diff.
+fn count() -> usize {
+    View::value_variants().len() + Format::ALL.len() + 1
+}
+
+/// Profiles that between them have every kind of event.
+pub fn examples() -> Vec<Profile> {
+    let mut runner = TestRunner::new(seeded());
+    (0..3).filter_map(|_| Some(any_profile().new_tree(&mut runner).ok()?.current())).collect()
+}
+
+/// An input for each view and for each file, taking both in turn.
+pub fn seeds(files: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let seed = |at: usize| [&[at as u8, 0][..], &files[at % files.len()]].concat();
+    (0..count().max(files.len())).map(seed).collect()
+}
+
+/// Returns whether the rest of the input opened.
+pub fn open_and_show(input: &[u8], open: impl FnOnce(&[u8]) -> Option<Profile>) -> bool {
+    let [view, options, file @ ..] = input else { return false };
+    open(file).map(|profile| show(profile, *view, *options)).is_some()
+}
+
+fn filter(number: u8) -> Filter {
+    let mut filter = Filter::default();
+    match number {
+        1 => (filter.from, filter.to) = (Some(Nanos(1000)), Some(Nanos::from_millis(9))),
+        2 => filter.pids.push(Pid(1)),
+        3 => filter.processes.push("app".into()),
+        4 => filter.mark = Some("request".into()),
+        5 => (filter.mark, filter.slowest) = (Some("request".into()), Some(50.0)),
+        6 => filter.gpu_idle = true,
+        _ => {}
+    }
+    filter
+}
+
+/// A view may refuse a profile, so errors are no findings.
+fn show(mut profile: Profile, view: u8, options: u8) {
+    if filter(options & 7).apply(&mut profile).is_err() {
+        return;
+    } else if options & 7 != 0 {
+        profile = profile.compacted();
+    }
+    let (views, groups) = (View::value_variants(), Group::value_variants());
+    let by = groups[usize::from(options >> 3 & 7) % groups.len()];
+    let (threads, reverse) = (options & 64 != 0, options & 128 != 0);
+    let (mut query, number) = (Query::new(&profile), usize::from(view) % count());
+    if let Some(&view) = views.get(number) {
+        let function = (view == View::Callers).then_some("a::A::run");
+        let request =
+            Request { view, by, function, threads, weight: None, hide_small: reverse, limit: 30 };
+        let _ = summary::write_heading(&query, &mut sink());
+        let _ = report::rows(&mut query, &request).map(|rows| rows.write_table(30, &mut sink()));
+    } else if let Some(format) = Format::ALL.get(number - views.len()) {
+        let _ = format.write(&mut query, Shape { threads, reverse, by, weight: None }, &mut sink());
+    } else {
+        let mut both = [query, Query::new(&profile)];
+        let scale = Scale::of(&both, Weight::fullest(&profile), None);
+        let _ = scale.map(|it| diff::write_tables(&Diff::of(&mut both, it, by), 30, &mut sink()));
+    }
+}
