@@ -63,7 +63,7 @@ fn install_tools() -> Result<Tools> {
 
 fn check_workspace() -> Result<()> {
     tools::install_linters()?;
-    for manifest in ["Cargo.toml", "profiler-ebpf/Cargo.toml"] {
+    for manifest in ["Cargo.toml", "fuzz/Cargo.toml", "profiler-ebpf/Cargo.toml"] {
         cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]).run()?;
     }
     let everything = ["--locked", "--workspace", "--all-features"];
