@@ -2,6 +2,7 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
 
 use cudarc::cupti::sys::{
     self, CUpti_Activity, CUpti_ActivityKernel9, CUpti_ActivityKind as Kind, CUpti_ActivityMemcpy6,
@@ -10,7 +11,7 @@ use cudarc::cupti::sys::{
 use cudarc::driver::sys::CUcontext;
 use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
 
-use crate::cupti::{HAS_OWN_CLOCK, read_clock};
+use crate::cupti::HAS_OWN_CLOCK;
 use crate::{bytes, guarded};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -50,7 +51,8 @@ pub unsafe extern "C" fn take_back(
         let shift = match HAS_OWN_CLOCK.load(Relaxed) {
             true => 0,
             false => {
-                read_clock(libc::CLOCK_REALTIME).wrapping_sub(read_clock(libc::CLOCK_MONOTONIC))
+                let wall = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+                wall.wrapping_sub(rprof_marks::interop::now())
             }
         };
         let (mut next, mut dropped, mut untimed) = (null_mut(), 0, 0);

@@ -122,15 +122,8 @@ extern "C" fn flush_at_exit() {
     }
 }
 
-pub fn read_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 extern "C" fn monotonic() -> u64 {
-    read_clock(libc::CLOCK_MONOTONIC)
+    rprof_marks::interop::now()
 }
 
 /// CUDA's installer and its Python wheels both put CUPTI where the loader does not look. Once it is

@@ -8,10 +8,11 @@ mod cupti;
 mod launches;
 mod nvtx;
 
-use std::ffi::{CStr, c_char};
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::Once;
+
+use rprof_marks::interop::{bytes, lock};
 
 /// Every function that C calls goes through here, so that no panic crosses into it. cudarc panics
 /// when a library or a function is missing.
@@ -29,14 +30,4 @@ fn warn(message: &str) {
     if rprof_marks::is_on() {
         rprof_marks::log(line);
     }
-}
-
-/// Empty for null.
-unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller passes a C string that outlasts the result.
-    if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

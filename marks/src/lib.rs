@@ -18,6 +18,8 @@
 pub mod cuda;
 mod events;
 pub mod flight;
+#[doc(hidden)]
+pub mod interop;
 #[cfg(feature = "tracing")]
 mod layer;
 mod property;

@@ -4,26 +4,15 @@
 
 mod property;
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 
+use marks::interop::Text;
 use marks::{AsyncSpan, Flags, Link, SWITCH, Switch, TagValue, flight};
 
 /// A pointer, because a program's own copy of a shared library's variable would not be the one
 /// whose semaphore the kernel raises.
 #[unsafe(no_mangle)]
 static rprof_switch_: &Switch = &SWITCH;
-
-/// A C string, or null for none.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-struct Text(*const c_char);
-
-impl Text {
-    fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: only C makes these, and the header asks for a string that outlasts the call.
-        if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() }
-    }
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn rprof_is_on_() -> c_int {

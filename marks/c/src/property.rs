@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::Text;
+use marks::interop::Text;
 
 const BOOL: u32 = 1;
 const S32: u32 = 2;

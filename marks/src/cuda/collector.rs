@@ -4,14 +4,15 @@
 //! whenever the stream was idle; otherwise it starts at its distance from the tree before it.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 use super::Listener;
 use super::driver::{Driver, Event, allow_calls_during_captures};
+use crate::interop::lock;
 use crate::runtime::system;
 use crate::wire::gpu::{GpuRecord, WorkKind};
 
@@ -58,10 +59,6 @@ static WAITING: Mutex<VecDeque<Tree>> = Mutex::new(VecDeque::new());
 static ANCHORS: Mutex<Vec<Anchor>> = Mutex::new(Vec::new());
 /// The process in which the thread runs.
 static COLLECTOR: AtomicU32 = AtomicU32::new(0);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub fn submit(tree: Tree) {
     if COLLECTOR.swap(std::process::id(), Relaxed) != std::process::id() {

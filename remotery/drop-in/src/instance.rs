@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, Once};
 use std::thread::{self, JoinHandle};
 
+use rprof_marks::interop::now;
 use rprof_remotery::Message;
 
 use crate::queue::Queue;
@@ -18,20 +19,13 @@ static ORIGIN: AtomicU64 = AtomicU64::new(0);
 static SERVER: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 pub static QUEUE: Mutex<Option<Queue>> = Mutex::new(None);
 
-fn nanos() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 /// Differs between instances.
 pub fn origin() -> u64 {
     ORIGIN.load(Acquire)
 }
 
 pub fn micros() -> u64 {
-    nanos().saturating_sub(origin()) / 1000
+    now().saturating_sub(origin()) / 1000
 }
 
 pub extern "C" fn is_running() -> bool {
@@ -71,7 +65,7 @@ pub fn start() -> Result<(), Error> {
     let file = server::create_trace(settings.log_path.bytes());
 
     *lock(&QUEUE) = Some(queue);
-    ORIGIN.store(nanos(), Release);
+    ORIGIN.store(now(), Release);
     let spawned =
         thread::Builder::new().name("Remotery".into()).spawn(|| server::run(listener, file));
     // One that a fork left behind cannot be joined or detached.

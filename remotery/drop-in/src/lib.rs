@@ -17,8 +17,9 @@ mod settings;
 mod viewers;
 
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::ffi::{CString, c_char};
+
+use rprof_marks::interop::{Text, lock};
 
 /// The values of `rmtError` that this library gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,22 +55,6 @@ extern "C" fn rmt_GetLastErrorMessage() -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn _Z23rmt_GetLastErrorMessagev() -> *const c_char {
     rmt_GetLastErrorMessage()
-}
-
-/// A C string, or null for none.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-struct Text(*const c_char);
-
-impl Text {
-    fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: Remotery's interface asks for a string that outlasts the call.
-        if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Unlike `eprintln!`, it cannot end the program when standard error is closed.

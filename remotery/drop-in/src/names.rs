@@ -46,8 +46,8 @@ pub fn text_of(hash: u32) -> Option<&'static CStr> {
 unsafe extern "C" fn _rmt_HashString32(text: Text, length: c_int, seed: u32) -> u32 {
     let mut bytes: &[u8] = match usize::try_from(length) {
         // SAFETY: the caller gives the length of its text.
-        Ok(length) if !text.0.is_null() => unsafe {
-            std::slice::from_raw_parts(text.0.cast(), length)
+        Ok(length) if !text.as_ptr().is_null() => unsafe {
+            std::slice::from_raw_parts(text.as_ptr().cast(), length)
         },
         _ => &[],
     };

@@ -67,8 +67,8 @@ static ROOT: Property = Property {
     last_frame_value: AtomicU64::new(0),
     previous_value: AtomicU64::new(0),
     change_frame: AtomicU32::new(0),
-    name: Text(c"Root Property".as_ptr()),
-    description: Text(c"".as_ptr()),
+    name: Text::of(c"Root Property"),
+    description: Text::of(c""),
     default_value: 0,
     parent: Link::none(),
     first_child: Link::none(),
@@ -229,7 +229,7 @@ extern "C" fn _rmt_PropertyGetType(property: &Property) -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn _rmt_PropertyGetName(property: Option<&Property>) -> *const c_char {
-    property.map_or(null(), |it| it.name.0)
+    property.map_or(null(), |it| it.name.as_ptr())
 }
 
 #[unsafe(no_mangle)]
@@ -239,7 +239,7 @@ extern "C" fn _rmt_PropertyGetNameHash(property: &Property) -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn _rmt_PropertyGetDescription(property: Option<&Property>) -> *const c_char {
-    property.map_or(null(), |it| it.description.0)
+    property.map_or(null(), |it| it.description.as_ptr())
 }
 
 /// A union of integers and floats is returned in an integer register.

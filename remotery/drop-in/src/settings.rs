@@ -2,7 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use crate::Text;
 use crate::inspect::SampleTree;
@@ -58,7 +58,7 @@ static SETTINGS: Global = Global(UnsafeCell::new(Settings {
     snapshot_callback: None,
     snapshot_context: null_mut(),
     input_context: null_mut(),
-    log_path: Text(null()),
+    log_path: Text::NULL,
 }));
 
 pub fn current() -> Settings {
