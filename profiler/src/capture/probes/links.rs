@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use perf_event::events::Software;
 use perf_event::{Builder, Counter};
+use profiler_common::probes::ONLY_AFTER_EXEC;
 
 use super::{SiteId, system};
 use crate::model::{FileOffset, Pid};
@@ -43,43 +44,33 @@ impl Reach {
 pub struct Link(Vec<OwnedFd>);
 
 impl Link {
-    pub(super) fn multi(
+    /// Without `is_multi`, each breakpoint takes a perf event of its own.
+    pub(super) fn open(
         program: BorrowedFd,
         file: &File,
         breakpoints: &[Breakpoint],
-        pid: Option<Pid>,
-        cookie_flags: u64,
+        reach: Reach,
+        is_multi: bool,
     ) -> io::Result<Self> {
-        let (mut link, path, pid) = (Self(Vec::new()), path_of(file)?, pid.unwrap_or_default().0);
-        for are_returns in [true, false] {
-            let row = |it: &Breakpoint| {
-                [
-                    it.offset.0,
-                    it.semaphore.map_or(0, |it| it.0),
-                    u64::from(it.site.0) | cookie_flags,
-                ]
-            };
-            let chosen = breakpoints.iter().filter(|it| it.is_return == are_returns);
-            let rows = Vec::from_iter(chosen.map(row));
-            if !rows.is_empty() {
-                link.0.push(system::link_uprobes(program, &path, &rows, pid, are_returns)?);
+        let flags = if matches!(reach, Reach::AfterExec(_)) { ONLY_AFTER_EXEC } else { 0 };
+        let cookie = |it: &Breakpoint| u64::from(it.site.0) | flags;
+        let (mut link, path, pid) = (Self(Vec::new()), path_of(file)?, reach.pid());
+        if is_multi {
+            let row =
+                |it: &Breakpoint| [it.offset.0, it.semaphore.map_or(0, |it| it.0), cookie(it)];
+            for are_returns in [true, false] {
+                let chosen = breakpoints.iter().filter(|it| it.is_return == are_returns);
+                let (rows, pid) = (Vec::from_iter(chosen.map(row)), pid.unwrap_or_default().0);
+                if !rows.is_empty() {
+                    link.0.push(system::link_uprobes(program, &path, &rows, pid, are_returns)?);
+                }
             }
-        }
-        Ok(link)
-    }
-
-    pub(super) fn one_by_one(
-        program: BorrowedFd,
-        file: &File,
-        breakpoints: &[Breakpoint],
-        pid: Option<Pid>,
-        cookie_flags: u64,
-    ) -> io::Result<Self> {
-        let (mut link, path) = (Self(Vec::new()), path_of(file)?);
-        for it in breakpoints {
-            let mut event = perf_uprobe(&path, it.offset, it.semaphore, it.is_return, pid)?;
-            link.0.push(system::link_event(program, &event, u64::from(it.site.0) | cookie_flags)?);
-            event.enable()?;
+        } else {
+            for it in breakpoints {
+                let mut event = perf_uprobe(&path, it.offset, it.semaphore, it.is_return, pid)?;
+                link.0.push(system::link_event(program, &event, cookie(it))?);
+                event.enable()?;
+            }
         }
         Ok(link)
     }

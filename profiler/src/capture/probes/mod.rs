@@ -11,9 +11,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{Ordering, fence};
 
-use profiler_common::probes::{
-    Argument, MAX_ARGUMENT_LISTS, MAX_ARGUMENTS, MAX_SITES, ONLY_AFTER_EXEC, Site,
-};
+use profiler_common::probes::{Argument, MAX_ARGUMENT_LISTS, MAX_ARGUMENTS, MAX_SITES, Site};
 
 use self::calibration::Costs;
 pub use self::counts::{Counts, NewHits};
@@ -103,8 +101,6 @@ impl ProbeProgram {
     }
 
     pub fn link(&self, file: &File, breakpoints: &[Breakpoint], reach: Reach) -> io::Result<Link> {
-        let flags = if matches!(reach, Reach::AfterExec(_)) { ONLY_AFTER_EXEC } else { 0 };
-        let open = if self.has_multi_links { Link::multi } else { Link::one_by_one };
-        open(self.program.as_fd(), file, breakpoints, reach.pid(), flags)
+        Link::open(self.program.as_fd(), file, breakpoints, reach, self.has_multi_links)
     }
 }
