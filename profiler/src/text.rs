@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-
-use crate::model::Nanos;
+use std::time::Duration;
 
 /// Decodes a name, keeping invalid UTF-8 visible and distinct as `\xNN`.
 pub fn from_bytes(bytes: &[u8]) -> String {
@@ -17,8 +16,8 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
-pub fn local_time(since_epoch: Nanos) -> String {
-    chrono::TimeZone::timestamp_nanos(&chrono::Local, since_epoch.0 as i64)
+pub fn local_time(since_epoch: impl Into<Duration>) -> String {
+    chrono::TimeZone::timestamp_nanos(&chrono::Local, since_epoch.into().as_nanos() as i64)
         .format("%F %T")
         .to_string()
 }
@@ -55,14 +54,15 @@ pub fn grouped(number: u64) -> String {
 }
 
 /// To three significant digits or more, as in `1.25 s` and `340 ms`.
-pub fn duration(time: Nanos) -> String {
-    let (size, unit) = match time.0 {
+pub fn duration(time: impl Into<Duration>) -> String {
+    let nanos = time.into().as_nanos();
+    let (size, unit) = match nanos {
         0 => return "0".into(),
         1..999_500 => (1e3, "µs"),
         999_500..999_500_000 => (1e6, "ms"),
         _ => (1e9, "s"),
     };
-    let value = time.0 as f64 / size;
+    let value = nanos as f64 / size;
     let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
     format!("{value:.decimals$} {unit}")
 }

@@ -56,8 +56,7 @@ impl Reading {
     pub(crate) fn in_words(&self, it: Figures) -> String {
         let counted =
             |count, noun| format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" });
-        let [net, gross, injected] =
-            [it.net(), it.gross, it.injected].map(|it| duration(it.into()));
+        let [net, gross, injected] = [it.net(), it.gross, it.injected].map(duration);
         match self.counter {
             Counter::Count(_) => counted(it.calls, "call"),
             Counter::Time(_) => {

@@ -21,7 +21,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use profiler_common::probes::action;
 
@@ -175,7 +174,7 @@ impl Prepared {
 fn refuse_all(jobs: &Receiver<Job>, deadline: Nanos) -> Vec<Error> {
     const WHY: &str = "counters need eBPF, and this run has the perf engine";
     loop {
-        match jobs.recv_timeout(Duration::from_nanos((deadline - now()).0)) {
+        match jobs.recv_timeout((deadline - now()).into()) {
             Ok(Job::Command(Command::Status, reply)) => _ = reply.send(Ok(Reply::default())),
             Ok(Job::Command(_, reply)) => {
                 _ = reply.send(Err(Error::new(ErrorKind::NotSupported, WHY)))
@@ -191,8 +190,7 @@ impl Worker {
         capture::prefer_this_thread();
         let mut next_count = now() + COUNT_INTERVAL;
         while now() < deadline {
-            match self.jobs.recv_timeout(Duration::from_nanos((next_count.min(deadline) - now()).0))
-            {
+            match self.jobs.recv_timeout((next_count.min(deadline) - now()).into()) {
                 Ok(Job::Events(events)) => self.prober.observe(&events),
                 Ok(Job::Command(command, reply)) => {
                     let _ = reply.send(self.switchboard.obey(&command, &mut self.prober));

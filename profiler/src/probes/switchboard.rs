@@ -1,13 +1,12 @@
 //! JRockit's rules for counters: enabling again or disabling resets, and a disabled one has no value.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::pattern::{FunctionPattern, Glob};
 use super::plan::{Timer, Wish};
 use super::prober::Prober;
 use crate::ctl::{Command, Counter, Error, ErrorKind, Figures, Reading, Reply};
-use crate::model::{LATE_PROBES, Nanos};
+use crate::model::LATE_PROBES;
 use crate::resolve::Totals;
 
 struct Enabled {
@@ -152,10 +151,9 @@ fn read(
             [zero, now].map(|it| it.functions.get(&*name).copied().unwrap_or_default());
         let mut figures = Figures { calls: now.calls - zero.calls, ..Figures::default() };
         if let Counter::Time(_) = counter {
-            let since = |now: Nanos, zero: Nanos| Duration::from_nanos((now - zero).0);
             figures.timed = now.timed - zero.timed;
-            figures.gross = since(now.gross, zero.gross);
-            figures.injected = since(now.injected, zero.injected);
+            figures.gross = (now.gross - zero.gross).into();
+            figures.injected = (now.injected - zero.injected).into();
         }
         (name, figures)
     };
