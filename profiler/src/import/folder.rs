@@ -5,8 +5,7 @@ use std::io::{BufReader, ErrorKind};
 use std::path::Path;
 
 use super::{Loaded, Problem};
-use crate::model::Profile;
-use crate::query::Period;
+use crate::model::{Period, Profile};
 use crate::recording::folder::{self, Member};
 use crate::recording::{self, Ending, RecordingError};
 use crate::text::local_time;

@@ -15,8 +15,7 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 
 use self::lines::Lines;
-use crate::model::Profile;
-use crate::query::Period;
+use crate::model::{Period, Profile};
 use crate::recording::{self, RecordingError};
 
 #[derive(Clone, Debug, Default)]

@@ -7,6 +7,7 @@ mod copy;
 mod cost;
 mod frame;
 mod marks;
+mod period;
 mod probes;
 mod profile;
 mod series;
@@ -22,6 +23,7 @@ pub use frame::{
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
+pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{GpuIdle, Profile, RunInfo, StackId, StackNode, Track, TrackId};
 pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, gpu_series};

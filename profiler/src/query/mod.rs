@@ -30,7 +30,6 @@ pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};
 pub use group::{Group, short_name};
 pub use marks::link_pairs;
-pub use period::{Moment, Period};
 pub use stack_costs::{StackCost, without_scheduler_hook};
 pub use summary::Summary;
 pub use tree::{NodeId, Tree};

@@ -18,10 +18,10 @@ use self::names::NameArgs;
 pub use self::probing::{CtlArgs, ProbesArgs};
 use self::values::{frequency, moment, pattern, percent, pid, share};
 use crate::counters::amd;
-use crate::model::{Nanos, Pid};
+use crate::model::{Moment, Nanos, Period, Pid};
 use crate::output::Shape;
 use crate::output::report::View;
-use crate::query::{Filter, Group, Moment, Period, Weight};
+use crate::query::{Filter, Group, Weight};
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.
 #[derive(Debug, Parser)]

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::model::Pid;
-use crate::query::Moment;
+use crate::model::{Moment, Pid};
 use crate::serve;
 
 pub fn pattern(text: &str) -> Result<Regex, String> {
