@@ -68,6 +68,13 @@ pub fn check_proc() -> Result<(), CaptureError> {
     if is_foreign { Err(CaptureError::ForeignProc) } else { Ok(()) }
 }
 
+/// 0 for the initial one.
+pub fn own_pid_namespace() -> u32 {
+    const INITIAL: u64 = 0xefff_fffc;
+    let inode = fs::metadata("/proc/self/ns/pid").map_or(INITIAL, |namespace| namespace.ino());
+    if inode == INITIAL { 0 } else { inode as u32 }
+}
+
 pub fn max_frequency() -> Option<u32> {
     // The kernel's clock event never ticks faster, whatever the sysctl says.
     const CLOCK_LIMIT: i64 = 100_000;

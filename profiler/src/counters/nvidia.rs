@@ -13,7 +13,7 @@ use nvml_wrapper::{Device, Nvml};
 
 use super::board::Board;
 use super::{GpuSettings, Phase, gpu};
-use crate::capture::{Metric, Subject, bpf};
+use crate::capture::{Metric, Subject, machine};
 use crate::model::{Owner, Pid};
 
 /// GPM needs its two samples further apart than 100 ms.
@@ -123,7 +123,7 @@ pub(super) fn poll(mut board: Board, settings: GpuSettings, phase: &Phase) {
             Err(cause) => board.mention(index, format_args!("no counters of GPU {index}: {cause}")),
         }
     }
-    if bpf::own_pid_namespace() != 0 && !gpus.is_empty() {
+    if machine::own_pid_namespace() != 0 && !gpus.is_empty() {
         board.mention(
             "pids",
             "no GPU use by process: in a pid namespace, NVML's pids may be the host's",

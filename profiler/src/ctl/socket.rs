@@ -15,6 +15,7 @@ use rustix::process::geteuid;
 use serde_json::json;
 
 use super::{Command, Error, Reply};
+use crate::capture::machine;
 use crate::credentials::Credentials;
 use crate::model::Pid;
 
@@ -62,7 +63,7 @@ impl Socket {
         sockets_in(&directory).filter(is_stale).for_each(|path| _ = fs::remove_file(path));
 
         // It gets its name only once it listens and has its rights.
-        let (pid, namespace) = (std::process::id(), crate::capture::bpf::own_pid_namespace());
+        let (pid, namespace) = (std::process::id(), machine::own_pid_namespace());
         let name = if namespace == 0 { pid.to_string() } else { format!("{pid}-{namespace}") };
         let [unready, path] = ["new", "sock"].map(|it| directory.join(format!("{name}.{it}")));
         let _ = fs::remove_file(&unready);

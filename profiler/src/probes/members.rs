@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::capture::bpf::{self, SharedMaps};
+use crate::capture::bpf::SharedMaps;
 use crate::capture::marks::hello_in;
 use crate::capture::probes::Reach;
-use crate::capture::{CodeMapping, Event, EventKind, cgroup_members, snapshot};
+use crate::capture::{CodeMapping, Event, EventKind, cgroup_members, machine, snapshot};
 use crate::model::{LossKind, Nanos, Pid};
 use crate::resolve::address_space::{AddressSpace, Mapping};
 use crate::resolve::files::{CodeFile, Files, Witness};
@@ -235,7 +235,7 @@ impl Members {
     /// instruction. That is so only if nobody else is seen to use it, or is likely to.
     pub fn has_to_itself(&self, code: &Code) -> bool {
         let is_system = SYSTEM_DIRECTORIES.iter().any(|it| code.file.path.starts_with(it));
-        if is_system || bpf::own_pid_namespace() != 0 {
+        if is_system || machine::own_pid_namespace() != 0 {
             return false;
         }
         let is_in_scope = self.in_scope();

@@ -149,7 +149,7 @@ impl Programs {
                 Target::Cgroup(_) => scope::CGROUP,
                 Target::Processes(_) | Target::LaunchedBy(_) => scope::FOLLOWED,
             },
-            pid_namespace: own_pid_namespace(),
+            pid_namespace: machine::own_pid_namespace(),
             ring_bytes,
             cpus,
             layout: join(layout)?,
@@ -262,13 +262,6 @@ impl Programs {
             *mark = how;
         }
     }
-}
-
-/// 0 for the initial one.
-pub fn own_pid_namespace() -> u32 {
-    const INITIAL: u64 = 0xefff_fffc;
-    let inode = fs::metadata("/proc/self/ns/pid").map_or(INITIAL, |namespace| namespace.ino());
-    if inode == INITIAL { 0 } else { inode as u32 }
 }
 
 pub(super) fn missing(name: &str) -> CaptureError {

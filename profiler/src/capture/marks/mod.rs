@@ -41,7 +41,7 @@ impl Notice {
         let mut random = [0; 2];
         let _ = getrandom::fill(&mut random);
         // From inside a pid namespace, the processes outside it would wait in vain.
-        let count = if super::bpf::own_pid_namespace() == 0 { NOTICE_BOARDS.len() } else { 1 };
+        let count = if super::machine::own_pid_namespace() == 0 { NOTICE_BOARDS.len() } else { 1 };
         let open = |path: &&CStr| File::open(OsStr::from_bytes(path.to_bytes())).ok();
         let boards = NOTICE_BOARDS[..count].iter().filter_map(open).collect();
         let mut notice = Self { boards, recorder: u16::from_ne_bytes(random), locked: None };
