@@ -27,7 +27,7 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     }
     let port = args.serve.map(|address| serving::bind(address, args.no_token)).transpose()?;
     let (history, control) =
-        (History::live(args.history.window.into()), plan.probes.control.clone());
+        (History::live(args.history.window.into()), plan.probes.control.executor());
     let server = port.map(|it| it.serve(history, Some(control))).transpose()?;
 
     let (recordings, others): (Vec<_>, Vec<_>) =

@@ -46,7 +46,7 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
     }
     let window = Nanos::from(args.history.window);
     let port = bind(args.port.listen, args.port.no_token)?;
-    let server = port.serve(History::live(window), Some(plan.probes.control.clone()))?;
+    let server = port.serve(History::live(window), Some(plan.probes.control.executor()))?;
     let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
     let announce = || introduce(&server, args.port.no_token);
     let settings = Settings { watcher, forget_every, ..plan };

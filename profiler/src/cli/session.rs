@@ -89,9 +89,9 @@ impl Session {
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings));
         let (control, description) =
-            (settings.probes.control.clone(), settings.description.clone());
+            (settings.probes.control.executor(), settings.description.clone());
         let recorder = Recorder::start(settings, on_chunk, move || wake(Wake::RecordingEnded))?;
-        let socket = Socket::listen(description, move |command| control.execute(command));
+        let socket = Socket::listen(description, control);
         if target.command.is_empty() {
             socket.iter().for_each(|it| _ = it.targets.set(target.pids.clone()));
             say(announcement);

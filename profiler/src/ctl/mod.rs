@@ -22,9 +22,14 @@ mod error;
 mod reply;
 pub(crate) mod socket;
 
+use std::sync::Arc;
+
 pub use self::client::Client;
 pub(crate) use self::command::Command;
 pub use self::command::Counter;
 pub use self::error::{Error, ErrorKind};
 pub(crate) use self::reply::Reply;
 pub use self::reply::{Figures, Reading};
+
+/// Carries out a command in the run, from any thread.
+pub(crate) type Executor = Arc<dyn Fn(Command) -> Result<Reply, Error> + Send + Sync>;

@@ -14,7 +14,7 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 use serde_json::json;
 
-use super::{Command, Error, Reply};
+use super::{Executor, Reply};
 use crate::capture::machine;
 use crate::credentials::Credentials;
 use crate::model::Pid;
@@ -47,10 +47,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn listen(
-        description: String,
-        execute: impl Fn(Command) -> Result<Reply, Error> + Clone + Send + 'static,
-    ) -> io::Result<Self> {
+    pub fn listen(description: String, execute: Executor) -> io::Result<Self> {
         let directory = directories().nth(usize::from(!geteuid().is_root()));
         let directory = directory.ok_or_else(|| io::Error::other("XDG_RUNTIME_DIR is not set"))?;
         if !directory.exists() {
@@ -83,8 +80,8 @@ impl Socket {
                 };
                 let pids = Vec::from_iter(targets.get().into_iter().flatten().map(|it| it.0));
                 let hello = json!({"pid": pid, "target": description, "targets": pids});
-                let execute = execute.clone();
-                let _ = thread::Builder::new().spawn(move || answer(&stream, &hello, execute));
+                let execute = Arc::clone(&execute);
+                let _ = thread::Builder::new().spawn(move || answer(&stream, &hello, &execute));
             }
         });
         Ok(socket)
@@ -100,7 +97,7 @@ impl Drop for Socket {
 fn answer(
     mut stream: &UnixStream,
     hello: &serde_json::Value,
-    execute: impl Fn(Command) -> Result<Reply, Error>,
+    execute: &Executor,
 ) -> io::Result<()> {
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
@@ -109,5 +106,5 @@ fn answer(
     if BufReader::new(stream.take(MAX_COMMAND_BYTES)).read_line(&mut line)? == 0 {
         return Ok(());
     }
-    stream.write_all(format!("{}\n", Reply::to_json(&line.parse().and_then(execute))).as_bytes())
+    stream.write_all(format!("{}\n", Reply::to_json(&line.parse().and_then(&**execute))).as_bytes())
 }

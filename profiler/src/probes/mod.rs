@@ -32,7 +32,7 @@ use self::switchboard::Switchboard;
 pub use self::usdt::UsdtPattern;
 use crate::capture::bpf::SharedMaps;
 use crate::capture::{self, Batch, Event, EventKind, Target, now};
-use crate::ctl::{Command, Error, ErrorKind, Reply};
+use crate::ctl::{Command, Error, ErrorKind, Executor, Reply};
 use crate::model::{LossKind, Nanos, Pid};
 use crate::resolve::ProbeNews;
 
@@ -74,12 +74,14 @@ impl ProbeSettings {
 }
 
 impl Control {
-    pub fn execute(&self, command: Command) -> Result<Reply, Error> {
-        let (reply, answer) = mpsc::channel();
-        let _ = self.jobs.send(Job::Command(command, reply));
-        answer
-            .recv()
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::NotRunning, "the recording has ended")))
+    pub fn executor(&self) -> Executor {
+        let jobs = self.jobs.clone();
+        Arc::new(move |command| {
+            let (reply, answer) = mpsc::channel();
+            let _ = jobs.send(Job::Command(command, reply));
+            let ended = |_| Err(Error::new(ErrorKind::NotRunning, "the recording has ended"));
+            answer.recv().unwrap_or_else(ended)
+        })
     }
 
     /// Returns when the child, which is about to exec the command, has its probes.

@@ -24,10 +24,9 @@ use tokio::sync::{Semaphore, broadcast, oneshot};
 use self::access::Access;
 use self::desk::Job;
 pub use self::history::History;
-use crate::ctl::{self, ErrorKind, Reply};
+use crate::ctl::{self, ErrorKind, Executor, Reply};
 use crate::model::Profile;
 use crate::output::remotery::Slice;
-use crate::probes::Control;
 
 pub const PORT: u16 = 17816;
 /// Where the stock viewer looks unless it is told otherwise.
@@ -65,19 +64,19 @@ struct Shared {
     stream_seats: Arc<Semaphore>,
     is_file: bool,
     /// `None` for a file, and without a token.
-    control: Option<Control>,
+    control: Option<Executor>,
 }
 
 impl Shared {
     /// Carries out a command of `rprof ctl`.
     async fn obey(&self, line: &str) -> Result<Reply, ctl::Error> {
-        let Some(control) = self.control.clone() else {
+        let Some(execute) = self.control.clone() else {
             let why = if self.is_file { "this is a file" } else { "--no-token is read-only" };
             return Err(ctl::Error::new(ErrorKind::NotSupported, format!("no probes here: {why}")));
         };
         // Attaching can take seconds, which the streams' few blocking threads cannot spare.
         let (command, (reply, answer)) = (line.parse()?, oneshot::channel());
-        thread::Builder::new().spawn(move || reply.send(control.execute(command)))?;
+        thread::Builder::new().spawn(move || reply.send(execute(command)))?;
         answer.await.map_err(io::Error::other)?
     }
 }
@@ -103,7 +102,7 @@ impl Port {
     }
 
     /// Serves until the process ends.
-    pub fn serve(self, history: History, control: Option<Control>) -> Result<Server, ServeError> {
+    pub fn serve(self, history: History, control: Option<Executor>) -> Result<Server, ServeError> {
         let Self { listener, access, address } = self;
         let (jobs, queue) = mpsc::channel();
         let shared = Arc::new(Shared {
