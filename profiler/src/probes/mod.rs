@@ -2,6 +2,7 @@
 //! programs that were not built for it. One thread does the slow work of reading their code.
 
 mod code;
+mod control;
 mod diagnosis;
 mod inlining;
 pub mod listing;
@@ -12,201 +13,14 @@ mod placement;
 mod plan;
 mod planting;
 mod prober;
+mod request;
 mod switchboard;
 mod symbols;
 mod usdt;
+mod worker;
 
-use std::ffi::OsString;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-
-use profiler_common::probes::action;
-
-use self::members::{Members, Scope};
+pub use self::control::Control;
 pub use self::pattern::FunctionPattern;
 pub use self::plan::{Timer, Wish};
-use self::prober::Prober;
-use self::switchboard::Switchboard;
 pub use self::usdt::UsdtPattern;
-use crate::capture::bpf::SharedMaps;
-use crate::capture::{self, Batch, Event, EventKind, Target, now};
-use crate::ctl::{Command, Error, ErrorKind, Executor, Reply};
-use crate::model::{LossKind, Nanos, Pid};
-use crate::resolve::ProbeNews;
-
-/// How often the kernel's counts go into the recording.
-const COUNT_INTERVAL: Nanos = Nanos::from_millis(100);
-
-pub enum Job {
-    Events(Vec<Event>),
-    Command(Command, Sender<Result<Reply, Error>>),
-    Launched(Pid, Sender<()>),
-    /// The sender is dropped when it is done.
-    Finish(Sender<()>),
-}
-
-/// A way to the probes of a run, which can be handed out before the run starts.
-#[derive(Clone)]
-pub struct Control {
-    jobs: Sender<Job>,
-    is_active: Arc<AtomicBool>,
-}
-
-pub struct ProbeSettings {
-    pub wishes: Vec<Wish>,
-    pub timer: Timer,
-    /// Empty unless one is to be launched.
-    pub command: Vec<OsString>,
-    /// Is given warnings, from any thread.
-    pub say: fn(&str),
-    pub control: Control,
-    jobs: Receiver<Job>,
-}
-
-impl ProbeSettings {
-    pub fn new(wishes: Vec<Wish>, timer: Timer, command: Vec<OsString>, say: fn(&str)) -> Self {
-        let (sender, jobs) = mpsc::channel();
-        let control = Control { jobs: sender, is_active: Arc::default() };
-        Self { wishes, timer, command, say, control, jobs }
-    }
-}
-
-impl Control {
-    pub fn executor(&self) -> Executor {
-        let jobs = self.jobs.clone();
-        Arc::new(move |command| {
-            let (reply, answer) = mpsc::channel();
-            let _ = jobs.send(Job::Command(command, reply));
-            let ended = |_| Err(Error::new(ErrorKind::NotRunning, "the recording has ended"));
-            answer.recv().unwrap_or_else(ended)
-        })
-    }
-
-    /// Returns when the child, which is about to exec the command, has its probes.
-    pub fn prepare_launched(&self, pid: Pid) {
-        let (done, wait) = mpsc::channel();
-        let _ = self.jobs.send(Job::Launched(pid, done));
-        let _ = wait.recv();
-    }
-
-    /// Passes on what the placing of probes depends on, and never waits.
-    pub fn observe(&self, batch: &Batch) {
-        if !self.is_active.load(Ordering::SeqCst) {
-            return;
-        }
-        let matters = |event: &&Event| match &event.kind {
-            EventKind::Hit(hit) => hit.does(action::NEW_CALLER),
-            EventKind::Mapped { .. }
-            | EventKind::Forked { .. }
-            | EventKind::Executed { .. }
-            | EventKind::Exited { .. }
-            | EventKind::Lost { kind: LossKind::TaskEvents | LossKind::NewCpus, .. } => true,
-            _ => false,
-        };
-        let events = Vec::from_iter(batch.events.iter().filter(matters).cloned());
-        if !events.is_empty() {
-            let _ = self.jobs.send(Job::Events(events));
-        }
-    }
-
-    /// Switches every probe off, so that the counts end with the samples.
-    pub fn stop(&self) {
-        let (done, wait) = mpsc::channel();
-        let _ = self.jobs.send(Job::Finish(done));
-        let _ = wait.recv();
-    }
-}
-
-pub enum Prepared {
-    /// The first wishes are attached, and off.
-    Able(Box<Worker>),
-    WithoutBpf(Receiver<Job>),
-}
-
-pub struct Worker {
-    prober: Prober,
-    switchboard: Switchboard,
-    first_requests: Vec<u64>,
-    jobs: Receiver<Job>,
-}
-
-pub fn prepare(
-    settings: ProbeSettings,
-    target: &Target,
-    shared: Option<Arc<SharedMaps>>,
-    news: Sender<ProbeNews>,
-) -> Result<Prepared, Error> {
-    let ProbeSettings { wishes, timer, command, say, control, jobs } = settings;
-    let Some(shared) = shared else { return Ok(Prepared::WithoutBpf(jobs)) };
-    let (scope, launcher) = match target {
-        Target::Everything => (Scope::Everything, None),
-        Target::Cgroup(cgroup) => (Scope::Cgroup(cgroup.try_clone()?), None),
-        Target::Processes(_) => (Scope::Followed, None),
-        &Target::LaunchedBy(launcher) => (Scope::Followed, Some(launcher)),
-    };
-    let (members, launch) =
-        (Members::new(scope, shared, launcher), launcher.map(|it| (it, command)));
-    let mut prober = Prober::new(members, launch, news, control.is_active, say);
-    let (mut switchboard, mut first_requests) = (Switchboard::new(timer), Vec::new());
-    for wish in wishes {
-        let (request, notes) = prober.add(wish.clone(), true)?;
-        notes.iter().for_each(|note| say(note));
-        switchboard.adopt(&wish, request);
-        first_requests.push(request);
-    }
-    Ok(Prepared::Able(Worker { prober, switchboard, first_requests, jobs }.into()))
-}
-
-impl Prepared {
-    /// Runs until `deadline` or [`Control::stop`]. Its result is the wishes that never matched.
-    pub fn start(self, deadline: Option<Nanos>) -> JoinHandle<Vec<Error>> {
-        let deadline = deadline.unwrap_or(Nanos(u64::MAX));
-        match self {
-            Self::Able(mut worker) => {
-                worker.prober.begin();
-                thread::spawn(move || worker.run(deadline))
-            }
-            Self::WithoutBpf(jobs) => thread::spawn(move || refuse_all(&jobs, deadline)),
-        }
-    }
-}
-
-fn refuse_all(jobs: &Receiver<Job>, deadline: Nanos) -> Vec<Error> {
-    const WHY: &str = "counters need eBPF, and this run has the perf engine";
-    loop {
-        match jobs.recv_timeout((deadline - now()).into()) {
-            Ok(Job::Command(Command::Status, reply)) => _ = reply.send(Ok(Reply::default())),
-            Ok(Job::Command(_, reply)) => {
-                _ = reply.send(Err(Error::new(ErrorKind::NotSupported, WHY)))
-            }
-            Ok(Job::Events(_) | Job::Launched(..)) => {}
-            Ok(Job::Finish(_)) | Err(_) => return Vec::new(),
-        }
-    }
-}
-
-impl Worker {
-    fn run(mut self, deadline: Nanos) -> Vec<Error> {
-        capture::prefer_this_thread();
-        let mut next_count = now() + COUNT_INTERVAL;
-        while now() < deadline {
-            match self.jobs.recv_timeout((next_count.min(deadline) - now()).into()) {
-                Ok(Job::Events(events)) => self.prober.observe(&events),
-                Ok(Job::Command(command, reply)) => {
-                    let _ = reply.send(self.switchboard.obey(&command, &mut self.prober));
-                }
-                Ok(Job::Launched(pid, _done)) => self.prober.take_in_launched(pid),
-                Ok(Job::Finish(_done)) => return self.prober.finish(&self.first_requests),
-                Err(RecvTimeoutError::Disconnected) => break,
-                Err(RecvTimeoutError::Timeout) => {}
-            }
-            if now() >= next_count {
-                self.prober.tend();
-                next_count = now() + COUNT_INTERVAL;
-            }
-        }
-        self.prober.finish(&self.first_requests)
-    }
-}
+pub use self::worker::{ProbeSettings, prepare};

@@ -1,6 +1,5 @@
 //! Keeps the probes of every wish in every file and process of the target.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
@@ -9,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::members::{Changes, Code, FileId, Members};
 use super::plan::{self, Plan, Wish};
 use super::planting::Planting;
-use super::symbols::Symbols;
+use super::request::Request;
 use crate::capture::probes::{Link, ProbeProgram, Reach};
 use crate::capture::{CaptureError, now, snapshot};
 use crate::ctl::{Error, ErrorKind};
@@ -20,38 +19,6 @@ use crate::text::grouped;
 /// For one wish. Without multi-uprobe links, each breakpoint takes a tenth of a second to remove.
 const MAX_FUNCTIONS: usize = 1000;
 const MAX_FUNCTIONS_ONE_BY_ONE: usize = 50;
-
-pub struct Request {
-    pub wish: Wish,
-    /// The file that its `LIBRARY` is, if that is known.
-    pub library: Option<FileId>,
-    pub plantings: Vec<Planting>,
-    pub matches: usize,
-    /// The names of what it has probes for.
-    pub names: BTreeSet<Arc<str>>,
-    examined: FxHashSet<FileId>,
-}
-
-impl Request {
-    pub fn new(wish: Wish, library: Option<FileId>) -> Self {
-        let (plantings, matches, names, examined) = Default::default();
-        Self { wish, library, plantings, matches, names, examined }
-    }
-
-    pub fn names_file(&self, code: &Code) -> bool {
-        self.library == Some(code.id)
-            || !matches!(self.wish, Wish::Cuda(Some(_)))
-                && self.wish.pattern().is_none_or(|it| it.is_for(&code.file.path))
-    }
-
-    fn refusal(&self, kind: ErrorKind, cause: impl std::fmt::Display) -> Error {
-        Error::new(kind, format!("cannot {}: {cause}", self.wish))
-    }
-
-    fn unsupported(&self, cause: impl std::fmt::Display) -> Error {
-        self.refusal(ErrorKind::NotSupported, format_args!("not supported here: {cause}"))
-    }
-}
 
 pub struct Placement {
     pub program: ProbeProgram,
@@ -138,7 +105,7 @@ impl Placement {
         let (mut plans, mut matches) = (Vec::new(), request.matches);
         for code in files {
             if request.examined.insert(code.id) {
-                let plan = plan_for(request, code, limit.saturating_sub(matches));
+                let plan = request.plan_for(code, limit.saturating_sub(matches));
                 matches += plan.matches;
                 plans.push((code, plan));
             }
@@ -280,7 +247,7 @@ impl Placement {
             };
             for shared in Vec::from_iter(request.plantings.extract_if(.., is_shared)) {
                 let narrow =
-                    self.plant(&shared.code, plan_for(request, &shared.code, usize::MAX), false);
+                    self.plant(&shared.code, request.plan_for(&shared.code, usize::MAX), false);
                 request.plantings.extend(narrow);
                 members.by_pid.keys().for_each(|&pid| self.cover_or_note(request, pid, members));
                 replaced.push(shared);
@@ -351,14 +318,4 @@ impl Placement {
         self.requests = requests;
         self.elect();
     }
-}
-
-/// A damaged file must cost only its own probes, even if it makes a parser panic.
-fn plan_for(request: &Request, code: &Code, limit: usize) -> Plan {
-    let is_named = request.names_file(code);
-    let attempt = || Some(plan::plan(&request.wish, &Symbols::of(&code.file)?, is_named, limit));
-    let is_needed = is_named || matches!(request.wish, Wish::Time(..));
-    let plan =
-        is_needed.then(|| std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).ok());
-    plan.flatten().flatten().unwrap_or_default()
 }

@@ -19,12 +19,12 @@ const LAUNCHES: [(&str, Option<u8>); 9] = [
 
 pub fn plan(is_injected: bool, symbols: &Symbols) -> Vec<Planned> {
     if is_injected {
-        return support(&[("rprof_cuda_launched", Role::Launched)], symbols);
+        return support::plan(&[("rprof_cuda_launched", Role::Launched)], symbols);
     }
     let mut planned = Vec::new();
     for (name, kernel_argument) in LAUNCHES {
         let (role, per_thread) = (Role::LaunchCall { kernel_argument }, format!("{name}_ptsz"));
-        planned.extend(support(&[(name, role), (&per_thread, role)], symbols));
+        planned.extend(support::plan(&[(name, role), (&per_thread, role)], symbols));
     }
     planned.dedup_by_key(|it| it.address);
     planned
