@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::QueryError;
-use super::group::plain_name;
+use super::names::plain_name;
 use crate::model::{
     ANONYMOUS_CODE, CodeKind, Frame, FrameId, Id, ModuleId, Profile, StringId, Table, id_type,
 };

@@ -1,0 +1,142 @@
+//! Takes a demangled name apart, whichever language it is from.
+
+/// The positions of the characters that are outside all brackets, openers included.
+fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
+    let mut depth = 0_u32;
+    text.bytes().enumerate().filter_map(move |(at, byte)| {
+        let was_outside = depth == 0;
+        match byte {
+            b'<' | b'(' | b'[' | b'{' => depth += 1,
+            b'>' if text[..at].ends_with('-') => {}
+            b'>' | b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside.then_some(at)
+    })
+}
+
+fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
+    outside_brackets(text).filter(move |&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
+}
+
+/// Without parameters, closures, Rust's type arguments, and GCC's suffixes.
+pub fn plain_name(name: &str) -> &str {
+    const CLONES: [&str; 6] = [".cold", ".isra", ".part.", ".constprop", ".lto_priv", ".llvm."];
+    // `(anonymous namespace)::f` and Go's `pkg.(*T).M` open no parameter list.
+    let parameters =
+        find_outside(name, "(").filter(|&at| at > 0 && !name[..at].ends_with([':', '.']));
+    let ends = ["::{", "@"].into_iter().flat_map(|end| find_outside(name, end));
+    let clones = CLONES.into_iter().flat_map(|clone| find_outside(name, clone));
+    let go_closures = [".func", ".gowrap", ".deferwrap"].into_iter().flat_map(|mark| {
+        find_outside(name, mark)
+            .filter(move |at| name[at + mark.len()..].starts_with(char::is_numeric))
+    });
+    let name = &name
+        [..parameters.chain(ends).chain(clones).chain(go_closures).min().unwrap_or(name.len())];
+    let arguments = find_outside(name, "::<").last().filter(|&at| {
+        find_outside(&name[at + 2..], "::").next().is_none() && !name[at..].starts_with("::<impl ")
+    });
+    &name[..arguments.unwrap_or(name.len())]
+}
+
+/// A function's own name, after that of its class or module, and with no type arguments.
+pub fn short_name(name: &str) -> String {
+    let name = plain_name(name);
+    let (Some(class), Some(at)) = (class_of_plain(name), find_outside(name, "::").last()) else {
+        return name.into();
+    };
+    let own = &name[find_outside(name, "::operator").next().unwrap_or(at) + 2..];
+    let class = class.trim_start_matches(['&', '*']).trim_start_matches("mut ");
+    let class = &class[..find_outside(class, "<").next().unwrap_or(class.len())];
+    let class = class.trim_end_matches(':');
+    let own = if own.starts_with("operator") { own } else { own.split('<').next().unwrap_or(own) };
+    match &class[find_outside(class, "::").last().map_or(0, |at| at + 2)..] {
+        "" => own.into(),
+        class => format!("{class}::{own}"),
+    }
+}
+
+pub fn class_of(name: &str) -> Option<&str> {
+    class_of_plain(plain_name(name))
+}
+
+fn class_of_plain(name: &str) -> Option<&str> {
+    // An operator's own name is full of brackets.
+    let end = find_outside(name, "::operator").next().or_else(|| find_outside(name, "::").last());
+    let class = &name[..end.or_else(|| find_outside(name, ".").last())?];
+    // Rust's `<Type as Trait>` and `<Type>`.
+    let class = class
+        .strip_prefix('<')
+        .and_then(|rest| rest.strip_suffix('>'))
+        .map_or(class, |inner| &inner[..find_outside(inner, " as ").next().unwrap_or(inner.len())]);
+    // The JVM's `Ljava/lang/String;`.
+    let class = class.strip_suffix(';').and_then(|rest| rest.strip_prefix('L')).unwrap_or(class);
+    Some(class).filter(|class| !class.is_empty())
+}
+
+pub fn package_of(name: &str) -> Option<&str> {
+    let class = class_of(name)?
+        .trim_start_matches(['&', '*', '<'])
+        .trim_start_matches("mut ")
+        .trim_start_matches("dyn ");
+    let dotted = || find_outside(class, ".").last().filter(|&at| !class[at..].contains('/'));
+    // Go's `net/http.Get` has a package and no class; the JVM's `java/io/File::exists` has both.
+    let slashed = || class.rfind('/').filter(|_| name.contains("::"));
+    let end = find_outside(class, "::").next().or_else(dotted).or_else(slashed);
+    Some(&class[..end.or(find_outside(class, "<").next()).unwrap_or(class.len())])
+        .filter(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_class_and_package_in_each_language() {
+        let cases = [
+            ("shop::Cart<a::B>::add(c::D const&) const", "shop::Cart<a::B>", "shop"),
+            ("shop::Price::operator<(shop::Price)", "shop::Price", "shop"),
+            (
+                "(anonymous namespace)::Pool::take()",
+                "(anonymous namespace)::Pool",
+                "(anonymous namespace)",
+            ),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "alloc::vec::Vec<T>", "alloc"),
+            ("<&mut db::Row>::get::<fn(a::B) -> u8>", "&mut db::Row", "db"),
+            ("db::Table::scan::{{closure}}", "db::Table", "db"),
+            ("App::main", "App", "App"),
+            ("java.util.HashMap.get", "java.util.HashMap", "java.util"),
+            ("Ljava/io/File;::exists", "java/io/File", "java/io"),
+            ("net/http.(*Server).Serve.func1.2", "net/http.(*Server)", "net/http"),
+            ("github.com/a/b.Run", "github.com/a/b", "github.com/a/b"),
+        ];
+        for (name, class, package) in cases {
+            assert_eq!((class_of(name), package_of(name)), (Some(class), Some(package)), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_short_name_keeps_the_class_and_the_function() {
+        let cases = [
+            (
+                "llvm::PassManager<llvm::Function, a::B<c> >::run(llvm::Function&)",
+                "PassManager::run",
+            ),
+            ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "Vec::drop"),
+            ("std::sys::backtrace::begin::<a::b<c>, ()>", "backtrace::begin"),
+            ("shop::Price::operator<(shop::Price)", "Price::operator<(shop::Price)"),
+            ("std::sort<a::B*>(a::B*)", "std::sort"),
+            ("net/http.(*Server).Serve", "net/http.(*Server).Serve"),
+            ("parse.cold", "parse"),
+        ];
+        assert_eq!(cases.map(|(name, _)| short_name(name)), cases.map(|(_, short)| short));
+    }
+
+    #[test]
+    fn c_functions_have_neither() {
+        for name in ["main", "sort.isra.0", "parse.cold", "labs@plt", "[libc.so.6+0x1a40]", "é(é"]
+        {
+            assert_eq!((class_of(name), package_of(name)), (None, None), "{name}");
+        }
+    }
+}
