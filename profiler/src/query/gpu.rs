@@ -1,13 +1,13 @@
-//! What the GPUs ran, when they were idle, and what they did during each mark.
+//! When the GPUs were idle, and what they did during each mark.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counters::{Area, Curve, pieces};
-use super::{FunctionId, Query, QueryError};
+use super::stretches::{union, without};
+use super::{Query, QueryError};
 use crate::model::{
     GpuIdle, Id, LossKind, Nanos, Owner, Profile, Span, SpanKind, StringId, gpu_series, span_flag,
 };
@@ -41,34 +41,6 @@ fn curves(profile: &Profile, name: &str) -> BTreeMap<StringId, Curve> {
         }
     }
     curves
-}
-
-/// In order, and apart.
-fn union(times: impl Iterator<Item = Range<Nanos>>) -> Vec<Range<Nanos>> {
-    let mut times = Vec::from_iter(times);
-    times.sort_by_key(|it| it.start);
-    times.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-        overlaps
-    });
-    times
-}
-
-/// What is in `within` and not in `taken`. Both are in order.
-fn without(within: &[Range<Nanos>], taken: &[Range<Nanos>]) -> Vec<Range<Nanos>> {
-    let mut rest = Vec::new();
-    for range in within {
-        let mut start = range.start;
-        let later = &taken[taken.partition_point(|it| it.end <= start)..];
-        for it in later.iter().take_while(|it| it.start < range.end) {
-            rest.push(start..it.start);
-            start = it.end;
-        }
-        rest.push(start..range.end);
-    }
-    rest.retain(|it| !it.is_empty());
-    rest
 }
 
 /// When some kernel ran, and the time of which that is known. `None` if CUPTI saw none.
@@ -131,16 +103,6 @@ impl GpuUse {
     }
 }
 
-pub struct KernelRow {
-    pub name: FunctionId,
-    pub kind: SpanKind,
-    pub launches: u64,
-    pub time: Nanos,
-    pub longest: Nanos,
-    /// Each outermost first, with its launches and time. The costliest is first.
-    pub stacks: Vec<(Vec<FunctionId>, u64, Nanos)>,
-}
-
 impl<'a> Query<'a> {
     /// Empty without a GPU.
     pub fn gpu_use_by_mark(&self) -> FxHashMap<(&'a str, SpanKind), GpuUse> {
@@ -171,57 +133,5 @@ impl<'a> Query<'a> {
             own.energy_seconds += watts.len() as f64 * span.length.seconds();
         }
         uses
-    }
-
-    /// The most GPU time first, and then the most launches.
-    pub fn kernels(&mut self) -> Vec<KernelRow> {
-        let mut by_stack = FxHashMap::<_, (u64, Nanos, Nanos)>::default();
-        for span in self.profile.spans().filter(|span| !span.kind.is_mark()) {
-            let (count, time, longest) = by_stack.entry((span.kind, span.stack)).or_default();
-            (*count, *time, *longest) =
-                (*count + 1, *time + span.length, span.length.max(*longest));
-        }
-        let mut by_name = BTreeMap::<_, (Nanos, BTreeMap<_, (u64, Nanos)>)>::new();
-        for ((kind, stack), (count, time, longest)) in BTreeMap::from_iter(by_stack) {
-            let mut stack = self.functions_of(stack);
-            let Some(name) = stack.pop() else { continue };
-            let (most, stacks) = by_name.entry((name, kind)).or_default();
-            let sums = stacks.entry(stack).or_default();
-            (*most, *sums) = (longest.max(*most), (sums.0 + count, sums.1 + time));
-        }
-        let mut rows = Vec::new();
-        for ((name, kind), (longest, stacks)) in by_name {
-            let mut stacks =
-                Vec::from_iter(stacks.into_iter().map(|(stack, (n, time))| (stack, n, time)));
-            stacks.sort_by_key(|&(_, launches, time)| Reverse((time, launches)));
-            let (launches, time) =
-                stacks.iter().fold((0, Nanos(0)), |sum, it| (sum.0 + it.1, sum.1 + it.2));
-            rows.push(KernelRow { name, kind, launches, time, longest, stacks });
-        }
-        rows.sort_by_key(|row| Reverse((row.time, row.launches)));
-        rows
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::testing::seeded;
-
-    proptest! {
-        #![proptest_config(seeded())]
-        #[test]
-        fn what_is_left_is_in_one_list_and_not_the_other(
-            lists in [prop::collection::vec((0..40_u64, 0..9_u64), 0..6), prop::collection::vec((0..40_u64, 0..9_u64), 0..6)]
-        ) {
-            let [known, busy] = lists.each_ref().map(|it| union(it.iter().map(|&(at, n)| Nanos(at)..Nanos(at + n))));
-            let rest = without(&known, &busy);
-            for time in 0..50 {
-                let [is_known, is_busy] = lists.each_ref().map(|it| it.iter().any(|&(at, n)| (at..at + n).contains(&time)));
-                prop_assert_eq!(rest.iter().filter(|it| it.contains(&Nanos(time))).count(), usize::from(is_known && !is_busy));
-            }
-        }
     }
 }

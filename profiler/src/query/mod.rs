@@ -10,12 +10,14 @@ mod flat;
 mod function;
 mod gpu;
 mod group;
+mod kernels;
 mod lines;
 mod marks;
 mod names;
 mod period;
 mod probes;
 mod stack_costs;
+mod stretches;
 mod summary;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TrackId, span_flag};
 use crate::query::QueryError;
+use crate::query::stretches::union;
 
 pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(), QueryError> {
     let is_named = profile.fold_marks(false, |_, own| own == name);
@@ -60,15 +61,7 @@ impl Stretches {
             let end = span.start + span.length.max(Nanos(1));
             by_track.entry(span.track).or_default().push(span.start..end);
         }
-        for ranges in by_track.values_mut() {
-            ranges.sort_by_key(|range| range.start);
-            ranges.dedup_by(|next, kept| {
-                let overlaps = next.start <= kept.end;
-                kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-                overlaps
-            });
-        }
-        Self(by_track)
+        Self(by_track.into_iter().map(|(track, times)| (track, union(times))).collect())
     }
 
     fn hold(&self, track: TrackId, time: Nanos) -> bool {
