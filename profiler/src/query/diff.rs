@@ -35,14 +35,8 @@ impl Scale {
 
     /// `side` is 0 for before and 1 for after.
     pub fn value(&self, side: usize, cost: Cost) -> f64 {
-        let amount = match self.weight {
-            Weight::Cpu if !self.is_time => cost.samples,
-            Weight::Cpu => cost.cpu.0,
-            Weight::Wall => cost.wall().0,
-            Weight::OffCpu => cost.off_cpu().0,
-            Weight::Gpu => cost.gpu.0,
-        };
-        amount as f64 / self.seconds.map_or(1.0, |seconds| seconds[side])
+        self.weight.amount(cost, self.is_time) as f64
+            / self.seconds.map_or(1.0, |seconds| seconds[side])
     }
 }
 

@@ -33,14 +33,21 @@ impl Weight {
         }
     }
 
+    /// In nanoseconds. Without `has_cpu_time`, what ran on a CPU is in samples.
+    pub fn amount(self, cost: Cost, has_cpu_time: bool) -> u64 {
+        match self {
+            Self::Cpu if !has_cpu_time => cost.samples,
+            Self::Cpu => cost.cpu.0,
+            Self::Wall => cost.wall().0,
+            Self::OffCpu => cost.off_cpu().0,
+            Self::Gpu => cost.gpu.0,
+        }
+    }
+
+    /// In [`Weight::unit`].
     pub fn of(self, cost: Cost) -> u64 {
-        let nanos = match self {
-            Self::Cpu => return cost.samples,
-            Self::Wall => cost.wall(),
-            Self::OffCpu => cost.off_cpu(),
-            Self::Gpu => cost.gpu,
-        };
-        nanos.0.saturating_add(500) / 1000
+        let amount = self.amount(cost, false);
+        if self == Self::Cpu { amount } else { amount.saturating_add(500) / 1000 }
     }
 
     pub fn unit(self) -> &'static str {

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use crate::model::{Calls, CodeKind, Cost, Id, Nanos};
+use crate::model::{Calls, CodeKind, Cost, Id};
 use crate::output::report::module_name;
 use crate::query::{
     CallTree, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight, short_name,
@@ -142,14 +142,7 @@ impl Outline {
 
     /// Nanoseconds, or a count where the profile has no times.
     fn value(&self, weight: Weight, cost: Cost) -> u64 {
-        let Nanos(nanos) = match weight {
-            Weight::Cpu if !self.has_cpu_time => return cost.samples,
-            Weight::Cpu => cost.cpu,
-            Weight::Wall => cost.wall(),
-            Weight::OffCpu => cost.off_cpu(),
-            Weight::Gpu => cost.gpu,
-        };
-        nanos
+        weight.amount(cost, self.has_cpu_time)
     }
 
     /// Parents come before their children. Also returns the value of the zoomed node.
