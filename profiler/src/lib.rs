@@ -14,6 +14,8 @@ mod credentials;
 pub mod ctl;
 mod http;
 mod import;
+#[cfg(test)]
+mod layers;
 mod model;
 mod output;
 mod pprof_schema;

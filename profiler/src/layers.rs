@@ -1,0 +1,81 @@
+//! Holds the modules to the direction in which data flows.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+
+/// What each module may import, of those above it. `cli` may import any. The modules that are not
+/// listed are tools, such as `text`: any may import them, and they import nothing.
+const LAYERS: [(&str, &[&str]); 14] = [
+    ("model", &[]),
+    ("recording", &["model"]),
+    ("import", &["model", "recording"]),
+    ("query", &["model"]),
+    ("output", &["model", "recording", "query"]),
+    ("capture", &["model"]),
+    ("counters", &["model", "capture"]),
+    ("ctl", &["model", "capture"]),
+    ("resolve", &["model", "capture"]),
+    ("probes", &["model", "capture", "ctl", "resolve"]),
+    ("recorder", &["model", "capture", "counters", "ctl", "resolve", "probes"]),
+    ("serve", &["model", "recording", "query", "output", "ctl"]),
+    ("agent", &["model", "recording", "query", "output", "capture"]),
+    ("cli", &[]),
+];
+/// These work on any profile, with no privilege.
+const OFFLINE: [&str; 5] = ["model", "recording", "import", "query", "output"];
+
+fn files_below(directory: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
+}
+
+/// The top-level module, path and code of each file, without comments or tests.
+fn sources() -> Vec<(String, PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let is_test =
+        |path: &Path| ["tests.rs", "testing.rs", "layers.rs"].iter().any(|it| path.ends_with(it));
+    let mut files = files_below(&root);
+    files.retain(|path| path.extension().is_some_and(|it| it == "rs") && !is_test(path));
+    let read = |path: PathBuf| {
+        let module = path.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
+        let text = fs::read_to_string(&path).unwrap();
+        let lines = text.lines().take_while(|line| *line != "mod tests {");
+        let code = Vec::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")));
+        (module.trim_end_matches(".rs").to_owned(), path, code.join("\n"))
+    };
+    files.into_iter().map(read).collect()
+}
+
+#[test]
+fn no_module_imports_one_that_comes_after_it() {
+    let (sources, paths) = (sources(), Regex::new(r"\bcrate::(\w+|\{[^;]*)").unwrap());
+    let is_module = |name: &str| sources.iter().any(|(module, ..)| module == name);
+    let imports_of = |name: &str| LAYERS.iter().find(|it| it.0 == name).map(|it| it.1);
+    for (at, (module, imports)) in LAYERS.iter().enumerate() {
+        assert!(is_module(module), "there is no module {module}");
+        let is_above = |name: &&str| LAYERS[..at].iter().any(|it| it.0 == *name);
+        assert!(imports.iter().all(is_above), "{module} could be in a cycle");
+    }
+    for (module, path, code) in sources.iter().filter(|it| it.0 != "cli") {
+        let is_allowed = |name: &str| {
+            imports_of(module).is_some_and(|it| it.contains(&name) || imports_of(name).is_none())
+        };
+        for found in paths.captures_iter(code) {
+            let names = found[1].split(|it: char| !it.is_alphanumeric() && it != '_');
+            for name in names.filter(|name| is_module(name) && name != module) {
+                assert!(is_allowed(name), "{} imports {name}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn what_works_on_any_profile_knows_nothing_of_the_kernel_or_of_tokio() {
+    let live =
+        Regex::new(r#"\b(aya|axum|perf_event|procfs|profiler_common|tokio)::|"/proc"#).unwrap();
+    for (_, path, code) in sources().iter().filter(|it| OFFLINE.contains(&&*it.0)) {
+        assert_eq!(live.find(code).map(|it| it.as_str()), None, "in {}", path.display());
+    }
+}
