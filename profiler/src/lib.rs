@@ -17,6 +17,8 @@ pub mod ctl;
 pub mod fuzzing;
 mod http;
 mod import;
+#[cfg(test)]
+mod layers;
 mod model;
 mod output;
 mod pprof_schema;

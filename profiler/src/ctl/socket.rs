@@ -14,7 +14,8 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 use serde_json::json;
 
-use super::{Command, Error, Reply};
+use super::{Executor, Reply};
+use crate::capture::machine;
 use crate::credentials::Credentials;
 use crate::model::Pid;
 
@@ -46,10 +47,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn listen(
-        description: String,
-        execute: impl Fn(Command) -> Result<Reply, Error> + Clone + Send + 'static,
-    ) -> io::Result<Self> {
+    pub fn listen(description: String, execute: Executor) -> io::Result<Self> {
         let directory = directories().nth(usize::from(!geteuid().is_root()));
         let directory = directory.ok_or_else(|| io::Error::other("XDG_RUNTIME_DIR is not set"))?;
         if !directory.exists() {
@@ -62,7 +60,7 @@ impl Socket {
         sockets_in(&directory).filter(is_stale).for_each(|path| _ = fs::remove_file(path));
 
         // It gets its name only once it listens and has its rights.
-        let (pid, namespace) = (std::process::id(), crate::capture::bpf::own_pid_namespace());
+        let (pid, namespace) = (std::process::id(), machine::own_pid_namespace());
         let name = if namespace == 0 { pid.to_string() } else { format!("{pid}-{namespace}") };
         let [unready, path] = ["new", "sock"].map(|it| directory.join(format!("{name}.{it}")));
         let _ = fs::remove_file(&unready);
@@ -82,8 +80,8 @@ impl Socket {
                 };
                 let pids = Vec::from_iter(targets.get().into_iter().flatten().map(|it| it.0));
                 let hello = json!({"pid": pid, "target": description, "targets": pids});
-                let execute = execute.clone();
-                let _ = thread::Builder::new().spawn(move || answer(&stream, &hello, execute));
+                let execute = Arc::clone(&execute);
+                let _ = thread::Builder::new().spawn(move || answer(&stream, &hello, &execute));
             }
         });
         Ok(socket)
@@ -99,7 +97,7 @@ impl Drop for Socket {
 fn answer(
     mut stream: &UnixStream,
     hello: &serde_json::Value,
-    execute: impl Fn(Command) -> Result<Reply, Error>,
+    execute: &Executor,
 ) -> io::Result<()> {
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
@@ -108,5 +106,5 @@ fn answer(
     if BufReader::new(stream.take(MAX_COMMAND_BYTES)).read_line(&mut line)? == 0 {
         return Ok(());
     }
-    stream.write_all(format!("{}\n", Reply::to_json(&line.parse().and_then(execute))).as_bytes())
+    stream.write_all(format!("{}\n", Reply::to_json(&line.parse().and_then(&**execute))).as_bytes())
 }
