@@ -34,8 +34,10 @@ fn files_below(directory: &Path) -> Vec<PathBuf> {
 /// The top-level module, path and code of each file, without comments or tests.
 fn sources() -> Vec<(String, PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let is_test =
-        |path: &Path| ["tests.rs", "testing.rs", "layers.rs"].iter().any(|it| path.ends_with(it));
+    let is_test = |path: &Path| {
+        ["tests.rs", "testing.rs", "layers.rs"].iter().any(|it| path.ends_with(it))
+            || path.starts_with(root.join("fuzzing"))
+    };
     let mut files = files_below(&root);
     files.retain(|path| path.extension().is_some_and(|it| it == "rs") && !is_test(path));
     let read = |path: PathBuf| {
