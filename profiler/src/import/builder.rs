@@ -5,11 +5,13 @@ use rustc_hash::FxHashMap;
 use super::Options;
 use crate::model::{
     Chunk, CodeKind, Cost, Frame, FrameId, Loss, LossKind, Module, ModuleId, Nanos, Pid, Profile,
-    RunInfo, Sample, StackId, StackNode, StackTotal, Symbol, Track, TrackId, Truncation,
+    RunInfo, Sample, StackId, StackNode, StackTotal, StringId, Symbol, Track, TrackId, Truncation,
 };
 
 const MAX_DEPTH: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 64 << 10;
+/// Each unnamed frame in a module repeats its name.
+const MAX_PATH_BYTES: usize = 4 << 10;
 const MAX_STACK_NODES: usize = 100_000_000;
 const EVENTS_PER_CHUNK: usize = 1 << 16;
 
@@ -39,18 +41,29 @@ impl Builder {
         process: &str,
         thread: &str,
     ) -> Result<TrackId, String> {
-        let (process_name, thread_name) = (self.symbol(process)?.name, self.symbol(thread)?.name);
-        let track =
-            Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container: None };
-        Ok(*self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track)))
+        let names = [self.symbol(process)?.name, self.symbol(thread)?.name];
+        Ok(self.track_named(pid, tid, names))
     }
 
-    pub fn module(&mut self, path: &str) -> ModuleId {
-        if let Some(&known) = self.modules.get(path) {
-            return known;
+    pub fn track_named(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        [process_name, thread_name]: [StringId; 2],
+    ) -> TrackId {
+        let track =
+            Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container: None };
+        *self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track))
+    }
+
+    pub fn module(&mut self, path: &str) -> Result<ModuleId, String> {
+        if path.len() > MAX_PATH_BYTES {
+            return Err("a module's path is longer than the limit of 4 KiB".into());
+        } else if let Some(&known) = self.modules.get(path) {
+            return Ok(known);
         }
         let module = Module::named(path);
-        *self.modules.entry(path.into()).or_insert(self.profile.modules.intern(module))
+        Ok(*self.modules.entry(path.into()).or_insert(self.profile.modules.intern(module)))
     }
 
     pub fn symbol(&mut self, name: &str) -> Result<Symbol, String> {

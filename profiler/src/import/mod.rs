@@ -7,6 +7,8 @@ mod lines;
 mod perf_script;
 mod pprof;
 mod rbin;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};

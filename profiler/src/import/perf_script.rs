@@ -219,7 +219,7 @@ impl Reader {
             "" => self.builder.symbol("[unknown]")?,
             _ => self.builder.symbol(name)?,
         };
-        let module = has_module.then(|| self.builder.module(path));
+        let module = has_module.then(|| self.builder.module(path)).transpose()?;
         Ok(Some(
             *self.frames.entry(rest.into()).or_insert(self.builder.frame(symbol, kind, module)),
         ))
@@ -233,7 +233,7 @@ fn split_module(text: &str) -> (&str, &str) {
         depth += i32::from(byte == b')') - i32::from(byte == b'(');
         depth == 0
     });
-    match opening.map(|at| text.split_at(at)).filter(|_| text.ends_with(')')) {
+    match opening.filter(|_| text.ends_with(')')).map(|at| text.split_at(at)) {
         Some((name, path)) if name.is_empty() || name.ends_with([' ', '\t']) => {
             (name.trim_end(), path[1..path.len() - 1].trim_end_matches(" (deleted)"))
         }

@@ -1,5 +1,6 @@
 //! pprof's protocol buffer.
 
+use std::cell::Cell;
 use std::io::Read;
 
 use prost::Message;
@@ -7,11 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::{Loaded, Options, Problem};
-use crate::model::{Chunk, CodeKind, Cost, FileOffset, FrameId, Nanos, Pid, Symbol};
+use crate::model::{Chunk, CodeKind, Cost, FileOffset, FrameId, Nanos, Pid, StringId, Symbol};
 use crate::pprof_schema::{self as schema, KERNEL_MAPPING};
 use crate::text;
 
 const MAX_BYTES: u64 = 256 << 20;
+/// In one location, which a sample can name with one byte.
+const MAX_INLINED: usize = 1024;
 
 /// The format has no magic number. It starts with the tag of one of its fields, and unlike text
 /// it is full of control characters.
@@ -32,16 +35,25 @@ pub fn read(input: &mut dyn Read, options: &Options) -> Result<Loaded, Problem> 
         .map_err(|cause| Problem::Whole(format!("as pprof: {cause}")))
 }
 
-struct Strings(Vec<String>);
+/// Each with its id once it has one, because a few bytes can refer to a long string.
+struct Strings(Vec<(Box<str>, Cell<Option<StringId>>)>);
 
 impl Strings {
     fn get(&self, index: i64) -> Result<&str, String> {
-        self.0.get(index as usize).map(String::as_str).ok_or_else(|| format!("no string {index}"))
+        self.0.get(index as usize).map(|it| &*it.0).ok_or_else(|| format!("no string {index}"))
+    }
+
+    fn id(&self, index: i64, builder: &mut Builder) -> Result<StringId, String> {
+        let (text, known) = (self.get(index)?, &self.0[index as usize].1);
+        let id = known.get().map_or_else(|| builder.symbol(text).map(|it| it.name), Ok)?;
+        known.set(Some(id));
+        Ok(id)
     }
 }
 
 fn convert(source: &schema::Profile, options: &Options) -> Result<Loaded, String> {
-    let strings = Strings(source.string_table.iter().map(|it| text::from_bytes(it)).collect());
+    let texts = source.string_table.iter().map(|it| text::from_bytes(it).into());
+    let strings = Strings(texts.map(|text| (text, Cell::default())).collect());
     let (values, notice) = Values::choose(source, &strings, options)?;
     let mut builder = Builder::new("pprof", options);
     let locations = frames_by_location(source, &strings, &mut builder)?;
@@ -50,8 +62,9 @@ fn convert(source: &schema::Profile, options: &Options) -> Result<Loaded, String
         let mut add = || {
             let label = |key: &str| sample.label.iter().find(|it| strings.get(it.key) == Ok(key));
             let id = |key| Pid(label(key).map_or(0, |label| label.number as u32));
-            let name = |key| strings.get(label(key).map_or(0, |label| label.text));
-            let track = builder.track(id("pid"), id("tid"), name("process")?, name("thread")?)?;
+            let mut name = |key| strings.id(label(key).map_or(0, |it| it.text), &mut builder);
+            let names = [name("process")?, name("thread")?];
+            let track = builder.track_named(id("pid"), id("tid"), names);
             if let Some(id) = sample.location_id.iter().find(|id| !locations.contains_key(id)) {
                 return Err(format!("no location {id}"));
             }
@@ -198,24 +211,24 @@ fn frames_by_location(
     let mappings: FxHashMap<_, _> = source.mapping.iter().map(|it| (it.id, it)).collect();
     let mut locations = FxHashMap::default();
     for location in &source.location {
+        if location.line.len() > MAX_INLINED {
+            let id = location.id;
+            return Err(format!("location {id} has more than the limit of 1,024 inlined frames"));
+        }
         let mapping = mappings.get(&location.mapping_id);
         let path = strings.get(mapping.map_or(0, |mapping| mapping.filename))?;
         let is_kernel = path.starts_with(KERNEL_MAPPING);
-        let module = (!is_kernel && !path.is_empty()).then(|| builder.module(path));
+        let module = (!is_kernel && !path.is_empty()).then(|| builder.module(path)).transpose()?;
         let mut kind = if is_kernel { CodeKind::Kernel } else { CodeKind::Native };
 
         let mut frames = Vec::new();
         for line in location.line.iter().rev() {
             let function = functions.get(&line.function_id);
             let function = function.ok_or_else(|| format!("no function {}", line.function_id))?;
-            let name = strings.get(if function.name == 0 {
-                function.system_name
-            } else {
-                function.name
-            })?;
-            let file = Some(strings.get(function.filename)?).filter(|file| !file.is_empty());
-            let file = file.map(|file| builder.symbol(file)).transpose()?.map(|it| it.name);
-            let symbol = Symbol { file, line: line.line as u32, ..builder.symbol(name)? };
+            let name = if function.name == 0 { function.system_name } else { function.name };
+            let has_file = !strings.get(function.filename)?.is_empty();
+            let file = has_file.then(|| strings.id(function.filename, builder)).transpose()?;
+            let symbol = Symbol { name: strings.id(name, builder)?, file, line: line.line as u32 };
             frames.push(builder.frame(symbol, kind, module));
             kind = if is_kernel { kind } else { CodeKind::Inlined };
         }
