@@ -16,3 +16,14 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, WireType, &[u8])
         Some((tag, wire_type, message.split_off(..length)?))
     })
 }
+
+/// Roughly the most memory that a message takes once it is decoded. An entry of a list may be
+/// empty in the message, and a number may be one byte. Fields of `text_tag` hold no numbers.
+pub fn decoded_bytes(message: &[u8], text_tag: Option<u32>) -> u64 {
+    const ENTRY_BYTES: usize = 72;
+    let of_field = |(tag, _, bytes): (u32, WireType, &[u8])| match Some(tag) == text_tag {
+        true => bytes.len(),
+        false => 8 * bytes.iter().filter(|&byte| byte & 0x80 == 0).count(),
+    };
+    fields(message).map(|field| (ENTRY_BYTES + of_field(field)) as u64).sum()
+}

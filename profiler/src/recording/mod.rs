@@ -15,6 +15,12 @@ use prost::Message;
 pub use self::encode::Encoder;
 pub use self::records::{Ending, MAGIC, Record, kind, write_header};
 use crate::model::Profile;
+use crate::protobuf;
+
+/// Zstd packs a record of 256 MiB into 8 KB, so a small file could fill any memory. A recording
+/// may take this much, and [`MAX_GROWTH`] times its own size besides.
+const FREE_BYTES: u64 = 1 << 30;
+const MAX_GROWTH: u64 = 1000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordingError {
@@ -28,6 +34,10 @@ pub enum RecordingError {
     Empty(Ending),
     #[error("the record at byte {offset} is invalid: {cause}")]
     Invalid { offset: u64, cause: &'static str },
+    #[error(
+        "its first {0} bytes unpack to more than the limit of 1 GiB plus 1,000 times their size"
+    )]
+    TooDense(u64),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -39,12 +49,19 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// Reads as far as the file is sound. The second value says why that was not its proper end.
 pub fn read(input: &mut dyn Read) -> Result<(Profile, Option<Ending>), RecordingError> {
+    read_within(input, FREE_BYTES)
+}
+
+fn read_within(
+    input: &mut dyn Read,
+    free_bytes: u64,
+) -> Result<(Profile, Option<Ending>), RecordingError> {
     let mut reader = records::Reader::open(input)?;
     // Unpacking and filling the profile take about as long as each other, so each has a thread.
     let (sender, received) = mpsc::sync_channel(4);
     thread::scope(|scope| {
         let builder = scope.spawn(|| build(received));
-        let ending = unpack(&mut reader, sender);
+        let ending = unpack(&mut reader, free_bytes, sender);
         let profile = builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         let ending = ending?;
         let is_empty = || RecordingError::Empty(ending.unwrap_or(Ending::Damaged(0)));
@@ -61,8 +78,10 @@ enum Contents {
 /// Sends each record's contents with its offset.
 fn unpack(
     reader: &mut records::Reader,
+    free_bytes: u64,
     sender: SyncSender<(u64, Contents)>,
 ) -> Result<Option<Ending>, RecordingError> {
+    let mut memory = 0;
     loop {
         let offset = reader.offset();
         let record = match reader.next()? {
@@ -70,6 +89,12 @@ fn unpack(
             Err(ending) => return Ok(Some(ending)),
         };
         let bytes = record.payload.as_slice();
+        let text_tag = (record.kind == kind::DEFINITIONS).then_some(schema::STRINGS_TAG);
+        // One that is skipped has still taken time to unpack.
+        memory += protobuf::decoded_bytes(bytes, text_tag).max(bytes.len() as u64);
+        if memory > free_bytes + MAX_GROWTH * reader.offset() {
+            return Err(RecordingError::TooDense(reader.offset()));
+        }
         let contents = match record.kind {
             kind::INFO => Message::decode(bytes).map(Contents::Info),
             kind::DEFINITIONS => Message::decode(bytes).map(Contents::Definitions),
@@ -117,6 +142,22 @@ mod tests {
         let mut bytes = Vec::new();
         write(profile, &mut bytes).unwrap();
         bytes
+    }
+
+    #[test]
+    fn a_small_file_that_unpacks_to_far_more_is_refused() {
+        let losses = [(); 3].map(|()| schema::Column { values: vec![0; 20_000] }).into();
+        let zeros = schema::Chunk { losses, ..Default::default() }.encode_to_vec();
+        let empty_modules = b"\x12\0".repeat(20_000);
+        for (kind, payload) in [(kind::CHUNK, zeros), (kind::DEFINITIONS, empty_modules)] {
+            let mut bytes = Vec::new();
+            write_header(&mut bytes).unwrap();
+            Record { kind: kind::INFO, payload: Vec::new() }.write(&mut bytes).unwrap();
+            Record { kind, payload }.write(&mut bytes).unwrap();
+            let is_refused =
+                |free| matches!(read_within(&mut &*bytes, free), Err(RecordingError::TooDense(_)));
+            assert_eq!([100_000, 2_000_000].map(is_refused), [true, false]);
+        }
     }
 
     proptest! {

@@ -32,6 +32,9 @@ pub struct Info {
     pub gpu_idle: u32,
 }
 
+/// Of [`Definitions::strings`].
+pub const STRINGS_TAG: u32 = 1;
+
 /// Additions to the tables, applied in the order of the fields.
 #[derive(Message)]
 pub struct Definitions {
