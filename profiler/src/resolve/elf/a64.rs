@@ -18,7 +18,8 @@ pub fn decode<'a>(
     range: &Range<u64>,
 ) -> impl Iterator<Item = Instruction> + use<'a> {
     let start = range.start.saturating_add(3) & !3;
-    let words = image.code(&(start..range.end)).as_chunks().0.iter().zip((start..).step_by(4));
+    let words =
+        image.code(&(start..range.end)).as_chunks().0.iter().zip((start..range.end).step_by(4));
     words.map(|(&bytes, address)| Instruction { address, word: u32::from_le_bytes(bytes) })
 }
 

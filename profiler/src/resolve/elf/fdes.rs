@@ -3,13 +3,19 @@
 use std::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
-    FrameDescriptionEntry, LittleEndian, UnwindContext, UnwindSection, constants as dw,
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr,
+    EndianSlice, FrameDescriptionEntry, LittleEndian, Reader as _, UnwindContext, UnwindOffset,
+    UnwindSection, constants as dw,
 };
 
 use profiler_common::arch::IS_ARM;
 
-use super::{Image, Region};
+use super::{Image, MAX_FUNCTIONS_WALKED, Region};
+
+/// A CIE is read again for each of its entries. Compilers write a few dozen bytes.
+const MAX_CIE_BYTES: usize = 1024;
+/// Of the entries in one walk, each with its CIE. A block of one-byte functions has under half.
+const MAX_BYTES_WALKED: usize = 2 << 20;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -64,7 +70,7 @@ struct Located {
 
 impl Image {
     /// In address order, from the last one that starts at or before `address`. Damaged ones are
-    /// left out.
+    /// left out, and it ends after more than any block needs.
     pub fn fdes_from(&self, address: u64) -> impl Iterator<Item = Fde<'_>> {
         let index = self.fde_index.get_or_init(|| Index::build(self));
         let (mut low, mut high) = (0, index.len());
@@ -76,7 +82,17 @@ impl Image {
                 high = middle;
             }
         }
-        (low.saturating_sub(1)..index.len()).filter_map(|n| index.parse(self, index.get(self, n)?))
+        let numbers = (low.saturating_sub(1)..index.len()).take(MAX_FUNCTIONS_WALKED);
+        let (mut highest, mut bytes) = (0, 0);
+        let fdes = numbers.filter_map(move |n| {
+            let fde = index.parse(self, index.get(self, n).filter(|it| it.address >= highest)?)?;
+            highest = fde.addresses.start;
+            Some(fde)
+        });
+        fdes.take_while(move |Fde { entry, .. }| {
+            bytes += entry.entry_len() + entry.cie().entry_len();
+            bytes <= MAX_BYTES_WALKED
+        })
     }
 
     pub fn fde_around(&self, address: u64) -> Option<Fde<'_>> {
@@ -112,9 +128,10 @@ impl Index {
             for (region, is_debug) in [(&eh_frame, false), (&image.debug_frame, true)] {
                 let Some(region) = region else { continue };
                 let bases = BaseAddresses::default().set_eh_frame(region.address);
+                let bytes = image.bytes(region);
                 match image.frame_section(region, is_debug) {
-                    FrameSection::Eh(section) => scan(&section, &bases, is_debug, &mut found),
-                    FrameSection::Debug(section) => scan(&section, &bases, is_debug, &mut found),
+                    FrameSection::Eh(it) => scan(&it, bytes, &bases, is_debug, &mut found),
+                    FrameSection::Debug(it) => scan(&it, bytes, &bases, is_debug, &mut found),
                 }
             }
             found.sort_by_key(|located| located.address);
@@ -153,12 +170,13 @@ impl Index {
         let region = if located.in_debug_frame { &image.debug_frame } else { &self.eh_frame };
         let bases = BaseAddresses::default().set_eh_frame(region.as_ref()?.address);
         let section = image.frame_section(region.as_ref()?, located.in_debug_frame);
+        let bytes = image.bytes(region.as_ref()?);
         let entry = match section {
             FrameSection::Eh(section) => {
-                section.fde_from_offset(&bases, located.offset.into(), EhFrame::cie_from_offset)
+                section.fde_from_offset(&bases, located.offset.into(), short_cie(bytes))
             }
             FrameSection::Debug(section) => {
-                section.fde_from_offset(&bases, located.offset.into(), DebugFrame::cie_from_offset)
+                section.fde_from_offset(&bases, located.offset.into(), short_cie(bytes))
             }
         };
         let entry = entry.ok().filter(|entry| entry.initial_address() == located.address)?;
@@ -184,8 +202,23 @@ fn linked_table(image: &Image, header: &Region) -> Option<Entries> {
     Some(Entries::Linked { table, base: header.address })
 }
 
+/// Gets the CIEs of the section that has these bytes, looking at their lengths first.
+fn short_cie<'a, S: UnwindSection<Reader<'a>>>(
+    bytes: &[u8],
+) -> impl Fn(&S, &BaseAddresses, S::Offset) -> gimli::Result<CommonInformationEntry<Reader<'a>>> {
+    move |section, bases, offset| {
+        let rest = bytes.get(UnwindOffset::into(offset)..).unwrap_or_default();
+        let (length, _) = Reader::new(rest, LittleEndian).read_initial_length()?;
+        if length > MAX_CIE_BYTES {
+            return Err(gimli::Error::UnsupportedOffset);
+        }
+        section.cie_from_offset(bases, offset)
+    }
+}
+
 fn scan<'a, S: UnwindSection<Reader<'a>>>(
     section: &S,
+    bytes: &[u8],
     bases: &BaseAddresses,
     in_debug_frame: bool,
     found: &mut Vec<Located>,
@@ -194,7 +227,7 @@ fn scan<'a, S: UnwindSection<Reader<'a>>>(
     while let Ok(Some(entry)) = entries.next() {
         // The linker leaves the entries of discarded functions at address 0.
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(fde) = partial.parse(S::cie_from_offset)
+            && let Ok(fde) = partial.parse(short_cie(bytes))
             && fde.initial_address() != 0
         {
             let (address, offset) = (fde.initial_address(), fde.offset());

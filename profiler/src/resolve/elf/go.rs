@@ -4,11 +4,15 @@ use std::ops::Range;
 
 use object::{Object, ObjectSection};
 
-use super::Image;
+use super::{Image, MAX_FUNCTIONS_WALKED};
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
 const MAX_INLINING: usize = 64;
+/// In one of a function's tables, which are read from their start for each address.
+const MAX_VALUES: usize = 1 << 18;
+/// Each has the whole file searched for what points at it.
+const MAX_HEADERS_TRIED: usize = 4;
 
 pub mod flag {
     /// The runtime's own tracebacks end here.
@@ -66,8 +70,9 @@ impl Image {
                     high = middle;
                 }
             }
-            (low..tables.count).map_while(move |index| {
+            (low..tables.count).take(MAX_FUNCTIONS_WALKED).map_while(move |index| {
                 let addresses = tables.start(self, index)?..tables.start(self, index + 1)?;
+                (addresses.start <= addresses.end).then_some(())?;
                 let record =
                     tables.functions + self.number::<4>(tables.functions + 8 * index + 4)?;
                 Some(Function { image: self, tables, addresses, record })
@@ -84,17 +89,22 @@ impl Tables {
         let homes = [".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"];
         homes.into_iter().filter_map(|name| elf.section_by_name(name)).find_map(|section| {
             let headers = memchr::memmem::find_iter(section.data().ok()?, b"\xff\xff\xff\0\0");
-            let mut headers =
-                headers.take(4096).map(|at| section.address().wrapping_add(at as u64));
-            headers.find_map(|second_byte| Self::at(image, second_byte.wrapping_sub(1)))
+            let headers = headers.take(4096).map(|at| section.address().wrapping_add(at as u64));
+            let headers = headers.map(|second_byte| second_byte.wrapping_sub(1));
+            let headers = headers.filter(|&header| Self::has_magic(image, header));
+            headers.take(MAX_HEADERS_TRIED).find_map(|header| Self::at(image, header))
         })
     }
 
+    fn has_magic(image: &Image, header: u64) -> bool {
+        let is_known = |magic| [MAGIC_1_18, MAGIC_1_20].contains(&(magic as u32));
+        header < 1 << 48
+            && image.number::<4>(header).is_some_and(is_known)
+            && image.number::<1>(header + 7) == Some(8)
+    }
+
     fn at(image: &Image, header: u64) -> Option<Self> {
-        let magic = image.number::<4>(header).filter(|_| header < 1 << 48)? as u32;
-        if ![MAGIC_1_18, MAGIC_1_20].contains(&magic) || image.number::<1>(header + 7) != Some(8) {
-            return None;
-        }
+        let magic = image.number::<4>(header)? as u32;
         let word = |index: u64| image.number::<8>(header + 8 * index).filter(|&it| it < 1 << 32);
         let table = |index| Some(header + word(index)?);
         let (is_1_18, names) = (magic == MAGIC_1_18, table(4)?);
@@ -191,6 +201,7 @@ impl<'a> Function<'a> {
             address = self.addresses.end.min(start.saturating_add(length));
             (start < address).then_some((start..address, value))
         })
+        .take(MAX_VALUES)
     }
 
     fn value_at(&self, field: u64, address: u64) -> Option<u64> {

@@ -12,10 +12,18 @@ use std::sync::OnceLock;
 
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, elf};
+use profiler_common::unwind::BLOCK_BYTES;
 
 pub use self::fdes::{Fde, FrameSection};
 pub use self::guarded_map::{map_file, release_file_pages_beyond};
 use crate::model::FileOffset;
+
+/// In one walk through a table of functions. A block of rules has at most half as many.
+const MAX_FUNCTIONS_WALKED: usize = 2 * BLOCK_BYTES as usize;
+/// Every lookup goes through them. A linker writes about a dozen.
+const MAX_PROGRAM_HEADERS: usize = 256;
+/// The search for a section reads every name, and each may run to the end of their table.
+const MAX_NAME_SEARCH_BYTES: u64 = 1 << 32;
 
 pub type Elf<'a> = ElfFile64<'a, LE>;
 
@@ -48,6 +56,8 @@ pub struct Image {
     /// The loader patches its code, which then differs from the file's.
     pub has_text_relocations: bool,
     pub plt_sections: Vec<Region>,
+    /// False if following all its headers would take time out of proportion to its size.
+    has_usual_headers: bool,
     eh_frame_hdr: Option<Region>,
     eh_frame: Option<Region>,
     debug_frame: Option<Region>,
@@ -61,6 +71,9 @@ impl Image {
         let data = map_file(file)?;
         let header = elf::FileHeader64::<LE>::parse(&*data).ok()?;
         let programs = header.program_headers(LE, &*data).ok()?;
+        let has_usual_headers =
+            programs.len() <= MAX_PROGRAM_HEADERS && has_usual_sections(header, &data);
+        let programs = &programs[..programs.len().min(MAX_PROGRAM_HEADERS)];
         let region = |p: &elf::ProgramHeader64<LE>| {
             Region::new(p.p_offset(LE), p.p_filesz(LE), p.p_vaddr(LE))
         };
@@ -71,17 +84,17 @@ impl Image {
         let needs_libraries = tags().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED);
         let is_program = of_type(elf::PT_INTERP).next().is_some() || !needs_libraries;
 
-        let sections = header.sections(LE, &*data).ok();
+        let sections = header.sections(LE, &*data).ok().filter(|_| has_usual_headers);
         let section = |name: &str| {
             let (_, found) = sections?.section_by_name(LE, name.as_bytes())?;
             let (offset, length) = found.file_range(LE)?;
             let is_plain = found.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) == 0;
             Region::new(offset, length, found.sh_addr(LE)).filter(|_| is_plain)
         };
-        let build_id = Elf::parse(&*data).ok().and_then(|elf| elf.build_id().ok()?);
+        let build_id = has_usual_headers.then(|| Elf::parse(&*data).ok()?.build_id().ok()?);
 
         Some(Self {
-            build_id: build_id.unwrap_or_default().to_vec(),
+            build_id: build_id.flatten().unwrap_or_default().to_vec(),
             segments: of_type(elf::PT_LOAD)
                 .filter_map(|p| Some((region(p)?, p.p_flags(LE) & elf::PF_X != 0)))
                 .collect(),
@@ -92,6 +105,7 @@ impl Image {
                         && tag.d_val(LE) & u64::from(elf::DF_TEXTREL) != 0
             }),
             plt_sections: plt::SECTIONS.into_iter().filter_map(section).collect(),
+            has_usual_headers,
             eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).find_map(region),
             eh_frame: section(".eh_frame"),
             debug_frame: section(".debug_frame"),
@@ -102,7 +116,7 @@ impl Image {
     }
 
     pub fn elf(&self) -> Option<Elf<'_>> {
-        Elf::parse(&*self.data).ok()
+        self.has_usual_headers.then(|| Elf::parse(&*self.data).ok())?
     }
 
     pub fn code_segments(&self) -> impl Iterator<Item = &Region> {
@@ -146,4 +160,13 @@ impl Image {
         let end = (region.offsets.end as usize).min(self.data.len());
         self.data.get(region.offsets.start as usize..end).unwrap_or_default()
     }
+}
+
+/// Sections that lie on top of each other would have the same bytes read once for each.
+fn has_usual_sections(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
+    let sections = header.section_headers(LE, data).unwrap_or_default();
+    let size = |it: &elf::SectionHeader64<LE>| it.data(LE, data).map_or(0, <[u8]>::len) as u64;
+    let names = header.shstrndx(LE, data).ok().and_then(|index| sections.get(index as usize));
+    names.map_or(0, size).saturating_mul(sections.len() as u64) <= MAX_NAME_SEARCH_BYTES
+        && sections.iter().map(size).fold(0, u64::saturating_add) <= 4 * data.len() as u64
 }

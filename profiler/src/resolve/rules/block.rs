@@ -7,6 +7,9 @@ use profiler_common::unwind::{BLOCK_BYTES, Rule};
 use super::{cfi, uncovered};
 use crate::resolve::elf::{Image, Region};
 
+/// In one block. Each may cover the whole of it again.
+const MAX_SEGMENTS: usize = 8;
+
 /// Collects the rows of a block, given rules by address in rising order.
 pub struct Rows {
     /// Rules by offset in the block. The offsets rise strictly, from 0.
@@ -38,14 +41,13 @@ pub fn compile(image: Option<&Image>, number: u64) -> Rows {
     let mut rows =
         Rows { rows: vec![(0, Rule::UNUSABLE)], decoded: 0, addresses: 0..0, offset_of_start: 0 };
     let Some(image) = image else { return rows };
-    for segment in image.code_segments() {
-        let offsets = segment.offsets.start.max(block.start)..segment.offsets.end.min(block.end);
-        if !offsets.is_empty() {
-            let address = segment.address + (offsets.start - segment.offsets.start);
-            rows.offset_of_start = offsets.start - block.start;
-            rows.addresses = Region { offsets, address }.addresses();
-            compile_segment(image, segment.addresses(), &mut rows);
-        }
+    let in_block = |it: &Region| it.offsets.start.max(block.start)..it.offsets.end.min(block.end);
+    for segment in image.code_segments().filter(|it| !in_block(it).is_empty()).take(MAX_SEGMENTS) {
+        let offsets = in_block(segment);
+        let address = segment.address + (offsets.start - segment.offsets.start);
+        rows.offset_of_start = offsets.start - block.start;
+        rows.addresses = Region { offsets, address }.addresses();
+        compile_segment(image, segment.addresses(), &mut rows);
     }
     rows
 }

@@ -45,7 +45,7 @@ fn push_function(function: &Function, rows: &mut Rows) {
         rows.push(addresses.start, rule);
         is_in_frame = depth > 0;
         // The frame pointer leads back to the other stack, wherever that is.
-        if switches_stack && is_in_frame && addresses.start + setup < addresses.end {
+        if switches_stack && is_in_frame && setup < addresses.end - addresses.start {
             rows.push(addresses.start + setup, Rule { flags: 0, ..Rule::FRAME_POINTER });
         }
     }

@@ -16,6 +16,7 @@ const PLT_PUSH: u32 = 0xa9bf_7bf0;
 pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
     let mut cfa_offset = 0;
     for it in a64::decode(image, table) {
+        rows.decoded += 1;
         rows.push(it.address, Rule { cfa_offset, ..Rule::IN_LINK });
         if it.word == PLT_PUSH || it.is_indirect_jump() {
             cfa_offset = if it.word == PLT_PUSH { 16 } else { 0 };

@@ -20,6 +20,7 @@ use crate::resolve::elf::{Image, Region};
 const MARGIN_BYTES: u64 = 4096;
 /// How far the code at an entry point is taken to reach.
 const ENTRY_BYTES: u64 = 128;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
 
 pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
     let Some(text) =
@@ -44,7 +45,11 @@ fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
         from = table.end;
         if table.start < rows.addresses.end && rows.addresses.start < table.end {
             let push = if IS_ARM { arm::push_plt } else { x86::push_plt };
-            push(image, &table, rows);
+            // By whole margins, so that it starts at an instruction.
+            let skipped = rows.addresses.start.saturating_sub(table.start) / MARGIN_BYTES;
+            let start = table.start + skipped.saturating_sub(1) * MARGIN_BYTES;
+            let end = table.end.min(rows.addresses.end.saturating_add(MAX_INSTRUCTION_BYTES));
+            push(image, &(start..end), rows);
         }
     }
     push_functions(image, from..gap.end, rows);

@@ -12,6 +12,7 @@ use crate::resolve::rules::block::Rows;
 pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
     let mut pushed = 0;
     for instruction in plt::instructions(image, table) {
+        rows.decoded += 1;
         if instruction.mnemonic() == Mnemonic::Push && instruction.op0_kind() == OpKind::Memory {
             pushed = 1;
         }
