@@ -33,8 +33,10 @@ pub fn plan(pattern: &UsdtPattern, symbols: &Symbols, plan: &mut Plan) {
         // The linker leaves the notes of code that it discarded.
         let notes = notes.into_iter().filter(|(note, _)| symbols.image.is_code(note.address));
         let point = |(note, action): (&Note, u32)| {
-            let is_nop =
-                symbols.image.code(&(note.address..note.address + 4)).starts_with(code::NOP);
+            let is_nop = symbols
+                .image
+                .code(&(note.address..note.address.saturating_add(4)))
+                .starts_with(code::NOP);
             let place = Place { address: note.address, pushed: 0, is_emulated: !IS_ARM };
             let list = usdt::argument_list(note, |name| symbols.address_of(name));
             let (semaphore, arguments) = (note.semaphore, Some(list.into()));
