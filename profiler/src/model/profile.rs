@@ -172,7 +172,7 @@ impl Profile {
     /// Roughly the memory of everything but the chunks.
     pub fn table_bytes(&self) -> usize {
         let small = self.stacks.len() + self.marks.len() + self.tags.len() + self.tracks.len();
-        48 * (small + 2 * self.strings.len() + 2 * self.frames.len())
+        48 * (small + self.strings.len() + 2 * self.frames.len()) + self.strings.text_bytes()
     }
 
     pub fn has_timestamps(&self) -> bool {

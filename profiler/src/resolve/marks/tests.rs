@@ -184,6 +184,13 @@ fn begins_that_are_too_deep_are_counted_and_their_ends_close_nothing_else() {
     assert_eq!(profile.spans().last().unwrap().length, Nanos(2059));
 }
 
+#[test]
+fn long_names_count_towards_the_size_at_which_a_recording_stops() {
+    let line = |number| step(Op::Log, format!("{number:01000}").leak());
+    let (profile, _) = play(&Vec::from_iter((0..100).map(line)));
+    assert!((100_000..120_000).contains(&profile.table_bytes()), "{}", profile.table_bytes());
+}
+
 fn any_step() -> impl Strategy<Value = Step> {
     use Op::*;
     let ops = vec![
