@@ -45,6 +45,8 @@ pub fn run(options: &Options) -> Result<()> {
         fuzzer.args([name, "--dev", "--sanitizer", "none", "--codegen-units", "16"]);
         fuzzer.arg("--target-dir").arg(target_dir().join("fuzz")).env("RPROF_FUZZ_SEEDS", corpus);
         fuzzer.arg("--").args(LIMITS).arg(format!("-max_total_time={}", options.seconds));
+        // Some views take a hundred times as long as the parser, and would get all the time.
+        fuzzer.args(["-entropic_scale_per_exec_time=1", "-print_final_stats=1"]);
         failed.extend(fuzzer.run().is_err().then_some(name));
     }
     ensure!(failed.is_empty(), "{} failed; findings are in fuzz/artifacts", failed.join(", "));

@@ -1,4 +1,5 @@
 //! The other formats that rprof opens. They share an entry point, and differ in their seeds.
+//! An input is a byte of options and then a file.
 
 use std::io::Read;
 
@@ -6,6 +7,7 @@ use flate2::read::GzDecoder;
 
 use super::{Target, remotery, views};
 use crate::import::{self, Options};
+use crate::output::report::View;
 use crate::output::{Format, Shape};
 use crate::query::{Group, Query};
 
@@ -15,13 +17,18 @@ pub const PPROF: Target = Target { run, seeds: pprof_seeds };
 pub const RBIN: Target = Target { run, seeds: rbin_seeds };
 
 fn run(input: &[u8]) -> bool {
-    views::open_and_show(input, |file| {
-        let options = Options {
-            event: (input[0] >= 0xc0).then(|| "samples".into()),
-            frequency: (input[0] & 0x20 != 0).then_some(99),
-        };
-        Some(import::read(Box::new(file), &options).ok()?.profile)
-    })
+    let Some((&flags, file)) = input.split_first() else { return false };
+    let options = Options {
+        event: (flags & 1 != 0).then(|| "samples".into()),
+        frequency: (flags & 2 != 0).then_some(99),
+    };
+    // One report is enough: a recording can hold whatever they give, and gets every view.
+    let loaded = import::read(Box::new(file), &options);
+    loaded.map(|it| views::show(it.profile, View::Summary as u8, 0)).is_ok()
+}
+
+fn with_flags(files: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    files.into_iter().map(|file| [vec![0], file].concat()).collect()
 }
 
 fn exported(format: Format) -> Vec<Vec<u8>> {
@@ -37,7 +44,7 @@ fn exported(format: Format) -> Vec<Vec<u8>> {
 fn folded_seeds() -> Vec<Vec<u8>> {
     let odd = "\u{feff}# note\r\napp;;é<T>::f(int)_[j];g_[k]\t4611686018427387904\r#a;b 1 2.00\n";
     let utf16 = odd.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    views::seeds([exported(Format::Folded), vec![odd.into(), utf16]].concat())
+    with_flags([exported(Format::Folded), vec![odd.into(), utf16]].concat())
 }
 
 fn perf_script_seeds() -> Vec<Vec<u8>> {
@@ -48,7 +55,7 @@ fn perf_script_seeds() -> Vec<Vec<u8>> {
         app 1/2 [003] 10.5: PERF_RECORD_LOST lost 18446744073709551615\n\
         my app 3 18446744073.000000001: 9223372036854775807 cpu-clock:ppp:\n\t20 main (app)\n";
     let without = "app 7 U 250 cycles:u: 4010 a::A::run+0x1 (/bin/app)\napp 7 1 faults: 0 ()\n";
-    views::seeds(vec![with_stacks.into(), without.into()])
+    with_flags(vec![with_stacks.into(), without.into()])
 }
 
 /// Unpacked, or every mutation would fail gzip's checksum.
@@ -58,9 +65,9 @@ fn pprof_seeds() -> Vec<Vec<u8>> {
         GzDecoder::new(&*packed).read_to_end(&mut file).expect("an export is gzipped");
         file
     };
-    views::seeds(exported(Format::Pprof).into_iter().map(unpack).collect())
+    with_flags(exported(Format::Pprof).into_iter().map(unpack).collect())
 }
 
 fn rbin_seeds() -> Vec<Vec<u8>> {
-    views::seeds(vec![remotery::trace()])
+    with_flags(vec![remotery::trace()])
 }

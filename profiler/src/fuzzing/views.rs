@@ -53,7 +53,7 @@ fn filter(number: u8) -> Filter {
 }
 
 /// A view may refuse a profile, so errors are no findings.
-fn show(mut profile: Profile, view: u8, options: u8) {
+pub fn show(mut profile: Profile, view: u8, options: u8) {
     if filter(options & 7).apply(&mut profile).is_err() {
         return;
     } else if options & 7 != 0 {
