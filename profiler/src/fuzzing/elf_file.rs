@@ -10,6 +10,8 @@ use crate::resolve::elf::Image;
 
 /// The whole file is one segment of code, at this address.
 pub const BASE: u64 = 0x1_0000;
+/// The first word of its header.
+pub const CODE_SEGMENT: u64 = elf::PT_LOAD as u64 | (elf::PF_X as u64) << 32;
 const HEADER_BYTES: u64 = 64;
 
 pub fn image_of(bytes: &[u8]) -> Option<Image> {
@@ -67,8 +69,7 @@ impl ElfFile {
     pub fn finish(mut self) -> Vec<u8> {
         self.add("", elf::SHT_STRTAB, &[&self.names[..], b"\0\0"].concat());
         let end = self.next_address() - BASE;
-        let code = u64::from(elf::PT_LOAD) | u64::from(elf::PF_X) << 32;
-        self.segments.push([code, 0, BASE, 0, end, end, 8]);
+        self.segments.push([CODE_SEGMENT, 0, BASE, 0, end, end, 8]);
         self.sections.insert(0, [0; 8]);
         let [segments, sections] = [self.segments.len(), self.sections.len()].map(|it| it as u64);
         let header = [

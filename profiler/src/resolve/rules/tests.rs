@@ -1,10 +1,10 @@
-//! Files whose tables would make the work for one block grow with the whole file.
+//! Files whose tables would overflow, or make the work for one block grow with the whole file.
 
 use object::elf;
 use profiler_common::unwind::{BLOCK_BYTES, Rule};
 
 use super::block::compile;
-use crate::fuzzing::elf_file::{BASE, ElfFile, image_of, words32};
+use crate::fuzzing::elf_file::{BASE, CODE_SEGMENT, ElfFile, image_of, words32};
 use crate::fuzzing::unwind::{add_eh_frame, add_fde, add_go_tables, cie};
 use crate::resolve::elf::Image;
 
@@ -60,8 +60,7 @@ fn only_the_part_of_a_plt_around_a_block_is_read() {
 fn segments_on_top_of_each_other_do_not_multiply_the_work() {
     let mut file = ElfFile::default();
     file.add_plain(".text", &[RETURN; 1000]);
-    let code = u64::from(elf::PT_LOAD) | u64::from(elf::PF_X) << 32;
-    file.segments = vec![[code, 64, BASE, 0, 1000, 1000, 8]; 1000];
+    file.segments = vec![[CODE_SEGMENT, 64, BASE, 0, 1000, 1000, 8]; 1000];
     let image = image_of(&file.finish()).unwrap();
     assert_eq!((image.code_segments().count(), compile(Some(&image), 0).decoded), (256, 8000));
 }
@@ -95,4 +94,18 @@ fn an_endless_go_table_is_not_followed_to_its_end() {
     let function = image.go_functions_from(0).next().unwrap();
     let line_at = |offset| function.lines_at(function.addresses.start + offset)[0].number;
     assert_eq!([1015, 290_000].map(line_at), [1000, 0]);
+}
+
+#[test]
+fn a_go_frame_may_begin_at_the_top_of_the_address_space() {
+    let (mut file, text) = (ElfFile::default(), u64::MAX - 5);
+    file.add_plain(".text", &[RETURN; 5]);
+    file.segments.push([CODE_SEGMENT, 64, text, 0, 5, 5, 8]);
+    add_go_tables(&mut file, text, &[0, 5], &[]);
+    let mut bytes = file.finish();
+    // `e_phoff` leads to the flags of the whole file's segment, which must not be code too.
+    let flags = usize::from_le_bytes(*bytes[32..].first_chunk().unwrap()) + 56 + 4;
+    bytes[flags] = 0;
+    let rows = compile(image_of(&bytes).as_ref(), 0).rows;
+    assert_eq!(rows.last().map(|(at, rule)| (*at, rule.cfa_offset)), Some((68, 32)));
 }
