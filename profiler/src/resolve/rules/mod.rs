@@ -3,7 +3,8 @@
 pub mod block;
 mod cfi;
 mod go;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests;
 mod uncovered;
 
