@@ -10,9 +10,12 @@ use super::builder::Builder;
 use super::{Loaded, Options, Problem};
 use crate::model::{Chunk, CodeKind, Cost, FileOffset, FrameId, Nanos, Pid, StringId, Symbol};
 use crate::pprof_schema::{self as schema, KERNEL_MAPPING};
-use crate::text;
+use crate::{protobuf, text};
 
 const MAX_BYTES: u64 = 256 << 20;
+/// Empty entries grow 36 times, and real ones less than half as much.
+const MAX_DECODED_BYTES: u64 = 4 << 30;
+const STRINGS_TAG: u32 = 6;
 /// In one location, which a sample can name with one byte.
 const MAX_INLINED: usize = 1024;
 
@@ -29,7 +32,16 @@ pub fn read(input: &mut dyn Read, options: &Options) -> Result<Loaded, Problem> 
     if input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
         return Err(Problem::Whole("it is larger than the limit of 256 MiB for pprof".into()));
     }
-    let decoded = schema::Profile::decode(bytes.as_slice()).map_err(|error| error.to_string());
+    read_unpacked(&bytes, MAX_DECODED_BYTES, options)
+}
+
+pub fn read_unpacked(bytes: &[u8], room: u64, options: &Options) -> Result<Loaded, Problem> {
+    if protobuf::decoded_bytes(bytes, Some(STRINGS_TAG)) > room {
+        return Err(Problem::Whole(
+            "decoded, it is larger than the limit of 4 GiB for pprof".into(),
+        ));
+    }
+    let decoded = schema::Profile::decode(bytes).map_err(|error| error.to_string());
     decoded
         .and_then(|source| convert(&source, options))
         .map_err(|cause| Problem::Whole(format!("as pprof: {cause}")))

@@ -46,3 +46,11 @@ fn a_path_that_every_unnamed_frame_would_repeat_is_of_limited_length() {
         assert!(open(&file).unwrap_err().ends_with("path is longer than the limit of 4 KiB"));
     }
 }
+
+#[test]
+fn empty_pprof_entries_are_weighed_before_they_are_decoded() {
+    let open = |file: &[u8]| super::pprof::read_unpacked(file, 10_000, &Options::default()).err();
+    assert!(open(&pprof(1, &"a".repeat(2000))).is_none());
+    let error = open(&b"\x12\0".repeat(1000)).unwrap().to_string();
+    assert_eq!(error, "decoded, it is larger than the limit of 4 GiB for pprof");
+}
