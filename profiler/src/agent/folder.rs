@@ -94,11 +94,11 @@ impl Folder {
     }
 
     fn append(&mut self, slice: Profile) -> io::Result<()> {
-        let lead = |it: &Profile| it.info.unix_start.0.wrapping_sub(it.info.start.0);
         let longest = Nanos::from(LONGEST_FILE.min(self.max_age / FILES_WHEN_FULL));
         let is_done = |Growing { file, profile, .. }: &mut Growing| {
             slice.info.start - profile.info.start >= longest
-                || lead(&slice).abs_diff(lead(profile)) > CLOCK_STEP
+                || slice.info.wall_clock_lead().abs_diff(profile.info.wall_clock_lead())
+                    > CLOCK_STEP
                 || profile.table_bytes() > MAX_TABLE_BYTES
                 || file.metadata().is_ok_and(|it| {
                     it.nlink() == 0 || it.len() >= self.max_bytes / u64::from(FILES_WHEN_FULL)

@@ -76,8 +76,7 @@ fn read_member(member: &Member) -> Result<(Profile, Option<Ending>), RecordingEr
 /// The clocks of two boots have nothing in common but the wall's.
 fn join(whole: &mut Option<Profile>, mut part: Profile) {
     let Some(whole) = whole else { return *whole = Some(part) };
-    let lead = |it: &Profile| it.info.unix_start.0.wrapping_sub(it.info.start.0) as i64;
-    let by = lead(&part).wrapping_sub(lead(whole));
+    let by = part.info.wall_clock_lead().wrapping_sub(whole.info.wall_clock_lead());
     part.chunks.iter_mut().for_each(|chunk| chunk.shift(by));
     whole.absorb(part);
 }

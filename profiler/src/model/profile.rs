@@ -30,6 +30,13 @@ pub struct RunInfo {
     pub gpu_idle: Option<GpuIdle>,
 }
 
+impl RunInfo {
+    /// How far the wall clock is ahead of the profile's.
+    pub fn wall_clock_lead(&self) -> i64 {
+        self.unix_start.0.wrapping_sub(self.start.0) as i64
+    }
+}
+
 /// How the times at which the GPU was idle are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GpuIdle {
@@ -172,7 +179,7 @@ impl Profile {
     /// Roughly the memory of everything but the chunks.
     pub fn table_bytes(&self) -> usize {
         let small = self.stacks.len() + self.marks.len() + self.tags.len() + self.tracks.len();
-        48 * (small + 2 * self.strings.len() + 2 * self.frames.len())
+        48 * (small + self.strings.len() + 2 * self.frames.len()) + self.strings.text_bytes()
     }
 
     pub fn has_timestamps(&self) -> bool {

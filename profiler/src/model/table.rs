@@ -39,12 +39,14 @@ id_type!(StringId);
 pub struct Table<I, T> {
     values: Vec<T>,
     indices: HashTable<u32>,
+    /// Of the strings that were interned.
+    text_bytes: usize,
     id: PhantomData<I>,
 }
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
-        Self { values: Vec::new(), indices: HashTable::new(), id: PhantomData }
+        Self { values: Vec::new(), indices: HashTable::new(), text_bytes: 0, id: PhantomData }
     }
 }
 
@@ -109,7 +111,14 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
 impl<I: Id> Table<I, Box<str>> {
     pub fn intern_str(&mut self, text: &str) -> I {
         let hash = FxBuildHasher.hash_one(text);
-        self.find(hash, text).unwrap_or_else(|| self.append(hash, text.into()))
+        self.find(hash, text).unwrap_or_else(|| {
+            self.text_bytes += text.len();
+            self.append(hash, text.into())
+        })
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.text_bytes
     }
 }
 
