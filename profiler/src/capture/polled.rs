@@ -27,13 +27,11 @@ pub struct Metric {
     /// Empty for a plain number.
     pub unit: &'static str,
     pub kind: SeriesKind,
-    /// Where the source's own total starts again from 0.
-    pub wraps_at: Option<f64>,
 }
 
 impl Metric {
     pub const fn gauge(name: &'static str, unit: &'static str) -> Self {
-        Self { name, unit, kind: SeriesKind::Gauge, wraps_at: None }
+        Self { name, unit, kind: SeriesKind::Gauge }
     }
 
     pub const fn cumulative(name: &'static str, unit: &'static str) -> Self {

@@ -30,14 +30,9 @@ pub struct Board {
     say: fn(&str),
 }
 
-/// A total that falls has wrapped around if it was in the top quarter of its range, and has
-/// otherwise been reset.
-fn growth(before: f64, now: f64, wraps_at: Option<f64>) -> f64 {
-    match wraps_at {
-        _ if now >= before => now - before,
-        Some(limit) if before > 0.75 * limit => limit - before + now,
-        _ => now,
-    }
+/// A total that falls has been reset. All that are read have 64 bits, and so never wrap around.
+fn growth(before: f64, now: f64) -> f64 {
+    if now >= before { now - before } else { now }
 }
 
 impl Board {
@@ -60,7 +55,7 @@ impl Board {
         if last.is_broken_off || time - last.time > self.longest_silence {
             add(last.time, f64::NAN);
         }
-        let growth = growth(last.raw, raw, metric.wraps_at);
+        let growth = growth(last.raw, raw);
         *last = Last { total: last.total + growth, ..first };
         add(
             time,
@@ -103,9 +98,7 @@ mod tests {
     use super::growth;
 
     #[test]
-    fn a_total_that_falls_has_wrapped_or_been_reset() {
-        let grown = |before, now| growth(before, now, Some(1000.0));
-        assert_eq!([grown(5.0, 7.0), grown(990.0, 4.0), grown(300.0, 4.0)], [2.0, 14.0, 4.0]);
-        assert_eq!(growth(990.0, 4.0, None), 4.0);
+    fn a_total_that_falls_has_been_reset() {
+        assert_eq!([growth(5.0, 7.0), growth(990.0, 4.0)], [2.0, 4.0]);
     }
 }
