@@ -1,18 +1,17 @@
 //! `rprof report`, `export` and `diff`: the commands that read profiles.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
-use super::{complain, say};
-use crate::credentials::Credentials;
+use super::complain;
+use super::outputs::{announce, prepare, print};
 use crate::import::{self, Loaded};
 use crate::model::{LossKind, Profile};
 use crate::output::report::{self, Request, View};
-use crate::output::{self, Format, Output, OutputError, Shape, partial_path};
+use crate::output::{self, Format, Output, Shape, partial_path};
 use crate::query::diff::{Diff, Scale};
 use crate::query::{Group, Query, Weight};
 use crate::resolve::symbols::name_unnamed;
@@ -171,32 +170,4 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
         complain(format_args!("{}: {notice}", path.display()));
     }
     Ok(loaded)
-}
-
-/// Under sudo, the files are the caller's.
-pub fn prepare(paths: &[PathBuf], formats: &[Format]) -> Result<Vec<Output>, OutputError> {
-    let owner = Credentials::of_sudo_caller();
-    paths.iter().map(|path| Output::prepare(path, formats, owner.as_ref())).collect()
-}
-
-/// Says how each output went. Returns whether all were written.
-pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), OutputError>)>) -> bool {
-    let mut all_written = true;
-    for (output, result) in results {
-        all_written &= result.is_ok();
-        match result {
-            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
-            Err(error) => complain(error),
-        }
-    }
-    all_written
-}
-
-/// A reader that has seen enough, as `head` has, is no failure.
-pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match contents(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot write to standard output"),
-    }
 }

@@ -7,6 +7,7 @@ mod cuda;
 mod doctor;
 mod launch;
 mod manuals;
+mod outputs;
 mod probing;
 mod progress;
 mod record;

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use super::analyse::print;
 use super::args::{CtlArgs, ProbesArgs};
+use super::outputs::print;
 use super::{complain, say};
 use crate::ctl::{Client, Command, Counter, Reply};
 use crate::model::Pid;

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::analyse::{announce, prepare};
 use super::args::RecordArgs;
+use super::outputs::{announce, prepare};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;

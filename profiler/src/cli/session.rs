@@ -184,7 +184,7 @@ fn opening_line(settings: &Settings) -> String {
     format!("Recording {} at {rate} {until}", settings.description)
 }
 
-/// Every mapped file stays open. Returns the limit as it was.
+/// Each CPU, and each process that marks, takes descriptors. Returns the limit as it was.
 pub fn raise_file_limit() -> Rlimit {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
