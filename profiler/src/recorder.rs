@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::capture::{
-    self, Cadence, CaptureError, Drain, Engine, Method, Sources, Target, Trigger, snapshot,
+    self, Batch, Cadence, CaptureError, Drain, Engine, Method, Precedence, Sources, Target,
+    Trigger, snapshot,
 };
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
@@ -61,7 +62,7 @@ impl Recorder {
     /// `on_end` if the time runs out or the last of the target's processes exits.
     pub fn start(
         settings: Settings,
-        mut on_chunk: impl FnMut(&Profile) + Send + 'static,
+        on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Result<Self, StartError> {
         let Settings {
@@ -73,7 +74,7 @@ impl Recorder {
             probes,
             gpus,
             debug_sources,
-            mut watcher,
+            watcher,
             forget_every,
         } = settings;
         let Method { engine, trigger, off_cpu, carrier, is_frugal } = method;
@@ -121,55 +122,32 @@ impl Recorder {
         pollers.iter().for_each(|it| it.begin());
         let (sender, batches) = mpsc::channel();
         let deadline = duration.map(|duration| start + duration.into());
-        let (mut prober, observer) = (Some(probes.start(deadline)), control.clone());
+        let (prober, observer) = (probes.start(deadline), control.clone());
         let deliver = move |batch| {
             observer.observe(&batch);
             sender.send(batch).is_ok()
         };
-        let drain = Drain::start(sampling, tasks, deadline, cadence, deliver);
+        let precedence = Precedence::default();
+        let drain = Drain::start(sampling, tasks, deadline, cadence, precedence.clone(), deliver);
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
-        let (shared, own_pollers) = (Arc::clone(&tally), pollers.clone());
-        let ends_with_target = family == Family::Adopted;
+        let resolving = Resolving {
+            resolver,
+            prober,
+            pollers: pollers.clone(),
+            family,
+            watcher,
+            forget_every,
+            tally: Arc::clone(&tally),
+        };
         let resolver = thread::spawn(move || {
-            capture::prefer_this_thread();
-            // Also on a panic, so that the recording ends instead of hanging.
-            let mut ended = Some(OnDrop(Some(on_end)));
-            let (mut remembered_since, mut unmet) = (start, Vec::new());
-            for batch in batches {
-                // Its last counts belong in the last chunk.
-                if let Some(prober) = prober.take_if(|_| batch.is_last) {
-                    resolver.refuse_questions();
-                    unmet = crate::join(prober);
-                    own_pollers.iter().for_each(|it| it.end());
-                }
-                resolver.handle(&batch);
-                *shared.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
-                if let Some(pollers) = own_pollers.as_ref().filter(|_| family != Family::Everyone) {
-                    pollers.set_members(|| resolver.living_processes());
-                }
-                if batch.ends_chunk {
-                    on_chunk(resolver.profile());
-                    if let Some(watcher) = &mut watcher {
-                        watcher(resolver.news());
-                    }
-                    let is_due = |span| batch.time - remembered_since >= span;
-                    let is_large = resolver.tally().bytes > MOST_REMEMBERED_BYTES;
-                    if forget_every.is_some_and(|span| is_due(span) || is_large) {
-                        resolver.shed();
-                        remembered_since = batch.time;
-                    }
-                }
-                if ends_with_target && !resolver.any_process_alive() {
-                    ended.take();
-                }
-            }
-            drop(ended);
+            let _preferred = precedence.give_to_this_thread();
+            let (recorded, tally) = resolving.run(batches, on_chunk, on_end);
             if engine == Engine::Perf && family != Family::Everyone {
-                tell_of_short_threads(resolver.tally(), period, say);
+                tell_of_short_threads(tally, period, say);
             }
-            Recorded { profile: resolver.finish(watcher), unmet }
+            recorded
         });
         Ok(Self { drain, control, pollers, resolver, tally })
     }
@@ -188,6 +166,63 @@ impl Recorder {
         self.control.stop();
         self.drain.stop();
         crate::join(self.resolver)
+    }
+}
+
+/// The thread that turns batches into the profile.
+struct Resolving {
+    resolver: Resolver,
+    prober: JoinHandle<Vec<ctl::Error>>,
+    pollers: Option<Arc<Pollers>>,
+    family: Family,
+    watcher: Option<Box<dyn FnMut(Profile) + Send>>,
+    forget_every: Option<Nanos>,
+    tally: Arc<Mutex<Tally>>,
+}
+
+impl Resolving {
+    fn run(
+        self,
+        batches: mpsc::Receiver<Batch>,
+        mut on_chunk: impl FnMut(&Profile),
+        on_end: impl FnOnce(),
+    ) -> (Recorded, Tally) {
+        let Self { mut resolver, prober, pollers, family, mut watcher, forget_every, tally } = self;
+        // Also on a panic, so that the recording ends instead of hanging.
+        let mut ended = Some(OnDrop(Some(on_end)));
+        let (mut prober, mut unmet) = (Some(prober), Vec::new());
+        let mut remembered_since = resolver.profile().info.start;
+        for batch in batches {
+            // Its last counts belong in the last chunk.
+            if let Some(prober) = prober.take_if(|_| batch.is_last) {
+                resolver.refuse_questions();
+                unmet = crate::join(prober);
+                pollers.iter().for_each(|it| it.end());
+            }
+            resolver.handle(&batch);
+            *tally.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
+            if let Some(pollers) = pollers.as_ref().filter(|_| family != Family::Everyone) {
+                pollers.set_members(|| resolver.living_processes());
+            }
+            if batch.ends_chunk {
+                on_chunk(resolver.profile());
+                if let Some(watcher) = &mut watcher {
+                    watcher(resolver.news());
+                }
+                let is_due = |span| batch.time - remembered_since >= span;
+                let is_large = resolver.tally().bytes > MOST_REMEMBERED_BYTES;
+                if forget_every.is_some_and(|span| is_due(span) || is_large) {
+                    resolver.shed();
+                    remembered_since = batch.time;
+                }
+            }
+            if family == Family::Adopted && !resolver.any_process_alive() {
+                ended.take();
+            }
+        }
+        drop(ended);
+        let tally = resolver.tally();
+        (Recorded { profile: resolver.finish(watcher), unmet }, tally)
     }
 }
 

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::wakeups::Wakeups;
-use super::{Event, EventKind, Sampling, TaskEvents, now};
+use super::{Event, EventKind, Precedence, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
 /// The shortest sleep, so that a storm of wake-ups is handled in batches.
@@ -67,11 +67,12 @@ impl Drain {
         tasks: TaskEvents,
         deadline: Option<Nanos>,
         cadence: Cadence,
+        precedence: Precedence,
         deliver: impl Fn(Batch) -> bool + Send + 'static,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let reader = Reader { samples, tasks, cadence, held_back: Vec::new() };
+        let reader = Reader { samples, tasks, cadence, precedence, held_back: Vec::new() };
         let thread = thread::spawn(move || reader.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
@@ -86,12 +87,13 @@ struct Reader {
     samples: Box<dyn Sampling>,
     tasks: TaskEvents,
     cadence: Cadence,
+    precedence: Precedence,
     held_back: Vec<Event>,
 }
 
 impl Reader {
     fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, deliver: impl Fn(Batch) -> bool) {
-        super::prefer_this_thread();
+        let _preferred = self.precedence.give_to_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
         let send = |mut events: Vec<Event>, read_from: Option<Nanos>, ends_chunk| {
@@ -113,6 +115,7 @@ impl Reader {
         let (mut chunk_end, mut accounting) =
             (now() + self.cadence.chunk, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
+            self.precedence.follow_load();
             let wakeups = [self.samples.wakeups(), self.tasks.wakeups()];
             Wakeups::wait_for_any(wakeups, self.cadence.poll.min(deadline.min(chunk_end) - now()));
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {

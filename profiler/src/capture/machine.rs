@@ -2,12 +2,13 @@
 
 use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::{fs, io};
 
+use procfs::process::Process;
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::CaptureError;
-pub use super::target::cgroup2_mount;
 
 pub fn sysctl(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()?.trim().parse().ok()
@@ -135,6 +136,16 @@ fn cpu_list(text: &str) -> Option<Vec<u32>> {
     };
     let ranges = text.trim().split(',').map(range).collect::<Option<Vec<_>>>()?;
     Some(ranges.into_iter().flatten().collect())
+}
+
+pub fn cgroup2_mount() -> Option<PathBuf> {
+    let mounts = Process::myself().ok()?.mountinfo().ok()?;
+    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
+}
+
+/// At this moment, on all CPUs.
+pub fn runnable_threads() -> usize {
+    <procfs::LoadAverage as procfs::Current>::current().map_or(0, |load| load.cur as usize)
 }
 
 /// A power of two, as `bytes` is.

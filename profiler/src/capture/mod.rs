@@ -3,6 +3,7 @@
 mod blocked_thread;
 pub mod bpf;
 mod container;
+mod descriptors;
 mod drain;
 mod engine;
 mod error;
@@ -12,6 +13,7 @@ pub mod marks;
 mod perf_rings;
 mod perf_samples;
 mod polled;
+mod precedence;
 pub mod probes;
 mod python;
 pub mod snapshot;
@@ -25,12 +27,14 @@ use std::sync::LazyLock;
 
 pub use blocked_thread::BlockedThread;
 pub use container::container_of;
+pub use descriptors::{descriptor_path, share_of_descriptors};
 pub use drain::{Batch, Cadence, Drain};
 pub use engine::Engine;
 use engine::Sampling;
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use polled::{Metric, Polled, Subject};
+pub use precedence::Precedence;
 pub use python::{PythonCode, PythonStack};
 pub use sources::{Method, Sources};
 pub use target::{Target, cgroup_members};
@@ -38,12 +42,6 @@ use task_events::TaskEvents;
 pub use trigger::{SampledEvent, Trigger};
 
 use crate::model::Nanos;
-
-/// Lets the calling thread run ahead of a busy machine. The sooner a missing rule is installed,
-/// the fewer stacks the kernel has to copy, so this costs the target less and not more.
-pub fn prefer_this_thread() {
-    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
-}
 
 /// The kernel's own `CLOCK_MONOTONIC`, which a time namespace shifts for rprof but not for eBPF.
 pub fn now() -> Nanos {

@@ -1,12 +1,11 @@
 //! What to profile.
 
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use procfs::process::Process;
-
 use super::CaptureError;
+use super::descriptor_path;
+use super::machine::cgroup2_mount;
 use super::snapshot;
 use crate::model::Pid;
 
@@ -60,7 +59,7 @@ impl Target {
 /// The processes in an open cgroup and in those below it.
 pub fn cgroup_members(cgroup: &File) -> Vec<Pid> {
     let mut members = Vec::new();
-    let mut directories = vec![PathBuf::from(format!("/proc/self/fd/{}", cgroup.as_raw_fd()))];
+    let mut directories = vec![descriptor_path(cgroup)];
     while let Some(directory) = directories.pop() {
         let pids = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
         members.extend(pids.lines().filter_map(|pid| pid.parse().ok().map(Pid)));
@@ -68,9 +67,4 @@ pub fn cgroup_members(cgroup: &File) -> Vec<Pid> {
         directories.extend(below.map(|entry| entry.path()).filter(|path| path.is_dir()));
     }
     members
-}
-
-pub fn cgroup2_mount() -> Option<PathBuf> {
-    let mounts = Process::myself().ok()?.mountinfo().ok()?;
-    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
 }

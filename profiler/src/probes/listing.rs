@@ -61,7 +61,7 @@ pub fn files_of_process(pid: Pid) -> Result<Vec<Arc<CodeFile>>, Error> {
         };
         Error::new(ErrorKind::NotSupported, format!("cannot read pid {pid}: {cause}"))
     })?;
-    let witness = Witness { tid: process.threads[0], parent: None, mapped_at: None };
+    let witness = Witness::of(&process);
     let (mut files, mut seen) = (Files::new(), rustc_hash::FxHashSet::default());
     let of_files = process.mappings.iter().filter(|mapping| mapping.inode != 0);
     Ok(of_files

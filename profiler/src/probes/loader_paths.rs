@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use object::read::elf::Dyn;
 use object::{LittleEndian as LE, elf};
 
+use crate::capture::descriptor_path;
 use crate::credentials::act_as;
 use crate::model::Pid;
-use crate::resolve::files::{CodeFile, Root, descriptor_path};
+use crate::resolve::files::{CodeFile, Root};
 
 const USUAL_DIRECTORIES: [&str; 3] = ["/lib", "/usr/lib", "/usr/local/lib"];
 const MAX_FILES: usize = 512;

@@ -42,7 +42,7 @@ pub struct Code {
 
 impl Code {
     pub fn of(file: Arc<CodeFile>) -> Option<Self> {
-        let (opened, _) = file.source()?;
+        let opened = &*file.file()?;
         let (meta, system) = (opened.metadata().ok()?, rustix::fs::fstatfs(opened).ok()?);
         let device = (system.f_type != OVERLAYFS_MAGIC).then_some(meta.dev());
         let version = (meta.len(), meta.mtime(), meta.mtime_nsec());
@@ -125,7 +125,7 @@ impl Members {
 
     fn adopt_one(&mut self, pid: Pid, since: Option<Nanos>) -> bool {
         let Ok(process) = snapshot::process(pid) else { return false };
-        let witness = Witness { tid: process.threads[0], parent: None, mapped_at: None };
+        let witness = Witness::of(&process);
         self.by_pid.entry(pid).or_default().has_lost_main_thread = !process.threads.contains(&pid);
         process.mappings.iter().for_each(|mapping| self.map(pid, mapping, witness, since));
         true

@@ -94,7 +94,7 @@ impl Planting {
     pub fn cover(&mut self, reach: Reach, program: &ProbeProgram) -> io::Result<()> {
         let held = self.links.get(&reach.pid()).map_or(0, |links| links.held);
         let missing = &self.breakpoints[held..];
-        let Some((file, _)) = self.code.file.source().filter(|_| !missing.is_empty()) else {
+        let Some(file) = &self.code.file.file().filter(|_| !missing.is_empty()) else {
             return Ok(());
         };
         let link = program.link(file, missing, reach)?;

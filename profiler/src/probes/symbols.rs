@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
+use std::sync::Arc;
 
 use object::{Object, ObjectSymbol, elf};
 
@@ -43,7 +44,7 @@ impl Function {
 
 pub struct Symbols<'a> {
     pub image: &'a Image,
-    own: &'a File,
+    own: Arc<File>,
     debug_file: Option<File>,
 }
 
@@ -61,7 +62,7 @@ fn split_clone(symbol: &str) -> (&str, &str) {
 
 impl<'a> Symbols<'a> {
     pub fn of(file: &'a CodeFile) -> Option<Self> {
-        let (image, (own, _)) = (file.image()?, file.source()?);
+        let (image, own) = (file.image()?, file.file()?);
         let is_stripped = image.elf()?.symbol_table().is_none();
         Some(Self {
             image,
@@ -77,7 +78,7 @@ impl<'a> Symbols<'a> {
 
     /// The one that may have DWARF.
     pub fn fullest_file(&self) -> &File {
-        self.debug_file.as_ref().unwrap_or(self.own)
+        self.debug_file.as_ref().unwrap_or(&self.own)
     }
 
     /// `visit` is given each symbol that `is_candidate`, its addresses, and whether it is indirect.

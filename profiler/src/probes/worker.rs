@@ -107,7 +107,7 @@ fn refuse_all(jobs: &Receiver<Job>, deadline: Nanos) -> Vec<Error> {
 
 impl Worker {
     fn run(mut self, deadline: Nanos) -> Vec<Error> {
-        capture::prefer_this_thread();
+        capture::Precedence::lower_niceness();
         let mut next_count = now() + COUNT_INTERVAL;
         while now() < deadline {
             match self.jobs.recv_timeout((next_count.min(deadline) - now()).into()) {

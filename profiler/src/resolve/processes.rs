@@ -137,8 +137,8 @@ impl Processes {
     }
 
     pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
+        let witness = Witness::of(&snapshot);
         let mut process = Process::new(snapshot.pid, snapshot.name, known_since, self.is_lazy);
-        let witness = Witness { tid: snapshot.threads[0], parent: None, mapped_at: None };
         for mapping in &snapshot.mappings {
             if !self.is_greeting(snapshot.pid, witness.tid, mapping, None) {
                 process.add(&mut self.files, mapping, witness, known_since);

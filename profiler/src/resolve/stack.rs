@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use profiler_common::arch::IS_ARM;
 use profiler_common::records::{MAX_USER_FRAMES, rest};
-use profiler_common::unwind::{Outcome, StackMemory, step};
+use profiler_common::unwind::{Outcome, Rule, StackMemory, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
 use super::address_space::{AddressSpace, Mapping};
@@ -41,7 +42,7 @@ pub fn complete(
     };
 
     let mut walk = Walk { sample, space: &process.space, frames: Vec::new() };
-    let truncation = walk.run(outcome, rules).err();
+    let truncation = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
     let frames = walk.frames;
     if outcome == Outcome::RuleNotInstalled {
         rules.publish(Pid(header.task.pid), header.image, &mut process.space, time);
@@ -76,6 +77,26 @@ impl<'a> Walk<'a> {
             Outcome::RuleNotInstalled => self.finish(&mut &self.sample.stack, rules),
             ended => self.conclude(ended),
         }
+    }
+
+    /// A new thread returns from `clone` through its parent's code, but on an empty stack. A few
+    /// instructions later it branches off to where it is a root.
+    fn is_new_thread(&self, why: Truncation, rules: &mut RuleStore) -> bool {
+        const NEAR: u64 = 16;
+        const SYSTEM_CALL: &[u8] = if IS_ARM { &[1, 0, 0, 0xd4] } else { &[0x0f, 5] };
+        let [UserFrame { file: Some(file), offset, address, .. }] = &self.frames[..] else {
+            return false;
+        };
+        let follows_system_call = || {
+            let image = file.image()?;
+            let own = image.address_of(*offset)?;
+            memchr::memmem::find(image.code(&(own.checked_sub(NEAR)?..own)), SYSTEM_CALL)
+        };
+        matches!(why, Truncation::UnreadableStack | Truncation::UnknownCode)
+            && follows_system_call().is_some()
+            && self.space.find(*address).is_some_and(|mapping| {
+                (*address..address + NEAR).any(|ahead| rules.rule_at(mapping, ahead) == Rule::ROOT)
+            })
     }
 
     fn finish_in_thread(&mut self, rules: &mut RuleStore) -> Result<(), Truncation> {

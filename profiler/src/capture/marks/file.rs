@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -151,7 +151,7 @@ impl Drop for MarkFile {
 fn open_memfd(path: &str, inode: u64) -> Option<File> {
     let handle: OwnedFd =
         rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let own = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    let own = crate::capture::descriptor_path(&handle);
     let wanted = StatxFlags::TYPE | StatxFlags::INO;
     let status =
         rustix::fs::statx(&handle, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted)

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use perf_event::events::Software;
 use perf_event::{Builder, Counter};
@@ -98,7 +98,7 @@ impl Drop for Link {
 }
 
 fn path_of(file: &File) -> io::Result<CString> {
-    Ok(CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?)
+    Ok(CString::new(crate::capture::descriptor_path(file).into_os_string().into_encoded_bytes())?)
 }
 
 /// One uprobe, in one process or in all. perf-event2's own cannot be built, and has no semaphore.

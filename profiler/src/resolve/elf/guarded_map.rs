@@ -8,11 +8,15 @@
 
 use std::fs::File;
 use std::ops::Deref;
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, Once};
 
 use memmap2::Mmap;
 use procfs::process::Process;
 use rustix::param::page_size;
+
+/// Holes cost their maker nothing, and a table that lies in one could take hours to read.
+const MAX_HOLE_BYTES: u64 = 4 << 30;
 
 /// Held while a file is unmapped, after which its addresses may become anything.
 static UNMAPPING: Mutex<()> = Mutex::new(());
@@ -36,6 +40,10 @@ impl Drop for FileMap {
 
 pub fn map_file(file: &File) -> Option<FileMap> {
     static INSTALL: Once = Once::new();
+    let meta = file.metadata().ok()?;
+    if meta.len().saturating_sub(meta.blocks().saturating_mul(512)) > MAX_HOLE_BYTES {
+        return None;
+    }
     // SAFETY: the action is fully initialised, and the handler makes only system calls.
     INSTALL.call_once(|| unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();

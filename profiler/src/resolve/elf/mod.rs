@@ -14,7 +14,7 @@ use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader
 use object::{LittleEndian as LE, Object, elf};
 
 pub use self::fdes::{Fde, FrameSection};
-pub use self::guarded_map::{map_file, release_file_pages_beyond};
+pub use self::guarded_map::{FileMap, map_file, release_file_pages_beyond};
 use crate::model::FileOffset;
 
 pub type Elf<'a> = ElfFile64<'a, LE>;

@@ -3,12 +3,13 @@ use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxBuildHasher;
 
 use super::Root;
+use super::held::Held;
 use crate::model::Module;
 use crate::resolve::elf::Image;
 use crate::resolve::runtimes::PythonFile;
@@ -31,7 +32,7 @@ pub struct CodeFile {
 
 #[derive(Debug)]
 struct Opened {
-    file: File,
+    file: Held,
     root: Root,
     version: Version,
     /// A hash of the first page, if that holds a build id.
@@ -72,14 +73,15 @@ impl CodeFile {
         let version = Version::of(&file)?;
         let header = identifying_header(&file);
         Some(Self {
-            opened: Some(Opened { file, root, version, header }),
+            opened: Some(Opened { file: Held::new(file), root, version, header }),
             ..Self::unreadable(path)
         })
     }
 
     /// False once the file has been written in place: its bytes are no longer what ran.
     pub fn is_unchanged(&self) -> bool {
-        self.opened.as_ref().is_some_and(|Opened { file, version, header, .. }| {
+        self.opened.as_ref().is_some_and(|Opened { version, header, .. }| {
+            let Some(file) = &self.file() else { return false };
             let Some(now) = Version::of(file) else { return false };
             // `touch` moves the time and nothing else.
             now == *version
@@ -93,12 +95,18 @@ impl CodeFile {
         self.opened.as_ref().map(|opened| opened.version.bytes)
     }
 
-    pub fn source(&self) -> Option<(&File, &Root)> {
-        self.opened.as_ref().map(|opened| (&opened.file, &opened.root))
+    pub fn file(&self) -> Option<Arc<File>> {
+        let Opened { file, root, version, .. } = self.opened.as_ref()?;
+        let is_same = |file: &File| Version::of(file).is_some_and(|it| it.inode == version.inode);
+        file.file().or_else(|| root.open(&self.path).filter(is_same).map(Arc::new))
+    }
+
+    pub fn root(&self) -> Option<&Root> {
+        self.opened.as_ref().map(|opened| &opened.root)
     }
 
     pub fn image(&self) -> Option<&Image> {
-        self.image.get_or_init(|| Image::parse(&self.opened.as_ref()?.file)).as_ref()
+        self.image.get_or_init(|| Image::parse(&*self.file()?)).as_ref()
     }
 
     pub fn python(&self) -> Option<&PythonFile> {

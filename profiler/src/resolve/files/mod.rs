@@ -2,6 +2,7 @@
 //! the process has exited or the file has been deleted.
 
 mod code_file;
+mod held;
 mod root;
 mod vdso;
 
@@ -15,7 +16,8 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 
 pub use self::code_file::{CodeFile, FileKey};
-pub use self::root::{Root, descriptor_path, open_regular};
+pub use self::root::{Root, open_regular};
+use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{CodeMapping, now};
 use crate::model::{Nanos, Pid};
 
@@ -31,6 +33,13 @@ pub struct Witness {
     pub parent: Option<Pid>,
     /// `None` if the mapping is older than the recording.
     pub mapped_at: Option<Nanos>,
+}
+
+impl Witness {
+    /// For the mappings that `/proc` lists.
+    pub fn of(process: &ProcessSnapshot) -> Self {
+        Self { tid: process.threads[0], parent: None, mapped_at: None }
+    }
 }
 
 pub struct Files {

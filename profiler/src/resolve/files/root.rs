@@ -1,13 +1,15 @@
 //! Opening paths as a profiled process sees them, without trusting what they lead to.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 
+use crate::capture::descriptor_path;
 use crate::capture::snapshot::Status;
 use crate::credentials::Credentials;
 use crate::model::Pid;
@@ -25,7 +27,7 @@ pub struct Root {
 impl Root {
     pub fn of_rprof() -> Option<Self> {
         static OWN: LazyLock<Option<Arc<OwnedFd>>> =
-            LazyLock::new(|| rustix::fs::open("/", LOCATE, Mode::empty()).ok().map(Arc::new));
+            LazyLock::new(|| rustix::fs::open("/", LOCATE, Mode::empty()).ok().map(shared));
         Some(Self { directory: OWN.clone()?, owner: None })
     }
 
@@ -38,15 +40,12 @@ impl Root {
         let id = |field| status.as_ref()?.field(field)?.split_whitespace().nth(1)?.parse().ok();
         let (uid, gid) = (id("Uid").unwrap_or(process.uid()), id("Gid").unwrap_or(process.gid()));
         let owner = Credentials { uid, gid, groups: Vec::new() };
-        // Most processes share rprof's root, and so can share its descriptor.
-        let shared = Self::of_rprof().filter(|own| place(&own.directory) == place(&directory));
-        let directory = shared.map_or_else(|| Arc::new(directory), |own| own.directory);
-        Some(Self { directory, owner: Some(owner) })
+        Some(Self { directory: shared(directory), owner: Some(owner) })
     }
 
     /// A directory as a root of its own, which stays in reach after its mount namespace has gone.
     pub fn narrowed_to(self, path: &Path) -> Option<Self> {
-        Some(Self { directory: self.locate(path)?.into(), ..self })
+        Some(Self { directory: shared(self.locate(path)?), ..self })
     }
 
     pub fn open(&self, path: &Path) -> Option<File> {
@@ -64,14 +63,23 @@ pub fn open_regular(path: &Path) -> Option<File> {
     read_located(rustix::fs::open(path, LOCATE, Mode::empty()).ok()?)
 }
 
-/// A path that opens the same file again, whatever has become of its name.
-pub fn descriptor_path(descriptor: &impl AsRawFd) -> PathBuf {
-    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
-}
-
 fn read_located(located: OwnedFd) -> Option<File> {
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&located).ok()?.st_mode);
     kind.is_file().then(|| File::open(descriptor_path(&located)).ok())?
+}
+
+/// The processes of a machine or a container have one root, and so need one descriptor.
+fn shared(directory: OwnedFd) -> Arc<OwnedFd> {
+    type Places = BTreeMap<(u64, u64), Weak<OwnedFd>>;
+    static OPEN: Mutex<Places> = Mutex::new(BTreeMap::new());
+    let Some(place) = place(&directory) else { return directory.into() };
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    open.get(&place).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let directory = Arc::new(directory);
+        open.retain(|_, it| it.strong_count() > 0);
+        open.insert(place, Arc::downgrade(&directory));
+        directory
+    })
 }
 
 fn place(directory: &OwnedFd) -> Option<(u64, u64)> {

@@ -13,11 +13,12 @@ use profiler_common::arch::IS_ARM;
 use rustc_hash::FxHashMap;
 
 use super::demangle::{demangle, is_mangled};
-use super::{DebugSources, Function, debug_file};
+use super::{DebugSources, Function, debug_file, vetting};
+use crate::capture::descriptor_path;
 use crate::model::{FileOffset, Module};
 use crate::resolve::elf::plt::{self, Callee};
-use crate::resolve::elf::{Elf, Image, go, map_file};
-use crate::resolve::files::{CodeFile, descriptor_path};
+use crate::resolve::elf::{Image, go};
+use crate::resolve::files::CodeFile;
 use crate::text;
 
 pub struct FileNames {
@@ -25,8 +26,8 @@ pub struct FileNames {
     dwarf: Option<Source<'static>>,
     /// The debug file's before the stripped one's.
     symbol_tables: Vec<Source<'static>>,
-    /// Keeps the descriptor that a source names.
-    _debug_file: Option<File>,
+    /// Keeps the descriptors that the sources name.
+    _files: Vec<Arc<File>>,
     module: Module,
     demangled: FxHashMap<Box<str>, Arc<str>>,
     /// Functions without line information, by start: their end and name. Most frames are in a
@@ -36,29 +37,23 @@ pub struct FileNames {
 
 impl FileNames {
     pub fn open(file: &CodeFile, sources: &DebugSources) -> Self {
-        let has_dwarf = |opened: &&File| {
-            let is_usable = |elf: Elf| {
-                elf.section_by_name(".debug_info").is_some()
-                    && debug_file::has_only_safe_links(&elf)
-            };
-            map_file(opened).is_some_and(|map| Elf::parse(&*map).is_ok_and(is_usable))
-        };
         let source = |opened: &File, debug_syms| {
             Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
         };
-        let own = file.source().map(|(opened, _)| opened);
-        let debug_file =
-            own.filter(|own| !has_dwarf(own)).and_then(|_| debug_file::find(file, sources));
-        let files = || debug_file.iter().chain(own);
+        let has_dwarf = file.image().and_then(Image::elf).is_some_and(|it| vetting::has_dwarf(&it));
+        let debug_file = (!has_dwarf).then(|| debug_file::find(file, sources)).flatten();
+        let files = Vec::from_iter(debug_file.map(Arc::new).into_iter().chain(file.file()));
+        let vetted =
+            Vec::from_iter(files.iter().map(|it| (it, vetting::vet(it, !sources.skips_dwarf))));
+        let dwarf = vetted.iter().find(|it| it.1.dwarf).map(|it| source(it.0, true));
+        let symbol_tables = vetted.iter().filter(|it| it.1.symbols);
+        let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
             symbolizer: symbolizer.build(),
-            dwarf: files()
-                .filter(|_| !sources.skips_dwarf)
-                .find(has_dwarf)
-                .map(|opened| source(opened, true)),
-            symbol_tables: files().map(|opened| source(opened, false)).collect(),
-            _debug_file: debug_file,
+            dwarf,
+            symbol_tables,
+            _files: files,
             module: file.module(),
             demangled: FxHashMap::default(),
             plain_functions: BTreeMap::new(),
@@ -174,6 +169,10 @@ impl FileNames {
             let range = symbol.size.map(|size| symbol.addr..symbol.addr.saturating_add(size as _));
             Some((symbol.name.as_ref().into(), range.unwrap_or(here.clone())))
         });
+        // Without a source, the file is one that blazesym is not given.
+        let raw = || raw_symbol(image, address);
+        let named = named
+            .or_else(|| Some((self.symbol_tables.is_empty().then(raw)??.into(), here.clone())));
         named.or_else(|| Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here)))
     }
 

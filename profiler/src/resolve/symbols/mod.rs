@@ -7,6 +7,7 @@ mod file;
 mod kernel;
 mod late;
 mod sources;
+mod vetting;
 mod worker;
 
 use std::collections::VecDeque;

@@ -8,11 +8,14 @@ use rustc_hash::FxHashMap;
 use super::file::FileNames;
 use super::kernel::KernelNames;
 use super::{DebugSources, Function, Place};
+use crate::capture::share_of_descriptors;
 use crate::model::FileOffset;
 use crate::resolve::files::{CodeFile, FileKey};
 
 /// Files whose symbols stay parsed. The one used longest ago makes room.
 const MAX_OPEN_FILES: usize = 48;
+/// A file and its debug file, each opened by rprof and by blazesym.
+const DESCRIPTORS_A_FILE: usize = 4;
 
 #[derive(Default)]
 pub struct Requests {
@@ -85,7 +88,9 @@ impl Worker {
             Some((frames.iter().map(name).collect(), names))
         }));
         let (answers, names) = attempt.ok().flatten().unzip();
-        if self.files.len() == MAX_OPEN_FILES {
+        if self.files.len()
+            >= (share_of_descriptors() / DESCRIPTORS_A_FILE).clamp(1, MAX_OPEN_FILES)
+        {
             self.files.remove(0);
         }
         self.files.push((file.key, Arc::downgrade(file), names));
