@@ -31,6 +31,11 @@ impl Cadence {
     pub const USUAL: Self = Self { poll: Nanos::from_millis(25), chunk: ACCOUNTING_INTERVAL };
     pub const WATCHED: Self = Self { chunk: Nanos::from_millis(100), ..Self::USUAL };
 
+    /// The rings have room for many times this.
+    pub fn slack(self) -> Duration {
+        4 * Duration::from(self.poll)
+    }
+
     pub fn slow(chunk: Nanos) -> Self {
         Self { poll: Nanos::from_millis(500), chunk }
     }
@@ -115,7 +120,6 @@ impl Reader {
         let (mut chunk_end, mut accounting) =
             (now() + self.cadence.chunk, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
-            self.precedence.follow_load();
             let wakeups = [self.samples.wakeups(), self.tasks.wakeups()];
             Wakeups::wait_for_any(wakeups, self.cadence.poll.min(deadline.min(chunk_end) - now()));
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {

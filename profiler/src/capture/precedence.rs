@@ -3,7 +3,9 @@
 
 #![expect(unsafe_code, reason = "no safe crate sets a thread's scheduling policy")]
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Pid, setpriority_process};
 use rustix::thread::gettid;
@@ -14,20 +16,18 @@ use crate::model::Nanos;
 const NICENESS: i32 = -15;
 /// At that niceness a thread weighs as much as 28 others.
 const CROWD_ON_A_CPU: usize = 32;
-const CHECK_INTERVAL: Nanos = Nanos::from_millis(50);
 /// Crowds come in waves.
 const HOLD: Nanos = Nanos::from_millis(2000);
 
 /// Among thousands of runnable threads no niceness is enough, and only then are these real-time:
 /// a real-time thread that wakes displaces the target even if another CPU is idle.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Precedence(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
     threads: Vec<Pid>,
     crowd: usize,
-    checked_at: Nanos,
     real_time_until: Option<Nanos>,
 }
 
@@ -35,7 +35,22 @@ struct State {
 pub struct Preferred(Precedence, Pid);
 
 impl Precedence {
-    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+    /// A thread of its own watches for crowds, and is always real-time: one that had to wait among
+    /// them would see them seconds late. It ends with the last clone.
+    pub fn start(interval: Duration) -> Self {
+        let crowd = CROWD_ON_A_CPU * machine::cpus("online").map_or(1, |it| it.len());
+        let state = Arc::new(Mutex::new(State { crowd, ..State::default() }));
+        let watched = Arc::downgrade(&state);
+        thread::spawn(move || {
+            set_real_time(gettid(), true);
+            while watched.upgrade().map(|state| Self(state).follow_load()).is_some() {
+                thread::sleep(interval);
+            }
+        });
+        Self(state)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -46,7 +61,6 @@ impl Precedence {
     pub fn give_to_this_thread(&self) -> Preferred {
         Self::lower_niceness();
         let mut state = self.state();
-        state.crowd = CROWD_ON_A_CPU * machine::cpus("online").map_or(1, |it| it.len());
         state.threads.push(gettid());
         if state.real_time_until.is_some() {
             set_real_time(gettid(), true);
@@ -54,16 +68,12 @@ impl Precedence {
         Preferred(self.clone(), gettid())
     }
 
-    /// For the thread that does least, and so still runs when a crowd comes.
-    pub fn follow_load(&self) {
+    fn follow_load(&self) {
         let (mut state, time) = (self.state(), now());
-        if time - state.checked_at < CHECK_INTERVAL {
-            return;
-        }
         let was_real_time = state.real_time_until.is_some();
         let is_crowded = machine::runnable_threads() > state.crowd;
         let until = if is_crowded { Some(time + HOLD) } else { state.real_time_until };
-        (state.checked_at, state.real_time_until) = (time, until.filter(|&until| time < until));
+        state.real_time_until = until.filter(|&until| time < until);
         if state.real_time_until.is_some() != was_real_time {
             state.threads.iter().for_each(|&thread| set_real_time(thread, !was_real_time));
         }
