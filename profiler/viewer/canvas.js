@@ -1,6 +1,6 @@
 /** What the flame graph and the timeline share in drawing. */
 
-export function isDark() {
+function isDark() {
   return document.documentElement.classList.contains('dark');
 }
 

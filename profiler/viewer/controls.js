@@ -18,6 +18,7 @@ const ALWAYS = {
 };
 const WHEN_RECORDED = {
   waits: 'Waits',
+  'wait-paths': 'Wait paths',
   marks: 'Marks',
   spans: 'Spans',
   frames: 'Frames',
@@ -57,7 +58,7 @@ export function weightOf(status) {
 }
 
 /** @param {string} view */
-export function chooseView(view) {
+function chooseView(view) {
   change({ view, sort: '', ascending: '' });
 }
 
@@ -97,8 +98,8 @@ function narrowings() {
   for (const tid of state.tid) all.push([true, `Thread ${tid}`, { tid: toggled(state.tid, tid) }]);
   all.push([
     state.mark,
-    `Inside ${state.slowest ? `the slowest ${state.slowest}% of ` : ''}${state.mark}`,
-    { mark: '', slowest: '' },
+    `Inside ${state.slowest ? `the slowest ${state.slowest}% of ` : ''}${[state.mark, ...state.tag].join(' ')}`,
+    { mark: '', slowest: '', tag: [] },
   ]);
   return all.filter(([applies]) => applies);
 }
@@ -168,6 +169,11 @@ export function showControls(status, trouble, picks) {
     input(id).checked = state[id] !== '';
     input(id).parentElement?.toggleAttribute('hidden', !isTree || (isOffline && id === 'threads'));
   }
+  input('noKernel').checked = state.noKernel !== '';
+  input('noKernel').parentElement?.toggleAttribute(
+    'hidden',
+    isOffline || !!select('weight').hidden,
+  );
   input('gpuIdle').checked = state.gpuIdle !== '';
   input('gpuIdle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasGpu);
   if (input('search').value !== state.search) input('search').value = state.search;
@@ -194,6 +200,7 @@ select('weight').onchange = () => change({ weight: select('weight').value });
 select('by').onchange = () => change({ by: select('by').value, zoom: '', function: '' });
 input('inverted').onchange = toggleInverted;
 input('threads').onchange = () => change({ threads: state.threads ? '' : '1', zoom: '' });
+input('noKernel').onchange = () => change({ noKernel: state.noKernel ? '' : '1', zoom: '' });
 input('gpuIdle').onchange = () => change({ gpuIdle: state.gpuIdle ? '' : '1' });
 input('search').oninput = () => change({ search: input('search').value }, false);
 byId('pause').onclick = togglePause;

@@ -164,7 +164,9 @@ async function refresh() {
     tid: state.tid,
     mark: state.mark,
     slowest: state.slowest,
+    tag: state.tag,
     gpuIdle: state.gpuIdle,
+    noKernel: state.noKernel,
   };
   showControls(status, trouble, picks);
   if (!trouble) await Promise.all([refreshTimeline(status), refreshPanel(status, picks)]);

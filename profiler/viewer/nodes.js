@@ -212,7 +212,7 @@ export function showDetail(chosen, otherwise = []) {
     actions.push(button('Lines', () => inspect('lines')));
   if (mark !== undefined && !isOffline) {
     const only = (/** @type {string} */ slowest) => () =>
-      change({ view: 'flame', mark, slowest, zoom: '' });
+      change({ view: 'flame', mark, slowest, tag: [], zoom: '' });
     actions.push(button('Only inside it', only('')), button('Only its slowest 1%', only('1')));
   }
   refill(byId('detail'), [

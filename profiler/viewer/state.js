@@ -15,7 +15,10 @@ const DEFAULTS = {
   ascending: '',
   mark: '',
   slowest: '',
+  /** Each as `KEY=VALUE`: those that the calls of `mark` must have. */
+  tag: /** @type {string[]} */ ([]),
   gpuIdle: '',
+  noKernel: '',
   /** Whether the timeline shows all counters. */
   counters: '',
   /** Milliseconds to follow while nothing is `shown`, or `all`. */

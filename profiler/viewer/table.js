@@ -75,8 +75,8 @@ function heading({ key, heading: text, style }) {
 }
 
 /** What stays the same in a row while its figures change. @param {Record<string, Cell>} row */
-function identity({ name, module, line, tid, start_ns: start, waker }) {
-  return JSON.stringify([state.view, name, module, line, tid, start, waker]);
+function identity({ name, module, line, tid, start_ns: start, waker, path, process }) {
+  return JSON.stringify([state.view, name, module, line, tid, start, waker, path, process]);
 }
 
 /**
@@ -143,14 +143,33 @@ export function showTable(next) {
 
 function hint() {
   if (state.view === 'threads' && !isOffline) return 'Double-click a thread to pick it';
+  if (state.view === 'spans' && !isOffline)
+    return 'Double-click a span for what ran in those with its tags';
   return ['flat', 'lines', 'waits'].includes(state.view)
     ? 'Double-click a function for its callers'
     : '';
 }
 
+/**
+ * As `KEY=VALUE`, without the quotes. Those that hold a list are left out.
+ * @param {Cell | undefined} text
+ */
+function tagsIn(text) {
+  const pairs = String(text ?? '').matchAll(
+    /(.+?)=(?:"((?:[^"\\]|\\.)*)"|(-?\d+)|\[.*?\])(?: |$)/g,
+  );
+  return [...pairs].flatMap(([, key, quoted, number]) => {
+    const value = number ?? quoted?.replace(/\\(["\\])/g, '$1');
+    return value === undefined ? [] : [`${key}=${value}`];
+  });
+}
+
 /** @param {Record<string, Cell>} row */
 function activate(row) {
-  if (state.view !== 'threads') inspect('callers');
+  if (state.view === 'spans' && !isOffline) {
+    const only = { mark: String(row.name), slowest: '', tag: tagsIn(row.tags) };
+    change({ view: 'flame', ...only, zoom: '', sort: '', search: '' });
+  } else if (state.view !== 'threads') inspect('callers');
   else if (row.tid && !isOffline)
     change({ view: 'flame', process: [], tid: [String(row.tid)], sort: '' });
 }

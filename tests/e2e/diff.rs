@@ -94,3 +94,13 @@ fn code_that_went_turns_its_caller_blue_and_different_events_are_not_compared() 
     assert!(main.ends_with(",255)") && !main.starts_with("rgb(255,"), "{main}");
     assert_eq!(status(&work, "before cycles"), Some(1));
 }
+
+#[test]
+fn two_builds_under_two_names_are_one_program() {
+    let work = Workspace::new();
+    for name in ["old", "new"] {
+        work.write(name, format!("app-{name} 1 1.0: cpu-clock:\n\t10 f (a)\n"));
+    }
+    work.shell("$RPROF diff old new -o diff.folded");
+    assert_eq!(work.read("diff.folded"), "app-new;f 1 1\n");
+}

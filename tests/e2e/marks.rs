@@ -110,6 +110,19 @@ fn reports_find_the_slow_requests_and_what_they_did() {
     let slowest = work.report("a.rprof --mark request --slowest 1");
     assert_near(slowest.row("slow_path").seconds("total_cpu_ns"), 0.08, 0.1, "two slow requests");
     assert!(!slowest.names().contains(&"unmarked"));
+    let [slow, quick] =
+        [49, 48].map(|id| work.report(&format!("a.rprof --mark request --tag id={id}")));
+    assert_near(slow.row("slow_path").seconds("total_cpu_ns"), 0.04, 0.1, "one slow request");
+    assert!(
+        quick.row("[mark] request").number("calls") == 1.0 && !quick.names().contains(&"slow_path")
+    );
+    let span = &work.report("a.rprof --view spans --top 1").rows[0];
+    assert_near(span.seconds("cpu_ns"), 0.042, 0.1, "the CPU time of a slow request");
+    assert!(
+        work.report("a.rprof --mark request --tag id=49 --tag user=bob")
+            .stderr
+            .contains("lists the tags")
+    );
     let naps =
         |filter: &str| work.report(&format!("a.rprof {filter}")).row("nap").seconds("sleep_ns");
     assert!(naps("") > 0.19 && naps("--mark request") == naps(""));
@@ -198,6 +211,16 @@ fn a_tracing_span_is_timed_across_its_await_and_its_threads() {
         assert!(
             spans.rows[99].seconds("wall_ns") > 0.053 && spans.rows[50].seconds("wall_ns") < 0.075
         );
+
+        // Of a request's 53 ms, 50 are spent awaiting.
+        for row in &spans.rows {
+            assert!(
+                (0.003..row.seconds("wall_ns") - 0.049).contains(&row.seconds("polled_ns")),
+                "{row:?}"
+            );
+        }
+        let marked = work.report("a.rprof --view summary --mark request").sum("cpu_ns");
+        assert_near(spans.sum("cpu_ns"), marked, 0.02, "the CPU time of all requests");
 
         let mut threads = BTreeMap::<String, BTreeSet<u64>>::new();
         for row in work.report("a.rprof --view logs").rows {

@@ -67,6 +67,11 @@ fn a_contended_mutex_reads_within_5_percent_and_names_its_wakers() {
             "waits with a waker",
         );
     }
+    let lock = &work.report("out.rprof --view wait-paths").rows;
+    let lock = lock.iter().find(|row| row.0["path"] == "take_lock ← contend").unwrap();
+    let waited: f64 = names.iter().map(|name| truth.seconds(&format!("{name}_wait"))).sum();
+    assert_near(lock.seconds("wait_ns"), waited, 0.05, "all waits for the lock");
+    assert!(lock.number("threads") == 3.0 && names.iter().any(|&it| lock.0["waker"] == it));
     // The join lasts many chunks, and only its last piece knows the waker.
     let join = &work.report("out.rprof --view waits --thread contended").rows[0];
     assert!(join.seconds("wait_ns") > 2.5 && join.0["waker"] == "left", "{join:?}");

@@ -130,3 +130,19 @@ fn names_stay_text_in_tables_and_csv_and_a_closed_pipe_is_no_failure() {
         assert_eq!(run.stderr, "status 0\n");
     }
 }
+
+#[test]
+fn without_the_kernel_its_time_is_its_callers_own() {
+    let work = Workspace::new();
+    let stacks = ["app;main;write;vfs_write_[k];copy_[k] 7", "app;main;write 2", "app;main 1"];
+    work.write("in.folded", stacks.join("\n") + "\nkthread_[k];worker_[k] 5\n");
+    work.shell("$RPROF export in.folded --no-kernel -o out.folded");
+    assert_eq!(work.read("out.folded"), "app;main 1\napp;main;write 9\nkthread_[k];worker_[k] 5\n");
+
+    work.compile("system_calls", &[]);
+    let advice = work.shell("$RPROF record -o a.rprof -- ./system_calls 300").stderr;
+    assert!(advice.contains("--no-kernel"), "{advice}");
+    let [all, folded] = ["a.rprof", "a.rprof --no-kernel"].map(|it| work.report(it));
+    assert!(all.names().contains(&"vfs_read") && !folded.names().contains(&"vfs_read"));
+    assert_eq!(all.sum("self_samples"), folded.sum("self_samples"));
+}

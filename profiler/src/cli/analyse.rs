@@ -12,7 +12,7 @@ use crate::import::{self, Loaded};
 use crate::model::{LossKind, Profile};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Output, Shape, partial_path};
-use crate::query::diff::{Diff, Scale};
+use crate::query::diff::{Diff, Scale, match_processes};
 use crate::query::{Group, Query, Weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::text;
@@ -42,6 +42,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         threads: args.layout.threads,
         weight: args.layout.weight,
         hide_small: is_table && args.top.is_none(),
+        is_table,
         limit,
     };
     let mut heading = Vec::new();
@@ -79,10 +80,12 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
 pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, output::diff::FORMATS)?;
     let shape = args.graph.shape();
-    let loaded = [
+    let mut loaded = [
         open(&args.before, &args.input, shape.weight)?,
         open(&args.after, &args.input, shape.weight)?,
     ];
+    let [before, after] = &mut loaded;
+    match_processes(&mut before.profile, &after.profile);
     let profiles = loaded.each_ref().map(|it| &it.profile);
     let events =
         profiles.map(|it| if it.info.event.is_empty() { "samples" } else { &it.info.event });
@@ -164,7 +167,9 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
         && profile.spans().next().is_none()
         && profile.has_timestamps();
     if is_empty && input.is_filtered() {
-        notices.push("nothing matches the filters; `--view threads` lists the threads".into());
+        let list =
+            if input.has_tags() { "spans` lists the tags" } else { "threads` lists the threads" };
+        notices.push(format!("nothing matches the filters; `--view {list}"));
     }
     for notice in notices {
         complain(format_args!("{}: {notice}", path.display()));

@@ -228,6 +228,12 @@ impl Profile {
         values
     }
 
+    /// One without a key goes under `tag`, or `id` if it is a number.
+    pub fn tag_key(&self, tag: &Tag) -> &str {
+        let usual = if let TagValue::Text(_) = tag.value { "tag" } else { "id" };
+        tag.key.map_or(usual, |key| &self.strings[key])
+    }
+
     /// In the order in which they were attached.
     pub fn tag_list(&self, last: Option<TagId>) -> Vec<Tag> {
         let ids = std::iter::successors(last, |&id| self.tags[id].previous);

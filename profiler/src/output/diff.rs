@@ -106,8 +106,14 @@ pub fn write_graph(
     folded.add(&mut queries[0], shape, |cost| Counts { before: count(0, cost), width: 0 });
     folded.add(&mut queries[1], shape, |cost| Counts { before: 0, width: count(1, cost) });
     let captions = Captions {
-        title: format!("{}, against before", svg::target(&queries[1].profile.info)),
-        subtitle: format!("{}. Red frames grew and blue ones shrank.", verdict(diff)),
+        title: match queries.each_ref().map(|it| svg::target(&it.profile.info)) {
+            [before, after] if before == after => format!("{after}, against before"),
+            [before, after] => format!("{after}, against {before}"),
+        },
+        subtitle: format!(
+            "{}. Red: more time of its own. Blue: less, or a callee has gone.",
+            verdict(diff)
+        ),
         unit,
     };
     output.replace_with(|out| match output.format {

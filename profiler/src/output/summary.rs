@@ -1,15 +1,19 @@
 //! What a person reads when a recording ends, and above a report.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::report::{self, module_name};
-use crate::model::{GpuIdle, LATE_PROBES, LossKind, Nanos, ProbeKind, RunInfo, Span, span_flag};
-use crate::query::{Group, Query};
+use crate::model::{
+    CodeKind, GpuIdle, LATE_PROBES, LossKind, Nanos, ProbeKind, RunInfo, Span, span_flag,
+};
+use crate::query::{FunctionId, FunctionKind, Group, Query, Share};
 use crate::text::{duration, grouped, percent, printable, shortened};
 
 const TOP_FUNCTIONS: usize = 10;
 const TOP_WAITS: usize = 5;
 const TOP_MARKS: usize = 5;
+const FEWEST_FOR_ADVICE: u64 = 100;
 const MAX_NAME_CHARS: usize = 100;
 
 /// How much there is, and everything that was cut or lost.
@@ -66,7 +70,11 @@ pub fn heading(query: &Query) -> Heading {
     let losses =
         losses.filter(|it| it.0 > 0).map(|(count, what)| format!("{} {what}", grouped(count)));
     let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
-    let times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
+    let mut times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
+    let totals_of_threads = profile.chunks.iter().flat_map(|chunk| &chunk.thread_times);
+    if let Some(runnable) = totals_of_threads.map(|it| it.runnable).reduce(|a, b| a + b) {
+        times += &format!(", {} queued for a CPU", duration(runnable));
+    }
     let burden = query.probe_warning(cost.cpu);
     Heading {
         is_flawed: burden.is_some()
@@ -118,14 +126,17 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     if !rows.is_empty() {
         writeln!(out, "\n  Self   Total  Function")?;
     }
-    for (function, share) in rows.into_iter().take(TOP_FUNCTIONS) {
+    for &(function, share) in rows.iter().take(TOP_FUNCTIONS) {
         let [own, total] =
             [share.own, share.total].map(|it| percent(it.samples, summary.cost.samples));
         let name = shortened(&printable(query.functions.name(function)), MAX_NAME_CHARS);
-        let module = module_name(query, function).map(|it| format!("  ({})", printable(it)));
+        let module = module_name(query, function)
+            .filter(|_| !query.functions.is_unnamed(query.profile, function));
+        let module = module.map(|it| format!("  ({})", printable(it)));
         writeln!(out, "{own:>6}  {total:>6}  {name}{}", module.unwrap_or_default())?;
     }
-    if let Some(waits) = report::waits(query).ok().filter(|_| summary.cost.wait > Nanos(0)) {
+    write_advice(query, &rows, summary.cost.samples, out)?;
+    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost.wait > Nanos(0)) {
         writeln!(out)?;
         waits.write_table(TOP_WAITS, out)?;
     }
@@ -146,4 +157,41 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
         report::exceptions(query).write_table(TOP_FUNCTIONS, out)?;
     }
     writeln!(out)
+}
+
+/// What would make the list of functions say more.
+fn write_advice(
+    query: &Query,
+    rows: &[(FunctionId, Share)],
+    samples: u64,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (mut in_kernel, mut unnamed) = (0, BTreeMap::<&str, u64>::new());
+    for &(function, share) in rows {
+        if query.functions.get(function).kind == FunctionKind::Code(CodeKind::Kernel) {
+            in_kernel += share.own.samples;
+        } else if query.functions.is_unnamed(query.profile, function) {
+            *unnamed.entry(module_name(query, function).unwrap_or_default()).or_default() +=
+                share.own.samples;
+        }
+    }
+    if samples < FEWEST_FOR_ADVICE {
+        return Ok(());
+    }
+    if in_kernel > samples / 3 {
+        let share = percent(in_kernel, samples);
+        writeln!(
+            out,
+            "{share} is in the kernel. `rprof report --no-kernel` charges it to its callers."
+        )?;
+    }
+    match unnamed.into_iter().max_by_key(|it| it.1).filter(|it| it.1 > samples / 20) {
+        Some((file, count)) => writeln!(
+            out,
+            "{} has no name in {}. Install its debug symbols, or see --debug-dir.",
+            percent(count, samples),
+            printable(file)
+        ),
+        None => Ok(()),
+    }
 }

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use rustc_hash::FxBuildHasher;
 
@@ -63,6 +63,10 @@ pub fn write(
     options.count_name = captions.unit.into();
     options.palette_map = (!folded.is_comparison).then_some(&mut palette);
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
+    if folded.is_comparison {
+        // A frame that has not changed is white.
+        options.stroke_color = StrokeColor::Color(LABEL_GREY);
+    }
     options.direction = if shape.reverse { Direction::Inverted } else { Direction::Straight };
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = 0.0;

@@ -1,9 +1,9 @@
 //! Compares two profiles.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Group, Query, Share, Weight};
-use crate::model::Cost;
+use crate::model::{Cost, Profile};
 
 /// Counts of samples vary by chance. A difference within this many standard deviations is noise.
 const NOISE_DEVIATIONS: f64 = 3.0;
@@ -66,6 +66,20 @@ pub struct Diff {
     pub totals: [f64; 2],
     /// How far the totals can differ by chance alone.
     pub noise: f64,
+}
+
+/// Two builds may have two names. If each profile has just one, it is the same program.
+pub fn match_processes(before: &mut Profile, after: &Profile) {
+    fn names(profile: &Profile) -> BTreeSet<&str> {
+        profile.tracks.iter().map(|it| &*profile.strings[it.process_name]).collect()
+    }
+    let both = [names(before), names(after)].map(Vec::from_iter);
+    let [&[old], &[new]] = both.each_ref().map(Vec::as_slice) else { return };
+    if !old.is_empty() && !new.is_empty() {
+        let new = new.to_owned();
+        let new = before.strings.intern_str(&new);
+        before.tracks.iter_mut().for_each(|it| it.process_name = new);
+    }
 }
 
 impl Diff {

@@ -47,6 +47,11 @@ impl Functions {
         &self.names[self.table[id].name]
     }
 
+    /// It goes by its file and offset.
+    pub fn is_unnamed(&self, profile: &Profile, id: FunctionId) -> bool {
+        self.get(id).module.is_some_and(|it| profile.modules[it].is_offset_name(self.name(id)))
+    }
+
     fn add(&mut self, name: &str, kind: FunctionKind, module: Option<ModuleId>) -> FunctionId {
         let name = self.names.intern_str(name);
         self.table.intern(Function { name, kind, module })

@@ -1,13 +1,17 @@
 //! Who waited, where, and for whom.
 
-use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 
-use super::{FunctionId, FunctionKind, Query};
-use crate::model::{CodeKind, Id, Nanos, TrackId, Waker};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{FunctionId, FunctionKind, Functions, Query, StackCost};
+use crate::model::{CodeKind, Id, Nanos, Profile, StackId, StringId, TrackId, Waker};
 
 /// Every wait ends in one of these, which says nothing about why.
 const RUNTIMES: [&str; 5] = ["libc.so", "libc-", "libpthread", "libstdc++", "ld-musl"];
 const RUNTIME_SCOPES: [&str; 5] = ["std::", "<std::", "core::", "<core::", "__gthread"];
+const OWN_CODE: u8 = 3;
+const PATH_LENGTH: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Wait {
@@ -17,22 +21,78 @@ pub struct Wait {
     pub waker: Waker,
 }
 
+/// The waits of all processes of one name that went through the same functions.
+pub struct WaitPath {
+    pub process: StringId,
+    /// Innermost first.
+    pub functions: Vec<FunctionId>,
+    pub time: Nanos,
+    pub threads: usize,
+    /// The name of those that ended most of its time, if any is known.
+    pub waker: Option<String>,
+}
+
+/// How much a function says of why its thread waits.
+fn interest(profile: &Profile, functions: &Functions, id: FunctionId) -> u8 {
+    let (function, name) = (functions.get(id), functions.name(id));
+    let file = function.module.map_or("", |module| profile.modules[module].file_name());
+    let is_runtime = RUNTIMES.iter().any(|it| file.starts_with(it))
+        || RUNTIME_SCOPES.iter().any(|it| name.starts_with(it));
+    match function.kind {
+        FunctionKind::Code(CodeKind::Kernel) if name.contains("schedule") => 0,
+        FunctionKind::Code(CodeKind::Kernel) => 1,
+        FunctionKind::Code(_) => OWN_CODE - u8::from(is_runtime),
+        _ => 0,
+    }
+}
+
 impl Query<'_> {
+    /// The longest first. A program's waits tend to share their last few functions, and its
+    /// threads their paths.
+    pub fn wait_paths(&mut self) -> Vec<WaitPath> {
+        type Sums = (Nanos, FxHashSet<TrackId>, FxHashMap<String, Nanos>);
+        let mut paths = FxHashMap::<Option<StackId>, Vec<FunctionId>>::default();
+        let mut sums = FxHashMap::<(StringId, Vec<FunctionId>), Sums>::default();
+        let waits = Vec::from_iter(self.costs.iter().filter(|it| it.cost.wait > Nanos(0)).copied());
+        for StackCost { track, stack, waker, cost, .. } in waits {
+            let path = paths.entry(stack).or_insert_with(|| self.path_to_wait(stack)).clone();
+            let (time, threads, wakers) =
+                sums.entry((self.profile.track(track).process_name, path)).or_default();
+            *time += cost.wait;
+            threads.insert(track);
+            if let Some(name) = self.waker_name(waker, false) {
+                *wakers.entry(name).or_default() += cost.wait;
+            }
+        }
+        let row = |((process, functions), (time, threads, wakers)): (_, Sums)| {
+            let waker = wakers.into_iter().map(|(name, time)| (time, name)).max().map(|it| it.1);
+            WaitPath { process, functions, time, threads: threads.len(), waker }
+        };
+        let mut rows = Vec::from_iter(sums.into_iter().map(row));
+        rows.sort_by_cached_key(|it| (Reverse(it.time), it.process, it.functions.clone()));
+        rows
+    }
+
+    /// The innermost functions of the kind that says most, without those that have no name.
+    fn path_to_wait(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+        let all = self.functions_of(stack);
+        let (profile, functions) = (self.profile, &self.functions);
+        let rank = |&id: &FunctionId| {
+            (interest(profile, functions, id), !functions.is_unnamed(profile, id))
+        };
+        let best = all.iter().map(rank).max();
+        let mut path = Vec::from_iter(all.into_iter().rev().filter(|id| Some(rank(id)) == best));
+        path.dedup_by_key(|id| functions.name(*id));
+        path.truncate(PATH_LENGTH);
+        path
+    }
+
     /// The longest first.
     pub fn waits(&mut self) -> Vec<(Wait, Nanos)> {
         let (profile, functions) = (self.profile, &mut self.functions);
         let blamed = profile.fold_stacks(None, |mut best: Option<(u8, FunctionId)>, frame| {
             for id in functions.at_frame(profile, frame).to_vec() {
-                let (function, name) = (functions.get(id), functions.name(id));
-                let file = function.module.map_or("", |module| profile.modules[module].file_name());
-                let is_runtime = RUNTIMES.iter().any(|it| file.starts_with(it))
-                    || RUNTIME_SCOPES.iter().any(|it| name.starts_with(it));
-                let interest = match function.kind {
-                    FunctionKind::Code(CodeKind::Kernel) if name.contains("schedule") => 0,
-                    FunctionKind::Code(CodeKind::Kernel) => 1,
-                    FunctionKind::Code(_) => 3 - u8::from(is_runtime),
-                    _ => 0,
-                };
+                let interest = interest(profile, functions, id);
                 if best.is_none_or(|(outer, _)| interest >= outer) {
                     best = Some((interest, id));
                 }
@@ -46,9 +106,7 @@ impl Query<'_> {
                 entry.cost.wait;
         }
         let mut rows = Vec::from_iter(rows);
-        rows.sort_by_key(|&(wait, time)| {
-            (std::cmp::Reverse(time), wait.track, wait.function, wait.waker)
-        });
+        rows.sort_by_key(|&(wait, time)| (Reverse(time), wait.track, wait.function, wait.waker));
         rows
     }
 }

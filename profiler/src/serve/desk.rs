@@ -163,7 +163,9 @@ impl Desk {
             tracks: has_picks.then(|| picked.collect()),
             mark: selection.mark.clone(),
             slowest: selection.slowest,
+            tags: selection.tags.clone(),
             gpu_idle: selection.gpu_idle,
+            no_kernel: selection.no_kernel,
             ..Filter::default()
         };
         let functions = &mut self.history.functions;

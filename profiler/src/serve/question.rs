@@ -40,7 +40,9 @@ pub struct Selection {
     pub tids: Vec<u32>,
     pub mark: Option<String>,
     pub slowest: Option<f64>,
+    pub tags: Vec<(String, String)>,
     pub gpu_idle: bool,
+    pub no_kernel: bool,
 }
 
 struct Parameters(Vec<(String, String)>);
@@ -122,12 +124,15 @@ impl Parameters {
 
     fn selection(&self) -> Result<Selection, String> {
         let tids = self.all("tid").map(|it| it.parse().map_err(|_| "tid is not a number"));
+        let tags = self.all("tag").filter_map(|it| it.split_once('='));
         Ok(Selection {
             times: self.times()?,
             processes: self.all("process").map(Into::into).collect(),
             tids: tids.collect::<Result<_, _>>()?,
             mark: self.text("mark"),
             slowest: self.number("slowest")?,
+            tags: tags.map(|(key, value)| (key.into(), value.into())).collect(),
+            no_kernel: self.text("noKernel").is_some(),
             gpu_idle: self.text("gpuIdle").is_some(),
         })
     }

@@ -16,7 +16,7 @@ pub use self::agent::AgentArgs;
 pub use self::capture::{CaptureArgs, LiveArgs, PortArgs, RecordArgs, TargetArgs};
 use self::names::NameArgs;
 pub use self::probing::{CtlArgs, ProbesArgs};
-use self::values::{frequency, moment, pattern, percent, pid, share};
+use self::values::{frequency, moment, pattern, percent, pid, share, tag};
 use crate::counters::amd;
 use crate::model::{Moment, Nanos, Period, Pid};
 use crate::output::Shape;
@@ -53,6 +53,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  \
         rprof report profile.rprof\n  \
         rprof report profile.rprof --view callers --function malloc\n  \
+        rprof report profile.rprof --mark request --tag id=42 --no-kernel\n  \
         rprof report profile.rprof --view threads --from 2 --to 5 --json")]
     Report(ReportArgs),
     /// Convert a profile, or part of one, to other formats
@@ -251,6 +252,10 @@ pub struct InputArgs {
     #[arg(long, value_name = "NAME")]
     mark: Option<String>,
 
+    /// Keep only those of the marks that have this tag. May be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE", requires = "mark", value_parser = tag)]
+    tags: Vec<(String, String)>,
+
     /// Keep only this share of those marks, the slowest
     #[arg(long, value_name = "PERCENT", requires = "mark", value_parser = share)]
     slowest: Option<f64>,
@@ -258,6 +263,10 @@ pub struct InputArgs {
     /// Keep the time, on and off the CPU, during which the GPU was idle
     #[arg(long)]
     gpu_idle: bool,
+
+    /// Charge time in the kernel to the user code that entered it
+    #[arg(long)]
+    no_kernel: bool,
 
     /// Which event of perf script text, or sample type of pprof, to read
     #[arg(long, value_name = "NAME", help_heading = "Imports")]
@@ -276,6 +285,10 @@ impl InputArgs {
         Period { from: self.from, to: self.to }
     }
 
+    pub fn has_tags(&self) -> bool {
+        !self.tags.is_empty()
+    }
+
     pub fn is_filtered(&self) -> bool {
         self.from.or(self.to).is_some() || !self.filter([None; 2]).is_empty()
     }
@@ -291,6 +304,8 @@ impl InputArgs {
             focus: self.focus.clone(),
             mark: self.mark.clone(),
             slowest: self.slowest,
+            tags: self.tags.clone(),
+            no_kernel: self.no_kernel,
             tracks: None,
             gpu_idle: self.gpu_idle,
         }

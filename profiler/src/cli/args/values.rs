@@ -8,6 +8,11 @@ use regex::Regex;
 use crate::model::{Moment, Pid};
 use crate::serve;
 
+pub fn tag(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("a tag is KEY=VALUE, as --view spans shows")?;
+    Ok((key.into(), value.into()))
+}
+
 pub fn pattern(text: &str) -> Result<Regex, String> {
     // The lines before the last draw the pattern with a caret under it.
     Regex::new(text).map_err(|error| {

@@ -30,6 +30,7 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     let has_gpu_time = profile.has_gpu_time();
     let tables = [
         ("waits", info.has_off_cpu),
+        ("wait-paths", info.has_off_cpu),
         ("marks", profile.spans().any(|span| span.kind.is_mark())),
         ("kernels", profile.spans().any(|span| !span.kind.is_mark())),
         ("spans", profile.spans().any(is_listed_span)),

@@ -79,8 +79,8 @@ fn answers(query: &mut Query) -> Map<String, Value> {
     }
     use View::*;
     for view in [
-        Lines, Threads, Waits, Marks, Spans, Frames, Logs, Counters, Kernels, Probes, Exceptions,
-        Throws,
+        Lines, Threads, Waits, WaitPaths, Marks, Spans, Frames, Logs, Counters, Kernels, Probes,
+        Exceptions, Throws,
     ] {
         answers.add_table(query, view, Group::Function, None);
     }

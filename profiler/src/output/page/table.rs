@@ -32,6 +32,7 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
         threads: false,
         weight: Some(request.weight),
         hide_small: false,
+        is_table: true,
         limit: if is_rearranged { MAX_CONSIDERED } else { MAX_ROWS },
     };
     let lines: usize = query.profile.chunks.iter().map(|chunk| chunk.logs.len()).sum();

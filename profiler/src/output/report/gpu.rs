@@ -1,4 +1,4 @@
-//! The views of counters, and of what GPUs ran.
+//! The view of what GPUs ran.
 
 use serde_json::json;
 
@@ -6,36 +6,6 @@ use super::marks::kind_name;
 use super::{Column, Rows, Style};
 use crate::model::{GPU_FRAME, Nanos};
 use crate::query::{FunctionId, Query};
-
-pub fn counters<'q>(query: &'q Query) -> Rows<'q> {
-    let columns = vec![
-        Column::new("group", "Group", Style::Text),
-        Column::new("owner", "", Style::Hidden),
-        Column::new("pid", "PID", Style::Id),
-        Column::new("name", "Counter", Style::Name),
-        Column::new("kind", "", Style::Hidden),
-        Column::new("min", "Least", Style::Number),
-        Column::new("mean", "Mean", Style::Number),
-        Column::new("max", "Most", Style::Number),
-        Column::new("last", "Last", Style::Number),
-        Column::new("total", "Total", Style::Number),
-        Column::new("per_second", "A second", Style::Number),
-        Column::new("unit", "Unit", Style::Text),
-    ];
-    let profile = query.profile;
-    let rows = query.counters().into_iter().map(|row| {
-        let series = profile.series[row.last.series];
-        let [group, name] = [series.group, series.name].map(|id| json!(profile.strings[id]));
-        let pid = json!(Some(series.pid.0).filter(|&pid| pid != 0));
-        let mut values =
-            vec![group, json!(series.owner.name()), pid, name, json!(series.kind.name())];
-        values.extend([row.min, row.mean, row.max, row.last.value].map(|it| json!(it)));
-        values.extend([json!(row.total), json!(row.per_second)]);
-        values.push(json!(series.unit.map(|unit| &profile.strings[unit])));
-        values
-    });
-    Rows::new(columns, rows)
-}
 
 pub fn kernels<'q>(query: &'q mut Query) -> Rows<'q> {
     let columns = vec![

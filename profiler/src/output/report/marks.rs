@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
 use crate::model::{Nanos, Profile, Span, SpanKind, TagId, TagValue, span_flag};
-use crate::query::Query;
+use crate::query::{Query, Work};
 
 pub fn kind_name(kind: SpanKind) -> &'static str {
     match kind {
@@ -24,18 +24,15 @@ pub fn is_listed_span(span: &Span) -> bool {
     matches!(span.kind, SpanKind::Nested | SpanKind::Async) || span.has(span_flag::PROBED)
 }
 
-/// An object. Tags without keys go under `tag` and `id`, and a repeated key holds a list.
+/// An object, in which a repeated key holds a list.
 pub fn tags_json(profile: &Profile, last: Option<TagId>) -> Value {
     let mut object = serde_json::Map::new();
     for tag in profile.tag_list(last) {
-        let (usual_key, value) = match tag.value {
-            TagValue::Text(text) => ("tag", json!(profile.strings[text])),
-            TagValue::Integer(number) => ("id", json!(number)),
+        let value = match tag.value {
+            TagValue::Text(text) => json!(profile.strings[text]),
+            TagValue::Integer(number) => json!(number),
         };
-        match object
-            .entry(tag.key.map_or(usual_key, |key| &profile.strings[key]))
-            .or_insert(Value::Null)
-        {
+        match object.entry(profile.tag_key(&tag)).or_insert(Value::Null) {
             first @ Value::Null => *first = value,
             Value::Array(list) => list.push(value),
             second => *second = json!([second.take(), value]),
@@ -93,6 +90,8 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
     let columns = vec![
         Column::new("name", "Mark", Style::Text),
         Column::new("wall_ns", "Length", Style::Time),
+        Column::new("polled_ns", "Polled", Style::Time),
+        Column::new("cpu_ns", "CPU", Style::Time),
         Column::new("start_ns", "Start", Style::Time),
         Column::new("tid", "TID", Style::Id),
         Column::new("thread", "Thread", Style::Text),
@@ -104,12 +103,15 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
     let profile = query.profile;
     let count = profile.spans().filter(|span| is_wanted(span)).count();
     let spans = query.slowest_spans(is_wanted, limit);
-    let row = move |span: &Span| {
+    let work = query.work_of(&spans);
+    let row = move |(span, work): (&Span, Option<Work>)| {
         let (track, stack) = (profile.track(span.track), query.stack_of_mark(span.stack));
         let stack: Vec<&str> = stack.iter().map(|&id| query.functions.name(id)).collect();
         vec![
             json!(profile.mark_name(span.mark)),
             json!(span.net().0),
+            json!(work.and_then(|it| it.polled).map(|it| it.0)),
+            json!(work.filter(|_| profile.info.has_cpu_time).map(|it| it.cpu.0)),
             since_start(profile, span.start),
             json!(track.tid.0),
             json!(profile.strings[track.thread_name]),
@@ -119,7 +121,7 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
             tags_json(profile, span.tags),
         ]
     };
-    Rows::new(columns, spans.into_iter().map(row)).and_more(count.saturating_sub(limit))
+    Rows::new(columns, spans.into_iter().zip(work).map(row)).and_more(count.saturating_sub(limit))
 }
 
 pub fn logs<'q>(query: &'q Query) -> Rows<'q> {

@@ -1,28 +1,35 @@
-//! Keeps what happened inside the marks of one name, or inside the slowest of them.
+//! Keeps what happened inside the marks of one name, or inside some of them.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TrackId, span_flag};
+use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TagValue, TrackId, span_flag};
 use crate::query::QueryError;
 use crate::query::stretches::union;
 
-pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(), QueryError> {
+pub fn keep(
+    profile: &mut Profile,
+    name: &str,
+    tags: &[(String, String)],
+    slowest: Option<f64>,
+) -> Result<(), QueryError> {
     let is_named = profile.fold_marks(false, |_, own| own == name);
     if !is_named.contains(&true) {
         return Err(QueryError::NoSuchMark(name.into()));
     }
     let mut chosen: Vec<&Span> = profile.spans().filter(|it| is_named[it.mark.index()]).collect();
     let polls: Vec<&Span> = chosen.extract_if(.., |span| span.kind == SpanKind::Poll).collect();
+    chosen.retain(|span| tags.iter().all(|(key, value)| has_tag(profile, span, key, value)));
+    let keeps_all = slowest.is_none() && tags.is_empty();
     if let Some(percent) = slowest {
         chosen.retain(|span| !span.is_repaired() && !span.has(span_flag::REENTRY));
         chosen.sort_by_key(|span| Reverse(span.net()));
         chosen.truncate((chosen.len() as f64 * percent / 100.0).ceil() as usize);
     }
     let tasks: FxHashSet<u32> = chosen.iter().map(|it| it.task).filter(|&it| it != 0).collect();
-    let polls = polls.into_iter().filter(|poll| slowest.is_none() || tasks.contains(&poll.task));
+    let polls = polls.into_iter().filter(|poll| keeps_all || tasks.contains(&poll.task));
     let frames = Stretches::of(chosen.iter().copied().filter(|it| it.kind == SpanKind::Frame));
     let others = chosen.iter().copied().filter(|it| it.kind != SpanKind::Async);
     let stretches = Stretches::of(others.chain(polls));
@@ -32,7 +39,7 @@ pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(
     let keeps = |track, time, marks: Option<MarkId>| {
         frames.hold(track, time)
             || marks.is_some_and(|mark| is_within[mark.index()])
-                && (slowest.is_none() || stretches.hold(track, time))
+                && (keeps_all || stretches.hold(track, time))
     };
     let keeps_span = |it: &Span| match it.kind {
         SpanKind::Frame if !is_named[it.mark.index()] => false,
@@ -49,6 +56,16 @@ pub fn keep(profile: &mut Profile, name: &str, slowest: Option<f64>) -> Result<(
         chunk.probe_hits.clear();
     }
     Ok(())
+}
+
+fn has_tag(profile: &Profile, span: &Span, key: &str, value: &str) -> bool {
+    profile.tag_list(span.tags).iter().any(|tag| {
+        profile.tag_key(tag) == key
+            && match tag.value {
+                TagValue::Text(text) => *profile.strings[text] == *value,
+                TagValue::Integer(number) => value.parse() == Ok(number),
+            }
+    })
 }
 
 /// For each track, times that are in order and do not overlap.

@@ -3,6 +3,7 @@
 mod gpu_idle;
 mod in_range;
 mod inside_mark;
+mod no_kernel;
 
 use std::ops::Range;
 
@@ -33,8 +34,11 @@ pub struct Filter {
     pub mark: Option<String>,
     /// The percentage of the calls of `mark` to keep.
     pub slowest: Option<f64>,
+    /// Keeps the calls of `mark` that have all these keys and values.
+    pub tags: Vec<(String, String)>,
     pub tracks: Option<FxHashSet<TrackId>>,
     pub gpu_idle: bool,
+    pub no_kernel: bool,
 }
 
 impl Filter {
@@ -48,6 +52,7 @@ impl Filter {
             && self.mark.is_none()
             && self.tracks.is_none()
             && !self.gpu_idle
+            && !self.no_kernel
     }
 
     pub fn apply(&self, profile: &mut Profile) -> Result<(), QueryError> {
@@ -118,9 +123,12 @@ impl Filter {
         }
         profile.open_spans.retain(|it| keeps(it.track, Some(it.mark), None));
         if let Some(name) = &self.mark {
-            inside_mark::keep(profile, name, self.slowest)?;
+            inside_mark::keep(profile, name, &self.tags, self.slowest)?;
         }
         idle.into_iter().for_each(|idle| gpu_idle::keep(profile, &idle));
+        if self.no_kernel {
+            no_kernel::fold(profile);
+        }
         Ok(())
     }
 

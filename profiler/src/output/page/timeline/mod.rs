@@ -164,10 +164,13 @@ fn processes<'a>(profile: &'a Profile, activity: &[Activity]) -> Vec<Process<'a>
     }
     let mut processes: Vec<Process> = by_name.into_values().collect();
     processes.sort_by_key(|process| (rank(process.cpu), !process.has_marks));
-    for Process { tracks, .. } in &mut processes {
+    for Process { tracks, cpu, .. } in &mut processes {
         tracks.sort_by_key(|id| (!activity[id.index()].has_marks, rank(activity[id.index()].cpu)));
         let shown = tracks.len().min(MAX_THREADS);
-        tracks[..shown].sort_by_key(|&id| (profile.track(id).pid, profile.track(id).tid));
+        let is_idle = |own: Activity| !own.has_marks && own.cpu.0 < cpu.0 / 1000;
+        tracks[..shown].sort_by_key(|&id| {
+            (is_idle(activity[id.index()]), profile.track(id).pid, profile.track(id).tid)
+        });
     }
     processes
 }
