@@ -95,3 +95,62 @@ fn a_server_that_stalls_or_sends_another_file_costs_only_the_names() {
     recording.checked().assert_share(0.99, |it| it.is_whole());
     assert_eq!(work.shell("find cache -type f").stdout, "");
 }
+
+/// Makes `chain.dbg` from `good.dbg`, with one section that is not what it says.
+const FORGE: &str = r#"
+import lzma, os, struct, sys, zlib
+elf = bytearray(open("good.dbg", "rb").read())
+table, = struct.unpack_from("<Q", elf, 0x28)
+count, names = struct.unpack_from("<HH", elf, 0x3c)
+headers = [table + 64 * it for it in range(count)]
+strings, = struct.unpack_from("<Q", elf, headers[names] + 24)
+def header(name):
+    return next(it for it in headers if elf.startswith(name + b"\0", strings + struct.unpack_from("<I", elf, it)[0]))
+def replace(name, data, flags):
+    elf.extend(bytes(-len(elf) % 8))
+    struct.pack_into("<IQQQQ", elf, header(name) + 4, 1, flags, 0, len(elf), len(data))
+    elf.extend(data)
+kind, zeros, length = sys.argv[1], bytes(300 << 20), 0
+if kind == "boastful":
+    replace(b".debug_info", struct.pack("<IIQQ", 1, 0, 1 << 46, 1) + zlib.compress(b"x"), 0x800)
+elif kind == "modest":
+    replace(b".debug_info", struct.pack("<IIQQ", 1, 0, 100, 1) + zlib.compress(zeros, 1), 0x800)
+elif kind == "nested":
+    replace(b".gnu_debugdata", lzma.compress(zeros, preset=0), 0)
+else:
+    length = 1 << 40
+    struct.pack_into("<QQ", elf, header(b".symtab") + 24, 1 << 20, 24 << 35)
+open("chain.dbg", "wb").write(elf)
+os.truncate("chain.dbg", max(length, len(elf)))
+os.chown("chain.dbg", 65534, 65534)
+"#;
+
+#[test]
+fn a_debug_file_that_unpacks_without_end_or_is_all_hole_costs_only_names() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g"]);
+    work.write("forge.py", FORGE);
+    work.shell(
+        "objcopy --only-keep-debug chain good.dbg; cp good.dbg chain.dbg; strip chain
+         objcopy --add-gnu-debuglink=chain.dbg chain
+         mkdir mini; objcopy --add-section .gnu_debugdata=/dev/null good.dbg mini/good.dbg
+         cp forge.py mini",
+    );
+    for (kind, has_names) in
+        [("boastful", true), ("modest", true), ("nested", false), ("hollow", false)]
+    {
+        let directory = if kind == "nested" { "mini" } else { "." };
+        work.shell(&format!(
+            "cd {directory}; python3 forge.py {kind}; mv chain.dbg forged; mv forged {}",
+            work.path("chain.dbg").display()
+        ));
+        let peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); \
+                    print('peak', resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1000)";
+        let run =
+            work.shell(&format!("python3 -c \"{peak}\" $RPROF record -o a.folded -- ./chain 200"));
+        let gigabytes = run.seconds("peak");
+        assert!(gigabytes < 0.25, "{kind}: it has unpacked all 300 MB");
+        let folded = Folded::read(&work.path("a.folded"));
+        folded.assert_share(0.9, |it| it.is_whole() && it.has("burn") == has_names);
+    }
+}

@@ -37,6 +37,7 @@ mod reports;
 mod rights;
 mod serving;
 mod stream;
+mod stress;
 mod support;
 mod system_counters;
 mod targets;

@@ -10,6 +10,7 @@ mod measure;
 mod pauses;
 mod probes;
 mod python;
+mod scaling;
 mod switches;
 mod table;
 mod viewer;
@@ -59,6 +60,8 @@ enum Benchmark {
     PerfEngine,
     /// The agent's CPU and memory on a busy machine
     Agent,
+    /// rprof's CPU and memory at ten times the duration, the threads and the processes
+    Scaling,
     /// The agent over 30 minutes and 100,000 processes
     Soak,
 }
@@ -115,6 +118,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Python => python::run(&bench, &mut table)?,
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,
                 Benchmark::Agent => agent::run(&bench, &mut table)?,
+                Benchmark::Scaling => scaling::run(&bench, &mut table)?,
                 Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }
