@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::wakeups::Wakeups;
-use super::{Event, EventKind, Sampling, TaskEvents, now};
+use super::{Event, EventKind, Precedence, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
 /// The shortest sleep, so that a storm of wake-ups is handled in batches.
@@ -30,6 +30,11 @@ pub struct Cadence {
 impl Cadence {
     pub const USUAL: Self = Self { poll: Nanos::from_millis(25), chunk: ACCOUNTING_INTERVAL };
     pub const WATCHED: Self = Self { chunk: Nanos::from_millis(100), ..Self::USUAL };
+
+    /// The rings have room for many times this.
+    pub fn slack(self) -> Duration {
+        4 * Duration::from(self.poll)
+    }
 
     pub fn slow(chunk: Nanos) -> Self {
         Self { poll: Nanos::from_millis(500), chunk }
@@ -67,11 +72,12 @@ impl Drain {
         tasks: TaskEvents,
         deadline: Option<Nanos>,
         cadence: Cadence,
+        precedence: Precedence,
         deliver: impl Fn(Batch) -> bool + Send + 'static,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let reader = Reader { samples, tasks, cadence, held_back: Vec::new() };
+        let reader = Reader { samples, tasks, cadence, precedence, held_back: Vec::new() };
         let thread = thread::spawn(move || reader.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
@@ -86,12 +92,13 @@ struct Reader {
     samples: Box<dyn Sampling>,
     tasks: TaskEvents,
     cadence: Cadence,
+    precedence: Precedence,
     held_back: Vec<Event>,
 }
 
 impl Reader {
     fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, deliver: impl Fn(Batch) -> bool) {
-        super::prefer_this_thread();
+        let _preferred = self.precedence.give_to_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
         let send = |mut events: Vec<Event>, read_from: Option<Nanos>, ends_chunk| {

@@ -1,19 +1,18 @@
 //! `rprof report`, `export` and `diff`: the commands that read profiles.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
-use super::{complain, say};
-use crate::credentials::Credentials;
+use super::complain;
+use super::outputs::{announce, prepare, print};
 use crate::import::{self, Loaded};
 use crate::model::{LossKind, Profile};
 use crate::output::report::{self, Request, View};
-use crate::output::{self, Format, Output, OutputError, Shape, partial_path};
-use crate::query::diff::{Diff, Scale};
+use crate::output::{self, Format, Output, Shape, partial_path};
+use crate::query::diff::{Diff, Scale, match_processes};
 use crate::query::{Group, Query, Weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::text;
@@ -43,6 +42,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         threads: args.layout.threads,
         weight: args.layout.weight,
         hide_small: is_table && args.top.is_none(),
+        is_table,
         limit,
     };
     let mut heading = Vec::new();
@@ -80,10 +80,12 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
 pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, output::diff::FORMATS)?;
     let shape = args.graph.shape();
-    let loaded = [
+    let mut loaded = [
         open(&args.before, &args.input, shape.weight)?,
         open(&args.after, &args.input, shape.weight)?,
     ];
+    let [before, after] = &mut loaded;
+    match_processes(&mut before.profile, &after.profile);
     let profiles = loaded.each_ref().map(|it| &it.profile);
     let events =
         profiles.map(|it| if it.info.event.is_empty() { "samples" } else { &it.info.event });
@@ -165,38 +167,12 @@ pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Lo
         && profile.spans().next().is_none()
         && profile.has_timestamps();
     if is_empty && input.is_filtered() {
-        notices.push("nothing matches the filters; `--view threads` lists the threads".into());
+        let list =
+            if input.has_tags() { "spans` lists the tags" } else { "threads` lists the threads" };
+        notices.push(format!("nothing matches the filters; `--view {list}"));
     }
     for notice in notices {
         complain(format_args!("{}: {notice}", path.display()));
     }
     Ok(loaded)
-}
-
-/// Under sudo, the files are the caller's.
-pub fn prepare(paths: &[PathBuf], formats: &[Format]) -> Result<Vec<Output>, OutputError> {
-    let owner = Credentials::of_sudo_caller();
-    paths.iter().map(|path| Output::prepare(path, formats, owner.as_ref())).collect()
-}
-
-/// Says how each output went. Returns whether all were written.
-pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), OutputError>)>) -> bool {
-    let mut all_written = true;
-    for (output, result) in results {
-        all_written &= result.is_ok();
-        match result {
-            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
-            Err(error) => complain(error),
-        }
-    }
-    all_written
-}
-
-/// A reader that has seen enough, as `head` has, is no failure.
-pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match contents(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot write to standard output"),
-    }
 }

@@ -65,8 +65,16 @@ pub fn show(mut profile: Profile, view: u8, options: u8) {
     let (mut query, number) = (Query::new(&profile), usize::from(view) % count());
     if let Some(&view) = views.get(number) {
         let function = (view == View::Callers).then_some("a::A::run");
-        let request =
-            Request { view, by, function, threads, weight: None, hide_small: reverse, limit: 30 };
+        let request = Request {
+            view,
+            by,
+            function,
+            threads,
+            weight: None,
+            hide_small: reverse,
+            is_table: true,
+            limit: 30,
+        };
         let _ = summary::write_heading(&query, &mut sink());
         let _ = report::rows(&mut query, &request).map(|rows| rows.write_table(30, &mut sink()));
     } else if let Some(format) = Format::ALL.get(number - views.len()) {

@@ -30,6 +30,13 @@ pub struct RunInfo {
     pub gpu_idle: Option<GpuIdle>,
 }
 
+impl RunInfo {
+    /// How far the wall clock is ahead of the profile's.
+    pub fn wall_clock_lead(&self) -> i64 {
+        self.unix_start.0.wrapping_sub(self.start.0) as i64
+    }
+}
+
 /// How the times at which the GPU was idle are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GpuIdle {

@@ -39,7 +39,7 @@ id_type!(StringId);
 pub struct Table<I, T> {
     values: Vec<T>,
     indices: HashTable<u32>,
-    /// Of what [`Table::intern_str`] has added.
+    /// Of the strings that were interned.
     text_bytes: usize,
     id: PhantomData<I>,
 }

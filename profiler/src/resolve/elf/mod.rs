@@ -15,7 +15,7 @@ use object::{LittleEndian as LE, Object, elf};
 use profiler_common::unwind::BLOCK_BYTES;
 
 pub use self::fdes::{Fde, FrameSection};
-pub use self::guarded_map::{map_file, release_file_pages_beyond};
+pub use self::guarded_map::{FileMap, map_file, release_file_pages_beyond};
 use crate::model::FileOffset;
 
 /// In one walk through a table of functions. A block of rules has at most half as many.
