@@ -16,7 +16,7 @@ mod prober;
 mod request;
 mod switchboard;
 mod symbols;
-mod usdt;
+pub mod usdt;
 mod worker;
 
 pub use self::control::Control;

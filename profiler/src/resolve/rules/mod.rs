@@ -1,8 +1,11 @@
 //! Keeps the kernel's unwind tables filled with what samples turn out to need.
 
-mod block;
+pub mod block;
 mod cfi;
 mod go;
+#[cfg(test)]
+#[cfg(target_arch = "x86_64")]
+mod tests;
 mod uncovered;
 
 use std::sync::atomic::{Ordering, fence};
