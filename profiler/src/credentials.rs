@@ -3,8 +3,8 @@
 use std::ffi::CString;
 use std::{env, io, thread};
 
-use nix::unistd::{User, getgrouplist};
-use rustix::process::{Gid, Uid, geteuid};
+use nix::unistd::{self, User, getgrouplist};
+use rustix::process::{Gid, Uid, geteuid, getgroups};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,4 +58,38 @@ pub fn act_as<T: Send>(
     let switch = user.switcher();
     thread::scope(|scope| scope.spawn(|| switch().and_then(|()| work())).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Like [`act_as`], for work that cannot leave this thread. Only the checks on files change.
+pub fn open_files_as<T>(uid: u32, gid: u32, work: impl FnOnce() -> T) -> T {
+    struct Own(unistd::Uid, unistd::Gid, Vec<Gid>);
+    impl Drop for Own {
+        fn drop(&mut self) {
+            unistd::setfsuid(self.0);
+            unistd::setfsgid(self.1);
+            let _ = set_thread_groups(&self.2);
+        }
+    }
+    let _restored = (geteuid().is_root() && uid != 0).then(|| {
+        let groups = getgroups().unwrap_or_default();
+        let _ = set_thread_groups(&[]);
+        Own(unistd::setfsuid(uid.into()), unistd::setfsgid(gid.into()), groups)
+    });
+    work()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+
+    use super::*;
+
+    #[test]
+    fn a_private_file_is_closed_only_while_another_user_opens_files() {
+        let private = tempfile::NamedTempFile::new().unwrap();
+        let opens = || File::open(private.path()).is_ok();
+        // Only root has rights to put aside.
+        assert_eq!(open_files_as(65534, 65534, opens), !geteuid().is_root());
+        assert!(opens());
+    }
 }

@@ -42,7 +42,7 @@ function layOut() {
   pendingLayout = 0;
   if (!tree || panel.hidden) return;
   const top = tree.byId.get(state.zoom) ?? tree.root;
-  const width = canvas.clientWidth;
+  const [width, height] = [canvas.clientWidth, panel.clientHeight];
   rows = Array.from({ length: top.depth }, () => []);
   for (let node = top.parent; node; node = node.parent)
     rows[node.depth] = [{ node, left: 0, width, isAbove: true }];
@@ -63,7 +63,7 @@ function layOut() {
     }
     row = below;
   }
-  extent.style.height = `${Math.max(rows.length * ROW, panel.clientHeight)}px`;
+  extent.style.height = `${Math.max(rows.length * ROW, height)}px`;
   paint();
   showNode(tree, selectedBox()?.node);
 }
@@ -72,16 +72,19 @@ function paint() {
   const context = prepare(canvas, panel.clientHeight);
   const [text, first] = [colour('text'), Math.floor(panel.scrollTop / ROW)];
   context.translate(0, -panel.scrollTop);
+  let lastFill = '';
   for (const { node, left, width, isAbove } of rows
     .slice(first, first + panel.clientHeight / ROW + 2)
     .flat()) {
     const [top, matches] = [node.depth * ROW, isMatch(node)];
     context.globalAlpha = !matches && (isAbove || state.search) ? 0.45 : 1;
-    context.fillStyle = matches ? fill(312, 95, 1) : colourOf(node, width < 3);
+    const ownFill = matches ? fill(312, 95, 1) : colourOf(node, width < 3);
+    // A canvas parses a colour even if it has it already.
+    if (ownFill !== lastFill) context.fillStyle = lastFill = ownFill;
     context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
     if (width < NARROWEST_LABEL && node.id !== selected) continue;
     context.globalAlpha = Math.max(context.globalAlpha, 0.7);
-    context.fillStyle = context.strokeStyle = text;
+    context.fillStyle = context.strokeStyle = lastFill = text;
     writeInside(context, labelFor(context, node, width), left, top + ROW / 2, width);
     if (node.id === selected) context.strokeRect(left + 0.5, top + 0.5, width - 2, ROW - 2);
   }

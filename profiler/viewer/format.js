@@ -1,8 +1,11 @@
 /** Numbers, as the command line writes them. */
 
+const SMALL = new Intl.NumberFormat('en-US', { maximumFractionDigits: 3 });
+const LARGE = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+
 /** @param {number} value */
 export function number(value) {
-  return value.toLocaleString('en-US', { maximumFractionDigits: Math.abs(value) < 1000 ? 3 : 0 });
+  return (Math.abs(value) < 1000 ? SMALL : LARGE).format(value);
 }
 
 /**

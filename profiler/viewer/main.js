@@ -168,8 +168,9 @@ async function refresh() {
     gpuIdle: state.gpuIdle,
     noKernel: state.noKernel,
   };
+  const panel = trouble ? null : refreshPanel(status, picks);
   showControls(status, trouble, picks);
-  if (!trouble) await Promise.all([refreshTimeline(status), refreshPanel(status, picks)]);
+  if (!trouble) await Promise.all([refreshTimeline(status), panel]);
 }
 
 async function poll() {

@@ -75,9 +75,10 @@ export function change(changes, isStep = true) {
   pendingWrite = 0;
   const before = url();
   state = { ...state, ...changes };
+  // They ask rprof, which can work while the browser writes its history.
+  listeners.forEach((listener) => listener());
   if (!isStep) pendingWrite = setTimeout(() => history.replaceState(null, '', url()), 150);
   else if (url() !== before) history.pushState(null, '', url());
-  listeners.forEach((listener) => listener());
 }
 
 /** @param {() => void} listener */

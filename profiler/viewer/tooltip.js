@@ -2,6 +2,7 @@ import { byId, make } from './dom.js';
 
 const tooltip = byId('tooltip');
 const MAX_CHARS = 600;
+const GAP = 14;
 
 /**
  * @param {{clientX: number, clientY: number}} pointer
@@ -12,10 +13,17 @@ export function showTooltip({ clientX, clientY }, lines) {
   const cut = (/** @type {string} */ line) =>
     line.length > MAX_CHARS ? `${line.slice(0, MAX_CHARS)}…` : line;
   tooltip.replaceChildren(...lines.filter(Boolean).map((line) => make('div', {}, cut(line))));
-  tooltip.style.left = '0';
-  const { offsetWidth: width, offsetHeight: height } = tooltip;
-  tooltip.style.left = `${Math.max(0, Math.min(clientX + 14, innerWidth - width - 4))}px`;
-  tooltip.style.top = `${clientY + 16 + height > innerHeight ? clientY - height - 8 : clientY + 16}px`;
+  // It opens towards the middle. To measure it would be to lay out the page once more.
+  const [x, y] = [sides(clientX, innerWidth), sides(clientY, innerHeight)];
+  Object.assign(tooltip.style, { left: x[0], right: x[1], top: y[0], bottom: y[1] });
+}
+
+/**
+ * @param {number} at
+ * @param {number} length
+ */
+function sides(at, length) {
+  return at < 0.6 * length ? [`${at + GAP}px`, ''] : ['', `${length - at + GAP}px`];
 }
 
 export function hideTooltip() {

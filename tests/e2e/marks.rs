@@ -221,6 +221,13 @@ fn a_tracing_span_is_timed_across_its_await_and_its_threads() {
         }
         let marked = work.report("a.rprof --view summary --mark request").sum("cpu_ns");
         assert_near(spans.sum("cpu_ns"), marked, 0.02, "the CPU time of all requests");
+        // A filter may take some of a request's polls, so that their sum would be too small.
+        let slowest = &spans.rows[0];
+        let middle = slowest.seconds("start_ns") + 0.025;
+        for filter in [format!("--from {middle}"), format!("--thread {}", slowest.number("tid"))] {
+            let narrowed = work.report(&format!("a.rprof --view spans {filter}"));
+            assert!(narrowed.rows[0].0["polled_ns"].is_null(), "{filter}");
+        }
 
         let mut threads = BTreeMap::<String, BTreeSet<u64>>::new();
         for row in work.report("a.rprof --view logs").rows {

@@ -69,6 +69,23 @@ fn a_wrong_or_blocking_debug_file_is_passed_over() {
 }
 
 #[test]
+fn a_debug_file_under_a_lease_is_not_waited_for() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g"]);
+    work.shell(
+        "objcopy --only-keep-debug chain chain.dbg; strip chain; chown 65534 chain.dbg
+         objcopy --add-gnu-debuglink=chain.dbg chain",
+    );
+    work.record_attached(&["./chain", "200"]).folded.assert_share(0.9, |it| it.has_chain(CHAIN));
+    let hold = "import fcntl, signal, sys; signal.signal(signal.SIGIO, signal.SIG_IGN); \
+                file = open('chain.dbg'); fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK); \
+                print('ready', flush=True); sys.stdin.read()";
+    let _holder = Running::ready(&mut work.command(&["python3", "-c", hold]));
+    let folded = work.record_attached(&["./chain", "200"]).folded;
+    folded.assert_share(0.9, |it| it.is_whole() && it.has_part("[chain+0x"));
+}
+
+#[test]
 fn names_survive_a_binary_deleted_or_replaced_before_recording() {
     for change in ["rm chain", "mv recursion chain"] {
         let work = Workspace::new();

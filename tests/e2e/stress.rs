@@ -14,7 +14,7 @@ fn five_thousand_threads_keep_their_samples_and_their_sleep() {
     let recording = work.recorded(run, cpu_seconds);
     assert_eq!(recording.lost(), 0, "{}", recording.stderr);
     let folded = recording.folded;
-    folded.assert_share(0.99, |it| !it.has_part("[truncated"));
+    folded.assert_share(0.998, |it| !it.has_part("[truncated"));
     let working = folded.count(|it| it.has_chain(&["member", "take_turn"]));
     assert!((1.4..cpu_seconds).contains(&(working as f64 / HZ)), "{working}");
     let threads = work.report("a.rprof --view threads");

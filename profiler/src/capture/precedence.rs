@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, setpriority_process};
 use rustix::thread::gettid;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::{machine, now};
 use crate::model::Nanos;
@@ -18,6 +19,8 @@ const NICENESS: i32 = -15;
 const CROWD_ON_A_CPU: usize = 32;
 /// Crowds come in waves.
 const HOLD: Nanos = Nanos::from_millis(2000);
+/// rprof earns real time at half a CPU, and can save this much.
+const MOST_CREDIT: Nanos = Nanos::from_millis(1000);
 
 /// Among thousands of runnable threads no niceness is enough, and only then are these real-time:
 /// a real-time thread that wakes displaces the target even if another CPU is idle.
@@ -27,8 +30,30 @@ pub struct Precedence(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     threads: Vec<Pid>,
-    crowd: usize,
-    real_time_until: Option<Nanos>,
+    is_real_time: bool,
+}
+
+/// Says when to be real-time. Anyone can make a crowd, so it is rationed.
+#[derive(Default)]
+struct Ration {
+    crowded_until: Nanos,
+    credit: Nanos,
+    /// At the last look: the clock, and rprof's CPU time.
+    time: Nanos,
+    used: Nanos,
+}
+
+impl Ration {
+    fn grants(&mut self, time: Nanos, used: Nanos, is_crowded: bool) -> bool {
+        let earned =
+            (self.credit + Nanos((time - self.time).0 / 2)).min(MOST_CREDIT + (used - self.used));
+        self.credit = earned - (used - self.used);
+        (self.time, self.used) = (time, used);
+        if is_crowded {
+            self.crowded_until = time + HOLD;
+        }
+        time < self.crowded_until && self.credit > Nanos(0)
+    }
 }
 
 /// The thread has precedence until this is dropped.
@@ -39,11 +64,15 @@ impl Precedence {
     /// them would see them seconds late. It ends with the last clone.
     pub fn start(interval: Duration) -> Self {
         let crowd = CROWD_ON_A_CPU * machine::cpus("online").map_or(1, |it| it.len());
-        let state = Arc::new(Mutex::new(State { crowd, ..State::default() }));
+        let state = Arc::<Mutex<State>>::default();
         let watched = Arc::downgrade(&state);
         thread::spawn(move || {
             set_real_time(gettid(), true);
-            while watched.upgrade().map(|state| Self(state).follow_load()).is_some() {
+            let mut ration = Ration::default();
+            while let Some(state) = watched.upgrade() {
+                let used = clock_gettime(ClockId::ProcessCPUTime);
+                let used = Duration::try_from(used).unwrap_or_default().into();
+                Self(state).switch(ration.grants(now(), used, machine::runnable_threads() > crowd));
                 thread::sleep(interval);
             }
         });
@@ -62,20 +91,16 @@ impl Precedence {
         Self::lower_niceness();
         let mut state = self.state();
         state.threads.push(gettid());
-        if state.real_time_until.is_some() {
+        if state.is_real_time {
             set_real_time(gettid(), true);
         }
         Preferred(self.clone(), gettid())
     }
 
-    fn follow_load(&self) {
-        let (mut state, time) = (self.state(), now());
-        let was_real_time = state.real_time_until.is_some();
-        let is_crowded = machine::runnable_threads() > state.crowd;
-        let until = if is_crowded { Some(time + HOLD) } else { state.real_time_until };
-        state.real_time_until = until.filter(|&until| time < until);
-        if state.real_time_until.is_some() != was_real_time {
-            state.threads.iter().for_each(|&thread| set_real_time(thread, !was_real_time));
+    fn switch(&self, is_real_time: bool) {
+        let mut state = self.state();
+        if std::mem::replace(&mut state.is_real_time, is_real_time) != is_real_time {
+            state.threads.iter().for_each(|&thread| set_real_time(thread, is_real_time));
         }
     }
 }
@@ -98,4 +123,26 @@ fn set_real_time(thread: Pid, is_on: bool) {
             &priority,
         )
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In how many of 1,000 steps of 10 ms it is real-time, if it then uses all of each.
+    fn steps_granted(is_crowded: impl Fn(u64) -> bool) -> u64 {
+        let (mut ration, mut granted) = (Ration::default(), 0);
+        for step in 0..1000 {
+            let [time, used] = [1000 + step, granted].map(|it| Nanos::from_millis(10 * it));
+            granted += u64::from(ration.grants(time, used, is_crowded(step)));
+        }
+        granted
+    }
+
+    #[test]
+    fn real_time_ends_after_the_crowd_and_takes_about_half_a_cpu() {
+        assert_eq!(steps_granted(|_| false), 0);
+        assert_eq!(steps_granted(|step| step == 0), 200);
+        assert!((500..=610).contains(&steps_granted(|_| true)));
+    }
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::pattern::{FunctionPattern, without_parameters, without_type_arguments};
 use super::symbols::Symbols;
-use crate::resolve::elf::{Elf, map_file};
+use crate::resolve::elf::{Elf, map_file, parse_elf};
 use crate::resolve::symbols::demangle;
 
 /// Reading more would take many seconds.
@@ -25,7 +25,7 @@ type Unit<'a, 'b> = gimli::UnitRef<'b, Reader<'a>>;
 /// `None` if the file has no debug information that can be read.
 pub fn inlined_calls(symbols: &Symbols, pattern: &FunctionPattern) -> Option<usize> {
     let bytes = map_file(symbols.fullest_file())?;
-    let elf = Elf::parse(&*bytes).ok()?;
+    let elf = parse_elf(&bytes)?;
     let (strings, info) = (section(&elf, ".debug_str"), section(&elf, ".debug_info")?);
     if !strings.iter().chain([&info]).any(|it| pattern.may_match(it)) {
         return Some(0);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSymbol, elf};
 
 use super::pattern::{FunctionPattern, without_parameters};
-use crate::resolve::elf::{Elf, Image, map_file};
+use crate::resolve::elf::{Image, map_file, parse_elf};
 use crate::resolve::files::CodeFile;
 use crate::resolve::symbols::{debug_file, demangle};
 use crate::text;
@@ -88,7 +88,7 @@ impl<'a> Symbols<'a> {
         mut visit: impl FnMut(&str, Range<u64>, bool),
     ) {
         let debug_bytes = self.debug_file.as_ref().and_then(map_file);
-        let debug = debug_bytes.as_deref().and_then(|bytes| Elf::parse(bytes).ok());
+        let debug = debug_bytes.as_deref().and_then(parse_elf);
         for elf in self.image.elf().iter().chain(&debug) {
             for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
                 let (kind, start) = (symbol.elf_symbol().st_type(), symbol.address());

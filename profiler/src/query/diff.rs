@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashSet;
+
 use super::{Group, Query, Share, Weight};
 use crate::model::{Cost, Profile};
 
@@ -71,14 +73,18 @@ pub struct Diff {
 /// Two builds may have two names. If each profile has just one, it is the same program.
 pub fn match_processes(before: &mut Profile, after: &Profile) {
     fn names(profile: &Profile) -> BTreeSet<&str> {
-        profile.tracks.iter().map(|it| &*profile.strings[it.process_name]).collect()
+        // A filter leaves the tracks that it has emptied.
+        let totals = profile.chunks.iter().flat_map(|chunk| &chunk.totals).map(|it| it.track);
+        let tracks = FxHashSet::from_iter(profile.samples().map(|it| it.track).chain(totals));
+        tracks.into_iter().map(|it| &*profile.strings[profile.track(it).process_name]).collect()
     }
     let both = [names(before), names(after)].map(Vec::from_iter);
     let [&[old], &[new]] = both.each_ref().map(Vec::as_slice) else { return };
     if !old.is_empty() && !new.is_empty() {
-        let new = new.to_owned();
-        let new = before.strings.intern_str(&new);
-        before.tracks.iter_mut().for_each(|it| it.process_name = new);
+        let [old, new] = [old, new].map(str::to_owned).map(|it| before.strings.intern_str(&it));
+        let names =
+            before.tracks.iter_mut().flat_map(|it| [&mut it.process_name, &mut it.thread_name]);
+        names.filter(|name| **name == old).for_each(|name| *name = new);
     }
 }
 

@@ -1,8 +1,11 @@
 //! What single spans spent on a CPU, which says whether a slow one worked or waited.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::Query;
+use super::stretches::union;
 use crate::model::{Nanos, Span, SpanKind, TrackId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,7 +17,7 @@ pub struct Work {
 }
 
 impl Query<'_> {
-    /// `None` for an instant, and for an async span whose polls are not known.
+    /// `None` for an instant, and where some of a span's samples or polls may be missing.
     pub fn work_of(&self, spans: &[&Span]) -> Vec<Option<Work>> {
         // By track: the time of each sample, and the weight of all up to it.
         let mut sums = FxHashMap::<TrackId, Vec<(Nanos, Nanos)>>::default();
@@ -22,25 +25,43 @@ impl Query<'_> {
             let own = sums.entry(sample.track).or_default();
             own.push((sample.time, own.last().map_or(Nanos(0), |it| it.1) + sample.weight));
         }
-        let cpu_in = |span: &Span| {
-            let own = sums.get(&span.track).map_or(&[][..], |it| it);
+        let cpu_in = |track, times: Range<Nanos>| {
+            let own = sums.get(&track).map_or(&[][..], |it| it);
             let before = |time| own[..own.partition_point(|it| it.0 < time)].last();
             let before = |time| before(time).map_or(Nanos(0), |it| it.1);
-            before(span.end()) - before(span.start)
+            before(times.end) - before(times.start)
         };
 
-        let tasks = spans.iter().filter(|it| it.kind == SpanKind::Async).map(|it| (it.task, None));
-        let mut tasks: FxHashMap<u32, Option<Work>> = tasks.collect();
+        let tasks = spans.iter().filter(|it| it.kind == SpanKind::Async);
+        let mut polls: FxHashMap<u32, FxHashMap<TrackId, Vec<Range<Nanos>>>> =
+            tasks.map(|it| (it.task, FxHashMap::default())).collect();
         for poll in self.profile.spans().filter(|it| it.kind == SpanKind::Poll) {
-            if let Some(work) = tasks.get_mut(&poll.task).map(Option::get_or_insert_default) {
-                work.cpu += cpu_in(poll);
-                *work.polled.get_or_insert_default() += poll.length;
+            if let Some(by_track) = polls.get_mut(&poll.task) {
+                by_track.entry(poll.track).or_default().push(poll.start..poll.end());
             }
         }
+        let in_polls = |task: u32| {
+            let mut work: Option<Work> = None;
+            for (&track, times) in &polls[&task] {
+                // A task can be entered again while it runs.
+                for times in union(times.iter().cloned()) {
+                    let work = work.get_or_insert_default();
+                    *work.polled.get_or_insert_default() += times.end - times.start;
+                    work.cpu += cpu_in(track, times);
+                }
+            }
+            work
+        };
+
+        let info = &self.profile.info;
+        let known = info.start..=info.start + self.profile.duration();
         let work = |span: &&Span| match span.kind {
-            SpanKind::Async => tasks[&span.task],
+            _ if !known.contains(&span.start) || !known.contains(&span.end()) => None,
+            _ if info.gpu_idle.is_some() => None,
+            SpanKind::Async | SpanKind::Frame if info.has_parts_of_processes => None,
+            SpanKind::Async => in_polls(span.task),
             SpanKind::Instant => None,
-            _ => Some(Work { cpu: cpu_in(span), polled: None }),
+            _ => Some(Work { cpu: cpu_in(span.track, span.start..span.end()), polled: None }),
         };
         spans.iter().map(work).collect()
     }

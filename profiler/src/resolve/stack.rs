@@ -89,8 +89,9 @@ impl<'a> Walk<'a> {
         };
         let follows_system_call = || {
             let image = file.image()?;
-            let own = image.address_of(*offset)?;
-            memchr::memmem::find(image.code(&(own.checked_sub(NEAR)?..own)), SYSTEM_CALL)
+            // While it is in the kernel, the address is still inside the call.
+            let end = image.address_of(*offset)?.checked_add(SYSTEM_CALL.len() as u64)?;
+            memchr::memmem::find(image.code(&(end.checked_sub(NEAR)?..end)), SYSTEM_CALL)
         };
         matches!(why, Truncation::UnreadableStack | Truncation::UnknownCode)
             && follows_system_call().is_some()

@@ -84,6 +84,11 @@ impl Filter {
         let tracks = profile.tracks.iter().enumerate();
         let tracks: Vec<bool> =
             tracks.map(|(index, it)| is_picked(index) && self.keeps_track(profile, it)).collect();
+        let [kept, dropped] = [true, false].map(|side| {
+            let own = profile.tracks.iter().zip(&tracks).filter(|it| *it.1 == side);
+            FxHashSet::from_iter(own.map(|(track, _)| (track.pid, track.process_name)))
+        });
+        profile.info.has_parts_of_processes |= self.focus.is_some() || !kept.is_disjoint(&dropped);
         let series: Vec<bool> =
             profile.series.iter().map(|(_, it)| self.keeps_series(profile, it)).collect();
         let focused = self.focus.as_ref().map(|focus| {

@@ -2,7 +2,8 @@
 
 use crate::model::{CodeKind, Frame, Id, Profile, StackId};
 
-/// A stack with no user code, as a kernel thread's, stays as it is.
+/// A stack with no user code, as a kernel thread's, stays as it is. In folded stacks the
+/// process is a frame, and so counts as user code.
 pub fn fold(profile: &mut Profile) {
     let mut user_ends: Vec<Option<StackId>> = Vec::with_capacity(profile.stacks.len());
     for (id, node) in profile.stacks.iter() {

@@ -71,8 +71,7 @@ impl Image {
         let data = map_file(file)?;
         let header = elf::FileHeader64::<LE>::parse(&*data).ok()?;
         let programs = header.program_headers(LE, &*data).ok()?;
-        let has_usual_headers =
-            programs.len() <= MAX_PROGRAM_HEADERS && has_usual_sections(header, &data);
+        let has_usual_headers = has_usual_headers(header, &data);
         let programs = &programs[..programs.len().min(MAX_PROGRAM_HEADERS)];
         let region = |p: &elf::ProgramHeader64<LE>| {
             Region::new(p.p_offset(LE), p.p_filesz(LE), p.p_vaddr(LE))
@@ -162,11 +161,18 @@ impl Image {
     }
 }
 
+/// `None` also if following its headers would take time out of proportion to its size.
+pub fn parse_elf(data: &[u8]) -> Option<Elf<'_>> {
+    let header = elf::FileHeader64::<LE>::parse(data).ok()?;
+    has_usual_headers(header, data).then(|| Elf::parse(data).ok())?
+}
+
 /// Sections that lie on top of each other would have the same bytes read once for each.
-fn has_usual_sections(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
+fn has_usual_headers(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
     let sections = header.section_headers(LE, data).unwrap_or_default();
     let size = |it: &elf::SectionHeader64<LE>| it.data(LE, data).map_or(0, <[u8]>::len) as u64;
     let names = header.shstrndx(LE, data).ok().and_then(|index| sections.get(index as usize));
-    names.map_or(0, size).saturating_mul(sections.len() as u64) <= MAX_NAME_SEARCH_BYTES
+    header.program_headers(LE, data).unwrap_or_default().len() <= MAX_PROGRAM_HEADERS
+        && names.map_or(0, size).saturating_mul(sections.len() as u64) <= MAX_NAME_SEARCH_BYTES
         && sections.iter().map(size).fold(0, u64::saturating_add) <= 4 * data.len() as u64
 }

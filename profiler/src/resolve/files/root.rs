@@ -63,14 +63,17 @@ pub fn open_regular(path: &Path) -> Option<File> {
     read_located(rustix::fs::open(path, LOCATE, Mode::empty()).ok()?)
 }
 
+/// Whoever holds a lease on the file could make a blocking open wait for 45 seconds.
 fn read_located(located: OwnedFd) -> Option<File> {
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&located).ok()?.st_mode);
-    kind.is_file().then(|| File::open(descriptor_path(&located)).ok())?
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let open = || rustix::fs::open(descriptor_path(&located), flags, Mode::empty()).ok();
+    kind.is_file().then(open)?.map(File::from)
 }
 
 /// The processes of a machine or a container have one root, and so need one descriptor.
 fn shared(directory: OwnedFd) -> Arc<OwnedFd> {
-    type Places = BTreeMap<(u64, u64), Weak<OwnedFd>>;
+    type Places = BTreeMap<[u64; 3], Weak<OwnedFd>>;
     static OPEN: Mutex<Places> = Mutex::new(BTreeMap::new());
     let Some(place) = place(&directory) else { return directory.into() };
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -82,8 +85,10 @@ fn shared(directory: OwnedFd) -> Arc<OwnedFd> {
     })
 }
 
-fn place(directory: &OwnedFd) -> Option<(u64, u64)> {
+/// The subvolumes of a btrfs mount differ only in their device.
+fn place(directory: &OwnedFd) -> Option<[u64; 3]> {
     let wanted = StatxFlags::MNT_ID | StatxFlags::INO;
     let status = rustix::fs::statx(directory, "", AtFlags::EMPTY_PATH, wanted).ok()?;
-    Some((status.stx_mnt_id, status.stx_ino))
+    let device = rustix::fs::makedev(status.stx_dev_major, status.stx_dev_minor);
+    Some([status.stx_mnt_id, device, status.stx_ino])
 }

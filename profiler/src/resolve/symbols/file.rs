@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf as ElfSource, Source};
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::demangle::{demangle, is_mangled};
 use super::{DebugSources, Function, debug_file, vetting};
 use crate::capture::descriptor_path;
+use crate::credentials::open_files_as;
 use crate::model::{FileOffset, Module};
 use crate::resolve::elf::plt::{self, Callee};
 use crate::resolve::elf::{Image, go};
@@ -45,12 +47,18 @@ impl FileNames {
         let files = Vec::from_iter(debug_file.map(Arc::new).into_iter().chain(file.file()));
         let vetted =
             Vec::from_iter(files.iter().map(|it| (it, vetting::vet(it, !sources.skips_dwarf))));
-        let dwarf = vetted.iter().find(|it| it.1.dwarf).map(|it| source(it.0, true));
+        let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
+        let symbolizer = symbolizer.build();
+        let dwarf = vetted.iter().find(|it| it.1.dwarf).and_then(|&(opened, _)| {
+            // The owner may have added a link since, which blazesym follows at the first lookup.
+            let (owner, dwarf) = (opened.metadata().ok()?, source(opened, true));
+            let load = || symbolizer.symbolize_single(&dwarf, Input::VirtOffset(0)).is_ok();
+            (owner.uid() == 0 || open_files_as(owner.uid(), owner.gid(), load)).then_some(dwarf)
+        });
         let symbol_tables = vetted.iter().filter(|it| it.1.symbols);
         let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
-        let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
-            symbolizer: symbolizer.build(),
+            symbolizer,
             dwarf,
             symbol_tables,
             _files: files,

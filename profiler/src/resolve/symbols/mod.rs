@@ -12,7 +12,9 @@ mod worker;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -28,6 +30,10 @@ use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
 
 /// How long downloads may go on after the recording.
 const LAST_DOWNLOADS: Duration = Duration::from_secs(10);
+/// The longest wait for one name. A file system can stop answering.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Batches can come every few milliseconds, and a look at the resident size is not free.
+const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
 
 pub enum Place {
     File(Arc<CodeFile>, FileOffset),
@@ -55,6 +61,9 @@ pub struct Namer {
     awaited: VecDeque<Vec<FrameId>>,
     requests: Sender<Requests>,
     answers: Receiver<Answers>,
+    /// How many frames the thread has looked up in files.
+    progress: Arc<AtomicU64>,
+    is_stalled: bool,
     downloads: Option<Downloads>,
     say: fn(&str),
 }
@@ -88,16 +97,23 @@ impl Namer {
         let (named, answers) = mpsc::channel();
         let downloads = Downloads::start(&sources, say);
         let resident_bytes = if sources.skips_dwarf { 36 << 20 } else { 88 << 20 };
+        let progress = Arc::<AtomicU64>::default();
+        let counted = Arc::clone(&progress);
         thread::spawn(move || {
-            let mut worker = Worker::new(sources, say);
+            let mut worker = Worker::new(sources, counted, say);
+            let mut released_at = Instant::now();
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
                     break;
                 }
-                release_file_pages_beyond(resident_bytes);
+                if released_at.elapsed() >= RELEASE_INTERVAL {
+                    release_file_pages_beyond(resident_bytes);
+                    released_at = Instant::now();
+                }
             }
         });
-        Self { unsent: Vec::new(), awaited: VecDeque::new(), requests, answers, downloads, say }
+        let (unsent, awaited, is_stalled) = Default::default();
+        Self { unsent, awaited, requests, answers, progress, is_stalled, downloads, say }
     }
 
     pub fn request(&mut self, frame: FrameId, place: Place) {
@@ -114,7 +130,9 @@ impl Namer {
     }
 
     fn send(&mut self, outdated: Option<FileKey>) {
-        if !self.unsent.is_empty() || outdated.is_some() {
+        if self.is_stalled {
+            self.unsent.clear();
+        } else if !self.unsent.is_empty() || outdated.is_some() {
             let (frames, places) = self.unsent.drain(..).unzip();
             // Without the thread, frames keep their offsets for names.
             if self.requests.send(Requests { outdated, places }).is_ok() {
@@ -125,7 +143,7 @@ impl Namer {
 
     /// Has the thread drop the symbols of the files that have been closed.
     pub fn close_unused(&mut self) {
-        if self.requests.send(Requests::default()).is_ok() {
+        if !self.is_stalled && self.requests.send(Requests::default()).is_ok() {
             self.awaited.push_back(Vec::new());
         }
     }
@@ -152,6 +170,7 @@ impl Namer {
     }
 
     fn store(&mut self, answers: Answers, profile: &mut Profile) {
+        self.is_stalled = false;
         let frames = self.awaited.pop_front().unwrap_or_default();
         for (position, functions) in answers.names {
             name_frame(profile, frames[position], &functions);
@@ -169,10 +188,23 @@ impl Namer {
     }
 
     pub fn await_answers(&mut self, profile: &mut Profile) {
-        while !self.awaited.is_empty()
-            && let Ok(answers) = self.answers.recv()
-        {
-            self.store(answers, profile);
+        self.await_within(PATIENCE, profile);
+    }
+
+    fn await_within(&mut self, patience: Duration, profile: &mut Profile) {
+        while !self.awaited.is_empty() && !self.is_stalled {
+            let before = self.progress.load(Relaxed);
+            match self.answers.recv_timeout(patience) {
+                Ok(answers) => self.store(answers, profile),
+                Err(RecvTimeoutError::Disconnected) => break,
+                Err(_) if self.progress.load(Relaxed) != before => {}
+                Err(_) => {
+                    self.is_stalled = true;
+                    (self.say)(
+                        "warning: reading a file's symbols has stalled; frames that have no name yet keep their offsets",
+                    );
+                }
+            }
         }
     }
 
@@ -198,4 +230,27 @@ fn name_frame(profile: &mut Profile, frame: FrameId, functions: &[Function]) {
     });
     let symbols = symbols.collect();
     profile.name_frame(frame, symbols);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stalled_thread_is_not_waited_for_until_it_answers() {
+        let (mut namer, mut profile) =
+            (Namer::start(DebugSources::default(), |_| {}), Profile::default());
+        let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
+        (namer.requests, namer.answers) = (requests, answers);
+        let frame = profile.frames.intern(Frame::Kernel { address: 1 });
+        let mut ask = |namer: &mut Namer| {
+            namer.request(frame, Place::Kernel(1));
+            namer.exchange(&mut profile);
+            namer.await_within(Duration::from_millis(1), &mut profile);
+            asked.try_iter().count()
+        };
+        assert_eq!([ask(&mut namer), ask(&mut namer)], [1, 0]);
+        answer.send(Answers { names: Vec::new(), stripped: Vec::new() }).unwrap();
+        assert_eq!([ask(&mut namer), ask(&mut namer)], [0, 1]);
+    }
 }

@@ -8,7 +8,7 @@ use object::Object;
 use rustc_hash::FxHashMap;
 
 use super::debuginfod::Debuginfod;
-use crate::resolve::elf::{Elf, map_file};
+use crate::resolve::elf::{map_file, parse_elf};
 use crate::resolve::files::open_regular;
 use crate::text;
 
@@ -61,7 +61,7 @@ pub(super) fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
 
 pub(super) fn has_build_id(file: &File, build_id: &[u8]) -> bool {
     map_file(file).is_some_and(|bytes| {
-        Elf::parse(&*bytes).is_ok_and(|it| it.build_id() == Ok(Some(build_id)))
+        parse_elf(&bytes).is_some_and(|it| it.build_id() == Ok(Some(build_id)))
     })
 }
 
@@ -69,7 +69,7 @@ pub(super) fn has_build_id(file: &File, build_id: &[u8]) -> bool {
 fn scan(directories: &[PathBuf]) -> FxHashMap<Vec<u8>, PathBuf> {
     let identify = |path: &Path| {
         let bytes = map_file(&open_regular(path)?)?;
-        let elf = Elf::parse(&*bytes).ok()?;
+        let elf = parse_elf(&bytes)?;
         let worth = [".debug_info", ".symtab"].map(|name| elf.section_by_name(name).is_some());
         Some((worth, elf.build_id().ok()??.to_vec())).filter(|_| worth.contains(&true))
     };

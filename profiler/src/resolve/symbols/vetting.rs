@@ -10,7 +10,7 @@ use std::path::Path;
 use object::{CompressionFormat, Object, ObjectSection};
 
 use super::debug_file::DEBUG_DIRECTORY;
-use crate::resolve::elf::{Elf, map_file};
+use crate::resolve::elf::{Elf, map_file, parse_elf};
 
 /// Debug information packs to between a third and a tenth.
 const MAX_RATIO: u64 = 64;
@@ -25,7 +25,7 @@ pub struct Usable {
 
 pub fn vet(file: &File, wants_dwarf: bool) -> Usable {
     let Some(bytes) = map_file(file) else { return Usable::default() };
-    let Ok(elf) = Elf::parse(&*bytes) else { return Usable::default() };
+    let Some(elf) = parse_elf(&bytes) else { return Usable::default() };
     let mut allowance = Allowance {
         bytes: (ALWAYS_UNPACKED_BYTES + MAX_RATIO * bytes.len() as u64).min(MAX_UNPACKED_BYTES),
         // Checking what a section says of its size means unpacking it twice.
@@ -88,7 +88,7 @@ impl Allowance {
         let _ = unpacker.take(self.bytes + 1).read_to_end(&mut inner);
         !is_packed(&section)
             && self.take(inner.len() as u64)
-            && Elf::parse(&*inner).is_ok_and(|it| !it.sections().any(|it| is_packed(&it)))
+            && parse_elf(&inner).is_some_and(|it| !it.sections().any(|it| is_packed(&it)))
     }
 
     fn take(&mut self, bytes: u64) -> bool {

@@ -1,6 +1,8 @@
 //! The naming thread's side: it keeps files' symbols parsed, and looks frames up in them.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
@@ -35,6 +37,7 @@ pub(super) struct Answers {
 
 pub(super) struct Worker {
     sources: DebugSources,
+    progress: Arc<AtomicU64>,
     say: fn(&str),
     /// The most recently used is last. `None` marks a file that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
@@ -42,8 +45,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(sources: DebugSources, say: fn(&str)) -> Self {
-        Self { sources, say, files: Vec::new(), kernel: None }
+    pub fn new(sources: DebugSources, progress: Arc<AtomicU64>, say: fn(&str)) -> Self {
+        Self { sources, progress, say, files: Vec::new(), kernel: None }
     }
 
     pub fn name_all(&mut self, Requests { outdated, places }: Requests) -> Answers {
@@ -84,7 +87,10 @@ impl Worker {
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
-            let name = |&(frame, offset)| (frame, names.functions_at(file, offset));
+            let name = |&(frame, offset)| {
+                self.progress.fetch_add(1, Relaxed);
+                (frame, names.functions_at(file, offset))
+            };
             Some((frames.iter().map(name).collect(), names))
         }));
         let (answers, names) = attempt.ok().flatten().unzip();
