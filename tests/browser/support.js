@@ -55,7 +55,7 @@ export async function open(test, url, options = {}) {
     const label = await eventually(async () => {
       const labels = await written(selector);
       return (
-        labels.find((label) => label.text === text) ??
+        labels.find((label) => label.text === text || text.test?.(label.text)) ??
         assert.fail(`no ${text} in ${labels.map((it) => it.text)}`)
       );
     });

@@ -95,10 +95,11 @@ fn a_tree_that_is_larger_than_the_queue_or_made_at_exit_arrives_in_order() {
 
 #[test]
 fn under_rprof_its_samples_are_marks() {
-    let work = user("libremotery.so");
-    for carrier in ["ring", "uprobe"] {
+    for (library, carrier) in [("libremotery.so", "ring"), ("libremotery.a", "uprobe")] {
+        let work = user(library);
+        // The option is for the stock library, and must not count these twice.
         work.shell(&format!(
-            "$RPROF record --marks-via {carrier} -o a.rprof -- ./user {}",
+            "$RPROF record --remotery --marks-via {carrier} -o a.rprof -- ./user {}",
             free_port()
         ));
         let marks = work.report("a.rprof --view marks");

@@ -43,6 +43,10 @@ fn each_view_has_the_keys_of_the_contract_and_leaves_unmeasured_ones_null() {
     let callers = work.report("out.rprof --view callers --function burn");
     assert_eq!(callers.names()[..4], ["burn", "inner", "outer", "main"]);
 
+    // The second process outweighs most of the first one's nodes, which come before it.
+    let tree = work.report("out.rprof --view tree --top 8");
+    assert!(tree.rows.len() == 8 && tree.names().contains(&"chain"), "{:?}", tree.names());
+
     let table = work.shell("$RPROF report out.rprof --top 3").stdout;
     let name_columns: Vec<_> = ["Function", "sixty", "burn", "thirty"]
         .iter()

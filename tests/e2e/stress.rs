@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Folded, HZ, Running, Workspace, assert_near};
+use crate::support::{Folded, HZ, Running, Workspace, assert_near, built, repository};
 
 #[test]
 fn five_thousand_threads_keep_their_samples_and_their_sleep() {
@@ -20,7 +20,11 @@ fn five_thousand_threads_keep_their_samples_and_their_sleep() {
     let threads = work.report("a.rprof --view threads");
     assert_eq!(threads.rows.len(), 5001);
     assert_near(threads.sum("sleep_ns"), 5000.0 * 1e9, 0.05, "ten naps of 100 ms each");
-    assert_near(work.report("a.rprof").row("nap").number("sleep_ns"), 5000.0 * 1e9, 0.05, "nap");
+    // The first naps may all come before the kernel has their rules, and fill the ring with stacks.
+    let slept_in = |focus| work.report(&format!("a.rprof --view summary --focus '{focus}'"));
+    assert!(slept_in("^nap$").sum("sleep_ns") > 4500.0 * 1e9, "nine naps of the ten");
+    let known = slept_in("^nap$|not.copied").sum("sleep_ns");
+    assert_near(known, threads.sum("sleep_ns"), 0.001, "sleep in nap, or in a stack marked as cut");
 }
 
 #[test]
@@ -87,7 +91,7 @@ fn two_thousand_running_binaries_need_only_256_descriptors() {
 }
 
 #[test]
-fn two_rprofs_with_every_option_agree_with_the_program() {
+fn two_rprofs_with_probes_and_marks_agree_with_the_program() {
     let work = Workspace::with_cuda();
     work.add_nvml();
     work.compile_with_library("marked.c", "marked", "librprof_marks.a");
@@ -112,5 +116,31 @@ fn two_rprofs_with_every_option_agree_with_the_program() {
         let flat = work.report(file);
         assert_near(flat.row("unmarked").seconds("total_cpu_ns") * 1e3, 100.0, 0.15, "unmarked");
         assert!(flat.row("nap").seconds("sleep_ns") > 0.09);
+    }
+}
+
+#[test]
+fn every_option_at_once_agrees_with_the_program() {
+    let work = Workspace::with_cuda();
+    work.add_nvml();
+    let include = format!("-I{}", repository("marks/include").display());
+    work.compile_for_cuda("everything.c", &[&include, built("librprof_marks.a").to_str().unwrap()]);
+    // --event is left out: it takes the place of time, and so of --off-cpu.
+    for carrier in ["ring", "uprobe"] {
+        work.shell(&format!(
+            "LD_LIBRARY_PATH=. $RPROF record -F 2000 --off-cpu --marks-via {carrier} --count counted \
+             --time timed --usdt all:tick --exceptions --remotery --cuda --gpu-pcie --serve 0 \
+             -o a.rprof -o a.svg -o a.html -o a.pb.gz -o a.trace.json -- ./everything 10 50"
+        ));
+        let [marks, probes, kernels, flat] = ["marks", "probes", "kernels", "flat"]
+            .map(|it| work.report(&format!("a.rprof --view {it}")));
+        assert_eq!(
+            ["round", "sample", "all:tick"].map(|it| marks.row(it).number("calls")),
+            [50.0; 3]
+        );
+        assert_eq!(["counted", "timed"].map(|it| probes.row(it).number("calls")), [50.0; 2]);
+        assert_eq!(kernels.row("step").number("launches"), 50.0);
+        assert!((0.25..0.4).contains(&flat.row("nap").seconds("sleep_ns")));
+        assert_near(flat.row("timed").number("total_cpu_ns"), 0.5e9, 0.1, "timed");
     }
 }

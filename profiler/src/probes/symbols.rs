@@ -111,6 +111,12 @@ impl<'a> Symbols<'a> {
         }
     }
 
+    pub fn has_name_with(&self, part: &str) -> bool {
+        let (finder, mut is_found) = (memchr::memmem::Finder::new(part), false);
+        self.for_each(|name| finder.find(name).is_some(), |_, _, _| is_found = true);
+        is_found
+    }
+
     pub fn for_each_name(&self, mut visit: impl FnMut(String)) {
         self.for_each(|_| true, |symbol, _, _| visit(demangle(split_clone(symbol).0)));
     }

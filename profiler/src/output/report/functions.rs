@@ -90,16 +90,17 @@ struct Costs {
     weight: Weight,
     whole: u64,
     hide_small: bool,
+    limit: usize,
     by: Group,
 }
 
 impl Costs {
-    fn new(query: &Query, &Request { view, weight, hide_small, by, .. }: &Request) -> Self {
+    fn new(query: &Query, &Request { view, weight, hide_small, by, limit, .. }: &Request) -> Self {
         let is_tree = matches!(view, View::Tree | View::Callers);
         let weight =
             weight.unwrap_or(if is_tree { Weight::fullest(query.profile) } else { Weight::Cpu });
         let by = if view == View::Lines { Group::Function } else { by };
-        Self { weight, whole: weight.of(query.summary().cost), hide_small, by }
+        Self { weight, whole: weight.of(query.summary().cost), hide_small, limit, by }
     }
 
     fn rank(self, share: Share) -> Reverse<[u64; 3]> {
@@ -180,18 +181,29 @@ impl Costs {
         calls: FxHashMap<NodeId, Calls>,
         share: impl Fn(&Tree<FunctionId, V>, NodeId) -> Share + 'q,
     ) -> Rows<'q> {
-        let order = tree.depth_first(|node| {
+        let mut order = tree.depth_first(|node| {
             (
                 Reverse(self.weight.of(share(&tree, node).total)),
                 query.functions.name(tree.key(node)),
             )
         });
+        let total = |node| share(&tree, node).total;
+        order.retain(|&(node, _)| {
+            !self.hide_small
+                || calls.contains_key(&node)
+                || self.percent(total(node)) >= SMALLEST_PERCENT
+        });
+        // The costliest are kept, wherever they are. Of equals, a parent comes first.
+        let more = order.len().saturating_sub(self.limit);
+        if more > 0 {
+            let mut places = Vec::from_iter(0..order.len());
+            places.sort_by_key(|&at| Reverse(self.weight.of(total(order[at].0))));
+            places[..self.limit].sort_unstable();
+            order = places[..self.limit].iter().map(|&at| order[at]).collect();
+        }
         let rows = order.into_iter().map(move |(node, depth)| {
             (tree.key(node), share(&tree, node), calls.get(&node).copied(), vec![json!(depth)])
         });
-        let rows = rows.filter(move |(_, share, calls, _)| {
-            !self.hide_small || calls.is_some() || self.percent(share.total) >= SMALLEST_PERCENT
-        });
-        self.table(query, &[Column::new("depth", "", Style::Depth)], rows)
+        self.table(query, &[Column::new("depth", "", Style::Depth)], rows).and_more(more)
     }
 }

@@ -111,7 +111,7 @@ pub fn plan(wish: &Wish, symbols: &Symbols, is_named: bool, limit: usize) -> Pla
         }
         Wish::Usdt(pattern) => usdt::plan(pattern, symbols, &mut plan),
         // Our own libremotery gives its marks without probes.
-        Wish::Remotery if notes(symbols.image).iter().any(|it| it.provider == "rprof") => {
+        Wish::Remotery if has_our_libremotery(symbols) => {
             plan.matches = usize::from(symbols.address_of(REMOTERY[0].0).is_some());
         }
         Wish::Cuda(library) => {
@@ -125,4 +125,10 @@ pub fn plan(wish: &Wish, symbols: &Symbols, is_named: bool, limit: usize) -> Pla
         }
     }
     plan
+}
+
+/// A program can also have marks beside the stock Remotery, which only its symbols reveal.
+fn has_our_libremotery(symbols: &Symbols) -> bool {
+    notes(symbols.image).iter().any(|it| it.provider == "rprof")
+        && (symbols.is_stripped() || symbols.has_name_with("rprof_remotery"))
 }

@@ -34,6 +34,8 @@ const LAST_DOWNLOADS: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Batches can come every few milliseconds, and a look at the resident size is not free.
 const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
+/// Each holds its file open, and brings in pages of it.
+const MANY_REQUESTS: usize = 256;
 
 pub enum Place {
     File(Arc<CodeFile>, FileOffset),
@@ -118,6 +120,10 @@ impl Namer {
 
     pub fn request(&mut self, frame: FrameId, place: Place) {
         self.unsent.push((frame, place));
+    }
+
+    pub fn has_many_unsent(&self) -> bool {
+        self.unsent.len() >= MANY_REQUESTS
     }
 
     /// Sends the new requests and stores the answers so far, without waiting.
