@@ -56,7 +56,8 @@ impl Agent {
     }
 
     fn megabytes(&self, field: &str) -> Result<f64> {
-        let resident = status_megabytes(&self.rprof.child, field).context("the agent is gone")?;
+        let resident =
+            status_megabytes(self.rprof.child.id(), field).context("the agent is gone")?;
         Ok(resident + self.rprof.map_megabytes()?)
     }
 }

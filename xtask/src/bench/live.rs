@@ -55,7 +55,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         let pages = Vec::from_iter((0..PAGES).map(|_| scope.spawn(|| follow_page(host, end))));
         let memory = Vec::from_iter((0..WINDOWS * WINDOW_SECONDS).map(|_| {
             thread::sleep(Duration::from_secs(1));
-            status_megabytes(&rprof.0, "VmRSS:").unwrap_or(f64::NAN)
+            status_megabytes(rprof.0.id(), "VmRSS:").unwrap_or(f64::NAN)
         }));
         let joined = |threads: Vec<thread::ScopedJoinHandle<Result<_>>>| -> Result<Vec<Followed>> {
             threads.into_iter().map(|it| it.join().ok().context("a client panicked")?).collect()

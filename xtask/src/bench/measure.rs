@@ -21,8 +21,11 @@ pub struct Measured {
 }
 
 impl Measured {
+    #[expect(unsafe_code, reason = "the call has no wrapper")]
     pub fn start(command: &mut Command) -> Result<Self> {
-        // A child's peak memory starts from its parent's, and this resets that to the present.
+        // A child's peak memory starts from its parent's. These make that as small as can be.
+        // SAFETY: the call only gives free memory back.
+        unsafe { libc::malloc_trim(0) };
         fs::write("/proc/self/clear_refs", "5")?;
         let started = Instant::now();
         let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
@@ -66,8 +69,8 @@ impl Measured {
     }
 }
 
-pub fn status_megabytes(process: &Child, field: &str) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+pub fn status_megabytes(pid: u32, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kilobytes = status.lines().find_map(|line| line.strip_prefix(field))?;
     Some(kilobytes.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0 / 1e6)
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use super::measure::{Cost, Measured};
+use super::measure::{Cost, Measured, status_megabytes};
 use super::table::{Goal, Table};
 use crate::shell::compile_program;
 
@@ -56,11 +56,21 @@ fn record(bench: &Bench, command: &str) -> Result<Cost> {
     let mut rprof = Measured::start(record.current_dir(&bench.scratch).stderr(Stdio::piped()))?;
     let mut messages = BufReader::new(rprof.child.stderr.take().context("no pipe")?);
     let mut said = String::new();
-    messages.read_line(&mut said)?;
+    while !said.contains("Recording ") {
+        ensure!(messages.read_line(&mut said)? > 0, "rprof did not start: {said}");
+    }
     program.stdin.take();
-    printed.read_to_end(&mut Vec::new())?;
+    let printed = std::io::read_to_string(printed)?;
     ensure!(program.wait()?.success(), "{command} failed");
     messages.read_to_string(&mut said)?;
     ensure!(said.contains(", 0 lost"), "lost samples cost nothing: {said}");
-    rprof.finish()
+    let number = |word: Option<&str>| word?.replace(',', "").trim().parse::<f64>().ok();
+    let nanos = number(printed.lines().find_map(|it| it.strip_prefix("cpu_ns")));
+    let samples = number(said.lines().find_map(|it| Some(it.split_once(" samples in ")?.0)));
+    let is_whole = samples.zip(nanos).is_some_and(|(samples, nanos)| samples > 0.8 * nanos / 1e6);
+    ensure!(is_whole, "it has missed part of {command}: {said}");
+    let cost = rprof.finish()?;
+    let own = status_megabytes(std::process::id(), "VmHWM:").context("no /proc")?;
+    ensure!(cost.peak_megabytes > 1.2 * own, "the benchmark's own {own:.0} MB hide rprof's peak");
+    Ok(cost)
 }

@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Batches can come every few milliseconds, and a look at the resident size is not free.
 const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
 /// Each holds its file open, and brings in pages of it.
-const MANY_REQUESTS: usize = 256;
+const MANY_REQUESTS: usize = 64;
 
 pub enum Place {
     File(Arc<CodeFile>, FileOffset),
