@@ -48,10 +48,16 @@ impl Axis {
 
     /// Adds to each bucket its part of a stretch of time.
     pub fn spread(&self, buckets: &mut [u64], start: Nanos, length: Nanos) {
+        self.spread_thinly(buckets, start, length, length);
+    }
+
+    /// Likewise, of an `amount` that is spread evenly over the stretch.
+    pub fn spread_thinly(&self, buckets: &mut [u64], start: Nanos, length: Nanos, amount: Nanos) {
         for index in self.buckets(start, length) {
             let left = self.range.start + Nanos(index as u64 * self.step.0);
             let part = (start + length).min(left + self.step) - start.max(left);
-            buckets[index] = buckets[index].saturating_add(part.0);
+            let part = u128::from(part.0) * u128::from(amount.0) / u128::from(length.0.max(1));
+            buckets[index] = buckets[index].saturating_add(part as u64);
         }
     }
 

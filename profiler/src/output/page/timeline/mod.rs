@@ -74,12 +74,7 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
             axis.spread(buckets, sample.time - Nanos(sample.weight.0 / 2), sample.weight);
         }
     }
-    for block in chunks.iter().flat_map(|chunk| &chunk.blocks) {
-        if let Some([_, wait, sleep]) = threads.get_mut(&block.track) {
-            let buckets = if block.kind == BlockKind::Wait { wait } else { sleep };
-            axis.spread(buckets, block.start, block.length);
-        }
-    }
+    chunks.iter().for_each(|chunk| add_blocks(chunk, &axis, &mut threads));
     let lanes = Lanes::new(profile, &chunks, &axis, |track| threads.contains_key(&track));
 
     let thread_row = |&id: &TrackId| {
@@ -125,6 +120,28 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
         "moreProcesses": more,
         "links": lanes.links(&chunks),
     })
+}
+
+/// An estimate stands for blocks at unknown times in the period that its thread's totals cover.
+/// Drawn where it lies, at the start, it would show all threads stalling in step.
+fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<u64>; 3]>) {
+    let mut periods = FxHashMap::<TrackId, Vec<Range<Nanos>>>::default();
+    for times in chunk.thread_times.iter().filter(|it| threads.contains_key(&it.track)) {
+        periods.entry(times.track).or_default().push(times.start..times.start + times.length());
+    }
+    for block in &chunk.blocks {
+        let Some([_, wait, sleep]) = threads.get_mut(&block.track) else { continue };
+        let buckets = if block.kind == BlockKind::Wait { wait } else { sleep };
+        let own = periods.get(&block.track).filter(|_| block.is_estimate);
+        let period = own.and_then(|own| {
+            own[..own.partition_point(|it| it.start <= block.start)]
+                .last()
+                .filter(|it| block.start < it.end)
+        });
+        let (start, length) =
+            period.map_or((block.start, block.length), |it| (it.start, it.end - it.start));
+        axis.spread_thinly(buckets, start, length, block.length);
+    }
 }
 
 /// By track.
@@ -180,7 +197,36 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::{Block, ThreadTimes, Waker};
     use crate::testing::{any_profile, seeded};
+
+    #[test]
+    fn estimated_waits_are_spread_over_their_period_and_seen_ones_are_not() {
+        let (track, start, zero) = (TrackId::from_index(0), Nanos(0), Nanos(0));
+        let (cpu, wait) = (Nanos(300), Nanos(100));
+        let times = ThreadTimes { start, track, cpu, runnable: zero, sleep: zero, wait };
+        let axis = Axis::new(start, &(start..Nanos(400)), 4);
+        let drawn = |is_estimate| {
+            let (kind, waker) = (BlockKind::Wait, Waker::Unknown);
+            let block = Block {
+                start,
+                length: wait,
+                track,
+                stack: None,
+                marks: None,
+                kind,
+                waker,
+                is_estimate,
+            };
+            let chunk =
+                Chunk { blocks: vec![block], thread_times: vec![times], ..Chunk::default() };
+            let mut threads =
+                FxHashMap::from_iter([(track, std::array::from_fn(|_| axis.empty()))]);
+            add_blocks(&chunk, &axis, &mut threads);
+            threads[&track][1][..4].to_vec()
+        };
+        assert_eq!([drawn(true), drawn(false)], [[25; 4], [100, 0, 0, 0]]);
+    }
 
     proptest! {
         #![proptest_config(seeded())]
