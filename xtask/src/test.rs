@@ -100,40 +100,27 @@ fn finish<T>(thread: JoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-/// Of everything but rprof itself.
-fn lint_the_rest_and_test() -> Result<()> {
-    ebpf::clippy()?;
-    let mut npm = Command::new("npm");
-    npm.args(["run", "lint"]).env("PATH", tools::node()?).current_dir(workspace()).run()?;
-    cargo().args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"]).run()
-}
-
-fn build_release() -> Result<()> {
-    build_mark_libraries()?;
-    test_rprof(&["--test", "e2e", "--no-run"]).run()
-}
-
 pub fn run() -> Result<()> {
     // The one mostly waits for downloads, and the other for the CPUs.
     let installing = thread::spawn(install_tools);
-    // It has a directory of its own, and fills the gaps in which a build can use only one CPU.
-    let building = thread::spawn(build_release);
     let checked = check_workspace();
-    let installed = finish(installing);
-    let checked = checked.and(installed).and_then(|it| lint_the_rest_and_test().map(|()| it));
-    if let Err(error) = &checked {
-        eprintln!("{error:#}; waiting for the release build");
-    }
-    let built = finish(building);
-    let mut variables = checked?;
-    built?;
+    let mut variables = finish(installing)?;
+    checked?;
+    ebpf::clippy()?;
+    let mut npm = Command::new("npm");
+    npm.args(["run", "lint"]).env("PATH", tools::node()?).current_dir(workspace()).run()?;
 
-    let packing = thread::spawn(dist::pack);
-    let tested = test_rprof(&["--lib", "--config", UNOPTIMISED]).run();
-    variables.push(("RPROF_TEST_DIST", finish(packing)?.into()));
-    tested?;
+    cargo()
+        .args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"])
+        .run()?;
+    build_mark_libraries()?;
+    test_rprof(&["--lib", "--config", UNOPTIMISED]).run()?;
+    test_rprof(&["--test", "e2e", "--no-run"]).run()?;
     test_rprof(&["--doc"]).run()?;
-    variables.push(("RPROF_TEST_INSTALLED", install_from_git()?.into()));
+    let packing = thread::spawn(dist::pack);
+    let installed = install_from_git();
+    variables.push(("RPROF_TEST_DIST", finish(packing)?.into()));
+    variables.push(("RPROF_TEST_INSTALLED", installed?.into()));
     // They compare samples with CPU time, and some sample the whole machine.
     test_rprof(&["--test", "e2e", "--", "--test-threads=1"]).envs(variables).run()?;
 
