@@ -25,6 +25,13 @@ pub fn program_source(name: &str) -> PathBuf {
 /// A test's own directory, in which every command runs.
 pub struct Workspace {
     directory: tempfile::TempDir,
+    stolen_before: f64,
+}
+
+/// The time for which a hypervisor has kept runnable CPUs waiting.
+fn stolen_seconds() -> f64 {
+    let stat = fs::read_to_string("/proc/stat").unwrap();
+    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
 }
 
 impl Workspace {
@@ -35,7 +42,7 @@ impl Workspace {
         );
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(directory.path(), Permissions::from_mode(0o755)).unwrap();
-        Self { directory }
+        Self { directory, stolen_before: stolen_seconds() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -146,6 +153,7 @@ impl Workspace {
             folded: Folded::read(&self.path("out.folded")),
             stderr: rprof.stderr,
             cpu_seconds,
+            stolen_seconds: stolen_seconds() - self.stolen_before,
         }
     }
 
@@ -191,6 +199,7 @@ pub struct Recording {
     pub stderr: String,
     /// As the kernel accounts it.
     pub cpu_seconds: f64,
+    stolen_seconds: f64,
 }
 
 impl Recording {
@@ -202,7 +211,14 @@ impl Recording {
     #[track_caller]
     pub fn checked(self) -> Folded {
         let samples = (self.folded.total() + self.lost()) as f64;
-        assert_near(samples, self.cpu_seconds * HZ, 0.05, "samples against CPU time");
+        // The sampling clock runs on through stolen time, which the kernel charges to nobody.
+        let (least, most) = (self.cpu_seconds, self.cpu_seconds + self.stolen_seconds);
+        assert_near(
+            samples,
+            samples.clamp(least * HZ, most * HZ),
+            0.05,
+            "samples against CPU time",
+        );
         self.folded
     }
 }
