@@ -77,9 +77,11 @@ pub const CASES: &[Case] = &[
     },
     Case {
         name: "rare waits",
-        script: "ifconfig lo up; record --off-cpu --weight off-cpu -- rare_wait 3000 300",
+        // The slow calls last as long as the server's sleeps, however slowly the rest is emulated.
+        script: "ifconfig lo up; record --off-cpu --weight off-cpu -- rare_wait 3000 300; \
+                 keep -E ';slow_call;|;usleep;'",
         chain: ";slow_call;",
-        share: 0.05,
+        share: 0.45,
     },
     Case {
         name: "Python",
