@@ -1,5 +1,6 @@
 //! Gets records out of a program. Nothing here allocates or takes a lock once it has started.
 
+mod clock;
 mod handshake;
 mod probe;
 pub mod process;

@@ -35,6 +35,15 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+#[inline(always)]
+pub fn time_stamp_counter() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, which the C library's clock uses too.
+    return Some(unsafe { std::arch::x86_64::_rdtsc() });
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: the call has no arguments.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
+use super::clock::{Clock, Machine};
 use super::system::{self, KeepErrno};
 use super::{handshake, probe, process, switch};
 use crate::wire::layout::{Shared, state};
@@ -23,6 +24,7 @@ thread_local! {
 
 struct Thread {
     ring: Option<Ring>,
+    clock: Clock,
     /// The states under which the ring and the probe last got a context.
     ring_state: u64,
     probe_state: u64,
@@ -77,7 +79,11 @@ pub fn write(record: Record) {
                     && ring.writer.has_room(record.words())
                     && !switch::is_traced() =>
             {
-                ring.append(&record, system::now());
+                let time = match record.op {
+                    Op::Begin | Op::End => thread.clock.estimate(&Machine),
+                    _ => thread.clock.read(&Machine),
+                };
+                ring.append(&record, time);
             }
             _ => thread.write_slowly(&{ record }),
         },
@@ -123,6 +129,7 @@ pub fn forget_ring() -> bool {
 impl Thread {
     const NEW: Self = Self {
         ring: None,
+        clock: Clock::NEW,
         ring_state: STALE,
         probe_state: STALE,
         probe_sequence: 0,
@@ -181,7 +188,7 @@ impl Thread {
             self.ring = claim(shared);
             self.retry_at = system::now() + RETRY_NANOS;
         }
-        let time = system::now();
+        let time = self.clock.read(&Machine);
         let has_recorders = state & (state::RECORDERS | state::UNANSWERED) != 0;
         if has_recorders && time > shared.header.lease.load(Relaxed) {
             handshake::dismiss_dead_recorders(&shared.header, process::file(), time);
