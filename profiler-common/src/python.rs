@@ -124,6 +124,12 @@ pub trait Memory {
     /// Returns whether all of it could be read.
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
 
+    /// The same, for memory whose neighbours are likely to be read next.
+    #[inline(always)]
+    fn read_from_stack(&mut self, address: u64, into: &mut [u64]) -> bool {
+        self.read(address, into)
+    }
+
     /// 0 if it cannot be read.
     #[inline(always)]
     fn field(&mut self, object: u64, offset: u16) -> u64 {
@@ -232,7 +238,13 @@ impl Walker {
             };
         }
         let layout = &self.layout;
-        if !memory.read(frame, &mut self.buffer[..usize::from(layout.frame_words) % BUFFER_WORDS]) {
+        let words = &mut self.buffer[..usize::from(layout.frame_words) % BUFFER_WORDS];
+        // From 3.11 a thread's frames lie side by side.
+        let is_read = match layout.grouping {
+            grouping::EVERY_FRAME => memory.read(frame, words),
+            _ => memory.read_from_stack(frame, words),
+        };
+        if !is_read {
             return Step::Unreadable;
         }
         self.frame = at(&self.buffer, layout.frame_previous);
@@ -268,7 +280,8 @@ impl Walker {
         if here == 0 || here.wrapping_sub(self.thread) < THREAD_STATE_BYTES {
             return 0;
         }
-        self.c_frame = memory.field(here, self.layout.c_frame_previous);
+        let (mut previous, field) = ([0], here.wrapping_add(self.layout.c_frame_previous.into()));
+        self.c_frame = if memory.read_from_stack(field, &mut previous) { previous[0] } else { 0 };
         here % word::ENDS_RUN
     }
 

@@ -12,6 +12,7 @@ use profiler_common::unwind::Outcome;
 
 use crate::maps::{INTERPRETERS, RING, SENT_CODES, Scratch, config, queued_bytes};
 use crate::task::Task;
+use crate::walk::StackWindow;
 
 const REMEMBERED_THREADS: usize = 64;
 
@@ -25,14 +26,22 @@ pub struct PythonWalk {
     pub stack_pointers: [u64; MAX_USER_FRAMES],
 }
 
-struct UserMemory;
+struct UserMemory<'a>(&'a mut StackWindow);
 
-impl Memory for UserMemory {
+impl Memory for UserMemory<'_> {
     #[inline(always)]
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool {
         let bytes = size_of_val(into) as u32;
         // SAFETY: the buffer has the given size, and the helper checks the address.
         unsafe { bpf_probe_read_user(into.as_mut_ptr().cast(), bytes, address as *const _) == 0 }
+    }
+
+    #[inline(always)]
+    fn read_from_stack(&mut self, address: u64, into: &mut [u64]) -> bool {
+        let bytes = size_of_val(into);
+        let Some(copy) = self.0.copy_of(address, bytes) else { return self.read(address, into) };
+        // SAFETY: both have that many bytes.
+        unsafe { bpf_probe_read_kernel(into.as_mut_ptr().cast(), bytes as u32, copy) == 0 }
     }
 }
 
@@ -53,10 +62,11 @@ pub fn add_python_stack(task: Task, scratch: &mut Scratch) {
     // SAFETY: the entry is copied at once; the map does not free it while a program runs.
     let Some(interpreter) = (unsafe { INTERPRETERS.get(header.task.pid) }) else { return };
     let (tid, PythonWalk { walker, threads, .. }) = (header.task.tid.into(), &mut scratch.python);
+    let memory = &mut UserMemory(&mut scratch.window);
     walker.begin(interpreter, header.image, task.thread_pointer());
     let slot = tid as usize % REMEMBERED_THREADS;
-    if threads[slot][0] != tid || !walker.enter(threads[slot][1], &mut UserMemory) {
-        walker.begin_search(interpreter.runtime, &mut UserMemory);
+    if threads[slot][0] != tid || !walker.enter(threads[slot][1], memory) {
+        walker.begin_search(interpreter.runtime, memory);
         repeat(MAX_SEARCH_STEPS, try_thread, scratch);
     }
     if !scratch.python.walker.has_frames() {
@@ -78,11 +88,11 @@ pub fn add_python_stack(task: Task, scratch: &mut Scratch) {
 
 /// This and the other callbacks return 1 to end their loops.
 extern "C" fn try_thread(_: u64, scratch: &mut &mut Scratch) -> u64 {
-    (!scratch.python.walker.search(&mut UserMemory)).into()
+    (!scratch.python.walker.search(&mut UserMemory(&mut scratch.window))).into()
 }
 
 extern "C" fn add_word(index: u64, scratch: &mut &mut Scratch) -> u64 {
-    let word = match scratch.python.walker.step(&mut UserMemory) {
+    let word = match scratch.python.walker.step(&mut UserMemory(&mut scratch.window)) {
         Step::Word(word) => word,
         Step::NewCode(word) => {
             describe_code(scratch);
@@ -127,7 +137,8 @@ struct PartRecord<const BYTES: usize> {
 
 extern "C" fn send_part(index: u64, scratch: &mut &mut Scratch) -> u64 {
     let PythonWalk { walker, parts_sent, .. } = &mut scratch.python;
-    let (address, bytes) = walker.part((index as usize).min(part::COUNT - 1), &mut UserMemory);
+    let memory = &mut UserMemory(&mut scratch.window);
+    let (address, bytes) = walker.part((index as usize).min(part::COUNT - 1), memory);
     let is_sent = if bytes < part::SHORT as u64 {
         send_object::<{ part::SHORT }>(walker, index, address, bytes)
     } else {

@@ -21,25 +21,37 @@ pub struct StackWindow {
 impl StackWindow {
     /// Unaligned, so it matches no window.
     const EMPTY: u64 = 1;
-}
 
-impl StackMemory for StackWindow {
+    /// Moves to the piece that holds `address`. Returns whether it could be read.
     #[inline(always)]
-    fn read(&mut self, address: u64) -> Option<u64> {
-        if address & 7 != 0 {
-            return None;
-        }
+    fn cover(&mut self, address: u64) -> bool {
         let start = address & !(WINDOW_BYTES as u64 - 1);
         if start != self.address {
             let into = self.words.as_mut_ptr().cast();
             // SAFETY: the buffer has the given size, and the helper checks the address.
             if unsafe { bpf_probe_read_user(into, WINDOW_BYTES as u32, start as *const _) } != 0 {
                 self.address = Self::EMPTY;
-                return None;
+                return false;
             }
             self.address = start;
         }
-        Some(self.words[address as usize % WINDOW_BYTES / 8])
+        true
+    }
+
+    /// Where the copy of these bytes is, unless they are unreadable or in two pieces.
+    #[inline(always)]
+    pub fn copy_of(&mut self, address: u64, bytes: usize) -> Option<*const c_void> {
+        let offset = address as usize % WINDOW_BYTES;
+        (offset + bytes <= WINDOW_BYTES && self.cover(address))
+            .then(|| self.words.as_ptr().wrapping_byte_add(offset).cast())
+    }
+}
+
+impl StackMemory for StackWindow {
+    #[inline(always)]
+    fn read(&mut self, address: u64) -> Option<u64> {
+        (address & 7 == 0 && self.cover(address))
+            .then(|| self.words[address as usize % WINDOW_BYTES / 8])
     }
 }
 
