@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Chunk, Frame, FrameId, Id, MarkId, MarkNode, Profile, Series, SeriesId, Span, StackId,
+    Chunk, Frame, FrameId, Id, MarkId, MarkNode, ModuleId, Profile, Series, SeriesId, Span, StackId,
     StackNode, StringId, Symbol, Tag, TagId, TagValue, Track, TrackId, Waker,
 };
 
@@ -48,6 +48,8 @@ pub struct Copier<'a> {
     old: &'a Profile,
     new: &'a mut Profile,
     /// By old id.
+    strings: Vec<Option<StringId>>,
+    modules: Vec<Option<ModuleId>>,
     tracks: Vec<Option<TrackId>>,
     frames: Vec<Option<FrameId>>,
     stacks: Vec<Option<StackId>>,
@@ -57,6 +59,8 @@ pub struct Copier<'a> {
 impl<'a> Copier<'a> {
     pub fn new(old: &'a Profile, new: &'a mut Profile) -> Self {
         Self {
+            strings: vec![None; old.strings.len()],
+            modules: vec![None; old.modules.len()],
             tracks: vec![None; old.tracks.len()],
             frames: vec![None; old.frames.len()],
             stacks: vec![None; old.stacks.len()],
@@ -104,7 +108,13 @@ impl<'a> Copier<'a> {
     }
 
     pub fn string(&mut self, id: StringId) -> StringId {
-        self.new.strings.intern_str(&self.old.strings[id])
+        *self.strings[id.index()]
+            .get_or_insert_with(|| self.new.strings.intern_str(&self.old.strings[id]))
+    }
+
+    fn module(&mut self, id: ModuleId) -> ModuleId {
+        *self.modules[id.index()]
+            .get_or_insert_with(|| self.new.modules.intern(self.old.modules[id].clone()))
     }
 
     fn symbol(&mut self, symbol: Symbol) -> Symbol {
@@ -137,12 +147,10 @@ impl<'a> Copier<'a> {
         let mut frame = self.old.frames[id];
         let old = self.old;
         match &mut frame {
-            Frame::Native { module, .. } => {
-                *module = self.new.modules.intern(old.modules[*module].clone());
-            }
+            Frame::Native { module, .. } => *module = self.module(*module),
             Frame::Named { symbol, module, .. } => {
                 *symbol = self.symbol(*symbol);
-                *module = module.map(|it| self.new.modules.intern(old.modules[it].clone()));
+                *module = module.map(|it| self.module(it));
             }
             Frame::Kernel { .. } | Frame::Truncated(_) => {}
         }

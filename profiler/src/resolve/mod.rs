@@ -194,7 +194,7 @@ impl Resolver {
         if let count @ 1.. = std::mem::take(&mut self.marks_lost) {
             self.add_loss(Loss { time: batch.complete_until, kind: LossKind::Marks, count });
         }
-        // Names are cheaper by the hundred, and nobody reads the agent's before its chunk ends.
+        // Names are cheaper in bulk, and nobody reads the agent's before its chunk ends.
         if !self.is_frugal || batch.ends_chunk || self.namer.has_many_unsent() {
             self.namer.exchange(&mut self.profile);
         }

@@ -56,8 +56,6 @@ pub struct Image {
     /// The loader patches its code, which then differs from the file's.
     pub has_text_relocations: bool,
     pub plt_sections: Vec<Region>,
-    /// False if following all its headers would take time out of proportion to its size.
-    has_usual_headers: bool,
     eh_frame_hdr: Option<Region>,
     eh_frame: Option<Region>,
     debug_frame: Option<Region>,
@@ -71,7 +69,6 @@ impl Image {
         let data = map_file(file)?;
         let header = elf::FileHeader64::<LE>::parse(&*data).ok()?;
         let programs = header.program_headers(LE, &*data).ok()?;
-        let has_usual_headers = has_usual_headers(header, &data);
         let programs = &programs[..programs.len().min(MAX_PROGRAM_HEADERS)];
         let region = |p: &elf::ProgramHeader64<LE>| {
             Region::new(p.p_offset(LE), p.p_filesz(LE), p.p_vaddr(LE))
@@ -83,17 +80,17 @@ impl Image {
         let needs_libraries = tags().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED);
         let is_program = of_type(elf::PT_INTERP).next().is_some() || !needs_libraries;
 
-        let sections = header.sections(LE, &*data).ok().filter(|_| has_usual_headers);
+        let sections = header.sections(LE, &*data).ok().filter(|_| has_usual_headers(header, &data));
         let section = |name: &str| {
             let (_, found) = sections?.section_by_name(LE, name.as_bytes())?;
             let (offset, length) = found.file_range(LE)?;
             let is_plain = found.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) == 0;
             Region::new(offset, length, found.sh_addr(LE)).filter(|_| is_plain)
         };
-        let build_id = has_usual_headers.then(|| Elf::parse(&*data).ok()?.build_id().ok()?);
+        let build_id = parse_elf(&data).and_then(|it| it.build_id().ok()?);
 
         Some(Self {
-            build_id: build_id.flatten().unwrap_or_default().to_vec(),
+            build_id: build_id.unwrap_or_default().to_vec(),
             segments: of_type(elf::PT_LOAD)
                 .filter_map(|p| Some((region(p)?, p.p_flags(LE) & elf::PF_X != 0)))
                 .collect(),
@@ -104,7 +101,6 @@ impl Image {
                         && tag.d_val(LE) & u64::from(elf::DF_TEXTREL) != 0
             }),
             plt_sections: plt::SECTIONS.into_iter().filter_map(section).collect(),
-            has_usual_headers,
             eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).find_map(region),
             eh_frame: section(".eh_frame"),
             debug_frame: section(".debug_frame"),
@@ -115,7 +111,7 @@ impl Image {
     }
 
     pub fn elf(&self) -> Option<Elf<'_>> {
-        self.has_usual_headers.then(|| Elf::parse(&*self.data).ok())?
+        parse_elf(&self.data)
     }
 
     pub fn code_segments(&self) -> impl Iterator<Item = &Region> {

@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, Instruction, Mnemonic};
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use object::elf::SHF_ALLOC;
+use object::read::elf::{Rela, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSymbol, ObjectSymbolTable};
 use profiler_common::arch::IS_ARM;
 
 use super::a64::{self, Mention};
@@ -68,12 +70,16 @@ pub fn callee<'a>(image: &'a Image, entry: &Entry) -> Option<Callee<'a>> {
 /// What the loader puts at an address.
 pub fn in_slot(image: &Image, slot: u64) -> Option<Callee<'_>> {
     let elf = image.elf()?;
-    let (_, relocation) = elf.dynamic_relocations()?.find(|(at, _)| *at == slot)?;
-    match relocation.target() {
-        RelocationTarget::Symbol(index) => {
+    let (sections, data) = (elf.elf_section_table(), elf.data());
+    let loaded = sections.iter().filter(|it| it.sh_flags(LE) & u64::from(SHF_ALLOC) != 0);
+    let relocations = loaded.filter_map(|it| Some(it.rela(LE, data).ok()??.0));
+    // From the end, because linkers put first the many that only add the load address.
+    let relocation = relocations.flatten().rfind(|it| it.r_offset(LE) == slot)?;
+    match relocation.symbol(LE, false) {
+        Some(index) => {
             let symbol = elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
             symbol.name_bytes().ok().map(Callee::Named)
         }
-        _ => Some(Callee::Resolver(relocation.addend() as u64)),
+        None => Some(Callee::Resolver(relocation.r_addend(LE) as u64)),
     }
 }

@@ -26,7 +26,13 @@ pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
 }
 
 pub fn push_code(image: &Image, range: Range<u64>, rows: &mut Rows) {
-    let code = decode_skipping_fill(image.code(&range), range.start);
+    const INT3: u8 = 0xcc;
+    let bytes = image.code(&range);
+    // This lies between most of LLVM's functions, and is slow to decode.
+    if bytes.iter().all(|&byte| byte == INT3) {
+        return;
+    }
+    let code = decode_skipping_fill(bytes, range.start);
     rows.decoded += code.len();
     // Padding never runs, so it can share the row before it.
     if code.iter().all(|it| matches!(it.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)) {
