@@ -1,11 +1,15 @@
-//! `CLOCK_MONOTONIC` at half the cost, for a thread that marks often: shortly after a reading, the
+//! `CLOCK_MONOTONIC` at less cost, for a thread that marks often: shortly after a reading, the
 //! time is estimated from the processor's counter.
 
 use super::system;
 
 /// How long after a reading estimates are made. This bounds the harm of a counter that jumps.
 const REACH_NANOS: u64 = 50_000;
-/// A reading that takes longer was interrupted, or the kernel does not trust the counter.
+/// The counter pays after this many marks in a row, each this close to the last.
+const BUSY_MARKS: u16 = 64;
+const CLOSE_NANOS: u64 = 10_000;
+const FAST_READING_NANOS: u64 = 100;
+/// A reading that takes longer was interrupted.
 const SLOWEST_READING_TICKS: u64 = 256;
 /// The least time over which the counter's rate is measured.
 const BASELINE_NANOS: u64 = 1_000_000;
@@ -41,6 +45,8 @@ struct Reading {
 
 /// Its times never go back.
 pub struct Clock {
+    uses_counter: bool,
+    close_marks: u16,
     anchor: Reading,
     /// In ticks from the anchor. 0 while there is no rate to trust.
     reach: u64,
@@ -53,7 +59,15 @@ pub struct Clock {
 impl Clock {
     pub const NEW: Self = {
         let never = Reading { ticks: 0, nanos: 0 };
-        Self { anchor: never, reach: 0, rate: 0, latest: 0, baseline: never }
+        Self {
+            uses_counter: false,
+            close_marks: 0,
+            anchor: never,
+            reach: 0,
+            rate: 0,
+            latest: 0,
+            baseline: never,
+        }
     };
 
     #[inline(always)]
@@ -64,12 +78,12 @@ impl Clock {
     /// Off by up to about 100 ns, so not for putting the marks of two threads in order.
     #[inline(always)]
     pub fn estimate(&mut self, source: &impl Source) -> u64 {
-        let Some(ticks) = source.ticks() else { return self.read(source) };
-        let time = match ticks.wrapping_sub(self.anchor.ticks) {
-            since if since < self.reach => {
+        let ticks = if self.uses_counter { source.ticks() } else { None };
+        let time = match ticks.map(|it| it.wrapping_sub(self.anchor.ticks)) {
+            Some(since) if since < self.reach => {
                 self.anchor.nanos + ((since * self.rate) >> FRACTION_BITS)
             }
-            _ => self.read_and_anchor(ticks, source),
+            _ => self.read_and_adapt(ticks, source),
         };
         self.advance_to(time)
     }
@@ -81,8 +95,20 @@ impl Clock {
     }
 
     #[inline(never)]
-    fn read_and_anchor(&mut self, ticks_before: u64, source: &impl Source) -> u64 {
+    fn read_and_adapt(&mut self, ticks_before: Option<u64>, source: &impl Source) -> u64 {
         let nanos = source.nanos();
+        if nanos.saturating_sub(self.latest) > CLOSE_NANOS {
+            (self.close_marks, self.uses_counter) = (0, false);
+        } else if let Some(before) = ticks_before {
+            self.anchor_at(nanos, before, source);
+        } else {
+            self.close_marks = self.close_marks.wrapping_add(1);
+            self.uses_counter = self.close_marks == BUSY_MARKS && reads_counter(source);
+        }
+        nanos
+    }
+
+    fn anchor_at(&mut self, nanos: u64, ticks_before: u64, source: &impl Source) {
         let taken = source.ticks().map(|after| after.wrapping_sub(ticks_before));
         if let Some(taken) = taken.filter(|&it| it <= SLOWEST_READING_TICKS) {
             self.anchor = Reading { ticks: ticks_before.wrapping_add(taken / 2), nanos };
@@ -90,7 +116,6 @@ impl Clock {
                 self.measure_rate();
             }
         }
-        nanos
     }
 
     fn measure_rate(&mut self) {
@@ -102,6 +127,13 @@ impl Clock {
         self.reach = if is_steady { (REACH_NANOS << FRACTION_BITS) / rate } else { 0 };
         self.rate = rate;
     }
+}
+
+/// Only a clock that reads the counter is this fast. So the kernel trusts the counter, and the
+/// process has not forbidden it.
+fn reads_counter(source: &impl Source) -> bool {
+    let readings: [u64; 4] = std::array::from_fn(|_| source.nanos());
+    readings.windows(2).any(|pair| (1..FAST_READING_NANOS).contains(&pair[1].wrapping_sub(pair[0])))
 }
 
 #[cfg(test)]
@@ -119,6 +151,7 @@ mod tests {
         offset: Cell<u64>,
         reading_nanos: Cell<u64>,
         readings: Cell<u64>,
+        has_read_counter: Cell<bool>,
     }
 
     impl Source for Simulated {
@@ -128,6 +161,7 @@ mod tests {
         }
 
         fn ticks(&self) -> Option<u64> {
+            self.has_read_counter.set(true);
             Some((3 * self.time.get()).wrapping_add(self.offset.get()))
         }
     }
@@ -153,9 +187,20 @@ mod tests {
     }
 
     #[test]
+    fn the_counter_is_left_alone_beside_a_slow_clock_and_by_rare_marks() {
+        let (source, mut clock) = (Simulated::default(), Clock::NEW);
+        assert_eq!(source.mark(&mut clock, 500).0, 0);
+        source.reading_nanos.set(30);
+        for _ in 0..1000 {
+            source.time.update(|it| it + 2 * CLOSE_NANOS);
+            clock.estimate(&source);
+        }
+        assert!(!source.has_read_counter.get());
+    }
+
+    #[test]
     fn slow_readings_anchor_nothing() {
         let (source, mut clock) = (Simulated::default(), Clock::NEW);
-        assert_eq!(source.mark(&mut clock, 500), (0, 10_000));
         source.mark(&mut clock, 30);
         assert!(source.mark(&mut clock, 5000).0 < SLACK_NANOS);
     }

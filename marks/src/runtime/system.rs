@@ -35,11 +35,16 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Faults in a process that has forbidden itself the counter.
 #[inline(always)]
 pub fn time_stamp_counter() -> Option<u64> {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every such processor has the instruction, which the C library's clock uses too.
-    return Some(unsafe { std::arch::x86_64::_rdtsc() });
+    // SAFETY: every such processor has both instructions, and they touch no memory.
+    return Some(unsafe {
+        // Or it is read ahead of loads that miss the cache, and their span seems to take no time.
+        std::arch::x86_64::_mm_lfence();
+        std::arch::x86_64::_rdtsc()
+    });
     #[cfg(not(target_arch = "x86_64"))]
     None
 }
