@@ -92,6 +92,12 @@ pub struct Block {
     pub is_estimate: bool,
 }
 
+impl Block {
+    pub fn times(&self) -> Range<Nanos> {
+        self.start..self.start + self.length
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlockKind {
     /// A timed sleep.

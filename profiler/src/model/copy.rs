@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Chunk, Frame, FrameId, Id, MarkId, MarkNode, ModuleId, Profile, Series, SeriesId, Span, StackId,
-    StackNode, StringId, Symbol, Tag, TagId, TagValue, Track, TrackId, Waker,
+    Chunk, Frame, FrameId, Id, MarkId, MarkNode, ModuleId, Profile, Series, SeriesId, Span,
+    StackId, StackNode, StringId, Symbol, Tag, TagId, TagValue, Track, TrackId, Waker,
 };
 
 impl Profile {

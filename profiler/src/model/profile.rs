@@ -28,7 +28,7 @@ pub struct RunInfo {
     pub time_limit: Option<Nanos>,
     /// Present if all is left out but the times at which the GPU was idle.
     pub gpu_idle: Option<GpuIdle>,
-    /// A filter has kept only some of a process's threads or stacks. It is not stored.
+    /// A filter has kept only some of a process's threads or stacks.
     pub has_parts_of_processes: bool,
 }
 

@@ -14,6 +14,11 @@ impl Nanos {
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e9
     }
+
+    /// As much of it as `some` is of `all`, rounded down.
+    pub fn part(self, some: Self, all: Self) -> Self {
+        Self((u128::from(self.0) * u128::from(some.0) / u128::from(all.0.max(1))) as u64)
+    }
 }
 
 impl From<Duration> for Nanos {

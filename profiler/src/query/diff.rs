@@ -75,7 +75,9 @@ pub fn match_processes(before: &mut Profile, after: &Profile) {
     fn names(profile: &Profile) -> BTreeSet<&str> {
         // A filter leaves the tracks that it has emptied.
         let totals = profile.chunks.iter().flat_map(|chunk| &chunk.totals).map(|it| it.track);
-        let tracks = FxHashSet::from_iter(profile.samples().map(|it| it.track).chain(totals));
+        let (running, blocked) = (profile.samples(), profile.blocks());
+        let tracks = running.map(|it| it.track).chain(blocked.map(|it| it.track)).chain(totals);
+        let tracks = FxHashSet::from_iter(tracks);
         tracks.into_iter().map(|it| &*profile.strings[profile.track(it).process_name]).collect()
     }
     let both = [names(before), names(after)].map(Vec::from_iter);

@@ -4,6 +4,7 @@ mod callers;
 mod contexts;
 mod counters;
 pub mod diff;
+mod estimates;
 mod exceptions;
 mod filter;
 mod flat;
@@ -29,6 +30,7 @@ mod weight;
 
 pub use contexts::CallTree;
 pub use counters::{Piece, pieces};
+pub use estimates::Estimates;
 pub use filter::Filter;
 pub use flat::Share;
 pub use function::{Function, FunctionId, FunctionKind, Functions};

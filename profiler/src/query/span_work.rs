@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Query;
-use super::stretches::union;
+use super::stretches::Stretches;
 use crate::model::{Nanos, Span, SpanKind, TrackId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,22 +33,17 @@ impl Query<'_> {
         };
 
         let tasks = spans.iter().filter(|it| it.kind == SpanKind::Async);
-        let mut polls: FxHashMap<u32, FxHashMap<TrackId, Vec<Range<Nanos>>>> =
-            tasks.map(|it| (it.task, FxHashMap::default())).collect();
+        let mut polls = FxHashMap::from_iter(tasks.map(|it| (it.task, Vec::new())));
         for poll in self.profile.spans().filter(|it| it.kind == SpanKind::Poll) {
-            if let Some(by_track) = polls.get_mut(&poll.task) {
-                by_track.entry(poll.track).or_default().push(poll.start..poll.end());
-            }
+            polls.entry(poll.task).and_modify(|own| own.push(poll));
         }
         let in_polls = |task: u32| {
             let mut work: Option<Work> = None;
-            for (&track, times) in &polls[&task] {
-                // A task can be entered again while it runs.
-                for times in union(times.iter().cloned()) {
-                    let work = work.get_or_insert_default();
-                    *work.polled.get_or_insert_default() += times.end - times.start;
-                    work.cpu += cpu_in(track, times);
-                }
+            // A task can be entered again while it runs.
+            for (track, times) in Stretches::of(polls[&task].iter().copied()).iter() {
+                let work = work.get_or_insert_default();
+                *work.polled.get_or_insert_default() += times.end - times.start;
+                work.cpu += cpu_in(track, times);
             }
             work
         };

@@ -1,8 +1,47 @@
 //! Sets of times, as ranges that are in order and apart.
 
+use std::hash::Hash;
 use std::ops::Range;
 
-use crate::model::Nanos;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Nanos, Span, TrackId};
+
+/// A set for each key.
+pub struct Stretches<Key = TrackId>(FxHashMap<Key, Vec<Range<Nanos>>>);
+
+impl<Key: Eq + Hash> FromIterator<(Key, Range<Nanos>)> for Stretches<Key> {
+    fn from_iter<All: IntoIterator<Item = (Key, Range<Nanos>)>>(all: All) -> Self {
+        let mut by_key = FxHashMap::<Key, Vec<Range<Nanos>>>::default();
+        all.into_iter().for_each(|(key, times)| by_key.entry(key).or_default().push(times));
+        Self(by_key.into_iter().map(|(key, times)| (key, union(times))).collect())
+    }
+}
+
+impl<Key: Eq + Hash> Stretches<Key> {
+    pub fn on(&self, key: Key) -> &[Range<Nanos>] {
+        self.0.get(&key).map_or(&[], |it| it)
+    }
+}
+
+impl Stretches {
+    pub fn of<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Self {
+        let times = |span: &Span| (span.track, span.start..span.start + span.length.max(Nanos(1)));
+        spans.into_iter().map(times).collect()
+    }
+
+    pub fn hold(&self, track: TrackId, time: Nanos) -> bool {
+        within(self.on(track), time..time + Nanos(1)).next().is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (TrackId, Range<Nanos>)> {
+        self.0.iter().flat_map(|(&track, set)| set.iter().map(move |it| (track, it.clone())))
+    }
+}
+
+pub fn total(set: &[Range<Nanos>]) -> Nanos {
+    set.iter().fold(Nanos(0), |sum, it| sum + (it.end - it.start))
+}
 
 pub fn union(times: impl IntoIterator<Item = Range<Nanos>>) -> Vec<Range<Nanos>> {
     let mut times = Vec::from_iter(times);
@@ -20,6 +59,10 @@ pub fn within(set: &[Range<Nanos>], times: Range<Nanos>) -> impl Iterator<Item =
     let Range { start, end } = times;
     let later = set[set.partition_point(|it| it.end <= start)..].iter();
     later.take_while(move |it| it.start < end).map(move |it| it.start.max(start)..it.end.min(end))
+}
+
+pub fn intersection(few: &[Range<Nanos>], many: &[Range<Nanos>]) -> Vec<Range<Nanos>> {
+    few.iter().flat_map(|it| within(many, it.clone())).collect()
 }
 
 /// What is in `set` and not in `taken`.

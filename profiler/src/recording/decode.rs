@@ -26,7 +26,7 @@ pub fn info(info: schema::Info) -> Profile {
             .gpu_idle
             .checked_sub(1)
             .and_then(|it| numbered(&GpuIdle::ALL, it.into()).ok()),
-        has_parts_of_processes: false,
+        has_parts_of_processes: info.has_parts_of_processes,
     })
 }
 

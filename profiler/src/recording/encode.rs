@@ -156,6 +156,7 @@ fn info(Profile { info, .. }: &Profile) -> schema::Info {
         is_fixed_length: info.is_fixed_length,
         time_limit: info.time_limit.map(|limit| limit.0),
         gpu_idle: info.gpu_idle.map_or(0, |it| it as u32 + 1),
+        has_parts_of_processes: info.has_parts_of_processes,
     }
 }
 

@@ -30,6 +30,9 @@ pub struct Info {
     /// Optional.
     #[prost(uint32, tag = "11")]
     pub gpu_idle: u32,
+    /// Optional.
+    #[prost(bool, tag = "12")]
+    pub has_parts_of_processes: bool,
 }
 
 /// Of [`Definitions::strings`].

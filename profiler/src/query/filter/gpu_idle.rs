@@ -1,5 +1,7 @@
 //! Keeps what threads did, on a CPU and off it, at the times when the GPU was idle.
 
+use std::ops::Range;
+
 use crate::model::{Block, Nanos, Profile, Waker};
 use crate::query::gpu::IdleTimes;
 use crate::query::stretches::within;
@@ -13,16 +15,15 @@ pub fn keep(profile: &mut Profile, IdleTimes { source, times: idle }: &IdleTimes
         chunk.samples.retain(|sample| holds(sample.time, Nanos(0)));
         chunk.logs.retain(|line| holds(line.time, Nanos(0)));
         chunk.spans.retain(|span| !span.kind.is_on_gpu() && holds(span.start, span.length));
-        // Who ended a block is known only to its last piece, which may not be kept.
         let pieces = |block: &Block| {
-            let (block, waker) = (*block, Some(block.waker).filter(|&it| it != Waker::Later));
-            let waker = waker.unwrap_or(Waker::Unknown);
-            within(idle, block.start..block.start + block.length).map(move |times| Block {
-                start: times.start,
-                length: times.end - times.start,
-                waker,
-                ..block
-            })
+            if block.is_estimate {
+                return vec![*block];
+            }
+            // Who ended a block is known only to its last piece, which may not be kept.
+            let waker = if block.waker == Waker::Later { Waker::Unknown } else { block.waker };
+            let piece =
+                |Range { start, end }| Block { start, length: end - start, waker, ..*block };
+            within(idle, block.times()).map(piece).collect()
         };
         chunk.blocks = chunk.blocks.iter().flat_map(pieces).collect();
         // These are sums over longer times.

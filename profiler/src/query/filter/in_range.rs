@@ -27,14 +27,16 @@ pub fn keep(profile: &mut Profile, range: Range<Nanos>) {
         chunk.logs.retain(|line| range.contains(&line.time));
         chunk.losses.retain(|loss| range.contains(&loss.time));
         chunk.blocks.retain_mut(|block| {
-            (block.start, block.length) = clip(block.start, block.length);
+            if !block.is_estimate {
+                (block.start, block.length) = clip(block.start, block.length);
+            }
             block.length > Nanos(0)
         });
         chunk.probe_hits.retain_mut(|hits| {
             let (start, kept) = clip(hits.start, hits.length);
-            let share = |all: u64| match hits.length.0 {
-                0 => all,
-                whole => (u128::from(all) * u128::from(kept.0) / u128::from(whole)) as u64,
+            let share = |all: u64| match hits.length {
+                Nanos(0) => all,
+                whole => Nanos(all).part(kept, whole).0,
             };
             // Timed calls have spans, which say exactly which of them are in the range.
             let calls = if hits.kind == ProbeKind::Count { share(hits.calls) } else { 0 };
@@ -44,10 +46,9 @@ pub fn keep(profile: &mut Profile, range: Range<Nanos>) {
         });
         // The order of the parts is not known, so an edge takes its share of each.
         chunk.thread_times.retain_mut(|times| {
-            let whole = u128::from(times.length().0.max(1));
             let (start, kept) = clip(times.start, times.length());
             let [cpu, runnable, sleep, wait] = [times.cpu, times.runnable, times.sleep, times.wait]
-                .map(|part| Nanos((u128::from(part.0) * u128::from(kept.0) / whole) as u64));
+                .map(|it| it.part(kept, times.length()));
             *times = ThreadTimes { start, cpu, runnable, sleep, wait, ..*times };
             kept > Nanos(0)
         });

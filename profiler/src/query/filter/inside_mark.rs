@@ -3,18 +3,38 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TagValue, TrackId, span_flag};
+use crate::model::{Block, Id, MarkId, Nanos, Profile, Span, SpanKind, TagValue, span_flag};
 use crate::query::QueryError;
-use crate::query::stretches::union;
+use crate::query::stretches::{Stretches, intersection};
+
+/// The calls that are kept.
+pub struct Chosen {
+    /// By mark: it has the name, or is inside one that does.
+    is_within: Vec<bool>,
+    keeps_all: bool,
+    stretches: Stretches,
+    frames: Stretches,
+}
+
+impl Chosen {
+    /// What is kept of the times at which an estimate may have happened.
+    pub fn narrow(&self, estimate: &Block, times: Vec<Range<Nanos>>) -> Vec<Range<Nanos>> {
+        match estimate.marks.is_some_and(|mark| self.is_within[mark.index()]) {
+            true if self.keeps_all => times,
+            true => intersection(&times, self.stretches.on(estimate.track)),
+            false => intersection(&times, self.frames.on(estimate.track)),
+        }
+    }
+}
 
 pub fn keep(
     profile: &mut Profile,
     name: &str,
     tags: &[(String, String)],
     slowest: Option<f64>,
-) -> Result<(), QueryError> {
+) -> Result<Chosen, QueryError> {
     let is_named = profile.fold_marks(false, |_, own| own == name);
     if !is_named.contains(&true) {
         return Err(QueryError::NoSuchMark(name.into()));
@@ -48,14 +68,14 @@ pub fn keep(
     profile.open_spans.retain(keeps_span);
     for chunk in &mut profile.chunks {
         chunk.samples.retain(|it| keeps(it.track, it.time, it.marks));
-        chunk.blocks.retain(|it| keeps(it.track, it.start, it.marks));
+        chunk.blocks.retain(|it| it.is_estimate || keeps(it.track, it.start, it.marks));
         chunk.links.retain(|it| keeps(it.track, it.time, Some(it.mark)));
         chunk.logs.retain(|it| stretches.hold(it.track, it.time));
         chunk.spans.retain(keeps_span);
         chunk.thread_times.clear();
         chunk.probe_hits.clear();
     }
-    Ok(())
+    Ok(Chosen { is_within, keeps_all, stretches, frames })
 }
 
 fn has_tag(profile: &Profile, span: &Span, key: &str, value: &str) -> bool {
@@ -66,25 +86,4 @@ fn has_tag(profile: &Profile, span: &Span, key: &str, value: &str) -> bool {
                 TagValue::Integer(number) => value.parse() == Ok(number),
             }
     })
-}
-
-/// For each track, times that are in order and do not overlap.
-struct Stretches(FxHashMap<TrackId, Vec<Range<Nanos>>>);
-
-impl Stretches {
-    fn of<'a>(spans: impl Iterator<Item = &'a Span>) -> Self {
-        let mut by_track = FxHashMap::<TrackId, Vec<Range<Nanos>>>::default();
-        for span in spans {
-            let end = span.start + span.length.max(Nanos(1));
-            by_track.entry(span.track).or_default().push(span.start..end);
-        }
-        Self(by_track.into_iter().map(|(track, times)| (track, union(times))).collect())
-    }
-
-    fn hold(&self, track: TrackId, time: Nanos) -> bool {
-        self.0.get(&track).is_some_and(|ranges| {
-            let next = ranges.partition_point(|range| range.end <= time);
-            ranges.get(next).is_some_and(|range| range.contains(&time))
-        })
-    }
 }

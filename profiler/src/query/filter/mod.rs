@@ -1,5 +1,6 @@
 //! Narrows a profile to some processes, threads, times, marks or stacks.
 
+mod estimated;
 mod gpu_idle;
 mod in_range;
 mod inside_mark;
@@ -10,8 +11,10 @@ use std::ops::Range;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
+use self::estimated::Placement;
 use super::function::mark_label;
 use super::gpu::{IdleTimes, idle_times};
+use super::stretches::intersection;
 use super::{Functions, QueryError};
 use crate::model::{
     Frame, FrameId, Id, MarkId, Nanos, Pid, Profile, Series, Span, StackId, Track, TrackId,
@@ -76,8 +79,10 @@ impl Filter {
         range: Option<Range<Nanos>>,
         idle: Option<IdleTimes>,
     ) -> Result<(), QueryError> {
-        if let Some(range) = range {
-            in_range::keep(profile, range);
+        let cuts_time = range.is_some() || self.mark.is_some() || idle.is_some();
+        let placement = cuts_time.then(|| Placement::of(profile));
+        if let Some(range) = &range {
+            in_range::keep(profile, range.clone());
         }
         let is_picked =
             |index| self.tracks.as_ref().is_none_or(|it| it.contains(&TrackId::from_index(index)));
@@ -127,10 +132,17 @@ impl Filter {
                 .retain(|it| it.track.map_or(focused.is_none(), |track| keeps(track, None, None)));
         }
         profile.open_spans.retain(|it| keeps(it.track, Some(it.mark), None));
-        if let Some(name) = &self.mark {
-            inside_mark::keep(profile, name, &self.tags, self.slowest)?;
+        let inside = |name| inside_mark::keep(profile, name, &self.tags, self.slowest);
+        let chosen = self.mark.as_deref().map(inside).transpose()?;
+        idle.iter().for_each(|idle| gpu_idle::keep(profile, idle));
+        if let Some(placement) = placement {
+            let sets =
+                [range.as_ref().map(std::slice::from_ref), idle.as_ref().map(|it| &*it.times)];
+            placement.keep(profile, |estimate, times| {
+                let times = sets.iter().flatten().fold(times, |all, set| intersection(&all, set));
+                chosen.iter().fold(times, |all, chosen| chosen.narrow(estimate, all))
+            });
         }
-        idle.into_iter().for_each(|idle| gpu_idle::keep(profile, &idle));
         if self.no_kernel {
             no_kernel::fold(profile);
         }

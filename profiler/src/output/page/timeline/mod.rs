@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use self::axis::Axis;
 use self::lanes::Lanes;
 use super::millis;
-use crate::model::{BlockKind, Chunk, Id, Nanos, Profile, TrackId};
+use crate::model::{Block, BlockKind, Chunk, Id, Nanos, Profile, TrackId};
+use crate::query::Estimates;
 use crate::text::printable;
 
 const MAX_PROCESSES: usize = 50;
@@ -122,25 +123,28 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     })
 }
 
-/// An estimate stands for blocks at unknown times in the period that its thread's totals cover.
-/// Drawn where it lies, at the start, it would show all threads stalling in step.
 fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<u64>; 3]>) {
-    let mut periods = FxHashMap::<TrackId, Vec<Range<Nanos>>>::default();
-    for times in chunk.thread_times.iter().filter(|it| threads.contains_key(&it.track)) {
-        periods.entry(times.track).or_default().push(times.start..times.start + times.length());
-    }
-    for block in &chunk.blocks {
+    let estimates = Estimates::of(chunk);
+    // The estimates of a period lie end to end, and are spread as one.
+    let are_alike = |one: &Block, next: &Block| {
+        one.is_estimate
+            && next.is_estimate
+            && (one.track, one.kind) == (next.track, next.kind)
+            && estimates.period_of(one) == estimates.period_of(next)
+    };
+    for blocks in chunk.blocks.chunk_by(are_alike) {
+        let length = blocks.iter().fold(Nanos(0), |sum, it| sum + it.length);
+        let block = &Block { length, ..blocks[0] };
         let Some([_, wait, sleep]) = threads.get_mut(&block.track) else { continue };
         let buckets = if block.kind == BlockKind::Wait { wait } else { sleep };
-        let own = periods.get(&block.track).filter(|_| block.is_estimate);
-        let period = own.and_then(|own| {
-            own[..own.partition_point(|it| it.start <= block.start)]
-                .last()
-                .filter(|it| block.start < it.end)
-        });
-        let (start, length) =
-            period.map_or((block.start, block.length), |it| (it.start, it.end - it.start));
-        axis.spread_thinly(buckets, start, length, block.length);
+        if !block.is_estimate {
+            axis.spread_thinly(buckets, block.start, block.length, block.length);
+            continue;
+        }
+        // Drawn where they lie, estimates would show all threads stalling in step.
+        for (Range { start, end }, length) in estimates.spread(block) {
+            axis.spread_thinly(buckets, start, end - start, length);
+        }
     }
 }
 
