@@ -28,6 +28,7 @@ mod query;
 mod recorder;
 mod recording;
 mod resolve;
+mod said_once;
 mod serve;
 #[cfg(any(test, fuzzing))]
 mod testing;

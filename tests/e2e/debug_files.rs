@@ -150,6 +150,8 @@ fn a_debug_file_that_unpacks_without_end_or_is_all_hole_costs_only_names() {
             work.shell(&format!("python3 -c \"{peak}\" $RPROF record -o a.folded -- ./chain 200"));
         let gigabytes = run.seconds("peak");
         assert!(gigabytes < 0.25, "{kind}: it has unpacked all 300 MB");
+        let warnings = run.stderr.matches("is too large or damaged").count();
+        assert!(kind == "hollow" || warnings == 1, "{kind}: {}", run.stderr);
         let folded = Folded::read(&work.path("a.folded"));
         folded.assert_share(0.9, |it| it.is_whole() && it.has("burn") == has_names);
     }

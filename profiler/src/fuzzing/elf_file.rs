@@ -49,7 +49,8 @@ impl ElfFile {
         let is_linked = matches!(kind, elf::SHT_DYNSYM | elf::SHT_RELA);
         let link = if is_linked { self.sections.len() as u64 } else { 0 };
         let name_and_kind = (self.names.len() as u64 + 1) | u64::from(kind) << 32;
-        self.sections.push([name_and_kind, 0, address, address - BASE, length, link, 4, 0]);
+        let flags = if is_linked { elf::SHF_ALLOC.into() } else { 0 };
+        self.sections.push([name_and_kind, flags, address, address - BASE, length, link, 4, 0]);
         self.names.extend([b"\0", name.as_bytes()].concat());
         self.contents.extend(bytes);
         self.contents.resize(self.contents.len().next_multiple_of(8), 0);

@@ -16,7 +16,6 @@ use crate::resolve::files::{CodeFile, Files, Witness};
 
 /// Any process on the machine is apt to run what is in these.
 const SYSTEM_DIRECTORIES: [&str; 5] = ["/usr", "/lib", "/lib64", "/bin", "/sbin"];
-const OVERLAYFS_MAGIC: i64 = 0x794c_7630;
 
 pub enum Scope {
     Everything,
@@ -44,7 +43,7 @@ impl Code {
     pub fn of(file: Arc<CodeFile>) -> Option<Self> {
         let opened = &*file.file()?;
         let (meta, system) = (opened.metadata().ok()?, rustix::fs::fstatfs(opened).ok()?);
-        let device = (system.f_type != OVERLAYFS_MAGIC).then_some(meta.dev());
+        let device = (system.f_type != libc::OVERLAYFS_SUPER_MAGIC).then_some(meta.dev());
         let version = (meta.len(), meta.mtime(), meta.mtime_nsec());
         Some(Self { id: FileId { device, inode: meta.ino(), version }, file })
     }

@@ -17,10 +17,11 @@ mod request;
 mod switchboard;
 mod symbols;
 pub mod usdt;
+mod usdt_pattern;
 mod worker;
 
 pub use self::control::Control;
 pub use self::pattern::FunctionPattern;
 pub use self::plan::{Timer, Wish};
-pub use self::usdt::UsdtPattern;
+pub use self::usdt_pattern::UsdtPattern;
 pub use self::worker::{ProbeSettings, prepare};

@@ -7,8 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
-
 use super::diagnosis::{explain, may_bring_more};
 use super::inlining::inlined_calls;
 use super::loader_paths::Surroundings;
@@ -23,6 +21,7 @@ use crate::ctl::{Error, ErrorKind};
 use crate::model::{Nanos, Pid};
 use crate::resolve::files::CodeFile;
 use crate::resolve::{ProbeNews, Totals};
+use crate::said_once::SaidOnce;
 
 /// How long the resolver may take to catch up with a question.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -39,7 +38,7 @@ pub struct Prober {
     launch: Option<(Pid, Vec<OsString>)>,
     requests_made: u64,
     counted_until: Nanos,
-    said: FxHashSet<String>,
+    notes: SaidOnce,
     say: fn(&str),
 }
 
@@ -51,7 +50,7 @@ impl Prober {
         is_active: Arc<AtomicBool>,
         say: fn(&str),
     ) -> Self {
-        let (placement, has_begun, requests_made, counted_until, said) = Default::default();
+        let (placement, has_begun, requests_made, counted_until) = Default::default();
         Self {
             members,
             placement,
@@ -61,7 +60,7 @@ impl Prober {
             launch,
             requests_made,
             counted_until,
-            said,
+            notes: SaidOnce::new(say),
             say,
         }
     }
@@ -252,11 +251,8 @@ impl Prober {
     }
 
     fn say_notes(&mut self) {
-        const MOST_SAID: usize = 20;
         for note in self.placement.iter_mut().flat_map(|it| std::mem::take(&mut it.notes)) {
-            if self.said.len() < MOST_SAID && self.said.insert(note.clone()) {
-                (self.say)(&note);
-            }
+            self.notes.say(note);
         }
     }
 

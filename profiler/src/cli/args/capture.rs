@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::GraphArgs;
 use super::gpu::GpuArgs;
 use super::names::NameArgs;
 use super::probing::WishArgs;
+use super::reading::GraphArgs;
 use super::values::{address, duration, frequency, pid};
 use crate::capture::marks::Carrier;
 use crate::capture::{Engine, SampledEvent, Trigger};

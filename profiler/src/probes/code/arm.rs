@@ -100,13 +100,11 @@ impl Body for Function<'_> {
     }
 
     fn may_jump_out(&self) -> bool {
-        let is_frameless =
-            |at| self.image.fde_around(at).is_none_or(|it| it.may_have_no_frame_at(at));
         self.instructions.iter().any(|&it| {
             let is_plain = place(&it).is_some_and(|it| !it.is_emulated) && it.word != a64::NOP;
             is_plain && it.address + 4 == self.parts[0].end
                 || it.branch_target().is_some_and(|target| !self.is_inside(target))
-                || it.is_indirect_jump() && is_frameless(it.address)
+                || it.is_indirect_jump() && self.image.may_have_no_frame_at(it.address)
                 || it.is_return() && it.word != a64::RETURN
         })
     }

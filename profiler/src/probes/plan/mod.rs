@@ -13,7 +13,8 @@ use self::support::{EXCEPTIONS, REMOTERY, WITNESSES};
 use super::code::{self, Place};
 use super::pattern::FunctionPattern;
 use super::symbols::Symbols;
-use super::usdt::{UsdtPattern, notes};
+use super::usdt::notes;
+use super::usdt_pattern::UsdtPattern;
 use crate::capture::probes::ArgumentList;
 use crate::resolve::Probe;
 

@@ -7,9 +7,10 @@ use profiler_common::probes::action;
 
 use super::{Plan, Planned, Point};
 use crate::model::ProbeKind;
+use crate::probes::UsdtPattern;
 use crate::probes::code::{self, Place};
 use crate::probes::symbols::Symbols;
-use crate::probes::usdt::{self, Note, UsdtPattern};
+use crate::probes::usdt::{self, Note};
 use crate::resolve::{Probe, Role};
 
 pub fn plan(pattern: &UsdtPattern, symbols: &Symbols, plan: &mut Plan) {

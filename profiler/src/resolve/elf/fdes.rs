@@ -99,6 +99,10 @@ impl Image {
         self.fdes_from(address).next().filter(|fde| fde.addresses.contains(&address))
     }
 
+    pub fn may_have_no_frame_at(&self, address: u64) -> bool {
+        self.fde_around(address).is_none_or(|it| it.may_have_no_frame_at(address))
+    }
+
     fn frame_section(&self, region: &Region, is_debug_frame: bool) -> FrameSection<'_> {
         let vendor = if IS_ARM { gimli::Vendor::AArch64 } else { gimli::Vendor::Default };
         if is_debug_frame {

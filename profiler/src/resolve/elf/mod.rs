@@ -80,7 +80,8 @@ impl Image {
         let needs_libraries = tags().any(|tag| tag.d_tag(LE) == elf::DT_NEEDED);
         let is_program = of_type(elf::PT_INTERP).next().is_some() || !needs_libraries;
 
-        let sections = header.sections(LE, &*data).ok().filter(|_| has_usual_headers(header, &data));
+        let sections =
+            header.sections(LE, &*data).ok().filter(|_| has_usual_headers(header, &data));
         let section = |name: &str| {
             let (_, found) = sections?.section_by_name(LE, name.as_bytes())?;
             let (offset, length) = found.file_range(LE)?;

@@ -24,6 +24,7 @@ use crate::resolve::files::CodeFile;
 use crate::text;
 
 pub struct FileNames {
+    is_refused: bool,
     symbolizer: Symbolizer,
     dwarf: Option<Source<'static>>,
     /// The debug file's before the stripped one's.
@@ -47,6 +48,7 @@ impl FileNames {
         let files = Vec::from_iter(debug_file.map(Arc::new).into_iter().chain(file.file()));
         let vetted =
             Vec::from_iter(files.iter().map(|it| (it, vetting::vet(it, !sources.skips_dwarf))));
+        let is_refused = vetted.iter().any(|it| it.1.is_refused);
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         let symbolizer = symbolizer.build();
         let dwarf = vetted.iter().find(|it| it.1.dwarf).and_then(|&(opened, _)| {
@@ -58,6 +60,7 @@ impl FileNames {
         let symbol_tables = vetted.iter().filter(|it| it.1.symbols);
         let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
         Self {
+            is_refused: is_refused && dwarf.is_none(),
             symbolizer,
             dwarf,
             symbol_tables,
@@ -66,6 +69,12 @@ impl FileNames {
             demangled: FxHashMap::default(),
             plain_functions: BTreeMap::new(),
         }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let path = text::printable(&self.module.path);
+        let cause = "packed debug information, in it or in its debug file, is too large or damaged";
+        self.is_refused.then(|| format!("warning: {path} lacks names or lines: {cause}"))
     }
 
     /// The function at `offset` and those inlined into it, outermost first.

@@ -44,6 +44,7 @@ fn names(
     let found = sources.at_hand(build_id).or_else(fetch)?;
     let file = CodeFile::if_elf(module.path.as_ref(), found, Root::of_rprof()?)?;
     let (image, mut names) = (file.image()?, FileNames::open(&file, &DebugSources::default()));
+    names.warning().iter().for_each(|it| say(it));
     let name = |(frame, offset): (FrameId, FileOffset)| {
         let shifted = module.address_shift.map(|shift| offset.0.wrapping_add(shift));
         let functions =

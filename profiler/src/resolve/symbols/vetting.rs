@@ -21,6 +21,8 @@ const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 pub struct Usable {
     pub symbols: bool,
     pub dwarf: bool,
+    /// Something that was wanted would unpack to too much, or to other than it says.
+    pub is_refused: bool,
 }
 
 pub fn vet(file: &File, wants_dwarf: bool) -> Usable {
@@ -32,8 +34,9 @@ pub fn vet(file: &File, wants_dwarf: bool) -> Usable {
         is_trusted: file.metadata().is_ok_and(|it| it.uid() == 0),
     };
     let symbols = allowance.covers(&elf, false) && allowance.covers_mini_debug_info(&elf);
-    let dwarf = symbols && wants_dwarf && has_dwarf(&elf) && allowance.covers(&elf, true);
-    Usable { symbols, dwarf }
+    let wants_dwarf = wants_dwarf && has_dwarf(&elf);
+    let dwarf = symbols && wants_dwarf && allowance.covers(&elf, true);
+    Usable { symbols, dwarf, is_refused: !symbols || wants_dwarf != dwarf }
 }
 
 pub fn has_dwarf(elf: &Elf) -> bool {

@@ -13,6 +13,7 @@ use super::{DebugSources, Function, Place};
 use crate::capture::share_of_descriptors;
 use crate::model::FileOffset;
 use crate::resolve::files::{CodeFile, FileKey};
+use crate::said_once::SaidOnce;
 
 /// Files whose symbols stay parsed. The one used longest ago makes room.
 const MAX_OPEN_FILES: usize = 48;
@@ -39,6 +40,7 @@ pub(super) struct Worker {
     sources: DebugSources,
     progress: Arc<AtomicU64>,
     say: fn(&str),
+    warnings: SaidOnce,
     /// The most recently used is last. `None` marks a file that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
     kernel: Option<KernelNames>,
@@ -46,7 +48,14 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(sources: DebugSources, progress: Arc<AtomicU64>, say: fn(&str)) -> Self {
-        Self { sources, progress, say, files: Vec::new(), kernel: None }
+        Self {
+            sources,
+            progress,
+            say,
+            warnings: SaidOnce::new(say),
+            files: Vec::new(),
+            kernel: None,
+        }
     }
 
     pub fn name_all(&mut self, Requests { outdated, places }: Requests) -> Answers {
@@ -87,6 +96,7 @@ impl Worker {
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
+            names.warning().into_iter().for_each(|it| self.warnings.say(it));
             let name = |&(frame, offset)| {
                 self.progress.fetch_add(1, Relaxed);
                 (frame, names.functions_at(file, offset))

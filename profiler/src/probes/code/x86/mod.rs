@@ -177,15 +177,13 @@ impl Body for Function<'_> {
     }
 
     fn may_jump_out(&self) -> bool {
-        let is_frameless =
-            |at| self.image.fde_around(at).is_none_or(|it| it.may_have_no_frame_at(at));
         let leaves = |it: &Instruction| {
             let runs_off = it.next_ip() == self.parts[0].end
                 && it.flow_control() == FlowControl::Next
                 && it.mnemonic() != Mnemonic::Nop;
             runs_off
                 || branch_target(it).is_some_and(|target| !self.is_inside(target))
-                || it.is_jmp_near_indirect() && is_frameless(it.ip())
+                || it.is_jmp_near_indirect() && self.image.may_have_no_frame_at(it.ip())
                 || is_return(it) && place(it, 0).is_none()
         };
         !self.is_sound || self.instructions.iter().any(leaves)
