@@ -127,7 +127,7 @@ impl Recorder {
             observer.observe(&batch);
             sender.send(batch).is_ok()
         };
-        let precedence = Precedence::start(cadence.slack());
+        let precedence = Precedence::start(cadence.poll());
         let drain = Drain::start(sampling, tasks, deadline, cadence, precedence.clone(), deliver);
         resolver.answer_greetings();
 

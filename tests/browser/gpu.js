@@ -13,7 +13,7 @@ test('the timeline has streams and utilisation, and unfolds the other counters',
   await page.shows('#labels', /utilisation \(GPU 0: Double\)\s+up to 40%[^]*device 0, stream 13/);
   assert.doesNotMatch(await page.innerText('#labels'), /memory used/);
   await page.mouse.move(...(await page.pointAt('#graphs', /^red\w*…?$/)));
-  await page.shows('#tooltip', /kernel, 20\.0 ms/);
+  await page.shows('#tooltip', /reduce[^]*kernel, 20\.0 ms/);
   await page.getByRole('button', { name: 'All counters' }).click();
   await page.shows('#labels', /memory used \(GPU 0: Double\)\s+up to 5\.37 GB/);
 });

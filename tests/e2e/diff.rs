@@ -98,11 +98,12 @@ fn code_that_went_turns_its_caller_blue_and_different_events_are_not_compared() 
 #[test]
 fn two_builds_under_two_names_are_one_program() {
     let work = Workspace::new();
-    for name in ["old", "new"] {
-        let sample =
-            |process: &str, pid| format!("{process} {pid} 1.0: cpu-clock:\n\t10 f (a)\n\n");
-        work.write(name, sample(&format!("app-{name}"), 1) + &sample("other", 2));
+    let sample = |process: &str, pid| format!("{process} {pid} 1.0: cpu-clock:\n\t10 f (a)\n\n");
+    for (others, filter) in [(String::new(), ""), (sample("other", 2), "--pid 1")] {
+        for name in ["old", "new"] {
+            work.write(name, sample(&format!("app-{name}"), 1) + &others);
+        }
+        work.shell(&format!("$RPROF diff old new {filter} -o diff.folded"));
+        assert_eq!(work.read("diff.folded"), "app-new;f 1 1\n");
     }
-    work.shell("$RPROF diff old new --pid 1 -o diff.folded");
-    assert_eq!(work.read("diff.folded"), "app-new;f 1 1\n");
 }

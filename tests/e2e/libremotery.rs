@@ -95,13 +95,15 @@ fn a_tree_that_is_larger_than_the_queue_or_made_at_exit_arrives_in_order() {
 
 #[test]
 fn under_rprof_its_samples_are_marks() {
-    for (library, carrier) in [("libremotery.so", "ring"), ("libremotery.a", "uprobe")] {
+    for (library, options) in [
+        ("libremotery.so", "--marks-via ring"),
+        ("libremotery.so", "--marks-via uprobe"),
+        // This option is for the stock library, and must not count these twice.
+        ("libremotery.so", "--remotery --marks-via ring"),
+        ("libremotery.a", "--remotery --marks-via uprobe"),
+    ] {
         let work = user(library);
-        // The option is for the stock library, and must not count these twice.
-        work.shell(&format!(
-            "$RPROF record --remotery --marks-via {carrier} -o a.rprof -- ./user {}",
-            free_port()
-        ));
+        work.shell(&format!("$RPROF record {options} -o a.rprof -- ./user {}", free_port()));
         let marks = work.report("a.rprof --view marks");
         assert_eq!(
             ["update", "descend", "sky"].map(|it| marks.row(it).number("calls")),

@@ -20,9 +20,8 @@ fn five_thousand_threads_keep_their_samples_and_their_sleep() {
     let threads = work.report("a.rprof --view threads");
     assert_eq!(threads.rows.len(), 5001);
     assert_near(threads.sum("sleep_ns"), 5000.0 * 1e9, 0.05, "ten naps of 100 ms each");
-    // The first naps may all come before the kernel has their rules, and fill the ring with stacks.
     let slept_in = |focus| work.report(&format!("a.rprof --view summary --focus '{focus}'"));
-    assert!(slept_in("^nap$").sum("sleep_ns") > 4500.0 * 1e9, "nine naps of the ten");
+    assert_near(slept_in("^nap$").sum("sleep_ns"), 5000.0 * 1e9, 0.05, "sleep in nap");
     let known = slept_in("^nap$|not.copied").sum("sleep_ns");
     assert_near(known, threads.sum("sleep_ns"), 0.001, "sleep in nap, or in a stack marked as cut");
 }

@@ -31,9 +31,8 @@ impl Cadence {
     pub const USUAL: Self = Self { poll: Nanos::from_millis(25), chunk: ACCOUNTING_INTERVAL };
     pub const WATCHED: Self = Self { chunk: Nanos::from_millis(100), ..Self::USUAL };
 
-    /// The rings have room for many times this.
-    pub fn slack(self) -> Duration {
-        4 * Duration::from(self.poll)
+    pub fn poll(self) -> Duration {
+        self.poll.into()
     }
 
     pub fn slow(chunk: Nanos) -> Self {

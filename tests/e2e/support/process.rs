@@ -11,12 +11,20 @@ pub struct Running {
     stdout: BufReader<ChildStdout>,
     stderr: BufReader<ChildStderr>,
     stderr_so_far: String,
+    stolen_before: f64,
 }
 
 pub struct Finished {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+    pub stolen_seconds: f64,
+}
+
+/// The time for which a hypervisor has kept runnable CPUs waiting.
+fn stolen_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
 }
 
 impl Running {
@@ -26,7 +34,13 @@ impl Running {
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let stderr = BufReader::new(child.stderr.take().unwrap());
-        Self { child, stdout, stderr, stderr_so_far: String::new() }
+        Self {
+            child,
+            stdout,
+            stderr,
+            stderr_so_far: String::new(),
+            stolen_before: stolen_seconds(),
+        }
     }
 
     /// Starts a test program, which then waits for [`Running::release`].
@@ -114,7 +128,8 @@ impl Running {
         });
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let code = self.child.wait().unwrap().code();
-        Finished { code, stdout: text(&stdout), stderr: text(&stderr) }
+        let stolen_seconds = stolen_seconds() - self.stolen_before;
+        Finished { code, stdout: text(&stdout), stderr: text(&stderr), stolen_seconds }
     }
 }
 

@@ -25,13 +25,6 @@ pub fn program_source(name: &str) -> PathBuf {
 /// A test's own directory, in which every command runs.
 pub struct Workspace {
     directory: tempfile::TempDir,
-    stolen_before: f64,
-}
-
-/// The time for which a hypervisor has kept runnable CPUs waiting.
-fn stolen_seconds() -> f64 {
-    let stat = fs::read_to_string("/proc/stat").unwrap();
-    stat.split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
 }
 
 impl Workspace {
@@ -42,7 +35,7 @@ impl Workspace {
         );
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(directory.path(), Permissions::from_mode(0o755)).unwrap();
-        Self { directory, stolen_before: stolen_seconds() }
+        Self { directory }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -153,7 +146,7 @@ impl Workspace {
             folded: Folded::read(&self.path("out.folded")),
             stderr: rprof.stderr,
             cpu_seconds,
-            stolen_seconds: stolen_seconds() - self.stolen_before,
+            stolen_seconds: rprof.stolen_seconds,
         }
     }
 
