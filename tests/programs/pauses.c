@@ -1,16 +1,16 @@
-/* Reads the clock in a loop below 30 frames, and prints the median of the gaps that interrupts
- * leave. At 997 Hz most of those gaps are samples. */
+/* Reads the clock in a loop below 30 frames, and prints the start and length of each gap that an
+ * interrupt leaves. */
 #include "workload.h"
 
 enum { SHORTEST_PAUSE_NS = 1500, MOST_PAUSES = 1 << 16 };
-static long long pauses[MOST_PAUSES];
+static struct { long long start, length; } pauses[MOST_PAUSES];
 static int count;
 
 FRAME void watch_clock(void) {
     long long last = clock_ns(CLOCK_MONOTONIC), end = last + budget_ns;
     while (last < end && count < MOST_PAUSES) {
         long long now = clock_ns(CLOCK_MONOTONIC);
-        if (now - last > SHORTEST_PAUSE_NS) pauses[count++] = now - last;
+        if (now - last > SHORTEST_PAUSE_NS) pauses[count].start = last, pauses[count++].length = now - last;
         last = now;
     }
 }
@@ -20,15 +20,10 @@ FRAME void descend(int depth) {
     KEEP_FRAME();
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(long long *)a > *(long long *)b) - (*(long long *)a < *(long long *)b);
-}
-
 int main(int argc, char **argv) {
     begin(argv);
     /* With the start-up code, main, watch_clock and the clock's own two, that makes 30. */
     descend(23);
-    qsort(pauses, count, sizeof *pauses, ascending);
-    printf("median_pause_ns %lld\n", pauses[count / 2]);
+    for (int i = 0; i < count; i++) printf("pause %lld %lld\n", pauses[i].start, pauses[i].length);
     return 0;
 }

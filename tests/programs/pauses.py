@@ -1,12 +1,12 @@
 """Python's side of the benchmark: 30 frames deep, it times its own loop.
 
-`gaps` prints the median of the pauses in a loop that reads the clock. `work` prints how long a
-fixed amount of work took."""
+`gaps` prints the start and length of each pause in a loop that reads the clock. `work` prints how
+long a fixed amount of work took."""
 
 import sys
 import time
 
-SHORTEST_PAUSE_NS = 8000
+SHORTEST_PAUSE_NS = 3000
 
 
 def gaps():
@@ -16,9 +16,10 @@ def gaps():
     while last < end:
         now = time.perf_counter_ns()
         if now - last > SHORTEST_PAUSE_NS:
-            pauses.append(now - last)
+            pauses.append((last, now - last))
         last = now
-    print("median_ns", sorted(pauses)[len(pauses) // 2])
+    for pause in pauses:
+        print("pause", *pause)
 
 
 def work():

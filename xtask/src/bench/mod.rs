@@ -1,6 +1,7 @@
 //! Speed and memory, as ratios to a peer in the same run. `docs/performance.md` has the method.
 
 mod agent;
+mod attached;
 mod build;
 mod files;
 mod gpu;
@@ -11,6 +12,7 @@ mod pauses;
 mod probes;
 mod python;
 mod scaling;
+mod stress;
 mod switches;
 mod table;
 mod viewer;
@@ -62,6 +64,8 @@ enum Benchmark {
     Agent,
     /// rprof's CPU and memory at ten times the duration, the threads and the processes
     Scaling,
+    /// A program of 500 MB, rprof stopped and resumed, and 2,000 binaries
+    Stress,
     /// The agent over 30 minutes and 100,000 processes
     Soak,
 }
@@ -77,15 +81,19 @@ impl Bench {
         self.scratch.path().join(name)
     }
 
-    /// Runs a test program on the second CPU, under a profiler on the first. Returns the
-    /// nanoseconds that it prints after `figure`, as microseconds.
-    fn microseconds(&self, profiler: &str, program: &str, figure: &str) -> Result<f64> {
+    /// Runs a test program on the second CPU, under a profiler on the first.
+    fn printed_by(&self, profiler: &str, program: &str) -> Result<String> {
         let script = format!("taskset -c 0 {profiler} taskset -c 1 ./{program}");
         let mut command = Command::new("sh");
         command.args(["-c", &script]).env("RPROF", &self.rprof).current_dir(&self.scratch);
         let output = command.stdin(Stdio::null()).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let printed = String::from_utf8(output.stdout)?;
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// The nanoseconds that such a program prints after `figure`, as microseconds.
+    fn microseconds(&self, profiler: &str, program: &str, figure: &str) -> Result<f64> {
+        let printed = self.printed_by(profiler, program)?;
         let nanos = printed.lines().find_map(|line| line.strip_prefix(figure));
         Ok(nanos.with_context(|| format!("no {figure}"))?.trim().parse::<f64>()? / 1000.0)
     }
@@ -100,6 +108,7 @@ pub fn run(options: &Options) -> Result<()> {
         "libc6-dbg",
         "libc6-dev",
         "linux-perf",
+        "lld",
     ])?;
     let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
@@ -119,6 +128,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,
                 Benchmark::Agent => agent::run(&bench, &mut table)?,
                 Benchmark::Scaling => scaling::run(&bench, &mut table)?,
+                Benchmark::Stress => stress::run(&bench, &mut table)?,
                 Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
             }

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::Result;
 
 use super::Bench;
+use super::pauses::microseconds_a_sample;
 use super::table::{Goal, Table};
 use crate::shell::{Run, workspace};
 use crate::tools;
@@ -25,7 +26,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         let rprof = under("\"$RPROF\" record -o out.rprof --");
         let mut added = Vec::new();
         for _ in 0..bench.runs {
-            let pause = |program| bench.microseconds(&rprof, program, "median_ns");
+            let pause = |program| microseconds_a_sample(bench, &rprof, program);
             added.push(pause("python pauses.py gaps")? - pause("native pauses.py gaps")?);
         }
         let measure = format!("Python {version}: added to a sample at 30 frames");

@@ -1,12 +1,10 @@
 //! Whether rprof's own time and memory grow faster than what it records.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::Bench;
-use super::measure::{Cost, Measured, status_megabytes};
+use super::attached::{self, Attached};
+use super::measure::Cost;
 use super::table::{Goal, Table};
 use crate::shell::compile_program;
 
@@ -43,34 +41,11 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// The program is attached to, so that its own cost is not among that of rprof's children.
 fn record(bench: &Bench, command: &str) -> Result<Cost> {
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("exec ./{command}")]).current_dir(&bench.scratch);
-    let mut program = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let mut printed = BufReader::new(program.stdout.take().context("no pipe")?);
-    printed.read_line(&mut String::new())?;
-
-    let mut record = Command::new(&bench.rprof);
-    record.args(["record", "--off-cpu", "-p", &program.id().to_string()]);
-    let mut rprof = Measured::start(record.current_dir(&bench.scratch).stderr(Stdio::piped()))?;
-    let mut messages = BufReader::new(rprof.child.stderr.take().context("no pipe")?);
-    let mut said = String::new();
-    while !said.contains("Recording ") {
-        ensure!(messages.read_line(&mut said)? > 0, "rprof did not start: {said}");
-    }
-    program.stdin.take();
-    let printed = std::io::read_to_string(printed)?;
-    ensure!(program.wait()?.success(), "{command} failed");
-    messages.read_to_string(&mut said)?;
-    ensure!(said.contains(", 0 lost"), "lost samples cost nothing: {said}");
-    let number = |word: Option<&str>| word?.replace(',', "").trim().parse::<f64>().ok();
-    let nanos = number(printed.lines().find_map(|it| it.strip_prefix("cpu_ns")));
-    let samples = number(said.lines().find_map(|it| Some(it.split_once(" samples in ")?.0)));
-    let is_whole = samples.zip(nanos).is_some_and(|(samples, nanos)| samples > 0.8 * nanos / 1e6);
+    let Attached { cost, cpu_nanos, summary, said } =
+        attached::record(bench, "exec \"$RPROF\" record --off-cpu", command, |_| Ok(()))?;
+    ensure!(summary["lost"] == 0, "lost samples cost nothing: {said}");
+    let is_whole = summary["cpu_ns"].as_f64().is_some_and(|seen| seen > 0.8 * cpu_nanos);
     ensure!(is_whole, "it has missed part of {command}: {said}");
-    let cost = rprof.finish()?;
-    let own = status_megabytes(std::process::id(), "VmHWM:").context("no /proc")?;
-    ensure!(cost.peak_megabytes > 1.2 * own, "the benchmark's own {own:.0} MB hide rprof's peak");
     Ok(cost)
 }

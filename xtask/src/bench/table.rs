@@ -57,7 +57,7 @@ impl fmt::Display for Table {
     }
 }
 
-fn median(readings: &[f64]) -> f64 {
+pub fn median(readings: &[f64]) -> f64 {
     let mut sorted = readings.to_vec();
     sorted.sort_by(f64::total_cmp);
     match sorted.len() {
