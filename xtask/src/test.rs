@@ -39,6 +39,22 @@ const PACKAGES: &[&str] = &[
     "xz-utils",
 ];
 
+/// The end-to-end tests that look at the whole machine, or at waits for a CPU.
+const NEED_QUIET: [&str; 12] = [
+    "agent_folder::",
+    "browser::",
+    "containers::",
+    "faults::",
+    "off_cpu::",
+    "pushing::",
+    "serving::",
+    "stream::",
+    "stress::",
+    "system_counters::",
+    "targets::",
+    "timing::",
+];
+
 /// Optimising the crate again would take minutes.
 const UNOPTIMISED: &str = "profile.release.package.rprof.opt-level=0";
 
@@ -61,13 +77,32 @@ fn install_tools() -> Result<Tools> {
     ])
 }
 
-fn check_workspace() -> Result<()> {
+fn check_formats() -> Result<()> {
     tools::install_linters()?;
     for manifest in ["Cargo.toml", "fuzz/Cargo.toml", "profiler-ebpf/Cargo.toml"] {
         cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]).run()?;
     }
-    let everything = ["--locked", "--workspace", "--all-features"];
-    cargo().arg("clippy").args(everything).args(["--all-targets", "--", "-D", "warnings"]).run()
+    Ok(())
+}
+
+fn lint() -> Result<()> {
+    let everything = ["--quiet", "--locked", "--workspace", "--all-features", "--all-targets"];
+    cargo().arg("clippy").args(everything).args(["--", "-D", "warnings"]).run()?;
+    ebpf::clippy()?;
+    let mut npm = Command::new("npm");
+    npm.args(["run", "lint"]).env("PATH", tools::node()?).current_dir(workspace()).run()
+}
+
+fn unit_tests() -> [Command; 2] {
+    let mut others = cargo();
+    others.args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"]);
+    [others, test_rprof(&["--lib", "--config", UNOPTIMISED])]
+}
+
+/// What this thread starts from now on gets only the CPU time that nothing else wants.
+fn become_idle() -> Result<()> {
+    let thread = rustix::thread::gettid().as_raw_nonzero().to_string();
+    Command::new("chrt").args(["--idle", "--pid", "0", &thread]).run()
 }
 
 /// Installs the files as they are now, through a repository of their own.
@@ -101,28 +136,33 @@ fn finish<T>(thread: JoinHandle<T>) -> T {
 }
 
 pub fn run() -> Result<()> {
+    check_formats()?;
     // The one mostly waits for downloads, and the other for the CPUs.
     let installing = thread::spawn(install_tools);
-    let checked = check_workspace();
+    let built =
+        build_mark_libraries().and_then(|()| test_rprof(&["--test", "e2e", "--no-run"]).run());
     let mut variables = finish(installing)?;
-    checked?;
-    ebpf::clippy()?;
-    let mut npm = Command::new("npm");
-    npm.args(["run", "lint"]).env("PATH", tools::node()?).current_dir(workspace()).run()?;
-
-    cargo()
-        .args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"])
-        .run()?;
-    build_mark_libraries()?;
-    test_rprof(&["--lib", "--config", UNOPTIMISED]).run()?;
-    test_rprof(&["--test", "e2e", "--no-run"]).run()?;
-    test_rprof(&["--doc"]).run()?;
+    built?;
     let packing = thread::spawn(dist::pack);
     let installed = install_from_git();
     variables.push(("RPROF_TEST_DIST", finish(packing)?.into()));
     variables.push(("RPROF_TEST_INSTALLED", installed?.into()));
-    // They compare samples with CPU time, and some sample the whole machine.
-    test_rprof(&["--test", "e2e", "--", "--test-threads=1"]).envs(variables).run()?;
+
+    // One at a time, because they compare samples with CPU time.
+    let end_to_end = |selection: &[&str]| {
+        let mut tests = test_rprof(&["--test", "e2e", "--", "--test-threads=1"]);
+        tests.args(selection).envs(variables.clone()).run()
+    };
+    let idling = thread::spawn(|| {
+        become_idle()?;
+        lint()?;
+        unit_tests().iter_mut().try_for_each(|it| it.args(["--quiet", "--no-run"]).run())
+    });
+    let tested = end_to_end(&NEED_QUIET.map(|module| ["--skip", module]).concat());
+    finish(idling).and(tested)?;
+    unit_tests().iter_mut().try_for_each(Run::run)?;
+    test_rprof(&["--doc"]).run()?;
+    end_to_end(&NEED_QUIET)?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
     vm::run()
