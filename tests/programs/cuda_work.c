@@ -69,6 +69,8 @@ int main(int count, char **argv) {
     load_data();
     await_disk();
     replay(capture());
+    /* Until the graph's records are flushed: a lost launch of it would count as one, not three. */
+    if (getenv("CRASH")) usleep(300000);
     evaluate();
     return finish();
 }
