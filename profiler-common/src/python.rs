@@ -8,7 +8,7 @@ pub const MAX_WORDS: usize = 1024;
 /// How many thread states are tried.
 pub const MAX_SEARCH_STEPS: u32 = 2048;
 const SENT_CODE_SLOTS: usize = 1 << 16;
-const BUFFER_WORDS: usize = 16;
+pub const BUFFER_WORDS: usize = 16;
 /// From the first line to the line table, a code object holds what tells it from any other.
 const CODE_WORDS: usize = 11;
 /// The `owner` of a frame that the interpreter keeps on the C stack is this or more.
@@ -124,10 +124,16 @@ pub trait Memory {
     /// Returns whether all of it could be read.
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
 
-    /// The same, for memory whose neighbours are likely to be read next.
+    /// The same, for memory whose neighbours are likely to be read next. Past the first `words`,
+    /// anything may be written.
     #[inline(always)]
-    fn read_from_stack(&mut self, address: u64, into: &mut [u64]) -> bool {
-        self.read(address, into)
+    fn read_from_stack<const ROOM: usize>(
+        &mut self,
+        address: u64,
+        into: &mut [u64; ROOM],
+        words: usize,
+    ) -> bool {
+        self.read(address, &mut into[..words])
     }
 
     /// 0 if it cannot be read.
@@ -238,11 +244,11 @@ impl Walker {
             };
         }
         let layout = &self.layout;
-        let words = &mut self.buffer[..usize::from(layout.frame_words) % BUFFER_WORDS];
+        let words = usize::from(layout.frame_words) % BUFFER_WORDS;
         // From 3.11 a thread's frames lie side by side.
         let is_read = match layout.grouping {
-            grouping::EVERY_FRAME => memory.read(frame, words),
-            _ => memory.read_from_stack(frame, words),
+            grouping::EVERY_FRAME => memory.read(frame, &mut self.buffer[..words]),
+            _ => memory.read_from_stack(frame, &mut self.buffer, words),
         };
         if !is_read {
             return Step::Unreadable;
@@ -281,7 +287,8 @@ impl Walker {
             return 0;
         }
         let (mut previous, field) = ([0], here.wrapping_add(self.layout.c_frame_previous.into()));
-        self.c_frame = if memory.read_from_stack(field, &mut previous) { previous[0] } else { 0 };
+        self.c_frame =
+            if memory.read_from_stack(field, &mut previous, 1) { previous[0] } else { 0 };
         here % word::ENDS_RUN
     }
 

@@ -37,11 +37,13 @@ impl Memory for UserMemory<'_> {
     }
 
     #[inline(always)]
-    fn read_from_stack(&mut self, address: u64, into: &mut [u64]) -> bool {
-        let bytes = size_of_val(into);
-        let Some(copy) = self.0.copy_of(address, bytes) else { return self.read(address, into) };
-        // SAFETY: both have that many bytes.
-        unsafe { bpf_probe_read_kernel(into.as_mut_ptr().cast(), bytes as u32, copy) == 0 }
+    fn read_from_stack<const ROOM: usize>(
+        &mut self,
+        address: u64,
+        into: &mut [u64; ROOM],
+        words: usize,
+    ) -> bool {
+        self.0.copy(address, into, words) || self.read(address, &mut into[..words])
     }
 }
 

@@ -3,6 +3,7 @@
 use core::ffi::c_void;
 
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
+use profiler_common::python::BUFFER_WORDS;
 use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use profiler_common::unwind::{Outcome, Rule, StackMemory, Tables, step};
 
@@ -15,7 +16,8 @@ const CACHE_BITS: u32 = 11;
 #[repr(C)]
 pub struct StackWindow {
     address: u64,
-    words: [u64; WINDOW_BYTES / 8],
+    /// With slack for [`Self::copy`].
+    words: [u64; WINDOW_BYTES / 8 + BUFFER_WORDS],
 }
 
 impl StackWindow {
@@ -38,12 +40,25 @@ impl StackWindow {
         true
     }
 
-    /// Where the copy of these bytes is, unless they are unreadable or in two pieces.
+    /// Returns false if the first `words` are unreadable or in two pieces. It fills all the room,
+    /// because a fixed length needs no loop or helper call.
     #[inline(always)]
-    pub fn copy_of(&mut self, address: u64, bytes: usize) -> Option<*const c_void> {
-        let offset = address as usize % WINDOW_BYTES;
-        (offset + bytes <= WINDOW_BYTES && self.cover(address))
-            .then(|| self.words.as_ptr().wrapping_byte_add(offset).cast())
+    pub fn copy<const ROOM: usize>(
+        &mut self,
+        address: u64,
+        into: &mut [u64; ROOM],
+        words: usize,
+    ) -> bool {
+        let first = address as usize % WINDOW_BYTES / 8;
+        let is_covered =
+            address & 7 == 0 && first + words <= WINDOW_BYTES / 8 && self.cover(address);
+        if is_covered {
+            for (to, from) in into.iter_mut().zip(&self.words[first..first + ROOM]) {
+                // SAFETY: it is a reference. Volatile, or this becomes a copy of single bytes.
+                *to = unsafe { core::ptr::read_volatile(from) };
+            }
+        }
+        is_covered
     }
 }
 
