@@ -39,12 +39,13 @@ const PACKAGES: &[&str] = &[
     "xz-utils",
 ];
 
-/// The end-to-end tests that look at the whole machine, or at waits for a CPU.
-const NEED_QUIET: [&str; 12] = [
+/// The end-to-end tests that need the packages, or a machine on which nothing else runs.
+const LATER: [&str; 13] = [
     "agent_folder::",
     "browser::",
     "containers::",
     "faults::",
+    "installing::",
     "off_cpu::",
     "pushing::",
     "serving::",
@@ -99,10 +100,14 @@ fn unit_tests() -> [Command; 2] {
     [others, test_rprof(&["--lib", "--config", UNOPTIMISED])]
 }
 
-/// What this thread starts from now on gets only the CPU time that nothing else wants.
-fn become_idle() -> Result<()> {
+/// Lints, and builds what later tests need, in the CPU time that nothing else wants.
+fn prepare_when_idle() -> Result<Tools> {
     let thread = rustix::thread::gettid().as_raw_nonzero().to_string();
-    Command::new("chrt").args(["--idle", "--pid", "0", &thread]).run()
+    Command::new("chrt").args(["--idle", "--pid", "0", &thread]).run()?;
+    lint()?;
+    unit_tests().iter_mut().try_for_each(|it| it.args(["--quiet", "--no-run"]).run())?;
+    let (packages, installed) = (dist::pack()?, install_from_git()?);
+    Ok(vec![("RPROF_TEST_DIST", packages.into()), ("RPROF_TEST_INSTALLED", installed.into())])
 }
 
 /// Installs the files as they are now, through a repository of their own.
@@ -143,26 +148,19 @@ pub fn run() -> Result<()> {
         build_mark_libraries().and_then(|()| test_rprof(&["--test", "e2e", "--no-run"]).run());
     let mut variables = finish(installing)?;
     built?;
-    let packing = thread::spawn(dist::pack);
-    let installed = install_from_git();
-    variables.push(("RPROF_TEST_DIST", finish(packing)?.into()));
-    variables.push(("RPROF_TEST_INSTALLED", installed?.into()));
 
     // One at a time, because they compare samples with CPU time.
-    let end_to_end = |selection: &[&str]| {
+    let end_to_end = |selection: &[&str], variables: &Tools| {
         let mut tests = test_rprof(&["--test", "e2e", "--", "--test-threads=1"]);
         tests.args(selection).envs(variables.clone()).run()
     };
-    let idling = thread::spawn(|| {
-        become_idle()?;
-        lint()?;
-        unit_tests().iter_mut().try_for_each(|it| it.args(["--quiet", "--no-run"]).run())
-    });
-    let tested = end_to_end(&NEED_QUIET.map(|module| ["--skip", module]).concat());
-    finish(idling).and(tested)?;
+    let idling = thread::spawn(prepare_when_idle);
+    let tested = end_to_end(&LATER.map(|module| ["--skip", module]).concat(), &variables);
+    variables.extend(finish(idling)?);
+    tested?;
     unit_tests().iter_mut().try_for_each(Run::run)?;
     test_rprof(&["--doc"]).run()?;
-    end_to_end(&NEED_QUIET)?;
+    end_to_end(&LATER, &variables)?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
     vm::run()
