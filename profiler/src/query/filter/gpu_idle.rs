@@ -15,17 +15,16 @@ pub fn keep(profile: &mut Profile, IdleTimes { source, times: idle }: &IdleTimes
         chunk.samples.retain(|sample| holds(sample.time, Nanos(0)));
         chunk.logs.retain(|line| holds(line.time, Nanos(0)));
         chunk.spans.retain(|span| !span.kind.is_on_gpu() && holds(span.start, span.length));
-        let pieces = |block: &Block| {
+        for block in std::mem::take(&mut chunk.blocks) {
             if block.is_estimate {
-                return vec![*block];
+                chunk.blocks.push(block);
+                continue;
             }
             // Who ended a block is known only to its last piece, which may not be kept.
             let waker = if block.waker == Waker::Later { Waker::Unknown } else { block.waker };
-            let piece =
-                |Range { start, end }| Block { start, length: end - start, waker, ..*block };
-            within(idle, block.times()).map(piece).collect()
-        };
-        chunk.blocks = chunk.blocks.iter().flat_map(pieces).collect();
+            let piece = |Range { start, end }| Block { start, length: end - start, waker, ..block };
+            chunk.blocks.extend(within(idle, block.times()).map(piece));
+        }
         // These are sums over longer times.
         chunk.thread_times.clear();
         chunk.probe_hits.clear();

@@ -56,8 +56,7 @@ impl Axis {
         for index in self.buckets(start, length) {
             let left = self.range.start + Nanos(index as u64 * self.step.0);
             let part = (start + length).min(left + self.step) - start.max(left);
-            let part = u128::from(part.0) * u128::from(amount.0) / u128::from(length.0.max(1));
-            buckets[index] = buckets[index].saturating_add(part as u64);
+            buckets[index] = buckets[index].saturating_add(amount.part(part, length).0);
         }
     }
 
