@@ -6,37 +6,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::support::{Agent, Finished, Running, Workspace, assert_near, repository, wait_until};
-
-struct Store {
-    receiver: Running,
-    url: String,
-}
-
-impl Store {
-    fn start(work: &Workspace, scheme: &str) -> Self {
-        let script = repository("tests/doubles/pyroscope.js").display().to_string();
-        let mut receiver =
-            Running::start(work.node(&[&script]).args((scheme == "https").then_some("tls")));
-        Self { url: format!("{scheme}://127.0.0.1:{}", receiver.read_line().trim()), receiver }
-    }
-
-    fn answer(&mut self, status: &str) {
-        assert_eq!(self.receiver.ask(status).trim(), status);
-    }
-
-    fn agent(&self, work: &Workspace, options: &str) -> std::process::Command {
-        work.agent(&format!("--push {} --spool spool {options}", self.url))
-    }
-}
-
-fn received(work: &Workspace, status: u16) -> Vec<Value> {
-    let text = work.read("received.jsonl");
-    let whole = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
-    let all = Vec::from_iter(whole.map(|it| serde_json::from_str::<Value>(it).unwrap()));
-    all.iter().for_each(|it| assert_eq!(it["problem"], Value::Null));
-    all.into_iter().filter(|it| it["status"] == status).collect()
-}
+use crate::support::{Agent, Finished, Store, Workspace, assert_near, received, wait_until};
 
 /// Go merges their payloads.
 fn total(work: &Workspace, requests: &[Value], options: &str, function: &str) -> f64 {

@@ -5,6 +5,7 @@ mod folded;
 mod process;
 mod report;
 mod server;
+mod store;
 mod svg;
 mod workspace;
 
@@ -14,6 +15,7 @@ pub use folded::{Folded, Stack};
 pub use process::{Finished, Running, wait_until};
 pub use report::{Report, Row};
 pub use server::{Server, Stream};
+pub use store::{Store, received};
 pub use svg::svg_frames;
 pub use workspace::{NOBODY, Workspace, built, program_source, repository};
 
