@@ -32,6 +32,7 @@ mod pushing;
 mod python;
 mod real_programs;
 mod recordings;
+mod released;
 mod remotery;
 mod reports;
 mod rights;
