@@ -36,22 +36,30 @@ fn a_stripped_program_has_names_lines_and_inlining() {
     let line = &work.report("a.rprof --view lines").rows[0];
     assert_eq!((line.0["name"].as_str(), line.number("line")), (Some("main.inlined"), 19.0));
     assert!(line.0["file"].as_str().unwrap().ends_with("/mixed.go"));
-
-    record(&work, "gc").assert_share(0.95, has_root);
 }
 
-#[test]
-fn stacks_cross_into_c_and_back() {
-    let work = build("");
-    for (action, chain) in [
-        ("c", ["main.inC", "runtime.asmcgocall", "c_burn"]),
-        ("callback", ["main.throughC", "c_middle", "main.burn"]),
-    ] {
-        let folded = record(&work, action);
-        folded.assert_share(0.95, has_root);
-        folded.assert_share(0.85, |it| {
-            let places = chain.map(|name| it.frames.iter().position(|it| it == name));
-            is_from_main(it) && places[0].is_some() && places.is_sorted()
-        });
+/// In Debian's Go 1.19 a stack ends at `systemstack`, and is truncated at `asmcgocall`.
+mod current {
+    use super::*;
+
+    #[test]
+    fn the_collectors_stacks_have_roots() {
+        record(&build("-ldflags='-s -w'"), "gc").assert_share(0.95, has_root);
+    }
+
+    #[test]
+    fn stacks_cross_into_c_and_back() {
+        let work = build("");
+        for (action, chain) in [
+            ("c", ["main.inC", "runtime.asmcgocall", "c_burn"]),
+            ("callback", ["main.throughC", "c_middle", "main.burn"]),
+        ] {
+            let folded = record(&work, action);
+            folded.assert_share(0.95, has_root);
+            folded.assert_share(0.85, |it| {
+                let places = chain.map(|name| it.frames.iter().position(|it| it == name));
+                is_from_main(it) && places[0].is_some() && places.is_sorted()
+            });
+        }
     }
 }

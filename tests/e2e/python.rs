@@ -65,8 +65,12 @@ fn debians() {
 }
 
 #[test]
-fn conda_forges_3_10_to_3_14() {
-    for version in ["3.10", "3.11", "3.12", "3.13", "3.14"] {
+fn oldest_and_newest() {
+    check_conda_forges(&["3.10", "3.14"]);
+}
+
+fn check_conda_forges(versions: &[&str]) {
+    for version in versions {
         println!("{version}");
         check(&python(version));
     }
@@ -126,17 +130,32 @@ fit(ctypes.CDLL(sys.argv[1]))",
     }
 }
 
-#[test]
-fn an_unknown_version_and_the_perf_engine_say_that_they_show_native_frames() {
+fn assert_only_native_frames(python: &str, engine: &str, reason: &str) {
     let work = Workspace::new();
-    for (python, engine, message) in [
-        (python("3.9"), "bpf", "shows only native frames: rprof reads 3.10 to 3.14"),
-        (python("3.13"), "perf", "shows only native frames: its own need the eBPF engine"),
-    ] {
-        let mut rprof = work.rprof(&["record", "--engine", engine, "-o", "out.folded", "--"]);
-        let run = work
-            .recorded(Finished::run(rprof.args([&python, &script(), "300", "through_c()"])), 0.0);
-        assert_eq!(run.stderr.matches(message).count(), 1, "{}", run.stderr);
-        run.folded.assert_share(0.9, |it| it.is_whole() && python_frames(it).is_empty());
+    let mut rprof = work.rprof(&["record", "--engine", engine, "-o", "out.folded", "--"]);
+    let run =
+        work.recorded(Finished::run(rprof.args([python, &script(), "300", "through_c()"])), 0.0);
+    let message = format!("shows only native frames: {reason}");
+    assert_eq!(run.stderr.matches(&message).count(), 1, "{}", run.stderr);
+    run.folded.assert_share(0.9, |it| it.is_whole() && python_frames(it).is_empty());
+}
+
+#[test]
+fn the_perf_engine_says_that_it_shows_native_frames() {
+    assert_only_native_frames("/usr/bin/python3", "perf", "its own need the eBPF engine");
+}
+
+/// Only `cargo xtask test --all` installs these.
+mod other_versions {
+    use super::*;
+
+    #[test]
+    fn those_between_the_oldest_and_the_newest() {
+        check_conda_forges(&["3.11", "3.12", "3.13"]);
+    }
+
+    #[test]
+    fn an_unknown_one_is_said_to_show_native_frames() {
+        assert_only_native_frames(&python("3.9"), "bpf", "rprof reads 3.10 to 3.14");
     }
 }
