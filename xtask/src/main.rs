@@ -27,8 +27,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Install what the tests need, then run the linters and every test
-    Test,
+    /// Install what the tests need, then run the linters and the tests
+    Test(test::Options),
     /// Rebuild the committed eBPF objects
     BuildEbpf,
     /// Make a tarball and a Debian package, in target/dist
@@ -50,7 +50,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Run { .. } => record(),
-        Task::Test => test::run(),
+        Task::Test(options) => test::run(&options),
         Task::BuildEbpf => ebpf::update_committed_objects(),
         Task::Dist => dist::build_and_pack(),
         Task::Vm { arm64 } => vm::build_and_run(arm64),

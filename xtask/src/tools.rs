@@ -16,6 +16,11 @@ const INFERNO_VERSION: &str = "0.12.8";
 const CUDA_VERSION: &str = "13.2";
 const OLDEST_NODE: u32 = 20;
 
+/// Nothing on this machine can supply a tool. It says which, and what would.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
 pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
     ensure!(on_path("apt-get"), "this task installs Debian packages: {}", packages.join(" "));
     let missing: Vec<&str> = packages.iter().copied().filter(|name| !is_installed(name)).collect();
@@ -76,7 +81,10 @@ pub fn inferno_flamegraph() -> Result<PathBuf> {
     crate_binary("inferno", INFERNO_VERSION, "inferno-flamegraph", "release")
 }
 
-fn conda_package(specification: &str, prefix: &Path, options: &[&str]) -> Result<()> {
+/// `what` is the tool, for someone who has no micromamba.
+fn conda_package(what: &str, specification: &str, prefix: &Path, options: &[&str]) -> Result<()> {
+    let reason = format!("there is no micromamba on the path to fetch {what}");
+    ensure!(on_path("micromamba"), Unavailable(reason));
     Command::new("micromamba")
         .args(["create", "--yes", "--channel", "conda-forge"])
         .args(options)
@@ -87,51 +95,56 @@ fn conda_package(specification: &str, prefix: &Path, options: &[&str]) -> Result
         .run()
 }
 
-/// From conda-forge where micromamba is installed, and from Debian otherwise.
-pub fn go() -> Result<PathBuf> {
+fn pypi_packages(packages: &[String], directory: &Path) -> Result<()> {
+    install_debian_packages(&["python3-pip"])?;
+    let install = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", "--no-deps"];
+    Command::new("python3").args(install).args(packages).arg("--target").arg(directory).run()
+}
+
+pub fn current_go() -> Result<PathBuf> {
     let prefix = cache_dir()?.join("go");
-    if !on_path("micromamba") {
-        install_debian_packages(&["golang-go"])?;
-        return Ok("/usr/bin/go".into());
-    }
     if !prefix.join("bin/go").exists() {
-        conda_package("go-nocgo", &prefix, &[])?;
+        conda_package("a newer Go than Debian's", "go-nocgo", &prefix, &[])?;
     }
     Ok(prefix.join("bin/go"))
 }
 
+/// A current one if it can be had, or else Debian's.
+pub fn go() -> Result<PathBuf> {
+    match current_go() {
+        Err(error) if error.is::<Unavailable>() => {
+            install_debian_packages(&["golang-go"]).map(|()| "/usr/bin/go".into())
+        }
+        outcome => outcome,
+    }
+}
+
 /// The directory of NVIDIA's own headers, which the test doubles are compiled against.
 pub fn cuda_headers() -> Result<PathBuf> {
-    let prefix = cache_dir()?.join(format!("cuda-{CUDA_VERSION}"));
-    let headers = prefix.join("targets/x86_64-linux/include");
+    let directory = cache_dir()?.join(format!("cuda-wheels-{CUDA_VERSION}"));
+    let major = CUDA_VERSION.split('.').next().unwrap_or_default();
+    let headers = directory.join(format!("nvidia/cu{major}/include"));
     if !headers.join("cupti.h").exists() {
-        ensure!(on_path("micromamba"), "install micromamba, which fetches NVIDIA's headers");
-        let parts =
-            ["nvml-dev", "cupti-dev", "nvtx-dev", "cudart-dev_linux-64", "crt-dev_linux-64"];
-        let packages = parts.map(|part| format!("cuda-{part}={CUDA_VERSION}"));
-        let options =
-            Vec::from_iter(["--no-deps"].into_iter().chain(packages.iter().map(String::as_str)));
-        conda_package(&format!("cuda-version={CUDA_VERSION}"), &prefix, &options)?;
+        let parts = ["cuda-crt", "cuda-cupti", "cuda-runtime", "nvml-dev", "nvtx"];
+        pypi_packages(&parts.map(|part| format!("nvidia-{part}=={CUDA_VERSION}.*")), &directory)?;
     }
     Ok(headers)
 }
 
-/// The directory that has conda-forge's builds, each in `python-VERSION`.
-pub fn pythons() -> Result<PathBuf> {
-    for version in ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"] {
-        let prefix = cache_dir()?.join(format!("python-{version}"));
-        if !prefix.join("bin/python3").exists() {
-            ensure!(on_path("micromamba"), "install micromamba, which fetches Python's versions");
-            conda_package(&format!("python={version}"), &prefix, &["--no-deps"])?;
-        }
+/// The prefix of conda-forge's build, which is `python-VERSION` in the cache.
+pub fn python(version: &str) -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(format!("python-{version}"));
+    if !prefix.join("bin/python3").exists() {
+        let specification = format!("python={version}");
+        conda_package("other Pythons than Debian's", &specification, &prefix, &["--no-deps"])?;
     }
-    cache_dir()
+    Ok(prefix)
 }
 
 pub fn py_spy() -> Result<PathBuf> {
     let prefix = cache_dir()?.join("py-spy");
     if !prefix.join("bin/py-spy").exists() {
-        conda_package("py-spy", &prefix, &[])?;
+        conda_package("py-spy", "py-spy", &prefix, &[])?;
     }
     Ok(prefix.join("bin/py-spy"))
 }
@@ -140,9 +153,7 @@ pub fn py_spy() -> Result<PathBuf> {
 pub fn python_nvtx() -> Result<PathBuf> {
     let directory = cache_dir()?.join("nvtx");
     if !directory.join("nvtx").exists() {
-        let install =
-            ["-m", "pip", "install", "--quiet", "--only-binary=:all:", "nvtx", "--target"];
-        Command::new("python3").args(install).arg(&directory).run()?;
+        pypi_packages(&["nvtx".into()], &directory)?;
     }
     Ok(directory)
 }
@@ -153,13 +164,10 @@ pub fn node() -> Result<OsString> {
     let version = Command::new("node").arg("--version").read().unwrap_or_default();
     let major = version.trim_start_matches('v').split('.').next().and_then(|it| it.parse().ok());
     if major < Some(OLDEST_NODE) || !on_path("npm") {
-        ensure!(
-            on_path("micromamba"),
-            "install Node {OLDEST_NODE} or later with npm, or micromamba"
-        );
         let prefix = cache_dir()?.join("node");
         if !prefix.join("bin/npm").exists() {
-            conda_package("nodejs=22", &prefix, &[])?;
+            let what = format!("Node {OLDEST_NODE} or later and npm");
+            conda_package(&what, "nodejs=22", &prefix, &[])?;
         }
         path = env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?;
     }
@@ -183,15 +191,18 @@ pub fn rust_library_sources() -> Result<PathBuf> {
     if own.exists() {
         return Ok(own);
     }
-    if !on_path("micromamba") {
-        Command::new("rustup").args(["component", "add", "rust-src"]).run()?;
-        return Ok(own);
-    }
     let version = Command::new("rustc").arg("--version").read()?;
     let version = version.split(' ').nth(1).context("rustc gave no version")?;
     let prefix = cache_dir()?.join(format!("rust-src-{version}"));
-    if !library_in(&prefix).exists() {
-        conda_package(&format!("rust-src={version}"), &prefix, &["--no-deps"])?;
+    if library_in(&prefix).exists() {
+        return Ok(library_in(&prefix));
     }
+    let add_component = || Command::new("rustup").args(["component", "add", "rust-src"]).run();
+    // The rustc on the path need not be rustup's.
+    if !on_path("micromamba") && add_component().is_ok() && own.exists() {
+        return Ok(own);
+    }
+    let what = "rust-src, which rustup could not add";
+    conda_package(what, &format!("rust-src={version}"), &prefix, &["--no-deps"])?;
     Ok(library_in(&prefix))
 }

@@ -14,7 +14,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     fs::copy(workspace().join("tests/programs/pauses.py"), bench.path("pauses.py"))?;
     let py_spy = tools::py_spy()?;
     for version in ["3.10", "3.11", "3.13"] {
-        let home = tools::pythons()?.join(format!("python-{version}"));
+        let home = tools::python(version)?;
         // Without this symbol's name rprof does not know the program for Python, and nothing else changes.
         let copy = "cp \"$0/bin/python3\" python; LC_ALL=C sed s/_PyRuntime/_PyRuntimX/g python > native; chmod +x native";
         std::process::Command::new("sh")

@@ -22,7 +22,7 @@ const ROOTS: [&str; 4] = [";_start;", ";worker;", ";runtime.goexit;", ";Thread._
 
 pub fn build_and_run(wants_arm: bool) -> Result<()> {
     if wants_arm && Processor::of_host() != AARCH64 {
-        return run_on(AARCH64, &AARCH64.cross_compile()?);
+        return run_arm64();
     }
     build_rprof()?;
     build_mark_libraries()?;
@@ -32,6 +32,14 @@ pub fn build_and_run(wants_arm: bool) -> Result<()> {
 /// Once rprof and the mark libraries are built.
 pub fn run() -> Result<()> {
     run_on(Processor::of_host(), &target_dir().join("release"))
+}
+
+/// On aarch64 it has nothing to add to [`run`].
+pub fn run_arm64() -> Result<()> {
+    if Processor::of_host() == AARCH64 {
+        return Ok(());
+    }
+    run_on(AARCH64, &AARCH64.cross_compile()?)
 }
 
 pub fn install() -> Result<()> {

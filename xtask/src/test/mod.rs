@@ -1,43 +1,29 @@
 //! The whole test suite, as CI runs it.
 
-use std::ffi::OsString;
+mod left_out;
+mod supplies;
+
+use std::env;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::shell::{Run, build_mark_libraries, cargo, is_root, on_path, target_dir, workspace};
+use self::supplies::{Supplies, Variables};
+use crate::shell::{Run, build_mark_libraries, cargo, is_root, target_dir, workspace};
 use crate::{dist, ebpf, tools, vm};
 
-const PACKAGES: &[&str] = &[
-    "binutils",
-    "bpftrace",
-    "bsdutils",
-    "chromium",
-    "dpkg-dev",
-    "g++",
-    "gcc",
-    "git",
-    "libc6-dbg",
-    "libc6-dev",
-    "librocm-smi64-1",
-    "linux-perf",
-    "lld",
-    "man-db",
-    "mount",
-    "openssl",
-    "pkg-config",
-    "python3",
-    "python3-pip",
-    "sqlite3",
-    "sudo",
-    "systemd",
-    "systemtap-sdt-dev",
-    "util-linux",
-    "xz-utils",
-];
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also run what is slow: every version of Python, `cargo install --git`, and arm64 in QEMU
+    #[arg(long)]
+    all: bool,
+    /// Install what the tests need, say what would be left out, and run nothing
+    #[arg(long)]
+    install_only: bool,
+}
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
 const LATER: [&str; 13] = [
@@ -59,25 +45,6 @@ const LATER: [&str; 13] = [
 /// Optimising the crate again would take minutes.
 const UNOPTIMISED: &str = "profile.release.package.rprof.opt-level=0";
 
-/// The variables that tell the tests where their tools are.
-type Tools = Vec<(&'static str, OsString)>;
-
-fn install_tools() -> Result<Tools> {
-    tools::install_debian_packages(PACKAGES)?;
-    if !on_path("javac") {
-        tools::install_debian_packages(&["default-jdk-headless"])?;
-    }
-    vm::install()?;
-    Ok(vec![
-        ("RPROF_TEST_RUSTC", tools::sysroot()?.join("bin/rustc").into()),
-        ("RPROF_TEST_GO", tools::go()?.into()),
-        ("RPROF_TEST_PATH", tools::node()?),
-        ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),
-        ("RPROF_TEST_NVTX", tools::python_nvtx()?.into()),
-        ("RPROF_TEST_PYTHONS", tools::pythons()?.into()),
-    ])
-}
-
 fn check_formats() -> Result<()> {
     tools::install_linters()?;
     for manifest in ["Cargo.toml", "fuzz/Cargo.toml", "profiler-ebpf/Cargo.toml"] {
@@ -86,12 +53,14 @@ fn check_formats() -> Result<()> {
     Ok(())
 }
 
-fn lint() -> Result<()> {
+fn lint(supplies: &Supplies) -> Result<()> {
     let everything = ["--quiet", "--locked", "--workspace", "--all-features", "--all-targets"];
     cargo().arg("clippy").args(everything).args(["--", "-D", "warnings"]).run()?;
-    ebpf::clippy()?;
-    let mut npm = Command::new("npm");
-    npm.args(["run", "lint"]).env("PATH", tools::node()?).current_dir(workspace()).run()
+    if supplies.has_rust_sources {
+        ebpf::clippy()?;
+    }
+    let Some(path) = &supplies.new_node else { return Ok(()) };
+    Command::new("npm").args(["run", "lint"]).env("PATH", path).current_dir(workspace()).run()
 }
 
 fn unit_tests() -> [Command; 2] {
@@ -101,13 +70,16 @@ fn unit_tests() -> [Command; 2] {
 }
 
 /// Lints, and builds what later tests need, in the CPU time that nothing else wants.
-fn prepare_when_idle() -> Result<Tools> {
+fn prepare_when_idle(options: &Options, supplies: &Supplies) -> Result<Variables> {
     let thread = rustix::thread::gettid().as_raw_nonzero().to_string();
     Command::new("chrt").args(["--idle", "--pid", "0", &thread]).run()?;
-    lint()?;
+    lint(supplies)?;
     unit_tests().iter_mut().try_for_each(|it| it.args(["--quiet", "--no-run"]).run())?;
-    let (packages, installed) = (dist::pack()?, install_from_git()?);
-    Ok(vec![("RPROF_TEST_DIST", packages.into()), ("RPROF_TEST_INSTALLED", installed.into())])
+    let mut variables = vec![("RPROF_TEST_DIST", dist::pack()?.into())];
+    if options.all {
+        variables.push(("RPROF_TEST_INSTALLED", install_from_git()?.into()));
+    }
+    Ok(variables)
 }
 
 /// Installs the files as they are now, through a repository of their own.
@@ -136,32 +108,62 @@ fn test_rprof(selection: &[&str]) -> Command {
     tests
 }
 
-fn finish<T>(thread: JoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+/// Does both at once. `background` has a thread of its own, whose priority it may lower.
+fn beside<A: Send, B>(
+    background: impl FnOnce() -> A + Send,
+    foreground: impl FnOnce() -> B,
+) -> (A, B) {
+    thread::scope(|scope| {
+        let (thread, outcome) = (scope.spawn(background), foreground());
+        (thread.join().unwrap_or_else(|panic| resume_unwind(panic)), outcome)
+    })
 }
 
-pub fn run() -> Result<()> {
-    check_formats()?;
-    // The one mostly waits for downloads, and the other for the CPUs.
-    let installing = thread::spawn(install_tools);
-    let built =
-        build_mark_libraries().and_then(|()| test_rprof(&["--test", "e2e", "--no-run"]).run());
-    let mut variables = finish(installing)?;
-    built?;
+fn install(options: &Options) -> Result<Supplies> {
+    let supplies = supplies::install(options.all)?;
+    let is_ci = env::var("CI").is_ok_and(|it| !["", "0", "false"].contains(&it.as_str()));
+    ensure!(
+        !(is_ci && supplies.left_out.lacks_a_tool()),
+        "CI is set, so no tool may be missing.\n{}",
+        supplies.left_out
+    );
+    Ok(supplies)
+}
 
+pub fn run(options: &Options) -> Result<()> {
+    if options.install_only {
+        return install(options).map(|supplies| print!("{}", supplies.left_out));
+    }
+    check_formats()?;
+    let list_tests = || test_rprof(&["--test", "e2e", "--", "--list"]).read();
+    // The one mostly waits for downloads, and the other for the CPUs.
+    let (supplies, listing) =
+        beside(|| install(options), || build_mark_libraries().and_then(|()| list_tests()));
+    let supplies = supplies?;
+    left_out::check_names(&listing?)?;
+    let outcome = lint_and_test(options, &supplies);
+    print!("\n{}", supplies.left_out);
+    outcome
+}
+
+fn lint_and_test(options: &Options, supplies: &Supplies) -> Result<()> {
+    let skips = supplies.left_out.skips();
     // One at a time, because they compare samples with CPU time.
-    let end_to_end = |selection: &[&str], variables: &Tools| {
+    let end_to_end = |selection: &[&str], more: Variables| {
         let mut tests = test_rprof(&["--test", "e2e", "--", "--test-threads=1"]);
-        tests.args(selection).envs(variables.clone()).run()
+        tests.args(selection).args(&skips).envs(supplies.variables.clone()).envs(more).run()
     };
-    let idling = thread::spawn(prepare_when_idle);
-    let tested = end_to_end(&LATER.map(|module| ["--skip", module]).concat(), &variables);
-    variables.extend(finish(idling)?);
+    let (prepared, tested) = beside(
+        || prepare_when_idle(options, supplies),
+        || end_to_end(&LATER.map(|module| ["--skip", module]).concat(), Vec::new()),
+    );
+    let prepared = prepared?;
     tested?;
-    unit_tests().iter_mut().try_for_each(Run::run)?;
+    unit_tests().iter_mut().try_for_each(|it| it.arg("--").args(&skips).run())?;
     test_rprof(&["--doc"]).run()?;
-    end_to_end(&LATER, &variables)?;
+    end_to_end(&LATER, prepared)?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
-    vm::run()
+    vm::run()?;
+    if options.all && supplies.has_rust_sources { vm::run_arm64() } else { Ok(()) }
 }

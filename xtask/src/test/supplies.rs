@@ -1,0 +1,111 @@
+//! Installs what the tests need, and works out what this machine cannot run.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::left_out::{self, LeftOut, Reason};
+use crate::shell::{cache_dir, on_path, workspace};
+use crate::tools::{self, Unavailable};
+use crate::vm;
+
+const PACKAGES: &[&str] = &[
+    "binutils",
+    "bpftrace",
+    "bsdutils",
+    "chromium",
+    "dpkg-dev",
+    "g++",
+    "gcc",
+    "git",
+    "libc6-dbg",
+    "libc6-dev",
+    "librocm-smi64-1",
+    "linux-perf",
+    "lld",
+    "man-db",
+    "mount",
+    "openssl",
+    "pkg-config",
+    "python3",
+    "python3-pip",
+    "sqlite3",
+    "sudo",
+    "systemd",
+    "systemtap-sdt-dev",
+    "util-linux",
+    "xz-utils",
+];
+
+/// The oldest and the newest that rprof reads. Debian's is between them.
+const USUAL_PYTHONS: [&str; 2] = ["3.10", "3.14"];
+const OTHER_PYTHONS: [&str; 4] = ["3.9", "3.11", "3.12", "3.13"];
+
+/// The variables that tell the tests where their tools are.
+pub type Variables = Vec<(&'static str, OsString)>;
+
+pub struct Supplies {
+    pub variables: Variables,
+    pub left_out: LeftOut,
+    /// A `PATH` with a Node that can run the packages of `package.json`.
+    pub new_node: Option<OsString>,
+    pub has_rust_sources: bool,
+}
+
+pub fn install(wants_all: bool) -> Result<Supplies> {
+    tools::install_debian_packages(PACKAGES)?;
+    if !on_path("javac") {
+        tools::install_debian_packages(&["default-jdk-headless"])?;
+    }
+    vm::install()?;
+
+    let mut left_out = LeftOut::default();
+    let mut pythons = USUAL_PYTHONS.to_vec();
+    let mut need_pythons = vec![left_out::NEED_CONDA_PYTHONS];
+    let mut need_sources = vec![left_out::NEED_RUST_SOURCES];
+    if wants_all {
+        pythons.extend(OTHER_PYTHONS);
+        need_pythons.push(left_out::OTHER_PYTHONS);
+        need_sources.push(left_out::ARM64);
+    } else {
+        let slow = [left_out::OTHER_PYTHONS, left_out::CARGO_INSTALL, left_out::ARM64];
+        left_out.add(&slow, Reason::OnlyWithAll);
+    }
+    if !["fixtures", "tools"].iter().all(|it| workspace().join("../shared").join(it).exists()) {
+        left_out.add(&[left_out::NEED_SHARED_FILES], Reason::NoSharedFiles);
+    }
+
+    let installed = pythons.into_iter().try_for_each(|version| tools::python(version).map(drop));
+    or_leave_out(installed, &need_pythons, &mut left_out)?;
+    or_leave_out(tools::current_go(), &[left_out::NEED_CURRENT_GO], &mut left_out)?;
+    let rust_sources = or_leave_out(tools::rust_library_sources(), &need_sources, &mut left_out)?;
+    let new_node = or_leave_out(tools::node(), &[left_out::NEED_NEW_NODE], &mut left_out)?;
+    // Debian's is too old for npm's packages, and will do for the stand-in for Pyroscope.
+    if new_node.is_none() && !on_path("node") {
+        tools::install_debian_packages(&["nodejs"])?;
+    }
+
+    let path = new_node.clone().or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    let variables = vec![
+        ("RPROF_TEST_RUSTC", tools::sysroot()?.join("bin/rustc").into()),
+        ("RPROF_TEST_GO", tools::go()?.into()),
+        ("RPROF_TEST_PATH", path),
+        ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),
+        ("RPROF_TEST_NVTX", tools::python_nvtx()?.into()),
+        ("RPROF_TEST_PYTHONS", cache_dir()?.into()),
+    ];
+    Ok(Supplies { variables, left_out, new_node, has_rust_sources: rust_sources.is_some() })
+}
+
+/// Only a tool that has no source here is done without. An installation that fails is an error.
+fn or_leave_out<T>(
+    tool: Result<T>,
+    checks: &[left_out::Checks],
+    left_out: &mut LeftOut,
+) -> Result<Option<T>> {
+    tool.map(Some).or_else(|error| {
+        let Unavailable(reason) = error.downcast()?;
+        left_out.add(checks, Reason::MissingTool(reason));
+        Ok(None)
+    })
+}
