@@ -5,7 +5,7 @@ export default [
   { ignores: ['target/'] },
   js.configs.recommended,
   {
-    files: ['profiler/viewer/*.js'],
+    files: ['profiler-analysis/viewer/*.js'],
     languageOptions: { globals: globals.browser },
     rules: {
       eqeqeq: 'error',

@@ -7,12 +7,13 @@ use regex::Regex;
 
 /// What each module may import, of those above it. `cli` may import any. The modules that are not
 /// listed are tools, such as `text`: any may import them, and they import nothing.
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("model", &[]),
     ("recording", &["model"]),
     ("import", &["model", "recording"]),
     ("query", &["model"]),
     ("output", &["model", "recording", "query"]),
+    ("saving", &["model", "recording", "query", "output"]),
     ("capture", &["model"]),
     ("counters", &["model", "capture"]),
     ("ctl", &["model", "capture"]),
@@ -23,8 +24,7 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("agent", &["model", "recording", "query", "output", "capture"]),
     ("cli", &[]),
 ];
-/// These work on any profile, with no privilege.
-const OFFLINE: [&str; 5] = ["model", "recording", "import", "query", "output"];
+const ANALYSIS: &str = "../profiler-analysis/src";
 
 fn files_below(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
@@ -32,8 +32,8 @@ fn files_below(directory: &Path) -> Vec<PathBuf> {
 }
 
 /// The top-level module, path and code of each file, without comments or tests.
-fn sources() -> Vec<(String, PathBuf, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+fn sources(directory: &str) -> Vec<(String, PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory);
     let is_test = |path: &Path| {
         ["tests.rs", "testing.rs", "layers.rs"].iter().any(|it| path.ends_with(it))
             || path.starts_with(root.join("fuzzing"))
@@ -52,7 +52,8 @@ fn sources() -> Vec<(String, PathBuf, String)> {
 
 #[test]
 fn no_module_imports_one_that_comes_after_it() {
-    let (sources, paths) = (sources(), Regex::new(r"\bcrate::(\w+|\{[^;]*)").unwrap());
+    let sources = [sources("src"), sources(ANALYSIS)].concat();
+    let paths = Regex::new(r"\bcrate::(\w+|\{[^;]*)").unwrap();
     let is_module = |name: &str| sources.iter().any(|(module, ..)| module == name);
     let imports_of = |name: &str| LAYERS.iter().find(|it| it.0 == name).map(|it| it.1);
     for (at, (module, imports)) in LAYERS.iter().enumerate() {
@@ -73,11 +74,11 @@ fn no_module_imports_one_that_comes_after_it() {
     }
 }
 
+/// Its manifest keeps the crates for Linux out; this looks for what `std` would let in.
 #[test]
-fn what_works_on_any_profile_knows_nothing_of_the_kernel_or_of_tokio() {
-    let live =
-        Regex::new(r#"\b(aya|axum|perf_event|procfs|profiler_common|tokio)::|"/proc"#).unwrap();
-    for (_, path, code) in sources().iter().filter(|it| OFFLINE.contains(&&*it.0)) {
-        assert_eq!(live.find(code).map(|it| it.as_str()), None, "in {}", path.display());
+fn the_analysis_crate_knows_nothing_of_linux() {
+    let of_linux = Regex::new(r#"\bstd::os::|target_os|"/(proc|sys)\b"#).unwrap();
+    for (_, path, code) in sources(ANALYSIS) {
+        assert_eq!(of_linux.find(&code).map(|it| it.as_str()), None, "in {}", path.display());
     }
 }

@@ -16,23 +16,18 @@ pub mod ctl;
 #[doc(hidden)]
 pub mod fuzzing;
 mod http;
-mod import;
 #[cfg(test)]
 mod layers;
-mod model;
-mod output;
-mod pprof_schema;
 mod probes;
-mod protobuf;
-mod query;
 mod recorder;
-mod recording;
 mod resolve;
 mod said_once;
+mod saving;
 mod serve;
+
 #[cfg(any(test, fuzzing))]
-mod testing;
-mod text;
+use profiler_analysis::testing;
+use profiler_analysis::{import, model, output, query, recording, text};
 
 /// Waits for a thread, and carries on its panic if it had one.
 fn join<T>(thread: std::thread::JoinHandle<T>) -> T {

@@ -11,10 +11,11 @@ use super::outputs::{announce, prepare, print};
 use crate::import::{self, Loaded};
 use crate::model::{LossKind, Profile};
 use crate::output::report::{self, Request, View};
-use crate::output::{self, Format, Output, Shape, partial_path};
+use crate::output::{self, Format, Shape};
 use crate::query::diff::{Diff, Scale, match_processes};
 use crate::query::{Group, Query, Weight};
 use crate::resolve::symbols::name_unnamed;
+use crate::saving::{Output, partial_path};
 use crate::text;
 
 /// Apart from 1 for an error and 2 for bad usage.
@@ -109,8 +110,10 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
         true => output::diff::write_json(&diff, out),
         false => output::diff::write_tables(&diff, row_limit(args.top, DIFF_ROWS), out),
     })?;
-    let write = |output| (output, output::diff::write_graph(output, &mut queries, &diff, shape));
-    if !announce(outputs.iter().map(write)) {
+    let mut write = |it: &Output| {
+        it.replace_with(|out| output::diff::write_graph(it.format, &mut queries, &diff, shape, out))
+    };
+    if !announce(outputs.iter().map(|it| (it, write(it)))) {
         return Ok(ExitCode::FAILURE);
     }
     let Some(limit) = args.fail_above.filter(|&limit| diff.grew_by_more_than(limit)) else {

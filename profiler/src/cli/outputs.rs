@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 
 use super::{complain, say};
 use crate::credentials::Credentials;
-use crate::output::{Format, Output, OutputError};
+use crate::output::Format;
+use crate::saving::{Output, OutputError};
 
 /// Under sudo, the files are the caller's.
 pub fn prepare(paths: &[PathBuf], formats: &[Format]) -> Result<Vec<Output>, OutputError> {

@@ -12,9 +12,10 @@ use super::session::{self, Session};
 use super::wake::Wake;
 use super::{say, serving, sudo};
 use crate::model::Profile;
-use crate::output::{self, Appender, Format};
+use crate::output::{self, Format};
 use crate::query::Query;
 use crate::recorder::Settings;
+use crate::saving::Appender;
 use crate::serve::{History, Server};
 
 pub fn run(args: &RecordArgs) -> Result<ExitCode> {

@@ -1,11 +1,11 @@
 //! `.rprof`. An input is bare records, each a kind, two bytes of length and a payload. They are
 //! packed and given their checksums here, which no mutation would get right.
 
+use profiler_analysis::protobuf::fields;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::{Target, views};
 use crate::model::{Pid, Profile, SpanKind, span_flag};
-use crate::protobuf::fields;
 use crate::recording::{self, Encoder, Record, kind};
 
 pub const RECORDING: Target = Target { run, seeds };

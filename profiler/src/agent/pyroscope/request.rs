@@ -201,7 +201,7 @@ mod tests {
             flate2::read::GzDecoder::new(&*series.samples[0].gzipped_pprof)
                 .read_to_end(&mut pprof)
                 .unwrap();
-            let part = crate::pprof_schema::Profile::decode(&*pprof).unwrap();
+            let part = profiler_analysis::pprof_schema::Profile::decode(&*pprof).unwrap();
             assert!(times.insert(part.time_nanos / 1_000_000));
             let stacks = part.sample;
             assert!(pprof.len() <= MAX_BYTES && stacks.len() <= MAX_STACKS);

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::folded::{Counts, Folded};
 use super::report::{Column, Rows, Style};
 use super::svg::{self, Captions};
-use super::{Format, Output, OutputError, Shape};
+use super::{Format, Shape};
 use crate::model::Nanos;
 use crate::query::Query;
 use crate::query::diff::{Change, Diff, Scale};
@@ -92,11 +92,12 @@ pub fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
 
 /// Widths are the second profile's, and the first is scaled to the same length.
 pub fn write_graph(
-    output: &Output,
+    format: Format,
     queries: &mut [Query; 2],
     diff: &Diff,
     shape: Shape,
-) -> Result<(), OutputError> {
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let scale = diff.scale;
     let (divisor, unit) = if scale.is_time { (1000.0, "µs") } else { (1.0, "samples") };
     let factor = scale.seconds.map_or(1.0, |seconds| seconds[1]) / divisor;
@@ -116,8 +117,8 @@ pub fn write_graph(
         ),
         unit,
     };
-    output.replace_with(|out| match output.format {
+    match format {
         Format::Svg => svg::write(folded, captions, shape, out),
         _ => folded.write(out),
-    })
+    }
 }

@@ -1,4 +1,4 @@
-//! The files of `profiler/viewer`, embedded.
+//! The files of `profiler-analysis/viewer`, embedded.
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
