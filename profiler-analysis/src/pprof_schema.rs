@@ -26,6 +26,8 @@ pub struct Profile {
     pub period_type: Option<ValueType>,
     #[prost(int64, tag = "12")]
     pub period: i64,
+    #[prost(int64, repeated, tag = "13")]
+    pub comment: Vec<i64>,
     #[prost(int64, tag = "14")]
     pub default_sample_type: i64,
 }
@@ -118,3 +120,26 @@ pub struct Function {
 
 /// The mapping of kernel frames, as perf names it.
 pub const KERNEL_MAPPING: &str = "[kernel.kallsyms]";
+
+/// The build id of the mappings of interpreted and generated code, which pprof has no word for.
+pub const MANAGED_BUILD_ID: &str = "managed-code";
+
+/// The keys of the labels on a sample.
+pub mod label {
+    pub const PROCESS: &str = "process";
+    pub const THREAD: &str = "thread";
+    pub const CONTAINER: &str = "container";
+    /// Outermost first, with semicolons between them.
+    pub const MARKS: &str = "marks";
+    pub const WAKER: &str = "waker";
+    pub const PID: &str = "pid";
+    pub const TID: &str = "tid";
+}
+
+/// How the comments start in which rprof says what a profile lacks.
+pub mod comment {
+    pub const FLAW: &str = "rprof: notice: ";
+    pub const CUT_SHORT: &str = "rprof: the end is missing";
+    pub const LOST: &str = "rprof: samples lost: ";
+    pub const LEFT_OUT: &str = "rprof: samples left out by filters: ";
+}

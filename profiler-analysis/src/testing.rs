@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::model::*;
+use crate::query::Filters;
 
 pub fn seeded() -> Config {
     Config {
@@ -14,11 +15,52 @@ pub fn seeded() -> Config {
     }
 }
 
+/// As the command line gives them, without quoting.
+pub fn filters(options: &str) -> Filters {
+    Filters::parse(options.split_whitespace()).expect("the options are valid")
+}
+
+/// A profile with options for it, each filter being given now and then. `with_ranges` also allows
+/// `--slowest`, which chooses within a range.
+pub fn any_filters(with_ranges: bool) -> impl Strategy<Value = (Profile, String)> {
+    let picks = prop::collection::vec(prop::bool::weighted(0.12), 13);
+    (any_profile(), picks, any::<[prop::sample::Index; 2]>()).prop_map(
+        move |(profile, picks, at)| {
+            let spans = Vec::from_iter(profile.spans().map(|it| profile.span_id(it)));
+            let [from, to] = at.map(|it| it.index(profile.duration().0 as usize / 2 + 1));
+            let span = spans.get(from % spans.len().max(1)).map(|id| format!("--span {id}"));
+            let has_kernels = profile.spans().any(|it| it.kind == SpanKind::Kernel);
+            let options = [
+                Some("--pid 1".into()),
+                Some("--process app".into()),
+                Some("--container shop".into()),
+                Some("--thread 2 --thread 3".into()),
+                Some("--focus run|request".into()),
+                Some("--drop other".into()),
+                Some("--mark request".into()),
+                picks[6]
+                    .then(|| if with_ranges { "--slowest 50" } else { "--tag tag=user" }.into()),
+                span.filter(|_| from % 2 == 0),
+                has_kernels.then(|| "--gpu-idle".into()),
+                Some("--no-kernel".into()),
+                with_ranges.then(|| format!("--from {from}ns")),
+                with_ranges.then(|| format!("--to {}ns", profile.duration().0 as usize - to)),
+            ];
+            // Those that depend on something else come more often when they can.
+            let is_picked =
+                |at: usize| picks[at] || [7, 9, 11, 12].contains(&at) && (from + to + at) % 3 == 0;
+            let given = options.into_iter().enumerate().filter(|&(at, _)| is_picked(at));
+            (profile, Vec::from_iter(given.filter_map(|it| it.1)).join(" "))
+        },
+    )
+}
+
 /// A small profile with every kind of frame and event, and few enough names that they recur.
 pub fn any_profile() -> impl Strategy<Value = Profile> {
-    let event = (0..3_usize, prop::collection::vec(0..8_usize, 0..7), 0..7_u8, 1..5_000_000_u64);
-    prop::collection::vec(prop::collection::vec(event, 0..12), 1..4).prop_map(|chunks| {
-        let info = RunInfo { has_cpu_time: true, has_off_cpu: true, ..RunInfo::default() };
+    let event = (0..3_usize, prop::collection::vec(0..10_usize, 0..7), 0..8_u8, 1..5_000_000_u64);
+    prop::collection::vec(prop::collection::vec(event, 0..16), 1..4).prop_map(|chunks| {
+        let info =
+            RunInfo { measures: Measures::recorded(String::new(), true), ..RunInfo::default() };
         let mut profile =
             Profile::new(RunInfo { target: "a\n<b>".into(), start: Nanos(7), ..info });
         let (frames, tracks) = (add_frames(&mut profile), add_tracks(&mut profile));
@@ -45,7 +87,8 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                     0 => chunk.blocks.push(block(BlockKind::Sleep, Waker::Later)),
                     1 => chunk.blocks.push(block(BlockKind::Wait, Waker::Thread(tracks[0]))),
                     2 => {
-                        let (cpu, runnable, sleep, wait) = (length, Nanos(1), Nanos(2), Nanos(3));
+                        let [runnable, sleep, wait] = [2, 5, 7].map(|it| Nanos(length.0 / it));
+                        let cpu = length - runnable - sleep - wait;
                         chunk.thread_times.push(ThreadTimes {
                             start: time,
                             track,
@@ -84,9 +127,17 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                         };
                         add_span(&mut profile, &mut chunk, span);
                     }
+                    5 => {
+                        let stream = tracks[3];
+                        let kernel =
+                            Span::plain(time..time + length, stream, mark, SpanKind::Kernel);
+                        let name = profile.generated_frame(&format!("{GPU_FRAME}scale"));
+                        let stack = profile.stacks.intern(StackNode { caller: stack, frame: name });
+                        chunk.spans.push(Span { stack: Some(stack), ..kernel });
+                    }
                     _ => chunk.samples.push(Sample {
                         time,
-                        weight: length,
+                        weight: length.0,
                         track,
                         stack,
                         marks,
@@ -113,9 +164,17 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
             name: profile.strings.intern_str(name),
             file: Some(profile.strings.intern_str("a.rs")),
             line: name.len() as u32,
+            aliases: None,
         });
+    let script = profile.modules.intern(Module::named("/srv/a.py"));
+    let in_script = Symbol { file: Some(profile.strings.intern_str("/srv/a.py")), ..other };
+    let namesake = Symbol {
+        name: profile.strings.intern_str("c::step"),
+        aliases: Some(profile.strings.intern_str("stride")),
+        ..step
+    };
     let native = |offset| Frame::Native { module, offset: FileOffset(offset) };
-    let frames: [(Frame, &[Symbol]); 8] = [
+    let frames: [(Frame, &[Symbol]); 10] = [
         (native(1), &[run]),
         (native(2), &[run, step]),
         (native(3), &[step]),
@@ -124,6 +183,8 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
         (Frame::Named { symbol: other, kind: CodeKind::Jit, module: None }, &[]),
         (Frame::Named { symbol: run, kind: CodeKind::Inlined, module: Some(module) }, &[]),
         (Frame::Truncated(Truncation::TooDeep), &[]),
+        (Frame::Named { symbol: in_script, kind: CodeKind::Jit, module: Some(script) }, &[]),
+        (native(5), &[namesake]),
     ];
     let add = |(frame, symbols): (Frame, &[Symbol])| {
         let id = profile.frames.intern(frame);
@@ -161,8 +222,10 @@ fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
     chunk.readings.push(Reading { time, series, value: length.seconds() - 0.001 });
 }
 
-fn add_tracks(profile: &mut Profile) -> [TrackId; 3] {
-    [(1, 1, "app"), (1, 2, "app"), (3, 3, "db")].map(|(pid, tid, name)| {
+fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
+    let container = Some(profile.strings.intern_str("shop.service"));
+    let stream = (1, Pid::FIRST_STREAM.0, "app");
+    [(1, 1, "app"), (1, 2, "app"), (3, 3, "db"), stream].map(|(pid, tid, name)| {
         let name = profile.strings.intern_str(name);
         profile.add_track(Track {
             pid: Pid(pid),
@@ -171,7 +234,7 @@ fn add_tracks(profile: &mut Profile) -> [TrackId; 3] {
             execs: 0,
             process_name: name,
             thread_name: name,
-            container: None,
+            container: container.filter(|_| pid == 1),
         })
     })
 }

@@ -45,6 +45,15 @@ pub fn shortened(text: &str, max_chars: usize) -> String {
     }
 }
 
+/// Keeps both ends, since names tend to differ at one or the other.
+pub fn cut_in_middle(text: &str, max_chars: usize) -> String {
+    let Some(excess @ 1..) = text.chars().count().checked_sub(max_chars) else {
+        return text.to_owned();
+    };
+    let head = max_chars.saturating_sub(1) / 2;
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(head + excess + 1)).collect()
+}
+
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {
@@ -62,7 +71,21 @@ pub fn duration(time: impl Into<Duration>) -> String {
         999_500..999_500_000 => (1e6, "ms"),
         _ => (1e9, "s"),
     };
-    let value = nanos as f64 / size;
+    three_digits(nanos as f64 / size, unit)
+}
+
+/// In powers of 1,000, as in `54.3 MB`.
+pub fn bytes(count: u64) -> String {
+    let (size, unit) = match count {
+        0..1000 => return format!("{count} B"),
+        1000..999_500 => (1e3, "kB"),
+        999_500..999_500_000 => (1e6, "MB"),
+        _ => (1e9, "GB"),
+    };
+    three_digits(count as f64 / size, unit)
+}
+
+fn three_digits(value: f64, unit: &str) -> String {
     let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
     format!("{value:.decimals$} {unit}")
 }

@@ -128,7 +128,7 @@ function nodeRow(tree, node, hasCalls) {
     { className: 'twist' },
     canOpen(node) ? (isOpen(node) ? '▾' : '▸') : '',
   );
-  const text = make('span', { className: isMatch(node) ? 'match' : '' }, node.name);
+  const text = make('span', { className: isMatch(node) ? 'match' : '' }, node.abbreviation);
   const name = make(
     'td',
     { className: 'name', title: node.name },

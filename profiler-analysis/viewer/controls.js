@@ -47,14 +47,9 @@ export function viewsOf(status) {
 }
 
 /** @param {Status} status */
-function weightsOf({ hasOffCpu, hasGpuTime }) {
-  return ['cpu', ...(hasOffCpu ? ['wall', 'off-cpu'] : []), ...(hasGpuTime ? ['gpu'] : [])];
-}
-
-/** @param {Status} status */
-export function weightOf(status) {
-  const usual = ['flat', 'lines'].includes(state.view) ? 'cpu' : 'wall';
-  return [state.weight, usual].find((weight) => weightsOf(status).includes(weight)) ?? 'cpu';
+export function weightOf({ weights, tableWeight, treeWeight }) {
+  if (weights.some(({ name }) => name === state.weight)) return state.weight;
+  return ['flat', 'lines'].includes(state.view) ? tableWeight : treeWeight;
 }
 
 /** @param {string} view */
@@ -101,6 +96,7 @@ function narrowings() {
     `Inside ${state.slowest ? `the slowest ${state.slowest}% of ` : ''}${[state.mark, ...state.tag].join(' ')}`,
     { mark: '', slowest: '', tag: [] },
   ]);
+  all.push([state.span, `Inside span ${state.span}`, { span: '' }]);
   return all.filter(([applies]) => applies);
 }
 
@@ -157,12 +153,13 @@ export function showControls(status, trouble, picks) {
   const isTree = ['flame', 'tree'].includes(state.view);
   select('by').hidden = !isTree && !['flat', 'callers'].includes(state.view);
   select('weight').hidden = select('by').hidden && state.view !== 'lines';
-  select('weight').disabled = weightsOf(status).length === 1;
-  for (const option of select('weight').options)
-    option.hidden = !weightsOf(status).includes(option.value);
-  select('weight').title = status.hasOffCpu
-    ? ''
-    : 'Record with --off-cpu for wall and off-CPU time';
+  const weights = status.weights.map(({ name, title }) =>
+    make('option', { value: name }, title.charAt(0).toUpperCase() + title.slice(1)),
+  );
+  select('weight').replaceChildren(...weights);
+  select('weight').disabled = weights.length === 1;
+  select('weight').title =
+    status.hasOffCpu || !status.hasTimes ? '' : 'Record with --off-cpu for wall and off-CPU time';
   select('weight').value = weightOf(status);
   select('by').value = state.by;
   for (const id of /** @type {const} */ (['inverted', 'threads'])) {
@@ -189,7 +186,9 @@ export function showControls(status, trouble, picks) {
 
 /** @param {import('./source.js').Basis | null} basis */
 export function showBasis(basis) {
-  byId('totals').textContent = [basis?.totals, basis?.times].filter(Boolean).join('. ');
+  byId('totals').textContent = [basis?.totals, basis?.times, basis?.matched]
+    .filter(Boolean)
+    .join('. ');
   byId('context').classList.toggle('flawed', basis?.isFlawed ?? false);
   byId('troubles').textContent = basis?.troubles.join('; ') ?? '';
   byId('troubles').title = basis?.troubles.join('\n') ?? '';

@@ -10,7 +10,7 @@ function stepBack() {
   if (state.search) change({ search: '' });
   else if (state.zoom && state.view === 'flame') change({ zoom: '' });
   else if (state.range) change({ range: '' });
-  else change({ process: [], tid: [], mark: '', slowest: '', tag: [], gpuIdle: '' });
+  else change({ process: [], tid: [], mark: '', slowest: '', tag: [], span: '', gpuIdle: '' });
 }
 
 function openPanel() {

@@ -66,7 +66,13 @@ function whyEmpty(status) {
   if (state.search && byId('table').hidden === false)
     return `Nothing here matches “${state.search}”.`;
   if (status.isLive && status.to < 1000) return 'Waiting for the first samples…';
-  if (state.process.length + state.tid.length > 0 || state.range || state.mark || state.gpuIdle) {
+  if (
+    state.process.length + state.tid.length > 0 ||
+    state.range ||
+    state.mark ||
+    state.span ||
+    state.gpuIdle
+  ) {
     return 'Nothing was recorded in this selection. Escape widens it.';
   }
   if (status.hasOffCpu) return 'Nothing of this kind was recorded in this time.';
@@ -165,6 +171,7 @@ async function refresh() {
     mark: state.mark,
     slowest: state.slowest,
     tag: state.tag,
+    span: state.span,
     gpuIdle: state.gpuIdle,
     noKernel: state.noKernel,
   };
@@ -181,7 +188,7 @@ async function poll() {
     const isNewRun = status !== null && status.to > 0 && status.run !== next.run;
     [status, trouble] = [next, ''];
     await offerProbes(next);
-    if (isNewRun) change({ shown: '', range: '', tid: [] }, false);
+    if (isNewRun) change({ shown: '', range: '', tid: [], span: '' }, false);
   } catch (error) {
     trouble =
       error instanceof Refused

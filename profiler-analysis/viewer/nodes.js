@@ -4,18 +4,19 @@
 
 import { fill, scatter } from './canvas.js';
 import { byId, make, refill, swatch } from './dom.js';
-import { counted, duration, number, percent } from './format.js';
+import { counted, duration, number, percent, quantity } from './format.js';
 import { isOffline } from './source.js';
 import { change, state } from './state.js';
 
 /**
  * @typedef {object} TreeAnswer
  * @property {import('./source.js').Basis} basis
- * @property {boolean} isTime Whether values are nanoseconds, and not counts.
+ * @property {string} unit Of the values: `count`, `nanoseconds`, `bytes` or `millionths`.
  * @property {number} whole The selection's value.
  * @property {number} total The tree's, which is less in a tree of callers.
  * @property {number | null} matched
- * @property {[name: string, kind: string, module: string | null, short: string | null][]} labels
+ * @property {[name: string, kind: string, module: string | null, short: string | null,
+ *   unique: string | null, abbreviation: string | null][]} labels
  * @property {[id: string, parent: number, label: number, total: number, own: number,
  *   samples: number, blocked: number, calls: [number, number] | null][]} nodes
  */
@@ -25,6 +26,8 @@ import { change, state } from './state.js';
  * @property {string} id
  * @property {string} name
  * @property {string | null} short Without parameters and most of its scope.
+ * @property {string} unique It stands for no other function, in any process.
+ * @property {string} abbreviation Fits in a row.
  * @property {string} kind
  * @property {string | null} module
  * @property {number} total
@@ -78,6 +81,8 @@ export function link(answer, isReversed) {
     ...blank,
     id: '',
     name: 'all',
+    unique: 'all',
+    abbreviation: 'all',
     kind: 'root',
     total: answer.total,
     depth: 0,
@@ -87,13 +92,20 @@ export function link(answer, isReversed) {
   const nodes = [];
   const index = new Map([[root.id, root]]);
   for (const [id, above, label, total, own, samples, blocked, calls] of answer.nodes) {
-    const [name, kind, module, short] = answer.labels[label] ?? ['', '', null, null];
+    const [name, kind, module, short, unique, abbreviation] = answer.labels[label] ?? [
+      '',
+      '',
+      null,
+      null,
+    ];
     const parent = nodes[above] ?? root;
     const depth = parent.depth + 1;
     const node = {
       id,
       name,
       short,
+      unique: unique ?? name,
+      abbreviation: abbreviation ?? name,
       kind,
       module,
       total,
@@ -165,7 +177,9 @@ export function shownMatches(tree) {
  * @param {number} value
  */
 export function amount({ answer }, value) {
-  return answer.isTime ? duration(value) : number(value);
+  if (answer.unit === 'nanoseconds') return duration(value);
+  if (answer.unit === 'bytes') return quantity(value, 'B');
+  return number(answer.unit === 'millionths' ? value / 1e6 : value);
 }
 
 /**
@@ -179,7 +193,7 @@ export function facts(tree, node) {
     `Total ${share(node.total)}`,
     node.parent && !tree.isReversed ? `Self ${share(node.own)}` : '',
     node.blocked ? `Blocked ${duration(node.blocked)}` : '',
-    node.samples && tree.answer.isTime ? counted(node.samples, 'sample') : '',
+    node.samples && node.samples !== node.total ? counted(node.samples, 'sample') : '',
     node.calls ? `${counted(node.calls[0], 'call')}, ${duration(node.calls[1])} by the clock` : '',
     node.kind === 'inlined' ? `Inlined, in ${node.module}` : (node.module ?? ''),
   ].filter(Boolean);
@@ -194,11 +208,11 @@ export function inspect(view) {
 
 /**
  * Fills the footer.
- * @param {{name: string, isCode: boolean, facts: string[]} | null} chosen
+ * @param {{name: string, unique?: string, isCode: boolean, facts: string[]} | null} chosen
  * @param {(Node | string)[]} otherwise
  */
 export function showDetail(chosen, otherwise = []) {
-  inspected = chosen?.isCode ? chosen.name : '';
+  inspected = chosen?.isCode ? (chosen.unique ?? chosen.name) : '';
   if (!chosen)
     return refill(
       byId('detail'),
@@ -212,7 +226,7 @@ export function showDetail(chosen, otherwise = []) {
     actions.push(button('Lines', () => inspect('lines')));
   if (mark !== undefined && !isOffline) {
     const only = (/** @type {string} */ slowest) => () =>
-      change({ view: 'flame', mark, slowest, tag: [], zoom: '' });
+      change({ view: 'flame', mark, slowest, tag: [], span: '', zoom: '' });
     actions.push(button('Only inside it', only('')), button('Only its slowest 1%', only('1')));
   }
   refill(byId('detail'), [
@@ -230,7 +244,12 @@ export function showDetail(chosen, otherwise = []) {
  */
 export function showNode(tree, node) {
   if (node?.parent)
-    return showDetail({ name: node.name, isCode: isCode(node), facts: facts(tree, node) });
+    return showDetail({
+      name: node.name,
+      unique: node.unique,
+      isCode: isCode(node),
+      facts: facts(tree, node),
+    });
   const used = new Set([...tree.byId.values()].map(paletteKind));
   const entries = Object.entries(KINDS).filter(([kind]) => used.has(kind));
   showDetail(

@@ -13,6 +13,9 @@ import { encode } from './state.js';
  * @property {boolean} hasOffCpu
  * @property {boolean} hasGpu
  * @property {boolean} hasGpuTime
+ * @property {{name: string, title: string}[]} weights The measures that views can go by.
+ * @property {string} tableWeight The usual one in a table.
+ * @property {string} treeWeight The usual one in a tree or a flame graph.
  * @property {string[]} tables
  * @property {string[]} notices
  * @property {number | null} [window]
@@ -20,7 +23,12 @@ import { encode } from './state.js';
  */
 
 /**
- * @typedef {{totals: string, troubles: string[], isFlawed: boolean, times: string | null}} Basis
+ * @typedef {object} Basis
+ * @property {string} totals
+ * @property {string[]} troubles
+ * @property {boolean} isFlawed
+ * @property {string | null} times
+ * @property {string | null} matched Which functions a name was taken to mean.
  */
 /** @typedef {Record<string, string | string[]>} Parameters */
 

@@ -17,6 +17,8 @@ const DEFAULTS = {
   slowest: '',
   /** Each as `KEY=VALUE`: those that the calls of `mark` must have. */
   tag: /** @type {string[]} */ ([]),
+  /** The id of one span or frame. */
+  span: '',
   gpuIdle: '',
   noKernel: '',
   /** Whether the timeline shows all counters. */

@@ -1,7 +1,7 @@
 /** The views of `rprof report`, as tables that can be sorted. */
 
 import { byId, make, refill } from './dom.js';
-import { counted, duration, number, percent } from './format.js';
+import { counted, duration, number, percent, quantity } from './format.js';
 import { inspect, showDetail } from './nodes.js';
 import { isOffline } from './source.js';
 import { change, state } from './state.js';
@@ -9,8 +9,13 @@ import { change, state } from './state.js';
 /** @typedef {string | number | null} Cell */
 /** @typedef {{key: string, heading: string, style: string}} Column */
 /**
- * @typedef {{basis: import('./source.js').Basis, columns: Column[], rows: Cell[][], more: number}}
- *   TableAnswer
+ * @typedef {object} TableAnswer
+ * @property {import('./source.js').Basis} basis
+ * @property {Column[]} columns
+ * @property {Cell[][]} rows
+ * @property {number} more
+ * @property {Record<string, string[]>} abbreviations By key, for each row, in columns of functions.
+ * @property {string[] | null} labels For each row, what stands for its function and no other.
  */
 
 const panel = byId('table');
@@ -43,22 +48,30 @@ export function stepBy({ key }, index, count) {
 /**
  * @param {Cell | undefined} value
  * @param {string} style
+ * @param {Cell | undefined} abbreviation
  */
-function cell(value, style) {
+function cell(value, style, abbreviation) {
   if (typeof value === 'string') {
     return make(
       'td',
       { className: style, title: value },
-      style === 'path' ? value.replace(/.*\//, '') : value,
+      style === 'path' ? value.replace(/.*\//, '') : String(abbreviation ?? value),
     );
   }
   if (value === null || value === undefined) return make('td');
   if (style === 'percent') return percentCell(value);
-  return make(
-    'td',
-    {},
-    style === 'time' ? duration(value) : style === 'id' ? String(value) : number(value),
-  );
+  return make('td', {}, figure(value, style));
+}
+
+/**
+ * @param {number} value
+ * @param {string} style
+ */
+function figure(value, style) {
+  if (style === 'moment' && value >= 1e9) return `${(value / 1e9).toFixed(3)} s`;
+  if (style === 'time' || style === 'moment') return duration(value);
+  if (style === 'bytes') return quantity(value, 'B');
+  return style === 'id' ? String(value) : number(value);
 }
 
 /** @param {Column} column */
@@ -75,8 +88,8 @@ function heading({ key, heading: text, style }) {
 }
 
 /** What stays the same in a row while its figures change. @param {Record<string, Cell>} row */
-function identity({ name, module, line, tid, start_ns: start, waker, path, process }) {
-  return JSON.stringify([state.view, name, module, line, tid, start, waker, path, process]);
+function identity({ name, label, module, line, tid, start_ns: start, waker, path, process }) {
+  return JSON.stringify([state.view, name, label, module, line, tid, start, waker, path, process]);
 }
 
 /**
@@ -99,8 +112,12 @@ function rearranged(rows) {
  */
 export function showTable(next) {
   answer = next;
-  shown = next.rows.map((row) =>
-    Object.fromEntries(next.columns.map(({ key }, at) => [key, row[at] ?? null])),
+  shown = next.rows.map((row, index) =>
+    Object.fromEntries([
+      ...next.columns.map(({ key }, at) => [key, row[at] ?? null]),
+      ...Object.entries(next.abbreviations).map(([key, all]) => [`short ${key}`, all[index]]),
+      ['label', next.labels?.[index] ?? null],
+    ]),
   );
   if (isOffline) shown = rearranged(shown);
   // Names take the room that is left, so they go between the figures and the places.
@@ -114,7 +131,7 @@ export function showTable(next) {
       showTable(next);
       if (event.detail === 2) activate(row);
     };
-    const cells = columns.map(({ key, style }) => cell(row[key], style));
+    const cells = columns.map(({ key, style }) => cell(row[key], style, row[`short ${key}`]));
     return make('tr', { onclick, ariaSelected: String(identity(row) === selected) }, ...cells);
   });
   const more = make(
@@ -126,7 +143,7 @@ export function showTable(next) {
   const head = make('thead', {}, make('tr', {}, ...columns.map(heading)));
   refill(panel, [make('table', { role: 'grid' }, head, make('tbody', {}, ...rows))]);
 
-  const name = shown.find((row) => identity(row) === selected)?.name;
+  const { name, label } = shown.find((row) => identity(row) === selected) ?? {};
   const isMark = ['marks', 'spans', 'frames'].includes(state.view);
   const namesNoCode = ['threads', 'counters', 'kernels', 'exceptions', 'throws'].includes(
     state.view,
@@ -135,6 +152,7 @@ export function showTable(next) {
   else
     showDetail({
       name: isMark ? `[mark] ${name}` : name,
+      unique: String(label ?? name),
       isCode: !isMark && !name.startsWith('[mark] '),
       facts: [],
     });
@@ -167,7 +185,7 @@ function tagsIn(text) {
 /** @param {Record<string, Cell>} row */
 function activate(row) {
   if (state.view === 'spans' && !isOffline) {
-    const only = { mark: String(row.name), slowest: '', tag: tagsIn(row.tags) };
+    const only = { mark: String(row.name), slowest: '', tag: tagsIn(row.tags), span: '' };
     change({ view: 'flame', ...only, zoom: '', sort: '', search: '' });
   } else if (state.view !== 'threads') inspect('callers');
   else if (row.tid && !isOffline)

@@ -11,7 +11,7 @@ use crate::capture::{
 };
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
-use crate::model::{Nanos, Pid, Profile, RunInfo};
+use crate::model::{Measures, Nanos, Pid, Profile, RunInfo};
 use crate::probes::{self, Control, ProbeSettings};
 use crate::resolve::symbols::DebugSources;
 use crate::resolve::{Family, Ledger, Marks, Resolver, Run, Tally};
@@ -92,10 +92,8 @@ impl Recorder {
         let info = RunInfo {
             target: description,
             engine: engine.name().into(),
-            event: trigger.event_name(),
+            measures: Measures::recorded(trigger.event_name(), off_cpu),
             frequency: if let Trigger::Clock(frequency) = trigger { frequency } else { 0 },
-            has_cpu_time: period > Nanos(0),
-            has_off_cpu: off_cpu,
             is_fixed_length: !matches!(target, Target::LaunchedBy(_)),
             time_limit: duration.map(Nanos::from),
             ..RunInfo::default()

@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Options;
+use super::{Limit, Options};
 use crate::model::{
-    Chunk, CodeKind, Cost, Frame, FrameId, Loss, LossKind, Module, ModuleId, Nanos, Pid, Profile,
-    RunInfo, Sample, StackId, StackNode, StackTotal, StringId, Symbol, Track, TrackId, Truncation,
+    Chunk, CodeKind, Context, Cost, Frame, FrameId, Loss, LossKind, Measure, Module, ModuleId,
+    Nanos, Pid, Profile, RunInfo, Sample, StackId, StackNode, StackTotal, StringId, Symbol, Track,
+    TrackId, Truncation, Unit, Waker,
 };
 
 const MAX_DEPTH: usize = 1_000_000;
@@ -19,7 +20,9 @@ pub struct Builder {
     pub profile: Profile,
     tracks: FxHashMap<Track, TrackId>,
     modules: FxHashMap<String, ModuleId>,
-    samples: u64,
+    /// The chunk and the position of each total, so that memory follows stacks and not lines.
+    totals: FxHashMap<(Context, Waker), [u32; 2]>,
+    sum: Cost,
 }
 
 impl Builder {
@@ -30,7 +33,8 @@ impl Builder {
             profile: Profile::new(info),
             tracks: FxHashMap::default(),
             modules: FxHashMap::default(),
-            samples: 0,
+            totals: FxHashMap::default(),
+            sum: Cost::default(),
         }
     }
 
@@ -40,9 +44,9 @@ impl Builder {
         tid: Pid,
         process: &str,
         thread: &str,
-    ) -> Result<TrackId, String> {
+    ) -> Result<TrackId, Limit> {
         let names = [self.symbol(process)?.name, self.symbol(thread)?.name];
-        Ok(self.track_named(pid, tid, names))
+        Ok(self.track_named(pid, tid, names, None))
     }
 
     pub fn track_named(
@@ -50,15 +54,15 @@ impl Builder {
         pid: Pid,
         tid: Pid,
         [process_name, thread_name]: [StringId; 2],
+        container: Option<StringId>,
     ) -> TrackId {
-        let track =
-            Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container: None };
+        let track = Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container };
         *self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track))
     }
 
-    pub fn module(&mut self, path: &str) -> Result<ModuleId, String> {
+    pub fn module(&mut self, path: &str) -> Result<ModuleId, Limit> {
         if path.len() > MAX_PATH_BYTES {
-            return Err("a module's path is longer than the limit of 4 KiB".into());
+            return Err(Limit::Path);
         } else if let Some(&known) = self.modules.get(path) {
             return Ok(known);
         }
@@ -66,9 +70,9 @@ impl Builder {
         Ok(*self.modules.entry(path.into()).or_insert(self.profile.modules.intern(module)))
     }
 
-    pub fn symbol(&mut self, name: &str) -> Result<Symbol, String> {
+    pub fn symbol(&mut self, name: &str) -> Result<Symbol, Limit> {
         if name.len() > MAX_NAME_BYTES {
-            return Err("a name is longer than the limit of 64 KiB".into());
+            return Err(Limit::Name);
         }
         Ok(Symbol::without_line(self.profile.strings.intern_str(name)))
     }
@@ -86,10 +90,10 @@ impl Builder {
         caller: Option<StackId>,
         frame: FrameId,
         depth: usize,
-    ) -> Result<StackId, String> {
+    ) -> Result<StackId, Limit> {
         check_depth(depth)?;
         if self.profile.stacks.len() >= MAX_STACK_NODES {
-            return Err("the call tree is larger than the limit of 100,000,000 nodes".into());
+            return Err(Limit::StackNodes);
         }
         Ok(self.profile.stacks.intern(StackNode { caller, frame }))
     }
@@ -97,32 +101,60 @@ impl Builder {
     pub fn stack(
         &mut self,
         outermost_first: impl Iterator<Item = FrameId>,
-    ) -> Result<Option<StackId>, String> {
+    ) -> Result<Option<StackId>, Limit> {
         outermost_first
             .enumerate()
             .try_fold(None, |caller, (depth, frame)| self.push(caller, frame, depth).map(Some))
     }
 
-    /// The CPU time of `samples`, if the rate was given.
-    pub fn time_of(&mut self, samples: u64) -> Nanos {
-        let info = &mut self.profile.info;
-        let nanos = (u128::from(samples) * 1_000_000_000).checked_div(info.frequency.into());
-        info.has_cpu_time |= nanos.is_some();
-        Nanos(nanos.unwrap_or(0).try_into().unwrap_or(u64::MAX))
-    }
-
     pub fn add_total(
         &mut self,
-        track: TrackId,
-        stack: Option<StackId>,
+        (track, marks, stack): Context,
+        waker: Waker,
         cost: Cost,
-    ) -> Result<(), String> {
-        let sum = self.samples.checked_add(cost.samples).filter(|&sum| sum <= i64::MAX as u64);
-        self.samples = sum.ok_or("the counts add up to more than the limit of 2^63")?;
-        if !cost.is_zero() {
-            self.chunk().totals.push(StackTotal { track, stack, cost });
+    ) -> Result<(), Limit> {
+        self.sum += cost;
+        if Measure::ALL.iter().any(|&measure| self.sum[measure] > i64::MAX as u64) {
+            return Err(Limit::Sum);
+        } else if cost.is_zero() {
+            return Ok(());
+        }
+        let key = ((track, marks, stack), waker);
+        if let Some(&[chunk, at]) = self.totals.get(&key) {
+            self.profile.chunks[chunk as usize].totals[at as usize].cost += cost;
+        } else {
+            let totals = &mut self.chunk().totals;
+            let at = totals.len();
+            totals.push(StackTotal { track, marks, stack, waker, cost });
+            self.totals.insert(key, [self.profile.chunks.len() as u32 - 1, at as u32]);
         }
         Ok(())
+    }
+
+    /// Gives counts their CPU time, if the file has none and `-F` gave their rate.
+    pub fn finish(self, options: &Options) -> Profile {
+        let (mut profile, frequency) = (self.profile, options.frequency.unwrap_or(0));
+        let measures = &mut profile.info.measures;
+        let counted = measures.main;
+        let per_count = match measures.unit(counted) {
+            Unit::Millionths => Some((counted, 1_000)),
+            Unit::Count if measures.has_real_samples() => Some((Measure::Samples, 1_000_000_000)),
+            _ => None,
+        };
+        let Some((counted, nanos)) =
+            per_count.filter(|_| frequency > 0 && !measures.has(Measure::Cpu))
+        else {
+            return profile;
+        };
+        measures.add_main(Measure::Cpu);
+        let time = |count: u64| {
+            (u128::from(count) * nanos / u128::from(frequency)).try_into().unwrap_or(u64::MAX)
+        };
+        for chunk in &mut profile.chunks {
+            chunk.samples.iter_mut().for_each(|sample| sample.weight = time(1));
+            chunk.totals.iter_mut().for_each(|it| it.cost[Measure::Cpu] = time(it.cost[counted]));
+        }
+        profile
     }
 
     pub fn add_sample(&mut self, sample: Sample) {
@@ -151,10 +183,6 @@ impl Builder {
     }
 }
 
-pub fn check_depth(depth: usize) -> Result<(), String> {
-    if depth < MAX_DEPTH {
-        Ok(())
-    } else {
-        Err("a stack is deeper than the limit of 1,000,000 frames".into())
-    }
+pub fn check_depth(depth: usize) -> Result<(), Limit> {
+    if depth < MAX_DEPTH { Ok(()) } else { Err(Limit::Depth) }
 }

@@ -17,7 +17,7 @@ const MOST_READ: u64 = 64 << 20;
 pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let all = folder::members(path)?;
     let (Some(first), Some(last)) = (all.first(), all.last()) else {
-        return Err(Problem::Whole("it is a directory with no recordings of `rprof agent`".into()));
+        return Err(Problem::EmptyFolder);
     };
     // Not by the file's time, which copying changes.
     let newest = read_member(last).map(|(it, _)| it.info.unix_start + it.duration());
@@ -28,7 +28,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let begin = all.partition_point(|it| it.start <= wanted.start).saturating_sub(1);
     let chosen = &all[begin..all.partition_point(|it| it.start < wanted.end).max(begin)];
 
-    let (mut notices, mut room) = (Vec::new(), MOST_READ);
+    let (mut flaws, mut room) = (Vec::new(), MOST_READ);
     let fits = |it: &&Member| {
         let has_room = room > 0;
         room = room.saturating_sub(it.metadata.len());
@@ -37,7 +37,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let kept = &chosen[chosen.len() - chosen.iter().rev().take_while(fits).count()..];
     if kept.len() < chosen.len() {
         let since = local_time(kept[0].start);
-        notices.push(format!(
+        flaws.push(format!(
             "that is too much at once, so it begins at {since}; narrow it with --from and --to"
         ));
     }
@@ -48,7 +48,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
             // The newest is still being written, and one that a kill cut short holds all that there was.
             Ok((part, ending)) => {
                 let damage = ending.filter(|it| matches!(it, Ending::Damaged(_)));
-                notices.extend(damage.map(|it| format!("{name} is {it}")));
+                flaws.extend(damage.map(|it| format!("{name} is {it}")));
                 join(&mut whole, part);
             }
             Err(RecordingError::Empty(Ending::CutShort(_))) => {}
@@ -56,17 +56,14 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
             Err(RecordingError::Io(cause)) if cause.kind() == ErrorKind::PermissionDenied => {
                 return Err(cause.into());
             }
-            Err(cause) => notices.push(format!("{name} is left out: {cause}")),
+            Err(cause) => flaws.push(format!("{name} is left out: {cause}")),
         }
     }
     let reaches = |it: &Profile| it.info.unix_start + it.duration() > wanted.start;
-    let profile = whole.filter(reaches).ok_or_else(|| {
-        let [from, to] = [covered.start, covered.end].map(local_time);
-        Problem::Whole(format!(
-            "it has nothing for that time; its recordings are from {from} to {to}"
-        ))
-    })?;
-    Ok((Loaded { profile, notices, is_cut_short: false }, period))
+    let outside = || Problem::OutsideFolder([covered.start, covered.end].map(local_time));
+    let mut profile = whole.filter(reaches).ok_or_else(outside)?;
+    profile.info.flaws.extend(flaws);
+    Ok((Loaded::new(profile, None), period))
 }
 
 fn read_member(member: &Member) -> Result<(Profile, Option<Ending>), RecordingError> {

@@ -1,77 +1,100 @@
 //! Lines of text, however they were saved.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Problem;
+use super::{Limit, LineError, Problem};
 use crate::text;
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_TEXT_BYTES: u64 = 32 << 30;
+/// How much is read ahead, to tell what kind of file it is.
+const FIRST_LINES: usize = 1000;
+const FIRST_BYTES: u64 = 1 << 20;
 
 /// Skips blank lines and comments. Takes LF, CRLF or CR, and UTF-8 or, with its mark, UTF-16.
 pub struct Lines<'a> {
     input: Box<dyn BufRead + 'a>,
     bytes: Vec<u8>,
     line: String,
+    /// Of the line that was last returned.
     number: u64,
+    lines_read: u64,
     bytes_read: u64,
     follows_carriage_return: bool,
-    is_peeked: bool,
+    /// The lines that were read ahead, with their numbers.
+    ahead: VecDeque<(u64, String)>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(mut input: Box<dyn BufRead + 'a>) -> io::Result<Self> {
+    pub fn new(mut input: Box<dyn BufRead + 'a>) -> Result<Self, Problem> {
         if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = input.fill_buf()? {
             let decoder: Box<dyn Read> = Box::new(DecodeReaderBytesBuilder::new().build(input));
             input = Box::new(BufReader::new(decoder));
         }
-        Ok(Self {
+        let (bytes, line, ahead) = Default::default();
+        let (number, lines_read, bytes_read, follows_carriage_return) = Default::default();
+        let mut lines = Self {
             input,
-            bytes: Vec::new(),
-            line: String::new(),
-            number: 0,
-            bytes_read: 0,
-            follows_carriage_return: false,
-            is_peeked: false,
-        })
+            bytes,
+            line,
+            number,
+            lines_read,
+            bytes_read,
+            follows_carriage_return,
+            ahead,
+        };
+        while lines.ahead.len() < FIRST_LINES && lines.bytes_read < FIRST_BYTES && lines.read()? {
+            lines.ahead.push_back((lines.number, std::mem::take(&mut lines.line)));
+        }
+        Ok(lines)
     }
 
-    /// An error about the last line that was read.
-    pub fn problem(&self, cause: impl Into<String>) -> Problem {
+    /// The start of the file, before [`Lines::next`] has been called.
+    pub fn first(&self) -> impl Iterator<Item = &str> {
+        self.ahead.iter().map(|(_, line)| trimmed(line))
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// An error about the last line that was returned.
+    pub fn problem(&self, cause: impl Into<LineError>) -> Problem {
         Problem::Line { line: self.number, cause: cause.into() }
-    }
-
-    pub fn peek(&mut self) -> Result<Option<&str>, Problem> {
-        self.is_peeked = self.next()?.is_some();
-        Ok(self.is_peeked.then(|| self.current()))
     }
 
     /// With its indentation, and without the space at its end.
     pub fn next(&mut self) -> Result<Option<&str>, Problem> {
-        while !std::mem::take(&mut self.is_peeked) {
-            if !self.read_raw_line()? {
-                return Ok(None);
-            }
+        match self.ahead.pop_front() {
+            Some(next) => (self.number, self.line) = next,
+            None if self.read()? => {}
+            None => return Ok(None),
+        }
+        Ok(Some(trimmed(&self.line)))
+    }
+
+    /// Returns whether there was another line.
+    fn read(&mut self) -> Result<bool, Problem> {
+        while self.read_raw_line()? {
             self.line.clear();
             match str::from_utf8(&self.bytes) {
                 Ok(valid) => self.line.push_str(valid),
                 Err(_) => self.line = text::from_bytes(&self.bytes),
             }
-            self.is_peeked = !is_blank_or_comment(self.current().trim_start());
+            if !is_blank_or_comment(trimmed(&self.line).trim_start()) {
+                return Ok(true);
+            }
         }
-        Ok(Some(self.current()))
-    }
-
-    fn current(&self) -> &str {
-        // Files that were joined have a byte-order mark in the middle too.
-        self.line.trim_start_matches('\u{feff}').trim_end()
+        Ok(false)
     }
 
     fn read_raw_line(&mut self) -> Result<bool, Problem> {
         self.bytes.clear();
-        self.number += 1;
+        self.lines_read += 1;
+        self.number = self.lines_read;
         if std::mem::take(&mut self.follows_carriage_return)
             && self.input.fill_buf()?.starts_with(b"\n")
         {
@@ -88,17 +111,13 @@ impl<'a> Lines<'a> {
             self.input.consume(length + usize::from(end.is_some()));
             self.bytes_read += length as u64 + 1;
             if self.bytes.len() > MAX_LINE_BYTES {
-                return Err(self.problem("it is longer than the limit of 64 MiB"));
+                return Err(self.problem(Limit::Line));
             }
             if self.bytes_read > MAX_TEXT_BYTES {
-                return Err(self.problem("the text is longer than the limit of 32 GiB"));
+                return Err(self.problem(Limit::Text));
             }
             match end {
-                Some((_, 0)) => {
-                    return Err(self.problem(
-                        "binary data; rprof reads .rprof, folded stacks, perf script text, pprof and .rbin",
-                    ));
-                }
+                Some((_, 0)) => return Err(self.problem(LineError::Binary)),
                 Some((_, terminator)) => {
                     self.follows_carriage_return = terminator == b'\r';
                     return Ok(true);
@@ -107,6 +126,11 @@ impl<'a> Lines<'a> {
             }
         }
     }
+}
+
+/// Files that were joined have a byte-order mark in the middle too.
+fn trimmed(line: &str) -> &str {
+    line.trim_start_matches('\u{feff}').trim_end()
 }
 
 /// A thread's name can start with `#` too.

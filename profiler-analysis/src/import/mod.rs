@@ -1,24 +1,27 @@
 //! Opens a profile in any format that rprof reads, recognised by content.
 
 mod builder;
+mod error;
 mod folded;
 mod folder;
 mod lines;
 mod perf_script;
 mod pprof;
 mod rbin;
+mod strays;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
+pub use self::error::{ImportError, Limit, LineError, PprofError, Problem};
 use self::lines::Lines;
 use crate::model::{Period, Profile};
-use crate::recording::{self, RecordingError};
+use crate::recording;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -29,36 +32,16 @@ pub struct Options {
 }
 
 pub struct Loaded {
+    /// What could not be read is in its [`crate::model::RunInfo::flaws`].
     pub profile: Profile,
-    /// What the reader should know about what was and was not read.
+    /// The choices that were made in reading it.
     pub notices: Vec<String>,
-    /// The end of a recording is missing.
-    pub is_cut_short: bool,
 }
 
 impl Loaded {
-    fn whole(profile: Profile, notice: Option<String>) -> Self {
-        Self { profile, notices: notice.into_iter().collect(), is_cut_short: false }
+    fn new(profile: Profile, notice: Option<String>) -> Self {
+        Self { profile, notices: notice.into_iter().collect() }
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {cause}", path.display())]
-pub struct ImportError {
-    path: PathBuf,
-    cause: Problem,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    #[error("line {line}: {cause}")]
-    Line { line: u64, cause: String },
-    #[error("{0}")]
-    Whole(String),
-    #[error(transparent)]
-    Recording(#[from] RecordingError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
 }
 
 /// Only the part that `period` needs is read. Returns that as it applies to the part.
@@ -87,33 +70,43 @@ pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Prob
         (start, input) = peek(Box::new(MultiGzDecoder::new(input)))?;
     }
     if start.starts_with(recording::MAGIC) {
-        let (profile, ending) = recording::read(&mut input)?;
-        let seconds = profile.duration().seconds();
-        let notice =
-            |ending| format!("the recording is {ending}; its first {seconds:.1} s are intact");
-        return Ok(Loaded {
-            is_cut_short: ending.is_some(),
-            ..Loaded::whole(profile, ending.map(notice))
-        });
+        let (mut profile, ending) = recording::read(&mut input)?;
+        if let Some(ending) = ending {
+            let seconds = profile.duration().seconds();
+            let flaw = format!("the recording is {ending}; its first {seconds:.1} s are intact");
+            profile.info.flaws.push(flaw);
+            profile.info.is_cut_short = true;
+        }
+        return Ok(Loaded::new(profile, None));
     }
     if start.starts_with(rprof_remotery::MAGIC) {
         return rbin::read(&mut input);
     }
     if let Some(advice) = recognise_other(&start) {
-        return Err(Problem::Whole(advice.into()));
+        return Err(Problem::OtherFormat(advice));
     }
     if pprof::is_plausible(&start) {
         return pprof::read(&mut input, options);
     }
 
-    let mut lines = Lines::new(input)?;
-    match lines.peek()? {
-        None => Err(Problem::Whole("it holds no stacks".into())),
-        Some(first) if perf_script::is_header(first) || first.contains(perf_script::SIDE_BAND) => {
-            perf_script::read(lines, options)
-        }
-        Some(_) => folded::read(lines, options),
+    let lines = Lines::new(input)?;
+    if lines.first().next().is_none() {
+        Err(Problem::NoStacks)
+    } else if is_perf_script(&lines) {
+        perf_script::read(lines, options)
+    } else {
+        folded::read(lines, options)
     }
+}
+
+/// By the first line that is surely of one format, since warnings may come before it.
+fn is_perf_script(lines: &Lines) -> bool {
+    let verdict = |line| match () {
+        () if perf_script::is_timed_header(line) || perf_script::is_side_band(line) => Some(true),
+        () => folded::is_surely_stack(line).then_some(false),
+    };
+    let sure = lines.first().find_map(verdict);
+    sure.unwrap_or_else(|| lines.first().any(perf_script::is_header))
 }
 
 fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn BufRead + 'a>)> {

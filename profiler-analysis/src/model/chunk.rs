@@ -29,6 +29,7 @@ impl Chunk {
             .chain(self.blocks.iter().map(|it| it.start))
             .chain(self.thread_times.iter().map(|it| it.start))
             .chain(self.spans.iter().map(|it| it.start))
+            .chain(self.losses.iter().map(|it| it.time))
             .chain(self.links.iter().map(|it| it.time))
             .chain(self.logs.iter().map(|it| it.time))
             .chain(self.probe_hits.iter().map(|it| it.start))
@@ -69,8 +70,8 @@ impl Chunk {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sample {
     pub time: Nanos,
-    /// The time that the sample stands for.
-    pub weight: Nanos,
+    /// The nanoseconds of CPU time that it stands for, or in some imports the events; else 0.
+    pub weight: u64,
     pub track: TrackId,
     pub stack: Option<StackId>,
     /// Those open on the thread.
@@ -116,6 +117,10 @@ pub enum Waker {
     Thread(TrackId),
 }
 
+impl Waker {
+    pub const INTERRUPT_NAME: &str = "an interrupt";
+}
+
 /// Where a thread's time went from `start` on, counted exactly by the scheduler hooks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ThreadTimes {
@@ -133,11 +138,14 @@ impl ThreadTimes {
     }
 }
 
-/// From an import that has sums and no times.
+/// All that one thread spent in one stack. Views start from these, and some imports have no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackTotal {
     pub track: TrackId,
+    pub marks: Option<MarkId>,
     pub stack: Option<StackId>,
+    /// Known only for waits.
+    pub waker: Waker,
     pub cost: Cost,
 }
 

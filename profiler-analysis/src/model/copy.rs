@@ -82,29 +82,45 @@ impl<'a> Copier<'a> {
     }
 
     pub fn chunk(&mut self, chunk: &mut Chunk) {
-        for it in &mut chunk.samples {
+        // No `..`, so that the compiler notices a new kind of event.
+        let Chunk {
+            start: _,
+            end: _,
+            losses: _,
+            samples,
+            blocks,
+            thread_times,
+            totals,
+            spans,
+            links,
+            logs,
+            readings,
+            probe_hits,
+        } = chunk;
+        for it in samples {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
             it.marks = self.marks(it.marks);
         }
-        for it in &mut chunk.blocks {
+        for it in blocks {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
             (it.marks, it.waker) = (self.marks(it.marks), self.waker(it.waker));
         }
-        for it in &mut chunk.totals {
+        for it in totals {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
+            (it.marks, it.waker) = (self.marks(it.marks), self.waker(it.waker));
         }
-        for it in &mut chunk.links {
+        for it in links {
             (it.track, it.mark) = (self.track(it.track), self.mark(it.mark));
         }
-        for it in &mut chunk.logs {
+        for it in logs {
             (it.track, it.text) = (self.track(it.track), self.string(it.text));
         }
-        for it in &mut chunk.probe_hits {
+        for it in probe_hits {
             (it.track, it.name) = (it.track.map(|track| self.track(track)), self.string(it.name));
         }
-        chunk.thread_times.iter_mut().for_each(|it| it.track = self.track(it.track));
-        chunk.spans.iter_mut().for_each(|it| *it = self.span(*it));
-        chunk.readings.iter_mut().for_each(|it| it.series = self.series(it.series));
+        thread_times.iter_mut().for_each(|it| it.track = self.track(it.track));
+        spans.iter_mut().for_each(|it| *it = self.span(*it));
+        readings.iter_mut().for_each(|it| it.series = self.series(it.series));
     }
 
     pub fn string(&mut self, id: StringId) -> StringId {
@@ -118,8 +134,8 @@ impl<'a> Copier<'a> {
     }
 
     fn symbol(&mut self, symbol: Symbol) -> Symbol {
-        let file = symbol.file.map(|file| self.string(file));
-        Symbol { name: self.string(symbol.name), file, ..symbol }
+        let [file, aliases] = [symbol.file, symbol.aliases].map(|it| Some(self.string(it?)));
+        Symbol { name: self.string(symbol.name), file, aliases, line: symbol.line }
     }
 
     fn renamed(&mut self, old: Track) -> Track {

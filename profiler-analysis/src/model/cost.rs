@@ -1,78 +1,80 @@
 use std::iter::Sum;
-use std::ops::{Add, AddAssign, Sub};
+use std::ops::{Add, AddAssign, Index, IndexMut, Sub};
 
-use super::{Block, BlockKind, Nanos, Sample};
+use super::{Block, BlockKind, Measure, Nanos};
 
-/// What a stack or a function took.
+/// What a stack or a function took: an amount of each measure, in that measure's unit.
+///
+/// Indexing gives a measure's amount without its parts, and [`Cost::get`] with them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cost {
-    pub samples: u64,
-    pub cpu: Nanos,
-    pub sleep: Nanos,
-    pub wait: Nanos,
-    /// What a GPU spent on the work that it launched. It is no part of any other time.
-    pub gpu: Nanos,
-}
+pub struct Cost([u64; Measure::ALL.len()]);
 
 impl Cost {
-    pub fn off_cpu(self) -> Nanos {
-        self.sleep + self.wait
+    pub fn of(amounts: impl IntoIterator<Item = (Measure, u64)>) -> Self {
+        let mut cost = Self::default();
+        for (measure, amount) in amounts {
+            cost[measure] = cost[measure].saturating_add(amount);
+        }
+        cost
     }
 
-    /// Time in the run queue has no stack, so it is not part of this.
-    pub fn wall(self) -> Nanos {
-        self.cpu + self.off_cpu()
+    pub fn get(&self, measure: Measure) -> u64 {
+        let parts = measure.definition().parts.iter();
+        parts.fold(self[measure], |sum, &part| sum.saturating_add(self[part]))
     }
 
-    pub fn is_zero(self) -> bool {
-        self == Self::default()
+    pub fn samples(&self) -> u64 {
+        self[Measure::Samples]
+    }
+
+    /// Of a measure whose unit is nanoseconds.
+    pub fn time(&self, measure: Measure) -> Nanos {
+        Nanos(self.get(measure))
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
     }
 }
 
-impl From<&Sample> for Cost {
-    fn from(sample: &Sample) -> Self {
-        Self { samples: 1, cpu: sample.weight, ..Self::default() }
+impl Index<Measure> for Cost {
+    type Output = u64;
+    fn index(&self, measure: Measure) -> &u64 {
+        &self.0[measure as usize]
+    }
+}
+
+impl IndexMut<Measure> for Cost {
+    fn index_mut(&mut self, measure: Measure) -> &mut u64 {
+        &mut self.0[measure as usize]
     }
 }
 
 impl From<&Block> for Cost {
     fn from(block: &Block) -> Self {
-        match block.kind {
-            BlockKind::Sleep => Self { sleep: block.length, ..Self::default() },
-            BlockKind::Wait => Self { wait: block.length, ..Self::default() },
-        }
+        let measure = if block.kind == BlockKind::Sleep { Measure::Sleep } else { Measure::Wait };
+        Self::of([(measure, block.length.0)])
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own = own.saturating_add(more));
     }
 }
 
 impl Add for Cost {
     type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            samples: self.samples.saturating_add(other.samples),
-            cpu: self.cpu + other.cpu,
-            sleep: self.sleep + other.sleep,
-            wait: self.wait + other.wait,
-            gpu: self.gpu + other.gpu,
-        }
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
     }
 }
 
 impl Sub for Cost {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
-        Self {
-            samples: self.samples.saturating_sub(other.samples),
-            cpu: self.cpu - other.cpu,
-            sleep: self.sleep - other.sleep,
-            wait: self.wait - other.wait,
-            gpu: self.gpu - other.gpu,
-        }
-    }
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
+        Self(std::array::from_fn(|at| self.0[at].saturating_sub(other.0[at])))
     }
 }
 

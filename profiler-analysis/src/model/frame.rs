@@ -98,11 +98,13 @@ pub struct Symbol {
     pub file: Option<StringId>,
     /// 0 if unknown.
     pub line: u32,
+    /// The function's other names, with spaces between them.
+    pub aliases: Option<StringId>,
 }
 
 impl Symbol {
     pub fn without_line(name: StringId) -> Self {
-        Self { name, file: None, line: 0 }
+        Self { name, file: None, line: 0, aliases: None }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, Range};
 
-use super::{Id, Nanos, Profile, StackId, StringId, TrackId, id_type};
+use super::{Id, Nanos, Profile, StackId, StringId, TrackId, id_type, mix};
 
 id_type!(MarkId);
 id_type!(TagId);
@@ -124,7 +124,7 @@ pub enum SpanKind {
     Frame,
     /// On a stream's track, under the marks and the stack that launched it.
     Kernel,
-    /// As a kernel.
+    /// A transfer of memory, placed as a kernel is.
     Copy,
     /// A call that launched a kernel whose own times are not known. It has no length.
     Launch,
@@ -198,9 +198,15 @@ impl Profile {
         self.chunks.iter().flat_map(|chunk| &chunk.spans).chain(&self.open_spans)
     }
 
-    pub fn has_gpu_time(&self) -> bool {
-        self.tracks.iter().any(|it| it.tid.is_stream())
-            && self.spans().any(|it| it.kind.is_on_gpu())
+    /// What `--span` takes. It comes from the span alone, so it holds through filters, exports
+    /// and later releases, and is the same while the span is still open.
+    pub fn span_id(&self, span: &Span) -> u64 {
+        let depth = self.mark_and_outer(Some(span.mark)).count() as u64;
+        let name = crc32fast::hash(self.mark_name(span.mark).as_bytes());
+        let (tid, task) = (self.track(span.track).tid.0, span.task);
+        let facts = [span.start.0, tid.into(), name.into(), depth, span.kind as u64, task.into()];
+        // Eleven digits are few enough to type, and for a spreadsheet to show.
+        facts.into_iter().fold(0, mix) % 100_000_000_000
     }
 
     pub fn mark_name(&self, mark: MarkId) -> &str {

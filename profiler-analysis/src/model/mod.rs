@@ -7,9 +7,11 @@ mod copy;
 mod cost;
 mod frame;
 mod marks;
+mod measure;
 mod period;
 mod probes;
 mod profile;
+mod run_info;
 mod series;
 mod table;
 mod units;
@@ -23,10 +25,12 @@ pub use frame::{
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
+pub use measure::{Context, Field, ForeignMeasure, Kind, Measure, Measures, Unit};
 pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
-pub use profile::{GpuIdle, Profile, RunInfo, StackId, StackNode, Track, TrackId};
+pub use profile::{Profile, StackId, StackNode, Track, TrackId};
+pub use run_info::{GpuIdle, RunInfo};
 pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, gpu_series};
 pub(crate) use table::id_type;
-pub use table::{Id, StringId, Table};
+pub use table::{Id, StringId, Table, mix};
 pub use units::{FileOffset, Nanos, Pid};

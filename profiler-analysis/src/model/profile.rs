@@ -1,60 +1,11 @@
 use super::{
-    Block, Chunk, CodeKind, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Module, ModuleId,
-    Nanos, Pid, Sample, Series, SeriesId, Span, StackTotal, StringId, Symbol, Table, Tag, TagId,
-    Truncation, id_type,
+    Block, Chunk, CodeKind, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Measure, Measures,
+    Module, ModuleId, Nanos, Pid, RunInfo, Sample, Series, SeriesId, Span, StackTotal, StringId,
+    Symbol, Table, Tag, TagId, Truncation, id_type,
 };
 
 id_type!(StackId);
 id_type!(TrackId);
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RunInfo {
-    /// What was profiled, for people.
-    pub target: String,
-    /// What made the samples: `bpf`, `perf`, or the format that they were imported from.
-    pub engine: String,
-    /// What the counts are of, such as `cycles`; empty if they are plain samples.
-    pub event: String,
-    /// 0 if unknown.
-    pub frequency: u32,
-    pub start: Nanos,
-    /// The wall clock at `start`, from the Unix epoch; 0 if unknown.
-    pub unix_start: Nanos,
-    /// Imports, and samples of an event, have counts alone.
-    pub has_cpu_time: bool,
-    pub has_off_cpu: bool,
-    /// Ask [`Profile::is_fixed_length`], which also knows whether the limit was reached.
-    pub is_fixed_length: bool,
-    pub time_limit: Option<Nanos>,
-    /// Present if all is left out but the times at which the GPU was idle.
-    pub gpu_idle: Option<GpuIdle>,
-    /// A filter has kept only some of a process's threads or stacks.
-    pub has_parts_of_processes: bool,
-}
-
-impl RunInfo {
-    /// How far the wall clock is ahead of the profile's.
-    pub fn wall_clock_lead(&self) -> i64 {
-        self.unix_start.0.wrapping_sub(self.start.0) as i64
-    }
-}
-
-/// How the times at which the GPU was idle are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GpuIdle {
-    BetweenKernels,
-    /// From utilisation, which a driver averages over as much as a second.
-    Coarse,
-}
-
-impl GpuIdle {
-    /// In the order that recordings number them.
-    pub const ALL: [Self; 2] = [Self::BetweenKernels, Self::Coarse];
-
-    pub fn name(self) -> &'static str {
-        if self == Self::Coarse { "coarse" } else { "between kernels" }
-    }
-}
 
 /// A thread running one program. A reused tid or an exec starts a new track.
 ///
@@ -69,7 +20,7 @@ pub struct Track {
     pub execs: u32,
     pub process_name: StringId,
     pub thread_name: StringId,
-    /// Or systemd unit.
+    /// The container's id, or else the systemd unit's name.
     pub container: Option<StringId>,
 }
 
@@ -114,6 +65,12 @@ impl Profile {
 
     pub fn track(&self, id: TrackId) -> &Track {
         &self.tracks[id.index()]
+    }
+
+    /// Of two tracks of one tid, the one that came later. Ids do not tell, since copying renumbers.
+    pub fn later_track(&self, one: TrackId, other: TrackId) -> TrackId {
+        let age = |id: &TrackId| (self.track(*id).birth, self.track(*id).execs, *id);
+        std::cmp::max_by_key(one, other, age)
     }
 
     pub fn intern_stack(
@@ -184,6 +141,24 @@ impl Profile {
         48 * (small + self.strings.len() + 2 * self.frames.len()) + self.strings.text_bytes()
     }
 
+    pub fn measures(&self) -> Measures {
+        let mut measures = self.info.measures.clone();
+        for &measure in Measure::ALL {
+            if measure.definition().from_events.is_some_and(|find| find(self).next().is_some()) {
+                measures.add(measure);
+            }
+        }
+        measures
+    }
+
+    /// Whether any thread was seen to do anything.
+    pub fn has_activity(&self) -> bool {
+        self.samples().next().is_some()
+            || self.blocks().next().is_some()
+            || self.totals().next().is_some()
+            || self.spans().next().is_some()
+    }
+
     pub fn has_timestamps(&self) -> bool {
         self.totals().next().is_none()
     }
@@ -196,6 +171,11 @@ impl Profile {
     /// Whether it covers a stretch of ongoing work, as opposed to one whole run of a command.
     pub fn is_fixed_length(&self) -> bool {
         self.info.is_fixed_length || self.info.time_limit.is_some_and(|it| self.duration() >= it)
+    }
+
+    /// From the start of the run to the end of the profile.
+    pub fn elapsed(&self) -> Nanos {
+        self.info.skipped + self.duration()
     }
 
     pub fn duration(&self) -> Nanos {

@@ -1,5 +1,7 @@
 //! Numbers that change over time.
 
+use std::collections::BTreeMap;
+
 use super::{Nanos, Pid, Profile, StringId, id_type};
 
 id_type!(SeriesId);
@@ -21,6 +23,10 @@ impl Series {
     /// One that a program sets itself.
     pub fn property(group: StringId, pid: Pid, name: StringId) -> Self {
         Self { group, owner: Owner::Program, pid, name, unit: None, kind: SeriesKind::Gauge }
+    }
+
+    pub fn is_property(&self) -> bool {
+        (self.owner, self.kind) == (Owner::Program, SeriesKind::Gauge)
     }
 }
 
@@ -105,6 +111,18 @@ impl Profile {
     /// In order of time for each series.
     pub fn readings(&self) -> impl Iterator<Item = &Reading> {
         self.chunks.iter().flat_map(|chunk| &chunk.readings)
+    }
+
+    /// The last reading of each property among `readings`, moved to `time`. A property holds until
+    /// it is set again, so whoever drops readings keeps these.
+    pub fn properties_held<'a>(
+        &self,
+        readings: impl Iterator<Item = &'a Reading>,
+        time: Nanos,
+    ) -> Vec<Reading> {
+        let set = readings.filter(|it| self.series[it.series].is_property());
+        let last = BTreeMap::from_iter(set.map(|it| (it.series, Reading { time, ..*it })));
+        last.into_values().collect()
     }
 
     /// Of what [`Reading::level_since`] gives. Empty for a plain number.

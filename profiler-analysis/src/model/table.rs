@@ -35,6 +35,13 @@ pub(crate) use id_type;
 
 id_type!(StringId);
 
+/// Adds a number to a hash that is the same on every machine. The finaliser is SplitMix64's.
+pub fn mix(hash: u64, number: u64) -> u64 {
+    let hash = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ number;
+    let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb)
+}
+
 #[derive(Clone, Debug)]
 pub struct Table<I, T> {
     values: Vec<T>,
@@ -96,6 +103,10 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
 
     pub fn len(&self) -> usize {
         self.values.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
     }
 
     /// The values from position `first` on.

@@ -4,22 +4,29 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::folded::{Counts, Folded};
+use super::folded::{Counts, Folded, count_of};
 use super::report::{Column, Rows, Style};
 use super::svg::{self, Captions};
 use super::{Format, Shape};
-use crate::model::Nanos;
+use crate::model::{Measure, Unit};
 use crate::query::Query;
 use crate::query::diff::{Change, Diff, Scale};
-use crate::text::{duration, grouped};
 
 pub const FORMATS: &[Format] = &[Format::Svg, Format::Folded];
 
 fn amount(scale: &Scale, value: f64) -> String {
-    let whole = value.abs().round() as u64;
-    let amount =
-        if scale.is_time { duration(Nanos(whole)) } else { format!("{} samples", grouped(whole)) };
+    let amount = scale.unit.text(value.abs().round() as u64);
+    let amount = match scale.unit {
+        Unit::Nanoseconds => amount,
+        Unit::Bytes => format!("{amount} of {}", scale.title),
+        Unit::Count | Unit::Millionths => format!("{amount} {}", scale.title),
+    };
     if scale.seconds.is_some() { amount + " a second" } else { amount }
+}
+
+/// As JSON has it.
+fn number(scale: &Scale, value: f64) -> f64 {
+    if scale.unit == Unit::Millionths { value / 1e6 } else { value }
 }
 
 fn growth_percent(diff: &Diff) -> Option<f64> {
@@ -34,20 +41,27 @@ pub fn verdict(diff: &Diff) -> String {
     format!("{before} before, {after} after{change}{noise}")
 }
 
-fn rows<'a>(diff: &Diff, changes: impl Iterator<Item = &'a Change> + 'a) -> Rows<'a> {
-    let style = if diff.scale.is_time { Style::Time } else { Style::Count };
+fn rows<'a>(
+    diff: &'a Diff,
+    is_table: bool,
+    changes: impl Iterator<Item = &'a Change> + 'a,
+) -> Rows<'a> {
+    let style = Style::of(diff.scale.unit);
     let columns = vec![
-        Column::new("name", "Function", Style::Name),
+        Column::new("name", "Function", Style::Function),
         Column::new("self_change", "Self change", style),
         Column::new("self_before", "Before", style),
         Column::new("self_after", "After", style),
         Column::new("total_change", "Total change", style),
         Column::new("total_before", "Total before", Style::Hidden),
         Column::new("total_after", "Total after", Style::Hidden),
+        Column::new("label", "", Style::Hidden),
+        Column::new("file", "", Style::Hidden),
+        Column::new("module", "", Style::Hidden),
     ];
     Rows::new(
         columns,
-        changes.map(|it| {
+        changes.map(move |it| {
             let values = [
                 it.own_growth(),
                 it.own[0],
@@ -56,7 +70,10 @@ fn rows<'a>(diff: &Diff, changes: impl Iterator<Item = &'a Change> + 'a) -> Rows
                 it.total[0],
                 it.total[1],
             ];
-            std::iter::once(json!(it.name)).chain(values.map(|value| json!(value))).collect()
+            let mut row = vec![json!(if is_table { &it.label } else { &it.name })];
+            row.extend(values.map(|value| json!(number(&diff.scale, value))));
+            row.extend([json!(it.label), json!(it.file), json!(it.module)]);
+            row
         }),
     )
 }
@@ -69,25 +86,31 @@ pub fn write_tables(diff: &Diff, limit: usize, out: &mut dyn Write) -> io::Resul
     for (heading, changes) in [("Grew", grew), ("Shrank", shrank)] {
         if !changes.is_empty() {
             writeln!(out, "\n{heading}")?;
-            rows(diff, changes.into_iter()).write_table(limit, out)?;
+            rows(diff, true, changes.into_iter()).write_table(limit, out)?;
         }
     }
     Ok(())
 }
 
 pub fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
-    let unit = if diff.scale.is_time { "ns" } else { "samples" };
+    let unit = match diff.scale.unit {
+        _ if diff.scale.measure == Measure::Samples => "samples",
+        Unit::Nanoseconds => "ns",
+        Unit::Bytes => "bytes",
+        Unit::Count | Unit::Millionths => "count",
+    };
     let header = [
         (
             "unit",
             json!(if diff.scale.seconds.is_some() { format!("{unit}/s") } else { unit.into() }),
         ),
-        ("before", json!(diff.totals[0])),
-        ("after", json!(diff.totals[1])),
+        ("before", json!(number(&diff.scale, diff.totals[0]))),
+        ("after", json!(number(&diff.scale, diff.totals[1]))),
         ("change_percent", json!(growth_percent(diff))),
-        ("noise", json!(diff.noise)),
+        ("noise", json!(number(&diff.scale, diff.noise))),
+        ("measure", json!(diff.scale.measure.name())),
     ];
-    rows(diff, diff.changes.iter()).write_json(&header, out)
+    rows(diff, false, diff.changes.iter()).write_json(&header, out)
 }
 
 /// Widths are the second profile's, and the first is scaled to the same length.
@@ -98,12 +121,12 @@ pub fn write_graph(
     shape: Shape,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let scale = diff.scale;
-    let (divisor, unit) = if scale.is_time { (1000.0, "µs") } else { (1.0, "samples") };
-    let factor = scale.seconds.map_or(1.0, |seconds| seconds[1]) / divisor;
-    let count = |side, cost| (scale.value(side, cost) * factor).round() as u64;
+    let (scale, unit) = (&diff.scale, svg::unit(&queries[1].measures, diff.scale.measure));
+    let length = scale.seconds.map_or(1.0, |seconds| seconds[1]);
+    let count =
+        |side, cost| count_of((scale.value(side, cost) * length).round() as u64, scale.unit);
     let mut folded = Folded::default();
-    folded.is_comparison = true;
+    (folded.is_comparison, folded.has_fractions) = (true, scale.unit == Unit::Millionths);
     folded.add(&mut queries[0], shape, |cost| Counts { before: count(0, cost), width: 0 });
     folded.add(&mut queries[1], shape, |cost| Counts { before: 0, width: count(1, cost) });
     let captions = Captions {
@@ -112,7 +135,7 @@ pub fn write_graph(
             [before, after] => format!("{after}, against {before}"),
         },
         subtitle: format!(
-            "{}. Red: more time of its own. Blue: less, or a callee has gone.",
+            "{}. Red: more of its own. Blue: less, or a callee has gone.",
             verdict(diff)
         ),
         unit,

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::ops::AddAssign;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Shape;
-use crate::model::{Cost, Id, StringId, Table};
-use crate::query::{FunctionId, FunctionKind, NodeId, Query, Tree, Weight};
+use crate::model::{Cost, Id, Measure, StringId, Table, Unit};
+use crate::query::{FunctionId, FunctionKind, NodeId, Query, Tree, abbreviated_apart};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,12 +33,23 @@ pub struct Folded {
     kinds: Vec<FunctionKind>,
     /// Each line then has the count before, and the count after.
     pub is_comparison: bool,
+    /// The counts are millionths, and are written with their fractions.
+    pub has_fractions: bool,
+}
+
+/// An amount as a line counts it: times are in microseconds.
+pub fn count_of(amount: u64, unit: Unit) -> u64 {
+    if unit == Unit::Nanoseconds { amount.saturating_add(500) / 1000 } else { amount }
 }
 
 impl Folded {
-    pub fn of(query: &mut Query, shape: Shape, weight: Weight) -> Self {
-        let mut folded = Self::default();
-        folded.add(query, shape, |cost| Counts { before: 0, width: weight.of(cost) });
+    pub fn of(query: &mut Query, shape: Shape, measure: Measure) -> Self {
+        let unit = query.measures.unit(measure);
+        let mut folded = Self { has_fractions: unit == Unit::Millionths, ..Self::default() };
+        folded.add(query, shape, |cost| Counts {
+            before: 0,
+            width: count_of(cost.get(measure), unit),
+        });
         folded
     }
 
@@ -51,9 +62,8 @@ impl Folded {
             Some(*known.entry(function).or_insert_with(|| {
                 let kind = query.functions.get(function).kind;
                 let suffix = if let FunctionKind::Code(code) = kind { code.suffix() } else { "" };
-                let label = self
-                    .labels
-                    .intern_str(&(as_one_frame(query.functions.name(function)) + suffix));
+                let label =
+                    self.labels.intern_str(&(as_one_frame(&query.label(function)) + suffix));
                 self.kinds.resize(self.labels.len(), kind);
                 label
             }))
@@ -86,6 +96,40 @@ impl Folded {
         Self { tree: tree.map(|node, _| is_shown(node).then(|| tree.key(node))), ..self }
     }
 
+    /// Abbreviates the labels that are longer than `longest`, to `max_chars`.
+    pub fn abbreviated(self, longest: usize, max_chars: usize) -> Self {
+        let is_long = |(id, label): (StringId, &str)| {
+            label.len() > longest && matches!(self.kinds[id.index()], FunctionKind::Code(_))
+        };
+        let used = FxHashSet::from_iter(self.tree.nodes().map(|node| self.tree.key(node)));
+        let long = Vec::from_iter(
+            self.labels
+                .iter()
+                .map(|(id, it)| (id, &**it))
+                .filter(|&it| used.contains(&it.0) && is_long(it)),
+        );
+        let suffix = |id: StringId| {
+            if let FunctionKind::Code(code) = self.kinds[id.index()] { code.suffix() } else { "" }
+        };
+        let names = Vec::from_iter(
+            long.iter().map(|&(id, label)| label.strip_suffix(suffix(id)).unwrap_or(label)),
+        );
+        let shown = long
+            .iter()
+            .zip(abbreviated_apart(&names, max_chars))
+            .map(|(&(id, _), name)| (id, name + suffix(id)));
+        let shown = Vec::from_iter(shown);
+        let Self { tree, mut labels, mut kinds, .. } = self;
+        let mut replaced = FxHashMap::default();
+        for (id, label) in shown {
+            replaced.insert(id, labels.intern_str(&label));
+            kinds.resize(labels.len(), kinds[id.index()]);
+        }
+        let tree =
+            tree.map(|node, _| Some(*replaced.get(&tree.key(node)).unwrap_or(&tree.key(node))));
+        Self { tree, labels, kinds, ..self }
+    }
+
     /// In order of frame names.
     pub fn for_each_line(&self, mut visit: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
         let tree = &self.tree;
@@ -101,10 +145,14 @@ impl Folded {
             ends.push(line.len());
             let counts = tree.own(node);
             if counts != Counts::default() {
-                if self.is_comparison {
-                    line += &format!(" {}", counts.before);
+                for count in
+                    self.is_comparison.then_some(counts.before).into_iter().chain([counts.width])
+                {
+                    line += &match self.has_fractions {
+                        true => format!(" {}{}", count / 1_000_000, Unit::fraction(count)),
+                        false => format!(" {count}"),
+                    };
                 }
-                line += &format!(" {}", counts.width);
                 visit(&line)?;
             }
         }

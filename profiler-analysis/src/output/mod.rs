@@ -13,17 +13,22 @@ mod svg;
 use std::io::{self, Write};
 
 use self::folded::Folded;
-use crate::query::{Group, Query, Weight};
+use crate::model::Measure;
+use crate::query::{Group, Query};
 use crate::recording;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Svg,
     Folded,
+    #[value(name = "rprof")]
     Recording,
     Pprof,
+    #[value(name = "trace")]
     ChromeTrace,
+    #[value(name = "rbin")]
     Remotery,
+    #[value(name = "html")]
     Page,
 }
 
@@ -42,7 +47,8 @@ impl Format {
         match self {
             Self::Svg => svg::write_profile(query, shape, out),
             Self::Folded => {
-                Folded::of(query, shape, shape.weight.unwrap_or(Weight::Cpu)).write(out)
+                let counted = query.counted_for(query.measures.weight(shape.weight));
+                Folded::of(query, shape, counted).write(out)
             }
             Self::Recording => recording::write(query.profile, out),
             Self::Pprof => pprof::write(query, out),
@@ -50,6 +56,10 @@ impl Format {
             Self::Remotery => remotery::write(query, out),
             Self::Page => page::write(query, out),
         }
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Recording | Self::Pprof | Self::Remotery)
     }
 
     pub fn ending(self) -> &'static str {
@@ -71,6 +81,6 @@ pub struct Shape {
     pub threads: bool,
     pub reverse: bool,
     pub by: Group,
-    /// Folded stacks count samples by default, and flame graphs show all that was recorded.
-    pub weight: Option<Weight>,
+    /// By default folded stacks go by the profile's main measure, and flame graphs show blocked time too.
+    pub weight: Option<Measure>,
 }

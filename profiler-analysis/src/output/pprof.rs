@@ -6,24 +6,29 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::{CodeKind, Frame, FrameId, Id, ModuleId, Nanos, StringId, Table};
-use crate::pprof_schema::{self as schema, KERNEL_MAPPING};
-use crate::query::{FunctionKind, Query, StackCost};
+use crate::model::{
+    CodeKind, Frame, FrameId, Id, LossKind, Measure, Measures, ModuleId, Nanos, Profile, StackId,
+    StackTotal, StringId, Table, Unit, id_type,
+};
+use crate::pprof_schema::{self as schema, KERNEL_MAPPING, MANAGED_BUILD_ID, comment, label};
+use crate::query::{FunctionKind, Query};
 use crate::text;
 
 pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer::new();
+    let mut writer = Writer::new(&query.measures);
     // pprof takes the first mapping for the program's own.
-    let busiest = query.costs.iter().max_by_key(|entry| (entry.cost.samples, entry.cost.wall()));
+    let busiest = query
+        .costs
+        .iter()
+        .max_by_key(|entry| (entry.cost.samples(), entry.cost.get(Measure::Wall)));
     let stacks = &query.profile.stacks;
     let root = query.profile.stack_and_callers(busiest.and_then(|entry| entry.stack)).last();
     if let Some(root) = root {
-        writer.frames.intern(stacks[root].frame);
+        writer.locations.intern(Location { frame: stacks[root].frame, inlined: None });
     }
     let mut gzip = GzEncoder::new(out, Compression::fast());
     // Messages that follow one another merge, so samples need not all be held at once.
-    let on_cpus = query.costs.iter().filter(|it| !query.profile.track(it.track).tid.is_stream());
-    for entries in Vec::from_iter(on_cpus.copied()).chunks(1024) {
+    for entries in query.costs.chunks(1024) {
         let sample = entries.iter().map(|entry| writer.sample(query, entry)).collect();
         gzip.write_all(&schema::Profile { sample, ..Default::default() }.encode_to_vec())?;
     }
@@ -32,20 +37,40 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Some stacks alone, with nothing about their threads, and not compressed.
-pub fn unlabelled(query: &mut Query, entries: &[StackCost], unix_start: Nanos) -> Vec<u8> {
-    let mut writer = Writer::new();
+pub fn unlabelled(query: &mut Query, entries: &[StackTotal], unix_start: Nanos) -> Vec<u8> {
+    let mut writer = Writer::new(&query.measures);
     let sample = entries.iter().map(|entry| writer.unlabelled_sample(query, entry)).collect();
     schema::Profile { sample, time_nanos: unix_start.0 as i64, ..writer.tables(query) }
         .encode_to_vec()
 }
 
+/// With their host, this is as many lines as rprof reads in a location.
+const MAX_INLINED: usize = 1023;
+
+id_type!(LocationId);
+
+/// An import has a frame for each inlined call, where pprof has them all in one location.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Location {
+    frame: FrameId,
+    inlined: Option<LocationId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Mapping {
+    Kernel,
+    Native(ModuleId),
+    Managed(Option<ModuleId>),
+}
+
 /// Each table's ids are pprof's, less one.
 #[derive(Default)]
 struct Writer {
+    /// Those that have a sample type, in order.
+    measures: Vec<Measure>,
     strings: Table<StringId, Box<str>>,
-    frames: Table<FrameId, FrameId>,
-    /// `None` is the kernel.
-    mappings: Table<ModuleId, Option<ModuleId>>,
+    locations: Table<LocationId, Location>,
+    mappings: Table<ModuleId, Mapping>,
     /// Name and file.
     functions: Table<StringId, (i64, i64)>,
 }
@@ -55,8 +80,13 @@ fn number(id: impl Id) -> u64 {
 }
 
 impl Writer {
-    fn new() -> Self {
-        let mut writer = Self::default();
+    fn new(measures: &Measures) -> Self {
+        let has_type = |&it: &Measure| match it {
+            Measure::Samples => measures.has_real_samples(),
+            _ => it == Measure::Foreign || !it.definition().pprof_types.is_empty(),
+        };
+        let mut writer =
+            Self { measures: measures.all().filter(has_type).collect(), ..Self::default() };
         writer.strings.intern_str("");
         writer
     }
@@ -65,17 +95,39 @@ impl Writer {
         self.strings.intern_str(&text::printable(text)).index() as i64
     }
 
-    fn unlabelled_sample(&mut self, query: &Query, entry: &StackCost) -> schema::Sample {
-        let (profile, cost) = (query.profile, entry.cost);
-        let frames = profile.stack_and_callers(entry.stack).map(|id| profile.stacks[id].frame);
-        let location_id = frames.map(|frame| number(self.frames.intern(frame))).collect();
-        let values = [cost.samples, cost.cpu.0, cost.wall().0, cost.sleep.0, cost.wait.0];
-        let value =
-            values.into_iter().take(sample_types(query).len()).map(|it| it as i64).collect();
-        schema::Sample { location_id, value, label: Vec::new() }
+    fn unlabelled_sample(&mut self, query: &Query, entry: &StackTotal) -> schema::Sample {
+        let value = self
+            .measures
+            .iter()
+            .map(|&it| entry.cost.get(it).min(i64::MAX as u64) as i64)
+            .collect();
+        schema::Sample {
+            location_id: self.stack(query.profile, entry.stack),
+            value,
+            label: Vec::new(),
+        }
     }
 
-    fn sample(&mut self, query: &Query, entry: &StackCost) -> schema::Sample {
+    /// Innermost first.
+    fn stack(&mut self, profile: &Profile, stack: Option<StackId>) -> Vec<u64> {
+        let module_of = |frame, is_inlined: bool| match profile.frames[frame] {
+            Frame::Named { kind: CodeKind::Inlined, module, .. } => Some(module),
+            Frame::Named { kind: CodeKind::Native, module, .. } if !is_inlined => Some(module),
+            _ => None,
+        };
+        let (mut ids, mut inlined, mut depth) = (Vec::new(), None, 0);
+        for node in profile.stack_and_callers(stack).map(|id| profile.stacks[id]) {
+            let location = self.locations.intern(Location { frame: node.frame, inlined });
+            let host = || module_of(profile.stacks[node.caller?].frame, false);
+            let is_inlined = depth < MAX_INLINED
+                && module_of(node.frame, true).is_some_and(|it| host() == Some(it));
+            (inlined, depth) = if is_inlined { (Some(location), depth + 1) } else { (None, 0) };
+            ids.extend((!is_inlined).then(|| number(location)));
+        }
+        ids
+    }
+
+    fn sample(&mut self, query: &Query, entry: &StackTotal) -> schema::Sample {
         let (profile, unlabelled) = (query.profile, self.unlabelled_sample(query, entry));
         let track = profile.track(entry.track);
         let waker = query.waker_name(entry.waker, true).unwrap_or_default();
@@ -86,13 +138,13 @@ impl Writer {
         marks.reverse();
         let marks = marks.join(";");
         let labels = [
-            ("process", process, 0),
-            ("thread", thread, 0),
-            ("container", track.container.map_or("", |it| &profile.strings[it]), 0),
-            ("marks", &marks, 0),
-            ("waker", &waker, 0),
-            ("pid", "", track.pid.0),
-            ("tid", "", track.tid.0),
+            (label::PROCESS, process, 0),
+            (label::THREAD, thread, 0),
+            (label::CONTAINER, track.container.map_or("", |it| &profile.strings[it]), 0),
+            (label::MARKS, &marks, 0),
+            (label::WAKER, &waker, 0),
+            (label::PID, "", track.pid.0),
+            (label::TID, "", track.tid.0),
         ];
         let label = labels.into_iter().filter(|(_, text, number)| !text.is_empty() || *number != 0);
         schema::Sample {
@@ -107,12 +159,21 @@ impl Writer {
         }
     }
 
-    fn location(&mut self, query: &mut Query, id: u64, frame: FrameId) -> schema::Location {
-        let profile = query.profile;
-        let lines = query.lines_at(frame);
+    fn location(
+        &mut self,
+        query: &mut Query,
+        all: &Table<LocationId, Location>,
+        id: LocationId,
+    ) -> schema::Location {
+        let (profile, frame) = (query.profile, all[id].frame);
+        let frames = std::iter::successors(Some(id), |&id| all[id].inlined).map(|id| all[id].frame);
+        let lines = Vec::from_iter(frames.flat_map(|frame| query.lines_at(frame)));
         let function = query.functions.get(lines[0].function);
-        let is_kernel = function.kind == FunctionKind::Code(CodeKind::Kernel);
-        let has_mapping = is_kernel || function.module.is_some();
+        let mapping = match function.kind {
+            FunctionKind::Code(CodeKind::Kernel) => Some(Mapping::Kernel),
+            FunctionKind::Code(CodeKind::Jit) => Some(Mapping::Managed(function.module)),
+            _ => function.module.map(Mapping::Native),
+        };
         let line = lines.iter().rev().map(|line| {
             let name = self.string(query.functions.name(line.function));
             let file = self.string(line.file.map_or("", |file| &profile.strings[file]));
@@ -122,9 +183,9 @@ impl Writer {
             }
         });
         schema::Location {
-            id,
+            id: number(id),
             line: line.collect(),
-            mapping_id: if has_mapping { number(self.mappings.intern(function.module)) } else { 0 },
+            mapping_id: mapping.map_or(0, |it| number(self.mappings.intern(it))),
             address: match profile.frames[frame] {
                 Frame::Native { offset, .. } => offset.0,
                 Frame::Kernel { address } => address,
@@ -135,13 +196,18 @@ impl Writer {
 
     /// Addresses are file offsets, so every mapping starts at 0. All names are given, so pprof
     /// looks for no binaries.
-    fn mapping(&mut self, query: &Query, id: u64, module: Option<ModuleId>) -> schema::Mapping {
-        let module = module.map(|module| &query.profile.modules[module]);
+    fn mapping(&mut self, profile: &Profile, id: u64, mapping: Mapping) -> schema::Mapping {
+        let path = |module: ModuleId| &*profile.modules[module].path;
+        let (path, build_id) = match mapping {
+            Mapping::Kernel => (KERNEL_MAPPING, String::new()),
+            Mapping::Native(module) => (path(module), text::hex(&profile.modules[module].build_id)),
+            Mapping::Managed(module) => (module.map_or("", path), MANAGED_BUILD_ID.into()),
+        };
         schema::Mapping {
             id,
             memory_limit: u64::MAX,
-            filename: self.string(module.map_or(KERNEL_MAPPING, |module| &module.path)),
-            build_id: self.string(&module.map(|it| text::hex(&it.build_id)).unwrap_or_default()),
+            filename: self.string(path),
+            build_id: self.string(&build_id),
             has_functions: true,
             has_filenames: true,
             has_line_numbers: true,
@@ -150,27 +216,62 @@ impl Writer {
         }
     }
 
-    fn tables(mut self, query: &mut Query) -> schema::Profile {
-        let frames = std::mem::take(&mut self.frames);
-        let location =
-            frames.iter().map(|(id, &frame)| self.location(query, number(id), frame)).collect();
-        let mappings = std::mem::take(&mut self.mappings);
-        let mapping =
-            mappings.iter().map(|(id, &module)| self.mapping(query, number(id), module)).collect();
-        let mut value_type = |&(name, unit): &(&str, &str)| schema::ValueType {
-            name: self.string(name),
-            unit: self.string(unit),
+    fn sample_type(&mut self, measures: &Measures, measure: Measure) -> schema::ValueType {
+        let name = match (measure, &measures.foreign) {
+            (Measure::Foreign, Some(foreign)) => &foreign.name,
+            (Measure::Samples, None) if !measures.event.is_empty() => &*measures.event,
+            _ => measure.definition().pprof_types.first().copied().unwrap_or(measure.name()),
         };
-        let mut sample_type: Vec<_> = sample_types(query).iter().map(&mut value_type).collect();
-        let info = &query.profile.info;
-        if !info.event.is_empty() {
-            sample_type[0].name = self.string(&info.event);
+        schema::ValueType {
+            name: self.string(name),
+            unit: self.string(measures.unit(measure).name()),
         }
+    }
+
+    /// What a sample stands for, and how much of that.
+    fn period(&mut self, query: &Query) -> (Option<schema::ValueType>, i64) {
+        let measures = &query.measures;
+        if measures.bytes_per_sample > 0 {
+            let of = schema::ValueType {
+                name: self.string("space"),
+                unit: self.string(Unit::Bytes.name()),
+            };
+            return (Some(of), measures.bytes_per_sample as i64);
+        }
+        let time = [Measure::Cpu, measures.main]
+            .into_iter()
+            .find(|&it| measures.has(it) && measures.unit(it) == Unit::Nanoseconds);
+        let nanos = 1_000_000_000_i64.checked_div(query.profile.info.frequency.into());
+        (time.map(|it| self.sample_type(measures, it)), nanos.unwrap_or(0))
+    }
+
+    /// They say what is missing, which would otherwise be lost with the export.
+    fn comments(&mut self, profile: &Profile) -> Vec<i64> {
+        let info = &profile.info;
+        let lost = profile.lost(LossKind::Samples);
+        let counts = [(comment::LOST, lost), (comment::LEFT_OUT, info.samples_left_out)];
+        let counts =
+            counts.into_iter().filter(|_| lost > 0).map(|(start, count)| format!("{start}{count}"));
+        let flaws = info.flaws.iter().map(|it| format!("{}{it}", comment::FLAW));
+        let all = counts.chain(flaws).chain(info.is_cut_short.then(|| comment::CUT_SHORT.into()));
+        all.map(|it| self.string(&it)).collect()
+    }
+
+    fn tables(mut self, query: &mut Query) -> schema::Profile {
+        let locations = std::mem::take(&mut self.locations);
+        let location =
+            locations.iter().map(|(id, _)| self.location(query, &locations, id)).collect();
+        let (mappings, measures) = (std::mem::take(&mut self.mappings), &query.measures);
+        let mapping =
+            mappings.iter().map(|(id, &it)| self.mapping(query.profile, number(id), it)).collect();
+        let sample_type =
+            self.measures.clone().into_iter().map(|it| self.sample_type(measures, it)).collect();
+        let ((period_type, period), info) = (self.period(query), &query.profile.info);
         schema::Profile {
-            period_type: sample_type.get(1).copied(),
-            period: 1_000_000_000_i64.checked_div(info.frequency.into()).unwrap_or(0),
-            // Wall time if there is any, else CPU time, else the count.
-            default_sample_type: sample_type[(sample_type.len() - 1).min(2)].name,
+            period_type,
+            period,
+            default_sample_type: self.sample_type(measures, measures.weight_of_tree(None)).name,
+            comment: self.comments(query.profile),
             sample_type,
             location,
             mapping,
@@ -189,12 +290,4 @@ impl Writer {
             sample: Vec::new(),
         }
     }
-}
-
-fn sample_types(query: &Query) -> &'static [(&'static str, &'static str)] {
-    const TIME: &str = "nanoseconds";
-    const ALL: [(&str, &str); 5] =
-        [("samples", "count"), ("cpu", TIME), ("wall", TIME), ("sleep", TIME), ("wait", TIME)];
-    let info = &query.profile.info;
-    &ALL[..if info.has_off_cpu { 5 } else { 1 + usize::from(info.has_cpu_time) }]
 }

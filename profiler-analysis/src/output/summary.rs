@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::report::{self, module_name};
+use super::report;
 use crate::model::{
-    CodeKind, GpuIdle, LATE_PROBES, LossKind, Nanos, ProbeKind, RunInfo, Span, span_flag,
+    CodeKind, Cost, GpuIdle, LATE_PROBES, LossKind, Measure, Nanos, ProbeKind, RunInfo, Span,
+    span_flag,
 };
-use crate::query::{FunctionId, FunctionKind, Group, Query, Share};
-use crate::text::{duration, grouped, percent, printable, shortened};
+use crate::query::{FunctionId, FunctionKind, Group, Query, Share, abbreviated_apart};
+use crate::text::{duration, grouped, percent, printable};
 
 const TOP_FUNCTIONS: usize = 10;
 const TOP_WAITS: usize = 5;
 const TOP_MARKS: usize = 5;
 const FEWEST_FOR_ADVICE: u64 = 100;
-const MAX_NAME_CHARS: usize = 100;
+const MAX_NAME_CHARS: usize = 80;
 
 /// How much there is, and everything that was cut or lost.
 pub struct Heading {
@@ -22,7 +23,7 @@ pub struct Heading {
     pub troubles: Vec<String>,
     /// Something was lost, or over 1% of the stacks were cut.
     pub is_flawed: bool,
-    /// Only with off-CPU time.
+    /// The profile's other measures, if it has any.
     pub times: Option<String>,
 }
 
@@ -36,22 +37,26 @@ pub fn while_gpu_idle(info: &RunInfo) -> Option<&'static str> {
 
 pub fn heading(query: &Query) -> Heading {
     let (summary, profile) = (query.summary(), query.profile);
-    let cost = summary.cost;
-    let mut totals = format!("{} samples", grouped(cost.samples));
-    if !profile.info.event.is_empty() {
-        totals += &format!(" of {}", printable(&profile.info.event));
-    }
+    let (cost, measures) = (summary.cost, &query.measures);
+    let in_words = |measure| measures.in_words(measure, cost.get(measure));
+    let mut totals = match (query.counted_for(measures.main), measures.has_real_samples()) {
+        (Measure::Samples, _) => in_words(Measure::Samples),
+        (main, true) => format!("{}, from {} samples", in_words(main), grouped(cost.samples())),
+        (main, false) => in_words(main),
+    };
     if summary.duration > Nanos(0) {
         totals += &format!(" in {:.1} s", summary.duration.seconds());
     }
     totals.extend(while_gpu_idle(&profile.info));
     // Only rprof says of every stack whether it is whole.
-    if cost.samples > 0
+    if cost.samples() > 0
         && (matches!(&*profile.info.engine, "bpf" | "perf") || !summary.truncated.is_empty())
     {
-        totals += &format!(", {} whole stacks", percent(summary.whole(), cost.samples));
+        totals += &format!(", {} whole stacks", percent(summary.whole(), cost.samples()));
     }
-    totals += &format!(", {} lost", grouped(summary.lost));
+    if measures.has_real_samples() {
+        totals += &format!(", {} lost", grouped(summary.lost));
+    }
 
     let cuts = summary.truncated.iter();
     let cuts = cuts.map(|(why, count)| format!("{} truncated: {}", grouped(*count), why.reason()));
@@ -69,25 +74,37 @@ pub fn heading(query: &Query) -> Heading {
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
     let losses =
         losses.filter(|it| it.0 > 0).map(|(count, what)| format!("{} {what}", grouped(count)));
-    let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
-    let mut times = format!("All threads: {cpu} on a CPU, {sleep} asleep, {wait} waiting");
-    let totals_of_threads = profile.chunks.iter().flat_map(|chunk| &chunk.thread_times);
-    if let Some(runnable) = totals_of_threads.map(|it| it.runnable).reduce(|a, b| a + b) {
-        times += &format!(", {} queued for a CPU", duration(runnable));
-    }
-    let burden = query.probe_warning(cost.cpu);
+    let burden = query.probe_warning(cost.time(Measure::Cpu));
     Heading {
         is_flawed: burden.is_some()
             || LossKind::ALL.iter().any(|&kind| profile.lost(kind) > 0)
-            || cost.samples - summary.whole() > cost.samples / 100,
+            || cost.samples() - summary.whole() > cost.samples() / 100,
         totals,
         troubles: cuts
             .chain(losses)
             .chain(burden.map(|it| format!("warning: {it}")))
             .chain(query.untimed_warning())
             .collect(),
-        times: profile.info.has_off_cpu.then_some(times),
+        times: other_measures(query, cost),
     }
+}
+
+fn other_measures(query: &Query, cost: Cost) -> Option<String> {
+    let measures = &query.measures;
+    if !measures.has(Measure::Wait) {
+        let others = measures.menu().filter(|&it| it != measures.main);
+        let others = Vec::from_iter(others.map(|it| measures.in_words(it, cost.get(it))));
+        return (!others.is_empty()).then(|| format!("Also {}", others.join(", ")));
+    }
+    let [cpu, sleep, wait] =
+        [Measure::Cpu, Measure::Sleep, Measure::Wait].map(|it| duration(cost.time(it)));
+    let on_cpu =
+        if measures.has(Measure::Cpu) { format!("{cpu} on a CPU, ") } else { String::new() };
+    let of_threads = query.profile.chunks.iter().flat_map(|chunk| &chunk.thread_times);
+    let runnable = of_threads.map(|it| it.runnable).reduce(|a, b| a + b);
+    let queued =
+        runnable.map(|it| format!(", {} queued for a CPU", duration(it))).unwrap_or_default();
+    Some(format!("All threads: {on_cpu}{sleep} asleep, {wait} waiting{queued}"))
 }
 
 pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
@@ -107,7 +124,7 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
     let is_empty =
         summary.cost.is_zero() && !(has_marks || has_kernels || has_throws || has_probes);
-    if is_empty && summary.lost == 0 && query.profile.info.has_cpu_time {
+    if is_empty && summary.lost == 0 && query.measures.has(Measure::Cpu) {
         return writeln!(
             out,
             "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
@@ -119,24 +136,30 @@ pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     write_heading(query, out)?;
 
     let mut rows = query.flat(Group::Function);
-    rows.retain(|(_, share)| share.own.samples > 0);
+    rows.retain(|(_, share)| share.own.samples() > 0);
     rows.sort_by_key(|&(id, share)| {
-        (std::cmp::Reverse(share.own.samples), query.functions.name(id))
+        (std::cmp::Reverse(share.own.samples()), query.functions.name(id))
     });
     if !rows.is_empty() {
         writeln!(out, "\n  Self   Total  Function")?;
     }
-    for &(function, share) in rows.iter().take(TOP_FUNCTIONS) {
+    let labels =
+        rows.iter().take(TOP_FUNCTIONS).map(|&(id, _)| printable(&query.label(id)).into_owned());
+    for (&(function, share), name) in
+        rows.iter().zip(abbreviated_apart(&Vec::from_iter(labels), MAX_NAME_CHARS))
+    {
         let [own, total] =
-            [share.own, share.total].map(|it| percent(it.samples, summary.cost.samples));
-        let name = shortened(&printable(query.functions.name(function)), MAX_NAME_CHARS);
-        let module = module_name(query, function)
-            .filter(|_| !query.functions.is_unnamed(query.profile, function));
+            [share.own, share.total].map(|it| percent(it.samples(), summary.cost.samples()));
+        let module = query.module_name(function).filter(|it| {
+            !query.functions.is_unnamed(query.profile, function)
+                && !name.ends_with(&format!("{it})"))
+        });
         let module = module.map(|it| format!("  ({})", printable(it)));
         writeln!(out, "{own:>6}  {total:>6}  {name}{}", module.unwrap_or_default())?;
     }
-    write_advice(query, &rows, summary.cost.samples, out)?;
-    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost.wait > Nanos(0)) {
+    write_advice(query, &rows, summary.cost.samples(), out)?;
+    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost[Measure::Wait] > 0)
+    {
         writeln!(out)?;
         waits.write_table(TOP_WAITS, out)?;
     }
@@ -169,10 +192,10 @@ fn write_advice(
     let (mut in_kernel, mut unnamed) = (0, BTreeMap::<&str, u64>::new());
     for &(function, share) in rows {
         if query.functions.get(function).kind == FunctionKind::Code(CodeKind::Kernel) {
-            in_kernel += share.own.samples;
+            in_kernel += share.own.samples();
         } else if query.functions.is_unnamed(query.profile, function) {
-            *unnamed.entry(module_name(query, function).unwrap_or_default()).or_default() +=
-                share.own.samples;
+            *unnamed.entry(query.module_name(function).unwrap_or_default()).or_default() +=
+                share.own.samples();
         }
     }
     if samples < FEWEST_FOR_ADVICE {

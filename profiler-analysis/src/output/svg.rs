@@ -10,8 +10,8 @@ use rustc_hash::FxBuildHasher;
 use super::Shape;
 use super::folded::Folded;
 use super::summary::while_gpu_idle;
-use crate::model::{CodeKind, GPU_FRAME, Nanos, RunInfo};
-use crate::query::{FunctionKind, Query, Summary, Weight};
+use crate::model::{CodeKind, GPU_FRAME, Measure, Measures, Nanos, RunInfo, Unit};
+use crate::query::{FunctionKind, Query, Summary};
 use crate::text::{self, duration, grouped, percent};
 
 /// A frame narrower than the graph's width divided by this is drawn as part of its parent.
@@ -19,22 +19,35 @@ const RESOLUTION: u64 = 5000;
 /// About what a browser can still open.
 const MAX_FRAMES: usize = 150_000;
 const MAX_TARGET_CHARS: usize = 70;
+/// A box shows only the start of its name, which in a longer one than this is all type arguments.
+const LONGEST_NAME: usize = 160;
+const ABBREVIATION_CHARS: usize = 80;
 
 pub struct Captions {
     pub title: String,
     pub subtitle: String,
-    pub unit: &'static str,
+    pub unit: String,
 }
 
 pub fn write_profile(query: &mut Query, shape: Shape, out: &mut dyn Write) -> io::Result<()> {
-    let weight = shape.weight.unwrap_or(Weight::fullest(query.profile));
+    let counted = query.counted_for(query.measures.weight_of_tree(shape.weight));
     let (info, summary) = (&query.profile.info, query.summary());
     let captions = Captions {
         title: title(info, &summary),
-        subtitle: subtitle(info, &summary, weight),
-        unit: weight.unit(),
+        subtitle: subtitle(info, &query.measures, &summary, counted),
+        unit: unit(&query.measures, counted),
     };
-    write(Folded::of(query, shape, weight), captions, shape, out)
+    write(Folded::of(query, shape, counted), captions, shape, out)
+}
+
+/// What follows the number in a frame's tooltip.
+pub fn unit(measures: &Measures, counted: Measure) -> String {
+    match measures.unit(counted) {
+        Unit::Nanoseconds => "µs".into(),
+        Unit::Bytes => "bytes".into(),
+        _ if counted == Measure::Samples => "samples".into(),
+        _ => measures.title(counted).into(),
+    }
 }
 
 pub fn write(
@@ -43,7 +56,10 @@ pub fn write(
     shape: Shape,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (folded, mut lines) = (folded.pruned(RESOLUTION, MAX_FRAMES), Vec::new());
+    let mut folded =
+        folded.pruned(RESOLUTION, MAX_FRAMES).abbreviated(LONGEST_NAME, ABBREVIATION_CHARS);
+    // inferno would drop fractions, so it gets millionths and a factor.
+    let (has_fractions, mut lines) = (std::mem::take(&mut folded.has_fractions), Vec::new());
     folded.for_each_line(|line| {
         lines.push(line.to_owned());
         Ok(())
@@ -60,7 +76,8 @@ pub fn write(
     let mut options = Options::default();
     options.title = captions.title;
     options.subtitle = Some(captions.subtitle);
-    options.count_name = captions.unit.into();
+    options.count_name = captions.unit;
+    options.factor = if has_fractions { 1e-6 } else { 1.0 };
     options.palette_map = (!folded.is_comparison).then_some(&mut palette);
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     if folded.is_comparison {
@@ -81,31 +98,43 @@ pub fn target(info: &RunInfo) -> String {
 }
 
 fn title(info: &RunInfo, summary: &Summary) -> String {
-    let event = (!info.event.is_empty()).then(|| format!(", {}", text::printable(&info.event)));
+    let event = Some(&info.measures.event).filter(|it| !it.is_empty());
+    let event = event.map(|it| format!(", {}", text::printable(it)));
     let rate = (info.frequency > 0).then(|| format!(", {} Hz", info.frequency)).or(event);
     let length =
         (summary.duration > Nanos(0)).then(|| format!(", {:.1} s", summary.duration.seconds()));
     [Some(target(info)), rate, length].into_iter().flatten().collect()
 }
 
-fn subtitle(info: &RunInfo, summary: &Summary, weight: Weight) -> String {
+fn subtitle(info: &RunInfo, measures: &Measures, summary: &Summary, counted: Measure) -> String {
     let cost = summary.cost;
-    let [cpu, sleep, wait] = [cost.cpu, cost.sleep, cost.wait].map(duration);
-    let amount = match weight {
-        Weight::Cpu => format!(
+    let [cpu, sleep, wait] =
+        [Measure::Cpu, Measure::Sleep, Measure::Wait].map(|it| duration(cost.time(it)));
+    let amount = match counted {
+        Measure::Samples => format!(
             "{} samples, {} whole stacks",
-            grouped(cost.samples),
-            percent(summary.whole(), cost.samples)
+            grouped(cost.samples()),
+            percent(summary.whole(), cost.samples())
         ),
-        Weight::Wall => format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting"),
-        Weight::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
-        Weight::Gpu => format!("GPU time: {} of kernels and copies", duration(cost.gpu)),
+        Measure::Wall if measures.has(Measure::Wait) => {
+            format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting")
+        }
+        Measure::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
+        _ => measures.in_words(counted, cost.get(counted)),
     };
     let idle = while_gpu_idle(info).unwrap_or_default();
-    format!(
-        "{amount}{idle}, {} lost. Kernel frames are blue and inlined ones pale.",
-        grouped(summary.lost)
-    )
+    let lost = if measures.has_real_samples() {
+        format!(", {} lost", grouped(summary.lost))
+    } else {
+        String::new()
+    };
+    let flaw = match info.flaws.first() {
+        Some(flaw) => {
+            format!("Note: {}.", text::shortened(&text::printable(flaw), MAX_TARGET_CHARS))
+        }
+        None => "Kernel frames are blue and inlined ones pale.".into(),
+    };
+    format!("{amount}{idle}{lost}. {flaw}")
 }
 
 const LABEL_GREY: Color = Color { r: 214, g: 214, b: 210 };

@@ -43,11 +43,7 @@ impl Query<'_> {
                     placed[id.index()] = node.map(|node| (root, node));
                 }
                 if entry.stack.is_none() {
-                    node =
-                        Some(tree.child(
-                            node,
-                            self.functions.label("[no stack]", FunctionKind::Truncation),
-                        ));
+                    node = Some(tree.child(node, self.functions.no_stack()));
                 }
                 if let Some(waker) = self.waker_name(entry.waker, roots.threads) {
                     let label =
@@ -132,7 +128,7 @@ impl Query<'_> {
     pub fn waker_name(&self, waker: Waker, with_tid: bool) -> Option<String> {
         match waker {
             Waker::Thread(track) => Some(self.thread_name(track, with_tid)),
-            Waker::Interrupt => Some("an interrupt".into()),
+            Waker::Interrupt => Some(Waker::INTERRUPT_NAME.into()),
             Waker::Unknown | Waker::Later => None,
         }
     }

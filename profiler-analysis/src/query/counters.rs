@@ -125,39 +125,6 @@ impl Query<'_> {
     }
 }
 
-/// Drops the readings outside `range`. A polled series gets one at each edge that it crosses.
-pub fn keep_readings(profile: &mut Profile, range: &Range<Nanos>) {
-    let mut latest: Vec<Option<Reading>> = vec![None; profile.series.len()];
-    for chunk in &mut profile.chunks {
-        for reading in std::mem::take(&mut chunk.readings) {
-            let series = &profile.series[reading.series];
-            let earlier = latest[reading.series.index()].replace(reading);
-            let crossing = earlier.filter(|_| series.owner != Owner::Program).and_then(|earlier| {
-                let times = earlier.time.max(range.start)..reading.time.min(range.end);
-                let level = reading.level_since(&earlier, series).filter(|_| !times.is_empty())?;
-                Some((earlier, times, level))
-            });
-            let Some((earlier, times, level)) = crossing else {
-                chunk.readings.extend(range.contains(&reading.time).then_some(reading));
-                continue;
-            };
-            let at = |time: Nanos| {
-                let value = match series.kind {
-                    SeriesKind::Gauge => level,
-                    SeriesKind::Cumulative => {
-                        earlier.value + level * (time - earlier.time).seconds()
-                    }
-                    SeriesKind::Increment => level * (time - times.start).seconds(),
-                };
-                Reading { time, value, ..reading }
-            };
-            chunk.readings.extend((earlier.time < range.start).then(|| at(times.start)));
-            let is_whole = times == (earlier.time..reading.time);
-            chunk.readings.push(if is_whole { reading } else { at(times.end) });
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -171,15 +138,19 @@ mod tests {
         let series = profile.series.intern(series);
         let reading =
             |(at, &value): (u64, _)| Reading { time: Nanos::from_millis(1000 * at), series, value };
-        profile
-            .chunks
-            .push(Chunk { readings: (1..).zip(values).map(reading).collect(), ..Chunk::default() });
+        profile.chunks.push(Chunk {
+            readings: (1..).zip(values).map(reading).collect(),
+            end: Nanos::from_millis(9000),
+            ..Chunk::default()
+        });
         profile
     }
 
     fn between(kind: SeriesKind, values: &[f64], from: u64, to: u64) -> CounterRow {
         let mut profile = profile(kind, values);
-        keep_readings(&mut profile, &(Nanos::from_millis(from)..Nanos::from_millis(to)));
+        crate::testing::filters(&format!("--from {from}ms --to {to}ms"))
+            .apply(&mut profile)
+            .unwrap();
         Query::new(&profile).counters()[0]
     }
 

@@ -4,18 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
-use super::{Group, Query, Share, Weight};
-use crate::model::{Cost, Profile};
+use super::function::match_functions;
+use super::{Group, Query, Share};
+use crate::model::{Cost, Kind, LossKind, Measure, Profile, Unit};
 
 /// Counts of samples vary by chance. A difference within this many standard deviations is noise.
 const NOISE_DEVIATIONS: f64 = 3.0;
 
+#[derive(Debug, thiserror::Error)]
+pub enum DiffError {
+    #[error("cannot compare {0} with {1}; choose with --event or --weight")]
+    Unlike(String, String),
+    #[error("--per-second needs the length of both profiles")]
+    NoLength,
+    #[error("--per-second does not apply to {0}, which is a level and has no rate")]
+    NoRate(String),
+}
+
 /// Puts both profiles' costs into one unit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Scale {
-    weight: Weight,
-    /// Nanoseconds if both profiles know their times, and samples otherwise.
-    pub is_time: bool,
+    pub measure: Measure,
+    pub unit: Unit,
+    /// The measure in words.
+    pub title: String,
     /// The length of each in seconds, if they are compared by the second.
     pub seconds: Option<[f64; 2]>,
 }
@@ -23,28 +35,57 @@ pub struct Scale {
 impl Scale {
     /// Whole runs of a command are compared as they are, and stretches of ongoing work by the
     /// second, unless `per_second` says which. That needs both lengths.
-    pub fn of(queries: &[Query; 2], weight: Weight, per_second: Option<bool>) -> Option<Self> {
+    pub fn of(
+        queries: &[Query; 2],
+        weight: Option<Measure>,
+        per_second: Option<bool>,
+    ) -> Result<Self, DiffError> {
+        let (measure, measures) = (common_measure(queries, weight)?, &queries[1].measures);
+        let title = measures.title(measure).into_owned();
         let profiles = queries.each_ref().map(|query| query.profile);
         let seconds =
             Some(profiles.map(|it| it.duration().seconds())).filter(|it| !it.contains(&0.0));
-        let seconds = match per_second {
-            Some(true) => Some(seconds?),
-            Some(false) => None,
-            None => seconds.filter(|_| profiles.iter().any(|it| it.is_fixed_length())),
+        let seconds = match (per_second, measure.definition().kind) {
+            (Some(true), Kind::Level) => return Err(DiffError::NoRate(title)),
+            (Some(true), _) => Some(seconds.ok_or(DiffError::NoLength)?),
+            (Some(false), _) | (_, Kind::Level) => None,
+            (None, _) => seconds.filter(|_| profiles.iter().any(|it| it.is_fixed_length())),
         };
-        Some(Self { weight, is_time: profiles.iter().all(|it| it.info.has_cpu_time), seconds })
+        Ok(Self { measure, unit: measures.unit(measure), title, seconds })
     }
 
     /// `side` is 0 for before and 1 for after.
     pub fn value(&self, side: usize, cost: Cost) -> f64 {
-        self.weight.amount(cost, self.is_time) as f64
-            / self.seconds.map_or(1.0, |seconds| seconds[side])
+        cost.get(self.measure) as f64 / self.seconds.map_or(1.0, |seconds| seconds[side])
     }
+}
+
+/// What is asked for, or else what either goes by, or else their counts of samples.
+fn common_measure(queries: &[Query; 2], weight: Option<Measure>) -> Result<Measure, DiffError> {
+    let [before, after] = queries.each_ref().map(|query| &query.measures);
+    let own = [after, before].map(|it| it.weight(weight));
+    let is_comparable = |&it: &Measure| {
+        // A filter can leave one of them without any of a measure that comes from events.
+        (before.has(it) && after.has(it) || own == [it; 2])
+            && (before.title(it), before.unit(it)) == (after.title(it), after.unit(it))
+    };
+    // Counts with fractions are of the same kind as whole ones.
+    let counts_alike = [before, after]
+        .iter()
+        .all(|it| it.has_real_samples() || it.unit(it.main) == Unit::Millionths);
+    let fallback =
+        (weight.is_none_or(|it| it == Measure::Cpu) && counts_alike).then_some(Measure::Samples);
+    let unlike = || DiffError::Unlike(before.title(own[1]).into(), after.title(own[0]).into());
+    own.into_iter().chain(fallback).find(is_comparable).ok_or_else(unlike)
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Change {
     pub name: String,
+    /// The name, with a file or module if another row has it too.
+    pub label: String,
+    pub file: Option<String>,
+    pub module: Option<String>,
     /// Before and after.
     pub own: [f64; 2],
     pub total: [f64; 2],
@@ -91,25 +132,27 @@ pub fn match_processes(before: &mut Profile, after: &Profile) {
 }
 
 impl Diff {
-    /// Functions are matched by name, because addresses and files change between builds.
+    /// It gives the queries labels in common, so that their graphs can be laid over each other.
     pub fn of(queries: &mut [Query; 2], scale: Scale, by: Group) -> Self {
+        match_functions(queries);
         let mut changes = BTreeMap::<String, Change>::new();
         let (mut totals, mut variance) = ([0.0; 2], 0.0);
         for (side, query) in queries.iter_mut().enumerate() {
-            for (name, Share { own, total }) in query.flat_by_name(by) {
-                let change = changes.entry(name).or_default();
+            for (id, Share { own, total }) in query.flat_by_label(by) {
+                let change = changes.entry(query.unique_label(id).into()).or_default();
+                change.name = query.matched_name(id).into();
+                change.file = query.functions.file(query.profile, id).map(Into::into);
+                change.module = query.module_name(id).map(Into::into);
                 (change.own[side], change.total[side]) =
                     (scale.value(side, own), scale.value(side, total));
             }
-            let cost = query.summary().cost;
-            // Blocked time and GPU time are counted exactly, so only the samples vary by chance.
-            let on_cpu =
-                scale.value(side, Cost { samples: cost.samples, cpu: cost.cpu, ..Cost::default() });
-            totals[side] = scale.value(side, cost);
-            variance += on_cpu * on_cpu / cost.samples.max(1) as f64;
+            totals[side] = scale.value(side, query.whole());
+            let of_stacks =
+                query.costs.iter().map(|it| query.measures.variance(scale.measure, it.cost));
+            variance += of_stacks.sum::<f64>() / scale.seconds.map_or(1.0, |it| it[side].powi(2));
         }
-        let named = changes.into_iter().map(|(name, change)| Change { name, ..change });
-        let mut changes: Vec<Change> = named.collect();
+        let labelled = changes.into_iter().map(|(label, change)| Change { label, ..change });
+        let mut changes: Vec<Change> = labelled.collect();
         changes.sort_by(|a, b| {
             b.own_growth()
                 .total_cmp(&a.own_growth())
@@ -124,5 +167,24 @@ impl Diff {
 
     pub fn grew_by_more_than(&self, percent: f64) -> bool {
         self.growth() > self.noise.max(self.totals[0] * percent / 100.0)
+    }
+
+    /// Why one of the profiles is unfit to judge by. A gate that passes because time is missing is
+    /// worse than one that refuses.
+    pub fn flaw(&self, queries: &[Query; 2]) -> Option<&'static str> {
+        // Losses belong to no stack, so they are a share of all samples, whatever the filters keep.
+        let lost_too_many = |query: &Query| {
+            let taken = query.whole().samples().saturating_add(query.profile.info.samples_left_out);
+            query.profile.lost(LossKind::Samples) > taken / 100
+        };
+        if self.totals.contains(&0.0) {
+            Some("is empty")
+        } else if self.scale.seconds.is_none()
+            && queries.iter().any(|it| it.profile.info.is_cut_short)
+        {
+            Some("is cut short")
+        } else {
+            queries.iter().any(lost_too_many).then_some("lost over 1% of its samples")
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use rustc_hash::FxHashMap;
 
 use super::{CallTree, FunctionId, FunctionKind, Group, Query};
-use crate::model::{Cost, Id};
+use crate::model::Cost;
 
 /// What was spent in something itself, and with all that it called.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,29 +38,47 @@ impl Query<'_> {
         flatten(&self.code_tree(by))
     }
 
-    /// The same, with namesakes in different modules as one.
-    pub fn flat_by_name(&mut self, by: Group) -> Vec<(String, Share)> {
-        let (tree, functions) = (self.code_tree(by), &mut self.functions);
-        let rows = flatten(&tree.map(|node, _| Some(functions.name_alone(tree.key(node)))));
-        rows.into_iter().map(|(id, share)| (functions.name(id).to_owned(), share)).collect()
+    /// The same, with the functions that have one unique label as one.
+    pub fn flat_by_label(&mut self, by: Group) -> Vec<(FunctionId, Share)> {
+        let tree = self.code_tree(by);
+        let (mut known, mut by_label) = (FxHashMap::default(), FxHashMap::default());
+        let mut first = |id| *by_label.entry(self.unique_label(id)).or_insert(id);
+        flatten(
+            &tree.map(|node, _| {
+                Some(*known.entry(tree.key(node)).or_insert_with_key(|&id| first(id)))
+            }),
+        )
     }
 }
 
+/// Only the calls on one path have totals at a time, since a total for each node takes much room.
 fn flatten(tree: &CallTree) -> Vec<(FunctionId, Share)> {
-    let totals = tree.totals();
-    let mut rows = FxHashMap::<FunctionId, (Share, u32)>::default();
-    let mut path: Vec<FunctionId> = Vec::new();
-    for (node, depth) in tree.depth_first(|_| ()) {
-        for left in path.drain(depth as usize..) {
-            rows.entry(left).and_modify(|(_, on_path)| *on_path -= 1);
+    let (mut rows, mut row_of) = (Vec::<(FunctionId, Share)>::new(), FxHashMap::default());
+    // By row: how many of its calls are open.
+    let mut open_calls: Vec<u32> = Vec::new();
+    // The open calls, each with its row and its total so far.
+    let mut path: Vec<(usize, Cost)> = Vec::new();
+    for next in tree.depth_first(|_| ()).into_iter().map(Some).chain([None]) {
+        while path.len() > next.map_or(0, |(_, depth)| depth as usize)
+            && let Some((row, total)) = path.pop()
+        {
+            open_calls[row] -= 1;
+            if open_calls[row] == 0 {
+                rows[row].1.total += total;
+            }
+            path.last_mut().into_iter().for_each(|(_, callers)| *callers += total);
         }
-        let (share, on_path) = rows.entry(tree.key(node)).or_default();
-        share.own += tree.own(node);
-        if *on_path == 0 {
-            share.total += totals[node.index()];
+        let Some((node, _)) = next else { break };
+        let row = *row_of.entry(tree.key(node)).or_insert_with(|| {
+            rows.push((tree.key(node), Share::default()));
+            open_calls.push(0);
+            rows.len() - 1
+        });
+        if tree.has_own(node) {
+            rows[row].1.own += tree.own(node);
         }
-        *on_path += 1;
-        path.push(tree.key(node));
+        open_calls[row] += 1;
+        path.push((row, tree.own(node)));
     }
-    rows.into_iter().map(|(function, (share, _))| (function, share)).collect()
+    rows
 }

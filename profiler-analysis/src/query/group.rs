@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::contexts::Roots;
-use super::names::{class_of, package_of};
+use super::function::Scopes;
 use super::{CallTree, Function, FunctionId, FunctionKind, Query};
 use crate::model::CodeKind;
 
@@ -29,11 +29,10 @@ impl Group {
     }
 }
 
-impl Query<'_> {
+impl<'a> Query<'a> {
     /// A call within a group is absorbed by the caller's node.
     pub fn grouped_tree(&mut self, threads: bool, by: Group) -> CallTree {
         let tree = self.call_tree(Roots { containers: by == Group::Container, threads });
-        let mut groups = FxHashMap::<FunctionId, FunctionId>::default();
         match by {
             Group::Function => tree,
             // Where there is no process, as in folded stacks, the first frame stands for it.
@@ -49,32 +48,35 @@ impl Query<'_> {
                 );
                 is_root.then_some(tree.key(node))
             }),
-            _ => tree.map(|node, parent| {
-                let function = tree.key(node);
-                let group = *groups.entry(function).or_insert_with(|| self.group_of(function, by));
-                let is_mark = self.functions.get(group).kind == FunctionKind::Mark;
-                Some(group).filter(|&group| is_mark || Some(group) != parent)
-            }),
+            _ => {
+                let (scopes, mut groups) = (Scopes::new(self), FxHashMap::default());
+                tree.map(|node, parent| {
+                    let function = tree.key(node);
+                    let group = *groups
+                        .entry(function)
+                        .or_insert_with(|| self.group_of(&scopes, function, by));
+                    let is_mark = self.functions.get(group).kind == FunctionKind::Mark;
+                    Some(group).filter(|&group| is_mark || Some(group) != parent)
+                })
+            }
         }
     }
 
-    fn group_of(&mut self, id: FunctionId, by: Group) -> FunctionId {
-        let Function { kind: FunctionKind::Code(kind), module, .. } = self.functions.get(id) else {
+    fn group_of(&mut self, scopes: &Scopes<'a>, id: FunctionId, by: Group) -> FunctionId {
+        let Function { kind: FunctionKind::Code(kind), .. } = self.functions.get(id) else {
             return id;
         };
         if kind == CodeKind::Kernel {
             return self.functions.label("[kernel]", FunctionKind::Code(kind));
         }
-        let file = module.map(|module| self.profile.modules[module].file_name());
-        let name = self.functions.name(id);
+        let module = scopes.module(self, id);
         let group = match by {
-            Group::Module => file.unwrap_or("[unknown]").to_owned(),
-            _ => match if by == Group::Class { class_of(name) } else { package_of(name) } {
-                Some(scope) => scope.to_owned(),
-                // C has no scopes, so its file is the nearest thing.
-                None => format!("[{}]", file.unwrap_or("global")),
-            },
+            Group::Module => Some(module.unwrap_or("[unknown]").to_owned()),
+            Group::Class => scopes.class(self, id),
+            _ => scopes.package(self, id),
         };
+        // C has no scopes, so its module is the nearest thing.
+        let group = group.unwrap_or_else(|| format!("[{}]", module.unwrap_or("global")));
         self.functions.label(&group, FunctionKind::Code(CodeKind::Native))
     }
 }

@@ -24,8 +24,11 @@ impl Query<'_> {
         let mut by_stack = FxHashMap::<_, (u64, Nanos, Nanos)>::default();
         for span in self.profile.spans().filter(|span| !span.kind.is_mark()) {
             let (count, time, longest) = by_stack.entry((span.kind, span.stack)).or_default();
-            (*count, *time, *longest) =
-                (*count + 1, *time + span.length, span.length.max(*longest));
+            (*count, *time, *longest) = (
+                *count + 1,
+                *time + self.profile.info.part_in_range(span),
+                span.length.max(*longest),
+            );
         }
         let mut by_name = BTreeMap::<_, (Nanos, BTreeMap<_, (u64, Nanos)>)>::new();
         for ((kind, stack), (count, time, longest)) in BTreeMap::from_iter(by_stack) {

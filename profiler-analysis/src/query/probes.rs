@@ -6,25 +6,37 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::marks::MarkRow;
-use super::{FunctionId, FunctionKind, Query, Share};
+use super::{FunctionId, FunctionKind, Query, Share, abbreviated};
 use crate::model::{Calls, CodeKind, Nanos, ProbeKind, Span, SpanKind, heavy_probes, span_flag};
-use crate::text::{grouped, shortened};
+use crate::text::grouped;
 
 /// All the probes of one name.
 pub struct ProbeRow<'a> {
     pub name: &'a str,
     pub kind: ProbeKind,
     pub calls: u64,
+    /// Those of the calls that came while it was only counted.
+    only_counted: u64,
     /// What the probes took from the target, in the function and around it.
     pub cost: Nanos,
     pub spans: Option<MarkRow<'a>>,
 }
 
-impl ProbeRow<'_> {
-    /// The calls that have no whole span. `None` if it is not timed.
+impl<'a> ProbeRow<'a> {
+    fn new(name: &'a str, kind: ProbeKind) -> Self {
+        Self { name, kind, calls: 0, only_counted: 0, cost: Nanos(0), spans: None }
+    }
+
+    fn calls_while_timed(&self) -> u64 {
+        self.calls.saturating_sub(self.only_counted)
+    }
+
+    /// The calls that should have a whole span and have none. `None` if it is not timed.
     pub fn untimed(&self) -> Option<u64> {
         let whole = self.spans.as_ref().map(|it| it.calls.count - it.repaired());
-        whole.or((self.kind == ProbeKind::Time).then_some(0)).map(|whole| self.calls - whole)
+        whole
+            .or((self.kind == ProbeKind::Time).then_some(0))
+            .map(|whole| self.calls_while_timed().saturating_sub(whole))
     }
 }
 
@@ -33,9 +45,11 @@ impl<'a> Query<'a> {
         let mut rows = BTreeMap::new();
         for hits in self.profile.probe_hits() {
             let (name, kind) = (&*self.profile.strings[hits.name], hits.kind);
-            let blank = ProbeRow { name, kind, calls: 0, cost: Nanos(0), spans: None };
-            let row = rows.entry(name).or_insert(blank);
+            let row = rows.entry(name).or_insert(ProbeRow::new(name, kind));
             row.calls = row.calls.saturating_add(hits.calls);
+            if kind == ProbeKind::Count {
+                row.only_counted = row.only_counted.saturating_add(hits.calls);
+            }
             (row.kind, row.cost) = (row.kind.max(kind), row.cost + hits.cost);
         }
         rows
@@ -53,10 +67,9 @@ impl<'a> Query<'a> {
             let name = spans.name;
             let kind =
                 if spans.kind == SpanKind::Nested { ProbeKind::Time } else { ProbeKind::Usdt };
-            let blank = ProbeRow { name, kind, calls: 0, cost: Nanos(0), spans: None };
-            let row = rows.entry(name).or_insert(blank);
+            let row = rows.entry(name).or_insert(ProbeRow::new(name, kind));
             // Filters leave spans where they cannot tell which of the kernel's counts to keep.
-            row.calls = row.calls.max(spans.calls.count);
+            row.calls = row.calls.max(row.only_counted.saturating_add(spans.calls.count));
             row.spans = row.spans.take().or(Some(spans).filter(|it| it.kind == SpanKind::Nested));
         }
         let mut rows = Vec::from_iter(rows.into_values());
@@ -77,15 +90,16 @@ impl<'a> Query<'a> {
     /// A few calls are always open at the end.
     pub fn untimed_warning(&self) -> Option<String> {
         self.profile.probe_hits().find(|it| it.kind == ProbeKind::Time)?;
-        let is_many =
-            |row: &&ProbeRow| row.untimed().is_some_and(|it| it > 10 && it > row.calls / 10);
+        let is_many = |row: &&ProbeRow| {
+            row.untimed().is_some_and(|it| it > 10 && it > row.calls_while_timed() / 10)
+        };
         let rows = self.probes();
         let row = rows.iter().find(is_many)?;
         Some(format!(
             "warning: {} of {} calls of {} were not seen to end, so its time is low",
             grouped(row.untimed()?),
-            grouped(row.calls),
-            shortened(row.name, 100)
+            grouped(row.calls_while_timed()),
+            abbreviated(row.name, 100)
         ))
     }
 
@@ -101,9 +115,11 @@ impl<'a> Query<'a> {
             let is_it = |&id: &FunctionId| {
                 self.functions.get(id).kind == native && self.functions.name(id) == name
             };
-            let function = rows.iter().map(|(id, _)| *id).find(is_it).unwrap_or_else(|| {
-                rows.push_mut((self.functions.label(name, native), Share::default())).0
-            });
+            // The calls of several namesakes are known only as a sum, which gets a row of its own.
+            let function = match Vec::from_iter(rows.iter().map(|(id, _)| *id).filter(is_it))[..] {
+                [only] => only,
+                _ => rows.push_mut((self.functions.label(name, native), Share::default())).0,
+            };
             calls.insert(function, Calls { count, ..Calls::default() });
         }
     }

@@ -23,7 +23,10 @@ impl Query<'_> {
         let mut sums = FxHashMap::<TrackId, Vec<(Nanos, Nanos)>>::default();
         for sample in self.profile.samples() {
             let own = sums.entry(sample.track).or_default();
-            own.push((sample.time, own.last().map_or(Nanos(0), |it| it.1) + sample.weight));
+            own.push((
+                sample.time,
+                own.last().map_or(Nanos(0), |it| it.1) + self.measures.cpu_time(sample),
+            ));
         }
         let cpu_in = |track, times: Range<Nanos>| {
             let own = sums.get(&track).map_or(&[][..], |it| it);

@@ -3,26 +3,54 @@
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Block, BlockKind, Cost, Frame, Id, MarkId, Nanos, Profile, StackId, TrackId, Waker,
+    Block, BlockKind, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal, TrackId,
+    Waker,
 };
 
-#[derive(Clone, Copy, Debug)]
-pub struct StackCost {
-    pub track: TrackId,
-    pub marks: Option<MarkId>,
-    pub stack: Option<StackId>,
-    /// Known only for waits.
-    pub waker: Waker,
-    pub cost: Cost,
+pub fn sum(profile: &Profile) -> Vec<StackTotal> {
+    let mut blocked = FxHashMap::<(Context, Waker), Cost>::default();
+    for block in with_wakers(profile.blocks()) {
+        let waker = if block.kind == BlockKind::Wait { block.waker } else { Waker::Unknown };
+        *blocked.entry(((block.track, block.marks, block.stack), waker)).or_default() +=
+            (&block).into();
+    }
+    let mut found = FxHashMap::<Context, Cost>::default();
+    for &measure in Measure::ALL {
+        for (context, amount) in
+            measure.definition().from_events.into_iter().flat_map(|it| it(profile))
+        {
+            let sum = &mut found.entry(context).or_default()[measure];
+            *sum = sum.saturating_add(amount);
+        }
+    }
+
+    let unwoken = |((track, marks, stack), cost)| StackTotal {
+        track,
+        marks,
+        stack,
+        waker: Waker::Unknown,
+        cost,
+    };
+    let mut costs = Vec::from_iter(sum_samples(profile).chain(found).map(unwoken));
+    costs.extend(profile.totals());
+    costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker), cost)| StackTotal {
+        track,
+        marks,
+        stack: without_scheduler_hook(profile, stack),
+        waker,
+        cost,
+    }));
+    // Sorting the keys alone moves far fewer bytes.
+    costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker));
+    costs
 }
 
-type Context = (TrackId, Option<MarkId>, Option<StackId>);
-
-pub fn sum(profile: &Profile) -> Vec<StackCost> {
-    let mut blocked = FxHashMap::<(Context, Waker), Cost>::default();
-    // Backwards, because only the last piece of a block knows who ended it.
+/// Backwards, and each with the waker that only the last piece of a block knows.
+pub fn with_wakers<'a>(
+    blocks: impl DoubleEndedIterator<Item = &'a Block>,
+) -> impl Iterator<Item = Block> {
     let mut next_piece = FxHashMap::<TrackId, Block>::default();
-    for mut block in profile.blocks().rev().copied() {
+    blocks.rev().copied().map(move |mut block| {
         if block.waker == Waker::Later {
             let next =
                 next_piece.get(&block.track).filter(|it| it.start == block.start + block.length);
@@ -31,66 +59,38 @@ pub fn sum(profile: &Profile) -> Vec<StackCost> {
         if !block.is_estimate {
             next_piece.insert(block.track, block);
         }
-        let waker = if block.kind == BlockKind::Wait { block.waker } else { Waker::Unknown };
-        *blocked.entry(((block.track, block.marks, block.stack), waker)).or_default() +=
-            (&block).into();
-    }
-
-    let totals = profile.totals().map(|total| ((total.track, None, total.stack), total.cost));
-    let unwoken = |((track, marks, stack), cost)| StackCost {
-        track,
-        marks,
-        stack,
-        waker: Waker::Unknown,
-        cost,
-    };
-    let mut costs: Vec<StackCost> =
-        sum_samples(profile).chain(totals).chain(sum_gpu_work(profile)).map(unwoken).collect();
-    costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker), cost)| StackCost {
-        track,
-        marks,
-        stack: without_scheduler_hook(profile, stack),
-        waker,
-        cost,
-    }));
-    costs.sort_unstable_by_key(|it| (it.track, it.marks, it.stack, it.waker));
-    costs
+        block
+    })
 }
 
 fn sum_samples(profile: &Profile) -> impl Iterator<Item = (Context, Cost)> {
     // Most stacks belong to one track, and an array is several times faster than a map.
-    let mut first_track: Vec<Option<(TrackId, u32, Nanos)>> = vec![None; profile.stacks.len()];
-    let mut others = FxHashMap::<Context, Cost>::default();
+    let mut first_track: Vec<Option<(TrackId, u32, u64)>> = vec![None; profile.stacks.len()];
+    let mut others = FxHashMap::<Context, (u64, u64)>::default();
     for sample in profile.samples() {
         let slot = sample
             .stack
             .filter(|_| sample.marks.is_none())
             .map(|stack| &mut first_track[stack.index()]);
-        match slot.map(|slot| slot.get_or_insert((sample.track, 0, Nanos(0)))) {
-            Some((track, samples, cpu)) if *track == sample.track && *samples < u32::MAX => {
-                (*samples, *cpu) = (*samples + 1, *cpu + sample.weight);
+        match slot.map(|slot| slot.get_or_insert((sample.track, 0, 0))) {
+            Some((track, samples, weight)) if *track == sample.track && *samples < u32::MAX => {
+                (*samples, *weight) = (*samples + 1, weight.saturating_add(sample.weight));
             }
             _ => {
-                *others.entry((sample.track, sample.marks, sample.stack)).or_default() +=
-                    sample.into()
+                let (samples, weight) =
+                    others.entry((sample.track, sample.marks, sample.stack)).or_default();
+                (*samples, *weight) = (*samples + 1, weight.saturating_add(sample.weight));
             }
         }
     }
     let firsts = first_track.into_iter().enumerate().filter_map(|(stack, slot)| {
-        let (track, samples, cpu) = slot?;
-        let cost = Cost { samples: samples.into(), cpu, ..Cost::default() };
-        Some(((track, None, Some(StackId::from_index(stack))), cost))
+        let (track, samples, weight) = slot?;
+        Some(((track, None, Some(StackId::from_index(stack))), (samples.into(), weight)))
     });
-    firsts.chain(others)
-}
-
-fn sum_gpu_work(profile: &Profile) -> impl Iterator<Item = (Context, Cost)> {
-    let mut sums = FxHashMap::<Context, Cost>::default();
-    for span in profile.spans().filter(|span| span.kind.is_on_gpu()) {
-        let marks = profile.marks[span.mark].outer;
-        sums.entry((span.track, marks, span.stack)).or_default().gpu += span.length;
-    }
-    sums.into_iter()
+    let weighed = profile.info.measures.of_sample_weights();
+    firsts.chain(others).map(move |(context, (samples, weight))| {
+        (context, Cost::of([(Measure::Samples, samples), (weighed, weight)]))
+    })
 }
 
 /// A block's stack is taken from inside rprof's own hook, which is no part of the wait.

@@ -16,7 +16,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn whole(&self) -> u64 {
-        self.truncated.values().fold(self.cost.samples, |rest, cut| rest.saturating_sub(*cut))
+        self.truncated.values().fold(self.cost.samples(), |rest, cut| rest.saturating_sub(*cut))
     }
 }
 
@@ -32,9 +32,9 @@ impl Query<'_> {
         for entry in &self.costs {
             summary.cost += entry.cost;
             let why = entry.stack.and_then(|stack| cut_by[stack.index()]);
-            if let Some(why) = why.filter(|_| entry.cost.samples > 0) {
+            if let Some(why) = why.filter(|_| entry.cost.samples() > 0) {
                 let count = summary.truncated.entry(why).or_default();
-                *count = count.saturating_add(entry.cost.samples);
+                *count = count.saturating_add(entry.cost.samples());
             }
         }
         summary

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Query;
-use crate::model::{Cost, Nanos, TrackId};
+use crate::model::{Cost, Measure, Nanos, TrackId};
+
+/// The measures that the scheduler counts exactly.
+const SCHEDULED: [Measure; 3] = [Measure::Cpu, Measure::Sleep, Measure::Wait];
 
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadRow {
@@ -25,16 +28,17 @@ impl Query<'_> {
         let blank = |track| ThreadRow { track, cost: Cost::default(), runnable: None };
         for times in self.profile.chunks.iter().flat_map(|chunk| &chunk.thread_times) {
             let row = rows.entry(identity(times.track)).or_insert(blank(times.track));
-            row.track = row.track.max(times.track);
+            row.track = self.profile.later_track(row.track, times.track);
             row.cost +=
-                Cost { cpu: times.cpu, sleep: times.sleep, wait: times.wait, ..Cost::default() };
+                Cost::of(SCHEDULED.into_iter().zip([times.cpu.0, times.sleep.0, times.wait.0]));
             *row.runnable.get_or_insert_default() += times.runnable;
         }
         for entry in self.costs.iter().filter(|it| !self.profile.track(it.track).tid.is_stream()) {
             let row = rows.entry(identity(entry.track)).or_insert(blank(entry.track));
-            let count_only = Cost { samples: entry.cost.samples, ..Cost::default() };
-            row.track = row.track.max(entry.track);
-            row.cost += if row.runnable.is_some() { count_only } else { entry.cost };
+            let mut cost = entry.cost;
+            SCHEDULED.into_iter().filter(|_| row.runnable.is_some()).for_each(|it| cost[it] = 0);
+            row.track = self.profile.later_track(row.track, entry.track);
+            row.cost += cost;
         }
         rows.into_values().collect()
     }

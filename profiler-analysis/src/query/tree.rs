@@ -59,6 +59,11 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
         self.values[self.value_at[node.index()] as usize]
     }
 
+    /// Most nodes have no value, and this is quicker than a look at it.
+    pub fn has_own(&self, node: NodeId) -> bool {
+        self.value_at[node.index()] != 0
+    }
+
     pub fn find(&self, parent: Option<NodeId>, key: K) -> Option<NodeId> {
         self.nodes.get(&Node { parent, key })
     }
@@ -99,7 +104,7 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
             let parent = other.parent(node).and_then(|parent| moved_to[parent.index()]);
             let key = rekey(node, parent.map(|parent| self.key(parent)));
             let new = key.map(|key| self.child(parent, key)).or(parent);
-            if let Some(new) = new {
+            if let Some(new) = new.filter(|_| other.has_own(node)) {
                 self.add(new, revalue(other.own(node)));
             }
             moved_to.push(new);
@@ -116,7 +121,7 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
     /// The same paths, each from its end back to its root.
     pub fn reversed(&self) -> Self {
         let mut reversed = Self::default();
-        for node in self.nodes().filter(|&node| self.own(node) != V::default()) {
+        for node in self.nodes().filter(|&node| self.has_own(node)) {
             reversed.add_path(self.keys_up_from(node), self.own(node));
         }
         reversed
@@ -124,7 +129,13 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
 
     /// By node: its own value and its descendants'.
     pub fn totals(&self) -> Vec<V> {
-        let mut totals: Vec<V> = self.nodes().map(|node| self.own(node)).collect();
+        self.totals_of(|value| *value)
+    }
+
+    /// The same for a part of each value, which takes less room.
+    pub fn totals_of<T: Copy + AddAssign>(&self, part: impl Fn(&V) -> T) -> Vec<T> {
+        let parts = Vec::from_iter(self.values.iter().map(part));
+        let mut totals = Vec::from_iter(self.value_at.iter().map(|&at| parts[at as usize]));
         for node in self.nodes().rev() {
             if let Some(parent) = self.parent(node) {
                 let total = totals[node.index()];

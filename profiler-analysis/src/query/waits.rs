@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FunctionId, FunctionKind, Functions, Query, StackCost};
-use crate::model::{CodeKind, Id, Nanos, Profile, StackId, StringId, TrackId, Waker};
+use super::{FunctionId, FunctionKind, Functions, Query};
+use crate::model::{
+    CodeKind, Id, Measure, Nanos, Profile, StackId, StackTotal, StringId, TrackId, Waker,
+};
 
 /// Every wait ends in one of these, which says nothing about why.
 const RUNTIMES: [&str; 5] = ["libc.so", "libc-", "libpthread", "libstdc++", "ld-musl"];
@@ -53,15 +55,17 @@ impl Query<'_> {
         type Sums = (Nanos, FxHashSet<TrackId>, FxHashMap<String, Nanos>);
         let mut paths = FxHashMap::<Option<StackId>, Vec<FunctionId>>::default();
         let mut sums = FxHashMap::<(StringId, Vec<FunctionId>), Sums>::default();
-        let waits = Vec::from_iter(self.costs.iter().filter(|it| it.cost.wait > Nanos(0)).copied());
-        for StackCost { track, stack, waker, cost, .. } in waits {
+        let waits = Vec::from_iter(
+            self.costs.iter().filter(|it| it.cost.time(Measure::Wait) > Nanos(0)).copied(),
+        );
+        for StackTotal { track, stack, waker, cost, .. } in waits {
             let path = paths.entry(stack).or_insert_with(|| self.path_to_wait(stack)).clone();
             let (time, threads, wakers) =
                 sums.entry((self.profile.track(track).process_name, path)).or_default();
-            *time += cost.wait;
+            *time += cost.time(Measure::Wait);
             threads.insert(track);
             if let Some(name) = self.waker_name(waker, false) {
-                *wakers.entry(name).or_default() += cost.wait;
+                *wakers.entry(name).or_default() += cost.time(Measure::Wait);
             }
         }
         let row = |((process, functions), (time, threads, wakers)): (_, Sums)| {
@@ -82,7 +86,7 @@ impl Query<'_> {
         };
         let best = all.iter().map(rank).max();
         let mut path = Vec::from_iter(all.into_iter().rev().filter(|id| Some(rank(id)) == best));
-        path.dedup_by_key(|id| functions.name(*id));
+        path.dedup_by_key(|id| self.label(*id));
         path.truncate(PATH_LENGTH);
         path
     }
@@ -100,10 +104,10 @@ impl Query<'_> {
             best
         });
         let mut rows = FxHashMap::<Wait, Nanos>::default();
-        for entry in self.costs.iter().filter(|entry| entry.cost.wait > Nanos(0)) {
+        for entry in self.costs.iter().filter(|entry| entry.cost.time(Measure::Wait) > Nanos(0)) {
             let function = entry.stack.and_then(|stack| blamed[stack.index()]).map(|(_, id)| id);
             *rows.entry(Wait { track: entry.track, function, waker: entry.waker }).or_default() +=
-                entry.cost.wait;
+                entry.cost.time(Measure::Wait);
         }
         let mut rows = Vec::from_iter(rows);
         rows.sort_by_key(|&(wait, time)| (Reverse(time), wait.track, wait.function, wait.waker));

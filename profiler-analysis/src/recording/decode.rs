@@ -1,34 +1,14 @@
 //! Fills a profile from records, checking every id, so that queries need not.
 
-use super::schema::{self, Column, frame_form, waker};
+use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, GpuIdle, Id, Link, LogLine, Loss,
-    LossKind, MarkNode, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading, RunInfo,
-    Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue,
-    ThreadTimes, Track, Truncation, Waker,
+    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Link, LogLine, Loss, LossKind,
+    MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading, Sample,
+    Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes,
+    Track, Truncation, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
-
-pub fn info(info: schema::Info) -> Profile {
-    Profile::new(RunInfo {
-        target: info.target,
-        engine: info.engine,
-        event: info.event,
-        frequency: info.frequency,
-        start: Nanos(info.start),
-        unix_start: Nanos(info.unix_start),
-        has_cpu_time: info.has_cpu_time,
-        has_off_cpu: info.has_off_cpu,
-        is_fixed_length: info.is_fixed_length,
-        time_limit: info.time_limit.map(Nanos),
-        gpu_idle: info
-            .gpu_idle
-            .checked_sub(1)
-            .and_then(|it| numbered(&GpuIdle::ALL, it.into()).ok()),
-        has_parts_of_processes: info.has_parts_of_processes,
-    })
-}
 
 pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()> {
     const TWICE: &str = "it defines something twice";
@@ -112,13 +92,33 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
     let stack = |value: u64| optional(value, profile.stacks.len());
     let mark = |value: u64| id(value, profile.marks.len());
     let marks = |value: u64| optional(value, profile.marks.len());
+    let waker = |value: u64| match value {
+        waker::UNKNOWN => Ok(Waker::Unknown),
+        waker::LATER => Ok(Waker::Later),
+        waker::INTERRUPT => Ok(Waker::Interrupt),
+        thread => track(thread - waker::FIRST_TRACK).map(Waker::Thread),
+    };
+    let mut totals = rows(&chunk.totals, 6, |[on, at, samples, cpu, sleep, wait, within, by]| {
+        let cost = Cost::of(MEASURES_IN_COLUMNS.into_iter().zip([samples, cpu, sleep, wait]));
+        let (marks, waker) = (marks(within)?, waker(by)?);
+        Ok(StackTotal { track: track(on)?, marks, stack: stack(at)?, waker, cost })
+    })?;
+    for amounts in &chunk.amounts {
+        if amounts.values.len() != totals.len() {
+            return Err(RAGGED);
+        } else if let Some(measure) = Measure::named(&amounts.measure) {
+            totals
+                .iter_mut()
+                .zip(&amounts.values)
+                .for_each(|(it, &value)| it.cost[measure] = value);
+        }
+    }
     Ok(Chunk {
         start: Nanos(chunk.start),
         end: Nanos(chunk.end),
         samples: rows(&chunk.samples, 5, |[time, weight, on, at, cpu, within]| {
-            let (time, weight) = (Nanos(time), Nanos(weight));
             Ok(Sample {
-                time,
+                time: Nanos(time),
                 weight,
                 track: track(on)?,
                 stack: stack(at)?,
@@ -137,12 +137,7 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                     stack: stack(at)?,
                     marks: marks(within)?,
                     kind: numbered(&[BlockKind::Sleep, BlockKind::Wait], kind)?,
-                    waker: match woken_by {
-                        waker::UNKNOWN => Waker::Unknown,
-                        waker::LATER => Waker::Later,
-                        waker::INTERRUPT => Waker::Interrupt,
-                        thread => Waker::Thread(track(thread - waker::FIRST_TRACK)?),
-                    },
+                    waker: waker(woken_by)?,
                     is_estimate: is_estimate != 0,
                 })
             },
@@ -159,11 +154,7 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
         .into_iter()
         .flatten()
         .collect(),
-        totals: rows(&chunk.totals, 6, |[on, at, samples, cpu, sleep, wait]| {
-            let [cpu, sleep, wait] = [cpu, sleep, wait].map(Nanos);
-            let cost = Cost { samples, cpu, sleep, wait, ..Cost::default() };
-            Ok(StackTotal { track: track(on)?, stack: stack(at)?, cost })
-        })?,
+        totals,
         spans: rows(
             &chunk.spans,
             9,
@@ -238,6 +229,7 @@ fn symbol(symbol: &schema::Symbol, profile: &Profile) -> Result<Symbol> {
         name: id(symbol.name, strings)?,
         file: optional(symbol.file, strings)?,
         line: symbol.line,
+        aliases: optional(symbol.aliases, strings)?,
     })
 }
 

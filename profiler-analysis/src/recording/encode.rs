@@ -5,8 +5,10 @@ use std::hash::Hash;
 use prost::Message;
 
 use super::records::{Record, kind};
-use super::schema::{self, Column, frame_form, waker};
-use crate::model::{Chunk, Frame, Id, Profile, StackTotal, Symbol, Table, TagValue, Track, Waker};
+use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
+use crate::model::{
+    Chunk, Frame, Id, Measure, Profile, StackTotal, Symbol, Table, TagValue, Track, Waker,
+};
 
 /// With names of at most 64 KB, these keep a record well inside the format's limit.
 const STRING_BYTES_PER_RECORD: usize = 16 << 20;
@@ -43,7 +45,10 @@ impl Encoder {
 
     fn next(&mut self, profile: &Profile) -> Option<Record> {
         if !std::mem::replace(&mut self.has_begun, true) {
-            return Some(Record { kind: kind::INFO, payload: info(profile).encode_to_vec() });
+            return Some(Record {
+                kind: kind::INFO,
+                payload: super::info::encode(&profile.info).encode_to_vec(),
+            });
         }
         let payload = self.definitions(profile).encode_to_vec();
         if !payload.is_empty() {
@@ -143,25 +148,32 @@ fn optional(found: Option<impl Id>) -> u32 {
     found.map_or(0, |found| id(found) + 1)
 }
 
-fn info(Profile { info, .. }: &Profile) -> schema::Info {
-    schema::Info {
-        target: info.target.clone(),
-        engine: info.engine.clone(),
-        event: info.event.clone(),
-        frequency: info.frequency,
-        start: info.start.0,
-        unix_start: info.unix_start.0,
-        has_cpu_time: info.has_cpu_time,
-        has_off_cpu: info.has_off_cpu,
-        is_fixed_length: info.is_fixed_length,
-        time_limit: info.time_limit.map(|limit| limit.0),
-        gpu_idle: info.gpu_idle.map_or(0, |it| it as u32 + 1),
-        has_parts_of_processes: info.has_parts_of_processes,
+fn waker(waker: Waker) -> u64 {
+    match waker {
+        Waker::Unknown => waker::UNKNOWN,
+        Waker::Later => waker::LATER,
+        Waker::Interrupt => waker::INTERRUPT,
+        Waker::Thread(track) => waker::FIRST_TRACK + u64::from(id(track)),
     }
 }
 
+fn amounts(totals: &[StackTotal]) -> Vec<schema::Amounts> {
+    let others = Measure::ALL.iter().filter(|it| !MEASURES_IN_COLUMNS.contains(it));
+    let used = others.filter(|&&measure| totals.iter().any(|it| it.cost[measure] > 0));
+    let column = |&measure: &Measure| schema::Amounts {
+        measure: measure.name().into(),
+        values: totals.iter().map(|it| it.cost[measure]).collect(),
+    };
+    used.map(column).collect()
+}
+
 fn symbol(symbol: &Symbol) -> schema::Symbol {
-    schema::Symbol { name: id(symbol.name), file: optional(symbol.file), line: symbol.line }
+    schema::Symbol {
+        name: id(symbol.name),
+        file: optional(symbol.file),
+        line: symbol.line,
+        aliases: optional(symbol.aliases),
+    }
 }
 
 fn frame(frame: &Frame) -> schema::Frame {
@@ -184,15 +196,9 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
         samples: columns(&chunk.samples, |it| {
             let [track, stack, marks] =
                 [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
-            [it.time.0, it.weight.0, track, stack, it.cpu.into(), marks]
+            [it.time.0, it.weight, track, stack, it.cpu.into(), marks]
         }),
         blocks: columns(&chunk.blocks, |it| {
-            let waker = match it.waker {
-                Waker::Unknown => waker::UNKNOWN,
-                Waker::Later => waker::LATER,
-                Waker::Interrupt => waker::INTERRUPT,
-                Waker::Thread(track) => waker::FIRST_TRACK + wide(id(track)),
-            };
             let [track, stack, marks] =
                 [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
             [
@@ -201,7 +207,7 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
                 track,
                 stack,
                 it.kind as u64,
-                waker,
+                waker(it.waker),
                 it.is_estimate.into(),
                 marks,
             ]
@@ -210,10 +216,13 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
             [it.start.0, wide(id(it.track)), it.cpu.0, it.runnable.0, it.sleep.0, it.wait.0]
         }),
         losses: columns(&chunk.losses, |it| [it.time.0, it.kind as u64, it.count]),
-        totals: columns(&chunk.totals, |&StackTotal { track, stack, cost }| {
-            let (track, stack) = (wide(id(track)), wide(optional(stack)));
-            [track, stack, cost.samples, cost.cpu.0, cost.sleep.0, cost.wait.0]
+        totals: columns(&chunk.totals, |it| {
+            let [track, stack, marks] =
+                [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
+            let [samples, cpu, sleep, wait] = MEASURES_IN_COLUMNS.map(|measure| it.cost[measure]);
+            [track, stack, samples, cpu, sleep, wait, marks, waker(it.waker)]
         }),
+        amounts: amounts(&chunk.totals),
         spans: columns(&chunk.spans, |it| {
             let [track, mark, stack, tags, task] =
                 [id(it.track), id(it.mark), optional(it.stack), optional(it.tags), it.task]

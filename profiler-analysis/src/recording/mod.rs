@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 pub mod folder;
+mod info;
 mod records;
 mod schema;
 
@@ -38,6 +39,8 @@ pub enum RecordingError {
         "its first {0} bytes unpack to more than the limit of 1 GiB plus 1,000 times their size"
     )]
     TooDense(u64),
+    #[error("there is no memory or room for a thread to read it: {0}")]
+    NoThread(io::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -60,7 +63,8 @@ fn read_within(
     // Unpacking and filling the profile take about as long as each other, so each has a thread.
     let (sender, received) = mpsc::sync_channel(4);
     thread::scope(|scope| {
-        let builder = scope.spawn(|| build(received));
+        let builder = thread::Builder::new().spawn_scoped(scope, || build(received));
+        let builder = builder.map_err(RecordingError::NoThread)?;
         let ending = unpack(&mut reader, free_bytes, sender);
         let profile = builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         let ending = ending?;
@@ -117,7 +121,7 @@ fn build(records: Receiver<(u64, Contents)>) -> Result<Option<Profile>, Recordin
     for (offset, contents) in records {
         let invalid = |cause| RecordingError::Invalid { offset, cause };
         match (contents, &mut profile) {
-            (Contents::Info(info), None) => profile = Some(decode::info(info)),
+            (Contents::Info(info), None) => profile = Some(Profile::new(info::decode(info))),
             (Contents::Definitions(new), Some(profile)) => {
                 decode::definitions(new, profile).map_err(invalid)?
             }
@@ -128,6 +132,7 @@ fn build(records: Receiver<(u64, Contents)>) -> Result<Option<Profile>, Recordin
             _ => return Err(invalid("it is out of order")),
         }
     }
+    profile.iter_mut().for_each(info::give_counts_their_unit);
     Ok(profile)
 }
 

@@ -5,6 +5,8 @@
 
 use prost::Message;
 
+use crate::model::Measure;
+
 #[derive(Message)]
 pub struct Info {
     #[prost(string, tag = "1")]
@@ -33,6 +35,42 @@ pub struct Info {
     /// Optional.
     #[prost(bool, tag = "12")]
     pub has_parts_of_processes: bool,
+    /// Without it, the two flags and the event say what was measured.
+    #[prost(message, optional, tag = "13")]
+    pub measures: Option<Measures>,
+    #[prost(uint64, tag = "14")]
+    pub skipped: u64,
+    #[prost(uint64, optional, tag = "15")]
+    pub range_end: Option<u64>,
+    #[prost(uint64, tag = "16")]
+    pub samples_left_out: u64,
+    #[prost(bool, tag = "17")]
+    pub is_cut_short: bool,
+    #[prost(string, repeated, tag = "18")]
+    pub flaws: Vec<String>,
+}
+
+/// Measures go by their names, as `--weight` spells them.
+#[derive(Message)]
+pub struct Measures {
+    #[prost(string, repeated, tag = "1")]
+    pub present: Vec<String>,
+    #[prost(string, tag = "2")]
+    pub main: String,
+    #[prost(message, optional, tag = "3")]
+    pub foreign: Option<ForeignMeasure>,
+    #[prost(uint64, tag = "4")]
+    pub bytes_per_sample: u64,
+}
+
+#[derive(Message)]
+pub struct ForeignMeasure {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub unit: String,
+    #[prost(bool, tag = "3")]
+    pub is_sampled: bool,
 }
 
 /// Of [`Definitions::strings`].
@@ -109,6 +147,9 @@ pub struct Symbol {
     pub file: u32,
     #[prost(uint32, tag = "3")]
     pub line: u32,
+    /// Optional.
+    #[prost(uint32, tag = "4")]
+    pub aliases: u32,
 }
 
 /// A new track, or new names for a known one.
@@ -160,7 +201,7 @@ pub struct Chunk {
     /// time, kind, count
     #[prost(message, repeated, tag = "6")]
     pub losses: Vec<Column>,
-    /// track, stack, samples, CPU, sleep, wait
+    /// track, stack, samples, CPU, sleep, wait, marks, waker
     #[prost(message, repeated, tag = "7")]
     pub totals: Vec<Column>,
     /// start, length, track, mark, stack, tags, task, kind, flags, injected
@@ -178,6 +219,22 @@ pub struct Chunk {
     /// start, length, track (optional), name, kind, calls, cost
     #[prost(message, repeated, tag = "12")]
     pub probe_hits: Vec<Column>,
+    /// The measures of `totals` that have no column there.
+    #[prost(message, repeated, tag = "13")]
+    pub amounts: Vec<Amounts>,
+}
+
+/// Those that [`Chunk::totals`] has columns for.
+pub const MEASURES_IN_COLUMNS: [Measure; 4] =
+    [Measure::Samples, Measure::Cpu, Measure::Sleep, Measure::Wait];
+
+/// One value for each of a chunk's totals.
+#[derive(Message)]
+pub struct Amounts {
+    #[prost(string, tag = "1")]
+    pub measure: String,
+    #[prost(uint64, repeated, tag = "2")]
+    pub values: Vec<u64>,
 }
 
 /// A list's first column holds each value less the one before it, modulo 2^64.

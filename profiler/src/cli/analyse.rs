@@ -1,19 +1,20 @@
 //! `rprof report`, `export` and `diff`: the commands that read profiles.
 
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
-use super::complain;
 use super::outputs::{announce, prepare, print};
+use super::{USAGE_ERROR, complain, memory};
 use crate::import::{self, Loaded};
-use crate::model::{LossKind, Profile};
+use crate::model::{Measure, Period};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Group, Query, Weight};
+use crate::query::{Group, Query, check_weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::text;
@@ -30,6 +31,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         (View::Flat | View::Callers | View::Lines, _) | (_, None) => {}
         _ => bail!("--function goes with --view flat, callers or lines; --focus narrows any view"),
     }
+    memory::refuse_what_does_not_fit(&[&args.file]);
     let profile = open(&args.file, &args.input, args.layout.weight)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
@@ -49,6 +51,12 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     let mut heading = Vec::new();
     output::summary::write_heading(&query, &mut heading)?;
     let rows = report::rows(&mut query, &request)?;
+    let matched = report::matched_in_words(request.function.unwrap_or_default(), &rows.matched);
+    match matched {
+        Some(matched) if is_table => writeln!(heading, "{}", text::printable(&matched))?,
+        Some(matched) if rows.matched.len() > 1 => complain(matched),
+        _ => {}
+    }
     print(|out| {
         if args.json {
             return rows.take(limit).write_json(&[], out);
@@ -66,50 +74,82 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
 }
 
 pub fn export(args: &ExportArgs) -> Result<ExitCode> {
-    let outputs = prepare(&args.outputs, Format::ALL)?;
-    let mut profile = open(&args.file, &args.input, args.graph.layout.weight)?.profile;
-    note_unused_layout(&outputs, args.graph.shape());
-    if args.input.is_filtered() {
+    let outputs = prepare(&args.outputs, Format::ALL, args.graph.format)?;
+    memory::refuse_what_does_not_fit(&[&args.file]);
+    let (mut profile, shape) =
+        (open(&args.file, &args.input, args.graph.layout.weight)?.profile, args.graph.shape());
+    note_unused_layout(&outputs, shape);
+    if !args.input.filters.is_empty() {
+        let is_input = |it: &&Output| {
+            it.path
+                .canonicalize()
+                .is_ok_and(|it| args.file.canonicalize().is_ok_and(|file| file == it))
+        };
+        if let Some(output) = outputs.iter().find(is_input).filter(|_| !profile.has_activity()) {
+            bail!("will not replace {} with an empty selection of itself", output.path.display());
+        }
         profile = profile.compacted();
     }
     let mut query = Query::new(&profile);
-    let results =
-        outputs.iter().map(|output| (output, output.write(&mut query, args.graph.shape())));
+    let weight = query.measures.weight(shape.weight);
+    let is_uneven = weight == query.measures.of_sample_weights()
+        && query.measures.has_real_samples()
+        && query.counted_for(weight) == weight;
+    if is_uneven && outputs.iter().any(|it| it.format == Format::Folded) {
+        let unit = if weight == Measure::Cpu {
+            "microseconds".into()
+        } else {
+            query.measures.title(weight)
+        };
+        complain(format_args!(
+            "the samples differ in weight, so the folded stacks count {unit}; `--weight samples` counts samples"
+        ));
+    }
+    let results = outputs.iter().map(|output| (output, output.write(&mut query, shape)));
     Ok(if announce(results) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
-    let outputs = prepare(&args.outputs, output::diff::FORMATS)?;
-    let shape = args.graph.shape();
-    let mut loaded = [
-        open(&args.before, &args.input, shape.weight)?,
-        open(&args.after, &args.input, shape.weight)?,
-    ];
-    let [before, after] = &mut loaded;
+    let outputs = prepare(&args.outputs, output::diff::FORMATS, args.graph.format)?;
+    let (shape, input) = (args.graph.shape(), &args.input);
+    memory::refuse_what_does_not_fit(&Vec::from_iter(
+        [&*args.before].into_iter().chain(args.after.as_deref()),
+    ));
+    let [mut before, after] = match &args.after {
+        Some(after) => {
+            [open(&args.before, input, shape.weight)?, open(after, input, shape.weight)?]
+        }
+        None if !is_differential(&args.before) => {
+            complain(
+                "diff needs two profiles, or one file of folded stacks with two counts on each line",
+            );
+            return Ok(USAGE_ERROR.into());
+        }
+        None => {
+            let column =
+                |name: &str| open_event(&args.before, input, shape.weight, Some(name.into()));
+            [column("before")?, column("after")?]
+        }
+    };
     match_processes(&mut before.profile, &after.profile);
-    let profiles = loaded.each_ref().map(|it| &it.profile);
-    let events =
-        profiles.map(|it| if it.info.event.is_empty() { "samples" } else { &it.info.event });
-    if events[0] != events[1] && !profiles.iter().all(|it| it.info.has_cpu_time) {
-        bail!("cannot compare {} with {}; choose with --event", events[0], events[1]);
-    }
-    let mut queries = profiles.map(Query::new);
+    let mut queries = [&before.profile, &after.profile].map(Query::new);
     let per_second = (args.per_second || args.absolute).then_some(args.per_second);
-    let scale = Scale::of(&queries, shape.weight.unwrap_or(Weight::Cpu), per_second)
-        .context("--per-second needs the length of both profiles")?;
-    let rates = profiles.each_ref().map(|profile| profile.info.frequency);
-    if !scale.is_time && rates[0] != rates[1] {
+    let scale = Scale::of(&queries, shape.weight, per_second)?;
+    let rates = queries.each_ref().map(|query| query.profile.info.frequency);
+    if scale.measure == Measure::Samples && shape.weight.is_none() && rates[0] != rates[1] {
         complain("comparing counts of samples, as one profile has no times; -F gives its rate");
     }
 
     let diff = Diff::of(&mut queries, scale, shape.by);
-    if let Some(flaw) = args.fail_above.and_then(|_| unfit_to_judge(&loaded, &diff)) {
+    if let Some(flaw) = args.fail_above.and_then(|_| diff.flaw(&queries)) {
         bail!("cannot judge --fail-above: one of the profiles {flaw}");
     }
-    print(|out| match args.json {
-        true => output::diff::write_json(&diff, out),
-        false => output::diff::write_tables(&diff, row_limit(args.top, DIFF_ROWS), out),
-    })?;
+    if !outputs.iter().any(Output::is_standard_output) {
+        print(|out| match args.json {
+            true => output::diff::write_json(&diff, out),
+            false => output::diff::write_tables(&diff, row_limit(args.top, DIFF_ROWS), out),
+        })?;
+    }
     let mut write = |it: &Output| {
         it.replace_with(|out| output::diff::write_graph(it.format, &mut queries, &diff, shape, out))
     };
@@ -123,18 +163,10 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     Ok(REGRESSION.into())
 }
 
-/// A gate that passes because time is missing is worse than one that refuses.
-fn unfit_to_judge(loaded: &[Loaded; 2], diff: &Diff) -> Option<&'static str> {
-    let lost_too_many = |profile: &Profile| {
-        profile.lost(LossKind::Samples) > profile.samples().count() as u64 / 100
-    };
-    if diff.totals.contains(&0.0) {
-        Some("is empty")
-    } else if diff.scale.seconds.is_none() && loaded.iter().any(|it| it.is_cut_short) {
-        Some("is cut short")
-    } else {
-        loaded.iter().any(|it| lost_too_many(&it.profile)).then_some("lost over 1% of its samples")
-    }
+fn is_differential(path: &Path) -> bool {
+    let options = import::Options { event: Some("before".into()), frequency: None };
+    path.is_file()
+        && import::load(path, &options).is_ok_and(|it| it.profile.info.engine == "folded")
 }
 
 fn note_unused_layout(outputs: &[Output], shape: Shape) {
@@ -149,32 +181,42 @@ fn row_limit(top: Option<usize>, usual: usize) -> usize {
     top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
 }
 
-pub fn open(path: &Path, input: &InputArgs, weight: Option<Weight>) -> Result<Loaded> {
-    let options = import::Options { event: input.event.clone(), frequency: input.frequency };
-    let (mut loaded, period) = match path.is_dir() {
-        true => import::load_folder(path, input.period())?,
-        false => (import::load(path, &options)?, input.period()),
+pub fn open(path: &Path, input: &InputArgs, weight: Option<Measure>) -> Result<Loaded> {
+    open_event(path, input, weight, input.event.clone())
+}
+
+fn open_event(
+    path: &Path,
+    input: &InputArgs,
+    weight: Option<Measure>,
+    event: Option<String>,
+) -> Result<Loaded> {
+    let (options, mut filters) =
+        (import::Options { event, frequency: input.frequency }, input.filters.clone());
+    let mut loaded = if path.is_dir() {
+        let range = &mut filters.range;
+        let (loaded, period) =
+            import::load_folder(path, Period { from: range.from, to: range.to })?;
+        (range.from, range.to) = (period.from, period.to);
+        loaded
+    } else {
+        import::load(path, &options)?
     };
-    let Loaded { profile, notices, .. } = &mut loaded;
+    let Loaded { profile, notices } = &mut loaded;
     name_unnamed(profile, &input.names.sources(), |text| complain(text));
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));
     }
-    let narrowed = weight.map_or(Ok(()), |weight| weight.check_in(profile));
-    narrowed
-        .and_then(|()| input.filter(period.offsets(profile)?).apply(profile))
+    check_weight(&profile.measures(), weight)
+        .and_then(|()| filters.apply(profile))
         .context(path.display().to_string())?;
-    let is_empty = profile.samples().next().is_none()
-        && profile.blocks().next().is_none()
-        && profile.spans().next().is_none()
-        && profile.has_timestamps();
-    if is_empty && input.is_filtered() {
-        let list =
-            if input.has_tags() { "spans` lists the tags" } else { "threads` lists the threads" };
+    if !profile.has_activity() && !filters.is_empty() {
+        let has_tags = !filters.mark.tags.is_empty();
+        let list = if has_tags { "spans` lists the tags" } else { "threads` lists the threads" };
         notices.push(format!("nothing matches the filters; `--view {list}"));
     }
-    for notice in notices {
+    for notice in profile.info.flaws.iter().chain(&*notices) {
         complain(format_args!("{}: {notice}", path.display()));
     }
     Ok(loaded)

@@ -13,6 +13,7 @@ use rustix::process::{
     PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, setrlimit,
 };
 
+use super::args::TargetArgs;
 use super::say;
 use super::wake::{Wake, Wakes};
 use crate::credentials::Credentials;
@@ -45,18 +46,22 @@ impl Launched {
     /// for `prepare` just before its exec.
     #[expect(unsafe_code, reason = "std cannot set supplementary groups or limits for a child")]
     pub fn spawn(
-        words: &[OsString],
+        target: &TargetArgs,
         variables: &[(&str, OsString)],
         user: Option<&Credentials>,
         file_limit: Rlimit,
         wakes: &Wakes,
         prepare: impl FnOnce(Pid) + Send,
     ) -> Result<Self, LaunchError> {
+        let words = &target.command;
         let failed = |cause| LaunchError { program: words[0].clone(), cause };
         let (mut parents_end, mut childs_end) = UnixStream::pair().map_err(failed)?;
         let parents_descriptor = parents_end.as_raw_fd();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).envs(variables.iter().cloned());
+        if target.is_stdout_taken {
+            command.stdout(io::stderr());
+        }
         if let Some(account) = user.and_then(Credentials::account) {
             command.env("HOME", account.dir).env("SHELL", account.shell);
             command.env("USER", &account.name).env("LOGNAME", &account.name);

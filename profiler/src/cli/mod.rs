@@ -7,6 +7,7 @@ mod cuda;
 mod doctor;
 mod launch;
 mod manuals;
+mod memory;
 mod outputs;
 mod probing;
 mod progress;
@@ -24,6 +25,7 @@ use clap::Parser;
 
 use self::args::{Cli, Command};
 use self::launch::LaunchError;
+pub use self::memory::Allocator;
 use crate::counters::amd;
 use crate::text;
 
@@ -35,7 +37,7 @@ pub fn main() -> ExitCode {
         Err(error) => return usage_error(&error),
     };
     let outcome = match cli.command {
-        Command::Record(args) => record::run(&args),
+        Command::Record(args) => record::run(args),
         Command::Live(args) => serving::live(&args),
         Command::View(args) => serving::view(&args),
         Command::Report(args) => analyse::report(&args),

@@ -10,10 +10,22 @@ use crate::credentials::Credentials;
 use crate::output::Format;
 use crate::saving::{Output, OutputError};
 
-/// Under sudo, the files are the caller's.
-pub fn prepare(paths: &[PathBuf], formats: &[Format]) -> Result<Vec<Output>, OutputError> {
+/// Under sudo, the files are the caller's. Streams come last.
+pub fn prepare(
+    paths: &[PathBuf],
+    formats: &[Format],
+    named: Option<Format>,
+) -> Result<Vec<Output>, OutputError> {
     let owner = Credentials::of_sudo_caller();
-    paths.iter().map(|path| Output::prepare(path, formats, owner.as_ref())).collect()
+    let prepare = |path: &PathBuf| {
+        Output::prepare(path, formats, named, owner.as_ref(), |text| complain(text))
+    };
+    let mut outputs = paths.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+    if outputs.iter().filter(|it| it.is_standard_output()).count() > 1 {
+        return Err(OutputError::StandardOutputTwice);
+    }
+    outputs.sort_by_key(Output::is_stream);
+    Ok(outputs)
 }
 
 /// Says how each output went. Returns whether all were written.
@@ -22,6 +34,7 @@ pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), Output
     for (output, result) in results {
         all_written &= result.is_ok();
         match result {
+            Ok(()) if output.is_standard_output() => {}
             Ok(()) => say(format_args!("Wrote {}", output.path.display())),
             Err(error) => complain(error),
         }

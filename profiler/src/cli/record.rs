@@ -1,27 +1,33 @@
 //! `rprof record`.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::RecordArgs;
+use super::args::{DEFAULT_OUTPUTS, RecordArgs};
 use super::outputs::{announce, prepare};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
 use super::{say, serving, sudo};
-use crate::model::Profile;
-use crate::output::{self, Format};
-use crate::query::Query;
+use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
+use crate::output::{self, Format, Shape};
+use crate::query::{Query, check_weight};
 use crate::recorder::Settings;
-use crate::saving::Appender;
+use crate::saving::{Appender, Output};
 use crate::serve::{History, Server};
 
-pub fn run(args: &RecordArgs) -> Result<ExitCode> {
-    let outputs = prepare(&args.outputs, Format::ALL)?;
-    let times_kernels = args.capture.gpu.cuda && !args.target.command.is_empty();
-    args.graph.layout.weight.map_or(Ok(()), |it| it.check(args.capture.off_cpu, times_kernels))?;
+pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
+    let outputs = prepare(&args.outputs, Format::ALL, args.graph.format)?;
+    args.target.is_stdout_taken = outputs.iter().any(Output::is_standard_output);
+    let mut measures =
+        Measures::recorded(args.capture.trigger().event_name(), args.capture.off_cpu);
+    if args.capture.gpu.cuda && !args.target.command.is_empty() {
+        measures.add(Measure::Gpu);
+    }
+    check_weight(&measures, args.graph.layout.weight)?;
     let plan = session::plan(&args.target, &args.capture)?;
     if sudo::is_wanted(&args.capture) {
         return sudo::elevate(&args.target, &args.capture);
@@ -31,11 +37,12 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
         (History::live(args.history.window.into()), plan.probes.control.executor());
     let server = port.map(|it| it.serve(history, Some(control))).transpose()?;
 
-    let (recordings, others): (Vec<_>, Vec<_>) =
-        outputs.iter().partition(|it| it.format == Format::Recording);
-    let appenders: Vec<Appender> =
-        recordings.iter().map(|output| Appender::start(output)).collect();
-    let feeders: Vec<_> = appenders.iter().map(Appender::feeder).collect();
+    let outputs = outputs
+        .iter()
+        .map(|it| (it, (it.format == Format::Recording).then(|| Appender::start(it))));
+    let outputs = Vec::from_iter(outputs);
+    let feeders =
+        Vec::from_iter(outputs.iter().filter_map(|(_, it)| it.as_ref()).map(Appender::feeder));
     let on_chunk = move |profile: &Profile| feeders.iter().for_each(|feed| feed(profile));
     let on_start = || server.iter().for_each(|server| serving::introduce(server, args.no_token));
     let watcher = server.as_ref().map(Server::watcher);
@@ -62,15 +69,51 @@ pub fn run(args: &RecordArgs) -> Result<ExitCode> {
     drop(progress);
     session.observe(ending);
 
-    // One failed output does not cost the others.
     let (profile, aftermath) = session.stop();
     server.iter().for_each(Server::end_run);
-    let saved: Vec<_> = appenders.into_iter().map(|appender| appender.finish(&profile)).collect();
-    let mut query = Query::new(&profile);
-    let written: Vec<_> =
-        others.iter().map(|it| it.write(&mut query, args.graph.shape())).collect();
-    let _ = output::summary::write_closing(&mut query, &mut io::stderr());
-    let all_written =
-        announce(others.into_iter().zip(written).chain(recordings.into_iter().zip(saved)));
+    let all_written = save(&profile, outputs, args.graph.shape());
     Ok(aftermath.status().max(u8::from(!all_written)).into())
+}
+
+/// Prints the closing summary too. One failed output does not cost the others.
+fn save(profile: &Profile, mut outputs: Vec<(&Output, Option<Appender>)>, shape: Shape) -> bool {
+    let is_spared = |(output, _): &mut (&Output, _)| {
+        output.replaces_earlier() && !is_worth_saving(profile, output)
+    };
+    let mut spared = Vec::new();
+    for (output, appender) in outputs.extract_if(.., is_spared) {
+        appender.into_iter().for_each(|it| it.discard(profile));
+        spared.push(output.path.display());
+    }
+    let streams = Vec::from_iter(outputs.extract_if(.., |(output, _)| output.is_stream()));
+    // Recordings are put in place first, since all else can be made from them.
+    let finish = |(output, appender): &mut (_, Option<Appender>)| {
+        Some((*output, appender.take()?.finish(profile)))
+    };
+    let recordings = Vec::from_iter(outputs.iter_mut().filter_map(finish));
+    let mut query = Query::new(profile);
+    let others = outputs.into_iter().filter(|(output, _)| output.format != Format::Recording);
+    let results =
+        Vec::from_iter(others.map(|(it, _)| (it, it.write(&mut query, shape))).chain(recordings));
+    let _ = output::summary::write_closing(&mut query, &mut io::stderr());
+    for path in spared {
+        say(format_args!("Kept the earlier {path}, because this recording is empty"));
+    }
+    let are_files_written = announce(results.into_iter());
+    let streams = streams.into_iter().map(|(output, appender)| match appender {
+        Some(appender) => (output, appender.finish(profile)),
+        None => (output, output.write(&mut query, shape)),
+    });
+    announce(streams) && are_files_written
+}
+
+/// A GPU's counters are read whether or not they are wanted, so alone they are a result only to
+/// someone who has named a file for them.
+fn is_worth_saving(profile: &Profile, output: &Output) -> bool {
+    let is_named = !DEFAULT_OUTPUTS.iter().any(|it| output.path == Path::new(it));
+    let is_wanted = |owner| owner == Owner::Program || owner == Owner::Device && is_named;
+    profile.has_activity()
+        || profile.probe_hits().any(|it| it.kind != ProbeKind::Support)
+        || profile.chunks.iter().any(|chunk| !chunk.logs.is_empty())
+        || profile.readings().any(|it| is_wanted(profile.series[it.series].owner))
 }

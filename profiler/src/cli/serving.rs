@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::args::{LiveArgs, ViewArgs};
 use super::session::{self, Session};
 use super::wake::{Wake, Wakes};
-use super::{analyse, complain, say, sudo};
+use super::{analyse, complain, memory, say, sudo};
 use crate::model::Nanos;
 use crate::recorder::Settings;
 use crate::serve::{self, History, Port, Server};
@@ -69,6 +69,7 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
 
 pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     let port = bind(args.port.listen, args.port.no_token)?;
+    memory::refuse_what_does_not_fit(&[&args.file]);
     let mut loaded = analyse::open(&args.file, &args.input, None)?;
     if loaded.profile.info.target.is_empty() {
         loaded.profile.info.target = args.file.display().to_string();

@@ -112,14 +112,8 @@ impl Session {
         } else if !target.command.is_empty() {
             let caller = Credentials::of_sudo_caller();
             let variables = cuda::variables(target, capture)?;
-            let launched = Launched::spawn(
-                &target.command,
-                &variables,
-                caller.as_ref(),
-                file_limit,
-                &wakes,
-                prepare,
-            )?;
+            let launched =
+                Launched::spawn(target, &variables, caller.as_ref(), file_limit, &wakes, prepare)?;
             command_pid = Some(command.insert(launched).pid);
         }
         Ok(Some(Self { recorder, wakes, command_pid, command, socket: socket.ok() }))

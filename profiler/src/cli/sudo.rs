@@ -7,6 +7,7 @@
 //! launcher → recorder   the pid of its child, which waits
 //! recorder → launcher   an empty line, once that has its probes
 //! launcher → recorder   an empty line if the command runs; end of file when recording should stop
+//! recorder → launcher   the output for standard output, if there is one
 //! ```
 
 use std::io::{self, BufRead, Read, Write};
@@ -57,14 +58,8 @@ pub fn elevate(target: &TargetArgs, capture: &CaptureArgs) -> Result<ExitCode> {
     let prepare = |pid| {
         let _ = writeln!(to_recorder, "{pid}").and_then(|()| from_recorder.read_exact(&mut [0]));
     };
-    let launched = Launched::spawn(
-        &target.command,
-        &variables,
-        None,
-        getrlimit(Resource::Nofile),
-        &wakes,
-        prepare,
-    );
+    let launched =
+        Launched::spawn(target, &variables, None, getrlimit(Resource::Nofile), &wakes, prepare);
     let mut command = match launched {
         Ok(command) => command,
         Err(error) => {
@@ -76,6 +71,8 @@ pub fn elevate(target: &TargetArgs, capture: &CaptureArgs) -> Result<ExitCode> {
     let _ = writeln!(to_recorder);
     let wake = wakes.waker();
     let recorder = thread::spawn(move || {
+        let _ = io::copy(&mut from_recorder, &mut io::stdout()).and_then(|_| io::stdout().flush());
+        drop(from_recorder);
         let status = recorder.wait();
         wake(Wake::RecordingEnded);
         status

@@ -11,6 +11,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
+use crate::saving;
+
 /// A signal this long after the first ends rprof even if an output is stuck. Sooner, it is only a
 /// double press.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -55,6 +57,7 @@ impl Wakes {
                 if first.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                     std::process::exit(128 + origin.signal);
                 }
+                saving::notice_signal(origin.signal == SIGINT);
                 wake(Wake::Signal {
                     number: origin.signal,
                     from_terminal: origin.process.is_none(),

@@ -17,7 +17,7 @@ use super::{Target, views};
 use crate::capture::CodeMapping;
 use crate::capture::marks::MarkFile;
 use crate::capture::snapshot::ProcessSnapshot;
-use crate::model::{Chunk, Nanos, Pid, Profile, RunInfo};
+use crate::model::{Chunk, Measures, Nanos, Pid, Profile, RunInfo};
 use crate::resolve::marks::process::Marked;
 use crate::resolve::marks::{Scene, Sink};
 use crate::resolve::processes::{Family, Processes};
@@ -50,7 +50,10 @@ fn play(input: &[u8]) -> Option<Profile> {
     let (name, threads) = ("app".into(), THREADS.into());
     processes.adopt(ProcessSnapshot { pid, name, threads, mappings: Vec::new() }, Nanos(0));
 
-    let mut profile = Profile::new(RunInfo { has_cpu_time: true, ..RunInfo::default() });
+    let mut profile = Profile::new(RunInfo {
+        measures: Measures::recorded(String::new(), false),
+        ..RunInfo::default()
+    });
     let (mut chunk, mut lost, mut tasks_begun) = (Chunk::default(), 0, 0);
     let sink = Sink {
         profile: &mut profile,

@@ -8,12 +8,12 @@ use clap::ValueEnum;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
-use crate::model::{Nanos, Pid, Profile};
+use crate::model::Profile;
 use crate::output::report::{self, Request, View};
 use crate::output::{Format, Shape, diff, summary};
 use crate::query::diff::{Diff, Scale};
-use crate::query::{Filter, Group, Query, Weight};
-use crate::testing::{any_profile, seeded};
+use crate::query::{Group, Query};
+use crate::testing::{any_profile, filters, seeded};
 
 /// The reports, the formats and a diff.
 fn count() -> usize {
@@ -38,23 +38,20 @@ pub fn open_and_show(input: &[u8], open: impl FnOnce(&[u8]) -> Option<Profile>) 
     open(file).map(|profile| show(profile, *view, *options)).is_some()
 }
 
-fn filter(number: u8) -> Filter {
-    let mut filter = Filter::default();
-    match number {
-        1 => (filter.from, filter.to) = (Some(Nanos(1000)), Some(Nanos::from_millis(9))),
-        2 => filter.pids.push(Pid(1)),
-        3 => filter.processes.push("app".into()),
-        4 => filter.mark = Some("request".into()),
-        5 => (filter.mark, filter.slowest) = (Some("request".into()), Some(50.0)),
-        6 => filter.gpu_idle = true,
-        _ => {}
-    }
-    filter
-}
+const FILTERS: [&str; 8] = [
+    "",
+    "--from 1us --to 9ms",
+    "--pid 1 --no-kernel",
+    "--process app",
+    "--mark request",
+    "--mark request --slowest 50",
+    "--gpu-idle",
+    "--drop step --from 2ms",
+];
 
 /// A view may refuse a profile, so errors are no findings.
 pub fn show(mut profile: Profile, view: u8, options: u8) {
-    if filter(options & 7).apply(&mut profile).is_err() {
+    if filters(FILTERS[usize::from(options & 7)]).apply(&mut profile).is_err() {
         return;
     } else if options & 7 != 0 {
         profile = profile.compacted();
@@ -81,7 +78,7 @@ pub fn show(mut profile: Profile, view: u8, options: u8) {
         let _ = format.write(&mut query, Shape { threads, reverse, by, weight: None }, &mut sink());
     } else {
         let mut both = [query, Query::new(&profile)];
-        let scale = Scale::of(&both, Weight::fullest(&profile), None);
+        let scale = Scale::of(&both, Some(profile.measures().weight_of_tree(None)), None);
         let _ = scale.map(|it| diff::write_tables(&Diff::of(&mut both, it, by), 30, &mut sink()));
     }
 }

@@ -35,7 +35,7 @@ impl Resolver {
             return self.blocks.begin(time, &header.block, (track, marks, stack));
         }
         let cpu = header.cpu as u16;
-        self.chunk.samples.push(Sample { time, weight: self.period, track, stack, marks, cpu });
+        self.chunk.samples.push(Sample { time, weight: self.period.0, track, stack, marks, cpu });
         self.tally.samples += 1;
         self.tally.truncated += u64::from(cut.is_some());
     }

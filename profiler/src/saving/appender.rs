@@ -1,7 +1,7 @@
 //! Writes a recording as it grows, so that a kill or a full disk costs only its last moments.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -26,7 +26,8 @@ pub struct Appender<'a> {
     output: &'a Output,
     encoder: Arc<Mutex<Encoder>>,
     records: Sender<Record>,
-    writer: JoinHandle<io::Result<()>>,
+    /// It returns the file that has grown, unless that is a stream.
+    writer: JoinHandle<io::Result<Option<PathBuf>>>,
 }
 
 impl<'a> Appender<'a> {
@@ -52,31 +53,52 @@ impl<'a> Appender<'a> {
 
     /// The feeders must have been dropped.
     pub fn finish(self, profile: &Profile) -> Result<(), OutputError> {
+        let (output, destination) = (self.output, &self.output.destination);
+        let put_in_place = |grown: PathBuf| {
+            act_as(destination.owner.as_ref(), || fs::rename(grown, &destination.path))
+        };
+        match self.close(profile).and_then(|grown| grown.map_or(Ok(()), put_in_place)) {
+            // A profiled `make clean` can remove the file while it grows.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                output.replace_with(|out| recording::write(profile, out))
+            }
+            other => other.map_err(|cause| output.failure(cause)),
+        }
+    }
+
+    /// In place of [`Appender::finish`]: leaves the earlier file as it is.
+    pub fn discard(self, profile: &Profile) {
+        let destination = &self.output.destination;
+        if let Ok(Some(grown)) = self.close(profile)
+            && grown != destination.path
+        {
+            let _ = act_as(destination.owner.as_ref(), || fs::remove_file(grown));
+        }
+    }
+
+    fn close(self, profile: &Profile) -> io::Result<Option<PathBuf>> {
         let encoder =
             std::mem::take(&mut *self.encoder.lock().unwrap_or_else(PoisonError::into_inner));
         let _ = encoder.finish(profile).try_for_each(|record| self.records.send(record));
         drop(self.records);
-        match crate::join(self.writer) {
-            // A profiled `make clean` can remove the file while it grows.
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.output.replace_with(|out| recording::write(profile, out))
-            }
-            other => other.map_err(|cause| self.output.failure(cause)),
-        }
+        crate::join(self.writer)
     }
 }
 
-fn append(destination: &Destination, records: Receiver<Record>) -> io::Result<()> {
+fn append(destination: &Destination, records: Receiver<Record>) -> io::Result<Option<PathBuf>> {
     let mut records = records.into_iter().peekable();
     if records.peek().is_none() {
-        return Ok(());
+        return Ok(None);
+    }
+    let mut write_all = |out: &mut dyn Write| {
+        write_header(out).and_then(|()| records.try_for_each(|it| it.write(out)))
+    };
+    if destination.is_stream {
+        return destination.write_stream(write_all).map(|()| None);
     }
     let (path, mut file) = create(destination)?;
-    let written =
-        write_header(&mut file).and_then(|()| records.try_for_each(|it| it.write(&mut file)));
-    match written {
-        _ if destination.is_stream => written,
-        Ok(()) => file.sync_data().and_then(|()| fs::rename(&path, &destination.path)),
+    match write_all(&mut file) {
+        Ok(()) => file.sync_data().map(|()| Some(path)),
         Err(error) if file.metadata()?.len() == 0 => fs::remove_file(&path).and(Err(error)),
         Err(error) => {
             Err(io::Error::other(format!("{error}; what fitted is in {}", path.display())))
@@ -85,12 +107,6 @@ fn append(destination: &Destination, records: Receiver<Record>) -> io::Result<()
 }
 
 fn create(destination: &Destination) -> io::Result<(PathBuf, File)> {
-    if destination.is_stream {
-        return Ok((
-            destination.path.clone(),
-            File::options().write(true).open(&destination.path)?,
-        ));
-    }
     let mut path = destination.path.clone();
     for attempt in 1.. {
         match File::create_new(&path) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags, CWD};
 use tempfile::NamedTempFile;
 
+use super::stream::{STANDARD_OUTPUT, Stream};
 use crate::credentials::{Credentials, act_as};
 
 #[derive(Clone)]
@@ -16,13 +17,15 @@ pub struct Destination {
     pub owner: Option<Credentials>,
     /// A pipe or a device, which is written to and not replaced.
     pub is_stream: bool,
+    pub say: fn(&str),
 }
 
 impl Destination {
     /// Every access is made with the rights of `owner`.
-    pub fn check(path: &Path, owner: Option<&Credentials>) -> io::Result<Self> {
+    pub fn check(path: &Path, owner: Option<&Credentials>, say: fn(&str)) -> io::Result<Self> {
         act_as(owner, || {
             let is_stream = match fs::metadata(path) {
+                _ if path == Path::new(STANDARD_OUTPUT) => true,
                 Ok(existing) if existing.is_dir() => return Err(rustix::io::Errno::ISDIR.into()),
                 Ok(existing) => {
                     rustix::fs::accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS)?;
@@ -32,7 +35,7 @@ impl Destination {
                 Err(error) => return Err(error),
             };
             let path = if is_stream { path.to_owned() } else { follow_links(path) };
-            let destination = Self { path, owner: owner.cloned(), is_stream };
+            let destination = Self { path, owner: owner.cloned(), is_stream, say };
             if !is_stream {
                 destination.temporary()?;
             }
@@ -44,20 +47,36 @@ impl Destination {
         &self,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
     ) -> io::Result<()> {
-        let fill = |file: &File| {
+        let fill = |file: &mut dyn Write| {
             let mut out = BufWriter::with_capacity(1 << 16, file);
             contents(&mut out).and_then(|()| out.flush())
         };
         act_as(self.owner.as_ref(), || {
             if self.is_stream {
-                return fill(&File::options().write(true).open(&self.path)?);
+                return self.write_stream(fill);
             }
             let temporary = self.temporary()?;
             self.copy_permissions_to(temporary.as_file())?;
-            fill(temporary.as_file())?;
+            fill(&mut temporary.as_file())?;
             temporary.as_file().sync_data()?;
             temporary.persist(&self.path).map(drop).map_err(|failed| failed.error)
         })
+    }
+
+    /// A reader of standard output that has seen enough, as `head` has, is no failure.
+    pub fn write_stream(
+        &self,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        match contents(&mut Stream::open(&self.path, self.say)?) {
+            Err(error)
+                if error.kind() == ErrorKind::BrokenPipe
+                    && self.path == Path::new(STANDARD_OUTPUT) =>
+            {
+                Ok(())
+            }
+            other => other,
+        }
     }
 
     /// A file that was private stays so when it is replaced.

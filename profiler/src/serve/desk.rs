@@ -11,12 +11,11 @@ use tokio::sync::oneshot;
 
 use super::history::{self, History};
 use super::question::{Question, Selection, Times};
-use crate::model::{Id, Nanos, Profile, TrackId};
+use crate::model::{Moment, Nanos, Profile};
 use crate::output::page::timeline::{self, TimelineRequest};
 use crate::output::page::{self, Outline, TreeKind, TreeShape, table};
 use crate::output::{remotery, summary};
-use crate::query::{Filter, Group, Query, QueryError};
-use crate::text::printable;
+use crate::query::{Group, Query, QueryError};
 
 /// Names and blocked time can come this long after the samples that they belong with.
 const SETTLING: Nanos = Nanos::from_millis(3000);
@@ -107,7 +106,7 @@ impl Desk {
 
     fn answer(&mut self, question: &Question) -> Result<Vec<u8>, String> {
         let json = |value: Value| value.to_string().into_bytes();
-        let answer = match question {
+        match question {
             Question::Status => Ok(json(self.status())),
             &Question::Timeline { times, buckets, ref unfolded, all_counters } => {
                 let (range, unfolded) = (self.range(times), Some(unfolded.clone()));
@@ -117,16 +116,14 @@ impl Desk {
             Question::Tree { selection, shape, detail } => {
                 self.outline(selection, shape).map(|outline| json(outline.describe(detail)))
             }
-            Question::Table { selection, request } => {
-                self.peek(selection, |query| table::describe(query, request)).flatten().map(json)
-            }
-            Question::Save { selection } => {
-                let saved =
-                    self.peek(selection, |it| history::save(it.profile)).map_err(explain)?;
-                return saved.map_err(|error| error.to_string());
-            }
-        };
-        answer.map_err(explain)
+            Question::Table { selection, request } => self
+                .peek(selection, |query| table::describe(query, request))?
+                .map(json)
+                .map_err(explain),
+            Question::Save { selection } => self
+                .peek(selection, |it| history::save(it.profile))?
+                .map_err(|error| error.to_string()),
+        }
     }
 
     fn status(&self) -> Value {
@@ -138,59 +135,41 @@ impl Desk {
     }
 
     fn range(&self, times: Times) -> Range<Nanos> {
-        let to = times.to.unwrap_or(self.history.profile.duration());
-        times.last.map(|last| to - last).or(times.from).unwrap_or_default().max(self.history.first)
-            ..to
+        let History { profile, first, .. } = &self.history;
+        let to = times.to.unwrap_or(profile.elapsed());
+        times.last.map(|last| to - last).or(times.from).unwrap_or_default().max(*first)..to
     }
 
     fn peek<T>(
         &mut self,
         selection: &Selection,
         look: impl FnOnce(&mut Query) -> T,
-    ) -> Result<T, QueryError> {
-        let (range, profile) = (self.range(selection.times), &mut self.history.profile);
-        let is_picked = |&index: &usize| {
-            let track = profile.tracks[index];
-            let process = printable(&profile.strings[track.process_name]);
-            selection.tids.contains(&track.tid.0)
-                || selection.processes.iter().any(|it| *it == process)
-        };
-        let has_picks = !selection.tids.is_empty() || !selection.processes.is_empty();
-        let picked = (0..profile.tracks.len()).filter(is_picked).map(TrackId::from_index);
-        let filter = Filter {
-            from: Some(range.start).filter(|&from| from > Nanos(0)),
-            to: Some(range.end).filter(|&to| to < profile.duration()),
-            tracks: has_picks.then(|| picked.collect()),
-            mark: selection.mark.clone(),
-            slowest: selection.slowest,
-            tags: selection.tags.clone(),
-            gpu_idle: selection.gpu_idle,
-            no_kernel: selection.no_kernel,
-            ..Filter::default()
-        };
-        let functions = &mut self.history.functions;
-        filter.peek(profile, |profile| {
-            let mut query = Query { functions: std::mem::take(functions), ..Query::new(profile) };
+    ) -> Result<T, String> {
+        let (range, mut filters) = (self.range(selection.times), selection.filters()?);
+        let History { profile, functions, .. } = &mut self.history;
+        let moment = |time: Nanos| Moment::AfterStart(time.into());
+        filters.range.from =
+            Some(range.start).filter(|&from| from > profile.info.skipped).map(moment);
+        filters.range.to = Some(range.end).filter(|&to| to < profile.elapsed()).map(moment);
+        let seen = filters.peek(profile, |profile| {
+            let mut query = Query::with_functions(profile, std::mem::take(functions));
             let seen = look(&mut query);
             *functions = query.functions;
             seen
-        })
+        });
+        seen.map_err(explain)
     }
 
-    fn outline(
-        &mut self,
-        selection: &Selection,
-        shape: &TreeShape,
-    ) -> Result<&Outline, QueryError> {
+    fn outline(&mut self, selection: &Selection, shape: &TreeShape) -> Result<&Outline, String> {
         let range = self.range(selection.times);
         let times = Times { from: Some(range.start), to: Some(range.end), last: None };
-        let known_until = self.history.profile.duration().min(range.end + SETTLING);
+        let known_until = self.history.profile.elapsed().min(range.end + SETTLING);
         let key = (Selection { times, ..selection.clone() }, known_until, shape.clone());
         let entry = match self.outlines.iter().position(|(kept, _)| *kept == key) {
             Some(at) => self.outlines.remove(at),
             None => {
                 self.outlines.truncate(KEPT_OUTLINES - 1);
-                (key, self.peek(selection, |query| Outline::new(query, shape)).flatten()?)
+                (key, self.peek(selection, |query| Outline::new(query, shape))?.map_err(explain)?)
             }
         };
         self.outlines.insert(0, entry);
@@ -203,14 +182,15 @@ fn explain(error: QueryError) -> String {
     match error {
         QueryError::NoTimestamps => "This profile has only sums, so it has no time ranges.".into(),
         QueryError::NoWallClock => "This profile does not say when it was made.".into(),
-        QueryError::EmptyRange { .. } | QueryError::OutsideRecording(_) => {
-            "Nothing is kept of this range of time.".into()
-        }
+        QueryError::EmptyRange { .. }
+        | QueryError::BeforeStart { .. }
+        | QueryError::OutsideRecording(_) => "Nothing is kept of this range of time.".into(),
         QueryError::NoOffCpu(_) => "This needs blocked time: record with --off-cpu.".into(),
         QueryError::NoSuchFunction { name, .. } => format!("{name} is not in this selection."),
         QueryError::NoSuchMark(name) => format!("There is no mark called {name}."),
         QueryError::NoGpu => "There is no reading of a GPU's utilisation, and no kernel.".into(),
-        QueryError::NoGpuTime => "This needs the times of kernels: record with --cuda.".into(),
+        QueryError::NoSuchMeasure(measure) => format!("This needs {}.", measure.definition().needs),
+        QueryError::NoSuchSpan(_) => "That span is no longer kept.".into(),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use rustc_hash::FxHashSet;
+
 use crate::allocator::return_free_memory;
 use crate::model::{Nanos, Profile};
 use crate::query::Functions;
@@ -27,7 +29,8 @@ pub struct History {
 
 impl History {
     pub fn of_file(profile: Profile, notices: Vec<String>) -> Self {
-        Self { profile, notices, window: None, has_ended: true, ..Self::live(Nanos(0)) }
+        let first = profile.info.skipped;
+        Self { profile, notices, first, window: None, has_ended: true, ..Self::live(Nanos(0)) }
     }
 
     pub fn live(window: Nanos) -> Self {
@@ -60,7 +63,22 @@ impl History {
         });
         let unfitting = profile.chunks.len().saturating_sub(fitting.count().max(1));
         self.is_short_of_room = unfitting > expired || self.is_short_of_room && expired == 0;
-        profile.chunks.drain(..expired.max(unfitting));
+        let dropped = Vec::from_iter(profile.chunks.drain(..expired.max(unfitting)));
+        if let Some(end) = dropped.last().map(|chunk| chunk.end) {
+            // Those of processes that have gone would otherwise pile up for ever.
+            let living =
+                FxHashSet::from_iter(profile.readings().map(|it| profile.series[it.series].pid));
+            let readings = dropped.iter().flat_map(|chunk| &chunk.readings);
+            let held = profile.properties_held(
+                readings.filter(|it| living.contains(&profile.series[it.series].pid)),
+                end,
+            );
+            profile
+                .chunks
+                .first_mut()
+                .into_iter()
+                .for_each(|first| _ = first.readings.splice(..0, held.clone()));
+        }
         self.first = profile.chunks.first().map_or(self.first, |it| it.start - profile.info.start);
 
         let bytes = profile.table_bytes();
@@ -115,8 +133,7 @@ mod tests {
             profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None });
         let (track, stack) = (profile.add_track(track), profile.intern_stack([frame]));
         let [start, end] = [number, number + 1].map(|it| Nanos::from_millis(1000 * it));
-        let samples =
-            vec![Sample { time: start, weight: Nanos(1), track, stack, marks: None, cpu: 0 }];
+        let samples = vec![Sample { time: start, weight: 1, track, stack, marks: None, cpu: 0 }];
         profile.chunks.push(Chunk { start, end, samples, ..Chunk::default() });
         profile
     }

@@ -2,13 +2,14 @@
 
 use std::str::FromStr;
 
-use clap::ValueEnum;
+use clap::{ArgAction, ValueEnum};
 
-use crate::model::Nanos;
+use crate::model::{Measure, Nanos};
 use crate::output::page::table::TableRequest;
 use crate::output::page::{Detail, TreeKind, TreeShape};
 use crate::output::report::View;
-use crate::query::{Group, Weight};
+use crate::query::filter::Picks;
+use crate::query::{Filters, Group};
 
 const MAX_BUCKETS: usize = 2000;
 const FLAME_RESOLUTION: u64 = 1500;
@@ -31,18 +32,22 @@ pub struct Times {
     pub last: Option<Nanos>,
 }
 
-/// The threads are those that have one of the names of processes or one of the tids; all, if there
-/// are none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub times: Times,
-    pub processes: Vec<String>,
-    pub tids: Vec<u32>,
-    pub mark: Option<String>,
-    pub slowest: Option<f64>,
-    pub tags: Vec<(String, String)>,
-    pub gpu_idle: bool,
-    pub no_kernel: bool,
+    pub picks: Picks,
+    /// The other filters, as the command line would give them.
+    pub options: Vec<String>,
+}
+
+impl Selection {
+    /// All but the times.
+    pub fn filters(&self) -> Result<Filters, String> {
+        let cause = |error: clap::Error| {
+            error.to_string().lines().next().unwrap_or_default().replace("error: ", "")
+        };
+        Ok(Filters { picks: self.picks.clone(), ..Filters::parse(&self.options).map_err(cause)? })
+    }
 }
 
 struct Parameters(Vec<(String, String)>);
@@ -52,7 +57,7 @@ impl Question {
     pub fn parse(route: &str, query: &str) -> Result<Option<Self>, String> {
         let given = Parameters(form_urlencoded::parse(query.as_bytes()).into_owned().collect());
         let (by, weight) =
-            (given.choice("by", Group::Function)?, given.choice("weight", Weight::Cpu)?);
+            (given.choice("by", Group::Function)?, given.choice("weight", Measure::Cpu)?);
         let (function, search) = (given.text("function"), given.text("search").unwrap_or_default());
         Ok(Some(match route {
             "status" => Self::Status,
@@ -95,7 +100,7 @@ impl Question {
 }
 
 impl Parameters {
-    fn all(&self, key: &'static str) -> impl Iterator<Item = &str> {
+    fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
@@ -124,16 +129,40 @@ impl Parameters {
 
     fn selection(&self) -> Result<Selection, String> {
         let tids = self.all("tid").map(|it| it.parse().map_err(|_| "tid is not a number"));
-        let tags = self.all("tag").filter_map(|it| it.split_once('='));
-        Ok(Selection {
-            times: self.times()?,
+        let picks = Picks {
             processes: self.all("process").map(Into::into).collect(),
             tids: tids.collect::<Result<_, _>>()?,
-            mark: self.text("mark"),
-            slowest: self.number("slowest")?,
-            tags: tags.map(|(key, value)| (key.into(), value.into())).collect(),
-            no_kernel: self.text("noKernel").is_some(),
-            gpu_idle: self.text("gpuIdle").is_some(),
-        })
+        };
+        let selection = Selection { times: self.times()?, picks, options: self.filter_options() };
+        selection.filters().map(|_| selection)
     }
+
+    /// Every filter's option is a parameter, as `gpuIdle` is `--gpu-idle`.
+    fn filter_options(&self) -> Vec<String> {
+        // The page has its own meanings for the first three. The others say nothing without a mark.
+        let is_skipped = |name: &str| {
+            ["from", "to", "process"].contains(&name)
+                || ["tag", "slowest"].contains(&name) && self.text("mark").is_none()
+        };
+        let mut options = Vec::new();
+        for option in Filters::command().get_arguments() {
+            let Some(name) = option.get_long().filter(|&it| !is_skipped(it)) else { continue };
+            let key = camel_case(name);
+            let values = self.all(&key).filter(|it| !it.is_empty());
+            options.extend(match option.get_action() {
+                ArgAction::Append => Vec::from_iter(values.map(|it| format!("--{name}={it}"))),
+                ArgAction::Set => Vec::from_iter(values.take(1).map(|it| format!("--{name}={it}"))),
+                _ => Vec::from_iter(values.take(1).map(|_| format!("--{name}"))),
+            });
+        }
+        options
+    }
+}
+
+fn camel_case(name: &str) -> String {
+    let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
+    name.split('-')
+        .enumerate()
+        .map(|(at, word)| if at == 0 { word.into() } else { capital(word) })
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 mod marks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashSet;
@@ -39,12 +39,12 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
         ));
     }
     out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
-    let mut writer = Writer { out, origin: profile.info.start, separator: "\n" };
-    let marked: FxHashSet<TrackId> = profile.spans().map(|span| span.track).collect();
-    let marked: BTreeMap<(Pid, Pid), TrackId> = BTreeSet::from_iter(marked)
-        .into_iter()
-        .map(|id| ((profile.track(id).pid, profile.track(id).tid), id))
-        .collect();
+    let mut writer = Writer { out, origin: profile.info.origin(), separator: "\n" };
+    let mut marked = BTreeMap::<(Pid, Pid), TrackId>::new();
+    for id in FxHashSet::from_iter(profile.spans().map(|span| span.track)) {
+        let last = marked.entry((profile.track(id).pid, profile.track(id).tid)).or_insert(id);
+        *last = profile.later_track(*last, id);
+    }
     for (&thread, &track) in &marked {
         writer.names(profile, thread, track, "")?;
     }
@@ -64,7 +64,9 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
 /// The format has one line for each pid and tid, named here by the last track to use it.
 fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<Stretch>)> {
     let samples = profile.samples().map(|sample| {
-        let length = if sample.weight > Nanos(0) { sample.weight } else { NOMINAL_SAMPLE };
+        let length = Some(profile.info.measures.cpu_time(sample))
+            .filter(|it| it.0 > 0)
+            .unwrap_or(NOMINAL_SAMPLE);
         (
             sample.track,
             Stretch {
@@ -92,7 +94,7 @@ fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<
     for (id, stretch) in samples.chain(blocks) {
         let track = profile.track(id);
         let (last, stretches) = threads.entry((track.pid, track.tid)).or_insert((id, Vec::new()));
-        *last = id.max(*last);
+        *last = profile.later_track(*last, id);
         stretches.push(stretch);
     }
     threads
@@ -150,13 +152,7 @@ impl Writer<'_> {
             let shared = open.iter().zip(&frames).take_while(|(a, b)| a == b).count();
             self.close(query, thread, &mut open, shared, stretch.start)?;
             for &function in &frames[shared..] {
-                self.event(
-                    "B",
-                    stretch.start,
-                    thread,
-                    query.functions.name(function),
-                    Value::Null,
-                )?;
+                self.event("B", stretch.start, thread, &query.label(function), Value::Null)?;
             }
             open = frames;
             // The clock's ticks are not exactly a period apart.
@@ -182,18 +178,18 @@ impl Writer<'_> {
     ) -> io::Result<()> {
         let mut closing = open.drain(keep..).rev();
         closing.try_for_each(|function| {
-            self.event("E", time, thread, query.functions.name(function), Value::Null)
+            self.event("E", time, thread, &query.label(function), Value::Null)
         })
     }
 
     fn cpu_counters(&mut self, profile: &Profile) -> io::Result<()> {
         let mut used = BTreeMap::<(Pid, u64), Nanos>::new();
-        for sample in profile.samples().filter(|sample| sample.weight > Nanos(0)) {
+        for sample in profile.samples().filter(|it| profile.info.measures.cpu_time(it) > Nanos(0)) {
             let (pid, interval) = (
                 profile.track(sample.track).pid,
                 (sample.time - self.origin).0 / COUNTER_INTERVAL.0,
             );
-            *used.entry((pid, interval)).or_default() += sample.weight;
+            *used.entry((pid, interval)).or_default() += Nanos(sample.weight);
             // A counter keeps its value until the next one.
             used.entry((pid, interval + 1)).or_default();
         }

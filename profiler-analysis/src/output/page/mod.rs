@@ -14,7 +14,7 @@ pub use self::offline::write;
 pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
 use super::report::is_listed_span;
 use super::summary::{self, Heading};
-use crate::model::{Nanos, Owner, Profile, SpanKind, span_flag};
+use crate::model::{Measure, Nanos, Owner, Profile, SpanKind, span_flag};
 use crate::query::Query;
 use crate::text::printable;
 
@@ -27,10 +27,12 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     let (info, chunks) = (&profile.info, || profile.chunks.iter());
     let has_span = |kind| profile.spans().any(|span| span.kind == kind);
     let has_throws = profile.spans().any(|span| span.has(span_flag::THROW));
-    let has_gpu_time = profile.has_gpu_time();
+    let measures = profile.measures();
+    let [has_off_cpu, has_gpu_time] = [Measure::Wait, Measure::Gpu].map(|it| measures.has(it));
+    let weight = |it: Measure| json!({"name": it.name(), "title": measures.title(it)});
     let tables = [
-        ("waits", info.has_off_cpu),
-        ("wait-paths", info.has_off_cpu),
+        ("waits", has_off_cpu),
+        ("wait-paths", has_off_cpu),
         ("marks", profile.spans().any(|span| span.kind.is_mark())),
         ("kernels", profile.spans().any(|span| !span.kind.is_mark())),
         ("spans", profile.spans().any(is_listed_span)),
@@ -44,20 +46,23 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     json!({
         "target": printable(&info.target),
         "run": info.unix_start.0.to_string(),
-        "from": millis(first),
-        "to": millis(profile.duration()),
+        "from": millis(first.max(info.skipped)),
+        "to": millis(profile.elapsed()),
         "frequency": info.frequency,
         "hasTimes": profile.has_timestamps(),
-        "hasOffCpu": info.has_off_cpu,
+        "hasOffCpu": has_off_cpu,
         "hasGpuTime": has_gpu_time,
         "hasGpu": has_gpu_time || profile.series.iter().any(|(_, it)| it.owner == Owner::Device),
+        "weights": Vec::from_iter(measures.menu().map(weight)),
+        "tableWeight": measures.weight(None).name(),
+        "treeWeight": measures.weight_of_tree(None).name(),
         "tables": Vec::from_iter(tables.iter().filter(|it| it.1).map(|it| it.0)),
-        "notices": Vec::from_iter(notices.iter().map(|it| printable(it))),
+        "notices": Vec::from_iter(info.flaws.iter().chain(notices).map(|it| printable(it))),
     })
 }
 
-/// How much a view stands on, and what of that was cut or lost.
-fn basis(query: &Query) -> Value {
+/// How much a view stands on, what of that was cut or lost, and which functions it is of.
+fn basis(query: &Query, matched: Option<String>) -> Value {
     let Heading { totals, troubles, is_flawed, times } = summary::heading(query);
-    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times})
+    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times, "matched": matched.as_deref().map(printable)})
 }

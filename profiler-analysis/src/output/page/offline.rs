@@ -10,9 +10,9 @@ use serde_json::{Map, Value, json};
 use super::table::{self, TableRequest};
 use super::timeline::{self, TimelineRequest};
 use super::{Detail, Outline, TreeKind, TreeShape, assets};
-use crate::model::Nanos;
+use crate::model::{Cost, Measure, Nanos};
 use crate::output::report::View;
-use crate::query::{Group, Query, Weight};
+use crate::query::{Group, Query};
 use crate::text::printable;
 
 const RESOLUTION: u64 = 5000;
@@ -58,15 +58,13 @@ fn name(choice: impl ValueEnum) -> String {
 /// By the keys that `source.js` asks for: `VIEW WEIGHT GROUP`, and then a function if there is one.
 fn answers(query: &mut Query) -> Map<String, Value> {
     let profile = query.profile;
-    let range = Nanos(0)..profile.duration();
+    let range = profile.info.skipped..profile.elapsed();
     let timeline = timeline::describe(
         profile,
         &TimelineRequest { range, buckets: BUCKETS, unfolded: None, all_counters: true },
     );
     let status = super::status(profile, Nanos(0), &[]);
-    let mut weights = Weight::value_variants().to_vec();
-    weights.retain(|weight| weight.check_in(profile).is_ok());
-    let mut answers = Answers { all: Map::new(), weights };
+    let mut answers = Answers { all: Map::new(), weights: query.measures.menu().collect() };
     answers.all.extend([("status".into(), status), ("timeline".into(), timeline)]);
 
     for &by in Group::value_variants() {
@@ -86,10 +84,11 @@ fn answers(query: &mut Query) -> Map<String, Value> {
     }
 
     let mut functions = query.flat(Group::Function);
-    functions.sort_by_key(|(id, it)| (Reverse((it.own.samples, it.own.wall())), *id));
+    let rank = |own: Cost| Reverse([query.measures.main, Measure::Wall].map(|it| own.get(it)));
+    functions.sort_by_cached_key(|(id, it)| (rank(it.own), *id));
     let code = query.code_tree(Group::Function);
     for (function, _) in functions.into_iter().take(INSPECTED) {
-        let function = query.functions.name(function).to_owned();
+        let function = query.unique_label(function).into_owned();
         if let Ok(outline) = Outline::of_callers(query, &code, &function) {
             answers.add_tree(&outline, "callers", Group::Function, Some(&function));
         }
@@ -100,14 +99,14 @@ fn answers(query: &mut Query) -> Map<String, Value> {
 
 struct Answers {
     all: Map<String, Value>,
-    weights: Vec<Weight>,
+    weights: Vec<Measure>,
 }
 
 impl Answers {
     fn add(
         &mut self,
         (view, by, function): (&str, Group, Option<&str>),
-        mut answer: impl FnMut(Weight) -> Option<Value>,
+        mut answer: impl FnMut(Measure) -> Option<Value>,
     ) {
         let function = function.map(|it| format!(" {}", printable(it))).unwrap_or_default();
         for &weight in &self.weights {

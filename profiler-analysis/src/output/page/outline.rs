@@ -1,16 +1,19 @@
 //! A tree that is indexed once, so that each zoom or search sends only what can be seen.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
+use std::num::Saturating;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use crate::model::{Calls, CodeKind, Cost, Id};
-use crate::output::report::module_name;
+use crate::model::{Calls, CodeKind, Cost, Id, Measure, Measures, Unit, mix};
+use crate::output::report::matched_in_words;
 use crate::query::{
-    CallTree, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Weight, short_name,
+    CallTree, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, abbreviated_apart,
+    short_name,
 };
 use crate::text::printable;
 
@@ -18,6 +21,8 @@ use crate::text::printable;
 const NODES_PER_PART: u64 = 4;
 /// Of a node that is open in the call tree, however small they are.
 const MAX_CHILDREN: usize = 200;
+/// Of a name in a row of the call tree.
+const ROW_CHARS: usize = 90;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TreeKind {
@@ -35,7 +40,7 @@ pub struct TreeShape {
 
 /// Which nodes to send. A node goes by a hash of its path, which outlasts any one tree.
 pub struct Detail {
-    pub weight: Weight,
+    pub weight: Measure,
     pub zoom: Option<u64>,
     /// Nodes under one part in this many of the zoomed node are left out.
     pub resolution: u64,
@@ -47,6 +52,10 @@ pub struct Detail {
 
 struct Label {
     name: String,
+    /// What follows the name, where that alone does not tell the function from others.
+    place: String,
+    /// What `function=` takes, if that is not the name with its place.
+    unique: Option<String>,
     kind: FunctionKind,
     module: Option<String>,
 }
@@ -55,14 +64,15 @@ pub struct Outline {
     tree: CallTree,
     labels: FxHashMap<FunctionId, Label>,
     calls: FxHashMap<NodeId, Calls>,
-    /// These two are by node.
-    totals: Vec<Cost>,
+    /// By measure and then by node. Each is worked out when it is first asked for.
+    totals: Vec<OnceCell<Vec<Saturating<u64>>>>,
+    /// By node.
     paths: Vec<u64>,
     /// All nodes in the order of their parents, and where the children of each [`slot`] begin.
     by_parent: Vec<NodeId>,
     first_child: Vec<u32>,
     whole: Cost,
-    has_cpu_time: bool,
+    measures: Measures,
     basis: Value,
 }
 
@@ -89,8 +99,13 @@ impl Outline {
 
     pub fn of_callers(query: &Query, code: &CallTree, name: &str) -> Result<Self, QueryError> {
         let (callers, mut tree) = (query.callers_in(code, name)?, CallTree::default());
-        tree.graft(&callers, |node, _| Some(callers.key(node)), |share| share.total);
-        Ok(Self::index(query, tree))
+        tree.graft(&callers.tree, |node, _| Some(callers.tree.key(node)), |share| share.total);
+        let matched =
+            Vec::from_iter(callers.matched.iter().map(|&id| query.unique_label(id).into()));
+        let mut outline = Self::index(query, tree);
+        outline.basis["matched"] =
+            json!(matched_in_words(name, &matched).as_deref().map(printable));
+        Ok(outline)
     }
 
     fn index(query: &Query, tree: CallTree) -> Self {
@@ -101,15 +116,22 @@ impl Outline {
         for node in tree.nodes() {
             let function = tree.key(node);
             let own = *hashes.entry(function).or_insert_with(|| {
-                let name = query.functions.name(function).to_owned();
-                let module = module_name(query, function).map(str::to_owned);
-                let kind = query.functions.get(function).kind;
-                let hash = FxBuildHasher.hash_one((&name, kind, &module));
-                labels.insert(function, Label { name, kind, module });
+                let (name, label) = (query.functions.name(function), query.label(function));
+                let module = query.module_name(function).map(str::to_owned);
+                let (kind, file) = (
+                    query.functions.get(function).kind,
+                    query.functions.defining_file(query.profile, function),
+                );
+                let hash = FxBuildHasher.hash_one((name, kind, &module, file));
+                let unique =
+                    Some(query.unique_label(function)).filter(|it| *it != label).map(Into::into);
+                let place = label.strip_prefix(name).unwrap_or_default().into();
+                labels.insert(function, Label { name: name.into(), place, unique, kind, module });
                 hash
             });
             let above = tree.parent(node).map_or(0, |parent| paths[parent.index()]);
-            paths.push(mix(above, own));
+            // 56 bits keep URLs short.
+            paths.push(mix(above, own) >> 8);
             first_child[slot(tree.parent(node))] += 1;
         }
         for index in 1..first_child.len() {
@@ -122,10 +144,10 @@ impl Outline {
             by_parent[*end as usize] = node;
         }
         Self {
-            totals: tree.totals(),
-            whole: query.costs.iter().map(|it| it.cost).sum(),
-            has_cpu_time: query.profile.info.has_cpu_time,
-            basis: super::basis(query),
+            totals: vec![OnceCell::new(); Measure::ALL.len()],
+            whole: query.whole(),
+            measures: query.measures.clone(),
+            basis: super::basis(query, None),
             calls: FxHashMap::default(),
             tree,
             labels,
@@ -140,22 +162,25 @@ impl Outline {
         &self.by_parent[start..end]
     }
 
-    /// Nanoseconds, or a count where the profile has no times.
-    fn value(&self, weight: Weight, cost: Cost) -> u64 {
-        weight.amount(cost, self.has_cpu_time)
+    fn total(&self, measure: Measure, node: NodeId) -> u64 {
+        let all = || self.tree.totals_of(|cost| Saturating(cost.get(measure)));
+        self.totals[measure as usize].get_or_init(all)[node.index()].0
+    }
+
+    fn sum_of_roots(&self, measure: Measure) -> u64 {
+        self.children(None).iter().fold(0, |sum, &it| self.total(measure, it).saturating_add(sum))
     }
 
     /// Parents come before their children. Also returns the value of the zoomed node.
-    fn choose(&self, detail: &Detail) -> (Vec<NodeId>, u64) {
-        let total = |node: NodeId| self.value(detail.weight, self.totals[node.index()]);
+    fn choose(&self, detail: &Detail, weight: Measure) -> (Vec<NodeId>, u64) {
+        let total = |node: NodeId| self.total(weight, node);
         let find = |path| self.paths.iter().position(|&it| it == path).map(NodeId::from_index);
         let zoom = detail.zoom.and_then(find);
         let mut chosen: Vec<NodeId> =
             std::iter::successors(zoom, |&node| self.tree.parent(node)).collect();
         chosen.reverse();
 
-        let roots = || self.children(None).iter().fold(0, |sum, &it| total(it).saturating_add(sum));
-        let width = zoom.map_or_else(roots, total);
+        let width = zoom.map_or_else(|| self.sum_of_roots(weight), total);
         let least = (width / detail.resolution).max(1);
         let mut waiting = BinaryHeap::new();
         let mut parent = zoom;
@@ -180,76 +205,90 @@ impl Outline {
     }
 
     /// What is in or under a function whose name holds `search`.
-    fn matched(&self, search: &str) -> Cost {
+    fn matched(&self, search: &str, weight: Measure) -> u64 {
         let search = search.to_lowercase();
-        let is_match = |(_, label): &(_, &Label)| label.name.to_lowercase().contains(&search);
+        let is_match = |(_, label): &(_, &Label)| {
+            (label.name.clone() + &label.place).to_lowercase().contains(&search)
+        };
         let functions: FxHashSet<_> = self.labels.iter().filter(is_match).map(|it| *it.0).collect();
-        let (mut sum, mut is_under) = (Cost::default(), vec![false; self.paths.len() + 1]);
+        let (mut sum, mut is_under) = (0, vec![false; self.paths.len() + 1]);
         for node in self.tree.nodes() {
             let is_counted = is_under[slot(self.tree.parent(node))];
             is_under[slot(Some(node))] = is_counted || functions.contains(&self.tree.key(node));
             if is_under[slot(Some(node))] && !is_counted {
-                sum += self.totals[node.index()];
+                sum = self.total(weight, node).saturating_add(sum);
             }
         }
         sum
     }
 
     pub fn describe(&self, detail: &Detail) -> Value {
-        let value = |cost| self.value(detail.weight, cost);
-        let (mut labels, mut label_at) = (Vec::new(), FxHashMap::default());
+        let weight = self.measures.weight(Some(detail.weight));
+        let unit = self.measures.unit(weight);
+        let has_blocks =
+            self.measures.has(Measure::Wait) && weight.definition().parts.contains(&Measure::Wait);
+        // Each function with whether it has room for a label.
+        let (mut functions, mut label_at) = (Vec::new(), FxHashMap::default());
         let mut position = FxHashMap::<NodeId, usize>::default();
         let mut nodes = Vec::new();
-        let (chosen, width) = self.choose(detail);
+        let (chosen, width) = self.choose(detail, weight);
         for node in chosen {
-            let (path, total) = (self.paths[node.index()], self.totals[node.index()]);
+            let total = self.total(weight, node);
             let label = *label_at.entry(self.tree.key(node)).or_insert_with_key(|function| {
-                let Label { name, kind, module } = &self.labels[function];
-                let (name, module) = (&*printable(name), module.as_deref().map(printable));
-                let has_room = value(total) >= width / detail.label_resolution;
-                let is_code = matches!(kind, FunctionKind::Code(_));
-                let short = (is_code && has_room).then(|| short_name(name));
-                let short = short.filter(|short| short != name);
-                labels.push(json!([name, kind_name(*kind), module, short]));
-                labels.len() - 1
+                functions.push((&self.labels[function], total >= width / detail.label_resolution));
+                functions.len() - 1
             });
             let parent = self.tree.parent(node).map_or(-1, |it| position[&it] as i64);
             let calls = self.calls.get(&node).map(|it| [it.count, it.wall.0]);
             position.insert(node, nodes.len());
             nodes.push(json!([
-                format!("{path:x}"),
+                format!("{:x}", self.paths[node.index()]),
                 parent,
                 label,
-                value(total),
-                value(self.tree.own(node)),
-                total.samples,
-                if matches!(detail.weight, Weight::Cpu | Weight::Gpu) {
-                    0
+                total,
+                self.tree.own(node).get(weight),
+                if self.measures.has_real_samples() {
+                    self.total(Measure::Samples, node)
                 } else {
-                    total.off_cpu().0
+                    0
                 },
+                if has_blocks { self.total(Measure::OffCpu, node) } else { 0 },
                 calls,
             ]));
         }
-        let roots: Cost = self.children(None).iter().map(|it| self.totals[it.index()]).sum();
         let search = Some(&detail.search).filter(|it| !it.is_empty());
         json!({
             "basis": self.basis,
-            "isTime": self.has_cpu_time || detail.weight != Weight::Cpu,
-            "whole": value(self.whole),
-            "total": value(roots),
-            "matched": search.map(|search| value(self.matched(search))),
-            "labels": labels,
+            "isTime": unit == Unit::Nanoseconds,
+            "unit": unit.name(),
+            "whole": self.whole.get(weight),
+            "total": self.sum_of_roots(weight),
+            "matched": search.map(|search| self.matched(search, weight)),
+            "labels": describe_labels(&functions),
             "nodes": nodes,
         })
     }
 }
 
-/// 56 bits, which keeps URLs short. The finaliser is SplitMix64's.
-fn mix(above: u64, own: u64) -> u64 {
-    let hash = above.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ own;
-    let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 8
+/// Each as its label, kind, module, short label, unique label and abbreviation. The last three are
+/// null where they are no different.
+fn describe_labels(functions: &[(&Label, bool)]) -> Vec<Value> {
+    let names = Vec::from_iter(
+        functions.iter().map(|(it, _)| printable(&(it.name.clone() + &it.place)).into_owned()),
+    );
+    let all = functions.iter().zip(&names).zip(abbreviated_apart(&names, ROW_CHARS));
+    let describe =
+        |((&(label, has_room), name), abbreviation): ((&(&Label, bool), &String), String)| {
+            let Label { kind, module, unique, place, .. } = label;
+            let has_short = has_room && matches!(kind, FunctionKind::Code(_));
+            let short =
+                has_short.then(|| printable(&(short_name(&label.name) + place)).into_owned());
+            let [short, abbreviation] =
+                [short, Some(abbreviation)].map(|it| it.filter(|it| it != name));
+            let [module, unique] = [module, unique].map(|it| it.as_deref().map(printable));
+            json!([name, kind_name(*kind), module, short, unique, abbreviation])
+        };
+    all.map(describe).collect()
 }
 
 fn kind_name(kind: FunctionKind) -> &'static str {
@@ -276,7 +315,7 @@ mod tests {
     fn everything() -> Detail {
         let (open, search) = Default::default();
         Detail {
-            weight: Weight::Wall,
+            weight: Measure::Wall,
             zoom: None,
             resolution: u64::MAX,
             label_resolution: 1,
@@ -309,10 +348,13 @@ mod tests {
         fn a_search_counts_recursion_once(profile in any_profile()) {
             let mut query = Query::new(&profile);
             let shape = TreeShape { kind: TreeKind::TopDown, by: Group::Function, threads: false };
-            let matched = Outline::new(&mut query, &shape).unwrap().matched("B::STEP");
-            let flat = query.flat_by_name(Group::Function);
-            let step = flat.iter().find(|(name, _)| name == "a::B::step");
-            prop_assert_eq!(matched, step.map_or(Cost::default(), |(_, share)| share.total));
+            let matched = Outline::new(&mut query, &shape).unwrap().matched("B::STEP", Measure::Wall);
+            let (code, mut expected) = (query.code_tree(Group::Function), 0);
+            for node in code.nodes() {
+                let has_it = code.keys_up_from(node).any(|id| query.functions.name(id) == "a::B::step");
+                expected += if has_it { code.own(node).get(Measure::Wall) } else { 0 };
+            }
+            prop_assert_eq!(matched, expected);
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::output::report::{self, Request, Style, View};
-use crate::query::{Group, Query, QueryError, Weight};
+use crate::model::Measure;
+use crate::output::report::{self, Column, Request, Style, View};
+use crate::query::{Group, Query, QueryError};
 use crate::text::printable;
 
 const MAX_ROWS: usize = 500;
@@ -15,7 +16,7 @@ const MAX_CONSIDERED: usize = 50_000;
 pub struct TableRequest {
     pub view: View,
     pub by: Group,
-    pub weight: Weight,
+    pub weight: Measure,
     pub function: Option<String>,
     /// A column's key, and whether the least comes first.
     pub order: Option<(String, bool)>,
@@ -23,7 +24,7 @@ pub struct TableRequest {
 }
 
 pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, QueryError> {
-    let basis = super::basis(query);
+    let mut basis = super::basis(query, None);
     let is_rearranged = request.order.is_some() || !request.search.is_empty();
     let all = Request {
         view: request.view,
@@ -33,11 +34,18 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
         weight: Some(request.weight),
         hide_small: false,
         is_table: true,
-        limit: if is_rearranged { MAX_CONSIDERED } else { MAX_ROWS },
+        limit: match request.view {
+            _ if !is_rearranged => MAX_ROWS,
+            View::Flat => usize::MAX,
+            _ => MAX_CONSIDERED,
+        },
     };
     let lines: usize = query.profile.chunks.iter().map(|chunk| chunk.logs.len()).sum();
     let earlier = if request.view == View::Logs { lines.saturating_sub(all.limit) } else { 0 };
-    let (columns, rows, unmade) = report::rows(query, &all)?.into_parts();
+    let rows = report::rows(query, &all)?;
+    let matched = report::matched_in_words(all.function.unwrap_or_default(), &rows.matched);
+    basis["matched"] = json!(matched.as_deref().map(printable));
+    let (columns, rows, unmade) = rows.into_parts();
 
     let search = request.search.to_lowercase();
     let holds = |value: &Value| match value {
@@ -45,8 +53,11 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
         Value::Object(_) => value.to_string().to_lowercase().contains(&search),
         _ => false,
     };
-    let mut rows: Vec<Vec<Value>> =
-        rows.skip(earlier).filter(|row| search.is_empty() || row.iter().any(holds)).collect();
+    let is_searched = |(column, _): &(&Column, &Value)| column.style != Style::Hidden;
+    let has_match =
+        |row: &Vec<Value>| columns.iter().zip(row).filter(is_searched).any(|it| holds(it.1));
+    let mut rows =
+        Vec::from_iter(rows.skip(earlier).filter(|row| search.is_empty() || has_match(row)));
     if let Some((key, is_ascending)) = &request.order
         && let Some(at) = columns.iter().position(|column| column.key == key)
     {
@@ -66,7 +77,14 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
         json!({"key": column.key, "heading": column.heading, "style": style_name(column.style)})
     };
     let cells = |row: &Vec<Value>| Vec::from_iter(shown.iter().map(|&at| cell(&row[at])));
+    // By key: how each row shows the function in that column.
+    let abbreviations = shown.iter().filter_map(|&at| {
+        Some((columns[at].key.into(), json!(report::abbreviations(&rows, at, columns[at].style)?)))
+    });
+    let labels = columns.iter().position(|column| column.key == "label");
     Ok(json!({
+        "abbreviations": Map::from_iter(abbreviations),
+        "labels": labels.map(|at| Vec::from_iter(rows.iter().map(|row| cell(&row[at])))),
         "basis": basis,
         "columns": Vec::from_iter(shown.iter().map(heading)),
         "rows": Vec::from_iter(rows.iter().map(cells)),
@@ -89,12 +107,14 @@ fn cell(value: &Value) -> Value {
 
 fn style_name(style: Style) -> &'static str {
     match style {
-        Style::Name => "name",
-        Style::Text | Style::Hidden => "text",
+        Style::Name | Style::Function => "name",
+        Style::Text | Style::ShortFunction | Style::Hidden => "text",
         Style::Path => "path",
         Style::Id | Style::Depth => "id",
         Style::Count | Style::CountIfAny | Style::Number => "number",
         Style::Percent => "percent",
         Style::Time => "time",
+        Style::Moment => "moment",
+        Style::Bytes => "bytes",
     }
 }

@@ -7,7 +7,7 @@ use rprof_remotery::viewer::row_name;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Id, Profile, StackId, StringId, Table};
-use crate::query::{Query, short_name};
+use crate::query::Query;
 
 pub struct Digest {
     /// Of functions and processes, by [`NameIndex`].
@@ -43,13 +43,13 @@ impl Name {
 
 impl Digest {
     pub fn new(query: &mut Query) -> Self {
-        let (profile, functions) = (query.profile, &mut query.functions);
+        let profile = query.profile;
         let mut texts = Table::<StringId, Box<str>>::default();
         let mut by_function = FxHashMap::default();
         let mut names_at = |(frame, _)| {
-            let inlined = functions.at_frame(profile, frame).to_vec();
+            let inlined = query.functions.at_frame(profile, frame).to_vec();
             let name = |id| {
-                let new = || texts.intern_str(&short_name(functions.name(id))).index();
+                let new = || texts.intern_str(&query.short_label(id)).index();
                 *by_function.entry(id).or_insert_with(new)
             };
             inlined.into_iter().map(name).collect()
@@ -69,13 +69,13 @@ impl Digest {
         let (mut counted_in, mut path) = (vec![usize::MAX; digest.names.len()], Vec::new());
         for (number, entry) in query.costs.iter().enumerate() {
             let thread = &mut digest.threads[entry.track.index()];
-            thread.samples += entry.cost.samples;
+            thread.samples += entry.cost.samples();
             let process = thread.process;
             path.extend(digest.path(profile, entry.stack).chain([process]));
-            digest.names[path[0]].own += entry.cost.samples;
+            digest.names[path[0]].own += entry.cost.samples();
             for name in path.drain(..) {
                 if std::mem::replace(&mut counted_in[name], number) != number {
-                    digest.names[name].total += entry.cost.samples;
+                    digest.names[name].total += entry.cost.samples();
                 }
             }
         }

@@ -10,7 +10,7 @@ use super::digest::Digest;
 use super::ration::Ration;
 use super::{Window, Writer, sort_into};
 use crate::model::{LossKind, Nanos, Profile};
-use crate::query::{Filter, Query};
+use crate::query::{Filters, Query};
 use crate::text::{grouped, percent, shortened};
 
 const TOP_FUNCTIONS: usize = 10;
@@ -52,7 +52,8 @@ impl Live {
     pub fn advance(&mut self, slice: &Slice) -> Vec<Message> {
         let narrowed = self.only.as_ref().and_then(|name| {
             let mut copy = slice.profile.clone();
-            let filter = Filter { processes: vec![name.clone()], ..Filter::default() };
+            let mut filter = Filters::default();
+            filter.processes.processes.push(name.clone());
             filter.apply(&mut copy).ok().map(|()| Slice::from(copy))
         });
         let Slice { profile, digest } = narrowed.as_ref().unwrap_or(slice);
@@ -186,7 +187,7 @@ mod tests {
                 let stack = profile.intern_stack(frames);
                 chunk.samples.push(Sample {
                     time,
-                    weight,
+                    weight: weight.0,
                     track,
                     stack,
                     marks: None,

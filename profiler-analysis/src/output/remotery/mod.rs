@@ -26,7 +26,7 @@ use self::outbox::Outbox;
 use self::processors::Processors;
 use self::properties::Properties;
 use self::stacks::StackRows;
-use crate::model::{LogLine, Nanos, Profile, Reading, Sample, Span};
+use crate::model::{LogLine, Measure, Nanos, Profile, Reading, Sample, Span};
 use crate::query::Query;
 
 const SHORTEST_WINDOW: Nanos = Nanos::from_millis(100);
@@ -46,10 +46,10 @@ pub fn trace(
     mut send: impl FnMut(Message) -> io::Result<()>,
 ) -> io::Result<()> {
     let profile = query.profile;
-    if !profile.has_timestamps() || !profile.info.has_cpu_time {
+    if !profile.has_timestamps() || !profile.info.measures.has(Measure::Cpu) {
         return Err(io::Error::other("a Remotery trace needs timed samples of CPU time"));
     }
-    let (origin, duration) = (profile.info.start, profile.duration().0);
+    let (origin, duration) = (profile.info.origin(), profile.duration().0);
     let mut writer = Writer::new(origin, Nanos(duration.div_ceil(HISTORY)));
     profile.marks.iter().for_each(|(mark, _)| _ = writer.outbox.own_name(profile.mark_name(mark)));
     for (_, series) in profile.series.iter() {

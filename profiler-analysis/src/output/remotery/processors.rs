@@ -26,7 +26,8 @@ impl Processors {
     pub fn write(&mut self, profile: &Profile, window: &Window, outbox: &mut Outbox) {
         let Some(first) = window.samples.first() else { return };
         // Ticks are not exactly a period apart, so a step of one would often be empty.
-        let step = *self.step.get_or_insert((first.weight + first.weight).max(self.least_step));
+        let step =
+            *self.step.get_or_insert(Nanos(first.weight.saturating_mul(2)).max(self.least_step));
         let origin = outbox.origin();
         let index = |sample: &Sample| (sample.time - origin).0 / step.0;
         self.cpus = window.samples.iter().fold(self.cpus, |n, it| n.max(usize::from(it.cpu) + 1));

@@ -42,7 +42,7 @@ impl Properties {
     }
 
     pub fn write(&mut self, profile: &Profile, window: &Window, outbox: &mut Outbox) {
-        let busy: f64 = window.samples.iter().map(|sample| sample.weight.0 as f64).sum();
+        let busy: f64 = window.samples.iter().map(|sample| sample.weight as f64).sum();
         self.set(self.cpus, (busy / window.length.0.max(1) as f64).min(MAX_VALUE));
         let mut latest = BTreeMap::new();
         for &reading in &window.readings {

@@ -51,7 +51,7 @@ impl StackRows {
             } else {
                 // A row holds no more than a window's worth.
                 let number = (shared_time.0 / window.length.0.max(1)).min(trees.len() as u64) + 1;
-                shared_time += sample.weight;
+                shared_time += Nanos(sample.weight);
                 row_name("other", format!("row {number}")).into()
             };
             let names =
@@ -59,7 +59,7 @@ impl StackRows {
             trees
                 .entry(row)
                 .or_default()
-                .add_path(self.path(names, digest, outbox).into_iter(), sample.weight.0);
+                .add_path(self.path(names, digest, outbox).into_iter(), sample.weight);
         }
         for (row, tree) in trees {
             let end = self.row_ends.entry(Arc::clone(&row)).or_default();

@@ -2,17 +2,20 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
-use super::{Column, Request, Rows, Style, View, times};
-use crate::model::{Calls, CodeKind, Cost, Id};
+use super::{Column, Request, Rows, Style, View, measures};
+use crate::model::{Calls, Cost, Id, Measure};
 use crate::query::{
-    FunctionId, FunctionKind, Group, NodeId, Query, QueryError, Share, Tree, Weight,
+    FunctionId, FunctionKind, Group, Language, NodeId, Query, QueryError, Share, Tree,
 };
 
 /// In a table, a tree leaves out nodes below this share, unless every row is asked for.
 const SMALLEST_PERCENT: f64 = 0.5;
+
+const RELEASED_COLUMNS: &str = "name self_percent total_percent self_samples samples calls \
+    self_cpu_ns total_cpu_ns self_wall_ns total_wall_ns sleep_ns wait_ns marked_ns gpu_ns module";
 
 pub fn flat<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
     let costs = Costs::new(query, request);
@@ -25,18 +28,24 @@ pub fn flat<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         query.add_counted(&mut rows, &mut calls);
     }
     rows.extend(unsampled.into_keys().map(|mark| (mark, Share::default())));
-    if let Some(name) = request.function {
-        let chosen = query.functions.find(name, rows.iter().map(|(function, _)| *function))?;
+    let find = |name| query.find(name, rows.iter().map(|(function, _)| *function));
+    let matched = request.function.map(find).transpose()?.unwrap_or_default();
+    if request.function.is_some() {
+        let chosen = FxHashSet::from_iter(&matched);
         rows.retain(|(function, _)| chosen.contains(function));
     }
-    rows.sort_by_key(|&(function, share)| {
+    rows.sort_by_cached_key(|&(function, share)| {
         (costs.rank(share), query.functions.name(function), function)
     });
-    Ok(costs.table(
-        query,
-        &[],
-        rows.into_iter().map(move |(id, share)| (id, share, calls.get(&id).copied(), Vec::new())),
-    ))
+    let more = rows.len().saturating_sub(request.limit);
+    rows.truncate(request.limit);
+    let rows =
+        rows.into_iter().map(move |(id, share)| (id, share, calls.get(&id).copied(), Vec::new()));
+    Ok(costs.table(query, &[], rows).and_more(more).matching(labels(query, &matched)))
+}
+
+fn labels(query: &Query, functions: &[FunctionId]) -> Vec<String> {
+    functions.iter().map(|&id| query.unique_label(id).into()).collect()
 }
 
 pub fn tree<'q>(query: &'q mut Query, request: &Request) -> Rows<'q> {
@@ -55,16 +64,18 @@ pub fn tree<'q>(query: &'q mut Query, request: &Request) -> Rows<'q> {
 
 pub fn callers<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
     let costs = Costs::new(query, request);
-    let tree = query.callers(request.function.unwrap_or_default(), request.by)?;
-    let totals = tree.totals();
-    Ok(costs.tree(query, tree, FxHashMap::default(), move |_, node| totals[node.index()]))
+    let callers = query.callers(request.function.unwrap_or_default(), request.by)?;
+    let (totals, matched) = (callers.tree.totals(), labels(query, &callers.matched));
+    let share = move |_: &_, node: NodeId| totals[node.index()];
+    Ok(costs.tree(query, callers.tree, FxHashMap::default(), share).matching(matched))
 }
 
 pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
     let costs = Costs::new(query, request);
-    let mut rows = query.lines(request.function)?;
-    rows.sort_by_key(|(line, share)| {
-        (Reverse(costs.weight.of(share.total)), line.function, line.file, line.number)
+    let lines = query.lines(request.function)?;
+    let (mut rows, matched) = (lines.rows, labels(query, &lines.matched));
+    rows.sort_by_cached_key(|(line, share)| {
+        (Reverse(share.total.get(costs.weight)), line.function, line.file, line.number)
     });
     let strings = &query.profile.strings;
     let rows = rows.into_iter().map(|(line, share)| {
@@ -76,39 +87,40 @@ pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Qu
     });
     const PLACE: &[Column] =
         &[Column::new("file", "File", Style::Path), Column::new("line", "Line", Style::Id)];
-    Ok(costs.table(query, PLACE, rows))
-}
-
-pub fn module_name<'a>(query: &'a Query, function: FunctionId) -> Option<&'a str> {
-    let function = query.functions.get(function);
-    let kernel = (function.kind == FunctionKind::Code(CodeKind::Kernel)).then_some("kernel");
-    function.module.map(|module| query.profile.modules[module].file_name()).or(kernel)
+    Ok(costs.table(query, PLACE, rows).matching(matched))
 }
 
 #[derive(Clone, Copy)]
 struct Costs {
-    weight: Weight,
+    weight: Measure,
     whole: u64,
     hide_small: bool,
+    is_table: bool,
     limit: usize,
     by: Group,
 }
 
 impl Costs {
-    fn new(query: &Query, &Request { view, weight, hide_small, by, limit, .. }: &Request) -> Self {
-        let is_tree = matches!(view, View::Tree | View::Callers);
-        let weight =
-            weight.unwrap_or(if is_tree { Weight::fullest(query.profile) } else { Weight::Cpu });
+    fn new(query: &Query, request: &Request) -> Self {
+        let &Request { view, weight, hide_small, is_table, by, limit, .. } = request;
+        let weight = match view {
+            View::Tree | View::Callers => query.measures.weight_of_tree(weight),
+            _ => query.measures.weight(weight),
+        };
         let by = if view == View::Lines { Group::Function } else { by };
-        Self { weight, whole: weight.of(query.summary().cost), hide_small, limit, by }
+        Self { weight, whole: query.whole().get(weight), hide_small, is_table, limit, by }
     }
 
     fn rank(self, share: Share) -> Reverse<[u64; 3]> {
-        Reverse([self.weight.of(share.own), self.weight.of(share.total), share.total.wall().0])
+        Reverse([
+            share.own.get(self.weight),
+            share.total.get(self.weight),
+            share.total.get(Measure::Wall),
+        ])
     }
 
     fn percent(self, cost: Cost) -> f64 {
-        100.0 * self.weight.of(cost) as f64 / self.whole.max(1) as f64
+        100.0 * cost.get(self.weight) as f64 / self.whole.max(1) as f64
     }
 
     fn table<'q>(
@@ -117,7 +129,6 @@ impl Costs {
         extra: &[Column],
         rows: impl Iterator<Item = (FunctionId, Share, Option<Calls>, Vec<serde_json::Value>)> + 'q,
     ) -> Rows<'q> {
-        let counts = if query.profile.info.has_cpu_time { Style::Hidden } else { Style::Count };
         let heading = match self.by {
             Group::Function => "Function",
             Group::Class => "Class",
@@ -127,51 +138,55 @@ impl Costs {
             Group::Container => "Container",
         };
         let modules = if self.by == Group::Function { Style::Path } else { Style::Hidden };
-        let columns = [
-            Column::new("name", heading, Style::Name),
+        let mut columns = vec![
+            Column::new("name", heading, Style::Function),
             Column::new("self_percent", "Self", Style::Percent),
             Column::new("total_percent", "Total", Style::Percent),
-            Column::new("self_samples", "Self samples", counts),
-            Column::new("samples", "Total samples", counts),
             Column::new("calls", "Calls", Style::Count),
-            Column::new("self_cpu_ns", "Self CPU", Style::Time),
-            Column::new("total_cpu_ns", "CPU", Style::Time),
-            Column::new("self_wall_ns", "Self wall", Style::Hidden),
-            Column::new("total_wall_ns", "Wall", Style::Time),
-            Column::new("sleep_ns", "Sleep", Style::Time),
-            Column::new("wait_ns", "Wait", Style::Time),
             Column::new("marked_ns", "In mark", Style::Time),
-            Column::new("gpu_ns", "GPU", Style::Time),
             Column::new("module", "Module", modules),
+            Column::new("label", "", Style::Hidden),
+            Column::new("language", "", Style::Hidden),
         ];
-        let has_gpu_time = query.profile.has_gpu_time();
-        let rows = rows.map(move |(function, Share { own, total }, calls, extra)| {
-            let ([own_cpu, own_wall, ..], [cpu, wall, sleep, wait]) =
-                (times(query.profile, own), times(query.profile, total));
-            let [own_percent, percent] =
-                [own, total].map(|cost| (self.percent(cost) * 1e4).round() / 1e4);
-            let mut row =
-                vec![json!(query.functions.name(function)), json!(own_percent), json!(percent)];
-            let is_mark = query.functions.get(function).kind == FunctionKind::Mark;
-            let numbers = [
-                Some(own.samples),
-                Some(total.samples),
-                calls.map(|it| it.count),
-                own_cpu,
-                cpu,
-                own_wall,
-                wall,
-                sleep,
-                wait,
-                calls.filter(|_| is_mark).map(|it| it.wall.0),
-                has_gpu_time.then_some(total.gpu.0),
+        for &measure in Measure::ALL {
+            let fields = [measure.definition().own, measure.definition().total];
+            columns.extend(
+                fields.map(|it| measures::column(&query.measures, measure, it, self.weight)),
+            );
+        }
+        // A line has a file of its own.
+        let has_file = extra.iter().any(|it| it.key == "file");
+        columns.extend(extra.iter().copied().chain((!has_file).then_some(Column::new(
+            "file",
+            "",
+            Style::Hidden,
+        ))));
+        let (profile, functions) = (query.profile, &query.functions);
+        let rows = rows.map(move |(id, Share { own, total }, calls, extra)| {
+            let percent = |cost| json!((self.percent(cost) * 1e4).round() / 1e4);
+            let is_mark = functions.get(id).kind == FunctionKind::Mark;
+            let mut row = vec![
+                if self.is_table { json!(query.label(id)) } else { json!(functions.name(id)) },
+                percent(own),
+                percent(total),
+                json!(calls.map(|it| it.count)),
+                json!(calls.filter(|_| is_mark).map(|it| it.wall.0)),
+                json!(query.module_name(id)),
+                json!(query.unique_label(id)),
+                json!(functions.language(profile, id).map(Language::name)),
             ];
-            row.extend(numbers.map(|number| json!(number)));
-            row.push(json!(module_name(query, function)));
-            row.extend(extra);
+            for &measure in Measure::ALL {
+                row.extend(
+                    [own, total].map(|cost| measures::value(&query.measures, measure, cost)),
+                );
+            }
+            row.extend(
+                extra.into_iter().chain((!has_file).then(|| json!(functions.file(profile, id)))),
+            );
             row
         });
-        Rows::new([&columns, extra].concat(), rows)
+        let released = extra.iter().fold(RELEASED_COLUMNS.to_owned(), |all, it| all + " " + it.key);
+        Rows::new(columns, rows).led_by(&released)
     }
 
     fn tree<'q, V: Copy + Default + PartialEq + std::ops::AddAssign + 'q>(
@@ -183,7 +198,7 @@ impl Costs {
     ) -> Rows<'q> {
         let mut order = tree.depth_first(|node| {
             (
-                Reverse(self.weight.of(share(&tree, node).total)),
+                Reverse(share(&tree, node).total.get(self.weight)),
                 query.functions.name(tree.key(node)),
             )
         });
@@ -197,7 +212,7 @@ impl Costs {
         let more = order.len().saturating_sub(self.limit);
         if more > 0 {
             let mut places = Vec::from_iter(0..order.len());
-            places.sort_by_key(|&at| Reverse(self.weight.of(total(order[at].0))));
+            places.sort_by_cached_key(|&at| Reverse(total(order[at].0).get(self.weight)));
             places[..self.limit].sort_unstable();
             order = places[..self.limit].iter().map(|&at| order[at]).collect();
         }

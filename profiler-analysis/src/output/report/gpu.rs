@@ -9,13 +9,13 @@ use crate::query::{FunctionId, Query};
 
 pub fn kernels<'q>(query: &'q mut Query) -> Rows<'q> {
     let columns = vec![
-        Column::new("name", "Kernel", Style::Name),
+        Column::new("name", "Kernel", Style::Function),
         Column::new("launches", "Launches", Style::Count),
         Column::new("gpu_ns", "GPU", Style::Time),
         Column::new("mean_ns", "Mean", Style::Time),
         Column::new("max_ns", "Slowest", Style::Time),
         Column::new("kind", "Kind", Style::Text),
-        Column::new("launched_in", "Most from", Style::Text),
+        Column::new("launched_in", "Most from", Style::ShortFunction),
         Column::new("stacks", "", Style::Hidden),
     ];
     let (rows, query) = (query.kernels(), &*query);

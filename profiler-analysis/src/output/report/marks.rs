@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
-use crate::model::{Nanos, Profile, Span, SpanKind, TagId, TagValue, span_flag};
+use crate::model::{Measure, Nanos, Profile, Span, SpanKind, TagId, TagValue, span_flag};
 use crate::query::{Query, Work};
 
 pub fn kind_name(kind: SpanKind) -> &'static str {
@@ -41,9 +41,9 @@ pub fn tags_json(profile: &Profile, last: Option<TagId>) -> Value {
     object.into()
 }
 
-/// Negative for a span that began before a time filter's range.
+/// From the start of the run, whatever range is selected. A repaired span can begin before it.
 fn since_start(profile: &Profile, time: Nanos) -> Value {
-    json!(time.0.wrapping_sub(profile.info.start.0) as i64)
+    json!(time.0.wrapping_sub(profile.info.origin().0) as i64)
 }
 
 pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
@@ -92,13 +92,14 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
         Column::new("wall_ns", "Length", Style::Time),
         Column::new("polled_ns", "Polled", Style::Time),
         Column::new("cpu_ns", "CPU", Style::Time),
-        Column::new("start_ns", "Start", Style::Time),
+        Column::new("start_ns", "Start", Style::Moment),
         Column::new("tid", "TID", Style::Id),
         Column::new("thread", "Thread", Style::Text),
         Column::new("repair", "Repair", Style::Text),
-        Column::new("begun_in", "Begun in", Style::Text),
+        Column::new("begun_in", "Begun in", Style::ShortFunction),
         Column::new("stack", "", Style::Hidden),
         Column::new("tags", "Tags", Style::Name),
+        Column::new("id", "ID", Style::Id),
     ];
     let profile = query.profile;
     let count = profile.spans().filter(|span| is_wanted(span)).count();
@@ -111,7 +112,7 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
             json!(profile.mark_name(span.mark)),
             json!(span.net().0),
             json!(work.and_then(|it| it.polled).map(|it| it.0)),
-            json!(work.filter(|_| profile.info.has_cpu_time).map(|it| it.cpu.0)),
+            json!(work.filter(|_| profile.info.measures.has(Measure::Cpu)).map(|it| it.cpu.0)),
             since_start(profile, span.start),
             json!(track.tid.0),
             json!(profile.strings[track.thread_name]),
@@ -119,6 +120,7 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
             json!(stack.last()),
             json!(span.stack.map(|_| &stack)),
             tags_json(profile, span.tags),
+            json!(profile.span_id(span)),
         ]
     };
     Rows::new(columns, spans.into_iter().zip(work).map(row)).and_more(count.saturating_sub(limit))
@@ -126,7 +128,7 @@ pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usiz
 
 pub fn logs<'q>(query: &'q Query) -> Rows<'q> {
     let columns = vec![
-        Column::new("start_ns", "Time", Style::Time),
+        Column::new("start_ns", "Time", Style::Moment),
         Column::new("tid", "TID", Style::Id),
         Column::new("thread", "Thread", Style::Text),
         Column::new("text", "Text", Style::Name),

@@ -4,20 +4,20 @@ mod counters;
 mod functions;
 mod gpu;
 mod marks;
+mod measures;
 mod probes;
 mod rows;
 mod threads;
 
 use serde_json::json;
 
-pub use self::functions::module_name;
 pub use self::gpu::kernels;
 pub use self::marks::{is_listed_span, kind_name, marks, tags_json};
 pub use self::probes::{exceptions, probes};
-pub use self::rows::{Column, Rows, Style, tags_text};
+pub use self::rows::{Column, Rows, Style, abbreviations, tags_text};
 pub use self::threads::wait_paths;
-use crate::model::{Cost, GpuIdle, LossKind, Nanos, Profile, SpanKind};
-use crate::query::{Group, Query, QueryError, Weight};
+use crate::model::{GpuIdle, LossKind, Measure, SpanKind, Unit};
+use crate::query::{Group, Query, QueryError, abbreviated_apart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -62,7 +62,7 @@ pub struct Request<'a> {
     pub by: Group,
     pub function: Option<&'a str>,
     pub threads: bool,
-    pub weight: Option<Weight>,
+    pub weight: Option<Measure>,
     pub hide_small: bool,
     /// It is for people, and not for JSON or CSV.
     pub is_table: bool,
@@ -88,45 +88,43 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Kernels => kernels(query),
         View::Probes => probes(query),
         View::Exceptions => exceptions(query),
-        View::Throws => probes::throws(query),
+        View::Throws => probes::throws(query, request.is_table),
     })
 }
 
-/// CPU time, and the times that need `--off-cpu`. What was not measured is absent, not 0.
-fn times(profile: &Profile, cost: Cost) -> [Option<u64>; 4] {
-    let off_cpu = |time: Nanos| profile.info.has_off_cpu.then_some(time.0);
-    [
-        profile.info.has_cpu_time.then_some(cost.cpu.0),
-        off_cpu(cost.wall()),
-        off_cpu(cost.sleep),
-        off_cpu(cost.wait),
-    ]
+/// For people, if `--function` was not simply the name of one function.
+pub fn matched_in_words(wanted: &str, matched: &[String]) -> Option<String> {
+    const MOST_LISTED: usize = 5;
+    let listed = abbreviated_apart(&matched[..matched.len().min(MOST_LISTED)], 80).join(", ");
+    let more = if matched.len() > MOST_LISTED { ", …" } else { "" };
+    match matched {
+        [] => None,
+        [only] => (only != wanted).then(|| format!("`{wanted}` is {listed}")),
+        _ => Some(format!(
+            "`{wanted}` matches {} functions, shown apart: {listed}{more}",
+            matched.len()
+        )),
+    }
 }
 
 fn summary<'q>(query: &Query) -> Rows<'q> {
     let (summary, info) = (query.summary(), &query.profile.info);
-    let [cpu, _, sleep, wait] = times(query.profile, summary.cost);
+    let (measures, samples) = (&query.measures, summary.cost.samples());
+    // JSON has counts with their fractions.
+    let unit = Some(measures.unit(measures.main))
+        .filter(|&it| it != Unit::Millionths)
+        .unwrap_or(Unit::Count)
+        .name();
     let fields = [
         (
             Column::new("duration_ns", "Duration", Style::Time),
             json!(Some(summary.duration.0).filter(|&it| it > 0)),
         ),
-        (Column::new("samples", "Samples", Style::Count), json!(summary.cost.samples)),
-        (
-            Column::new("truncated", "Truncated", Style::Count),
-            json!(summary.cost.samples - summary.whole()),
-        ),
+        (Column::new("truncated", "Truncated", Style::Count), json!(samples - summary.whole())),
         (Column::new("lost", "Lost", Style::Count), json!(summary.lost)),
         (
             Column::new("marks_lost", "Marks lost", Style::CountIfAny),
             json!(query.profile.lost(LossKind::Marks)),
-        ),
-        (Column::new("cpu_ns", "CPU", Style::Time), json!(cpu)),
-        (Column::new("sleep_ns", "Sleep", Style::Time), json!(sleep)),
-        (Column::new("wait_ns", "Wait", Style::Time), json!(wait)),
-        (
-            Column::new("gpu_ns", "GPU", Style::Time),
-            json!(Some(summary.cost.gpu.0).filter(|&it| it > 0)),
         ),
         (
             Column::new("gpu_lost", "GPU work lost", Style::CountIfAny),
@@ -139,7 +137,18 @@ fn summary<'q>(query: &Query) -> Rows<'q> {
         ),
         (Column::new("engine", "Engine", Style::Text), json!(info.engine)),
         (Column::new("target", "Target", Style::Name), json!(info.target)),
+        (
+            Column::new("from_ns", "From", Style::Time),
+            json!(Some(info.skipped.0).filter(|&it| it > 0)),
+        ),
+        (Column::new("measure", "", Style::Hidden), json!(measures.title(measures.main))),
+        (Column::new("unit", "", Style::Hidden), json!(unit)),
     ];
-    let (columns, row): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
-    Rows::new(columns, std::iter::once(row))
+    let of_measures =
+        measures::overall_columns(measures).zip(measures::overall_values(measures, summary.cost));
+    let (columns, row): (Vec<_>, Vec<_>) = fields.into_iter().chain(of_measures).unzip();
+    Rows::new(columns, std::iter::once(row)).led_by(
+        "duration_ns samples truncated lost marks_lost cpu_ns sleep_ns wait_ns gpu_ns gpu_lost \
+         gpu_idle frequency engine target",
+    )
 }

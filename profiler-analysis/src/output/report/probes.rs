@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
-use crate::query::Query;
+use crate::query::{Query, abbreviated};
 
 /// How many callers a table shows of a stack that threw.
 const SHOWN_FRAMES: usize = 4;
+const SHOWN_CHARS: usize = 40;
 
 pub fn probes<'q>(query: &'q Query) -> Rows<'q> {
     let columns = vec![
-        Column::new("name", "Probe", Style::Name),
+        Column::new("name", "Probe", Style::Function),
         Column::new("calls", "Calls", Style::Count),
         Column::new("gross_ns", "Gross", Style::Time),
         Column::new("injected_ns", "Injected", Style::Time),
@@ -48,11 +49,11 @@ pub fn probes<'q>(query: &'q Query) -> Rows<'q> {
 
 pub fn exceptions<'q>(query: &'q mut Query) -> Rows<'q> {
     let columns = vec![
-        Column::new("name", "Exception", Style::Name),
+        Column::new("name", "Exception", Style::Function),
         Column::new("throws", "Throws", Style::Count),
         Column::new("throws_with_subclasses", "With subclasses", Style::Count),
         Column::new("rethrows", "Rethrows", Style::CountIfAny),
-        Column::new("thrown_in", "Most from", Style::Text),
+        Column::new("thrown_in", "Most from", Style::ShortFunction),
         Column::new("stacks", "", Style::Hidden),
     ];
     let (sites, query) = (query.throw_sites(), &*query);
@@ -69,18 +70,20 @@ pub fn exceptions<'q>(query: &'q mut Query) -> Rows<'q> {
     Rows::new(columns, rows)
 }
 
-pub fn throws<'q>(query: &'q mut Query) -> Rows<'q> {
+pub fn throws<'q>(query: &'q mut Query, is_table: bool) -> Rows<'q> {
     let columns = vec![
         Column::new("throws", "Throws", Style::Count),
         Column::new("rethrows", "Rethrows", Style::CountIfAny),
-        Column::new("name", "Exception", Style::Text),
+        Column::new("name", "Exception", Style::ShortFunction),
         Column::new("thrown_in", "Thrown in, and its callers", Style::Name),
         Column::new("stack", "", Style::Hidden),
     ];
     let (sites, query) = (query.throw_sites(), &*query);
-    let rows = sites.into_iter().map(|site| {
+    let rows = sites.into_iter().map(move |site| {
         let stack = Vec::from_iter(site.stack.iter().map(|&id| query.functions.name(id)));
-        let innermost = Vec::from_iter(stack.iter().rev().take(SHOWN_FRAMES).copied());
+        let innermost = stack.iter().rev().take(SHOWN_FRAMES);
+        let max_chars = if is_table { SHOWN_CHARS } else { usize::MAX };
+        let innermost = Vec::from_iter(innermost.map(|it| abbreviated(it, max_chars)));
         let counts = if site.is_rethrow { [0, site.count] } else { [site.count, 0] };
         let [throws, rethrows] = counts.map(Value::from);
         vec![throws, rethrows, json!(site.name), json!(innermost.join(" < ")), json!(stack)]

@@ -4,47 +4,45 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::{Column, Rows, Style, times};
-use crate::model::Waker;
-use crate::query::{Query, QueryError, short_name};
+use super::{Column, Rows, Style, measures};
+use crate::model::{Measure, Waker};
+use crate::query::{Query, QueryError};
 
 pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
     let mut rows = query.threads();
-    rows.sort_by_key(|row| Reverse((row.cost.cpu, row.cost.samples)));
-    let columns = vec![
+    rows.sort_by_key(|row| Reverse((row.cost.get(query.measures.main), row.cost.samples())));
+    let mut columns = vec![
         Column::new("pid", "PID", Style::Id),
         Column::new("tid", "TID", Style::Id),
         Column::new("name", "Thread", Style::Name),
-        Column::new("samples", "Samples", Style::Count),
-        Column::new("cpu_ns", "CPU", Style::Time),
-        Column::new("sleep_ns", "Sleep", Style::Time),
-        Column::new("wait_ns", "Wait", Style::Time),
         Column::new("runnable_ns", "Runnable", Style::Time),
         Column::new("process", "Process", Style::Text),
         Column::new("container", "Container", Style::Text),
     ];
+    // GPU time is on the tracks of streams, which have no rows here.
+    let mut of_threads = query.measures.clone();
+    of_threads.remove(Measure::Gpu);
+    columns.extend(measures::overall_columns(&of_threads));
     let profile = query.profile;
-    Rows::new(
-        columns,
-        rows.into_iter().map(move |row| {
-            let (track, [cpu, _, sleep, wait]) =
-                (profile.track(row.track), times(profile, row.cost));
-            let mut values =
-                Vec::from([track.pid.0, track.tid.0].map(|id| json!((id != 0).then_some(id))));
-            values.push(json!(profile.strings[track.thread_name]));
-            values.extend(
-                [Some(row.cost.samples), cpu, sleep, wait, row.runnable.map(|it| it.0)]
-                    .map(|it| json!(it)),
-            );
-            values.push(json!(profile.strings[track.process_name]));
-            values.push(json!(track.container.map(|it| &profile.strings[it])));
-            values
-        }),
-    )
+    let rows = rows.into_iter().map(move |row| {
+        let track = profile.track(row.track);
+        let mut values =
+            Vec::from([track.pid.0, track.tid.0].map(|id| json!((id != 0).then_some(id))));
+        values.extend([
+            json!(profile.strings[track.thread_name]),
+            json!(row.runnable.map(|it| it.0)),
+            json!(profile.strings[track.process_name]),
+            json!(track.container.map(|it| &profile.strings[it])),
+        ]);
+        values.extend(measures::overall_values(&of_threads, row.cost));
+        values
+    });
+    Rows::new(columns, rows)
+        .led_by("pid tid name samples cpu_ns sleep_ns wait_ns runnable_ns process container")
 }
 
 pub fn waits<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
-    if !query.profile.info.has_off_cpu {
+    if !query.measures.has(Measure::Wait) {
         return Err(QueryError::NoOffCpu("--view waits"));
     }
     let (rows, query) = (query.waits(), &*query);
@@ -54,7 +52,7 @@ pub fn waits<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
         Column::new("thread", "Thread", Style::Text),
         Column::new("waker", "Woken by", Style::Text),
         Column::new("waker_tid", "Its TID", Style::Id),
-        Column::new("name", "Waiting in", Style::Name),
+        Column::new("name", "Waiting in", Style::Function),
     ];
     Ok(Rows::new(
         columns,
@@ -68,14 +66,14 @@ pub fn waits<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
                 json!(query.thread_name(wait.track, false)),
                 json!(query.waker_name(wait.waker, false)),
                 json!(waker_tid),
-                json!(wait.function.map(|function| query.functions.name(function))),
+                json!(wait.function.map(|function| query.label(function))),
             ]
         }),
     ))
 }
 
 pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
-    if !query.profile.info.has_off_cpu {
+    if !query.measures.has(Measure::Wait) {
         return Err(QueryError::NoOffCpu("--view wait-paths"));
     }
     let (rows, query) = (query.wait_paths(), &*query);
@@ -94,7 +92,9 @@ pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
             json!(row.threads),
             json!(query.profile.strings[row.process]),
             json!(row.waker),
-            json!(Vec::from_iter(names().map(short_name)).join(" ← ")),
+            json!(
+                Vec::from_iter(row.functions.iter().map(|&id| query.short_label(id))).join(" ← ")
+            ),
             names().rev().collect(),
         ]
     });

@@ -2,31 +2,42 @@
 
 use std::ops::Range;
 
-use crate::model::{Block, Nanos, Profile, Waker};
-use crate::query::gpu::IdleTimes;
+use super::{Filter, QueryError, Selection};
+use crate::model::{Nanos, Profile, Span, TrackId};
+use crate::query::gpu::{IdleTimes, idle_times};
+use crate::query::selection::{OpenMarks, Times};
 use crate::query::stretches::within;
 
-pub fn keep(profile: &mut Profile, IdleTimes { source, times: idle }: &IdleTimes) {
-    profile.info.gpu_idle = Some(*source);
-    let holds = |start: Nanos, length: Nanos| {
-        within(idle, start..start + length.max(Nanos(1))).next().is_some()
-    };
-    for chunk in &mut profile.chunks {
-        chunk.samples.retain(|sample| holds(sample.time, Nanos(0)));
-        chunk.logs.retain(|line| holds(line.time, Nanos(0)));
-        chunk.spans.retain(|span| !span.kind.is_on_gpu() && holds(span.start, span.length));
-        for block in std::mem::take(&mut chunk.blocks) {
-            if block.is_estimate {
-                chunk.blocks.push(block);
-                continue;
-            }
-            // Who ended a block is known only to its last piece, which may not be kept.
-            let waker = if block.waker == Waker::Later { Waker::Unknown } else { block.waker };
-            let piece = |Range { start, end }| Block { start, length: end - start, waker, ..block };
-            chunk.blocks.extend(within(idle, block.times()).map(piece));
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct WhileGpuIdle {
+    /// Keep the time, on and off the CPU, during which the GPU was idle
+    #[arg(long)]
+    gpu_idle: bool,
+}
+
+impl Filter for WhileGpuIdle {
+    fn is_set(&self) -> bool {
+        self.gpu_idle
+    }
+
+    fn narrow(&self, profile: &Profile, selection: &mut Selection) -> Result<(), QueryError> {
+        // A file that was exported with this filter has no kernels left to go by.
+        if profile.info.gpu_idle.is_none() {
+            let idle = idle_times(profile)?;
+            selection.info.gpu_idle = Some(idle.source);
+            selection.keep_times(idle);
         }
-        // These are sums over longer times.
-        chunk.thread_times.clear();
-        chunk.probe_hits.clear();
+        Ok(())
+    }
+}
+
+impl Times for IdleTimes {
+    fn of(&self, _: TrackId, _: OpenMarks) -> &[Range<Nanos>] {
+        &self.times
+    }
+
+    fn keeps_span(&self, span: &Span) -> bool {
+        let times = span.start..span.start + span.length.max(Nanos(1));
+        !span.kind.is_on_gpu() && within(&self.times, times).next().is_some()
     }
 }

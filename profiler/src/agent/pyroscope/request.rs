@@ -10,9 +10,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::{Nanos, Profile, Track};
+use crate::model::{Nanos, Profile, StackTotal, Track};
 use crate::output::pprof;
-use crate::query::{Query, StackCost};
+use crate::query::Query;
 use crate::text;
 
 const MAX_STACKS: usize = 16_000;
@@ -93,7 +93,7 @@ impl Labels {
     /// One for each name of a process in each container. Pids would make a series of each run.
     pub fn requests(&self, profile: &Profile) -> Vec<Request> {
         let mut query = Query::new(profile);
-        let mut groups = BTreeMap::<_, BTreeMap<_, StackCost>>::new();
+        let mut groups = BTreeMap::<_, BTreeMap<_, StackTotal>>::new();
         for entry in std::mem::take(&mut query.costs) {
             let stacks = groups.entry(identity(profile, profile.track(entry.track))).or_default();
             stacks.entry(entry.stack).and_modify(|it| it.cost += entry.cost).or_insert(entry);
@@ -111,7 +111,7 @@ impl Labels {
                 if pprof.len() > MAX_BYTES && part.len() > 1 {
                     parts.extend(part.chunks(part.len().div_ceil(2)));
                 } else {
-                    let samples = part.iter().map(|it| it.cost.samples).sum();
+                    let samples = part.iter().map(|it| it.cost.samples()).sum();
                     requests.push(Request { body: body(&labels, &pprof), samples });
                     // Pyroscope takes profiles of one series and one millisecond for copies.
                     start += Nanos::from_millis(1);
@@ -189,7 +189,7 @@ mod tests {
             let frame =
                 profile.generated_frame(&format!("{number:0>width$}", width = number % 200));
             let stack = profile.intern_stack([frame]);
-            Sample { time: Nanos(0), weight: Nanos(1), track, stack, marks: None, cpu: 0 }
+            Sample { time: Nanos(0), weight: 1, track, stack, marks: None, cpu: 0 }
         };
         let samples = (0..40_000).map(sample).collect();
         profile.chunks.push(Chunk { samples, ..Chunk::default() });

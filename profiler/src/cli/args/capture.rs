@@ -16,6 +16,8 @@ use crate::capture::marks::Carrier;
 use crate::capture::{Engine, SampledEvent, Trigger};
 use crate::model::Pid;
 
+pub const DEFAULT_OUTPUTS: [&str; 2] = ["flamegraph.svg", "profile.rprof"];
+
 #[derive(Debug, Args)]
 pub struct RecordArgs {
     #[command(flatten, next_help_heading = "Target (choose one)")]
@@ -28,9 +30,10 @@ pub struct RecordArgs {
     #[arg(short, long, value_name = "TIME", value_parser = duration, allow_negative_numbers = true)]
     pub duration: Option<Duration>,
 
-    /// Write this file: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin. May be repeated
+    /// Write this file: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin; - is standard
+    /// output. May be repeated
     #[arg(short, long = "output", value_name = "FILE")]
-    #[arg(default_values = ["flamegraph.svg", "profile.rprof"])]
+    #[arg(default_values = DEFAULT_OUTPUTS)]
     pub outputs: Vec<PathBuf>,
 
     /// Also show the recording in a browser as it grows [default: 127.0.0.1:17816]
@@ -165,4 +168,8 @@ pub struct TargetArgs {
     /// Run this command, and record it from its first instruction
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+
+    /// A profile goes to standard output, so the command writes to standard error instead.
+    #[arg(skip)]
+    pub is_stdout_taken: bool,
 }

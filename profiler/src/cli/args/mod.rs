@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 pub use self::agent::AgentArgs;
-pub use self::capture::{CaptureArgs, LiveArgs, RecordArgs, TargetArgs};
+pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, TargetArgs};
 pub use self::probing::{CtlArgs, ProbesArgs};
 pub use self::reading::{DiffArgs, ExportArgs, InputArgs, ReportArgs, ViewArgs};
 use crate::counters::amd;

@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use regex::Regex;
 
 use super::capture::PortArgs;
 use super::names::NameArgs;
-use super::values::{frequency, moment, pattern, percent, pid, share, tag};
-use crate::model::{Moment, Nanos, Period, Pid};
-use crate::output::Shape;
+use super::values::{frequency, percent};
+use crate::model::Measure;
 use crate::output::report::View;
-use crate::query::{Filter, Group, Weight};
+use crate::output::{Format, Shape};
+use crate::query::{Filters, Group};
 
 #[derive(Debug, Args)]
 pub struct ViewArgs {
@@ -33,7 +32,7 @@ pub struct ReportArgs {
     #[arg(long, value_enum, default_value_t = View::Flat)]
     pub view: View,
 
-    /// The function that the flat, callers or lines view is about
+    /// The function that the flat, callers or lines view is about, as in malloc or "load (db.py)"
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,
 
@@ -61,7 +60,8 @@ pub struct ExportArgs {
     /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
     pub file: PathBuf,
 
-    /// Write these files: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin
+    /// Write these files: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin; - is standard
+    /// output
     #[arg(short, long = "output", value_name = "FILE", required = true, num_args = 1..)]
     pub outputs: Vec<PathBuf>,
 
@@ -74,8 +74,11 @@ pub struct ExportArgs {
 
 #[derive(Debug, Args)]
 pub struct DiffArgs {
+    /// The earlier profile; or alone, folded stacks with two counts on each line
     pub before: PathBuf,
-    pub after: PathBuf,
+
+    /// The later profile
+    pub after: Option<PathBuf>,
 
     /// Write a red and blue flame graph (.svg), or stacks with two counts (.folded)
     #[arg(short, long = "output", value_name = "FILE")]
@@ -113,7 +116,7 @@ pub struct DiffArgs {
 pub struct LayoutArgs {
     /// What widths and order stand for [default: cpu; wall in a flame graph or tree of --off-cpu]
     #[arg(long, value_enum)]
-    pub weight: Option<Weight>,
+    pub weight: Option<Measure>,
 
     /// Merge functions into groups
     #[arg(long, value_enum, value_name = "GROUP", default_value_t = Group::Function)]
@@ -132,6 +135,10 @@ pub struct GraphArgs {
     /// Merge stacks from their innermost frames
     #[arg(long, alias = "reversed", help_heading = "Layout")]
     pub reverse: bool,
+
+    /// The format of an output whose ending names none [default: folded, for standard output]
+    #[arg(long, value_enum, help_heading = "Layout")]
+    pub format: Option<Format>,
 }
 
 impl GraphArgs {
@@ -142,57 +149,11 @@ impl GraphArgs {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Filters")]
 pub struct InputArgs {
-    /// Keep these processes
-    #[arg(long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = pid)]
-    pids: Vec<Pid>,
+    #[command(flatten)]
+    pub filters: Filters,
 
-    /// Keep the processes of this name. May be repeated
-    #[arg(long = "process", value_name = "NAME")]
-    processes: Vec<String>,
-
-    /// Keep the processes of this container id or systemd unit. May be repeated
-    #[arg(long = "container", value_name = "NAME")]
-    containers: Vec<String>,
-
-    /// Keep the threads of this name or tid. May be repeated
-    #[arg(long = "thread", value_name = "NAME")]
-    thread_names: Vec<String>,
-
-    /// Keep what is from this time on: after the start, as in 2 or 300ms, or by the clock, as in 14:02
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    from: Option<Moment>,
-
-    /// Keep what is earlier than this
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    to: Option<Moment>,
-
-    /// Keep the stacks in which some function matches
-    #[arg(long, value_name = "REGEX", value_parser = pattern)]
-    focus: Option<Regex>,
-
-    /// Keep what happened inside the marks or frames of this name
-    #[arg(long, value_name = "NAME")]
-    mark: Option<String>,
-
-    /// Keep only those of the marks that have this tag. May be repeated
-    #[arg(long = "tag", value_name = "KEY=VALUE", requires = "mark", value_parser = tag)]
-    tags: Vec<(String, String)>,
-
-    /// Keep only this share of those marks, the slowest
-    #[arg(long, value_name = "PERCENT", requires = "mark", value_parser = share)]
-    slowest: Option<f64>,
-
-    /// Keep the time, on and off the CPU, during which the GPU was idle
-    #[arg(long)]
-    gpu_idle: bool,
-
-    /// Charge time in the kernel to the user code that entered it
-    #[arg(long)]
-    no_kernel: bool,
-
-    /// Which event of perf script text, or sample type of pprof, to read
+    /// Which event of perf script text, sample type of pprof, or count of two in folded stacks to read
     #[arg(long, value_name = "NAME", help_heading = "Imports")]
     pub event: Option<String>,
 
@@ -202,36 +163,4 @@ pub struct InputArgs {
 
     #[command(flatten)]
     pub names: NameArgs,
-}
-
-impl InputArgs {
-    pub fn period(&self) -> Period {
-        Period { from: self.from, to: self.to }
-    }
-
-    pub fn has_tags(&self) -> bool {
-        !self.tags.is_empty()
-    }
-
-    pub fn is_filtered(&self) -> bool {
-        self.from.or(self.to).is_some() || !self.filter([None; 2]).is_empty()
-    }
-
-    pub fn filter(&self, [from, to]: [Option<Nanos>; 2]) -> Filter {
-        Filter {
-            pids: self.pids.clone(),
-            processes: self.processes.clone(),
-            containers: self.containers.clone(),
-            threads: self.thread_names.clone(),
-            from,
-            to,
-            focus: self.focus.clone(),
-            mark: self.mark.clone(),
-            slowest: self.slowest,
-            tags: self.tags.clone(),
-            no_kernel: self.no_kernel,
-            tracks: None,
-            gpu_idle: self.gpu_idle,
-        }
-    }
 }

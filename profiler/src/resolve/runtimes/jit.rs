@@ -237,6 +237,7 @@ impl Jit {
             name: profile.strings.intern_str(&function.name),
             file: function.place.map(|(file, _)| profile.strings.intern_str(file)),
             line: function.place.map_or(0, |(_, line)| line),
+            aliases: None,
         };
         let module = function.place.map(|(file, _)| profile.modules.intern(Module::named(file)));
         profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })

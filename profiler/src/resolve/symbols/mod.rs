@@ -233,6 +233,7 @@ fn name_frame(profile: &mut Profile, frame: FrameId, functions: &[Function]) {
         name: profile.strings.intern_str(&function.name),
         file: function.file.as_ref().map(|file| profile.strings.intern_str(file)),
         line: function.line,
+        aliases: None,
     });
     let symbols = symbols.collect();
     profile.name_frame(frame, symbols);

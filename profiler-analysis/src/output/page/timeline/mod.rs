@@ -47,7 +47,7 @@ struct Process<'a> {
 }
 
 pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
-    let axis = Axis::new(profile.info.start, &request.range, request.buckets);
+    let axis = Axis::new(profile.info.origin(), &request.range, request.buckets);
     let chunks: Vec<&Chunk> =
         profile.chunks.iter().filter(|it| it.may_reach(&axis.range)).collect();
     let activity = activity(profile, &chunks, &axis);
@@ -71,8 +71,9 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     for sample in chunks.iter().flat_map(|chunk| &chunk.samples) {
         let own = threads.get_mut(&sample.track).map(|[cpu, ..]| cpu);
         let process = process_of[sample.track.index()].map(|index| &mut by_process[index]);
+        let cpu = profile.info.measures.cpu_time(sample);
         for buckets in [Some(&mut all), process, own].into_iter().flatten() {
-            axis.spread(buckets, sample.time - Nanos(sample.weight.0 / 2), sample.weight);
+            axis.spread(buckets, sample.time - Nanos(cpu.0 / 2), cpu);
         }
     }
     chunks.iter().for_each(|chunk| add_blocks(chunk, &axis, &mut threads));
@@ -154,7 +155,7 @@ fn activity(profile: &Profile, chunks: &[&Chunk], axis: &Axis) -> Vec<Activity> 
     for chunk in chunks {
         for sample in chunk.samples.iter().filter(|it| axis.range.contains(&it.time)) {
             let track = &mut tracks[sample.track.index()];
-            (track.cpu, track.is_seen) = (track.cpu + sample.weight, true);
+            (track.cpu, track.is_seen) = (track.cpu + profile.info.measures.cpu_time(sample), true);
         }
         for block in chunk.blocks.iter().filter(|it| axis.overlaps(it.start, it.length)) {
             tracks[block.track.index()].is_seen = true;
@@ -243,7 +244,7 @@ mod tests {
             let threads: Vec<Value> =
                 list(&reply["processes"]).iter().flat_map(|it| list(&it["threads"])).collect();
             let cpu: f64 = threads.iter().map(|it| it["cpuMs"].as_f64().unwrap()).sum();
-            let sampled: f64 = profile.samples().map(|it| millis(it.weight)).sum();
+            let sampled: f64 = profile.samples().map(|it| millis(Nanos(it.weight))).sum();
             prop_assert!((cpu - sampled).abs() < 1e-6);
             let bars = threads.iter().flat_map(|it| list(&it["lanes"])).flat_map(|it| list(&it));
             let spans: u64 = bars.map(|bar| bar["count"].as_u64().unwrap()).sum();

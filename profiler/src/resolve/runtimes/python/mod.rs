@@ -223,7 +223,7 @@ fn python_frame(
         _ => place.name,
     };
     let [name, file] = [name, place.file].map(|text| profile.strings.intern_str(&text));
-    let symbol = Symbol { name, file: Some(file), line: place.line };
+    let symbol = Symbol { name, file: Some(file), line: place.line, aliases: None };
     let module = Some(profile.modules.intern(module));
     Some(profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module }))
 }

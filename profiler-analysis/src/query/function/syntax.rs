@@ -15,7 +15,7 @@ fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
+pub fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
     outside_brackets(text).filter(move |&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
 }
 
@@ -36,7 +36,55 @@ pub fn plain_name(name: &str) -> &str {
     let arguments = find_outside(name, "::<").last().filter(|&at| {
         find_outside(&name[at + 2..], "::").next().is_none() && !name[at..].starts_with("::<impl ")
     });
-    &name[..arguments.unwrap_or(name.len())]
+    name[..arguments.unwrap_or(name.len())].trim_end()
+}
+
+/// With `…` for the type arguments and parameters that are inside `depth` other lists.
+pub fn with_arguments_to_depth(name: &str, depth: usize) -> String {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    // For each open bracket, whether it holds arguments.
+    let (mut shown, mut open, mut lists) = (String::new(), Vec::<bool>::new(), 0);
+    let mut operator_end = 0;
+    for (at, c) in name.char_indices() {
+        let (before, rest) = name.split_at(at);
+        if before.ends_with("operator") {
+            operator_end = at + operator_length(rest);
+        }
+        let was_shown = lists <= depth;
+        match c {
+            _ if at < operator_end => {}
+            '<' | '(' => {
+                let is_turbofish =
+                    before.ends_with("::") && c == '<' && !rest.starts_with("<impl ");
+                let follows_name = before.ends_with(is_word)
+                    || before.ends_with('>')
+                    || at > 0 && at == operator_end;
+                lists += usize::from(*open.push_mut(follows_name || is_turbofish));
+            }
+            '>' if before.ends_with('-') => {}
+            '>' | ')' => lists -= usize::from(open.pop().unwrap_or(false)),
+            _ => {}
+        }
+        if was_shown || lists <= depth {
+            shown.push(c);
+        }
+        if was_shown && lists > depth && !rest.starts_with("()") {
+            shown.push('…');
+        }
+    }
+    shown
+}
+
+/// Of the punctuation that follows the word `operator`.
+fn operator_length(text: &str) -> usize {
+    const WITH_BRACKETS: [&str; 12] =
+        ["()", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">"];
+    let others = || text.bytes().take_while(|it| b"+-*/%^&|~!=,[]".contains(it)).count();
+    WITH_BRACKETS.iter().find(|it| text.starts_with(**it)).map_or_else(others, |it| it.len())
+}
+
+pub fn without_arguments(name: &str) -> String {
+    with_arguments_to_depth(name, 0).replace("::<…>", "").replace("<…>", "")
 }
 
 /// A function's own name, after that of its class or module, and with no type arguments.
@@ -74,7 +122,38 @@ fn class_of_plain(name: &str) -> Option<&str> {
     Some(class).filter(|class| !class.is_empty())
 }
 
-pub fn package_of(name: &str) -> Option<&str> {
+/// `file` is the function's source, if that is known.
+pub fn package_of<'a>(name: &'a str, file: Option<&'a str>) -> Option<&'a str> {
+    match outside_brackets(name).nth(1).filter(|_| name.starts_with('<')) {
+        Some(end) if name[end..].starts_with("::") => crate_of_impl(&name[1..end - 1], file),
+        _ => outermost_scope(name),
+    }
+}
+
+/// Of a Rust method under `<Type as Trait>` or `<Type>`. An `impl` is in the crate of its type or
+/// of its trait, and types such as `u64`, `[T]` and `T` have none.
+fn crate_of_impl<'a>(inner: &'a str, file: Option<&'a str>) -> Option<&'a str> {
+    const STANDARD: [&str; 3] = ["core", "alloc", "std"];
+    let crate_of = |path: &'a str| {
+        let path = path.trim_start_matches(['&', '*']);
+        let path =
+            ["mut ", "const ", "dyn "].iter().fold(path, |it, word| it.trim_start_matches(word));
+        path.split_once("::")
+            .map(|it| it.0)
+            .filter(|it| it.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    };
+    let at = find_outside(inner, " as ").last();
+    let [of_type, of_trait] = [
+        crate_of(&inner[..at.unwrap_or(inner.len())]),
+        at.and_then(|at| crate_of(&inner[at + 4..])),
+    ];
+    let of_file =
+        file.and_then(|it| it.split_once("/library/")?.1.split_once("/src/")).map(|it| it.0);
+    let own = [of_type, of_trait].into_iter().flatten().find(|it| !STANDARD.contains(it));
+    own.or(of_file.filter(|it| STANDARD.contains(it))).or(of_type).or(of_trait).or(Some("core"))
+}
+
+fn outermost_scope(name: &str) -> Option<&str> {
     let class = class_of(name)?
         .trim_start_matches(['&', '*', '<'])
         .trim_start_matches("mut ")
@@ -111,7 +190,28 @@ mod tests {
             ("github.com/a/b.Run", "github.com/a/b", "github.com/a/b"),
         ];
         for (name, class, package) in cases {
-            assert_eq!((class_of(name), package_of(name)), (Some(class), Some(package)), "{name}");
+            assert_eq!(
+                (class_of(name), package_of(name, None)),
+                (Some(class), Some(package)),
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_rust_method_of_a_primitive_type_is_in_a_crate() {
+        for (name, file, package) in [
+            ("<u64 as core::fmt::Display>::fmt", None, "core"),
+            ("<char>::is_alphabetic", None, "core"),
+            ("<[u8]>::to_vec", Some("/rustc/0a/library/alloc/src/slice.rs"), "alloc"),
+            ("<&T as serde::Serialize>::serialize::<a::B>", None, "serde"),
+            ("<alloc::vec::Vec<u8> as bytes::BufMut>::put", None, "bytes"),
+            ("<(a::B, u8) as core::hash::Hash>::hash", None, "core"),
+            ("<*const db::Row as core::fmt::Debug>::fmt", None, "db"),
+            ("<<a::B as c::D>::E as f::G>::h", None, "f"),
+            ("core::num::<impl u64>::pow", None, "core"),
+        ] {
+            assert_eq!(package_of(name, file), Some(package), "{name}");
         }
     }
 
@@ -136,7 +236,7 @@ mod tests {
     fn c_functions_have_neither() {
         for name in ["main", "sort.isra.0", "parse.cold", "labs@plt", "[libc.so.6+0x1a40]", "é(é"]
         {
-            assert_eq!((class_of(name), package_of(name)), (None, None), "{name}");
+            assert_eq!((class_of(name), package_of(name, None)), (None, None), "{name}");
         }
     }
 }

@@ -1,19 +1,25 @@
-//! Keeps the share of each estimated block that falls in the times that a filter keeps.
+//! Keeps the share of each estimated block that falls in the times that a selection keeps.
+//!
+//! An estimate stands for many short blocks whose stacks were not taken, so it has an amount and
+//! no moment.
 
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Block, MarkId, Nanos, Profile, SpanKind, TrackId};
+use super::Selection;
+use crate::model::{Block, Chunk, MarkId, Nanos, Profile, SpanKind, TrackId};
 use crate::query::estimates::Estimates;
 use crate::query::stretches::{Stretches, intersection, total, within};
 
-type Times = Vec<Range<Nanos>>;
+/// When the marks that estimates are in were open.
+pub struct Placement(Stretches<(TrackId, MarkId)>);
 
-/// What tells when estimates happened. It is taken first, because filters drop some of it.
-pub struct Placement {
-    by_chunk: Vec<Estimates>,
-    spans: Stretches<(TrackId, MarkId)>,
+pub struct ChunkPlacement<'a> {
+    placement: &'a Placement,
+    estimates: Estimates,
+    /// The estimates of one period and mark all have the same.
+    shares: FxHashMap<(TrackId, Option<MarkId>, Range<Nanos>), Option<Share>>,
 }
 
 /// Of `all` the times over which something is spread, those that are `kept` and those `earlier`.
@@ -26,44 +32,43 @@ struct Share {
 }
 
 impl Placement {
-    pub fn of(profile: &Profile) -> Self {
-        let estimates = profile.blocks().filter(|it| it.is_estimate);
+    pub fn new(profile: &Profile, selection: &Selection) -> Self {
+        let estimates =
+            profile.blocks().take_while(|_| selection.cuts_time()).filter(|it| it.is_estimate);
         let marked = FxHashSet::from_iter(estimates.filter_map(|it| Some((it.track, it.marks?))));
-        let spans =
-            profile.spans().filter(|it| !matches!(it.kind, SpanKind::Async | SpanKind::Frame));
+        let spans = profile.spans().take_while(|_| !marked.is_empty());
+        let spans = spans.filter(|it| !matches!(it.kind, SpanKind::Async | SpanKind::Frame));
         let spans = spans.map(|it| ((it.track, it.mark), it.start..it.end()));
-        Self {
-            by_chunk: profile.chunks.iter().map(Estimates::of).collect(),
-            spans: spans.filter(|it| marked.contains(&it.0)).collect(),
-        }
+        Self(spans.filter(|it| marked.contains(&it.0)).collect())
     }
 
-    /// `narrow` returns what is kept of some times, by a block's track and marks alone.
-    pub fn keep(&self, profile: &mut Profile, narrow: impl Fn(&Block, Times) -> Times) {
-        for (chunk, estimates) in profile.chunks.iter_mut().zip(&self.by_chunk) {
-            let mut shares = FxHashMap::default();
-            chunk.blocks.retain_mut(|block| {
-                if !block.is_estimate {
-                    return true;
-                }
-                let key = (block.track, block.marks, estimates.period_of(block));
-                let share = shares.entry(key).or_insert_with(|| {
-                    let times = self.in_its_mark(block, estimates.times_of(block));
-                    Share::of(&times, &narrow(block, times.clone()))
-                });
-                let Some(Share { start, earlier, kept, all }) = *share else { return false };
-                // Rounded so that the two sides of a moment add up.
-                let length =
-                    block.length.part(earlier + kept, all) - block.length.part(earlier, all);
-                (block.start, block.length) = (start, length);
-                length > Nanos(0)
-            });
+    pub fn in_chunk(&self, chunk: &Chunk) -> ChunkPlacement<'_> {
+        ChunkPlacement {
+            placement: self,
+            estimates: Estimates::of(chunk),
+            shares: FxHashMap::default(),
         }
     }
+}
 
-    fn in_its_mark(&self, estimate: &Block, times: Times) -> Times {
-        let inside = |mark| intersection(&times, self.spans.on((estimate.track, mark)));
+impl ChunkPlacement<'_> {
+    /// The times over which an estimate is spread evenly.
+    pub fn times_of(&self, estimate: &Block) -> Vec<Range<Nanos>> {
+        let times = self.estimates.times_of(estimate);
+        let inside = |mark| intersection(&times, self.placement.0.on((estimate.track, mark)));
         estimate.marks.map(inside).filter(|it| !it.is_empty()).unwrap_or(times)
+    }
+
+    pub fn share(&mut self, selection: &Selection, estimate: Block) -> Option<Block> {
+        let key = (estimate.track, estimate.marks, self.estimates.period_of(&estimate));
+        let share = self.shares.get(&key).copied().unwrap_or_else(|| {
+            let times = self.times_of(&estimate);
+            Share::of(&times, &selection.parts(estimate.track, estimate.marks, &times))
+        });
+        let Share { start, earlier, kept, all } = (*self.shares.entry(key).or_insert(share))?;
+        // Rounded so that the two sides of a moment add up.
+        let length = estimate.length.part(earlier + kept, all) - estimate.length.part(earlier, all);
+        (length > Nanos(0)).then_some(Block { start, length, ..estimate })
     }
 }
 
@@ -77,10 +82,8 @@ impl Share {
 
 #[cfg(test)]
 mod tests {
-    use regex::Regex;
-
     use crate::model::*;
-    use crate::query::Filter;
+    use crate::testing::filters;
 
     fn millis(count: u64) -> Nanos {
         Nanos::from_millis(count)
@@ -88,8 +91,8 @@ mod tests {
 
     /// In ms. A thread sleeps from 600 to 1,000 and from 450 to 460. It also waits for 295, in
     /// blocks that were not taken. Two of its spans are from 0 to 100 and from 200 to 405.
-    fn waits_left_by(filter: Filter, is_marked: bool) -> u64 {
-        let mut profile = Profile::new(RunInfo { has_off_cpu: true, ..RunInfo::default() });
+    fn waits_left_by(options: &str, is_marked: bool) -> u64 {
+        let mut profile = Profile::default();
         let name = profile.strings.intern_str("request");
         let (pid, process_name, thread_name) = (Pid(1), name, name);
         let track =
@@ -133,36 +136,32 @@ mod tests {
             spans: [[0, 100], [200, 205]].map(span).into(),
             ..Chunk::default()
         });
-        filter.apply(&mut profile).unwrap();
+        filters(options).apply(&mut profile).unwrap();
         let waits = profile.blocks().filter(|it| it.kind == BlockKind::Wait);
         waits.map(|it| it.length.0).sum::<u64>() / millis(1).0
     }
 
-    fn between([from, to]: [u64; 2]) -> Filter {
-        Filter { from: Some(millis(from)), to: Some(millis(to)), ..Filter::default() }
+    fn between([from, to]: [u64; 2]) -> String {
+        format!("--from {from}ms --to {to}ms")
     }
 
     #[test]
     fn a_time_range_gets_its_share_and_none_during_a_long_block() {
         let ranges = [[0, 100], [400, 700], [450, 460], [600, 1000]];
-        assert_eq!(ranges.map(|it| waits_left_by(between(it), false)), [50, 95, 0, 0]);
+        assert_eq!(ranges.map(|it| waits_left_by(&between(it), false)), [50, 95, 0, 0]);
     }
 
     #[test]
     fn a_time_range_gets_marked_waits_only_while_their_mark_is_open() {
         let ranges = [[0, 100], [100, 200], [405, 1000]];
-        assert_eq!(ranges.map(|it| waits_left_by(between(it), true)), [96, 0, 0]);
+        assert_eq!(ranges.map(|it| waits_left_by(&between(it), true)), [96, 0, 0]);
     }
 
     #[test]
     fn the_slowest_spans_get_their_share_whatever_else_is_filtered() {
-        for focus in [None, Regex::new("request").ok()] {
-            let inside = |slowest, filter| {
-                let (mark, focus) = (Some("request".into()), focus.clone());
-                waits_left_by(Filter { mark, slowest, focus, ..filter }, true)
-            };
-            assert_eq!([None, Some(50.0)].map(|it| inside(it, Filter::default())), [295, 198]);
-            assert_eq!(inside(Some(50.0), between([0, 300])), 96);
+        for focus in ["", "--focus request"] {
+            let inside = |more| waits_left_by(&format!("--mark request {focus} {more}"), true);
+            assert_eq!(["", "--slowest 50", "--slowest 50 --to 300ms"].map(inside), [295, 198, 96]);
         }
     }
 }
