@@ -202,6 +202,7 @@ mod tests {
             ("app::Cart::new", "<app::Cart>::new"),
             ("main.(*T).Run", "main.(*T).Run"),
             ("main.sum", "main.sum[go.shape.int]"),
+            ("a::B::parse", "a::B<map<…>, set<…#1a2b3c4d> >::parse(…#00ff00ff)"),
             ("shop::*", "shop::Cart::add(int)"),
         ] {
             assert!(matches(pattern, name), "{pattern} and {name}");
