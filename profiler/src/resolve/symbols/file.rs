@@ -7,13 +7,15 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf as ElfSource, Source};
-use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
+use blazesym::symbolize::{Input, Sym, Symbolizer};
 use iced_x86::{Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, SymbolKind};
 use profiler_common::arch::IS_ARM;
 use rustc_hash::FxHashMap;
 
 use super::demangle::{demangle, is_mangled};
+use super::public_names::{Known, PublicNames};
+use super::split_functions::{Level, SplitFunctions};
 use super::{DebugSources, Function, debug_file, vetting};
 use crate::capture::descriptor_path;
 use crate::credentials::open_files_as;
@@ -35,7 +37,9 @@ pub struct FileNames {
     demangled: FxHashMap<Box<str>, Arc<str>>,
     /// Functions without line information, by start: their end and name. Most frames are in a
     /// function that has been seen before.
-    plain_functions: BTreeMap<u64, (u64, Arc<str>)>,
+    plain_functions: BTreeMap<u64, (u64, Function)>,
+    public_names: PublicNames,
+    split_functions: SplitFunctions,
 }
 
 impl FileNames {
@@ -64,6 +68,8 @@ impl FileNames {
             symbolizer,
             dwarf,
             symbol_tables,
+            public_names: PublicNames::new(files.first().cloned()),
+            split_functions: SplitFunctions::default(),
             _files: files,
             module: file.module(),
             demangled: FxHashMap::default(),
@@ -89,14 +95,15 @@ impl FileNames {
         {
             let function = |line: go::Line| Function {
                 name: text::from_bytes(line.name).into(),
+                aliases: None,
                 file: line.file.map(text::from_bytes),
                 line: line.number,
             };
             return go.lines_at(address).into_iter().map(function).collect();
         }
         let seen = self.plain_functions.range(..=address).next_back();
-        if let Some((_, (_, name))) = seen.filter(|(_, (end, _))| address < *end) {
-            return vec![Function::named(Arc::clone(name))];
+        if let Some((_, (_, function))) = seen.filter(|(_, (end, _))| address < *end) {
+            return vec![function.clone()];
         }
 
         let unnamed = |module: &Module, start: u64| {
@@ -105,7 +112,7 @@ impl FileNames {
         if let Some(entry) = plt::entry_at(image, address) {
             let name = self.plt_name(image, &entry);
             let name = name.unwrap_or_else(|| unnamed(&self.module, entry.addresses.start));
-            return self.remember(entry.addresses, name);
+            return self.remember(entry.addresses, Function::named(name));
         }
         let fde = image.fde_around(address);
         // A handler returns to the trampoline's first byte, and its entry starts one before that.
@@ -119,8 +126,10 @@ impl FileNames {
                 (Some((name, _)), Some(outermost)) if is_mangled(&name) => outermost.name = name,
                 (_, Some(_)) => {}
                 (Some((name, range)), None) => {
-                    let name = self.demangle(&name);
-                    return self.remember(range, name);
+                    let known =
+                        Known { symbol: &name, start: Some(range.start), is_arbitrary: true };
+                    let (name, aliases) = self.shown_names(image, known);
+                    return self.remember(range, Function { aliases, ..Function::named(name) });
                 }
                 (None, None) if is_trampoline => return vec![Function::named("[signal]".into())],
                 (None, None) => {
@@ -129,15 +138,33 @@ impl FileNames {
                 }
             }
         }
+        let mut start = extent.map(|it| it.start);
         for function in &mut functions {
-            function.name = self.demangle(&function.name);
+            let known = Known { symbol: &function.name, start: start.take(), is_arbitrary: false };
+            (function.name, function.aliases) = self.shown_names(image, known);
         }
+        // glibc has functions whose whole body is the same function under another of its names.
+        functions.dedup_by(|inner, outer| {
+            let is_same = inner.name == outer.name && inner.aliases != outer.aliases;
+            if is_same {
+                (outer.file, outer.line) = (inner.file.take(), inner.line);
+            }
+            is_same
+        });
         functions
     }
 
-    fn remember(&mut self, range: Range<u64>, name: Arc<str>) -> Vec<Function> {
-        self.plain_functions.insert(range.start, (range.end, Arc::clone(&name)));
-        vec![Function::named(name)]
+    fn remember(&mut self, range: Range<u64>, function: Function) -> Vec<Function> {
+        self.plain_functions.insert(range.start, (range.end, function.clone()));
+        vec![function]
+    }
+
+    /// A function's name and its aliases.
+    fn shown_names(&mut self, image: &Image, known: Known) -> (Arc<str>, Option<Arc<str>>) {
+        match self.public_names.find(image, known) {
+            Some(public) => (public.name, Some(public.aliases)),
+            None => (self.demangle(known.symbol), None),
+        }
     }
 
     fn demangle(&mut self, raw: &str) -> Arc<str> {
@@ -147,27 +174,14 @@ impl FileNames {
         Arc::clone(self.demangled.entry(raw.into()).or_insert(demangle(raw).into()))
     }
 
-    /// `extent` is the function around `address`, according to its unwind information.
-    fn symbol(
-        &self,
-        source: &Source,
-        address: u64,
-        extent: &Option<Range<u64>>,
-    ) -> blazesym::Result<Option<Sym<'_>>> {
-        // A symbol without a size claims all that follows it, other functions included. DWARF
-        // gives neither size nor address for a function in several pieces.
-        let covers = |symbol: &Sym| {
-            let is_inside = extent.as_ref().is_none_or(|extent| extent.start <= symbol.addr);
-            symbol.size.is_some() || symbol.addr == 0 || is_inside
-        };
-        let found = self.symbolizer.symbolize_single(source, Input::VirtOffset(address))?;
-        Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
-    }
-
     /// Empty unless DWARF describes the address.
-    fn in_dwarf(&self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
-        let found = self.dwarf.as_ref().and_then(|it| self.symbol(it, address, extent).ok()?);
-        found.filter(|symbol| symbol.code_info.is_some()).map(with_lines).unwrap_or_default()
+    fn in_dwarf(&mut self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
+        let look_up = |address| {
+            let found = symbol(&self.symbolizer, self.dwarf.as_ref()?, address, extent).ok()?;
+            found.filter(|symbol| symbol.code_info.is_some())
+        };
+        let Some(found) = look_up(address) else { return Vec::new() };
+        self.split_functions.levels(&found, extent.as_ref(), look_up).map(with_line).collect()
     }
 
     /// The raw name, and the addresses that are known to share it.
@@ -179,7 +193,7 @@ impl FileNames {
     ) -> Option<(Arc<str>, Range<u64>)> {
         let here = address..address + 1;
         let named = self.symbol_tables.iter().find_map(|source| {
-            let symbol = match self.symbol(source, address, extent) {
+            let symbol = match symbol(&self.symbolizer, source, address, extent) {
                 Ok(symbol) => symbol?,
                 Err(_) => return Some((raw_symbol(image, address)?.into(), here.clone())),
             };
@@ -218,16 +232,29 @@ impl FileNames {
     }
 }
 
-fn with_lines(symbol: Sym) -> Vec<Function> {
-    let function = |name: &str, place: Option<&CodeInfo>| Function {
-        name: name.into(),
+/// `extent` is the function around `address`, according to its unwind information.
+fn symbol<'a>(
+    symbolizer: &'a Symbolizer,
+    source: &Source,
+    address: u64,
+    extent: &Option<Range<u64>>,
+) -> blazesym::Result<Option<Sym<'a>>> {
+    // A symbol without a size claims all that follows it, other functions included. DWARF
+    // gives neither size nor address for a function in several pieces.
+    let covers = |symbol: &Sym| {
+        let is_inside = extent.as_ref().is_none_or(|extent| extent.start <= symbol.addr);
+        symbol.size.is_some() || symbol.addr == 0 || is_inside
+    };
+    let found = symbolizer.symbolize_single(source, Input::VirtOffset(address))?;
+    Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
+}
+
+fn with_line((name, place): Level) -> Function {
+    Function {
         file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
         line: place.and_then(|place| place.line).unwrap_or(0),
-    };
-    let inlined = symbol.inlined.iter().filter(|inlined| !inlined.name.is_empty());
-    std::iter::once(function(&symbol.name, symbol.code_info.as_deref()))
-        .chain(inlined.map(|inlined| function(&inlined.name, inlined.code_info.as_ref())))
-        .collect()
+        ..Function::named(name.into())
+    }
 }
 
 /// A slow search of the symbol tables, for what blazesym refuses: names that are not UTF-8.

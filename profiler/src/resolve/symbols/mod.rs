@@ -6,7 +6,9 @@ mod demangle;
 mod file;
 mod kernel;
 mod late;
+mod public_names;
 mod sources;
+mod split_functions;
 mod vetting;
 mod worker;
 
@@ -22,6 +24,7 @@ use rustc_hash::FxHashSet;
 
 pub use self::demangle::{demangle, demangle_type};
 pub use self::late::name_unnamed;
+pub use self::public_names::{Known, PublicNames};
 pub use self::sources::DebugSources;
 use self::worker::{Answers, Requests, Worker};
 use super::elf::release_file_pages_beyond;
@@ -42,16 +45,18 @@ pub enum Place {
     Kernel(u64),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Function {
     name: Arc<str>,
+    /// The function's other names, separated by spaces.
+    aliases: Option<Arc<str>>,
     file: Option<String>,
     line: u32,
 }
 
 impl Function {
     fn named(name: Arc<str>) -> Self {
-        Self { name, file: None, line: 0 }
+        Self { name, aliases: None, file: None, line: 0 }
     }
 }
 
