@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Finished, Running, Workspace};
+use crate::support::{Finished, Folded, Running, Stack, Workspace, assert_near};
 
 const CHAIN: &[&str] = &["main", "outer", "inner", "burn"];
 
@@ -21,6 +21,97 @@ fn demangles_cpp_and_shows_inlined_frames() {
     work.compile_as("shop.cpp", "shop", &["-g"]);
     let chain = ["main", "shop::Cart<double>::check_out(int)", "shop::Cart<double>::add_up()_[i]"];
     work.record_attached(&["./shop", "500"]).checked().assert_chain(&chain);
+}
+
+#[test]
+fn methods_and_instances_with_very_long_names_stay_apart() {
+    let work = Workspace::new();
+    let mut builds = Vec::new();
+    // From DWARF, and from the symbol table.
+    for flags in [&["-g"][..], &[]] {
+        work.compile_as("long_names.cpp", "long_names", flags);
+        work.shell("$RPROF record -o a.rprof --count engine::Pipeline::emit -- ./long_names 1000");
+        let report = work.report("a.rprof --view flat");
+        let rows = |end: &str| {
+            let is_it = |name: &&str| name.starts_with("engine::Pipeline<") && name.ends_with(end);
+            Vec::from_iter(report.names().into_iter().filter(is_it))
+        };
+        let names = [rows(">::parse(int)"), rows(">::validate()"), rows(">::emit()")].concat();
+        assert_eq!(names.len(), 4, "{:?}", report.names());
+        let samples = Vec::from_iter(names.iter().map(|it| report.row(it).number("self_samples")));
+        for (index, share) in [0.4, 0.2, 0.3, 0.1].into_iter().enumerate() {
+            assert_near(samples[index] / samples.iter().sum::<f64>(), share, 0.25, names[index]);
+            assert!(names[index].chars().count() <= 1024, "{}", names[index]);
+        }
+        assert!(report.row(names[3]).number("calls") > 0.0);
+        builds.push(names.join("\n"));
+    }
+    assert_eq!(builds[0], builds[1]);
+}
+
+#[test]
+fn libc_functions_have_the_names_that_people_call() {
+    let work = Workspace::new();
+    // No debug file describes a copy of the library that has lost its build id.
+    work.shell(
+        "objcopy -R .note.gnu.build-id -R .gnu_debuglink $(gcc -print-file-name=libc.so.6) libc.so.6",
+    );
+    for flags in [&[][..], &["-Wl,-rpath,$ORIGIN"], &["-static"]] {
+        work.compile("libc_calls", flags);
+        let folded = work.record_attached(&["./libc_calls", "700"]).folded;
+        assert_eq!(
+            folded.count(|it| it.has_part("[libc.so.6+")) > 0,
+            flags.concat().contains("rpath")
+        );
+        let public = ["malloc", "free", "open", "write", "fclose", "fdopen"];
+        for name in public {
+            assert!(folded.count(|it| it.has_chain(&["main", name])) > 0, "{name} {flags:?}");
+        }
+        let others = ["__libc_malloc", "cfree", "open64", "__libc_write", "write_[i]", "__write"];
+        assert_eq!(folded.count(|stack| others.iter().any(|it| stack.has(it))), 0, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_probe_joins_its_functions_row_by_whichever_name_it_was_asked_for() {
+    let work = Workspace::new();
+    work.compile("libc_calls", &[]);
+    // Attached, so that no sample falls in the loader, which has a `malloc` of its own.
+    let program = Running::ready(&mut work.command(&["./libc_calls", "500"]));
+    let mut rprof = work.rprof(&["record", "-o", "a.rprof", "-p", &program.pid()]);
+    let mut rprof = Running::start(rprof.args(["--count", "__libc_malloc", "--count", "open64"]));
+    rprof.await_message("Recording");
+    program.finish().succeeded();
+    rprof.finish().succeeded();
+    let report = work.report("a.rprof --view flat");
+    let [malloc, open] = ["malloc", "open"].map(|it| report.row(it));
+    assert!(malloc.number("samples") > 0.0 && open.number("samples") > 0.0);
+    // Each round also allocates a `FILE`.
+    assert_near(malloc.number("calls") / open.number("calls"), 101.0, 0.01, "calls a round");
+}
+
+#[test]
+fn a_function_is_not_renamed_after_another_with_the_same_code() {
+    let work = Workspace::new();
+    work.compile("chain", &["-g", "-Wl,--defsym=in=inner,--export-dynamic"]);
+    work.shell("nm -D chain | grep ' T in$'");
+    work.record_attached(&["./chain", "300"]).checked().assert_chain(CHAIN);
+}
+
+#[test]
+fn only_a_function_that_calls_itself_is_shown_inlined_in_itself() {
+    let work = Workspace::new();
+    work.compile("self_inlined", &["-g"]);
+    work.shell("$RPROF record -o a.rprof -- ./self_inlined 500; $RPROF export a.rprof -o a.folded");
+    let folded = Folded::read(&work.path("a.folded"));
+    folded.assert_share(0.35, |it| it.has_chain(&["main", "guarded"]));
+    assert_eq!(folded.count(|it| it.has("guarded_[i]")), 0);
+    // Each of the eight levels of the recursion does an eighth of its work, in one frame.
+    let depth = |stack: &Stack| stack.frames.iter().filter(|it| it.starts_with("descend")).count();
+    assert!((1..=8).all(|level| folded.count(|it| depth(it) == level) > 0));
+    assert!(folded.count(|it| it.has("descend_[i]")) > 0);
+    let lines = work.report("a.rprof --view lines --function guarded");
+    assert_eq!(lines.rows[0].number("line"), 12.0, "the line that spins");
 }
 
 #[test]
