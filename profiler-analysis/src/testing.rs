@@ -47,8 +47,9 @@ pub fn any_filters(with_ranges: bool) -> impl Strategy<Value = (Profile, String)
                 with_ranges.then(|| format!("--to {}ns", profile.duration().0 as usize - to)),
             ];
             // Those that depend on something else come more often when they can.
-            let is_picked =
-                |at: usize| picks[at] || [7, 9, 11, 12].contains(&at) && (from + to + at) % 3 == 0;
+            let is_picked = |at: usize| {
+                picks[at] || [7, 9, 11, 12].contains(&at) && (from + to + at).is_multiple_of(3)
+            };
             let given = options.into_iter().enumerate().filter(|&(at, _)| is_picked(at));
             (profile, Vec::from_iter(given.filter_map(|it| it.1)).join(" "))
         },

@@ -15,6 +15,14 @@ fn a_profile_with_known_counts() {
 }
 
 #[test]
+fn namesakes_long_names_and_bytes() {
+    let work = Workspace::new();
+    crate::measures::build_heap_program(&work);
+    work.shell("./heap 50000 > heap.pb.gz");
+    run_in_browser(&work, "identity.js");
+}
+
+#[test]
 fn a_live_run() {
     let work = Workspace::new();
     work.compile("work_and_sleep", &["-g"]);

@@ -54,7 +54,7 @@ fn ordinary_variations_read_the_same_as_a_clean_file() {
 fn perf_script_fields_land_where_they_belong() {
     let work = Workspace::new();
     work.write("in", PERF_SCRIPT);
-    work.shell("$RPROF export in -o out.folded");
+    work.shell("$RPROF export in -o out.folded --weight samples");
     assert_eq!(
         work.read("out.folded"),
         "cc1;[cc1] 1\nweb server\u{a0}2;main;send(int, char (*)[4]);write_[k] 1\n"
@@ -92,11 +92,17 @@ fn every_format_survives_a_round_trip_through_the_others() {
 #[test]
 fn reads_the_real_perfs_output_with_and_without_call_chains() {
     let work = Workspace::new();
-    work.compile_as("chain.c", "my app 2", &["-fno-omit-frame-pointer", "-O0"]);
+    work.compile_as("chain.c", "my app 2", &["-fno-omit-frame-pointer", "-O0", "-g"]);
     for (record, script) in [
         ("-g", "--header --show-mmap-events --show-task-events"),
         ("-g", "-F +pid,+srcline,+misc"),
         ("-g", "-F comm,tid,time,period,event,ip,sym"),
+        ("-g --user-regs=ax,bx", "-F +insn,+insnlen,+uregs,+srccode,+srcline"),
+        ("--user-regs=ax,bx", "-F +insn,+insnlen,+uregs,+srccode"),
+        (
+            "-g --namespaces --all-cgroups --switch-events",
+            "--show-namespace-events --show-cgroup-events --show-switch-events --show-round-events",
+        ),
         ("", ""),
         ("", "-F -dso"),
     ] {
@@ -104,9 +110,59 @@ fn reads_the_real_perfs_output_with_and_without_call_chains() {
             "perf record -N -o perf.data -e cpu-clock -F 997 {record} './my app 2' 1000
              perf script -i perf.data {script} > script.txt"
         ));
-        let burn =
-            work.report("script.txt --process 'my app 2'").row("burn").seconds("total_cpu_ns");
-        assert_near(burn, truth.seconds("cpu_ns"), 0.05, script);
+        let report = work.report("script.txt --process 'my app 2'");
+        assert_near(
+            report.row("burn").seconds("total_cpu_ns"),
+            truth.seconds("cpu_ns"),
+            0.05,
+            script,
+        );
+        assert!(
+            report.names().iter().all(|name| !name.contains(": "))
+                && !report.stderr.contains("skipped"),
+            "{script}: {}",
+            report.stderr
+        );
+    }
+}
+
+#[test]
+fn the_real_perfs_inlined_frames_have_their_modules() {
+    let work = Workspace::new();
+    work.compile("libc_calls", &["-g"]);
+    work.shell(
+        "perf record -N -o perf.data -e cpu-clock:u -F 300 --call-graph dwarf,2048 ./libc_calls 600
+         perf script -i perf.data > inlined.txt; perf script -i perf.data --no-inline > plain.txt",
+    );
+    assert!(work.read("inlined.txt").contains(" (inlined)"));
+    let [inlined, plain] =
+        ["inlined.txt", "plain.txt"].map(|it| work.report(&format!("{it} --by module")));
+    for module in ["libc.so.6", "libc_calls"] {
+        assert_eq!(
+            inlined.row(module).number("self_samples"),
+            plain.row(module).number("self_samples"),
+            "{module}"
+        );
+    }
+}
+
+#[test]
+fn memory_follows_distinct_stacks_and_what_cannot_fit_is_refused_in_a_line() {
+    let work = Workspace::new();
+    let many = work.shell("ulimit -d 100000; yes 'a;b 1' | head -n 30000000 | $RPROF report -");
+    assert!(many.stdout.starts_with("30,000,000 samples"), "{}", many.stdout);
+    work.shell(
+        "seq -f 'a;f%.0f 1' 1000000 > large; $RPROF export large -o large.rprof large.pb.gz",
+    );
+    for file in ["large", "large.rprof", "large.pb.gz"] {
+        let run =
+            Finished::run(&mut work.script(&format!("ulimit -v 200000; $RPROF report {file}")));
+        assert!(run.code == Some(1) && run.stdout.is_empty(), "{file}: {}", run.stderr);
+        assert!(
+            run.stderr.contains("does not fit in memory") && run.stderr.lines().count() == 1,
+            "{}",
+            run.stderr
+        );
     }
 }
 
@@ -146,14 +202,17 @@ fn anything_else_is_refused_with_its_line_and_cause() {
     let cases: [(Vec<u8>, &str); 12] = [
         ("".into(), "no stacks"),
         ("a;b 1\r\n\r\na;c\r\n".into(), "line 3: `a;c` is neither a folded stack"),
-        ("a 1\na;b 2.5\n".into(), "line 2: the count `2.5`"),
+        ("a 1\na;b 2,5\n".into(), "line 2: the count `2,5`"),
         ("a;b -3\n".into(), "line 1: the count `-3`"),
         ("a 9000000000000000000\nb 9000000000000000000\n".into(), "line 2: the counts add up"),
         (
             "app 1.5: 250000 cpu-clock:\n\t10 f (a)\n".into(),
             "line 1: `app 1.5: 250000 cpu-clock:` is neither",
         ),
-        (format!("{PERF_SCRIPT}what is this\n").into(), "line 8: `what is this` is neither"),
+        (
+            format!("{PERF_SCRIPT}{}", "what is this\n".repeat(7)).into(),
+            "line 8: `what is this` is neither",
+        ),
         (b"PERFILE2\x68\0\0\0".into(), "perf script"),
         (b"\x0a\x04\x08\x01\x10\x02\x12\xff".into(), "as pprof"),
         (

@@ -76,13 +76,14 @@ fn libc_functions_have_the_names_that_people_call() {
 fn a_probe_joins_its_functions_row_by_whichever_name_it_was_asked_for() {
     let work = Workspace::new();
     work.compile("libc_calls", &[]);
-    // Attached, so that no sample falls in the loader, which has a `malloc` of its own.
     let program = Running::ready(&mut work.command(&["./libc_calls", "500"]));
     let mut rprof = work.rprof(&["record", "-o", "a.rprof", "-p", &program.pid()]);
     let mut rprof = Running::start(rprof.args(["--count", "__libc_malloc", "--count", "open64"]));
     rprof.await_message("Recording");
     program.finish().succeeded();
     rprof.finish().succeeded();
+    assert_eq!(work.report("a.rprof --view probes").names()[..2], ["__libc_malloc", "open64"]);
+    assert_eq!(work.report("a.rprof --function __libc_malloc").names(), ["malloc"]);
     let report = work.report("a.rprof --view flat");
     let [malloc, open] = ["malloc", "open"].map(|it| report.row(it));
     assert!(malloc.number("samples") > 0.0 && open.number("samples") > 0.0);

@@ -112,11 +112,19 @@ impl<'a> Query<'a> {
         let native = FunctionKind::Code(CodeKind::Native);
         let is_function = |row: &ProbeRow| matches!(row.kind, ProbeKind::Count | ProbeKind::Time);
         for ProbeRow { name, calls: count, .. } in self.probes().into_iter().filter(is_function) {
+            let (profile, functions) = (self.profile, &self.functions);
             let is_it = |&id: &FunctionId| {
-                self.functions.get(id).kind == native && self.functions.name(id) == name
+                let has_name = functions.name(id) == name
+                    || functions.aliases(profile, id).any(|it| it == name);
+                functions.get(id).kind == native && has_name
             };
+            let mut found = Vec::from_iter(rows.iter().map(|(id, _)| *id).filter(is_it));
+            if found.len() > 1 {
+                // The loader has copies of some of libc's functions, which programs do not call.
+                found.retain(|&id| !functions.is_loaders(profile, id));
+            }
             // The calls of several namesakes are known only as a sum, which gets a row of its own.
-            let function = match Vec::from_iter(rows.iter().map(|(id, _)| *id).filter(is_it))[..] {
+            let function = match found[..] {
                 [only] => only,
                 _ => rows.push_mut((self.functions.label(name, native), Share::default())).0,
             };

@@ -10,7 +10,7 @@ use object::{Object, ObjectSymbol, elf};
 use super::pattern::{FunctionPattern, without_parameters};
 use crate::resolve::elf::{Image, map_file, parse_elf};
 use crate::resolve::files::CodeFile;
-use crate::resolve::symbols::{Known, PublicNames, debug_file, demangle};
+use crate::resolve::symbols::{debug_file, demangle};
 use crate::text;
 
 /// Compilers put these after the name of a function that they copy or split.
@@ -45,7 +45,7 @@ impl Function {
 pub struct Symbols<'a> {
     pub image: &'a Image,
     own: Arc<File>,
-    debug_file: Option<Arc<File>>,
+    debug_file: Option<File>,
 }
 
 /// Without a version or the suffixes of a clone, and then those suffixes.
@@ -64,8 +64,11 @@ impl<'a> Symbols<'a> {
     pub fn of(file: &'a CodeFile) -> Option<Self> {
         let (image, own) = (file.image()?, file.file()?);
         let is_stripped = image.elf()?.symbol_table().is_none();
-        let debug_file = is_stripped.then(|| debug_file::find(file, &Default::default()));
-        Some(Self { image, own, debug_file: debug_file.flatten().map(Arc::new) })
+        Some(Self {
+            image,
+            own,
+            debug_file: is_stripped.then(|| debug_file::find(file, &Default::default())).flatten(),
+        })
     }
 
     /// It has only the names that it exports.
@@ -74,7 +77,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// The one that may have DWARF.
-    pub fn fullest_file(&self) -> &Arc<File> {
+    pub fn fullest_file(&self) -> &File {
         self.debug_file.as_ref().unwrap_or(&self.own)
     }
 
@@ -84,7 +87,7 @@ impl<'a> Symbols<'a> {
         is_candidate: impl Fn(&[u8]) -> bool,
         mut visit: impl FnMut(&str, Range<u64>, bool),
     ) {
-        let debug_bytes = self.debug_file.as_deref().and_then(map_file);
+        let debug_bytes = self.debug_file.as_ref().and_then(map_file);
         let debug = debug_bytes.as_deref().and_then(parse_elf);
         for elf in self.image.elf().iter().chain(&debug) {
             for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
@@ -106,18 +109,6 @@ impl<'a> Symbols<'a> {
                 }
             }
         }
-    }
-
-    /// What samples call each of `functions`, so that its calls and its time share a row.
-    pub fn shown_names(&self, functions: &[Function]) -> Vec<Arc<str>> {
-        let mut public_names = PublicNames::new(Some(Arc::clone(self.fullest_file())));
-        let shown = |function: &Function| {
-            let (symbol, start) = (split_clone(&function.symbol).0, function.addresses.start);
-            let known = Known { symbol, start: Some(start), is_arbitrary: false };
-            let public = public_names.find(self.image, known);
-            public.map_or_else(|| function.name.as_str().into(), |it| it.name)
-        };
-        functions.iter().map(shown).collect()
     }
 
     pub fn has_name_with(&self, part: &str) -> bool {

@@ -29,7 +29,7 @@ impl Workspace {
             .stdout;
         let mut rows = top.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let row = rows.find(|row| row.get(5) == Some(&function)).unwrap_or_else(|| panic!("{top}"));
-        row[3].trim_end_matches("ns").parse().unwrap()
+        row[3].trim_end_matches(['n', 's', 'B']).parse().unwrap()
     }
 }
 

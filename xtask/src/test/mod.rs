@@ -3,11 +3,10 @@
 mod left_out;
 mod supplies;
 
-use std::env;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread;
+use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
 
@@ -26,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 13] = [
+const LATER: [&str; 14] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -34,6 +33,7 @@ const LATER: [&str; 13] = [
     "installing::",
     "off_cpu::",
     "pushing::",
+    "selections::",
     "serving::",
     "stream::",
     "stress::",
@@ -49,6 +49,12 @@ fn check_formats() -> Result<()> {
     tools::install_linters()?;
     for manifest in ["Cargo.toml", "fuzz/Cargo.toml", "profiler-ebpf/Cargo.toml"] {
         cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]).run()?;
+    }
+    // A macro declares the modules in these folders, and `cargo fmt` does not look inside macros.
+    for folder in ["model/measure", "query/filter"] {
+        let files = fs::read_dir(workspace().join("profiler-analysis/src").join(folder))?;
+        let files = files.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        Command::new("rustfmt").args(["--check", "--edition=2024"]).args(files).run()?;
     }
     Ok(())
 }

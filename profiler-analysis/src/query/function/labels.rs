@@ -52,15 +52,18 @@ impl Functions {
         }
     }
 
+    /// The dynamic loader has its own `_start`, and its own copy of a part of libc.
+    pub fn is_loaders(&self, profile: &Profile, id: FunctionId) -> bool {
+        self.module(profile, id).is_some_and(|it| file_name(it).starts_with("ld-"))
+    }
+
     /// Where its code comes from: namesakes of one origin are copies of one function. `None` for
     /// what is the same everywhere, or has no place.
     pub(super) fn origin<'a>(&self, profile: &'a Profile, id: FunctionId) -> Option<&'a str> {
         let (name, module) = (self.name(id), self.module(profile, id).map(file_name));
         let is_standard =
             STANDARD_SCOPES.iter().any(|it| name.trim_start_matches('<').starts_with(it));
-        // The dynamic loader has its own `_start`, and its own copy of a part of libc.
-        let is_loaders = module.is_some_and(|it| it.starts_with("ld-"));
-        let is_common = is_standard || is_loaders || name.ends_with("@plt");
+        let is_common = is_standard || self.is_loaders(profile, id) || name.ends_with("@plt");
         self.file(profile, id).or(module).filter(|_| !is_common)
     }
 

@@ -50,7 +50,7 @@ pub fn plan(
     }
 
     let (go_code, mut taken) = (symbols.go_code(), FxHashSet::default());
-    for (function, name) in functions.iter().zip(symbols.shown_names(&functions)) {
+    for function in &functions {
         let ranges = match function.is_indirect {
             true => code::implementations(image, &function.addresses),
             false if function.addresses.is_empty() => Err("nothing says where it ends"),
@@ -67,7 +67,7 @@ pub fn plan(
                 continue;
             }
             let kind = if timer.is_some() { ProbeKind::Time } else { ProbeKind::Count };
-            let probe = Probe { name: name.clone(), kind, role: Role::Function };
+            let probe = Probe { name: function.name.as_str().into(), kind, role: Role::Function };
             match points(&*body, &parts, timer, go_code.contains(&address)) {
                 Ok(points) => {
                     plan.planned.push(Planned { probe, address, points, callers: Vec::new() })

@@ -24,7 +24,6 @@ use rustc_hash::FxHashSet;
 
 pub use self::demangle::{demangle, demangle_type};
 pub use self::late::name_unnamed;
-pub use self::public_names::{Known, PublicNames};
 pub use self::sources::DebugSources;
 use self::worker::{Answers, Requests, Worker};
 use super::elf::release_file_pages_beyond;
@@ -238,7 +237,7 @@ fn name_frame(profile: &mut Profile, frame: FrameId, functions: &[Function]) {
         name: profile.strings.intern_str(&function.name),
         file: function.file.as_ref().map(|file| profile.strings.intern_str(file)),
         line: function.line,
-        aliases: None,
+        aliases: function.aliases.as_ref().map(|aliases| profile.strings.intern_str(aliases)),
     });
     let symbols = symbols.collect();
     profile.name_frame(frame, symbols);
