@@ -20,7 +20,8 @@ fn a_fifo_with_no_reader_says_so_costs_no_other_output_and_yields_to_a_signal() 
         rprof.signal(signal);
         let run = rprof.finish();
         assert!(
-            run.code == Some(1) && run.stderr.contains("nothing was reading it"),
+            run.code == Some(128 + signal.as_raw())
+                && run.stderr.contains("nothing was reading it"),
             "{}",
             run.stderr
         );
@@ -41,7 +42,7 @@ fn a_late_reader_gets_everything_and_one_that_never_reads_yields_to_a_signal() {
     let mut rprof = Running::start(&mut work.script(script));
     rprof.await_message("  Self");
     rprof.signal(Signal::TERM);
-    assert_eq!(rprof.finish().code, Some(1));
+    assert_eq!(rprof.finish().code, Some(128 + 15));
 }
 
 #[test]

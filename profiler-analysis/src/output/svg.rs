@@ -120,6 +120,9 @@ fn subtitle(info: &RunInfo, measures: &Measures, summary: &Summary, counted: Mea
             format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting")
         }
         Measure::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
+        Measure::Gpu => {
+            format!("GPU time: {} of kernels and copies", duration(cost.time(counted)))
+        }
         _ => measures.in_words(counted, cost.get(counted)),
     };
     let idle = while_gpu_idle(info).unwrap_or_default();

@@ -16,7 +16,7 @@ use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
 use crate::output::{self, Format, Shape};
 use crate::query::{Query, check_weight};
 use crate::recorder::Settings;
-use crate::saving::{Appender, Output};
+use crate::saving::{Appender, Output, status_of_giving_up};
 use crate::serve::{History, Server};
 
 pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
@@ -72,7 +72,8 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     let (profile, aftermath) = session.stop();
     server.iter().for_each(Server::end_run);
     let all_written = save(&profile, outputs, args.graph.shape());
-    Ok(aftermath.status().max(u8::from(!all_written)).into())
+    let status = aftermath.status().max(u8::from(!all_written));
+    Ok(status_of_giving_up().unwrap_or(status).into())
 }
 
 /// Prints the closing summary too. One failed output does not cost the others.

@@ -57,7 +57,7 @@ impl Wakes {
                 if first.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                     std::process::exit(128 + origin.signal);
                 }
-                saving::notice_signal(origin.signal == SIGINT);
+                saving::notice_signal(origin.signal);
                 wake(Wake::Signal {
                     number: origin.signal,
                     from_terminal: origin.process.is_none(),

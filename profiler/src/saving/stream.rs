@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -26,14 +26,24 @@ const LAST_WAIT: Duration = Duration::from_secs(1);
 /// A pipe that polls as writable takes this much without blocking.
 const PIPE_BUF: usize = 4096;
 
-static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// The signal that asked rprof to stop, or 0.
+static STOP_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The same, once it has cost a stream its output.
+static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// How many streams have stood still for a while.
 static STALLED: AtomicUsize = AtomicUsize::new(0);
 
 /// Ctrl-C is also the usual way to end a recording, whose outputs are then still wanted. So it
 /// counts only when a stream is already keeping the user waiting.
-pub fn notice_signal(is_interrupt: bool) {
-    IS_STOPPING.fetch_or(!is_interrupt || STALLED.load(Relaxed) > 0, Relaxed);
+pub fn notice_signal(signal: i32) {
+    if signal != libc::SIGINT || STALLED.load(Relaxed) > 0 {
+        STOP_SIGNAL.store(signal, Relaxed);
+    }
+}
+
+/// The shell's exit status for the signal on which a stream was given up, if one was.
+pub fn status_of_giving_up() -> Option<u8> {
+    u8::try_from(FATAL_SIGNAL.load(Relaxed)).ok().filter(|&it| it > 0).map(|signal| 128 + signal)
 }
 
 /// Calls `attempt` until it has a result. `on_stall` is called once if that takes long.
@@ -45,7 +55,8 @@ fn persist<T>(
     let outcome = loop {
         if let Some(outcome) = attempt().transpose() {
             break outcome;
-        } else if IS_STOPPING.load(Relaxed) && began.elapsed() > LAST_WAIT {
+        } else if STOP_SIGNAL.load(Relaxed) != 0 && began.elapsed() > LAST_WAIT {
+            FATAL_SIGNAL.store(STOP_SIGNAL.load(Relaxed), Relaxed);
             break Err(io::Error::other("nothing was reading it when rprof was asked to stop"));
         } else if let Some(tell) = on_stall.take_if(|_| began.elapsed() > QUIET_WAIT) {
             STALLED.fetch_add(1, Relaxed);
