@@ -2,6 +2,7 @@
 //!
 //! Events are the truth and trees are query results. Nothing here knows how events were captured.
 
+mod cause;
 mod chunk;
 mod copy;
 mod cost;
@@ -16,6 +17,7 @@ mod series;
 mod table;
 mod units;
 
+pub use cause::WaitKind;
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
 pub use copy::Copier;
 pub use cost::Cost;
