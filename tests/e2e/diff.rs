@@ -61,7 +61,12 @@ fn what_grew_is_listed_first_and_drawn_red_and_what_shrank_blue() {
     let work = Workspace::new();
     work.write("before", "main;grows 100\nmain;shrinks 300\nmain;stays 50\nmain;goes 7\n");
     work.write("after", "main;grows 400\nmain;shrinks 100\nmain;stays 50\n");
-    let table = work.shell("$RPROF diff before after -o diff.svg -o diff.folded").stdout;
+    let usual = work.shell("$RPROF diff before after").stdout;
+    assert!(
+        usual.contains("shrinks") && !usual.contains("goes") && usual.contains("1 more changed"),
+        "{usual}"
+    );
+    let table = work.shell("$RPROF diff before after --top 0 -o diff.svg -o diff.folded").stdout;
     let at = |text: &str| table.find(text).unwrap_or_else(|| panic!("{table}"));
     assert!(
         [

@@ -11,8 +11,10 @@ use super::{Format, Shape};
 use crate::model::{Measure, Unit};
 use crate::query::Query;
 use crate::query::diff::{Change, Diff, Scale};
+use crate::text::grouped;
 
 pub const FORMATS: &[Format] = &[Format::Svg, Format::Folded];
+const USUAL_ROWS: usize = 15;
 
 fn amount(scale: &Scale, value: f64) -> String {
     let amount = scale.unit.text(value.abs().round() as u64);
@@ -78,18 +80,36 @@ fn rows<'a>(
     )
 }
 
-pub fn write_tables(diff: &Diff, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+/// `top` is the most rows each way, and 0 is all of them. `note` says what frames are hidden.
+pub fn write_tables(
+    diff: &Diff,
+    note: Option<&str>,
+    top: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     writeln!(out, "{}", verdict(diff))?;
-    let grew: Vec<&Change> = diff.changes.iter().filter(|it| it.own_growth() > 0.0).collect();
-    let shrank: Vec<&Change> =
-        diff.changes.iter().rev().filter(|it| it.own_growth() < 0.0).collect();
+    let changed = diff.changes.iter().filter(|it| it.own_growth() != 0.0);
+    let (listed, noisy): (Vec<&Change>, Vec<_>) =
+        changed.partition(|it| top == Some(0) || it.is_beyond_noise());
+    note.iter().filter(|_| !listed.is_empty()).try_for_each(|note| writeln!(out, "{note}"))?;
+    let (grew, mut shrank): (Vec<_>, Vec<_>) =
+        listed.into_iter().partition(|it| it.own_growth() > 0.0);
+    shrank.reverse();
+    let limit = top.map_or(USUAL_ROWS, |it| if it == 0 { usize::MAX } else { it });
     for (heading, changes) in [("Grew", grew), ("Shrank", shrank)] {
         if !changes.is_empty() {
             writeln!(out, "\n{heading}")?;
             rows(diff, true, changes.into_iter()).write_table(limit, out)?;
         }
     }
-    Ok(())
+    match noisy.len() {
+        0 => Ok(()),
+        count => writeln!(
+            out,
+            "\n{} more changed by no more than noise; --top 0 lists them",
+            grouped(count as u64)
+        ),
+    }
 }
 
 pub fn write_json(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 use self::folded::Folded;
 use crate::model::Measure;
-use crate::query::{Group, Query};
+use crate::query::{Group, Query, Show, ShowOptions};
 use crate::recording;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -55,6 +55,17 @@ impl Format {
             Self::ChromeTrace => chrome_trace::write(query, out),
             Self::Remotery => remotery::write(query, out),
             Self::Page => page::write(query, out),
+        }
+    }
+
+    /// What it shows, of what was asked for. A recording always has everything.
+    pub fn show(self, options: &ShowOptions) -> Show {
+        match self {
+            Self::Svg | Self::Page => options.for_people(),
+            Self::Recording => Show::default(),
+            Self::Folded | Self::Pprof | Self::ChromeTrace | Self::Remotery => {
+                options.for_programs()
+            }
         }
     }
 

@@ -24,11 +24,12 @@ pub fn write(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
     let stacks = &query.profile.stacks;
     let root = query.profile.stack_and_callers(busiest.and_then(|entry| entry.stack)).last();
     if let Some(root) = root {
-        writer.locations.intern(Location { frame: stacks[root].frame, inlined: None });
+        writer.locations.intern(Location { frame: stacks[root].frame, level: None, inlined: None });
     }
     let mut gzip = GzEncoder::new(out, Compression::fast());
     // Messages that follow one another merge, so samples need not all be held at once.
-    for entries in query.costs.chunks(1024) {
+    for start in (0..query.costs.len()).step_by(1024) {
+        let entries = Vec::from_iter(query.costs[start..].iter().take(1024).copied());
         let sample = entries.iter().map(|entry| writer.sample(query, entry)).collect();
         gzip.write_all(&schema::Profile { sample, ..Default::default() }.encode_to_vec())?;
     }
@@ -53,6 +54,8 @@ id_type!(LocationId);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Location {
     frame: FrameId,
+    /// Where frames are hidden, each function that is shown is a location of its own.
+    level: Option<u32>,
     inlined: Option<LocationId>,
 }
 
@@ -95,21 +98,25 @@ impl Writer {
         self.strings.intern_str(&text::printable(text)).index() as i64
     }
 
-    fn unlabelled_sample(&mut self, query: &Query, entry: &StackTotal) -> schema::Sample {
+    fn unlabelled_sample(&mut self, query: &mut Query, entry: &StackTotal) -> schema::Sample {
         let value = self
             .measures
             .iter()
             .map(|&it| entry.cost.get(it).min(i64::MAX as u64) as i64)
             .collect();
-        schema::Sample {
-            location_id: self.stack(query.profile, entry.stack),
-            value,
-            label: Vec::new(),
-        }
+        schema::Sample { location_id: self.stack(query, entry.stack), value, label: Vec::new() }
     }
 
     /// Innermost first.
-    fn stack(&mut self, profile: &Profile, stack: Option<StackId>) -> Vec<u64> {
+    fn stack(&mut self, query: &mut Query, stack: Option<StackId>) -> Vec<u64> {
+        if !query.showing().keeps_every_frame() {
+            let innermost = query.innermost_call(stack);
+            let calls = query.call_and_callers(innermost).map(|id| query.call(id));
+            let locations =
+                calls.map(|it| Location { frame: it.frame, level: Some(it.level), inlined: None });
+            return locations.map(|it| number(self.locations.intern(it))).collect();
+        }
+        let profile = query.profile;
         let module_of = |frame, is_inlined: bool| match profile.frames[frame] {
             Frame::Named { kind: CodeKind::Inlined, module, .. } => Some(module),
             Frame::Named { kind: CodeKind::Native, module, .. } if !is_inlined => Some(module),
@@ -117,7 +124,8 @@ impl Writer {
         };
         let (mut ids, mut inlined, mut depth) = (Vec::new(), None, 0);
         for node in profile.stack_and_callers(stack).map(|id| profile.stacks[id]) {
-            let location = self.locations.intern(Location { frame: node.frame, inlined });
+            let location =
+                self.locations.intern(Location { frame: node.frame, level: None, inlined });
             let host = || module_of(profile.stacks[node.caller?].frame, false);
             let is_inlined = depth < MAX_INLINED
                 && module_of(node.frame, true).is_some_and(|it| host() == Some(it));
@@ -127,7 +135,7 @@ impl Writer {
         ids
     }
 
-    fn sample(&mut self, query: &Query, entry: &StackTotal) -> schema::Sample {
+    fn sample(&mut self, query: &mut Query, entry: &StackTotal) -> schema::Sample {
         let (profile, unlabelled) = (query.profile, self.unlabelled_sample(query, entry));
         let track = profile.track(entry.track);
         let waker = query.waker_name(entry.waker, true).unwrap_or_default();
@@ -167,7 +175,10 @@ impl Writer {
     ) -> schema::Location {
         let (profile, frame) = (query.profile, all[id].frame);
         let frames = std::iter::successors(Some(id), |&id| all[id].inlined).map(|id| all[id].frame);
-        let lines = Vec::from_iter(frames.flat_map(|frame| query.lines_at(frame)));
+        let mut lines = Vec::from_iter(frames.flat_map(|frame| query.lines_at(frame)));
+        if let Some(level) = all[id].level {
+            lines = vec![lines[level as usize]];
+        }
         let function = query.functions.get(lines[0].function);
         let mapping = match function.kind {
             FunctionKind::Code(CodeKind::Kernel) => Some(Mapping::Kernel),

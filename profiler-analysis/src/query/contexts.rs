@@ -1,6 +1,6 @@
 //! Calling-context trees: a node for each distinct chain of calls.
 
-use super::{FunctionId, FunctionKind, NodeId, Query, Tree};
+use super::{CallId, FunctionId, FunctionKind, NodeId, Query, Tree};
 use crate::model::{Cost, Id, MarkId, StackId, TrackId, Waker};
 
 pub type CallTree = Tree<FunctionId, Cost>;
@@ -19,15 +19,17 @@ impl Query<'_> {
     pub(super) fn call_tree(&mut self, roots: Roots) -> CallTree {
         let profile = self.profile;
         let mut tree = CallTree::with_capacity(profile.stacks.len().min(16 * self.costs.len()));
-        // Where each stack ends, below the root that last used it.
-        let mut placed: Vec<Option<(Option<NodeId>, NodeId)>> = vec![None; profile.stacks.len()];
-        let mut unplaced: Vec<StackId> = Vec::new();
+        // By call: its node, below the root that last used it.
+        let mut placed: Vec<Option<(Option<NodeId>, NodeId)>> = Vec::new();
+        let mut unplaced: Vec<CallId> = Vec::new();
         let costs = std::mem::take(&mut self.costs);
         for of_track in costs.chunk_by(|a, b| (a.track, a.marks) == (b.track, b.marks)) {
             let root = self.place_marks(&mut tree, of_track[0].track, of_track[0].marks, roots);
             for entry in of_track {
                 let mut node = root;
-                for id in profile.stack_and_callers(entry.stack) {
+                let innermost = self.innermost_call(entry.stack);
+                placed.resize(placed.len().max(innermost.map_or(0, |it| it.index() + 1)), None);
+                for id in self.call_and_callers(innermost) {
                     match placed[id.index()] {
                         Some((below, known)) if below == root => {
                             node = Some(known);
@@ -37,9 +39,7 @@ impl Query<'_> {
                     }
                 }
                 while let Some(id) = unplaced.pop() {
-                    for &function in self.functions.at_frame(profile, profile.stacks[id].frame) {
-                        node = Some(tree.child(node, function));
-                    }
+                    node = Some(tree.child(node, self.call(id).function));
                     placed[id.index()] = node.map(|node| (root, node));
                 }
                 if entry.stack.is_none() {
@@ -76,8 +76,8 @@ impl Query<'_> {
         labels.fold(None, |parent, label| Some(tree.child(parent, label)))
     }
 
-    /// Outermost first.
-    pub fn functions_of(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+    /// Outermost first, whether or not they are shown.
+    pub fn all_functions_of(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
         let (profile, mut functions) = (self.profile, Vec::new());
         for id in profile.stack_and_callers(stack) {
             functions
@@ -87,7 +87,7 @@ impl Query<'_> {
         functions
     }
 
-    /// The same, for a stack that was taken inside the marks library, without that library's part.
+    /// What is shown of a stack that was taken inside the marks library, without that library's part.
     pub fn stack_of_mark(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
         const LIBRARIES: [&str; 4] = ["rprof_", "<rprof_", "rprof::", "_rmt_"];
         let mut functions = self.functions_of(stack);

@@ -89,9 +89,15 @@ pub struct Change {
     /// Before and after.
     pub own: [f64; 2],
     pub total: [f64; 2],
+    /// Of its own growth, from the luck of sampling.
+    variance: f64,
 }
 
 impl Change {
+    pub fn is_beyond_noise(&self) -> bool {
+        self.own_growth().abs() > NOISE_DEVIATIONS * self.variance.sqrt()
+    }
+
     pub fn own_growth(&self) -> f64 {
         self.own[1] - self.own[0]
     }
@@ -138,8 +144,10 @@ impl Diff {
         let mut changes = BTreeMap::<String, Change>::new();
         let (mut totals, mut variance) = ([0.0; 2], 0.0);
         for (side, query) in queries.iter_mut().enumerate() {
+            let squared_length = scale.seconds.map_or(1.0, |it| it[side].powi(2));
             for (id, Share { own, total }) in query.flat_by_label(by) {
                 let change = changes.entry(query.unique_label(id).into()).or_default();
+                change.variance += query.measures.variance(scale.measure, own) / squared_length;
                 change.name = query.matched_name(id).into();
                 change.file = query.functions.file(query.profile, id).map(Into::into);
                 change.module = query.module_name(id).map(Into::into);
@@ -149,7 +157,7 @@ impl Diff {
             totals[side] = scale.value(side, query.whole());
             let of_stacks =
                 query.costs.iter().map(|it| query.measures.variance(scale.measure, it.cost));
-            variance += of_stacks.sum::<f64>() / scale.seconds.map_or(1.0, |it| it[side].powi(2));
+            variance += of_stacks.sum::<f64>() / squared_length;
         }
         let labelled = changes.into_iter().map(|(label, change)| Change { label, ..change });
         let mut changes: Vec<Change> = labelled.collect();

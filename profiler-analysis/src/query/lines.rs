@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FunctionId, Query, QueryError, Share};
-use crate::model::{Cost, Frame, FrameId, Id, StackId, StringId, Symbol};
+use super::{Call, CallId, FunctionId, Query, QueryError, Share};
+use crate::model::{Cost, Frame, FrameId, Id, StackTotal, StringId};
 
 /// Without line information, a function is one line numbered 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,75 +23,73 @@ impl Query<'_> {
     /// The lines of the functions called `name`, where a line's total includes what it calls. With
     /// no name, the line at which each sample ended.
     pub fn lines(&mut self, name: Option<&str>) -> Result<Lines, QueryError> {
+        let find = |name| self.find(name, self.labels.used.iter().copied());
+        let matched = name.map(find).transpose()?.unwrap_or_default();
+        let (chosen, mut seen) =
+            (FxHashSet::from_iter(matched.iter().copied()), FxHashSet::default());
         let mut rows = FxHashMap::<Line, Share>::default();
-        let Some(name) = name else {
-            for at in 0..self.costs.len() {
-                let entry = self.costs[at];
-                let last =
-                    entry.stack.and_then(|it| self.lines_at(self.profile.stacks[it].frame).pop());
-                let none = || Line { function: self.functions.no_stack(), file: None, number: 0 };
-                *rows.entry(last.unwrap_or_else(none)).or_default() +=
-                    Share { own: entry.cost, total: entry.cost };
+        // By call: itself or its nearest caller that is of a chosen function.
+        let mut nearest: Vec<Option<CallId>> = Vec::new();
+        for at in 0..self.costs.len() {
+            let StackTotal { stack, cost, .. } = self.costs[at];
+            let innermost = self.innermost_call(stack);
+            if name.is_none() {
+                let line = innermost.map(|it| self.line_of(it));
+                let line = line.unwrap_or_else(|| Line {
+                    function: self.functions.no_stack(),
+                    file: None,
+                    number: 0,
+                });
+                *rows.entry(line).or_default() += Share { own: cost, total: cost };
+                continue;
             }
-            return Ok(Lines { matched: Vec::new(), rows: rows.into_iter().collect() });
-        };
-        let matched = self.find(name, self.labels.used.iter().copied())?;
-        let (profile, chosen) = (self.profile, FxHashSet::from_iter(matched.iter().copied()));
-        // By frame, innermost first: its chosen lines, each with whether the frame ends there.
-        let of_frame = |(frame, _)| {
-            let lines = self.lines_at(frame).into_iter().rev().enumerate();
-            lines
-                .filter(|(_, line)| chosen.contains(&line.function))
-                .map(|(depth, line)| (line, depth == 0))
-                .collect()
-        };
-        let by_frame: Vec<Vec<(Line, bool)>> = profile.frames.iter().map(of_frame).collect();
-        let lines_of = |stack: StackId| &by_frame[profile.stacks[stack].frame.index()];
-        // By stack: itself or its nearest caller that has such a line.
-        let mut nearest: Vec<Option<StackId>> = Vec::with_capacity(profile.stacks.len());
-        for (id, node) in profile.stacks.iter() {
-            let outer = node.caller.and_then(|it| nearest[it.index()]);
-            nearest.push(if lines_of(id).is_empty() { outer } else { Some(id) });
-        }
-
-        // Each function's innermost call has the time, whichever others are around or inside it.
-        let (from, mut seen) =
-            (|stack: Option<StackId>| nearest[stack?.index()], FxHashSet::default());
-        for entry in &self.costs {
+            for id in
+                (nearest.len()..innermost.map_or(0, |it| it.index() + 1)).map(CallId::from_index)
+            {
+                let Call { caller, function, .. } = self.call(id);
+                let is_chosen = chosen.contains(&self.functions.not_inlined(function));
+                nearest.push(if is_chosen {
+                    Some(id)
+                } else {
+                    caller.and_then(|it| nearest[it.index()])
+                });
+            }
+            // Each function's innermost call has the time, whichever others are around or inside it.
+            let (mut next, from) = (innermost, |call: Option<CallId>| nearest[call?.index()]);
             seen.clear();
-            let calls =
-                std::iter::successors(from(entry.stack), |&it| from(profile.stacks[it].caller));
-            for call in calls {
-                for &(line, is_last) in
-                    lines_of(call).iter().filter(|it| seen.insert(it.0.function))
-                {
-                    let own = if is_last && entry.stack == Some(call) {
-                        entry.cost
-                    } else {
-                        Cost::default()
-                    };
-                    *rows.entry(line).or_default() += Share { own, total: entry.cost };
+            while let Some(call) = from(next).filter(|_| seen.len() < chosen.len()) {
+                let line = self.line_of(call);
+                if seen.insert(line.function) {
+                    let own = if innermost == Some(call) { cost } else { Cost::default() };
+                    *rows.entry(line).or_default() += Share { own, total: cost };
                 }
-                if seen.len() == chosen.len() {
-                    break;
-                }
+                next = self.call(call).caller;
             }
         }
         Ok(Lines { matched, rows: rows.into_iter().collect() })
     }
 
+    pub fn line_of(&mut self, call: CallId) -> Line {
+        let Call { function, frame, level, .. } = self.call(call);
+        self.line(function, frame, level as usize)
+    }
+
     /// Outermost first.
     pub fn lines_at(&mut self, frame: FrameId) -> Vec<Line> {
-        let symbols = match &self.profile.frames[frame] {
-            Frame::Named { symbol, .. } => std::slice::from_ref(symbol),
-            _ => self.profile.symbols(frame),
-        };
         let functions = self.functions.at_frame(self.profile, frame).to_vec();
-        let line = |(index, function)| {
-            let symbol: Option<&Symbol> = symbols.get(index);
-            let (file, number) = symbol.map_or((None, 0), |symbol| (symbol.file, symbol.line));
-            Line { function: self.functions.not_inlined(function), file, number }
+        functions
+            .into_iter()
+            .enumerate()
+            .map(|(level, function)| self.line(function, frame, level))
+            .collect()
+    }
+
+    fn line(&mut self, function: FunctionId, frame: FrameId, level: usize) -> Line {
+        let symbol = match &self.profile.frames[frame] {
+            Frame::Named { symbol, .. } => Some(symbol),
+            _ => self.profile.symbols(frame).get(level),
         };
-        functions.into_iter().enumerate().map(line).collect()
+        let (file, number) = symbol.map_or((None, 0), |symbol| (symbol.file, symbol.line));
+        Line { function: self.functions.not_inlined(function), file, number }
     }
 }

@@ -1,5 +1,6 @@
 //! Views of a profile. They need no privilege and know nothing of how it was made.
 
+mod callees;
 mod callers;
 mod contexts;
 mod counters;
@@ -16,6 +17,7 @@ mod lines;
 mod marks;
 mod probes;
 mod selection;
+mod show;
 mod span_work;
 mod stack_costs;
 mod stretches;
@@ -38,6 +40,7 @@ pub use function::{
 };
 pub use group::Group;
 pub use marks::link_pairs;
+pub use show::{Call, CallId, Frames, Show, ShowOptions};
 pub use span_work::Work;
 pub use stack_costs::without_scheduler_hook;
 pub use summary::Summary;
@@ -87,6 +90,7 @@ pub struct Query<'a> {
     /// Sorted by track.
     pub costs: Vec<StackTotal>,
     labels: Labels,
+    shown: show::Shown,
 }
 
 impl<'a> Query<'a> {
@@ -98,7 +102,14 @@ impl<'a> Query<'a> {
     pub fn with_functions(profile: &'a Profile, mut functions: Functions) -> Self {
         let costs = stack_costs::sum(profile);
         let labels = Labels::new(profile, &mut functions, &costs);
-        Self { profile, measures: profile.measures(), functions, costs, labels }
+        Self {
+            profile,
+            measures: profile.measures(),
+            functions,
+            costs,
+            labels,
+            shown: Default::default(),
+        }
     }
 
     pub fn whole(&self) -> Cost {

@@ -40,6 +40,6 @@ impl Query<'_> {
             row.track = self.profile.later_track(row.track, entry.track);
             row.cost += cost;
         }
-        rows.into_values().collect()
+        rows.into_values().filter(|row| !self.is_left_out_as_idle(row.track)).collect()
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{Measure, Period};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Group, Query, check_weight};
+use crate::query::{Group, Query, Show, check_weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::text;
@@ -23,20 +23,27 @@ use crate::text;
 const REGRESSION: u8 = 3;
 const TABLE_ROWS: usize = 30;
 const TREE_ROWS: usize = 200;
-const DIFF_ROWS: usize = 15;
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     match (args.view, &args.function) {
         (View::Callers, None) => bail!("--view callers needs --function NAME"),
-        (View::Flat | View::Callers | View::Lines, _) | (_, None) => {}
-        _ => bail!("--function goes with --view flat, callers or lines; --focus narrows any view"),
+        (View::Callees, None) => bail!("--view callees needs --function NAME"),
+        (View::Flat | View::Callers | View::Callees | View::Lines, _) | (_, None) => {}
+        _ => bail!(
+            "--function goes with --view flat, callers, callees or lines; --focus narrows any view"
+        ),
     }
     memory::refuse_what_does_not_fit(&[&args.file]);
     let profile = open(&args.file, &args.input, args.layout.weight)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
-    let usual =
-        if matches!(args.view, View::Tree | View::Callers) { TREE_ROWS } else { TABLE_ROWS };
+    let frames = &args.layout.frames;
+    query.show(if is_table { frames.for_people() } else { frames.for_programs() });
+    let usual = if matches!(args.view, View::Tree | View::Callers | View::Callees) {
+        TREE_ROWS
+    } else {
+        TABLE_ROWS
+    };
     let limit = row_limit(args.top, if is_table { usual } else { usize::MAX });
     let request = Request {
         view: args.view,
@@ -44,12 +51,16 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         function: args.function.as_deref(),
         threads: args.layout.threads,
         weight: args.layout.weight,
+        sort: args.sort,
         hide_small: is_table && args.top.is_none(),
         is_table,
         limit,
     };
     let mut heading = Vec::new();
     output::summary::write_heading(&query, &mut heading)?;
+    if args.view.has_stacks() {
+        query.hidden_note().iter().try_for_each(|note| writeln!(heading, "{note}"))?;
+    }
     let rows = report::rows(&mut query, &request)?;
     let matched = report::matched_in_words(request.function.unwrap_or_default(), &rows.matched);
     match matched {
@@ -105,7 +116,9 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
             "the samples differ in weight, so the folded stacks count {unit}; `--weight samples` counts samples"
         ));
     }
-    let results = outputs.iter().map(|output| (output, output.write(&mut query, shape)));
+    let results = outputs
+        .iter()
+        .map(|output| (output, output.write(&mut query, shape, &args.graph.layout.frames)));
     Ok(if announce(results) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -140,17 +153,26 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
         complain("comparing counts of samples, as one profile has no times; -F gives its rate");
     }
 
+    // The verdict must not hang on how it is shown, so idle threads stay.
+    let show = |queries: &mut [Query; 2], show: Show| {
+        let show = Show { hides_idle: false, is_for_people: false, ..show };
+        queries.iter_mut().for_each(|query| query.show(show.clone()));
+    };
+    let frames = &args.graph.layout.frames;
+    show(&mut queries, if args.json { frames.for_programs() } else { frames.for_people() });
     let diff = Diff::of(&mut queries, scale, shape.by);
+    let note = queries[1].hidden_note();
     if let Some(flaw) = args.fail_above.and_then(|_| diff.flaw(&queries)) {
         bail!("cannot judge --fail-above: one of the profiles {flaw}");
     }
     if !outputs.iter().any(Output::is_standard_output) {
         print(|out| match args.json {
             true => output::diff::write_json(&diff, out),
-            false => output::diff::write_tables(&diff, row_limit(args.top, DIFF_ROWS), out),
+            false => output::diff::write_tables(&diff, note.as_deref(), args.top, out),
         })?;
     }
     let mut write = |it: &Output| {
+        show(&mut queries, it.format.show(frames));
         it.replace_with(|out| output::diff::write_graph(it.format, &mut queries, &diff, shape, out))
     };
     if !announce(outputs.iter().map(|it| (it, write(it)))) {

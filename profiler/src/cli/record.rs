@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{DEFAULT_OUTPUTS, RecordArgs};
+use super::args::{DEFAULT_OUTPUTS, GraphArgs, RecordArgs};
 use super::outputs::{announce, prepare};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
 use super::{say, serving, sudo};
 use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
-use crate::output::{self, Format, Shape};
+use crate::output::{self, Format};
 use crate::query::{Query, check_weight};
 use crate::recorder::Settings;
 use crate::saving::{Appender, Output, status_of_giving_up};
@@ -71,13 +71,18 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
 
     let (profile, aftermath) = session.stop();
     server.iter().for_each(Server::end_run);
-    let all_written = save(&profile, outputs, args.graph.shape());
+    let all_written = save(&profile, outputs, &args.graph);
     let status = aftermath.status().max(u8::from(!all_written));
     Ok(status_of_giving_up().unwrap_or(status).into())
 }
 
 /// Prints the closing summary too. One failed output does not cost the others.
-fn save(profile: &Profile, mut outputs: Vec<(&Output, Option<Appender>)>, shape: Shape) -> bool {
+fn save(
+    profile: &Profile,
+    mut outputs: Vec<(&Output, Option<Appender>)>,
+    graph: &GraphArgs,
+) -> bool {
+    let (shape, frames) = (graph.shape(), &graph.layout.frames);
     let is_spared = |(output, _): &mut (&Output, _)| {
         output.replaces_earlier() && !is_worth_saving(profile, output)
     };
@@ -94,8 +99,10 @@ fn save(profile: &Profile, mut outputs: Vec<(&Output, Option<Appender>)>, shape:
     let recordings = Vec::from_iter(outputs.iter_mut().filter_map(finish));
     let mut query = Query::new(profile);
     let others = outputs.into_iter().filter(|(output, _)| output.format != Format::Recording);
-    let results =
-        Vec::from_iter(others.map(|(it, _)| (it, it.write(&mut query, shape))).chain(recordings));
+    let results = Vec::from_iter(
+        others.map(|(it, _)| (it, it.write(&mut query, shape, frames))).chain(recordings),
+    );
+    query.show(frames.for_people());
     let _ = output::summary::write_closing(&mut query, &mut io::stderr());
     for path in spared {
         say(format_args!("Kept the earlier {path}, because this recording is empty"));
@@ -103,7 +110,7 @@ fn save(profile: &Profile, mut outputs: Vec<(&Output, Option<Appender>)>, shape:
     let are_files_written = announce(results.into_iter());
     let streams = streams.into_iter().map(|(output, appender)| match appender {
         Some(appender) => (output, appender.finish(profile)),
-        None => (output, output.write(&mut query, shape)),
+        None => (output, output.write(&mut query, shape, frames)),
     });
     announce(streams) && are_files_written
 }

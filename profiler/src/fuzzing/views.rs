@@ -12,7 +12,7 @@ use crate::model::Profile;
 use crate::output::report::{self, Request, View};
 use crate::output::{Format, Shape, diff, summary};
 use crate::query::diff::{Diff, Scale};
-use crate::query::{Group, Query};
+use crate::query::{Group, Query, ShowOptions};
 use crate::testing::{any_profile, filters, seeded};
 
 /// The reports, the formats and a diff.
@@ -60,14 +60,17 @@ pub fn show(mut profile: Profile, view: u8, options: u8) {
     let by = groups[usize::from(options >> 3 & 7) % groups.len()];
     let (threads, reverse) = (options & 64 != 0, options & 128 != 0);
     let (mut query, number) = (Query::new(&profile), usize::from(view) % count());
+    let show = ShowOptions { fold_recursion: threads, ..ShowOptions::default() };
+    query.show(if reverse { show.for_people() } else { show.for_programs() });
     if let Some(&view) = views.get(number) {
-        let function = (view == View::Callers).then_some("a::A::run");
+        let function = matches!(view, View::Callers | View::Callees).then_some("a::A::run");
         let request = Request {
             view,
             by,
             function,
             threads,
             weight: None,
+            sort: None,
             hide_small: reverse,
             is_table: true,
             limit: 30,
@@ -79,6 +82,7 @@ pub fn show(mut profile: Profile, view: u8, options: u8) {
     } else {
         let mut both = [query, Query::new(&profile)];
         let scale = Scale::of(&both, Some(profile.measures().weight_of_tree(None)), None);
-        let _ = scale.map(|it| diff::write_tables(&Diff::of(&mut both, it, by), 30, &mut sink()));
+        let _ = scale
+            .map(|it| diff::write_tables(&Diff::of(&mut both, it, by), None, None, &mut sink()));
     }
 }

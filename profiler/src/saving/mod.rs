@@ -13,7 +13,7 @@ use self::stream::STANDARD_OUTPUT;
 pub use self::stream::{notice_signal, status_of_giving_up};
 use crate::credentials::Credentials;
 use crate::output::{Format, Shape};
-use crate::query::Query;
+use crate::query::{Query, ShowOptions};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {
@@ -80,7 +80,13 @@ impl Output {
         self.has_earlier && self.destination.path.exists()
     }
 
-    pub fn write(&self, query: &mut Query, shape: Shape) -> Result<(), OutputError> {
+    pub fn write(
+        &self,
+        query: &mut Query,
+        shape: Shape,
+        frames: &ShowOptions,
+    ) -> Result<(), OutputError> {
+        query.show(self.format.show(frames));
         self.replace_with(|out| self.format.write(query, shape, out))
     }
 

@@ -32,6 +32,7 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
         function: request.function.as_deref(),
         threads: false,
         weight: Some(request.weight),
+        sort: None,
         hide_small: false,
         is_table: true,
         limit: match request.view {

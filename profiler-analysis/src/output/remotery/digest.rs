@@ -6,14 +6,15 @@ use std::sync::Arc;
 use rprof_remotery::viewer::row_name;
 use rustc_hash::FxHashMap;
 
-use crate::model::{Id, Profile, StackId, StringId, Table};
-use crate::query::Query;
+use crate::model::{Id, StackId, StringId, Table};
+use crate::query::{Call, CallId, Query};
 
 pub struct Digest {
     /// Of functions and processes, by [`NameIndex`].
     pub names: Vec<Name>,
-    /// By frame, outermost first.
-    frames: Vec<Box<[NameIndex]>>,
+    /// By call that is shown: its caller and its name.
+    calls: Vec<(Option<CallId>, NameIndex)>,
+    innermost: FxHashMap<StackId, CallId>,
     /// By track.
     pub threads: Vec<Thread>,
 }
@@ -46,15 +47,17 @@ impl Digest {
         let profile = query.profile;
         let mut texts = Table::<StringId, Box<str>>::default();
         let mut by_function = FxHashMap::default();
-        let mut names_at = |(frame, _)| {
-            let inlined = query.functions.at_frame(profile, frame).to_vec();
-            let name = |id| {
-                let new = || texts.intern_str(&query.short_label(id)).index();
-                *by_function.entry(id).or_insert_with(new)
-            };
-            inlined.into_iter().map(name).collect()
+        let stacks = Vec::from_iter(query.costs.iter().filter_map(|it| it.stack));
+        let innermost = FxHashMap::from_iter(
+            stacks.into_iter().filter_map(|it| Some((it, query.innermost_call(Some(it))?))),
+        );
+        let describe = |at| {
+            let Call { caller, function, .. } = query.call(CallId::from_index(at));
+            let new = || texts.intern_str(&query.short_label(function)).index();
+            (caller, *by_function.entry(function).or_insert_with(new))
         };
-        let frames = profile.frames.iter().map(&mut names_at).collect();
+        let calls =
+            (0..innermost.values().max().map_or(0, |it| it.index() + 1)).map(describe).collect();
         let threads = profile.tracks.iter().map(|track| Thread {
             row: row_name(&profile.strings[track.thread_name], track.tid).into(),
             name: (*profile.strings[track.thread_name]).into(),
@@ -63,7 +66,7 @@ impl Digest {
         });
         let threads = threads.collect();
         let names = texts.iter().map(|(_, text)| Name { text: (**text).into(), own: 0, total: 0 });
-        let mut digest = Self { names: names.collect(), frames, threads };
+        let mut digest = Self { names: names.collect(), calls, innermost, threads };
 
         // By name: the last entry that counted for it, so that recursion counts once.
         let (mut counted_in, mut path) = (vec![usize::MAX; digest.names.len()], Vec::new());
@@ -71,7 +74,7 @@ impl Digest {
             let thread = &mut digest.threads[entry.track.index()];
             thread.samples += entry.cost.samples();
             let process = thread.process;
-            path.extend(digest.path(profile, entry.stack).chain([process]));
+            path.extend(digest.path(entry.stack).chain([process]));
             digest.names[path[0]].own += entry.cost.samples();
             for name in path.drain(..) {
                 if std::mem::replace(&mut counted_in[name], number) != number {
@@ -83,13 +86,11 @@ impl Digest {
     }
 
     /// Innermost first.
-    pub fn path(
-        &self,
-        profile: &Profile,
-        stack: Option<StackId>,
-    ) -> impl Iterator<Item = NameIndex> {
-        let frames = profile.stack_and_callers(stack).map(|id| profile.stacks[id].frame);
-        frames.flat_map(|frame| self.frames[frame.index()].iter().rev().copied())
+    pub fn path(&self, stack: Option<StackId>) -> impl Iterator<Item = NameIndex> {
+        let innermost =
+            stack.and_then(|it| self.innermost.get(&it)).map(|it| self.calls[it.index()]);
+        std::iter::successors(innermost, |(caller, _)| Some(self.calls[(*caller)?.index()]))
+            .map(|it| it.1)
     }
 
     /// Those with samples, the most deserving first.

@@ -143,7 +143,7 @@ impl Writer {
     ) {
         let outbox = &mut self.outbox;
         window.samples.sort_by_key(|sample| sample.time);
-        self.stacks.write(profile, digest, window, outbox);
+        self.stacks.write(digest, window, outbox);
         self.marks.write(profile, window, open, outbox);
         self.properties.write(profile, window, outbox);
         self.processors.write(profile, window, outbox);

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Window;
 use super::digest::{Digest, NameIndex};
 use super::outbox::{Outbox, micros};
-use crate::model::{Id, Nanos, Profile};
+use crate::model::{Id, Nanos};
 use crate::query::Tree;
 
 /// Nanoseconds by the hashes of names.
@@ -34,13 +34,7 @@ impl StackRows {
         Self { own_rows, hashes, root, row_ends }
     }
 
-    pub fn write(
-        &mut self,
-        profile: &Profile,
-        digest: &Digest,
-        window: &Window,
-        outbox: &mut Outbox,
-    ) {
+    pub fn write(&mut self, digest: &Digest, window: &Window, outbox: &mut Outbox) {
         self.hashes.resize(digest.names.len(), None);
         let (mut trees, mut shared_time) = (BTreeMap::<Arc<[u8]>, NameTree>::new(), Nanos(0));
         for sample in &window.samples {
@@ -54,8 +48,7 @@ impl StackRows {
                 shared_time += Nanos(sample.weight);
                 row_name("other", format!("row {number}")).into()
             };
-            let names =
-                digest.path(profile, sample.stack).chain((!has_row).then_some(thread.process));
+            let names = digest.path(sample.stack).chain((!has_row).then_some(thread.process));
             trees
                 .entry(row)
                 .or_default()

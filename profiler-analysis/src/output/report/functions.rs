@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
-use super::{Column, Request, Rows, Style, View, measures};
+use super::{Column, Request, Rows, Sort, Style, View, measures};
 use crate::model::{Calls, Cost, Id, Measure};
 use crate::query::{
-    FunctionId, FunctionKind, Group, Language, NodeId, Query, QueryError, Share, Tree,
+    CallTree, FunctionId, FunctionKind, Group, Language, NodeId, Query, QueryError, Share, Tree,
 };
 
 /// In a table, a tree leaves out nodes below this share, unless every row is asked for.
@@ -70,12 +70,23 @@ pub fn callers<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, 
     Ok(costs.tree(query, callers.tree, FxHashMap::default(), share).matching(matched))
 }
 
+pub fn callees<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
+    let costs = Costs::new(query, request);
+    let callees = query.callees(request.function.unwrap_or_default(), request.by)?;
+    let (totals, matched) = (callees.tree.totals(), labels(query, &callees.matched));
+    let share = move |tree: &CallTree, node: NodeId| Share {
+        own: tree.own(node),
+        total: totals[node.index()],
+    };
+    Ok(costs.tree(query, callees.tree, FxHashMap::default(), share).matching(matched))
+}
+
 pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
     let costs = Costs::new(query, request);
     let lines = query.lines(request.function)?;
     let (mut rows, matched) = (lines.rows, labels(query, &lines.matched));
     rows.sort_by_cached_key(|(line, share)| {
-        (Reverse(share.total.get(costs.weight)), line.function, line.file, line.number)
+        (costs.rank(*share), line.function, line.file, line.number)
     });
     let strings = &query.profile.strings;
     let rows = rows.into_iter().map(|(line, share)| {
@@ -93,6 +104,7 @@ pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Qu
 #[derive(Clone, Copy)]
 struct Costs {
     weight: Measure,
+    sort: Sort,
     whole: u64,
     hide_small: bool,
     is_table: bool,
@@ -104,19 +116,18 @@ impl Costs {
     fn new(query: &Query, request: &Request) -> Self {
         let &Request { view, weight, hide_small, is_table, by, limit, .. } = request;
         let weight = match view {
-            View::Tree | View::Callers => query.measures.weight_of_tree(weight),
+            View::Tree | View::Callers | View::Callees => query.measures.weight_of_tree(weight),
             _ => query.measures.weight(weight),
         };
         let by = if view == View::Lines { Group::Function } else { by };
-        Self { weight, whole: query.whole().get(weight), hide_small, is_table, limit, by }
+        let sort =
+            request.sort.unwrap_or(if view == View::Lines { Sort::Total } else { Sort::Own });
+        Self { weight, sort, whole: query.whole().get(weight), hide_small, is_table, limit, by }
     }
 
-    fn rank(self, share: Share) -> Reverse<[u64; 3]> {
-        Reverse([
-            share.own.get(self.weight),
-            share.total.get(self.weight),
-            share.total.get(Measure::Wall),
-        ])
+    fn rank(self, Share { own, total }: Share) -> Reverse<[u64; 3]> {
+        let [first, second] = if self.sort == Sort::Own { [own, total] } else { [total, own] };
+        Reverse([first.get(self.weight), second.get(self.weight), total.get(Measure::Wall)])
     }
 
     fn percent(self, cost: Cost) -> f64 {

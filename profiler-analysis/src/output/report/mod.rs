@@ -29,6 +29,8 @@ pub enum View {
     Tree,
     /// Who calls --function, and who calls them
     Callers,
+    /// What --function calls, and what they call
+    Callees,
     /// The hottest source lines, of --function or of everything
     Lines,
     /// Each thread's CPU, sleep, wait and runnable time
@@ -57,12 +59,31 @@ pub enum View {
     Throws,
 }
 
+impl View {
+    /// Whether hidden frames or idle threads make a difference to it.
+    pub fn has_stacks(self) -> bool {
+        !matches!(self, Self::Marks | Self::Frames | Self::Logs | Self::Counters | Self::Probes)
+    }
+}
+
+/// What the rows of the flat view and of lines are ordered by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sort {
+    /// What each took itself
+    #[value(name = "self")]
+    Own,
+    /// With all that it called
+    Total,
+}
+
 pub struct Request<'a> {
     pub view: View,
     pub by: Group,
     pub function: Option<&'a str>,
     pub threads: bool,
     pub weight: Option<Measure>,
+    /// By default functions go by their own cost, and lines by their total.
+    pub sort: Option<Sort>,
     pub hide_small: bool,
     /// It is for people, and not for JSON or CSV.
     pub is_table: bool,
@@ -76,6 +97,7 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Flat => functions::flat(query, request)?,
         View::Tree => functions::tree(query, request),
         View::Callers => functions::callers(query, request)?,
+        View::Callees => functions::callees(query, request)?,
         View::Lines => functions::lines(query, request)?,
         View::Threads => threads::threads(query),
         View::Waits => threads::waits(query)?,

@@ -153,6 +153,11 @@ impl Functions {
         }
     }
 
+    /// Whether or not either is inlined.
+    pub fn are_same(&self, one: FunctionId, other: FunctionId) -> bool {
+        self.as_called(one).unwrap_or(one) == self.as_called(other).unwrap_or(other)
+    }
+
     /// As [`Functions::not_inlined`] has given it before.
     pub(super) fn as_called(&self, id: FunctionId) -> Option<FunctionId> {
         match self.table[id] {

@@ -5,6 +5,7 @@ mod measures;
 mod properties;
 mod round_trips;
 mod selections;
+mod show;
 mod trees;
 
 use std::collections::BTreeMap;
@@ -41,13 +42,14 @@ fn filtered(profile: &Profile, options: &str) -> Profile {
 }
 
 fn request(view: View) -> Request<'static> {
-    let (function, threads, weight, hide_small, is_table) = Default::default();
+    let (function, threads, weight, sort, hide_small, is_table) = Default::default();
     Request {
         view,
         by: Group::Function,
         function,
         threads,
         weight,
+        sort,
         hide_small,
         is_table,
         limit: usize::MAX,

@@ -15,7 +15,8 @@ fn sorted_rows(profile: &Profile, request: &Request) -> Vec<String> {
 }
 
 pub fn all_views(profile: &Profile) -> Vec<Vec<String>> {
-    let views = View::value_variants().iter().filter(|&&view| view != View::Callers);
+    let views =
+        View::value_variants().iter().filter(|view| ![View::Callers, View::Callees].contains(view));
     let of_views = views.map(|&view| sorted_rows(profile, &request(view)));
     let by = |&by| sorted_rows(profile, &Request { by, threads: true, ..request(View::Tree) });
     of_views.chain(Group::value_variants().iter().map(by)).collect()

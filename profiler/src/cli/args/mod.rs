@@ -15,7 +15,7 @@ use clap::{Parser, Subcommand};
 pub use self::agent::AgentArgs;
 pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, TargetArgs};
 pub use self::probing::{CtlArgs, ProbesArgs};
-pub use self::reading::{DiffArgs, ExportArgs, InputArgs, ReportArgs, ViewArgs};
+pub use self::reading::{DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs};
 use crate::counters::amd;
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.

@@ -8,9 +8,9 @@ use super::capture::PortArgs;
 use super::names::NameArgs;
 use super::values::{frequency, percent};
 use crate::model::Measure;
-use crate::output::report::View;
+use crate::output::report::{Sort, View};
 use crate::output::{Format, Shape};
-use crate::query::{Filters, Group};
+use crate::query::{Filters, Group, ShowOptions};
 
 #[derive(Debug, Args)]
 pub struct ViewArgs {
@@ -32,9 +32,13 @@ pub struct ReportArgs {
     #[arg(long, value_enum, default_value_t = View::Flat)]
     pub view: View,
 
-    /// The function that the flat, callers or lines view is about, as in malloc or "load (db.py)"
+    /// The function that the flat, callers, callees or lines view is about, as in malloc or "load (db.py)"
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,
+
+    /// The order of the flat and lines views [default: self, and total for lines]
+    #[arg(long, value_enum, value_name = "COST")]
+    pub sort: Option<Sort>,
 
     /// Print this many rows; 0 is all [default: a screenful, or all for JSON and CSV]
     #[arg(long, value_name = "ROWS")]
@@ -96,7 +100,7 @@ pub struct DiffArgs {
     #[arg(long)]
     pub absolute: bool,
 
-    /// List this many functions each way; 0 is all
+    /// List this many functions each way; 0 is all, even those that changed by no more than noise
     #[arg(long, value_name = "ROWS")]
     pub top: Option<usize>,
 
@@ -125,6 +129,9 @@ pub struct LayoutArgs {
     /// Add a frame for each thread, after the process
     #[arg(long)]
     pub threads: bool,
+
+    #[command(flatten)]
+    pub frames: ShowOptions,
 }
 
 #[derive(Debug, Args)]
@@ -143,7 +150,7 @@ pub struct GraphArgs {
 
 impl GraphArgs {
     pub fn shape(&self) -> Shape {
-        let LayoutArgs { weight, by, threads } = self.layout;
+        let LayoutArgs { weight, by, threads, .. } = self.layout;
         Shape { threads, reverse: self.reverse, by, weight }
     }
 }

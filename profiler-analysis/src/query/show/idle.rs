@@ -1,0 +1,89 @@
+//! The threads that were idle throughout. Their blocked time would bury the waits that matter.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Cost, Measure, Nanos, StackId, StackTotal, TrackId, Waker};
+use crate::query::Query;
+
+/// An idle thread is on a CPU for less than one part in this many of its time.
+const CPU_SHARE: u64 = 200;
+/// Starting and stopping a pool takes a few wakeups. More mean that a thread had a part in the work.
+const MOST_WAKEUPS: u32 = 4;
+
+#[derive(Default)]
+pub struct IdleThreads {
+    tracks: FxHashSet<TrackId>,
+    /// Their blocked time. The few samples that they may have stay, so CPU time has one total.
+    costs: Vec<StackTotal>,
+}
+
+impl IdleThreads {
+    /// None, if they are all there is.
+    pub fn take_out(query: &mut Query) -> Self {
+        if !query.measures.has(Measure::Wait) || !query.profile.has_timestamps() {
+            return Self::default();
+        }
+        let mut busy = taking_part(query);
+        let mut sums = FxHashMap::<TrackId, Cost>::default();
+        query.costs.iter().for_each(|it| *sums.entry(it.track).or_default() += it.cost);
+        let runs = |cost: &Cost| {
+            cost.get(Measure::OffCpu) == 0
+                || cost[Measure::Cpu] > cost.get(Measure::OffCpu) / CPU_SHARE
+        };
+        busy.extend(sums.iter().filter(|it| runs(it.1)).map(|it| *it.0));
+        for at in 0..query.costs.len() {
+            let StackTotal { track, stack, marks, cost, .. } = query.costs[at];
+            // Its start-up may have blocked on anything for a moment.
+            let is_long = cost.get(Measure::OffCpu) > sums[&track].get(Measure::OffCpu) / 10;
+            if !busy.contains(&track) && (marks.is_some() || is_long && is_stuck(query, stack)) {
+                busy.insert(track);
+            }
+        }
+        if sums.keys().all(|track| !busy.contains(track)) {
+            return Self::default();
+        }
+        let tracks = FxHashSet::from_iter(sums.into_keys().filter(|track| !busy.contains(track)));
+        let is_idle = |it: &mut StackTotal| tracks.contains(&it.track) && it.cost.samples() == 0;
+        Self { costs: query.costs.extract_if(.., is_idle).collect(), tracks }
+    }
+
+    pub fn put_back(self, costs: &mut Vec<StackTotal>) {
+        if !self.costs.is_empty() {
+            costs.extend(self.costs);
+            costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker));
+        }
+    }
+
+    pub fn has(&self, track: TrackId) -> bool {
+        self.tracks.contains(&track)
+    }
+
+    /// Their number and their time, if there are any.
+    pub fn summary(&self) -> Option<(u64, Nanos)> {
+        let time = self.costs.iter().map(|it| it.cost).sum::<Cost>().time(Measure::Wall);
+        (!self.tracks.is_empty()).then_some((self.tracks.len() as u64, time))
+    }
+}
+
+/// Those that woke other threads, or were woken by them, more than a few times.
+fn taking_part(query: &Query) -> FxHashSet<TrackId> {
+    let mut wakeups = FxHashMap::<TrackId, u32>::default();
+    for block in query.profile.blocks() {
+        if let Waker::Thread(waker) = block.waker {
+            let count = if block.is_estimate { MOST_WAKEUPS + 1 } else { 1 };
+            for track in [block.track, waker] {
+                let sum = wakeups.entry(track).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        }
+    }
+    wakeups.into_iter().filter(|it| it.1 > MOST_WAKEUPS).map(|it| it.0).collect()
+}
+
+/// It wants something, as opposed to having nothing to do.
+fn is_stuck(query: &mut Query, stack: Option<StackId>) -> bool {
+    const STUCK: [&str; 4] =
+        ["pthread_mutex_lock", "lock_contended", "pthread_rwlock", "io_schedule"];
+    let functions = query.all_functions_of(stack);
+    functions.iter().any(|&id| STUCK.iter().any(|it| query.functions.name(id).contains(it)))
+}

@@ -1,0 +1,178 @@
+//! Which frames of a stack are shown.
+//!
+//! Everything is recorded, and people see their own code first. Hiding never changes a total: a hidden
+//! frame's own cost goes to its nearest shown caller.
+
+mod idle;
+mod ownership;
+mod roles;
+mod stacks;
+
+use regex::Regex;
+
+use self::idle::IdleThreads;
+pub use self::stacks::{Call, CallId, ShownStacks};
+use super::filter::values;
+use super::{FunctionId, Query};
+use crate::model::{Measure, StackId, TrackId};
+use crate::text::{duration, grouped};
+
+/// With fewer samples than this, a table by CPU time says nothing of a program that mostly waits.
+const FEWEST_SAMPLES: u64 = 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Frames {
+    /// Without scaffolding: start-up, an interpreter's dispatch, trampolines and inlined library code
+    Auto,
+    /// Only your own functions, each charged with what it calls in libraries and the kernel
+    Own,
+    /// Every frame
+    #[default]
+    All,
+}
+
+// What was asked for. What is not given depends on who reads the result.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Frames")]
+pub struct ShowOptions {
+    /// Which frames to show [default: auto in tables and graphs, all in what programs read]
+    #[arg(long, value_enum, value_name = "FRAMES")]
+    pub show: Option<Frames>,
+
+    /// Take the functions that match out of every stack. May be repeated
+    #[arg(long, value_name = "REGEX", value_parser = values::pattern)]
+    pub hide: Vec<Regex>,
+
+    /// Charge inlined functions to those that they were inlined in
+    #[arg(long)]
+    pub no_inlines: bool,
+
+    /// Show a function, or a cycle of them, once where it calls itself
+    #[arg(long)]
+    pub fold_recursion: bool,
+
+    /// Also show the threads that were idle throughout
+    #[arg(long)]
+    pub idle: bool,
+}
+
+/// By default it hides nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Show {
+    pub frames: Frames,
+    pub hide: Vec<Regex>,
+    pub no_inlines: bool,
+    pub fold_recursion: bool,
+    pub hides_idle: bool,
+    /// A table may then go by wall time, if there is next to no CPU time.
+    pub is_for_people: bool,
+}
+
+impl ShowOptions {
+    /// For tables, flame graphs and the page.
+    pub fn for_people(&self) -> Show {
+        let frames = self.show.unwrap_or(Frames::Auto);
+        Show { frames, hides_idle: !self.idle, is_for_people: true, ..self.for_programs() }
+    }
+
+    /// For JSON, CSV, folded stacks, pprof and traces.
+    pub fn for_programs(&self) -> Show {
+        let &Self { show, ref hide, no_inlines, fold_recursion, idle: _ } = self;
+        let (frames, hide) = (show.unwrap_or_default(), hide.clone());
+        Show { frames, hide, no_inlines, fold_recursion, hides_idle: false, is_for_people: false }
+    }
+}
+
+impl Show {
+    pub fn keeps_every_frame(&self) -> bool {
+        self.frames == Frames::All
+            && self.hide.is_empty()
+            && !self.no_inlines
+            && !self.fold_recursion
+    }
+}
+
+/// A query's [`Show`], and what has been worked out from it.
+#[derive(Default)]
+pub struct Shown {
+    pub stacks: ShownStacks,
+    idle: IdleThreads,
+}
+
+impl Query<'_> {
+    /// Applies to every view that is asked for from now on.
+    pub fn show(&mut self, show: Show) {
+        std::mem::take(&mut self.shown.idle).put_back(&mut self.costs);
+        self.measures.main = self.profile.info.measures.main;
+        let (hides_idle, is_for_people) = (show.hides_idle, show.is_for_people);
+        self.shown.stacks = ShownStacks::new(self, show);
+        if hides_idle {
+            self.shown.idle = IdleThreads::take_out(self);
+        }
+        let whole = self.whole();
+        let is_hung = whole.samples() < FEWEST_SAMPLES
+            && whole[Measure::Cpu] < whole.get(Measure::OffCpu) / 100;
+        if is_for_people && is_hung && self.measures.main == Measure::Cpu {
+            self.measures.main = Measure::Wall;
+        }
+    }
+
+    pub fn showing(&self) -> &Show {
+        self.shown.stacks.show()
+    }
+
+    /// The innermost call that is shown of a stack.
+    pub fn innermost_call(&mut self, stack: Option<StackId>) -> Option<CallId> {
+        self.shown.stacks.innermost(self.profile, &mut self.functions, stack?)
+    }
+
+    pub fn call(&self, id: CallId) -> Call {
+        self.shown.stacks.call(id)
+    }
+
+    /// Innermost first.
+    pub fn call_and_callers(&self, call: Option<CallId>) -> impl Iterator<Item = CallId> {
+        std::iter::successors(call, |&id| self.call(id).caller)
+    }
+
+    /// Those that are shown, outermost first.
+    pub fn functions_of(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+        let innermost = self.innermost_call(stack);
+        let mut functions =
+            Vec::from_iter(self.call_and_callers(innermost).map(|id| self.call(id).function));
+        functions.reverse();
+        functions
+    }
+
+    /// Whether it is the user's, and not a runtime's, a library's or the kernel's.
+    pub fn is_own(&self, function: FunctionId) -> bool {
+        self.shown.stacks.is_own(self.profile, &self.functions, function)
+    }
+
+    pub fn is_left_out_as_idle(&self, track: TrackId) -> bool {
+        self.shown.idle.has(track)
+    }
+
+    /// The one line that says what is hidden and how to see it.
+    pub fn hidden_note(&mut self) -> Option<String> {
+        let (what, how) = self.hidden()?;
+        Some(format!("Hidden: {what}. To see them: {how}"))
+    }
+
+    /// What is hidden, and the options that bring it back.
+    pub fn hidden(&mut self) -> Option<(String, String)> {
+        if !self.showing().keeps_every_frame() {
+            (0..self.costs.len()).for_each(|at| _ = self.innermost_call(self.costs[at].stack));
+        }
+        let mut parts = self.shown.stacks.hidden();
+        if let Some((count, time)) = self.shown.idle.summary() {
+            let threads = if count == 1 { "thread" } else { "threads" };
+            parts.push((
+                format!("{} idle {threads} ({})", grouped(count), duration(time)),
+                "--idle",
+            ));
+        }
+        let (what, how): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        (!what.is_empty()).then(|| (what.join("; "), how.join(", ")))
+    }
+}

@@ -1,0 +1,193 @@
+//! Whose code a function is: the user's, a library's, or that of the language and the system.
+
+use rustc_hash::FxHashSet;
+
+use crate::model::{CodeKind, ModuleId, Profile};
+use crate::query::{FunctionId, FunctionKind, Functions};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    Library,
+    /// The standard library of a language.
+    Standard,
+    /// The native code of a Python interpreter.
+    Interpreter,
+    /// The kernel, and the C library.
+    System,
+}
+
+const SYSTEM_MODULES: [&str; 12] = [
+    "libc.so",
+    "libc-2.",
+    "libm.so",
+    "libm-2.",
+    "ld-",
+    "libpthread",
+    "libdl",
+    "libgcc_s",
+    "libunwind",
+    "vdso",
+    "[vdso]",
+    "libstdc++",
+];
+const STANDARD_SCOPES: [&str; 11] = [
+    "std::",
+    "core::",
+    "alloc::",
+    "hashbrown::",
+    "__gnu_cxx::",
+    "__rustc::",
+    "__rust_",
+    "__rdl_",
+    "java/",
+    "java.",
+    "jdk",
+];
+/// Parts of the paths of sources.
+const STANDARD_FILES: [&str; 8] = [
+    "/usr/include/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/rust/deps/",
+    "/rustlib/src/",
+    "<frozen ",
+    "node:",
+    "/lib/clang/",
+];
+const PYTHON_LIBRARY: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
+const INSTALLED: [&str; 7] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/registry/src/",
+    "/git/checkouts/",
+    "/pkg/mod/",
+    "/node_modules/",
+    "/vendor/",
+];
+const LIBRARY_FOLDERS: [&str; 5] =
+    ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/"];
+/// Without debug information a Rust function has no file to go by, only its crate's name.
+const COMMON_CRATES: [&str; 24] = [
+    "tokio",
+    "mio",
+    "hyper",
+    "http",
+    "h2",
+    "axum",
+    "tower",
+    "actix",
+    "futures",
+    "serde",
+    "bytes",
+    "parking_lot",
+    "rayon",
+    "crossbeam",
+    "regex",
+    "rustls",
+    "tracing",
+    "memchr",
+    "smallvec",
+    "indexmap",
+    "rand",
+    "httparse",
+    "matchit",
+    "socket2",
+];
+
+/// What the profile as a whole tells about where its runtimes are installed.
+#[derive(Default)]
+pub struct Installations {
+    interpreters: FxHashSet<ModuleId>,
+    /// The `lib` folders of Python installations, which in conda hold every other library too.
+    library_folders: Vec<String>,
+    go_roots: Vec<String>,
+}
+
+impl Installations {
+    pub fn new(profile: &Profile, functions: &Functions, used: &[FunctionId]) -> Self {
+        let mut found = Self::default();
+        for &id in used {
+            let name = functions.name(id);
+            if name == "_PyEval_EvalFrameDefault" {
+                found.interpreters.extend(functions.get(id).module);
+                let path = functions.module(profile, id).unwrap_or_default();
+                let prefix = path.rsplit_once("/bin/").or(path.rsplit_once("/lib/"));
+                found.library_folders.extend(prefix.map(|(prefix, _)| format!("{prefix}/lib/")));
+            } else if name == "runtime.goexit" || name == "runtime.main" {
+                let root = functions.file(profile, id).and_then(|it| it.rsplit_once("/runtime/"));
+                found.go_roots.extend(root.map(|(root, _)| format!("{root}/")));
+            }
+        }
+        found
+    }
+
+    pub fn owner(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> Owner {
+        let (function, name) = (functions.get(id), functions.name(id));
+        let (file, path) =
+            (functions.file(profile, id), functions.module(profile, id).unwrap_or_default());
+        let module = path.rsplit('/').next().unwrap_or_default();
+        let is_in = |parts: &[&str]| {
+            parts.iter().any(|part| file.is_some_and(|it| it.contains(part)) || path.contains(part))
+        };
+        let is_script = file == Some(path);
+        // A program can have Python linked into it, and then only names tell the two apart.
+        let is_interpreters = function.module.is_some_and(|it| self.interpreters.contains(&it))
+            && (["python", "libpython"].iter().any(|it| module.starts_with(it))
+                || name.trim_start_matches('_').starts_with("Py"));
+        let is_in_folder = || {
+            let folders =
+                LIBRARY_FOLDERS.into_iter().chain(self.library_folders.iter().map(String::as_str));
+            module.contains(".so") && folders.into_iter().any(|it| path.starts_with(it))
+        };
+        if function.kind == FunctionKind::Code(CodeKind::Kernel)
+            || SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
+            || name.ends_with("@plt")
+        {
+            Owner::System
+        } else if is_interpreters || path.contains("/lib-dynload/") {
+            Owner::Interpreter
+        } else if self.is_standard(name, file) {
+            Owner::Standard
+        } else if is_in(&INSTALLED) || is_in_folder() || file.is_none() && is_of_common_crate(name)
+        {
+            Owner::Library
+        } else if is_in(&PYTHON_LIBRARY)
+            || is_script && path.starts_with('<') && path != "<string>" && path != "<stdin>"
+        {
+            Owner::Standard
+        } else {
+            Owner::User
+        }
+    }
+
+    fn is_standard(&self, name: &str, file: Option<&str>) -> bool {
+        let Some(file) = file else {
+            let scope = name.trim_start_matches(['<', '&', '*']).trim_start_matches("mut ");
+            // `<u64 as core::fmt::Display>::fmt`, but not `<shop::Cart as core::fmt::Display>::fmt`.
+            let of_trait =
+                scope.split_once(" as ").filter(|(own, _)| !own.contains("::")).map(|it| it.1);
+            let is_primitives = name.starts_with('<')
+                && scope.split_once(">::").is_some_and(|(own, _)| !own.contains("::"));
+            return is_primitives
+                || name.starts_with("runtime.")
+                || STANDARD_SCOPES.iter().any(|it| of_trait.unwrap_or(scope).starts_with(it));
+        };
+        STANDARD_FILES.iter().any(|it| file.contains(it))
+            || file.contains("/library/") && file.starts_with("/rustc/")
+            || file.starts_with("library/")
+            || self.go_roots.iter().any(|it| file.starts_with(it))
+            || ["std::", "core::", "alloc::", "runtime."].iter().any(|it| name.starts_with(it))
+    }
+}
+
+fn is_of_common_crate(name: &str) -> bool {
+    let scope = name.trim_start_matches(['<', '&']);
+    let scope =
+        scope.split_once(" as ").filter(|(own, _)| !own.contains("::")).map_or(scope, |it| it.1);
+    scope.split_once("::").is_some_and(|(own, _)| {
+        COMMON_CRATES.iter().any(|it| {
+            own.strip_prefix(it).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+        })
+    })
+}

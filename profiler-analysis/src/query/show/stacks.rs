@@ -1,0 +1,241 @@
+//! Each stack as the calls that are shown of it. A stack builds on its caller's, so the work is
+//! done once for each node and not for each sample.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::ownership::{Installations, Owner};
+use super::roles::{Reason, Role, role};
+use super::{Frames, Show};
+use crate::model::{CodeKind, FrameId, GPU_FRAME, Id, Profile, StackId, id_type};
+use crate::query::{FunctionId, FunctionKind, Functions, Query};
+
+/// `--fold-recursion` looks for cycles of up to this many functions.
+const LONGEST_CYCLE: usize = 16;
+
+id_type!(CallId);
+
+/// One function of a frame, under the call that is shown above it.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub caller: Option<CallId>,
+    pub function: FunctionId,
+    pub frame: FrameId,
+    /// Which of the frame's functions it is, from the outermost.
+    pub level: u32,
+}
+
+/// How a stack is shown if it ends here, and if the program's own code comes next. They differ
+/// by the runtime's frames since the program's last.
+#[derive(Clone, Copy, Default)]
+struct Ends {
+    if_last: Option<CallId>,
+    if_program_follows: Option<CallId>,
+}
+
+#[derive(Default)]
+pub struct ShownStacks {
+    show: Show,
+    installations: Installations,
+    calls: Vec<Call>,
+    /// These three are filled as they are asked for: by stack, by function, and by stack.
+    ends: Vec<Option<Ends>>,
+    roles: Vec<Option<Role>>,
+    stand_ins: FxHashMap<StackId, CallId>,
+    reasons: BTreeSet<Reason>,
+    unvisited: Vec<StackId>,
+}
+
+impl ShownStacks {
+    pub fn new(query: &Query, show: Show) -> Self {
+        let installations = Installations::new(query.profile, &query.functions, &query.labels.used);
+        Self { show, installations, ..Self::default() }
+    }
+
+    pub fn show(&self) -> &Show {
+        &self.show
+    }
+
+    pub fn call(&self, id: CallId) -> Call {
+        self.calls[id.index()]
+    }
+
+    pub fn is_own(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> bool {
+        let name = functions.name(id);
+        matches!(functions.get(id).kind, FunctionKind::Code(_))
+            && !name.starts_with('[')
+            && self.installations.owner(profile, functions, id) == Owner::User
+            && self.usual_role(profile, functions, id) == Role::Program
+    }
+
+    /// What has been hidden so far, each with the option that brings it back.
+    pub fn hidden(&self) -> Vec<(String, &'static str)> {
+        let all = Vec::from_iter(self.reasons.iter().map(|it| it.words()));
+        let describe = |alike: &[(&str, &'static str)]| {
+            (Vec::from_iter(alike.iter().map(|it| it.0)).join(", ") + " frames", alike[0].1)
+        };
+        all.chunk_by(|a, b| a.1 == b.1).map(describe).collect()
+    }
+
+    pub fn innermost(
+        &mut self,
+        profile: &Profile,
+        functions: &mut Functions,
+        stack: StackId,
+    ) -> Option<CallId> {
+        self.ends.resize(profile.stacks.len(), None);
+        let mut ends = Ends::default();
+        for id in profile.stack_and_callers(Some(stack)) {
+            if let Some(known) = self.ends[id.index()] {
+                ends = known;
+                break;
+            }
+            self.unvisited.push(id);
+        }
+        while let Some(id) = self.unvisited.pop() {
+            let frame = profile.stacks[id].frame;
+            for level in 0..functions.at_frame(profile, frame).len() {
+                let function = functions.at_frame(profile, frame)[level];
+                let call = Call { caller: None, function, frame, level: level as u32 };
+                ends = self.step(profile, functions, ends, call);
+            }
+            self.ends[id.index()] = Some(ends);
+        }
+        let is_code =
+            |id| matches!(functions.get(self.call(id).function).kind, FunctionKind::Code(_));
+        let mut shown = std::iter::successors(ends.if_last, |&id| self.call(id).caller);
+        if shown.any(is_code) {
+            return ends.if_last;
+        }
+        self.stand_ins
+            .get(&stack)
+            .copied()
+            .or_else(|| self.stand_in(profile, functions, stack, ends.if_last))
+    }
+
+    fn step(&mut self, profile: &Profile, functions: &Functions, ends: Ends, call: Call) -> Ends {
+        let Ends { if_last, if_program_follows } = ends;
+        match self.role(profile, functions, call.function) {
+            Role::Hidden(_) => ends,
+            Role::Machinery(_) => Ends { if_last: self.push(functions, if_last, call), ..ends },
+            Role::Support if if_last != if_program_follows => Ends {
+                if_last: self.push(functions, if_last, call),
+                if_program_follows: self.push(functions, if_program_follows, call),
+            },
+            Role::Support | Role::Program => {
+                let end = self.push(functions, if_program_follows, call);
+                Ends { if_last: end, if_program_follows: end }
+            }
+        }
+    }
+
+    fn push(
+        &mut self,
+        functions: &Functions,
+        caller: Option<CallId>,
+        call: Call,
+    ) -> Option<CallId> {
+        let caller = match self
+            .show
+            .fold_recursion
+            .then(|| self.before_cycle(functions, caller, call))
+            .flatten()
+        {
+            Some(earlier) => {
+                self.reasons.insert(Reason::Recursion);
+                earlier.caller
+            }
+            None => caller,
+        };
+        self.calls.push(Call { caller, ..call });
+        Some(CallId::from_index(self.calls.len() - 1))
+    }
+
+    /// If `call` completes the second round of a cycle, the call that completed the first. Every
+    /// function of the stack is then still in it, so no function's total changes.
+    fn before_cycle(
+        &self,
+        functions: &Functions,
+        caller: Option<CallId>,
+        call: Call,
+    ) -> Option<Call> {
+        let callers =
+            std::iter::successors(caller, |&id| self.call(id).caller).map(|id| self.call(id));
+        let recent = Vec::from_iter([call].into_iter().chain(callers).take(2 * LONGEST_CYCLE));
+        let are_same = |(a, b): (&Call, &Call)| functions.are_same(a.function, b.function);
+        let length = (1..=recent.len() / 2)
+            .find(|&it| recent[..it].iter().zip(&recent[it..]).all(are_same))?;
+        Some(recent[length])
+    }
+
+    /// A stack never becomes empty. It keeps its first function that is no scaffolding, or else its last.
+    fn stand_in(
+        &mut self,
+        profile: &Profile,
+        functions: &mut Functions,
+        stack: StackId,
+        caller: Option<CallId>,
+    ) -> Option<CallId> {
+        let mut innermost_first = Vec::new();
+        for frame in profile.stack_and_callers(Some(stack)).map(|id| profile.stacks[id].frame) {
+            let calls = functions.at_frame(profile, frame).iter().enumerate().rev();
+            innermost_first.extend(calls.map(|(level, &function)| Call {
+                caller,
+                function,
+                frame,
+                level: level as u32,
+            }));
+        }
+        innermost_first
+            .retain(|it| matches!(functions.get(it.function).kind, FunctionKind::Code(_)));
+        let tells = |it: &&Call| {
+            self.show.frames == Frames::Own
+                && matches!(
+                    self.usual_role(profile, functions, it.function),
+                    Role::Program | Role::Support
+                )
+        };
+        let Some(&call) = innermost_first.iter().rfind(tells).or(innermost_first.first()) else {
+            return caller;
+        };
+        self.calls.push(call);
+        Some(*self.stand_ins.entry(stack).or_insert(CallId::from_index(self.calls.len() - 1)))
+    }
+
+    fn role(&mut self, profile: &Profile, functions: &Functions, id: FunctionId) -> Role {
+        if let Some(&Some(known)) = self.roles.get(id.index()) {
+            return known;
+        }
+        let (name, kind) = (functions.name(id), functions.get(id).kind);
+        let is_match = |text: &str| self.show.hide.iter().any(|it| it.is_match(text));
+        let role = match self.show.frames {
+            // A cut stack must say so, and a kernel's name is what its time is of.
+            _ if !matches!(kind, FunctionKind::Code(_)) || name.starts_with(GPU_FRAME) => {
+                Role::Program
+            }
+            _ if !self.show.hide.is_empty()
+                && (is_match(name) || functions.aliases(profile, id).any(is_match)) =>
+            {
+                Role::Hidden(Reason::Pattern)
+            }
+            _ if self.show.no_inlines && kind == FunctionKind::Code(CodeKind::Inlined) => {
+                Role::Hidden(Reason::Inlined)
+            }
+            Frames::Auto => self.usual_role(profile, functions, id),
+            Frames::Own if !self.is_own(profile, functions, id) => Role::Hidden(Reason::NotOwn),
+            Frames::Own | Frames::All => Role::Program,
+        };
+        if let Role::Hidden(reason) | Role::Machinery(reason) = role {
+            self.reasons.insert(reason);
+        }
+        self.roles.resize(self.roles.len().max(id.index() + 1), None);
+        *self.roles[id.index()].insert(role)
+    }
+
+    fn usual_role(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> Role {
+        let FunctionKind::Code(kind) = functions.get(id).kind else { return Role::Program };
+        let owner = self.installations.owner(profile, functions, id);
+        role(functions.name(id), kind, owner, functions.is_unnamed(profile, id))
+    }
+}
