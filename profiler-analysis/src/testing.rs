@@ -85,6 +85,22 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                     is_estimate: length.0 % 2 == 0,
                 };
                 match kind {
+                    0 | 1 if length.0 % 3 == 0 => {
+                        chunk.blocks.push(Block {
+                            stack: Some(profile.waiting_for_cpu(stack)),
+                            ..block(BlockKind::Runnable, Waker::Unknown)
+                        });
+                        // A recorder writes these only along with the totals that they add up to.
+                        let (start, runnable, [cpu, sleep, wait]) = (time, length, [Nanos(0); 3]);
+                        chunk.thread_times.push(ThreadTimes {
+                            start,
+                            track,
+                            cpu,
+                            runnable,
+                            sleep,
+                            wait,
+                        });
+                    }
                     0 => chunk.blocks.push(block(BlockKind::Sleep, Waker::Later)),
                     1 => chunk.blocks.push(block(BlockKind::Wait, Waker::Thread(tracks[0]))),
                     2 => {
@@ -98,6 +114,7 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                             sleep,
                             wait,
                         });
+                        chunk.latencies.push(Latency { time, track, length, count: 3 });
                         chunk.probe_hits.push(ProbeHits {
                             start: time,
                             length,
@@ -147,6 +164,8 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                 }
                 time += length;
             }
+            // As a recording stores them.
+            chunk.blocks.sort_by_key(|it| it.kind == BlockKind::Runnable);
             profile.chunks.push(Chunk { end: time, ..chunk });
         }
         profile

@@ -21,6 +21,7 @@ pub mod kind {
     /// Sent only so that sending is part of what calibration measures.
     pub const IGNORED: u32 = 9;
     pub const PYTHON_CODE: u32 = 10;
+    pub const QUEUE_WAIT: u32 = 20;
 }
 
 /// The two sizes of room after a [`MarkHeader`].
@@ -72,12 +73,13 @@ pub mod rest {
 }
 
 shared! {
-    /// Present if the stack is that of a thread that blocks, and all zeros in a CPU sample.
+    /// Present if the stack is that of a thread that leaves its CPU, and all zeros in a CPU sample.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct BlockInfo {
         pub thread_id: u64,
         /// With [`rest::IN_THREAD`], how often it had blocked, to tell whether it has run since.
         pub voluntary_switches: u64,
+        /// Or for a preempted thread, its [`crate::threads::preempted`] site.
         pub activity: u32,
         /// The stack was taken with a chance of one in this many.
         pub odds: u32,

@@ -14,6 +14,15 @@ pub mod activity {
     pub const COUNT: usize = 16;
 }
 
+/// Where a thread was preempted, as the indices of [`ThreadState::sites`] that no block uses.
+///
+/// A thread that wakes another often gives way to it in that system call, briefly. The rarer and
+/// longer waits in its own code are kept apart, so that they have their own chance of a stack.
+pub mod preempted {
+    pub const IN_USER_CODE: usize = super::activity::RUNNING;
+    pub const IN_SYSTEM_CALL: usize = super::activity::RUNNABLE;
+}
+
 shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct TaskName {
@@ -33,6 +42,14 @@ shared! {
         pub key: u32,
         /// A moving average of how long blocks last here, in nanoseconds.
         pub usual_length: u32,
+    }
+}
+
+impl Site {
+    #[inline(always)]
+    pub fn add_length(&mut self, length: u64) {
+        let (usual, capped) = (self.usual_length, length.min(u32::MAX.into()) as u32);
+        self.usual_length = if usual == 0 { capped } else { usual - usual / 8 + capped / 8 };
     }
 }
 
@@ -62,6 +79,12 @@ shared! {
         /// When the activity began, with the activity in the low bits so that the two cannot be
         /// read apart.
         pub current: u64,
+        /// The index in `sites` of where the thread last left its CPU.
+        pub queue_site: u32,
+        /// The stack there was taken with a chance of one in this many; 0 if it was not.
+        pub queue_odds: u32,
+        /// Of its waits in the run queue so far.
+        pub longest_wait: u64,
         /// Nanoseconds, without the current activity's latest stretch.
         pub totals: [u64; activity::COUNT],
         pub sites: [Site; activity::COUNT],
@@ -130,5 +153,22 @@ shared! {
         pub thread_id: u64,
         /// All zeros if unknown.
         pub waker: TaskName,
+    }
+}
+
+shared! {
+    /// A wait in the run queue has ended.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct QueueWait {
+        pub kind: u32,
+        /// As [`ThreadState::queue_site`].
+        pub site: u32,
+        /// How many waits its stack stands for; 0 if it has none.
+        pub odds: u32,
+        /// How many waits its length stands for; 0 if it was sent only as the longest so far.
+        pub count: u32,
+        pub start: u64,
+        pub length: u64,
+        pub thread_id: u64,
     }
 }

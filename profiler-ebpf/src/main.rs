@@ -14,6 +14,7 @@ mod pace;
 mod probe;
 mod python;
 mod registers;
+mod run_queue;
 mod sample;
 mod task;
 mod waker;

@@ -8,12 +8,12 @@ use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::arch::IS_ARM;
 use profiler_common::config::{lost, scope};
 use profiler_common::records::{BlockInfo, kind};
-use profiler_common::threads::{OwedStack, TaskName, ThreadState, Wakeup, activity};
+use profiler_common::threads::{OwedStack, TaskName, ThreadState, Wakeup, activity, preempted};
 
 use crate::maps::{self, Lane, Scratch, THREADS, config};
 use crate::registers::{Entry, SavedRegisters};
-use crate::sample;
 use crate::task::Task;
+use crate::{run_queue, sample};
 
 const TASK_INTERRUPTIBLE: u32 = 1;
 pub const TASK_DEAD: u32 = 0x80;
@@ -42,6 +42,7 @@ pub fn adopt(
     new.kind = kind::THREAD_END;
     new.id = (time << 18) ^ u64::from(new.task.tid);
     new.first_seen = time;
+    new.queue_odds = 1;
     new.current = time | first as u64;
     let new: &ThreadState = new;
     match THREADS.insert(task.address(), new, BPF_NOEXIST.into()) {
@@ -74,7 +75,11 @@ pub fn on_switch(context: &RawTracePointContext) -> Option<()> {
     let (time, scratch) = (rounded_now(), maps::scratch(Lane::InterruptsOff)?);
     scratch.is_stack_owed = 0;
     if let Some(thread) = state_of(entering) {
-        resume(thread, activity::RUNNING, time);
+        if thread.activity() == activity::RUNNABLE {
+            run_queue::end_wait(thread, time, &mut scratch.pace);
+        } else {
+            resume(thread, activity::RUNNING, time);
+        }
         thread.waker = TaskName::default();
         scratch.is_stack_owed = thread.owed.start;
     }
@@ -102,12 +107,37 @@ fn leave(
         maps::send(thread, size_of::<ThreadState>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
         return THREADS.remove(task.address()).ok();
     }
-    if state == 0 {
-        thread.begin(activity::RUNNABLE, time);
-        return None;
-    }
 
     let saved = SavedRegisters::of_current();
+    let (index, key) = if state == 0 {
+        thread.begin(activity::RUNNABLE, time);
+        let is_in_call = saved.system_call() >= 0;
+        black_box((if is_in_call { preempted::IN_SYSTEM_CALL } else { preempted::IN_USER_CODE }, 1))
+    } else {
+        begin_block(thread, state, saved, time, scratch.pace.long_enough())
+    };
+    (thread.queue_site, thread.queue_odds) = (index as u32, 0);
+    let site = &mut thread.sites[index % activity::COUNT];
+    let odds = scratch.pace.choose(site, key, time)?;
+    // User space is behind. If a block turns out long, its stack is taken when it ends.
+    if maps::queued_bytes() > u64::from(config!(ring_bytes)) / 2 {
+        return None;
+    }
+    site.key = key;
+    (thread.is_block_sent, thread.queue_odds) = (thread.is_blocked().into(), odds);
+    send_stack(context, thread, thread.since(), thread.queue_site, odds, scratch);
+    Some(())
+}
+
+/// Returns what [`classify`] does.
+#[inline(always)]
+fn begin_block(
+    thread: &mut ThreadState,
+    state: u32,
+    saved: SavedRegisters,
+    time: u64,
+    long_enough: u64,
+) -> (usize, u32) {
     let (block, key) = classify(state, saved, thread.last_block as usize);
     thread.begin(block, time);
     // A stop interrupts a sleep, which then restarts.
@@ -116,18 +146,8 @@ fn leave(
     }
     thread.owed.start = 0;
     // On some kernels an owed stack is taken as the system call returns, which a fault never does.
-    thread.long_enough =
-        if saved.system_call() < 0 { u64::MAX } else { scratch.pace.long_enough() };
-    let site = &mut thread.sites[block % activity::COUNT];
-    let odds = scratch.pace.choose(site, key, time)?;
-    // User space is behind. If the block turns out long, its stack is taken when it ends.
-    if maps::queued_bytes() > u64::from(config!(ring_bytes)) / 2 {
-        return None;
-    }
-    site.key = key;
-    thread.is_block_sent = 1;
-    send_stack(context, thread, thread.since(), block as u32, odds, scratch);
-    Some(())
+    thread.long_enough = if saved.system_call() < 0 { u64::MAX } else { long_enough };
+    (block, key)
 }
 
 /// Of the current task.
@@ -144,7 +164,9 @@ fn send_stack(
     sample::begin(header, task, start);
     header.block = BlockInfo { thread_id: thread.id, activity, odds, voluntary_switches: 0 };
     thread.task = header.task;
-    sample::add_kernel_stack(context.as_ptr(), &mut scratch.record);
+    if activity as usize > activity::RUNNABLE {
+        sample::add_kernel_stack(context.as_ptr(), &mut scratch.record);
+    }
     sample::add_user_stack(task, scratch);
     sample::send(scratch, lost::SCHEDULING);
 }
@@ -206,11 +228,12 @@ pub fn on_wakeup(task: Task) {
 fn resume(thread: &mut ThreadState, next: usize, time: u64) {
     let (ended, start, was_blocked) = (thread.activity(), thread.since(), thread.is_blocked());
     let length = thread.begin(next, time);
-    let (usual, capped) =
-        (&mut thread.sites[ended].usual_length, length.min(u32::MAX.into()) as u32);
-    *usual = if *usual == 0 { capped } else { *usual - *usual / 8 + capped / 8 };
+    thread.sites[ended].add_length(length);
 
     let is_long = length >= thread.long_enough;
+    if is_long {
+        thread.queue_odds = 1;
+    }
     if core::mem::take(&mut thread.is_block_sent) != 0 {
         send_wakeup(thread.id, thread.since(), is_long, &thread.waker);
     } else if was_blocked && is_long {

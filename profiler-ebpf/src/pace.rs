@@ -11,6 +11,8 @@ const WINDOW_NANOS: u64 = 125_000_000;
 const STACKS_PER_WINDOW: u64 = 512;
 /// On top of those, for a call site that shares its totals with another.
 const NOVEL_STACKS_PER_WINDOW: u64 = 128;
+/// A wait for a CPU is long from here on, while there are no more of them than of stacks.
+const LONG_WAIT_NANOS: u64 = 1_000_000;
 const SHORTEST_STRIDE: u64 = 4_000;
 const LONGEST_STRIDE: u64 = 1_000_000_000;
 
@@ -22,6 +24,9 @@ pub struct Pace {
     novel_stacks: u64,
     /// One stack is taken for about this many nanoseconds of blocked time.
     stride: u64,
+    long_waits: u64,
+    /// What a crowded run queue adds to [`LONG_WAIT_NANOS`].
+    crowding: u64,
 }
 
 impl Pace {
@@ -32,6 +37,20 @@ impl Pace {
         self.stride.max(1_000_000)
     }
 
+    /// Whether a wait for a CPU is too long to leave to chance.
+    #[inline(always)]
+    pub fn is_long_wait(&mut self, length: u64) -> bool {
+        if length < LONG_WAIT_NANOS + self.crowding {
+            return false;
+        }
+        self.long_waits += 1;
+        if self.long_waits > STACKS_PER_WINDOW {
+            self.crowding = self.crowding * 2 + LONG_WAIT_NANOS;
+            self.long_waits -= STACKS_PER_WINDOW / 8;
+        }
+        true
+    }
+
     /// Whether to take this block's stack, and if so against what odds.
     #[inline(always)]
     pub fn choose(&mut self, site: &Site, key: u32, time: u64) -> Option<u32> {
@@ -40,7 +59,10 @@ impl Pace {
             if self.stacks < STACKS_PER_WINDOW / 2 {
                 self.stride >>= (elapsed / WINDOW_NANOS).min(32);
             }
-            (self.window_start, self.stacks, self.novel_stacks) = (time, 0, 0);
+            if self.long_waits < STACKS_PER_WINDOW / 2 {
+                self.crowding /= 2;
+            }
+            (self.window_start, self.stacks, self.novel_stacks, self.long_waits) = (time, 0, 0, 0);
         }
         if site.key == 0 || (site.key != key && self.novel_stacks < NOVEL_STACKS_PER_WINDOW) {
             self.novel_stacks += 1;

@@ -39,6 +39,7 @@ mod released;
 mod remotery;
 mod reports;
 mod rights;
+mod run_queue;
 mod selections;
 mod serving;
 mod stream;

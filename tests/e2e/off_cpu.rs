@@ -31,7 +31,8 @@ fn ten_ms_of_work_and_thirty_of_sleep_read_within_5_percent() {
     let (busy, asleep, main) = (flat.row("work"), flat.row("nap"), flat.row("main"));
     assert_near(busy.number("total_cpu_ns"), turns * 10e6, 0.05, "work");
     assert_near(asleep.number("sleep_ns"), turns * 30e6, 0.05, "sleep");
-    assert_near(main.number("total_wall_ns"), turns * 40e6, 0.05, "wall time");
+    let queued = main.number("runnable_ns");
+    assert_near(main.number("total_wall_ns") - queued, turns * 40e6, 0.05, "wall time");
     assert_eq!((busy.number("sleep_ns"), asleep.number("wait_ns")), (0.0, 0.0));
 
     work.shell(
@@ -41,7 +42,12 @@ fn ten_ms_of_work_and_thirty_of_sleep_read_within_5_percent() {
         Folded::read(&work.path(file)).count(|it| it.has(function)) as f64
     };
     assert_near(under("cpu.folded", "work"), turns * 9.97, 0.05, "samples");
-    assert_near(under("wall.folded", "main"), turns * 40e3, 0.05, "microseconds of wall time");
+    assert_near(
+        under("wall.folded", "main") - queued / 1e3,
+        turns * 40e3,
+        0.05,
+        "microseconds of wall time",
+    );
     assert_near(under("off-cpu.folded", "main"), turns * 30e3, 0.05, "microseconds off the CPU");
 }
 

@@ -138,7 +138,10 @@ fn a_served_recording_is_the_same_in_the_browser_and_on_disk() {
     let recorded = work.report("a.rprof --process work_and_sleep --view summary");
     assert_eq!(
         served,
-        ["cpu_ns", "sleep_ns", "wait_ns"].map(|key| recorded.sum(key)).iter().sum::<f64>()
+        ["cpu_ns", "sleep_ns", "wait_ns", "runnable_ns"]
+            .map(|key| recorded.sum(key))
+            .iter()
+            .sum::<f64>()
     );
     assert!(served > 1e9);
 }

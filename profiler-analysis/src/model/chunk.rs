@@ -1,9 +1,11 @@
 use std::ops::Range;
 
-use super::{Cost, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId};
+use super::{
+    Cost, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId,
+};
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
-/// Each list is in time order for each track.
+/// Each list is in time order for each track, but for estimates and blocks in the run queue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Chunk {
     pub start: Nanos,
@@ -11,6 +13,7 @@ pub struct Chunk {
     pub samples: Vec<Sample>,
     pub blocks: Vec<Block>,
     pub thread_times: Vec<ThreadTimes>,
+    pub latencies: Vec<Latency>,
     pub totals: Vec<StackTotal>,
     pub losses: Vec<Loss>,
     /// In the order of their ends.
@@ -28,6 +31,7 @@ impl Chunk {
             .chain(self.samples.iter().map(|it| it.time))
             .chain(self.blocks.iter().map(|it| it.start))
             .chain(self.thread_times.iter().map(|it| it.start))
+            .chain(self.latencies.iter().map(|it| it.time))
             .chain(self.spans.iter().map(|it| it.start))
             .chain(self.losses.iter().map(|it| it.time))
             .chain(self.links.iter().map(|it| it.time))
@@ -44,6 +48,7 @@ impl Chunk {
             .chain(self.samples.iter_mut().map(|it| &mut it.time))
             .chain(self.blocks.iter_mut().map(|it| &mut it.start))
             .chain(self.thread_times.iter_mut().map(|it| &mut it.start))
+            .chain(self.latencies.iter_mut().map(|it| &mut it.time))
             .chain(self.losses.iter_mut().map(|it| &mut it.time))
             .chain(self.spans.iter_mut().map(|it| &mut it.start))
             .chain(self.links.iter_mut().map(|it| &mut it.time))
@@ -57,6 +62,7 @@ impl Chunk {
         size_of_val(&*self.samples)
             + size_of_val(&*self.blocks)
             + size_of_val(&*self.thread_times)
+            + size_of_val(&*self.latencies)
             + size_of_val(&*self.totals)
             + size_of_val(&*self.spans)
             + size_of_val(&*self.links)
@@ -79,7 +85,7 @@ pub struct Sample {
     pub cpu: u16,
 }
 
-/// A thread was blocked. A long block is written in pieces.
+/// A thread was blocked, or waited for a CPU. A long block is written in pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     pub start: Nanos,
@@ -105,6 +111,8 @@ pub enum BlockKind {
     Sleep,
     /// Locks, I/O and all other blocking.
     Wait,
+    /// In the run queue. Its stack ends in [`super::WAITING_FOR_CPU`], and it has no waker.
+    Runnable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

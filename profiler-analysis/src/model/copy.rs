@@ -90,6 +90,7 @@ impl<'a> Copier<'a> {
             samples,
             blocks,
             thread_times,
+            latencies,
             totals,
             spans,
             links,
@@ -119,6 +120,7 @@ impl<'a> Copier<'a> {
             (it.track, it.name) = (it.track.map(|track| self.track(track)), self.string(it.name));
         }
         thread_times.iter_mut().for_each(|it| it.track = self.track(it.track));
+        latencies.iter_mut().for_each(|it| it.track = self.track(it.track));
         spans.iter_mut().for_each(|it| *it = self.span(*it));
         readings.iter_mut().for_each(|it| it.series = self.series(it.series));
     }

@@ -52,7 +52,11 @@ impl IndexMut<Measure> for Cost {
 
 impl From<&Block> for Cost {
     fn from(block: &Block) -> Self {
-        let measure = if block.kind == BlockKind::Sleep { Measure::Sleep } else { Measure::Wait };
+        let measure = match block.kind {
+            BlockKind::Sleep => Measure::Sleep,
+            BlockKind::Wait => Measure::Wait,
+            BlockKind::Runnable => Measure::Runnable,
+        };
         Self::of([(measure, block.length.0)])
     }
 }

@@ -3,6 +3,9 @@ use super::{FileOffset, StringId, id_type};
 /// Starts the name of the frame that stands for a kernel or a copy, above the code that launched it.
 pub const GPU_FRAME: &str = "[gpu] ";
 
+/// The innermost frame of a thread that stands in the run queue.
+pub const WAITING_FOR_CPU: &str = "[waiting for a CPU]";
+
 /// Generated code that no perf map names.
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 

@@ -7,6 +7,7 @@ mod chunk;
 mod copy;
 mod cost;
 mod frame;
+mod latency;
 mod marks;
 mod measure;
 mod period;
@@ -23,7 +24,9 @@ pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{
     ANONYMOUS_CODE, CodeKind, Frame, FrameId, GPU_FRAME, Module, ModuleId, Symbol, Truncation,
+    WAITING_FOR_CPU,
 };
+pub use latency::Latency;
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };

@@ -1,7 +1,7 @@
 use super::{
     Block, Chunk, CodeKind, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Measure, Measures,
     Module, ModuleId, Nanos, Pid, RunInfo, Sample, Series, SeriesId, Span, StackTotal, StringId,
-    Symbol, Table, Tag, TagId, Truncation, id_type,
+    Symbol, Table, Tag, TagId, Truncation, WAITING_FOR_CPU, id_type,
 };
 
 id_type!(StackId);
@@ -86,6 +86,14 @@ impl Profile {
     pub fn stack_not_copied(&mut self) -> Option<StackId> {
         let cut = self.frames.intern(Frame::Truncated(Truncation::StackNotCopied));
         self.intern_stack([cut])
+    }
+
+    /// The stack of a thread that stands in the run queue, and will go on in `caller`.
+    pub fn waiting_for_cpu(&mut self, caller: Option<StackId>) -> StackId {
+        let symbol = Symbol::without_line(self.strings.intern_str(WAITING_FOR_CPU));
+        let frame =
+            self.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module: None });
+        self.stacks.intern(StackNode { caller, frame })
     }
 
     pub fn generated_frame(&mut self, name: &str) -> FrameId {

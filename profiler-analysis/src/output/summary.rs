@@ -101,7 +101,8 @@ fn other_measures(query: &Query, cost: Cost) -> Option<String> {
     let on_cpu =
         if measures.has(Measure::Cpu) { format!("{cpu} on a CPU, ") } else { String::new() };
     let of_threads = query.profile.chunks.iter().flat_map(|chunk| &chunk.thread_times);
-    let runnable = of_threads.map(|it| it.runnable).reduce(|a, b| a + b);
+    let runnable = measures.amount(Measure::Runnable, cost).map(Nanos);
+    let runnable = runnable.or_else(|| of_threads.map(|it| it.runnable).reduce(|a, b| a + b));
     let queued =
         runnable.map(|it| format!(", {} queued for a CPU", duration(it))).unwrap_or_default();
     Some(format!("All threads: {on_cpu}{sleep} asleep, {wait} waiting{queued}"))

@@ -117,7 +117,10 @@ fn subtitle(info: &RunInfo, measures: &Measures, summary: &Summary, counted: Mea
             percent(summary.whole(), cost.samples())
         ),
         Measure::Wall if measures.has(Measure::Wait) => {
-            format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting")
+            let queued = measures.amount(Measure::Runnable, cost);
+            let queued = queued.map(|it| format!(", {} queued for a CPU", duration(Nanos(it))));
+            let queued = queued.unwrap_or_default();
+            format!("Wall time: {cpu} on a CPU, {sleep} asleep, {wait} waiting{queued}")
         }
         Measure::OffCpu => format!("Off-CPU time: {sleep} asleep, {wait} waiting"),
         Measure::Gpu => {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::contexts::Roots;
 use super::function::Scopes;
 use super::{CallTree, Function, FunctionId, FunctionKind, Query};
-use crate::model::CodeKind;
+use crate::model::{CodeKind, WAITING_FOR_CPU};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Group {
@@ -68,6 +68,9 @@ impl<'a> Query<'a> {
         };
         if kind == CodeKind::Kernel {
             return self.functions.label("[kernel]", FunctionKind::Code(kind));
+        }
+        if self.functions.name(id) == WAITING_FOR_CPU {
+            return id;
         }
         let module = scopes.module(self, id);
         let group = match by {

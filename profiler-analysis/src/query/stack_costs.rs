@@ -56,7 +56,7 @@ pub fn with_wakers<'a>(
                 next_piece.get(&block.track).filter(|it| it.start == block.start + block.length);
             block.waker = next.map_or(Waker::Unknown, |next| next.waker);
         }
-        if !block.is_estimate {
+        if !block.is_estimate && block.kind != BlockKind::Runnable {
             next_piece.insert(block.track, block);
         }
         block

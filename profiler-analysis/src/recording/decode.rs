@@ -2,10 +2,10 @@
 
 use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Link, LogLine, Loss, LossKind,
-    MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading, Sample,
-    Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes,
-    Track, Truncation, Waker,
+    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Latency, Link, LogLine, Loss,
+    LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading,
+    Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue,
+    ThreadTimes, Track, Truncation, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -113,6 +113,18 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                 .for_each(|(it, &value)| it.cost[measure] = value);
         }
     }
+    let runnable = rows(&chunk.runnable, 6, |[start, length, on, at, is_estimate, within]| {
+        Ok(Block {
+            start: Nanos(start),
+            length: Nanos(length),
+            track: track(on)?,
+            stack: stack(at)?,
+            marks: marks(within)?,
+            kind: BlockKind::Runnable,
+            waker: Waker::Unknown,
+            is_estimate: is_estimate != 0,
+        })
+    })?;
     Ok(Chunk {
         start: Nanos(chunk.start),
         end: Nanos(chunk.end),
@@ -141,7 +153,13 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                     is_estimate: is_estimate != 0,
                 })
             },
-        )?,
+        )?
+        .into_iter()
+        .chain(runnable)
+        .collect(),
+        latencies: rows(&chunk.latencies, 4, |[time, on, length, count]| {
+            Ok(Latency { time: Nanos(time), track: track(on)?, length: Nanos(length), count })
+        })?,
         thread_times: rows(&chunk.thread_times, 6, |[start, on, cpu, runnable, sleep, wait]| {
             let [start, cpu, runnable, sleep, wait] =
                 [start, cpu, runnable, sleep, wait].map(Nanos);

@@ -7,7 +7,8 @@ use prost::Message;
 use super::records::{Record, kind};
 use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Chunk, Frame, Id, Measure, Profile, StackTotal, Symbol, Table, TagValue, Track, Waker,
+    Block, BlockKind, Chunk, Frame, Id, Measure, Profile, StackTotal, Symbol, Table, TagValue,
+    Track, Waker,
 };
 
 /// With names of at most 64 KB, these keep a record well inside the format's limit.
@@ -190,6 +191,8 @@ fn frame(frame: &Frame) -> schema::Frame {
 
 fn chunk(chunk: &Chunk) -> schema::Chunk {
     let wide = u64::from;
+    let (runnable, blocked): (Vec<&Block>, Vec<&Block>) =
+        chunk.blocks.iter().partition(|it| it.kind == BlockKind::Runnable);
     schema::Chunk {
         start: chunk.start.0,
         end: chunk.end.0,
@@ -198,7 +201,7 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
                 [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
             [it.time.0, it.weight, track, stack, it.cpu.into(), marks]
         }),
-        blocks: columns(&chunk.blocks, |it| {
+        blocks: columns(&blocked, |it| {
             let [track, stack, marks] =
                 [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
             [
@@ -214,6 +217,14 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
         }),
         thread_times: columns(&chunk.thread_times, |it| {
             [it.start.0, wide(id(it.track)), it.cpu.0, it.runnable.0, it.sleep.0, it.wait.0]
+        }),
+        runnable: columns(&runnable, |it| {
+            let [track, stack, marks] =
+                [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
+            [it.start.0, it.length.0, track, stack, it.is_estimate.into(), marks]
+        }),
+        latencies: columns(&chunk.latencies, |it| {
+            [it.time.0, wide(id(it.track)), it.length.0, it.count]
         }),
         losses: columns(&chunk.losses, |it| [it.time.0, it.kind as u64, it.count]),
         totals: columns(&chunk.totals, |it| {

@@ -222,6 +222,13 @@ pub struct Chunk {
     /// The measures of `totals` that have no column there.
     #[prost(message, repeated, tag = "13")]
     pub amounts: Vec<Amounts>,
+    /// The blocks in the run queue, apart because version 0.1.0 refuses a third kind of block:
+    /// start, length, track, stack, is estimate, marks
+    #[prost(message, repeated, tag = "20")]
+    pub runnable: Vec<Column>,
+    /// time, track, length, count
+    #[prost(message, repeated, tag = "21")]
+    pub latencies: Vec<Column>,
 }
 
 /// Those that [`Chunk::totals`] has columns for.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use profiler_common::probes::Hit;
 use profiler_common::records::{MarkHeader, SampleHeader, kind};
-use profiler_common::threads::{ThreadState, Wakeup};
+use profiler_common::threads::{QueueWait, ThreadState, Wakeup, activity};
 use profiler_common::unwind::StackMemory;
 
 use super::PythonStack;
@@ -18,11 +18,12 @@ pub struct Event {
 
 #[derive(Clone, Debug)]
 pub enum EventKind {
-    /// The stack of a thread that is running, that blocks or that begins a mark.
+    /// The stack of a thread that is running, that leaves its CPU or that begins a mark.
     Sample(Box<RawSample>),
     Mark(ProbedMark),
     Hit(Box<ProbeHit>),
     Woken(Wakeup),
+    Dequeued(QueueWait),
     /// A thread's totals so far. `is_last` once it has ended.
     Accounted {
         state: Box<ThreadState>,
@@ -146,6 +147,11 @@ pub struct RawSample {
 impl RawSample {
     pub fn is_block(&self) -> bool {
         self.header.block.odds != 0
+    }
+
+    /// Of those that are [`Self::is_block`].
+    pub fn is_preemption(&self) -> bool {
+        self.is_block() && self.header.block.activity as usize <= activity::RUNNABLE
     }
 
     pub fn is_of_mark(&self) -> bool {

@@ -4,6 +4,8 @@
 //! are written as they were. The rest of the site's time is shared among those stacks, by how much
 //! unseen time each stands for: its length times the odds against its having been taken.
 
+use std::collections::BTreeMap;
+
 use profiler_common::records::BlockInfo;
 use profiler_common::threads::{ThreadState, Wakeup, activity};
 use rustc_hash::FxHashMap;
@@ -13,7 +15,7 @@ use crate::model::{
 };
 
 /// Every live thread is accounted several times a second, so one this quiet has lost its end.
-const SILENCE: Nanos = Nanos::from_millis(10_000);
+pub const SILENCE: Nanos = Nanos::from_millis(10_000);
 
 #[derive(Default)]
 pub struct Blocks {
@@ -55,6 +57,12 @@ impl Blocks {
         thread.open = Some(Taken { block, began: start, activity, odds: info.odds });
         thread.last_stack[activity] = Some((track, marks, stack));
         thread.last_seen = start;
+    }
+
+    /// The activity and the place of the block that is open, if its stack was taken.
+    pub fn open_in(&self, thread_id: u64) -> Option<(usize, Place)> {
+        let Taken { block, activity, .. } = self.threads.get(&thread_id)?.open.as_ref()?;
+        Some((*activity, (block.track, block.marks, block.stack)))
     }
 
     pub fn end(&mut self, wakeup: &Wakeup, waker: Waker) {
@@ -167,22 +175,27 @@ impl Blocks {
     }
 }
 
-type Place = (TrackId, Option<MarkId>, Option<StackId>);
+pub type Place = (TrackId, Option<MarkId>, Option<StackId>);
 type Recipient = (Place, Waker);
 
 /// The shares add up to `unseen` exactly. There are none if no block of the activity was taken.
 fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient, Nanos)> {
     let taken = || taken.iter().filter(|taken| taken.activity == activity);
     let any_was_chance = taken().any(|taken| taken.odds > 1);
-    let mut claims = std::collections::BTreeMap::<Recipient, u128>::new();
+    let mut claims = BTreeMap::<Recipient, u128>::new();
     for Taken { block, odds, .. } in taken() {
         let waker = if block.waker == Waker::Later { Waker::Unknown } else { block.waker };
         let others = if any_was_chance { odds - 1 } else { 1 };
         *claims.entry(((block.track, block.marks, block.stack), waker)).or_default() +=
             u128::from(block.length.0.max(1)) * u128::from(others);
     }
-    let (mut time_left, mut claims_left) = (u128::from(unseen.0), claims.values().sum::<u128>());
-    let pay = |(recipient, claim): (Recipient, u128)| {
+    divide(unseen, claims)
+}
+
+/// In proportion to the claims, with nothing lost to rounding.
+pub fn divide<T>(time: Nanos, claims: BTreeMap<T, u128>) -> Vec<(T, Nanos)> {
+    let (mut time_left, mut claims_left) = (u128::from(time.0), claims.values().sum::<u128>());
+    let pay = |(recipient, claim): (T, u128)| {
         let share = time_left * claim / claims_left;
         (time_left, claims_left) = (time_left - share, claims_left - claim);
         (recipient, Nanos(share as u64))

@@ -10,6 +10,7 @@ mod probes;
 pub mod processes;
 mod readings;
 pub mod rules;
+mod run_queue;
 pub mod runtimes;
 mod samples;
 mod stack;
@@ -28,6 +29,7 @@ use self::files::FileKey;
 use self::marks::{Scene, Sink};
 use self::processes::Processes;
 use self::rules::RuleStore;
+use self::run_queue::RunQueues;
 use self::runtimes::{Jits, Notices, Pythons};
 use self::symbols::{DebugSources, Namer};
 use self::tracks::Tracks;
@@ -51,6 +53,7 @@ pub struct Resolver {
     namer: Namer,
     tracks: Tracks,
     blocks: Blocks,
+    run_queues: RunQueues,
     marks: Marks,
     ledger: Ledger,
     polled: Receiver<Polled>,
@@ -107,6 +110,7 @@ impl Resolver {
             namer: Namer::start(debug_sources, say),
             tracks: Tracks::default(),
             blocks: Blocks::default(),
+            run_queues: RunQueues::default(),
             marks,
             ledger,
             polled,
@@ -206,6 +210,7 @@ impl Resolver {
             self.seal_chunk();
             self.profile.open_spans = self.marks.open_spans(batch.complete_until);
             self.blocks.forget_silent(batch.time);
+            self.run_queues.forget_silent(batch.time);
             for pid in self.processes.forget_dead(batch.time) {
                 self.rules.withdraw(pid);
                 self.end_runtimes(pid);
@@ -233,6 +238,7 @@ impl Resolver {
             !tid.is_stream() && self.processes.has_exited(pid, tid)
         });
         self.blocks.renumber(&mut copy);
+        self.run_queues.renumber(&mut copy);
         self.marks.renumber(&mut copy);
         self.namer.renumber(&mut copy);
         self.modules.clear();
@@ -254,6 +260,7 @@ impl Resolver {
         let mut sealed = std::mem::replace(&mut self.chunk, next);
         sealed.samples.shrink_to_fit();
         sealed.blocks.shrink_to_fit();
+        sealed.latencies.shrink_to_fit();
         sealed.spans.shrink_to_fit();
         sealed.thread_times.shrink_to_fit();
         self.tally.bytes += sealed.bytes() as u64;
@@ -268,6 +275,7 @@ impl Resolver {
             }
             EventKind::Hit(ref hit) => self.add_hit(hit),
             EventKind::Woken(ref wakeup) => self.add_wakeup(wakeup),
+            EventKind::Dequeued(ref wait) => self.run_queues.end(wait),
             EventKind::Accounted { ref state, is_last } => self.add_totals(time, state, is_last),
             EventKind::Mapped { pid, tid, ref mapping } => {
                 if self.processes.map(pid, tid, mapping, time).kernel_is_outdated {
@@ -347,16 +355,24 @@ impl Resolver {
             (0, 0) => Waker::Unknown,
             _ => self.track_of(&wakeup.waker).map_or(Waker::Unknown, Waker::Thread),
         };
+        if let Some((site, place)) = self.blocks.open_in(wakeup.thread_id) {
+            self.run_queues.begin(wakeup.thread_id, Nanos(wakeup.time), site, place);
+        }
         self.blocks.end(wakeup, waker);
     }
 
     fn add_totals(&mut self, time: Nanos, state: &ThreadState, is_last: bool) {
         if let Some(track) = self.track_of(&state.task) {
             let no_stack = || self.profile.stack_not_copied();
+            let written = self.chunk.thread_times.len();
             self.blocks.account(time, state, track, &mut self.chunk, no_stack);
+            if let Some(&times) = self.chunk.thread_times.get(written) {
+                self.run_queues.account(times, state, &mut self.profile, &mut self.chunk);
+            }
         }
         if is_last {
             self.blocks.forget(state);
+            self.run_queues.forget(state);
         }
     }
 }

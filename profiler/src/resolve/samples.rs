@@ -31,6 +31,9 @@ impl Resolver {
         let marks = self.marks.open_on(pid, tid);
         if sample.is_of_mark() {
             return self.marks.add_stack(pid, tid, time, stack);
+        } else if sample.is_preemption() {
+            let (thread, site) = (header.block.thread_id, header.block.activity as usize);
+            return self.run_queues.begin(thread, time, site, (track, marks, stack));
         } else if sample.is_block() {
             return self.blocks.begin(time, &header.block, (track, marks, stack));
         }

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 14] = [
+const LATER: [&str; 15] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -33,6 +33,7 @@ const LATER: [&str; 14] = [
     "installing::",
     "off_cpu::",
     "pushing::",
+    "run_queue::",
     "selections::",
     "serving::",
     "stream::",

@@ -43,6 +43,7 @@ measures! {
     off_cpu => OffCpu,
     sleep => Sleep,
     wait => Wait,
+    runnable => Runnable,
     gpu => Gpu,
     alloc_objects => AllocObjects,
     alloc_bytes => AllocBytes,
@@ -52,7 +53,7 @@ measures! {
 }
 
 impl Measure {
-    /// What following the scheduler adds to a profile.
+    /// What every profile with blocked time has. Only some also have [`Self::Runnable`].
     pub const OFF_CPU: [Self; 4] = [Self::Wall, Self::OffCpu, Self::Sleep, Self::Wait];
 
     pub fn name(self) -> &'static str {

@@ -47,7 +47,8 @@ impl Measures {
         if measures.event.is_empty() {
             measures.add_main(Measure::Cpu);
         }
-        Measure::OFF_CPU.into_iter().filter(|_| has_off_cpu).for_each(|it| measures.add(it));
+        let scheduled = Measure::OFF_CPU.into_iter().chain([Measure::Runnable]);
+        scheduled.filter(|_| has_off_cpu).for_each(|it| measures.add(it));
         measures
     }
 

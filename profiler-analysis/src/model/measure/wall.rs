@@ -1,4 +1,4 @@
-//! Time on a CPU or blocked. Time in the run queue has no stack, so it is not part of this.
+//! Time on a CPU, waiting for one or blocked, which together are a thread's lifetime.
 //!
 //! What it has beside its parts is imported time of which it is not known how the thread spent it.
 
@@ -8,10 +8,10 @@ use super::{Definition, Field, Kind, Measure, Unit};
 pub const DEFINITION: Definition = Definition {
     name: "wall",
     title: "wall time",
-    help: "Time on a CPU or blocked",
+    help: "Time on a CPU, waiting for one or blocked",
     unit: Unit::Nanoseconds,
     kind: Kind::Sum,
-    parts: &[Measure::Cpu, Measure::Sleep, Measure::Wait],
+    parts: &[Measure::Cpu, Measure::Sleep, Measure::Wait, Measure::Runnable],
     is_in_menu: true,
     pprof_types: &["wall", "wall-time", "wall_time", "wallclock"],
     overall: Field::as_weight("wall_ns", "Wall"),

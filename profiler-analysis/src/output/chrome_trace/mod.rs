@@ -208,7 +208,7 @@ impl Writer<'_> {
 
 fn frames_of(query: &mut Query, stretch: &Stretch) -> Vec<FunctionId> {
     let mut frames = query.functions_of(stretch.stack);
-    if let Some((kind, waker)) = stretch.blocked {
+    if let Some((kind, waker)) = stretch.blocked.filter(|it| it.0 != BlockKind::Runnable) {
         let is_wait = kind == BlockKind::Wait;
         frames.push(
             query.functions.label(if is_wait { "[wait]" } else { "[sleep]" }, FunctionKind::Waker),

@@ -15,7 +15,6 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
         Column::new("pid", "PID", Style::Id),
         Column::new("tid", "TID", Style::Id),
         Column::new("name", "Thread", Style::Name),
-        Column::new("runnable_ns", "Runnable", Style::Time),
         Column::new("process", "Process", Style::Text),
         Column::new("container", "Container", Style::Text),
     ];
@@ -23,6 +22,11 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
     let mut of_threads = query.measures.clone();
     of_threads.remove(Measure::Gpu);
     columns.extend(measures::overall_columns(&of_threads));
+    columns.extend([
+        Column::new("runnable_p50_ns", "Queue p50", Style::Time),
+        Column::new("runnable_p99_ns", "p99", Style::Time),
+        Column::new("runnable_max_ns", "Max", Style::Time),
+    ]);
     let profile = query.profile;
     let rows = rows.into_iter().map(move |row| {
         let track = profile.track(row.track);
@@ -30,11 +34,14 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
             Vec::from([track.pid.0, track.tid.0].map(|id| json!((id != 0).then_some(id))));
         values.extend([
             json!(profile.strings[track.thread_name]),
-            json!(row.runnable.map(|it| it.0)),
             json!(profile.strings[track.process_name]),
             json!(track.container.map(|it| &profile.strings[it])),
         ]);
-        values.extend(measures::overall_values(&of_threads, row.cost));
+        values.extend(Measure::ALL.iter().map(|&measure| match measure {
+            Measure::Runnable => json!(row.runnable.map(|it| it.0)),
+            _ => measures::value(&of_threads, measure, row.cost),
+        }));
+        values.extend([0, 1, 2].map(|at| json!(row.latency.map(|it| it[at].0))));
         values
     });
     Rows::new(columns, rows)

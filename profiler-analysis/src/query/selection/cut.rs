@@ -52,6 +52,7 @@ impl Cut {
             samples,
             blocks: _,
             thread_times,
+            latencies,
             totals,
             losses,
             spans,
@@ -72,6 +73,12 @@ impl Cut {
                 .iter()
                 .filter_map(|it| self.sums.thread_times(selection, it))
                 .collect(),
+            // A histogram has no stacks, and each bucket goes where its longest wait ended.
+            latencies: kept(latencies, |it| {
+                selection.keeps_whole_threads()
+                    && selection.range.contains(&it.time)
+                    && selection.tracks[it.track.index()]
+            }),
             totals,
             losses: kept(losses, |it| selection.range.contains(&it.time)),
             spans: kept(spans, |it| selection.keeps_span(it)),

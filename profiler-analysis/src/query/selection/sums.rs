@@ -11,8 +11,9 @@ use crate::model::{
 };
 use crate::query::stretches::{total, within};
 
-/// How long a thread slept and waited in a period: before the range, until its end, and in all.
-type Blocked = [[Nanos; 2]; 3];
+/// How long a thread spent in each kind of block in a period: before the range, until its end, and
+/// in all.
+type Blocked = [[Nanos; 3]; 3];
 
 pub struct Sums {
     /// By track: the periods that an edge of the range cuts.
@@ -69,8 +70,7 @@ impl Sums {
                             total(&times),
                         )
                     };
-                    let ([start, end], kind) =
-                        (clipped(range, period), usize::from(block.kind == BlockKind::Wait));
+                    let ([start, end], kind) = (clipped(range, period), block.kind as usize);
                     for (sums, end) in blocked.iter_mut().zip([start, end, period.end]) {
                         sums[kind] += until(end) - until(period.start);
                     }
@@ -79,8 +79,8 @@ impl Sums {
         }
     }
 
-    /// At an edge, sleeps and waits go where the thread's blocks are, and its other time is spread
-    /// over the rest. So a range inside a wait has no CPU time, and the views agree.
+    /// At an edge, each kind of time goes where the thread's blocks of that kind are, and its other
+    /// time is spread over the rest. So a range inside a wait has no CPU time, and the views agree.
     pub fn thread_times(&self, selection: &Selection, times: &ThreadTimes) -> Option<ThreadTimes> {
         if !selection.keeps_whole_threads() || !selection.tracks[times.track.index()] {
             return None;
@@ -96,14 +96,17 @@ impl Sums {
             let [before, until, all] = if basis[2] > Nanos(0) { basis } else { passed };
             amount.part(until.min(all), all) - amount.part(before.min(all), all)
         };
-        let awake = std::array::from_fn(|at| passed[at] - blocked[at][0] - blocked[at][1]);
+        let awake = std::array::from_fn(|at| blocked[at].iter().fold(passed[at], |a, &b| a - b));
+        let of = |kind: BlockKind| blocked.map(|it| it[kind as usize]);
+        // Recordings of version 0.1.0 have no blocks in the run queue.
+        let queued = Some(of(BlockKind::Runnable)).filter(|it| it[2] > Nanos(0));
         Some(ThreadTimes {
             start,
             track: times.track,
             cpu: share(times.cpu, awake),
-            runnable: share(times.runnable, awake),
-            sleep: share(times.sleep, blocked.map(|it| it[0])),
-            wait: share(times.wait, blocked.map(|it| it[1])),
+            runnable: share(times.runnable, queued.unwrap_or(awake)),
+            sleep: share(times.sleep, of(BlockKind::Sleep)),
+            wait: share(times.wait, of(BlockKind::Wait)),
         })
     }
 

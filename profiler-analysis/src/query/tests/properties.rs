@@ -51,6 +51,7 @@ proptest! {
         for (view, key, expected) in [
             (View::Lines, "self_cpu_ns", whole[Measure::Cpu]),
             (View::Lines, "self_wall_ns", whole.get(Measure::Wall)),
+            (View::Lines, "self_runnable_ns", whole[Measure::Runnable]),
             (View::Threads, "samples", whole.samples()),
             (View::Waits, "wait_ns", wait),
             (View::WaitPaths, "wait_ns", wait),
@@ -106,6 +107,7 @@ proptest! {
                 it.lost(LossKind::Scheduling),
                 it.info.samples_left_out,
                 of_chunks(|chunk| chunk.logs.len()),
+                of_chunks(|chunk| chunk.latencies.len()),
                 sum_of_key(&threads, "runnable_ns"),
                 sum_of_key(&probes, "probe_cost_ns"),
                 counted.sum(),

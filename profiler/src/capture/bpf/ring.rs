@@ -5,7 +5,7 @@ use profiler_common::config::lost;
 use profiler_common::probes::{Hit, TextHeader};
 use profiler_common::python::PartHeader;
 use profiler_common::records::{MarkHeader, SampleHeader, StackPage, kind};
-use profiler_common::threads::{ThreadState, Wakeup};
+use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::FromBytes;
 
@@ -134,6 +134,11 @@ impl SampleRing {
                 Ok((kind::WAKEUP, _)) => {
                     let Ok(wakeup) = Wakeup::read_from_bytes(&record) else { continue };
                     events.push(Event { time: Nanos(wakeup.time), kind: EventKind::Woken(wakeup) });
+                }
+                Ok((kind::QUEUE_WAIT, _)) => {
+                    let Ok(wait) = QueueWait::read_from_bytes(&record) else { continue };
+                    let time = Nanos(wait.start + wait.length);
+                    events.push(Event { time, kind: EventKind::Dequeued(wait) });
                 }
                 Ok((kind::THREAD_END, _)) => {
                     let Ok(state) = ThreadState::read_from_bytes(&record) else { continue };

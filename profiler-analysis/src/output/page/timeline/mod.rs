@@ -137,7 +137,11 @@ fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<
         let length = blocks.iter().fold(Nanos(0), |sum, it| sum + it.length);
         let block = &Block { length, ..blocks[0] };
         let Some([_, wait, sleep]) = threads.get_mut(&block.track) else { continue };
-        let buckets = if block.kind == BlockKind::Wait { wait } else { sleep };
+        let buckets = match block.kind {
+            BlockKind::Wait => wait,
+            BlockKind::Sleep => sleep,
+            BlockKind::Runnable => continue,
+        };
         if !block.is_estimate {
             axis.spread_thinly(buckets, block.start, block.length, block.length);
             continue;

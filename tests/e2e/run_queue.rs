@@ -1,0 +1,55 @@
+//! Time spent waiting for a CPU, against the scheduler's own count.
+
+use crate::support::{Finished, Folded, Workspace, assert_near};
+
+const FRAME: &str = "[waiting for a CPU]";
+
+/// Of `queued`, recorded into `out.rprof`. Each part may be off by 4% of the thread's life.
+#[track_caller]
+fn assert_charged_where_it_waited(work: &Workspace, truth: &Finished) {
+    let life = truth.seconds("worker_life");
+    let flat = work.report("out.rprof --thread worker");
+    for function in ["compute", "nap"] {
+        let ours = flat.row(function).seconds("runnable_ns");
+        let theirs = truth.seconds(&format!("in_{function}"));
+        assert!((ours - theirs).abs() < 0.04 * life, "{function}: {ours} s against {theirs} s");
+    }
+    assert_near(flat.row("run").seconds("total_wall_ns"), life, 0.08, "the stacks' wall time");
+
+    let threads = work.report("out.rprof --view threads");
+    let worker = threads.row("worker");
+    assert_near(worker.seconds("wall_ns"), life, 0.04, "the thread's wall time");
+    assert_eq!(flat.row(FRAME).number("self_runnable_ns"), worker.number("runnable_ns"));
+    assert_eq!(flat.sum("self_runnable_ns"), worker.number("runnable_ns"));
+    let modules = work.report("out.rprof --thread worker --by module");
+    assert_eq!(modules.row(FRAME).number("self_runnable_ns"), worker.number("runnable_ns"));
+}
+
+#[test]
+fn a_thread_that_shares_its_cpu_waits_where_it_was_preempted_in_every_selection() {
+    let work = Workspace::new();
+    work.compile("queued", &[]);
+    work.compile("chain", &[]);
+    let truth = work.shell(
+        "for rival in 1 2 3; do taskset -c 0 ./chain 450 >/dev/null & done
+         $RPROF record --off-cpu -o out.rprof -- taskset -c 0 ./queued 1200; wait",
+    );
+    assert!(truth.seconds("in_compute") > 0.3, "{}", truth.stdout);
+    assert_charged_where_it_waited(&work, &truth);
+
+    let queued = |options: &str| {
+        work.report(&format!("out.rprof --thread worker {options}")).sum("runnable_ns")
+    };
+    let whole = queued("--view summary");
+    for sides in [["--to 555ms", "--from 555ms"], ["--focus compute", "--drop compute"]] {
+        let [stacks, threads] = ["summary", "threads"]
+            .map(|view| sides.map(|it| queued(&format!("--view {view} {it}"))));
+        assert_eq!(stacks[0] + stacks[1], whole, "{sides:?}");
+        assert_near(threads[0], stacks[0], 0.001, sides[0]);
+    }
+
+    work.shell("$RPROF export out.rprof --thread worker --weight runnable -o queued.folded");
+    let stacks = Folded::read(&work.path("queued.folded"));
+    stacks.assert_share(1.0, |it| it.frames.last().unwrap() == FRAME && !it.has_part("_[k]"));
+    stacks.assert_share(0.95, |it| it.is_whole() && it.has("run"));
+}
