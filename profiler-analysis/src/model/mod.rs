@@ -35,7 +35,7 @@ pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, StackId, StackNode, Track, TrackId};
 pub use run_info::{GpuIdle, RunInfo};
-pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, gpu_series};
+pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, cgroup_series, gpu_series};
 pub(crate) use table::id_type;
 pub use table::{Id, StringId, Table, mix};
 pub use units::{FileOffset, Nanos, Pid};

@@ -37,6 +37,13 @@ pub mod gpu_series {
     pub const ENERGY: &str = "energy";
 }
 
+/// The names of the series of a cgroup that has used up its CPU quota.
+pub mod cgroup_series {
+    pub const LIMIT: &str = "CPU limit";
+    pub const THROTTLES: &str = "throttled periods";
+    pub const THROTTLED_TIME: &str = "throttled time";
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Owner {
     /// Its value holds from each reading until the next. rprof polls the others, whose readings

@@ -84,6 +84,7 @@ pub fn heading(query: &Query) -> Heading {
             .chain(losses)
             .chain(burden.map(|it| format!("warning: {it}")))
             .chain(query.untimed_warning())
+            .chain(query.throttling_warnings())
             .collect(),
         times: other_measures(query, cost),
     }

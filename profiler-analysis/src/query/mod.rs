@@ -25,6 +25,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod throttling;
 mod tree;
 mod wait_kind;
 mod waits;

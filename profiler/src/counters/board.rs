@@ -44,10 +44,14 @@ impl Board {
 
     /// Unless the metric is a gauge, `raw` is the source's own total.
     pub fn put(&mut self, subject: &Arc<Subject>, metric: Metric, raw: f64) {
+        self.put_at(now(), subject, metric, raw);
+    }
+
+    /// For a reading that was held back. It must be its series' latest.
+    pub fn put_at(&mut self, time: Nanos, subject: &Arc<Subject>, metric: Metric, raw: f64) {
         if !raw.is_finite() {
             return;
         }
-        let time = now();
         let first = Last { time, raw, total: 0.0, is_broken_off: false };
         let last = self.last.entry((Arc::clone(subject), metric.name)).or_insert(first);
         let mut add =

@@ -6,6 +6,7 @@ mod board;
 mod events;
 mod gpu;
 mod nvidia;
+mod quotas;
 mod system;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::board::Board;
 use super::events::{CPU_TIME, EventCounts, MAX_THREADS, Scope};
+use super::quotas::Quotas;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
 use crate::model::{Owner, Pid};
 
@@ -28,6 +29,7 @@ pub struct System {
     cpus: FxHashMap<String, (Arc<Subject>, u64, u64)>,
     target: Arc<Subject>,
     events: Option<EventCounts>,
+    quotas: Quotas,
     is_machine: bool,
     cgroup: Option<File>,
     pub members: Vec<Pid>,
@@ -35,7 +37,7 @@ pub struct System {
     highest: FxHashMap<&'static str, f64>,
 }
 
-fn field(text: &str, key: &str) -> Option<f64> {
+pub fn field(text: &str, key: &str) -> Option<f64> {
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
 }
 
@@ -43,7 +45,17 @@ impl System {
     pub fn new(board: Board) -> Self {
         let (cpus, events, is_machine, cgroup, members, highest) = Default::default();
         let target = Subject::named(Owner::Process, "target".into());
-        Self { board, cpus, target, events, is_machine, cgroup, members, highest }
+        Self {
+            board,
+            cpus,
+            target,
+            events,
+            quotas: Quotas::find(),
+            is_machine,
+            cgroup,
+            members,
+            highest,
+        }
     }
 
     pub fn watch(&mut self, target: &Target, members: &[Pid]) {
@@ -79,16 +91,22 @@ impl System {
         self.poll_events();
         IO.iter().for_each(|(_, metric)| self.put_total(*metric, 0.0));
         self.members = vec![pid];
+        self.quotas.look_at(&self.members);
+        self.quotas.poll(&mut self.board);
     }
 
     pub fn poll(&mut self) {
         self.poll_cpus();
         self.poll_events();
         if self.is_machine {
-            self.poll_machine()
+            self.poll_machine();
+            self.quotas.look_everywhere();
         } else {
-            self.poll_processes()
+            let members = self.cgroup.as_ref().map_or_else(|| self.members.clone(), cgroup_members);
+            self.poll_processes(&members);
+            self.quotas.look_at(&members);
         }
+        self.quotas.poll(&mut self.board);
         self.board.send();
     }
 
@@ -141,8 +159,7 @@ impl System {
         }
     }
 
-    fn poll_processes(&mut self) {
-        let members = self.cgroup.as_ref().map_or_else(|| self.members.clone(), cgroup_members);
+    fn poll_processes(&mut self, members: &[Pid]) {
         if members.len() > MAX_PROCESSES {
             let message = format!(
                 "no counters of memory or I/O while the target has over {MAX_PROCESSES} processes"

@@ -103,10 +103,18 @@ impl Workspace {
     /// A new cgroup, with one called `below` in it.
     pub fn cgroup(&self) -> Cgroup {
         let mount = self.shell("findmnt -nt cgroup2 -o TARGET | head -n 1").stdout;
-        let path =
-            tempfile::Builder::new().prefix("rprof-test").tempdir_in(mount.trim()).unwrap().keep();
-        fs::create_dir(path.join("below")).unwrap();
-        Cgroup { path }
+        Cgroup::below(mount.trim())
+    }
+
+    /// The same in the hierarchy that has the CPU controller, limited to so much of each 100 ms.
+    pub fn cgroup_with_quota(&self, millis: u32) -> Cgroup {
+        let version_1 = self.shell("findmnt -nt cgroup -O cpu -o TARGET | head -n 1").stdout;
+        let (group, file) = match version_1.trim() {
+            "" => (self.cgroup(), "cpu.max"),
+            mount => (Cgroup::below(mount), "cpu.cfs_quota_us"),
+        };
+        fs::write(group.path.join(file), format!("{millis}000")).expect("the CPU controller is on");
+        group
     }
 
     /// Builds a test program as programs are shipped: optimised and without frame pointers.
@@ -178,6 +186,14 @@ impl Workspace {
 /// Removed on drop, so it must outlive its processes.
 pub struct Cgroup {
     pub path: PathBuf,
+}
+
+impl Cgroup {
+    fn below(mount: &str) -> Self {
+        let path = tempfile::Builder::new().prefix("rprof-test").tempdir_in(mount).unwrap().keep();
+        fs::create_dir(path.join("below")).unwrap();
+        Self { path }
+    }
 }
 
 impl Drop for Cgroup {
