@@ -27,6 +27,21 @@ fn five_thousand_threads_keep_their_samples_and_their_sleep() {
 }
 
 #[test]
+fn idle_cpus_bring_no_warning_of_pauses() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    // At this rate a CPU that idles for some 50 ms has had all that the kernel allows in a tick.
+    let bursts = "for burst in 1 2 3; do sleep 0.4; ./chain 20; done";
+    let run = work.shell(&format!("$RPROF record -F 10000 -o out.folded -- sh -c '{bursts}'"));
+    assert!(!run.stderr.contains("pauses in sampling"), "{}", run.stderr);
+    let samples = Folded::read(&work.path("out.folded")).count(|it| it.has("burn"));
+    assert_near(samples as f64, run.seconds("cpu_ns") * 1e4, 0.1, "samples of the bursts");
+
+    let run = work.shell("$RPROF record -a -d 1 -o all.rprof");
+    assert!(!run.stderr.contains("pauses in sampling"), "{}", run.stderr);
+}
+
+#[test]
 fn two_thousand_processes_a_second_are_whole_and_named() {
     let work = Workspace::new();
     work.compile("spawner", &["-static"]);

@@ -57,7 +57,7 @@ impl Sources {
         let (mut sampler, tasks, maps) = match engine {
             Engine::Bpf => {
                 let (programs, ring, maps) = Programs::load(target, method)?;
-                let samples = BpfSamples::open(programs, ring, trigger)?;
+                let samples = BpfSamples::open(programs, ring, trigger, target)?;
                 (Sampler::Bpf(samples.into()), TaskEvents::open(Watched::Machine, is_frugal)?, maps)
             }
             Engine::Perf => {

@@ -9,13 +9,15 @@ use super::{Programs, SampleRing};
 use crate::capture::error::failed_to;
 use crate::capture::perf_rings::{PerfRings, Watched};
 use crate::capture::wakeups::Wakeups;
-use crate::capture::{CaptureError, Event, EventKind, Sampling, Trigger};
+use crate::capture::{CaptureError, Event, EventKind, Sampling, Target, Trigger, machine};
 use crate::model::{LossKind, Nanos};
 
 pub struct BpfSamples {
     pub programs: Programs,
     timers: PerfRings,
     ring: SampleRing,
+    /// The rate of a clock that also fires on idle CPUs.
+    rate_while_idle: Option<u32>,
 }
 
 impl BpfSamples {
@@ -23,11 +25,27 @@ impl BpfSamples {
         programs: Programs,
         ring: SampleRing,
         trigger: Trigger,
+        target: &Target,
     ) -> Result<Self, CaptureError> {
-        let event = |_| trigger.builder().include_kernel().clone();
+        // The kernel pauses a clock that fires too often between two of its own ticks, and an idle
+        // CPU has no ticks. Only the whole machine has a use for samples there: its interrupts.
+        let (skips_idle, rate_while_idle) = match (trigger, target) {
+            (Trigger::Clock(rate), Target::Everything) => (false, Some(rate)),
+            (Trigger::Clock(_), _) => (true, None),
+            (Trigger::Event(..), _) => (false, None),
+        };
+        let event = |_| trigger.builder().include_kernel().exclude_idle(skips_idle).clone();
         // The program writes no samples to these rings, so they hold only throttle records.
         let timers = PerfRings::open(Watched::Machine, 1, Some(programs.sampler()?), event);
-        Ok(Self { programs, timers: timers.map_err(|cause| trigger.explain(cause))?, ring })
+        let timers = timers.map_err(|cause| trigger.explain(cause))?;
+        Ok(Self { programs, timers, ring, rate_while_idle })
+    }
+
+    /// Whether the rate is so far below the kernel's limit, which can fall at any time, that only
+    /// a CPU without ticks reaches it. Such a pause ends with the first tick of new work.
+    fn pauses_only_while_idle(&self) -> bool {
+        const MARGIN: u32 = 4;
+        self.rate_while_idle.is_some_and(|rate| Some(rate * MARGIN) <= machine::max_frequency())
     }
 }
 
@@ -69,6 +87,9 @@ impl Sampling for BpfSamples {
             while let Some(record) = timer.sampler.next_record() {
                 throttles += u64::from(record.ty() == PERF_RECORD_THROTTLE);
             }
+        }
+        if throttles > 0 && self.pauses_only_while_idle() {
+            throttles = 0;
         }
         self.ring.take_losses().into_iter().chain([(LossKind::Throttles, throttles)]).collect()
     }
