@@ -82,6 +82,7 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
                     marks,
                     kind,
                     waker,
+                    cause: Default::default(),
                     is_estimate: length.0 % 2 == 0,
                 };
                 match kind {

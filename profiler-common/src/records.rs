@@ -22,6 +22,8 @@ pub mod kind {
     pub const IGNORED: u32 = 9;
     pub const PYTHON_CODE: u32 = 10;
     pub const QUEUE_WAIT: u32 = 20;
+    /// A [`super::SampleHeader`] and user frames, of a thread that wakes the one in its `block`.
+    pub const WAKER_STACK: u32 = 21;
 }
 
 /// The two sizes of room after a [`MarkHeader`].

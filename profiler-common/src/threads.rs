@@ -91,6 +91,9 @@ shared! {
         pub waker: TaskName,
         /// Working space for telling whether the waker is an interrupt.
         pub waker_stack: u64,
+        /// The activity and length of the last block, if an interrupt ended it; else zeros.
+        pub timed_out_activity: u32,
+        pub timed_out_length: u32,
         /// The activity of the last block that a signal could interrupt.
         pub last_block: u64,
         /// From this length on, the current block's stack is taken even if chance passed it over.

@@ -13,7 +13,7 @@ use profiler_common::unwind::Tables;
 use crate::copy::CopyBudget;
 use crate::pace::Pace;
 use crate::python::PythonWalk;
-use crate::waker::LocalPacket;
+use crate::waker::{LocalPacket, WakerBudget};
 use crate::walk::{RuleCache, StackWindow};
 
 #[unsafe(no_mangle)]
@@ -49,6 +49,7 @@ pub struct Scratch {
     /// The thread that has just come onto this CPU owes a stack.
     pub is_stack_owed: u64,
     pub last_packet: LocalPacket,
+    pub waker_budget: WakerBudget,
     /// Too large for the BPF stack. Its totals and sites stay zero.
     pub new_thread: ThreadState,
     pub record: SampleRecord,

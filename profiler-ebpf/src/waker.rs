@@ -1,11 +1,13 @@
 //! Finds out who ends a block: the current task, or an interrupt that happened to land on it.
+//! A thread that ends a long wait also sends its stack.
 
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::records::flag;
-use profiler_common::threads::{TaskName, ThreadState};
+use profiler_common::config::lost;
+use profiler_common::records::{flag, kind};
+use profiler_common::threads::{TaskName, ThreadState, activity};
 
-use crate::maps::{self, Lane};
+use crate::maps::{self, Lane, config};
 use crate::off_cpu::state_of;
 use crate::registers::SavedRegisters;
 use crate::sample;
@@ -19,6 +21,32 @@ const DELIVERY_NANOS: u64 = 200_000;
 pub struct LocalPacket {
     sender: u64,
     time: u64,
+}
+
+/// The shortest wait for which the waker's stack is taken, which costs it a few microseconds.
+const SHORTEST_WAIT_NANOS: u64 = 1_000_000;
+const WINDOW_NANOS: u64 = 125_000_000;
+/// After each this many stacks in a window, a wait must be twice as long. So one CPU takes few, and
+/// a flood of short waits cannot crowd out a long one.
+const STACKS_PER_DOUBLING: u64 = 16;
+
+#[repr(C)]
+pub struct WakerBudget {
+    window_start: u64,
+    stacks: u64,
+}
+
+impl WakerBudget {
+    #[inline(always)]
+    fn allows(&mut self, waited: u64, time: u64) -> bool {
+        if time.wrapping_sub(self.window_start) > WINDOW_NANOS {
+            (self.window_start, self.stacks) = (time, 0);
+        }
+        let doublings = (self.stacks / STACKS_PER_DOUBLING).min(32);
+        let is_allowed = waited >= SHORTEST_WAIT_NANOS << doublings;
+        self.stacks += u64::from(is_allowed);
+        is_allowed
+    }
 }
 
 #[inline(always)]
@@ -51,6 +79,45 @@ pub fn on_waking(context: &RawTracePointContext) -> Option<()> {
     {
         thread.waker = TaskName { flags: flag::INTERRUPT, ..TaskName::default() };
     }
+    let waited = time_waited(thread, time);
+    if waited >= SHORTEST_WAIT_NANOS && thread.waker.flags == 0 {
+        send_own_stack(thread.id, waited, time);
+    }
+    Some(())
+}
+
+/// How long the thread has waited, with the block before if that timed out at the same place:
+/// Python waits for the GIL 5 ms at a time, and then only for the moment that it takes to hand over.
+#[inline(always)]
+fn time_waited(thread: &mut ThreadState, time: u64) -> u64 {
+    let (current, length) = (thread.activity(), time.saturating_sub(thread.since()));
+    let is_retry = thread.timed_out_activity as usize == current;
+    let before = if is_retry { thread.timed_out_length } else { 0 };
+    (thread.timed_out_activity, thread.timed_out_length) = match thread.waker.flags {
+        flag::INTERRUPT => (current as u32, length.min(u32::MAX.into()) as u32),
+        _ => (0, 0),
+    };
+    // A thread that is blocked is being woken with interrupts off, as the scratch entry requires.
+    if activity::WAIT.contains(&current) { length + u64::from(before) } else { 0 }
+}
+
+/// The kernel's frames are left out: they would only say again what kind of wait it was.
+#[inline(always)]
+fn send_own_stack(woken: u64, waited: u64, time: u64) -> Option<()> {
+    let task = Task::current();
+    // A waker that is not being profiled gives only its name.
+    state_of(task)?;
+    let scratch = maps::scratch(Lane::InterruptsOff)?;
+    if !scratch.waker_budget.allows(waited, time)
+        || maps::queued_bytes() > u64::from(config!(ring_bytes)) / 4
+    {
+        return None;
+    }
+    let header = &mut scratch.record.header;
+    sample::begin(header, task, time);
+    (header.kind, header.block.thread_id) = (kind::WAKER_STACK, woken);
+    sample::add_user_stack(task, scratch);
+    sample::send(scratch, lost::SCHEDULING);
     Some(())
 }
 

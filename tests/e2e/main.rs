@@ -49,3 +49,4 @@ mod system_counters;
 mod targets;
 mod timing;
 mod unwinding;
+mod wait_causes;

@@ -125,7 +125,7 @@ impl Builder {
         } else {
             let totals = &mut self.chunk().totals;
             let at = totals.len();
-            totals.push(StackTotal { track, marks, stack, waker, cost });
+            totals.push(StackTotal { track, marks, stack, waker, cause: Default::default(), cost });
             self.totals.insert(key, [self.profile.chunks.len() as u32 - 1, at as u32]);
         }
         Ok(())

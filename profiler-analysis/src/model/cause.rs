@@ -1,4 +1,18 @@
-//! What a thread waited for.
+//! What a thread waited for, and who is to blame.
+
+use super::{StackId, TrackId};
+
+/// A recorder fills in only the stack of the waker. Queries work out the rest, and a selection
+/// writes it down, because it may leave out the threads and frames that it was worked out from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Cause {
+    /// `None` until the cause has been worked out.
+    pub kind: Option<WaitKind>,
+    /// The waker, or the thread that the waker was itself waiting for.
+    pub blamed: Option<TrackId>,
+    /// Where that thread was when it woke another.
+    pub stack: Option<StackId>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum WaitKind {
@@ -45,6 +59,11 @@ impl WaitKind {
         Self::Terminal,
         Self::Signal,
     ];
+
+    /// Whether it is ended by a device. Which interrupt or kernel worker saw that means nothing.
+    pub fn is_for_storage(self) -> bool {
+        matches!(self, Self::Disk | Self::PageFault)
+    }
 
     pub fn name(self) -> &'static str {
         match self {

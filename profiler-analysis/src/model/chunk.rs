@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::{
-    Cost, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId,
+    Cause, Cost, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId,
 };
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
@@ -95,6 +95,7 @@ pub struct Block {
     pub marks: Option<MarkId>,
     pub kind: BlockKind,
     pub waker: Waker,
+    pub cause: Cause,
     /// It stands for many short blocks whose stacks were not taken, at about this time.
     pub is_estimate: bool,
 }
@@ -154,6 +155,8 @@ pub struct StackTotal {
     pub stack: Option<StackId>,
     /// Known only for waits.
     pub waker: Waker,
+    /// Only a query's sums have it, and only for waits.
+    pub cause: Cause,
     pub cost: Cost,
 }
 

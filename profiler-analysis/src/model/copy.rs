@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Chunk, Frame, FrameId, Id, MarkId, MarkNode, ModuleId, Profile, Series, SeriesId, Span,
+    Cause, Chunk, Frame, FrameId, Id, MarkId, MarkNode, ModuleId, Profile, Series, SeriesId, Span,
     StackId, StackNode, StringId, Symbol, Tag, TagId, TagValue, Track, TrackId, Waker,
 };
 
@@ -105,6 +105,7 @@ impl<'a> Copier<'a> {
         for it in blocks {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
             (it.marks, it.waker) = (self.marks(it.marks), self.waker(it.waker));
+            it.cause = self.cause(it.cause);
         }
         for it in totals {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
@@ -156,6 +157,10 @@ impl<'a> Copier<'a> {
 
     pub fn waker(&mut self, waker: Waker) -> Waker {
         if let Waker::Thread(track) = waker { Waker::Thread(self.track(track)) } else { waker }
+    }
+
+    pub fn cause(&mut self, Cause { kind, blamed, stack }: Cause) -> Cause {
+        Cause { kind, blamed: blamed.map(|it| self.track(it)), stack: self.stack(stack) }
     }
 
     pub fn frame(&mut self, id: FrameId) -> FrameId {

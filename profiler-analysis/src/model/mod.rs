@@ -18,7 +18,7 @@ mod series;
 mod table;
 mod units;
 
-pub use cause::WaitKind;
+pub use cause::{Cause, WaitKind};
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
 pub use copy::Copier;
 pub use cost::Cost;

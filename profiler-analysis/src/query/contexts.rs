@@ -45,9 +45,7 @@ impl Query<'_> {
                 if entry.stack.is_none() {
                     node = Some(tree.child(node, self.functions.no_stack()));
                 }
-                if let Some(waker) = self.waker_name(entry.waker, roots.threads) {
-                    let label =
-                        self.functions.label(&format!("[woken by {waker}]"), FunctionKind::Waker);
+                if let Some(label) = self.end_of_wait(entry, roots.threads) {
                     node = Some(tree.child(node, label));
                 }
                 if let Some(node) = node {

@@ -1,7 +1,9 @@
 //! Views of a profile. They need no privilege and know nothing of how it was made.
 
+mod blame;
 mod callees;
 mod callers;
+mod causes;
 mod contexts;
 mod counters;
 pub mod diff;
@@ -30,6 +32,7 @@ mod tree;
 mod wait_kind;
 mod waits;
 
+pub use blame::Blame;
 pub use contexts::CallTree;
 pub use counters::{Piece, pieces};
 pub use estimates::Estimates;

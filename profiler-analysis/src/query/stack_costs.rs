@@ -2,16 +2,20 @@
 
 use rustc_hash::FxHashMap;
 
+use super::causes;
+use super::wait_kind::WaitKinds;
 use crate::model::{
-    Block, BlockKind, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal, TrackId,
-    Waker,
+    Block, BlockKind, Cause, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal,
+    TrackId, Waker,
 };
 
 pub fn sum(profile: &Profile) -> Vec<StackTotal> {
-    let mut blocked = FxHashMap::<(Context, Waker), Cost>::default();
-    for block in with_wakers(profile.blocks()) {
+    let mut blocked = FxHashMap::<(Context, Waker, Cause), Cost>::default();
+    let mut kinds = WaitKinds::new(profile);
+    let causes = causes::of_blocks(profile, &mut kinds);
+    for (block, cause) in with_wakers(profile.blocks()).zip(causes.into_iter().rev()) {
         let waker = if block.kind == BlockKind::Wait { block.waker } else { Waker::Unknown };
-        *blocked.entry(((block.track, block.marks, block.stack), waker)).or_default() +=
+        *blocked.entry(((block.track, block.marks, block.stack), waker, cause)).or_default() +=
             (&block).into();
     }
     let mut found = FxHashMap::<Context, Cost>::default();
@@ -29,19 +33,28 @@ pub fn sum(profile: &Profile) -> Vec<StackTotal> {
         marks,
         stack,
         waker: Waker::Unknown,
+        cause: Cause::default(),
         cost,
     };
     let mut costs = Vec::from_iter(sum_samples(profile).chain(found).map(unwoken));
-    costs.extend(profile.totals());
-    costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker), cost)| StackTotal {
-        track,
-        marks,
-        stack: without_scheduler_hook(profile, stack),
-        waker,
-        cost,
+    costs.extend(profile.totals().map(|&total| match total.cost[Measure::Wait] {
+        0 => total,
+        _ => {
+            StackTotal { cause: causes::direct(kinds.of(total.stack), total.waker, None), ..total }
+        }
+    }));
+    costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker, cause), cost)| {
+        StackTotal {
+            track,
+            marks,
+            stack: without_scheduler_hook(profile, stack),
+            waker,
+            cause,
+            cost,
+        }
     }));
     // Sorting the keys alone moves far fewer bytes.
-    costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker));
+    costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker, it.cause));
     costs
 }
 

@@ -5,8 +5,10 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
+
 use crate::model::WaitKind::{self, *};
-use crate::model::{CodeKind, Frame, Profile, StackId};
+use crate::model::{CodeKind, Frame, FrameId, Profile, StackId};
 
 /// Each kind with the patterns of its functions' names. A `*` at either end stands for any text.
 type Signs = &'static [(WaitKind, &'static str)];
@@ -72,6 +74,13 @@ const PRIMITIVES: Signs = &[
     ),
 ];
 
+/// These poll one socket, to give a read or a write a timeout.
+const SOCKET_CALLS: Signs = &[(
+    Network,
+    "sock_call* SocketIO.readinto SSLSocket.* socket.accept create_connection pqSocketCheck \
+     PQgetResult *NioSocketImpl.*",
+)];
+
 /// For a stack whose kernel frames are missing or have no names.
 const SYSTEM_CALLS: Signs = &[
     (Disk, "fsync fdatasync sync syncfs msync"),
@@ -125,18 +134,23 @@ fn is_gil(user: &[&str]) -> bool {
     }
 }
 
+fn of_kernel(names: &[&str]) -> Option<WaitKind> {
+    // The compiler's copies of a function end in `.isra.0` and the like.
+    let names = Vec::from_iter(names.iter().filter_map(|name| name.split('.').next()));
+    anywhere(KERNEL_CAUSES, &names).or_else(|| innermost(KERNEL_WAITS, &names))
+}
+
 /// Both lists of function names are innermost first. Code without a symbol goes by
 /// [`crate::model::Module::name_for_offset`].
 pub fn wait_kind(kernel: &[&str], user: &[&str]) -> WaitKind {
-    // The compiler's copies of a kernel function end in `.isra.0` and the like.
-    let kernel = Vec::from_iter(kernel.iter().filter_map(|name| name.split('.').next()));
     let user = &user[..user.len().min(USER_DEPTH)];
     let of_futex = || {
         let gil = is_gil(user).then_some(Gil);
         gil.or_else(|| anywhere(BUILT_ON_PRIMITIVES, user)).or_else(|| innermost(PRIMITIVES, user))
     };
-    match anywhere(KERNEL_CAUSES, &kernel).or_else(|| innermost(KERNEL_WAITS, &kernel)) {
+    match of_kernel(kernel) {
         Some(Futex) => of_futex().unwrap_or(Futex),
+        Some(Poll) => anywhere(SOCKET_CALLS, user).unwrap_or(Poll),
         Some(kind) => kind,
         None if kernel.iter().any(|name| !name.starts_with('[')) => Other,
         None => {
@@ -145,8 +159,8 @@ pub fn wait_kind(kernel: &[&str], user: &[&str]) -> WaitKind {
     }
 }
 
-/// The same for a stack of a profile.
-pub fn wait_kind_of_stack(profile: &Profile, stack: Option<StackId>) -> WaitKind {
+/// The names of a stack's kernel frames, and of its first user frames.
+fn names_of(profile: &Profile, stack: Option<StackId>) -> (Vec<&str>, Vec<Cow<'_, str>>) {
     let (mut kernel, mut user) = (Vec::new(), Vec::<Cow<str>>::new());
     for frame in profile.stack_and_callers(stack).map(|id| profile.stacks[id].frame) {
         let names = profile.symbols(frame).iter().rev().map(|it| &*profile.strings[it.name]);
@@ -164,7 +178,49 @@ pub fn wait_kind_of_stack(profile: &Profile, stack: Option<StackId>) -> WaitKind
             Frame::Truncated(_) => {}
         }
     }
+    (kernel, user)
+}
+
+/// As [`wait_kind`], for a stack of a profile.
+pub fn wait_kind_of_stack(profile: &Profile, stack: Option<StackId>) -> WaitKind {
+    let (kernel, user) = names_of(profile, stack);
     wait_kind(&kernel, &Vec::from_iter(user.iter().map(|name| &**name)))
+}
+
+/// Whether a thread that waits for the GIL here had it just before, and was made to give it up.
+pub fn has_yielded_gil(profile: &Profile, stack: Option<StackId>) -> bool {
+    const RETURNING: &str = "PyEval_RestoreThread PyEval_AcquireThread PyGILState_Ensure";
+    !names_of(profile, stack).1.iter().any(|name| is_any(RETURNING, name))
+}
+
+/// Remembers the kinds of a profile's stacks, which share a few paths through the kernel.
+pub struct WaitKinds<'a> {
+    profile: &'a Profile,
+    by_stack: FxHashMap<Option<StackId>, WaitKind>,
+    by_kernel_frames: FxHashMap<Vec<FrameId>, Option<WaitKind>>,
+}
+
+impl<'a> WaitKinds<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { profile, by_stack: FxHashMap::default(), by_kernel_frames: FxHashMap::default() }
+    }
+
+    pub fn of(&mut self, stack: Option<StackId>) -> WaitKind {
+        let profile = self.profile;
+        *self.by_stack.entry(stack).or_insert_with(|| {
+            let frames = profile.stack_and_callers(stack).map(|id| profile.stacks[id].frame);
+            let kernel = frames.take_while(|&it| {
+                matches!(
+                    profile.frames[it],
+                    Frame::Kernel { .. } | Frame::Named { kind: CodeKind::Kernel, .. }
+                )
+            });
+            let known = self.by_kernel_frames.entry(kernel.collect());
+            let known = *known.or_insert_with(|| of_kernel(&names_of(profile, stack).0));
+            let is_settled = |it: &WaitKind| !matches!(it, Futex | Poll);
+            known.filter(is_settled).unwrap_or_else(|| wait_kind_of_stack(profile, stack))
+        })
+    }
 }
 
 #[cfg(test)]
@@ -189,6 +245,12 @@ mod tests {
     fn a_programs_function_is_not_taken_for_the_kernels() {
         assert_eq!(kind("schedule vhost_task_fn", "ioctl pipe_read do_wait connect"), Other);
         assert_eq!(kind("", "fsync save main"), Disk);
+    }
+
+    #[test]
+    fn a_poll_for_a_sockets_timeout_is_the_network() {
+        assert_eq!(kind("schedule do_sys_poll", "poll [python3+0x1] SocketIO.readinto"), Network);
+        assert_eq!(kind("schedule ep_poll", "epoll_wait [python3+0x1] EpollSelector.select"), Poll);
     }
 
     #[test]

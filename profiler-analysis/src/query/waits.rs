@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FunctionId, FunctionKind, Functions, Query};
+use super::blame::Blames;
+use super::{Blame, FunctionId, FunctionKind, Functions, Query};
 use crate::model::{
-    CodeKind, Id, Measure, Nanos, Profile, StackId, StackTotal, StringId, TrackId, Waker,
+    CodeKind, Id, Measure, Nanos, Profile, StackId, StackTotal, StringId, TrackId, WaitKind, Waker,
 };
 
 /// Every wait ends in one of these, which says nothing about why.
@@ -21,6 +22,7 @@ pub struct Wait {
     /// The innermost function of the program's own, or of the kernel if there is none.
     pub function: Option<FunctionId>,
     pub waker: Waker,
+    pub kind: WaitKind,
 }
 
 /// The waits of all processes of one name that went through the same functions.
@@ -32,6 +34,8 @@ pub struct WaitPath {
     pub threads: usize,
     /// The name of those that ended most of its time, if any is known.
     pub waker: Option<String>,
+    pub kind: WaitKind,
+    pub blame: Option<Blame>,
 }
 
 /// How much a function says of why its thread waits.
@@ -52,33 +56,36 @@ impl Query<'_> {
     /// The longest first. A program's waits tend to share their last few functions, and its
     /// threads their paths.
     pub fn wait_paths(&mut self) -> Vec<WaitPath> {
-        type Sums = (Nanos, FxHashSet<TrackId>, FxHashMap<String, Nanos>);
+        type Sums = (Nanos, FxHashSet<TrackId>, FxHashMap<String, Nanos>, Blames);
         let mut paths = FxHashMap::<Option<StackId>, Vec<FunctionId>>::default();
-        let mut sums = FxHashMap::<(StringId, Vec<FunctionId>), Sums>::default();
+        let mut sums = FxHashMap::<(StringId, Vec<FunctionId>, WaitKind), Sums>::default();
         let waits = Vec::from_iter(
             self.costs.iter().filter(|it| it.cost.time(Measure::Wait) > Nanos(0)).copied(),
         );
-        for StackTotal { track, stack, waker, cost, .. } in waits {
+        for StackTotal { track, stack, waker, cause, cost, .. } in waits {
+            let kind = cause.kind.unwrap_or(WaitKind::Other);
             let path = paths.entry(stack).or_insert_with(|| self.path_to_wait(stack)).clone();
-            let (time, threads, wakers) =
-                sums.entry((self.profile.track(track).process_name, path)).or_default();
+            let (time, threads, wakers, blames) =
+                sums.entry((self.profile.track(track).process_name, path, kind)).or_default();
             *time += cost.time(Measure::Wait);
             threads.insert(track);
+            blames.add(cause, cost.time(Measure::Wait));
             if let Some(name) = self.waker_name(waker, false) {
                 *wakers.entry(name).or_default() += cost.time(Measure::Wait);
             }
         }
-        let row = |((process, functions), (time, threads, wakers)): (_, Sums)| {
+        let row = |((process, functions, kind), (time, threads, wakers, blames)): (_, Sums)| {
             let waker = wakers.into_iter().map(|(name, time)| (time, name)).max().map(|it| it.1);
-            WaitPath { process, functions, time, threads: threads.len(), waker }
+            let blame = self.blame(blames);
+            WaitPath { process, functions, time, threads: threads.len(), waker, kind, blame }
         };
         let mut rows = Vec::from_iter(sums.into_iter().map(row));
-        rows.sort_by_cached_key(|it| (Reverse(it.time), it.process, it.functions.clone()));
+        rows.sort_by_cached_key(|it| (Reverse(it.time), it.process, it.functions.clone(), it.kind));
         rows
     }
 
     /// The innermost functions of the kind that says most, without those that have no name.
-    fn path_to_wait(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
+    pub(super) fn path_to_wait(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
         let all = self.functions_of(stack);
         let (profile, functions) = (self.profile, &self.functions);
         let rank = |&id: &FunctionId| {
@@ -92,7 +99,7 @@ impl Query<'_> {
     }
 
     /// The longest first.
-    pub fn waits(&mut self) -> Vec<(Wait, Nanos)> {
+    pub fn waits(&mut self) -> Vec<(Wait, Nanos, Option<Blame>)> {
         let (profile, functions) = (self.profile, &mut self.functions);
         let blamed = profile.fold_stacks(None, |mut best: Option<(u8, FunctionId)>, frame| {
             for id in functions.at_frame(profile, frame).to_vec() {
@@ -103,14 +110,22 @@ impl Query<'_> {
             }
             best
         });
-        let mut rows = FxHashMap::<Wait, Nanos>::default();
+        let mut rows = FxHashMap::<Wait, (Nanos, Blames)>::default();
         for entry in self.costs.iter().filter(|entry| entry.cost.time(Measure::Wait) > Nanos(0)) {
             let function = entry.stack.and_then(|stack| blamed[stack.index()]).map(|(_, id)| id);
-            *rows.entry(Wait { track: entry.track, function, waker: entry.waker }).or_default() +=
-                entry.cost.time(Measure::Wait);
+            let kind = entry.cause.kind.unwrap_or(WaitKind::Other);
+            let (time, blames) = rows
+                .entry(Wait { track: entry.track, function, waker: entry.waker, kind })
+                .or_default();
+            *time += entry.cost.time(Measure::Wait);
+            blames.add(entry.cause, entry.cost.time(Measure::Wait));
         }
-        let mut rows = Vec::from_iter(rows);
-        rows.sort_by_key(|&(wait, time)| (Reverse(time), wait.track, wait.function, wait.waker));
+        let mut rows = Vec::from_iter(
+            rows.into_iter().map(|(wait, (time, blames))| (wait, time, self.blame(blames))),
+        );
+        rows.sort_by_key(|&(it, time, _)| {
+            (Reverse(time), it.track, it.function, it.waker, it.kind)
+        });
         rows
     }
 }

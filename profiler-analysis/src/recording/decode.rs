@@ -2,10 +2,10 @@
 
 use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Latency, Link, LogLine, Loss,
-    LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile, Reading,
-    Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag, TagValue,
-    ThreadTimes, Track, Truncation, Waker,
+    Block, BlockKind, Cause, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Latency, Link, LogLine,
+    Loss, LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile,
+    Reading, Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag,
+    TagValue, ThreadTimes, Track, Truncation, WaitKind, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -101,7 +101,14 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
     let mut totals = rows(&chunk.totals, 6, |[on, at, samples, cpu, sleep, wait, within, by]| {
         let cost = Cost::of(MEASURES_IN_COLUMNS.into_iter().zip([samples, cpu, sleep, wait]));
         let (marks, waker) = (marks(within)?, waker(by)?);
-        Ok(StackTotal { track: track(on)?, marks, stack: stack(at)?, waker, cost })
+        Ok(StackTotal {
+            track: track(on)?,
+            marks,
+            stack: stack(at)?,
+            waker,
+            cause: Cause::default(),
+            cost,
+        })
     })?;
     for amounts in &chunk.amounts {
         if amounts.values.len() != totals.len() {
@@ -122,6 +129,7 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
             marks: marks(within)?,
             kind: BlockKind::Runnable,
             waker: Waker::Unknown,
+            cause: Cause::default(),
             is_estimate: is_estimate != 0,
         })
     })?;
@@ -141,7 +149,7 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
         blocks: rows(
             &chunk.blocks,
             7,
-            |[start, length, on, at, kind, woken_by, is_estimate, within]| {
+            |[start, length, on, at, kind, woken_by, is_estimate, within, from, of, blamed]| {
                 Ok(Block {
                     start: Nanos(start),
                     length: Nanos(length),
@@ -150,6 +158,14 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                     marks: marks(within)?,
                     kind: numbered(&[BlockKind::Sleep, BlockKind::Wait], kind)?,
                     waker: waker(woken_by)?,
+                    cause: Cause {
+                        // A later rprof may know other kinds.
+                        kind: of
+                            .checked_sub(1)
+                            .map(|it| numbered(&WaitKind::ALL, it).unwrap_or(WaitKind::Other)),
+                        blamed: optional(blamed, profile.tracks.len())?,
+                        stack: stack(from)?,
+                    },
                     is_estimate: is_estimate != 0,
                 })
             },

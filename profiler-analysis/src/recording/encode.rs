@@ -213,6 +213,9 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
                 waker(it.waker),
                 it.is_estimate.into(),
                 marks,
+                optional(it.cause.stack).into(),
+                it.cause.kind.map_or(0, |kind| kind as u64 + 1),
+                optional(it.cause.blamed).into(),
             ]
         }),
         thread_times: columns(&chunk.thread_times, |it| {

@@ -192,7 +192,8 @@ pub struct Chunk {
     /// time, weight, track, stack, CPU, marks
     #[prost(message, repeated, tag = "3")]
     pub samples: Vec<Column>,
-    /// start, length, track, stack, kind, waker, is estimate, marks
+    /// start, length, track, stack, kind, waker, is estimate, marks, and of its cause the stack,
+    /// the kind and the blamed track (all optional)
     #[prost(message, repeated, tag = "4")]
     pub blocks: Vec<Column>,
     /// start, track, CPU, runnable, sleep, wait

@@ -18,7 +18,7 @@ pub struct Event {
 
 #[derive(Clone, Debug)]
 pub enum EventKind {
-    /// The stack of a thread that is running, that leaves its CPU or that begins a mark.
+    /// The stack of a thread that is running, that leaves its CPU, wakes another or begins a mark.
     Sample(Box<RawSample>),
     Mark(ProbedMark),
     Hit(Box<ProbeHit>),
@@ -156,6 +156,10 @@ impl RawSample {
 
     pub fn is_of_mark(&self) -> bool {
         self.header.kind == kind::MARK_STACK
+    }
+
+    pub fn is_of_waker(&self) -> bool {
+        self.header.kind == kind::WAKER_STACK
     }
 
     pub fn kernel_and_user_addresses(&self) -> (&[u64], &[u64]) {

@@ -11,7 +11,7 @@ use profiler_common::threads::{ThreadState, Wakeup, activity};
 use rustc_hash::FxHashMap;
 
 use crate::model::{
-    Block, BlockKind, Chunk, Copier, MarkId, Nanos, StackId, ThreadTimes, TrackId, Waker,
+    Block, BlockKind, Cause, Chunk, Copier, MarkId, Nanos, StackId, ThreadTimes, TrackId, Waker,
 };
 
 /// Every live thread is accounted several times a second, so one this quiet has lost its end.
@@ -30,6 +30,8 @@ struct Thread {
     last_seen: Nanos,
     open: Option<Taken>,
     closed: Vec<Taken>,
+    /// The time, track and stack of a thread that is waking this one.
+    waking: Option<(Nanos, TrackId, Option<StackId>)>,
     /// By activity, for stretches in which none of its stacks is taken.
     last_stack: [Option<Place>; activity::COUNT],
 }
@@ -51,8 +53,17 @@ impl Blocks {
     pub fn begin(&mut self, start: Nanos, info: &BlockInfo, (track, marks, stack): Place) {
         let activity = info.activity as usize % activity::COUNT;
         let (kind, waker) = (kind_of(activity), Waker::Later);
-        let block =
-            Block { start, length: Nanos(0), track, stack, marks, kind, waker, is_estimate: false };
+        let block = Block {
+            start,
+            length: Nanos(0),
+            track,
+            stack,
+            marks,
+            kind,
+            waker,
+            cause: Cause::default(),
+            is_estimate: false,
+        };
         let thread = self.threads.entry(info.thread_id).or_default();
         thread.open = Some(Taken { block, began: start, activity, odds: info.odds });
         thread.last_stack[activity] = Some((track, marks, stack));
@@ -65,12 +76,29 @@ impl Blocks {
         Some((*activity, (block.track, block.marks, block.stack)))
     }
 
+    /// It comes just before the wakeup, and may come before the stack of the block itself.
+    pub fn add_waker_stack(
+        &mut self,
+        time: Nanos,
+        woken: u64,
+        waker: TrackId,
+        stack: Option<StackId>,
+    ) {
+        let thread = self.threads.entry(woken).or_default();
+        (thread.waking, thread.last_seen) =
+            (Some((time, waker, stack)), thread.last_seen.max(time));
+    }
+
     pub fn end(&mut self, wakeup: &Wakeup, waker: Waker) {
         if let Some(thread) = self.threads.get_mut(&wakeup.thread_id)
             && let Some(mut taken) = thread.open.take()
         {
             (taken.block.length, taken.block.waker) =
                 (Nanos(wakeup.time) - taken.block.start, waker);
+            // After lost records it may be of an earlier block.
+            let is_of_this =
+                |&(time, track, _): &_| time >= taken.began && Waker::Thread(track) == waker;
+            taken.block.cause.stack = thread.waking.take().filter(is_of_this).and_then(|it| it.2);
             taken.odds = if wakeup.is_long == 0 { taken.odds } else { 1 };
             thread.closed.push(taken);
         }
@@ -144,6 +172,7 @@ impl Blocks {
                     marks,
                     kind,
                     waker,
+                    cause: Cause::default(),
                     is_estimate: true,
                 });
                 estimate_at += length;
@@ -157,7 +186,11 @@ impl Blocks {
             for Taken { block, .. } in thread.open.iter_mut().chain(&mut thread.closed) {
                 (block.track, block.stack) = (copy.track(block.track), copy.stack(block.stack));
                 (block.marks, block.waker) = (copy.marks(block.marks), copy.waker(block.waker));
+                block.cause = copy.cause(block.cause);
             }
+            thread.waking = thread
+                .waking
+                .map(|(time, track, stack)| (time, copy.track(track), copy.stack(stack)));
             for (track, marks, stack) in thread.last_stack.iter_mut().flatten() {
                 *marks = copy.marks(*marks);
                 (*track, *stack) = (copy.track(*track), copy.stack(*stack));

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::{Place, SILENCE, divide};
 use crate::model::{
-    Block, BlockKind, Chunk, Copier, Frame, Latency, Nanos, Profile, StackId, ThreadTimes, Waker,
+    Block, BlockKind, Cause, Chunk, Copier, Frame, Latency, Nanos, Profile, StackId, ThreadTimes,
+    Waker,
 };
 
 /// Nearly every block is followed by a wait of microseconds. Those shorter than this are summed by
@@ -83,6 +84,7 @@ impl RunQueues {
                 marks,
                 kind,
                 waker,
+                cause: Cause::default(),
                 is_estimate,
             });
         };

@@ -31,6 +31,8 @@ impl Resolver {
         let marks = self.marks.open_on(pid, tid);
         if sample.is_of_mark() {
             return self.marks.add_stack(pid, tid, time, stack);
+        } else if sample.is_of_waker() {
+            return self.blocks.add_waker_stack(time, header.block.thread_id, track, stack);
         } else if sample.is_preemption() {
             let (thread, site) = (header.block.thread_id, header.block.activity as usize);
             return self.run_queues.begin(thread, time, site, (track, marks, stack));

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 15] = [
+const LATER: [&str; 16] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -41,6 +41,7 @@ const LATER: [&str; 15] = [
     "system_counters::",
     "targets::",
     "timing::",
+    "wait_causes::",
 ];
 
 /// Optimising the crate again would take minutes.

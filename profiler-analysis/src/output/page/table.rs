@@ -71,7 +71,10 @@ pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, Quer
     let more = rows.len().saturating_sub(MAX_ROWS) + unmade + earlier;
     rows.truncate(MAX_ROWS);
 
-    let is_shown = |&at: &usize| rows.iter().any(|row| columns[at].shows(&row[at]));
+    // A terminal has no room for the waker beside the thread to blame, and the page has.
+    let is_shown = |&at: &usize| {
+        columns[at].key == "waker" || rows.iter().any(|row| columns[at].shows(&row[at]))
+    };
     let shown: Vec<usize> = (0..columns.len()).filter(is_shown).collect();
     let heading = |&at: &usize| {
         let column = columns[at];

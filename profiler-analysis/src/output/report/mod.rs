@@ -1,5 +1,6 @@
 //! The views of `rprof report`, as rows.
 
+mod blame;
 mod counters;
 mod functions;
 mod gpu;

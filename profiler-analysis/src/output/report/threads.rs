@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::{Column, Rows, Style, measures};
-use crate::model::{Measure, Waker};
+use super::{Column, Rows, Style, blame, measures};
+use crate::model::{Measure, WaitKind, Waker};
 use crate::query::{Query, QueryError};
 
 pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
@@ -48,12 +48,17 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
         .led_by("pid tid name samples cpu_ns sleep_ns wait_ns runnable_ns process container")
 }
 
+/// People would take "an interrupt" for the cause of a wait for a disk.
+fn shown_waker<T>(query: &Query, kind: WaitKind, waker: T) -> Option<T> {
+    (!(query.showing().is_for_people && kind.is_for_storage())).then_some(waker)
+}
+
 pub fn waits<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
     if !query.measures.has(Measure::Wait) {
         return Err(QueryError::NoOffCpu("--view waits"));
     }
     let (rows, query) = (query.waits(), &*query);
-    let columns = vec![
+    let mut columns = vec![
         Column::new("wait_ns", "Wait", Style::Time),
         Column::new("tid", "TID", Style::Id),
         Column::new("thread", "Thread", Style::Text),
@@ -61,20 +66,23 @@ pub fn waits<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
         Column::new("waker_tid", "Its TID", Style::Id),
         Column::new("name", "Waiting in", Style::Function),
     ];
+    columns.extend(blame::COLUMNS);
     Ok(Rows::new(
         columns,
-        rows.into_iter().map(move |(wait, time)| {
+        rows.into_iter().map(move |(wait, time, blame)| {
             let tid = |track| query.profile.track(track).tid.0;
-            let waker_tid =
-                if let Waker::Thread(track) = wait.waker { Some(tid(track)) } else { None };
-            vec![
+            let waker = shown_waker(query, wait.kind, wait.waker).unwrap_or(Waker::Unknown);
+            let waker_tid = if let Waker::Thread(track) = waker { Some(tid(track)) } else { None };
+            let mut values = vec![
                 json!(time.0),
                 json!(tid(wait.track)),
                 json!(query.thread_name(wait.track, false)),
-                json!(query.waker_name(wait.waker, false)),
+                json!(query.waker_name(waker, false)),
                 json!(waker_tid),
                 json!(wait.function.map(|function| query.label(function))),
-            ]
+            ];
+            values.extend(blame::values(query, wait.kind, blame));
+            values
         }),
     ))
 }
@@ -84,26 +92,29 @@ pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
         return Err(QueryError::NoOffCpu("--view wait-paths"));
     }
     let (rows, query) = (query.wait_paths(), &*query);
-    let columns = vec![
+    let mut columns = vec![
         Column::new("wait_ns", "Wait", Style::Time),
         Column::new("threads", "Threads", Style::Count),
         Column::new("process", "Process", Style::Text),
-        Column::new("waker", "Most woken by", Style::Text),
+        Column::new("waker", "Most woken by", Style::Hidden),
         Column::new("path", "Waiting in", Style::Name),
         Column::new("stack", "", Style::Hidden),
     ];
+    columns.extend(blame::COLUMNS);
     let rows = rows.into_iter().map(move |row| {
         let names = || row.functions.iter().map(|&id| query.functions.name(id));
-        vec![
+        let mut values = vec![
             json!(row.time.0),
             json!(row.threads),
             json!(query.profile.strings[row.process]),
-            json!(row.waker),
+            json!(shown_waker(query, row.kind, row.waker).flatten()),
             json!(
                 Vec::from_iter(row.functions.iter().map(|&id| query.short_label(id))).join(" ← ")
             ),
             names().rev().collect(),
-        ]
+        ];
+        values.extend(blame::values(query, row.kind, row.blame));
+        values
     });
     Ok(Rows::new(columns, rows))
 }

@@ -6,17 +6,21 @@ use super::estimated::Placement;
 use super::sums::Sums;
 use super::{ALL_TIME, OpenMarks, Selection, readings};
 use crate::model::{
-    Block, Chunk, Id, Link, MarkId, Nanos, Profile, Reading, RunInfo, Sample, Span, StackTotal,
-    TrackId, Waker,
+    Block, Cause, Chunk, Id, Link, MarkId, Nanos, Profile, Reading, RunInfo, Sample, Span,
+    StackTotal, TrackId, Waker,
 };
+use crate::query::causes;
 use crate::query::stack_costs::with_wakers;
 use crate::query::stretches::{Stretches, within};
+use crate::query::wait_kind::WaitKinds;
 
 /// A selection, with all that it needs to know from outside any one chunk.
 pub struct Cut {
     selection: Selection,
     /// By track and start, for the pieces of blocks whose last piece may be left out.
     wakers: FxHashMap<(TrackId, Nanos), Waker>,
+    /// By chunk and block.
+    causes: Vec<Vec<Cause>>,
     placement: Placement,
     sums: Sums,
     /// By chunk.
@@ -34,6 +38,7 @@ impl Cut {
         let placement = Placement::new(profile, &selection);
         Self {
             wakers: later_wakers(profile, &selection),
+            causes: kept_causes(profile, &selection),
             sums: Sums::new(profile, &selection, &placement),
             placement,
             readings: readings::kept(profile, &selection.range, &selection.series),
@@ -68,7 +73,7 @@ impl Cut {
             start: clamp(*start),
             end: clamp(*end),
             samples,
-            blocks: self.blocks(chunk),
+            blocks: self.blocks(chunk, &self.causes[index]),
             thread_times: thread_times
                 .iter()
                 .filter_map(|it| self.sums.thread_times(selection, it))
@@ -137,13 +142,16 @@ impl Cut {
         *sum = sum.saturating_add(samples);
     }
 
-    fn blocks(&self, chunk: &Chunk) -> Vec<Block> {
+    fn blocks(&self, chunk: &Chunk, causes: &[Cause]) -> Vec<Block> {
         let (selection, mut kept) = (&self.selection, Vec::new());
         let mut estimates = self.placement.in_chunk(chunk);
-        for block in
-            chunk.blocks.iter().filter(|it| selection.keeps_context((it.track, it.marks, it.stack)))
+        for (block, &cause) in chunk
+            .blocks
+            .iter()
+            .zip(causes)
+            .filter(|(it, _)| selection.keeps_context((it.track, it.marks, it.stack)))
         {
-            let block = Block { stack: selection.replaced(block.stack), ..*block };
+            let block = Block { stack: selection.replaced(block.stack), cause, ..*block };
             if !selection.cuts_time() {
                 kept.push(block);
             } else if block.is_estimate {
@@ -197,6 +205,20 @@ fn describe(profile: &Profile, selection: &mut Selection) {
         FxHashSet::from_iter(own.map(|(track, _)| (track.pid, track.process_name)))
     });
     info.has_parts_of_processes |= !contexts.is_empty() || !kept.is_disjoint(&dropped);
+}
+
+/// A wait keeps the stack of the thread to blame, unless that is of another process and left out.
+fn kept_causes(profile: &Profile, selection: &Selection) -> Vec<Vec<Cause>> {
+    let mut causes = causes::of_blocks(profile, &mut WaitKinds::new(profile)).into_iter();
+    let kept = |(block, cause): (&Block, Cause)| {
+        let is_shown = |blamed: TrackId| {
+            selection.tracks[blamed.index()]
+                || profile.track(blamed).pid == profile.track(block.track).pid
+        };
+        let stack = cause.stack.filter(|_| cause.blamed.is_some_and(is_shown));
+        Cause { stack: selection.replaced(stack), ..cause }
+    };
+    profile.chunks.iter().map(|it| it.blocks.iter().zip(&mut causes).map(kept).collect()).collect()
 }
 
 fn later_wakers(profile: &Profile, selection: &Selection) -> FxHashMap<(TrackId, Nanos), Waker> {

@@ -102,7 +102,17 @@ mod tests {
         let [start, cpu, runnable, sleep, wait] = [0, 295, 0, 410, 295].map(millis);
         let (kind, waker, marks) = (BlockKind::Wait, Waker::Unknown, is_marked.then_some(mark));
         let (length, stack, is_estimate) = (wait, None, true);
-        let estimate = Block { start, length, track, stack, marks, kind, waker, is_estimate };
+        let estimate = Block {
+            start,
+            length,
+            track,
+            stack,
+            marks,
+            kind,
+            waker,
+            cause: Default::default(),
+            is_estimate,
+        };
         let asleep = |times: [u64; 2]| {
             let [start, length] = times.map(millis);
             Block {

@@ -50,7 +50,7 @@ impl IdleThreads {
     pub fn put_back(self, costs: &mut Vec<StackTotal>) {
         if !self.costs.is_empty() {
             costs.extend(self.costs);
-            costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker));
+            costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker, it.cause));
         }
     }
 

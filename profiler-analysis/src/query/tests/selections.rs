@@ -78,6 +78,7 @@ fn a_range_inside_a_wait_has_its_waker_and_no_cpu_time() {
         marks,
         kind,
         waker,
+        cause: Default::default(),
         is_estimate,
     };
     let times = |start, cpu, wait| {

@@ -141,8 +141,17 @@ fn blocked(threads: &[(&str, u64)]) -> Profile {
         let (track, stack) = (TrackId::from_index(at), profile.intern_stack([frame]));
         let (start, length, kind, waker) =
             (Nanos(0), millis(1000), BlockKind::Wait, Waker::Unknown);
-        let block =
-            Block { start, length, track, stack, marks: None, kind, waker, is_estimate: false };
+        let block = Block {
+            start,
+            length,
+            track,
+            stack,
+            marks: None,
+            kind,
+            waker,
+            cause: Default::default(),
+            is_estimate: false,
+        };
         profile.chunks[0].blocks.push(block);
     }
     profile

@@ -78,7 +78,7 @@ impl SampleRing {
                     }
                     copy.push(page.address, &page.bytes);
                 }
-                Ok((kind::SAMPLE | kind::MARK_STACK, _)) => {
+                Ok((kind::SAMPLE | kind::MARK_STACK | kind::WAKER_STACK, _)) => {
                     let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };

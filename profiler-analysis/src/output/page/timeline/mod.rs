@@ -225,6 +225,7 @@ mod tests {
                 marks: None,
                 kind,
                 waker,
+                cause: Default::default(),
                 is_estimate,
             };
             let chunk =
