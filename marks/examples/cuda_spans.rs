@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo build --release -p rprof-marks --features cuda --example cuda_spans
-//! sudo rprof record -- target/release/examples/cuda_spans
+//! rprof record --sudo -- target/release/examples/cuda_spans
 //! ```
 
 #![expect(unsafe_code, reason = "calls the CUDA driver")]

@@ -2,7 +2,7 @@
  *
  *     cargo build --release -p rprof-marks-c
  *     cc -O2 -Imarks/include marks/examples/frames.c target/release/librprof_marks.a -o frames
- *     sudo rprof record -- ./frames
+ *     rprof record --sudo -- ./frames
  *     rprof report profile.rprof --view frames
  */
 #include <rprof_marks.h>

@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo build --release -p rprof-marks --example server
-//! sudo rprof record -- target/release/examples/server
+//! rprof record --sudo -- target/release/examples/server
 //! rprof report profile.rprof --view spans
 //! rprof report profile.rprof --mark request --slowest 1
 //! ```

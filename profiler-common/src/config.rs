@@ -24,6 +24,8 @@ pub mod scope {
     /// Those marked in [`super::Followed`].
     pub const FOLLOWED: u32 = 1;
     pub const CGROUP: u32 = 2;
+    /// As [`FOLLOWED`], but a process is marked only while its name matches.
+    pub const NAMED: u32 = 3;
 }
 
 shared! {

@@ -9,6 +9,7 @@ mod census;
 mod copy;
 mod maps;
 mod mark;
+mod naming;
 mod off_cpu;
 mod pace;
 mod probe;
@@ -43,6 +44,19 @@ fn rprof_fork(context: RawTracePointContext) -> u32 {
     {
         *child = if *parent == follow::NO { follow::NO } else { follow::WITH_CHILDREN };
     }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "task_rename")]
+fn rprof_rename(context: RawTracePointContext) -> u32 {
+    naming::on_rename(Task::at(context.arg(0)), context.arg(1));
+    0
+}
+
+/// Attached after `rprof_rename`, and so run after it, once the scheduler is followed.
+#[raw_tracepoint(tracepoint = "task_rename")]
+fn rprof_renamed(context: RawTracePointContext) -> u32 {
+    naming::after_rename(Task::at(context.arg(0)));
     0
 }
 

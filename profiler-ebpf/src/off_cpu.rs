@@ -56,6 +56,14 @@ pub fn adopt(
     }
 }
 
+/// Stops following the current task, and sends its totals.
+#[inline(always)]
+pub fn release(task: Task, thread: &mut ThreadState, time: u64) -> Option<()> {
+    thread.begin(activity::RUNNING, time);
+    maps::send(thread, size_of::<ThreadState>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
+    THREADS.remove(task.address()).ok()
+}
+
 #[inline(always)]
 pub fn rounded_now() -> u64 {
     ThreadState::round(sample::now())
@@ -102,10 +110,9 @@ fn leave(
         None if is_dead || sample::current_is_idle() || !sample::in_scope(task) => return None,
         None => adopt(task, activity::RUNNING, time, scratch)?,
     };
-    if is_dead || (config!(scope) == scope::CGROUP && !sample::in_scope(task)) {
-        thread.begin(activity::RUNNING, time);
-        maps::send(thread, size_of::<ThreadState>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
-        return THREADS.remove(task.address()).ok();
+    let can_leave_scope = matches!(config!(scope), scope::CGROUP | scope::NAMED);
+    if is_dead || (can_leave_scope && !sample::in_scope(task)) {
+        return release(task, thread, time);
     }
 
     let saved = SavedRegisters::of_current();

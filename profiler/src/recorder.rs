@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::capture::bpf::SharedMaps;
 use crate::capture::{
     self, Batch, Cadence, CaptureError, Drain, Engine, Method, Precedence, Sources, Target,
-    Trigger, snapshot,
+    Trigger, cgroup_members, snapshot,
 };
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
@@ -84,7 +85,7 @@ impl Recorder {
         let pollers = (!is_frugal).then(|| Arc::new(Pollers::start(gpus, readings, say)));
         let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
         let family = match target {
-            Target::Everything | Target::Cgroup(_) => Family::Everyone,
+            Target::Everything | Target::Cgroup(_) | Target::Named(_) => Family::Everyone,
             Target::Processes(_) => Family::Adopted,
             Target::LaunchedBy(_) if engine == Engine::Perf => Family::Reported,
             Target::LaunchedBy(launcher) => Family::LaunchedBy(launcher),
@@ -98,10 +99,9 @@ impl Recorder {
             time_limit: duration.map(Nanos::from),
             ..RunInfo::default()
         };
-        let cgroup =
-            if let Target::Cgroup(cgroup) = &target { cgroup.try_clone().ok() } else { None };
+        let is_member = membership(&target, sampler.programs().map(|it| it.shared_maps()));
         let marks =
-            Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), cgroup);
+            Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), is_member);
         let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
         let ledger = Ledger::new(ledger, say);
         let shared = sampler.programs().filter(|_| !is_frugal).map(|it| it.shared_maps());
@@ -164,6 +164,18 @@ impl Recorder {
         self.control.stop();
         self.drain.stop();
         crate::join(self.resolver)
+    }
+}
+
+/// Tells the target's processes from the others that the resolver keeps track of.
+fn membership(target: &Target, kernel: Option<Arc<SharedMaps>>) -> Box<dyn Fn(Pid) -> bool + Send> {
+    match (target, kernel) {
+        (Target::Cgroup(cgroup), _) => {
+            let cgroup = cgroup.try_clone().ok();
+            Box::new(move |pid| cgroup.as_ref().is_none_or(|it| cgroup_members(it).contains(&pid)))
+        }
+        (Target::Named(_), Some(kernel)) => Box::new(move |pid| kernel.is_followed(pid)),
+        _ => Box::new(|_| true),
     }
 }
 

@@ -14,6 +14,7 @@ mod diff;
 mod faults;
 mod generated_code;
 mod go;
+mod habits;
 mod identity;
 mod imports;
 mod installing;

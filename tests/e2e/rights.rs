@@ -104,3 +104,13 @@ fn a_debug_file_that_the_targets_owner_cannot_read_stays_secret() {
     work.shell("chmod 755 private");
     assert!(named(&work));
 }
+
+#[test]
+fn a_command_that_sudo_hides_is_found_with_the_option_that_is_suggested() {
+    let work = workspace();
+    let in_path = "PATH=$PATH:$PWD/..;";
+    let hidden =
+        as_nobody(&work, &format!("{in_path} sudo env PATH=/bin ../rprof record -- chain"));
+    assert!(hidden.code == Some(127) && hidden.stderr.contains("add --sudo"), "{}", hidden.stderr);
+    as_nobody(&work, &format!("{in_path} ../rprof record --sudo -- chain 10")).succeeded();
+}

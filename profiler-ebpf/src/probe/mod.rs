@@ -131,7 +131,9 @@ fn in_scope(pid: u32) -> bool {
     let is_wanted = |level| unsafe { bpf_get_current_ancestor_cgroup_id(level) } == config!(cgroup);
     match config!(scope) {
         _ if pid == 0 || pid == config!(own_pid) => false,
-        scope::FOLLOWED => follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN),
+        scope::FOLLOWED | scope::NAMED => {
+            follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
+        }
         scope::CGROUP => (0..MAX_CGROUP_LEVEL).any(is_wanted),
         _ => true,
     }

@@ -43,6 +43,7 @@ impl Engine {
     ) -> Result<(Self, Option<String>), CaptureError> {
         machine::check_proc()?;
         machine::check_perfmon()?;
+        let bpf_only = bpf_only.or(matches!(target, Target::Named(_)).then_some("--name"));
         let obstacle = if wanted == Some(Self::Perf) { None } else { bpf::check_usable().err() };
         let needs_kernel = matches!(trigger, Trigger::Event(SampledEvent::ContextSwitches, _));
         let allowed = match target {

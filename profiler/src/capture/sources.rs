@@ -73,6 +73,10 @@ impl Sources {
         let mut programs = sampler.programs();
         let running = match target {
             Target::Everything | Target::Cgroup(_) => snapshot::all_pids(),
+            Target::Named(pattern) => {
+                programs.iter_mut().for_each(|it| it.follow_named(pattern));
+                snapshot::all_pids()
+            }
             Target::Processes(roots) => snapshot::with_descendants(roots, |pid| {
                 programs.iter_mut().for_each(|it| it.follow(pid));
             }),
@@ -97,6 +101,9 @@ impl Sampler {
         members.iter().for_each(|&pid| programs.follow(pid));
         programs.follow_scheduler()?;
         members.iter().for_each(|&pid| programs.unfollow(pid));
+        if let Target::Named(_) = target {
+            programs.time_renamed_threads()?;
+        }
         Ok(())
     }
 
@@ -121,6 +128,7 @@ fn check_readable(pid: Pid) -> Result<(), CaptureError> {
 fn watched(target: &Target) -> Result<Watched, CaptureError> {
     Ok(match target {
         Target::Everything => Watched::Machine,
+        Target::Named(_) => return Err(CaptureError::NotWithPerf("--name")),
         Target::Cgroup(it) => {
             Watched::Cgroup(it.try_clone().map_err(failed_to("open the cgroup"))?)
         }

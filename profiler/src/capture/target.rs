@@ -3,16 +3,18 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::CaptureError;
 use super::descriptor_path;
 use super::machine::cgroup2_mount;
 use super::snapshot;
+use super::{CaptureError, NamePattern};
 use crate::model::Pid;
 
 #[derive(Debug)]
 pub enum Target {
     /// With their threads and descendants, present and future.
     Processes(Vec<Pid>),
+    /// Each process for as long as its name matches.
+    Named(NamePattern),
     Everything,
     /// An open cgroup v2 directory, with the cgroups below it.
     Cgroup(File),

@@ -16,7 +16,7 @@ const PLACES: [&str; 3] = [".", "../lib/rprof", "../lib"];
 
 /// `None` unless `--cuda` is to inject it.
 pub fn library(target: &TargetArgs, capture: &CaptureArgs) -> Result<Option<PathBuf>> {
-    if !capture.gpu.cuda || target.command.is_empty() {
+    if !capture.gpu.cuda || !target.is_command() {
         return Ok(None);
     } else if capture.carrier == Carrier::Off {
         bail!("--cuda needs marks, by which kernels reach rprof; leave out --marks-via off");

@@ -20,13 +20,23 @@ use crate::credentials::Credentials;
 use crate::model::Pid;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot run {}: {cause}", program.display())]
+#[error("cannot run {}: {cause}{}", program.display(), self.advice())]
 pub struct LaunchError {
     program: OsString,
     cause: io::Error,
+    is_under_sudo: bool,
 }
 
 impl LaunchError {
+    fn advice(&self) -> &'static str {
+        let was_searched_for = !self.program.as_encoded_bytes().contains(&b'/');
+        if self.is_under_sudo && was_searched_for && self.cause.kind() == io::ErrorKind::NotFound {
+            "; sudo replaces your PATH, so leave it out and add --sudo before the `--`"
+        } else {
+            ""
+        }
+    }
+
     /// As a shell's.
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(if self.cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
@@ -54,7 +64,8 @@ impl Launched {
         prepare: impl FnOnce(Pid) + Send,
     ) -> Result<Self, LaunchError> {
         let words = &target.command;
-        let failed = |cause| LaunchError { program: words[0].clone(), cause };
+        let failed =
+            |cause| LaunchError { program: words[0].clone(), cause, is_under_sudo: user.is_some() };
         let (mut parents_end, mut childs_end) = UnixStream::pair().map_err(failed)?;
         let parents_descriptor = parents_end.as_raw_fd();
         let mut command = Command::new(&words[0]);

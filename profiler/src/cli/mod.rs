@@ -21,9 +21,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use self::args::{Cli, Command};
+use self::args::Command;
 use self::launch::LaunchError;
 pub use self::memory::Allocator;
 use crate::counters::amd;
@@ -32,7 +30,7 @@ use crate::text;
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match args::parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };

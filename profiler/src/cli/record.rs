@@ -24,7 +24,7 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     args.target.is_stdout_taken = outputs.iter().any(Output::is_standard_output);
     let mut measures =
         Measures::recorded(args.capture.trigger().event_name(), args.capture.off_cpu);
-    if args.capture.gpu.cuda && !args.target.command.is_empty() {
+    if args.capture.gpu.cuda && args.target.is_command() {
         measures.add(Measure::Gpu);
     }
     check_weight(&measures, args.graph.layout.weight)?;

@@ -9,7 +9,9 @@ use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
 use super::{complain, cuda, say, sudo};
-use crate::capture::{Cadence, CaptureError, Engine, Method, Target, Trigger, machine, snapshot};
+use crate::capture::{
+    Cadence, CaptureError, Engine, Method, NamePattern, Target, Trigger, machine, snapshot,
+};
 use crate::credentials::Credentials;
 use crate::ctl::{self, socket::Socket};
 use crate::model::{Pid, Profile};
@@ -87,14 +89,15 @@ impl Session {
             Settings { method: Method { engine, ..settings.method }, cadence, ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
-        let (wake, announcement) = (wakes.waker(), opening_line(&settings));
+        let (wake, announcement) = (wakes.waker(), opening_line(&settings, target));
         let (control, description) =
             (settings.probes.control.executor(), settings.description.clone());
         let recorder = Recorder::start(settings, on_chunk, move || wake(Wake::RecordingEnded))?;
         let socket = Socket::listen(description, control);
-        if target.command.is_empty() {
+        if !target.is_command() {
             socket.iter().for_each(|it| _ = it.targets.set(target.pids.clone()));
             say(announcement);
+            target.name.iter().filter_map(NamePattern::notice).for_each(complain);
         }
         if let (Err(cause), Engine::Bpf) = (&socket, engine) {
             complain(format_args!("warning: `rprof ctl` cannot reach this run: {cause}"));
@@ -103,8 +106,10 @@ impl Session {
 
         let (mut command, mut command_pid) = (None, None);
         let prepare = |pid| {
-            socket.iter().for_each(|it| _ = it.targets.set(vec![pid]));
-            recorder.prepare_launched(pid);
+            if target.is_command() {
+                socket.iter().for_each(|it| _ = it.targets.set(vec![pid]));
+                recorder.prepare_launched(pid);
+            }
         };
         if capture.capture_for.is_some() {
             let Some(pid) = sudo::let_launcher_start(&wakes, prepare) else { return Ok(None) };
@@ -156,7 +161,9 @@ fn choose_target(
             |&pid: &Pid| format!("{} (pid {pid})", snapshot::name(pid).unwrap_or_default());
         let names: Vec<String> = target.pids.iter().map(describe).collect();
         (Target::processes(&target.pids)?, names.join(", "))
-    } else if !target.command.is_empty() {
+    } else if let Some(pattern) = &target.name {
+        (Target::Named(pattern.clone()), format!("processes named {pattern}"))
+    } else if target.is_command() {
         let words: Vec<String> =
             target.command.iter().map(|word| text::from_bytes(word.as_bytes())).collect();
         let launcher = capture.capture_for.unwrap_or(Pid(std::process::id()));
@@ -166,10 +173,11 @@ fn choose_target(
     })
 }
 
-fn opening_line(settings: &Settings) -> String {
-    let until = match settings.duration {
-        Some(duration) => format!("for {}", humantime::format_duration(duration)),
-        None => "until Ctrl-C".into(),
+fn opening_line(settings: &Settings, target: &TargetArgs) -> String {
+    let until = match (settings.duration, target.command.first()) {
+        (Some(duration), _) => format!("for {}", humantime::format_duration(duration)),
+        (None, Some(program)) => format!("until {} exits", program.display()),
+        (None, None) => "until Ctrl-C".into(),
     };
     let rate = match settings.method.trigger {
         Trigger::Clock(frequency) => format!("{frequency} Hz"),

@@ -81,7 +81,8 @@ impl System {
                 }
                 self.events = Some(EventCounts::open(Scope::Threads(&threads)));
             }
-            Target::LaunchedBy(_) => {}
+            // No perf event counts by name, and a sum over changing members would mislead.
+            Target::LaunchedBy(_) | Target::Named(_) => {}
         }
     }
 

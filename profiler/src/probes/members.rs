@@ -22,6 +22,8 @@ pub enum Scope {
     Cgroup(File),
     /// Those that the kernel's fork hook follows.
     Followed,
+    /// Those that the kernel follows by their names, which any process may take.
+    Named,
 }
 
 /// The same for two files exactly if the kernel would put one uprobe in both.
@@ -195,7 +197,7 @@ impl Members {
         changes
     }
 
-    /// Forgets the processes that have ended, and finds those that have joined a cgroup.
+    /// Forgets the processes that have ended, and finds those that have joined a cgroup or taken a name.
     pub fn sweep(&mut self, now: Nanos) -> Changes {
         let mut changes = Changes::default();
         for (&pid, _) in self.by_pid.iter().filter(|(_, it)| it.has_lost_main_thread) {
@@ -203,7 +205,7 @@ impl Members {
             if is_gone { &mut changes.gone } else { &mut changes.beheaded }.push(pid);
         }
         changes.gone.iter().for_each(|pid| _ = self.by_pid.remove(pid));
-        if let Scope::Cgroup(_) = self.scope {
+        if let Scope::Cgroup(_) | Scope::Named = self.scope {
             changes.changed = self.adopt(true, Some(now));
         }
         changes

@@ -62,6 +62,7 @@ pub fn prepare(
         Target::Everything => (Scope::Everything, None),
         Target::Cgroup(cgroup) => (Scope::Cgroup(cgroup.try_clone()?), None),
         Target::Processes(_) => (Scope::Followed, None),
+        Target::Named(_) => (Scope::Named, None),
         &Target::LaunchedBy(launcher) => (Scope::Followed, Some(launcher)),
     };
     let (members, launch) =

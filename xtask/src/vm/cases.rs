@@ -40,6 +40,12 @@ pub const CASES: &[Case] = &[
         share: 0.95,
     },
     Case {
+        name: "by name",
+        script: "record --off-cpu --weight cpu --name 'ch?i*' -- chain 1000",
+        chain: "main;outer;inner;burn",
+        share: 0.7,
+    },
+    Case {
         name: "machine",
         script: "chain 99000 & sleep 0.5; record -a -d 2; kill $!; keep ^chain",
         chain: "main;outer;inner;burn",

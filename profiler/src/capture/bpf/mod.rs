@@ -29,7 +29,7 @@ pub use sampling::BpfSamples;
 use super::error::failed_to;
 use super::marks::Carrier;
 use super::python::PythonCodes;
-use super::{CaptureError, Method, Target, machine};
+use super::{CaptureError, Method, NamePattern, Target, machine, snapshot};
 use crate::join;
 use crate::model::Pid;
 
@@ -148,12 +148,16 @@ impl Programs {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,
                 Target::Processes(_) | Target::LaunchedBy(_) => scope::FOLLOWED,
+                Target::Named(_) => scope::NAMED,
             },
             pid_namespace: machine::own_pid_namespace(),
             ring_bytes,
             cpus,
             layout: join(layout)?,
         };
+        if let Target::Named(pattern) = target {
+            loader.override_global("WANTED_NAME", pattern.matcher.as_bytes(), true);
+        }
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
             .map_max_entries("SCRATCH", if is_frugal { cpus } else { 3 * cpus + 1 })
@@ -164,7 +168,10 @@ impl Programs {
 
         let sampler: &mut PerfEvent = program(&mut ebpf, "rprof_sample")?;
         sampler.load().map_err(failed_to("load the eBPF sampler"))?;
-        if config.scope == scope::FOLLOWED {
+        if config.scope == scope::NAMED {
+            attach_hook(&mut ebpf, "rprof_rename", "task_rename")?;
+        }
+        if matches!(config.scope, scope::FOLLOWED | scope::NAMED) {
             let hook: &mut RawTracePoint = program(&mut ebpf, "rprof_fork")?;
             hook.load().map_err(failed_to("load the eBPF fork hook"))?;
             hook.attach("sched_process_fork").map_err(failed_to("attach the eBPF fork hook"))?;
@@ -214,6 +221,11 @@ impl Programs {
         self.take_census()
     }
 
+    /// For [`Target::Named`], once the scheduler is followed.
+    pub fn time_renamed_threads(&mut self) -> Result<(), CaptureError> {
+        attach_hook(&mut self.ebpf, "rprof_renamed", "task_rename")
+    }
+
     /// Has the kernel send what it takes to read the stacks of long blocks that have none yet.
     pub fn take_census(&mut self) -> Result<(), CaptureError> {
         const ACTION: &str = "run the eBPF thread census";
@@ -249,6 +261,20 @@ impl Programs {
         self.mark(pid, follow::WITH_CHILDREN);
     }
 
+    /// Marks the processes that match now. The hooks see to those that fork or are renamed later.
+    pub fn follow_named(&mut self, pattern: &NamePattern) {
+        // The second round finds the children of a process that forked just before it was marked.
+        for _ in 0..2 {
+            for pid in snapshot::all_pids().into_iter().filter(|&pid| pattern.matches(pid)) {
+                self.follow(pid);
+                // It may have been renamed in between, and the hook's mark overwritten.
+                if !pattern.matches(pid) {
+                    self.unfollow(pid);
+                }
+            }
+        }
+    }
+
     pub fn unfollow(&mut self, pid: Pid) {
         self.mark(pid, follow::NO);
     }
@@ -262,6 +288,12 @@ impl Programs {
             *mark = how;
         }
     }
+}
+
+fn attach_hook(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<(), CaptureError> {
+    let hook: &mut RawTracePoint = program(ebpf, name)?;
+    hook.load().map_err(failed_to("load an eBPF hook on processes"))?;
+    hook.attach(tracepoint).map(drop).map_err(failed_to("attach an eBPF hook on processes"))
 }
 
 pub(super) fn missing(name: &str) -> CaptureError {

@@ -13,10 +13,11 @@ use super::probing::WishArgs;
 use super::reading::GraphArgs;
 use super::values::{address, duration, frequency, pid};
 use crate::capture::marks::Carrier;
-use crate::capture::{Engine, SampledEvent, Trigger};
+use crate::capture::{Engine, NamePattern, SampledEvent, Trigger};
 use crate::model::Pid;
 
-pub const DEFAULT_OUTPUTS: [&str; 2] = ["flamegraph.svg", "profile.rprof"];
+pub const DEFAULT_RECORDING: &str = "profile.rprof";
+pub const DEFAULT_OUTPUTS: [&str; 2] = ["flamegraph.svg", DEFAULT_RECORDING];
 
 #[derive(Debug, Args)]
 pub struct RecordArgs {
@@ -129,6 +130,14 @@ pub struct CaptureArgs {
     /// The elevated half of --sudo: records what this process launches
     #[arg(long, hide = true, value_parser = pid)]
     pub capture_for: Option<Pid>,
+
+    /// perf's way to ask for stacks, which rprof always takes
+    #[arg(short = 'g', hide = true)]
+    perf_stacks: bool,
+
+    /// perf's way to choose an unwinder, of which rprof needs only its own
+    #[arg(long, hide = true, value_name = "MODE")]
+    call_graph: Option<String>,
 }
 
 impl CaptureArgs {
@@ -151,25 +160,40 @@ impl CaptureArgs {
 }
 
 #[derive(Debug, Args)]
-#[group(required = true, multiple = false)]
+#[group(required = true, multiple = true)]
 pub struct TargetArgs {
-    /// These processes, with their threads and descendants
+    /// These processes, with their threads and descendants. Takes what pidof and pgrep print
     #[arg(short, long = "pid", value_name = "PID[,PID]", value_delimiter = ',', value_parser = pid)]
+    #[arg(conflicts_with_all = ["name", "all", "cgroup"])]
     pub pids: Vec<Pid>,
 
+    /// The processes of this name, present and future. * is any text and ? any character
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["all", "cgroup"])]
+    pub name: Option<NamePattern>,
+
     /// The whole machine
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "cgroup")]
     pub all: bool,
 
     /// A cgroup (v2) and those below it
     #[arg(long, value_name = "PATH")]
     pub cgroup: Option<PathBuf>,
 
-    /// Run this command, and record it from its first instruction
+    /// Run this command, and record it from its first instruction. With another target, record
+    /// that for as long as the command runs
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 
     /// A profile goes to standard output, so the command writes to standard error instead.
     #[arg(skip)]
     pub is_stdout_taken: bool,
+}
+
+impl TargetArgs {
+    /// Whether the command is what is recorded. Beside another target it only sets the length.
+    pub fn is_command(&self) -> bool {
+        let has_other =
+            !self.pids.is_empty() || self.name.is_some() || self.all || self.cgroup.is_some();
+        !self.command.is_empty() && !has_other
+    }
 }

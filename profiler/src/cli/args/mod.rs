@@ -3,6 +3,7 @@
 mod agent;
 mod capture;
 mod gpu;
+mod habits;
 mod names;
 mod probing;
 mod reading;
@@ -14,6 +15,7 @@ use clap::{Parser, Subcommand};
 
 pub use self::agent::AgentArgs;
 pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, TargetArgs};
+pub use self::habits::parse;
 pub use self::probing::{CtlArgs, ProbesArgs};
 pub use self::reading::{DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs};
 use crate::counters::amd;
@@ -33,8 +35,9 @@ pub enum Command {
         sudo rprof record -p 4242 -d 10\n  \
         sudo rprof record -p 4242 -d 10 --off-cpu\n  \
         sudo rprof record -p 4242 -d 10 --time parse_request --count malloc\n  \
-        sudo rprof record --cuda --off-cpu -- python train.py\n  \
+        sudo rprof record --name 'postgres*' -d 10\n  \
         sudo rprof record -a -d 30s -o machine.svg\n  \
+        rprof record --sudo --cuda --off-cpu -- python train.py\n  \
         rprof record --sudo -- cargo build")]
     Record(RecordArgs),
     /// Show the whole machine, or a part of it, in a browser as it runs
@@ -46,13 +49,13 @@ pub enum Command {
     View(ViewArgs),
     /// Print a table from a recording, folded stacks, perf script text, pprof or .rbin
     #[command(after_help = "Examples:\n  \
-        rprof report profile.rprof\n  \
+        rprof report\n  \
         rprof report profile.rprof --view callers --function malloc\n  \
         rprof report profile.rprof --mark request --tag id=42 --no-kernel\n  \
         rprof report profile.rprof --view threads --from 2 --to 5 --json")]
     Report(ReportArgs),
     /// Convert a profile, or part of one, to other formats
-    #[command(override_usage = "rprof export <FILE> [OPTIONS] --output <FILE>...")]
+    #[command(override_usage = "rprof export [FILE] [OPTIONS] --output <FILE>...")]
     Export(ExportArgs),
     /// List what grew and shrank between two profiles
     Diff(DiffArgs),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::capture::PortArgs;
+use super::capture::{DEFAULT_RECORDING, PortArgs};
 use super::names::NameArgs;
 use super::values::{frequency, percent};
 use crate::model::Measure;
@@ -15,6 +15,7 @@ use crate::query::{Filters, Group, ShowOptions};
 #[derive(Debug, Args)]
 pub struct ViewArgs {
     /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
+    #[arg(default_value = DEFAULT_RECORDING)]
     pub file: PathBuf,
 
     #[command(flatten)]
@@ -27,6 +28,7 @@ pub struct ViewArgs {
 #[derive(Debug, Args)]
 pub struct ReportArgs {
     /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
+    #[arg(default_value = DEFAULT_RECORDING)]
     pub file: PathBuf,
 
     #[arg(long, value_enum, default_value_t = View::Flat)]
@@ -62,6 +64,7 @@ pub struct ReportArgs {
 #[derive(Debug, Args)]
 pub struct ExportArgs {
     /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
+    #[arg(default_value = DEFAULT_RECORDING)]
     pub file: PathBuf,
 
     /// Write these files: .svg, .html, .folded, .rprof, .pb.gz, .trace.json or .rbin; - is standard

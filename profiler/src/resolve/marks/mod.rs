@@ -13,7 +13,6 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use profiler_common::probes::Hit;
@@ -27,7 +26,7 @@ pub use self::process::Scene;
 pub use self::spans::Sink;
 use super::stack::UserFrame;
 use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
-use crate::capture::{CodeMapping, ProbeHit, ProbedMark, cgroup_members, now};
+use crate::capture::{CodeMapping, ProbeHit, ProbedMark, now};
 use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
 
 /// For all processes. Past it, records stay in their rings.
@@ -48,18 +47,22 @@ pub struct Marks {
     by_pid: FxHashMap<Pid, Marked>,
     /// The eBPF program, if marks are to come through uprobes.
     uprobe: Option<OwnedFd>,
-    /// If only its processes are recorded.
-    cgroup: Option<File>,
+    /// Whether a known process is one of those that are recorded.
+    is_member: Box<dyn Fn(Pid) -> bool + Send>,
     /// `None` while no marks are wanted.
     notice: Option<Notice>,
 }
 
 impl Marks {
-    pub fn new(carrier: Carrier, uprobe: Option<OwnedFd>, cgroup: Option<File>) -> Self {
+    pub fn new(
+        carrier: Carrier,
+        uprobe: Option<OwnedFd>,
+        is_member: Box<dyn Fn(Pid) -> bool + Send>,
+    ) -> Self {
         Self {
             by_pid: FxHashMap::default(),
             uprobe,
-            cgroup,
+            is_member,
             notice: (carrier != Carrier::Off).then(Notice::post),
         }
     }
@@ -77,7 +80,7 @@ impl Marks {
             return;
         }
         let is_wanted = scene.processes.get(pid).is_some_and(|process| !process.is_launcher)
-            && self.cgroup.as_ref().is_none_or(|cgroup| cgroup_members(cgroup).contains(&pid));
+            && (self.is_member)(pid);
         let Some(file) = MarkFile::open(tid, hello, &mapping) else {
             return *scene.sink.lost += u64::from(is_wanted);
         };
