@@ -13,7 +13,6 @@ shared! {
         pub ring_bytes: u32,
         pub cpus: u32,
         pub own_pid: u32,
-        pub padding: u32,
         pub layout: KernelLayout,
     }
 }
@@ -37,6 +36,7 @@ shared! {
         pub task_on_cpu: u32,
         pub task_comm: u32,
         pub task_voluntary_switches: u32,
+        pub task_involuntary_switches: u32,
         pub task_stack: u32,
         pub task_mm: u32,
         pub task_pid: u32,

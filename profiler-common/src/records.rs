@@ -120,6 +120,22 @@ shared! {
 }
 
 shared! {
+    /// What `rprof stacks` is told of each thread. A [`SampleHeader`] and its addresses follow,
+    /// which are none if the thread is on a CPU.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct ThreadStatus {
+        /// How often it has left a CPU, for any reason.
+        pub switches: u64,
+        /// The kernel's `TASK_` bits, of which a runnable thread has none.
+        pub state: u32,
+        pub is_on_cpu: u32,
+        /// Negative if it entered the kernel by an interrupt or a fault.
+        pub system_call: i64,
+        pub arguments: [u64; 4],
+    }
+}
+
+shared! {
     /// One page of a user stack, sent just before the sample with the same CPU and time.
     pub struct StackPage {
         pub kind: u32,

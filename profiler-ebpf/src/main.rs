@@ -18,6 +18,7 @@ mod registers;
 mod run_queue;
 mod sample;
 mod task;
+mod thread_list;
 mod waker;
 mod walk;
 
@@ -117,6 +118,13 @@ fn rprof_probe(context: ProbeContext) -> u32 {
 #[unsafe(link_section = "iter/task")]
 extern "C" fn rprof_census(context: &census::TaskIterator) -> u32 {
     census::visit(context);
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn rprof_threads(context: &thread_list::TaskIterator) -> u32 {
+    thread_list::visit(context);
     0
 }
 

@@ -155,6 +155,12 @@ impl Task {
         field(self.0, config!(layout.task_voluntary_switches))
     }
 
+    #[inline(always)]
+    pub fn switches(self) -> u64 {
+        let involuntary: u64 = field(self.0, config!(layout.task_involuntary_switches));
+        self.voluntary_switches().wrapping_add(involuntary)
+    }
+
     /// Interrupt handlers and softirqs run on a stack of their own.
     #[inline(always)]
     pub fn owns_kernel_stack(self, stack_pointer: u64) -> bool {

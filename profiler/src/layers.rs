@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// What each module may import, of those above it. `cli` may import any. The modules that are not
 /// listed are tools, such as `text`: any may import them, and they import nothing.
-const LAYERS: [(&str, &[&str]); 15] = [
+const LAYERS: [(&str, &[&str]); 16] = [
     ("model", &[]),
     ("recording", &["model"]),
     ("import", &["model", "recording"]),
@@ -22,6 +22,7 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ("recorder", &["model", "capture", "counters", "ctl", "resolve", "probes"]),
     ("serve", &["model", "recording", "query", "output", "ctl"]),
     ("agent", &["model", "recording", "query", "output", "capture"]),
+    ("terminal", &["model", "query", "output", "capture", "resolve", "serve"]),
     ("cli", &[]),
 ];
 const ANALYSIS: &str = "../profiler-analysis/src";

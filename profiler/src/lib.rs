@@ -24,6 +24,7 @@ mod resolve;
 mod said_once;
 mod saving;
 mod serve;
+mod terminal;
 
 #[cfg(any(test, fuzzing))]
 use profiler_analysis::testing;

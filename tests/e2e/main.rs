@@ -43,6 +43,7 @@ mod rights;
 mod run_queue;
 mod selections;
 mod serving;
+mod stacks;
 mod stream;
 mod stress;
 mod support;

@@ -43,6 +43,7 @@ pub use function::{
     short_name,
 };
 pub use group::Group;
+pub use lines::Line;
 pub use marks::link_pairs;
 pub use show::{Call, CallId, Frames, Show, ShowOptions};
 pub use span_work::Work;

@@ -10,6 +10,9 @@ use profiler_common::unwind::StackMemory;
 use super::snapshot::Status;
 use crate::model::Pid;
 
+/// In place of a count of switches: the caller has its own way to tell whether the thread has run.
+pub(super) const CHECKED_BY_CALLER: u64 = u64::MAX;
+
 pub struct BlockedThread {
     tid: Pid,
     memory: File,
@@ -32,10 +35,12 @@ impl BlockedThread {
 
     /// What was read is valid only if the thread is still in the same block afterwards.
     pub fn has_not_run_since(&self, voluntary_switches: u64) -> bool {
-        Status::of(self.tid).is_some_and(|status| {
-            status.field("State").is_some_and(|state| !state.starts_with('R'))
-                && status.field("voluntary_ctxt_switches") == Some(&voluntary_switches.to_string())
-        })
+        voluntary_switches == CHECKED_BY_CALLER
+            || Status::of(self.tid).is_some_and(|status| {
+                status.field("State").is_some_and(|state| !state.starts_with('R'))
+                    && status.field("voluntary_ctxt_switches")
+                        == Some(&voluntary_switches.to_string())
+            })
     }
 }
 

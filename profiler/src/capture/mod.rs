@@ -21,6 +21,7 @@ pub mod snapshot;
 mod sources;
 mod target;
 mod task_events;
+mod thread_list;
 mod trigger;
 mod wakeups;
 
@@ -41,6 +42,7 @@ pub use python::{PythonCode, PythonStack};
 pub use sources::{Method, Sources};
 pub use target::{Target, cgroup_members};
 use task_events::TaskEvents;
+pub use thread_list::{ListedThread, ThreadLister};
 pub use trigger::{SampledEvent, Trigger};
 
 use crate::model::Nanos;

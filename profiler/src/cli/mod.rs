@@ -14,6 +14,7 @@ mod progress;
 mod record;
 mod serving;
 mod session;
+mod stacks;
 mod sudo;
 mod wake;
 
@@ -37,6 +38,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(args),
         Command::Live(args) => serving::live(&args),
+        Command::Stacks(args) => stacks::run(&args),
         Command::View(args) => serving::view(&args),
         Command::Report(args) => analyse::report(&args),
         Command::Export(args) => analyse::export(&args),

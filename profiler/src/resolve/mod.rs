@@ -13,6 +13,7 @@ pub mod rules;
 mod run_queue;
 pub mod runtimes;
 mod samples;
+mod single_stacks;
 mod stack;
 pub mod symbols;
 pub mod tracks;
@@ -43,6 +44,7 @@ use crate::model::{
 pub use self::ledger::{Ledger, Probe, ProbeNews, Totals};
 pub use self::marks::{Marks, RETURN_SITE_BYTES, Role};
 pub use self::processes::Family;
+pub use self::single_stacks::SingleStack;
 
 pub struct Resolver {
     processes: Processes,

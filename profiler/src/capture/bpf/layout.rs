@@ -54,6 +54,7 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         task_on_cpu: offset(&task, "on_cpu")?,
         task_comm: offset(&task, "comm")?,
         task_voluntary_switches: offset(&task, "nvcsw")?,
+        task_involuntary_switches: offset(&task, "nivcsw")?,
         task_stack: offset(&task, "stack")?,
         task_mm: offset(&task, "mm")?,
         task_pid: offset(&task, "pid")?,

@@ -143,7 +143,6 @@ impl Programs {
                 _ => 0,
             },
             own_pid: std::process::id(),
-            padding: 0,
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,
@@ -178,8 +177,10 @@ impl Programs {
         }
         if let Some(btf) = btf {
             let btf = join(btf).map_err(failed_to("read the kernel's BTF"))?;
-            let census: &mut Iter = program(&mut ebpf, "rprof_census")?;
-            census.load("task", &btf).map_err(failed_to("load the eBPF thread census"))?;
+            for name in ["rprof_census", "rprof_threads"] {
+                let census: &mut Iter = program(&mut ebpf, name)?;
+                census.load("task", &btf).map_err(failed_to("load the eBPF thread census"))?;
+            }
             for (name, _) in SCHEDULER_HOOKS {
                 let hook: &mut RawTracePoint = program(&mut ebpf, name)?;
                 hook.load().map_err(failed_to("load an eBPF scheduler hook"))?;
@@ -228,13 +229,23 @@ impl Programs {
 
     /// Has the kernel send what it takes to read the stacks of long blocks that have none yet.
     pub fn take_census(&mut self) -> Result<(), CaptureError> {
+        self.visit_tasks("rprof_census").map(drop)
+    }
+
+    /// A [`profiler_common::records::ThreadStatus`], and what follows it, for each thread.
+    pub fn list_threads(&mut self) -> Result<Vec<u8>, CaptureError> {
+        self.visit_tasks("rprof_threads")
+    }
+
+    /// Runs a program on each task, and returns what it wrote.
+    fn visit_tasks(&mut self, name: &str) -> Result<Vec<u8>, CaptureError> {
         const ACTION: &str = "run the eBPF thread census";
-        let census: &mut Iter = program(&mut self.ebpf, "rprof_census")?;
+        let census: &mut Iter = program(&mut self.ebpf, name)?;
         let link =
             census.attach().and_then(|id| census.take_link(id)).map_err(failed_to(ACTION))?;
-        // Reading runs the program on each task. It prints nothing.
         let mut iterator = link.into_file().map_err(failed_to(ACTION))?;
-        iterator.read_to_end(&mut Vec::new()).map(drop).map_err(failed_to(ACTION))
+        let mut written = Vec::new();
+        iterator.read_to_end(&mut written).map(|_| written).map_err(failed_to(ACTION))
     }
 
     pub fn sampler(&self) -> Result<BorrowedFd<'_>, CaptureError> {

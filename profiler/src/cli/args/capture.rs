@@ -141,6 +141,12 @@ pub struct CaptureArgs {
 }
 
 impl CaptureArgs {
+    /// As if no option were given.
+    pub fn usual() -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("rprof"));
+        clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(["rprof"])?)
+    }
+
     /// The first option given that the perf engine cannot serve.
     pub fn needing_bpf(&self) -> Option<&'static str> {
         let options = [

@@ -7,6 +7,7 @@ mod habits;
 mod names;
 mod probing;
 mod reading;
+mod terminal;
 mod values;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, Targ
 pub use self::habits::parse;
 pub use self::probing::{CtlArgs, ProbesArgs};
 pub use self::reading::{DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs};
+pub use self::terminal::StacksArgs;
 use crate::counters::amd;
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.
@@ -45,6 +47,11 @@ pub enum Command {
         sudo rprof live\n  \
         sudo rprof live -p 4242 --off-cpu --window 10m")]
     Live(LiveArgs),
+    /// Print every thread's stack now, and any deadlock, without stopping the target
+    #[command(after_help = "Examples:\n  \
+        sudo rprof stacks -p 4242\n  \
+        sudo rprof stacks -p 4242 --json")]
+    Stacks(StacksArgs),
     /// Show a profile in a browser
     View(ViewArgs),
     /// Print a table from a recording, folded stacks, perf script text, pprof or .rbin

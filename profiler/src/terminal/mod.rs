@@ -1,0 +1,3 @@
+//! The commands that look at a running machine from a terminal: `rprof stacks` and `rprof top`.
+
+pub mod stacks;
