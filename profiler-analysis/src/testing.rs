@@ -245,6 +245,7 @@ fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
 
 fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
     let container = Some(profile.strings.intern_str("shop.service"));
+    let command = Some(profile.strings.intern_str("app --port 80"));
     let stream = (1, Pid::FIRST_STREAM.0, "app");
     [(1, 1, "app"), (1, 2, "app"), (3, 3, "db"), stream].map(|(pid, tid, name)| {
         let name = profile.strings.intern_str(name);
@@ -256,6 +257,7 @@ fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
             process_name: name,
             thread_name: name,
             container: container.filter(|_| pid == 1),
+            command: command.filter(|_| pid == 1),
         })
     })
 }

@@ -52,6 +52,8 @@ shared! {
         pub uprobe_copy_address: u32,
         pub mm_start_code: u32,
         pub mm_start_stack: u32,
+        pub mm_arguments_start: u32,
+        pub mm_arguments_end: u32,
         pub pid_level: u32,
         pub pid_numbers: u32,
         pub pid_namespace_inode: u32,

@@ -21,9 +21,27 @@ pub mod kind {
     /// Sent only so that sending is part of what calibration measures.
     pub const IGNORED: u32 = 9;
     pub const PYTHON_CODE: u32 = 10;
+    pub const COMMAND_LINE: u32 = 11;
     pub const QUEUE_WAIT: u32 = 20;
     /// A [`super::SampleHeader`] and user frames, of a thread that wakes the one in its `block`.
     pub const WAKER_STACK: u32 = 21;
+}
+
+/// The two sizes of room after a [`CommandHeader`].
+pub const SHORT_COMMAND: usize = 512;
+pub const LONGEST_COMMAND: usize = 4096;
+
+shared! {
+    /// Followed by the arguments of an exec, each ending in a NUL. If they are longer than
+    /// [`LONGEST_COMMAND`], half of that is their start and half their end.
+    #[derive(Clone, Copy, Debug)]
+    pub struct CommandHeader {
+        pub kind: u32,
+        pub pid: u32,
+        pub time: u64,
+        /// Of all the arguments.
+        pub bytes: u64,
+    }
 }
 
 /// The two sizes of room after a [`MarkHeader`].

@@ -6,6 +6,7 @@
 
 mod breakpoint;
 mod census;
+mod command_line;
 mod copy;
 mod maps;
 mod mark;
@@ -45,6 +46,12 @@ fn rprof_fork(context: RawTracePointContext) -> u32 {
     {
         *child = if *parent == follow::NO { follow::NO } else { follow::WITH_CHILDREN };
     }
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+fn rprof_exec(_: RawTracePointContext) -> u32 {
+    command_line::on_exec();
     0
 }
 

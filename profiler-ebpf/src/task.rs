@@ -210,6 +210,13 @@ impl Task {
         (field(mm, config!(layout.mm_start_stack)), self.thread_pointer())
     }
 
+    /// Where its process's command line starts and ends.
+    #[inline(always)]
+    pub fn arguments(self) -> (u64, u64) {
+        let mm: u64 = field(self.0, config!(layout.task_mm));
+        (field(mm, config!(layout.mm_arguments_start)), field(mm, config!(layout.mm_arguments_end)))
+    }
+
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         field(self.0, config!(layout.task_thread_pointer))

@@ -78,7 +78,7 @@ impl Recorder {
             watcher,
             forget_every,
         } = settings;
-        let Method { engine, trigger, off_cpu, carrier, is_frugal } = method;
+        let Method { engine, trigger, off_cpu, carrier, command_lines, is_frugal } = method;
         let (period, say) = (trigger.weight(), probes.say);
         // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
@@ -106,7 +106,7 @@ impl Recorder {
         let ledger = Ledger::new(ledger, say);
         let shared = sampler.programs().filter(|_| !is_frugal).map(|it| it.shared_maps());
         let probes = probes::prepare(probes, &target, shared, news)?;
-        let run = Run { info, family, period, is_frugal, debug_sources, say };
+        let run = Run { info, family, period, is_frugal, command_lines, debug_sources, say };
         let mut resolver = Resolver::new(maps, marks, ledger, polled, run);
         pollers.iter().for_each(|it| it.watch(&target, &running));
         let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());

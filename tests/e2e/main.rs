@@ -32,6 +32,7 @@ mod perf_engine;
 mod pipes;
 mod probe_events;
 mod probes;
+mod processes;
 mod pushing;
 mod python;
 mod real_programs;

@@ -56,7 +56,16 @@ impl Builder {
         [process_name, thread_name]: [StringId; 2],
         container: Option<StringId>,
     ) -> TrackId {
-        let track = Track { pid, tid, birth: 0, execs: 0, process_name, thread_name, container };
+        let track = Track {
+            pid,
+            tid,
+            birth: 0,
+            execs: 0,
+            process_name,
+            thread_name,
+            container,
+            command: None,
+        };
         *self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track))
     }
 

@@ -14,6 +14,13 @@ impl Profile {
         self.excerpt(chunks, &[])
     }
 
+    /// Drops every command line. `title` replaces the target, which is one if rprof launched it.
+    pub fn without_command_lines(mut self, title: String) -> Self {
+        self.info.target = title;
+        self.tracks.iter_mut().for_each(|track| track.command = None);
+        self.compacted()
+    }
+
     /// A profile of its own for some chunks of this one. It also carries the names of `named`.
     pub fn excerpt(&self, chunks: Vec<Chunk>, named: &[FrameId]) -> Self {
         let mut new = Self::new(self.info.clone());
@@ -143,8 +150,8 @@ impl<'a> Copier<'a> {
 
     fn renamed(&mut self, old: Track) -> Track {
         let process_name = self.string(old.process_name);
-        let container = old.container.map(|it| self.string(it));
-        Track { process_name, container, thread_name: self.string(old.thread_name), ..old }
+        let [container, command] = [old.container, old.command].map(|it| Some(self.string(it?)));
+        Track { process_name, container, command, thread_name: self.string(old.thread_name), ..old }
     }
 
     pub fn track(&mut self, id: TrackId) -> TrackId {

@@ -22,6 +22,9 @@ pub struct Track {
     pub thread_name: StringId,
     /// The container's id, or else the systemd unit's name.
     pub container: Option<StringId>,
+    /// The process's arguments, joined by spaces. They may hold secrets, so no export has them but
+    /// a recording.
+    pub command: Option<StringId>,
 }
 
 /// A stack is its innermost frame and the stack that called it.

@@ -18,6 +18,7 @@ mod kernels;
 mod lines;
 mod marks;
 mod probes;
+mod processes;
 mod selection;
 mod show;
 mod span_work;

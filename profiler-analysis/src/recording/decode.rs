@@ -44,6 +44,7 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
             process_name: id(defined.process_name, profile.strings.len())?,
             thread_name: id(defined.thread_name, profile.strings.len())?,
             container: optional(defined.container, profile.strings.len())?,
+            command: optional(defined.command, profile.strings.len())?,
         };
         if defined.id as usize == profile.tracks.len() {
             profile.add_track(track);

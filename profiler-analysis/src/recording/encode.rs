@@ -108,6 +108,7 @@ impl Encoder {
                 process_name: id(track.process_name),
                 thread_name: id(track.thread_name),
                 container: optional(track.container),
+                command: optional(track.command),
             });
         }
         for &frame in profile.named_frames()[self.named_frames..].iter().take(ITEMS_PER_RECORD) {

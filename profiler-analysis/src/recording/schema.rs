@@ -172,6 +172,9 @@ pub struct Track {
     /// Optional.
     #[prost(uint32, tag = "8")]
     pub container: u32,
+    /// Optional.
+    #[prost(uint32, tag = "40")]
+    pub command: u32,
 }
 
 #[derive(Message)]

@@ -44,6 +44,11 @@ pub enum EventKind {
         pid: Pid,
         name: String,
     },
+    /// Follows `Executed`, if the eBPF engine is asked for it.
+    CommandLine {
+        pid: Pid,
+        text: String,
+    },
     Renamed {
         pid: Pid,
         tid: Pid,
@@ -87,6 +92,7 @@ impl Event {
                 let texts = hit.texts.iter().map(|(_, text)| text.len()).sum::<usize>();
                 size_of::<Self>() + size_of::<ProbeHit>() + 8 * hit.arguments.len() + texts
             }
+            EventKind::CommandLine { text, .. } => size_of::<Self>() + text.len(),
             EventKind::Accounted { .. } => size_of::<ThreadState>(),
             _ => 2 * size_of::<Self>(),
         }

@@ -2,6 +2,7 @@
 
 mod blocked_thread;
 pub mod bpf;
+pub mod command_line;
 mod container;
 mod descriptors;
 mod drain;

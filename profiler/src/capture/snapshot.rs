@@ -95,6 +95,12 @@ pub fn thread_name(tid: Pid) -> Option<(String, bool)> {
     stat(tid).map(|stat| (stat.name, stat.flags & PF_KTHREAD != 0))
 }
 
+/// Whether it still runs the program that it was forked from.
+pub fn has_not_executed(pid: Pid) -> bool {
+    const PF_FORKNOEXEC: u64 = 0x40;
+    stat(pid).is_some_and(|stat| stat.flags & PF_FORKNOEXEC != 0)
+}
+
 /// How long ago it started.
 pub fn age(pid: Pid) -> Option<Duration> {
     let started = stat(pid)?.start_ticks as f64 / rustix::param::clock_ticks_per_second() as f64;

@@ -16,6 +16,7 @@ pub struct Method {
     pub trigger: Trigger,
     pub off_cpu: bool,
     pub carrier: Carrier,
+    pub command_lines: bool,
     /// For a run that never ends: small buffers that are read seldom, no counters or probes, and no
     /// file opened for a process until it is sampled.
     pub is_frugal: bool,
@@ -29,6 +30,7 @@ impl Method {
             trigger: Trigger::Clock(frequency),
             off_cpu: false,
             carrier: Carrier::Off,
+            command_lines: false,
             is_frugal: false,
         }
     }

@@ -56,7 +56,11 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     let settings = Settings {
         target: Target::Everything,
         description: rustix::system::uname().nodename().to_string_lossy().into(),
-        method: Method { is_frugal: true, ..Method::plain(engine, args.frequency) },
+        method: Method {
+            is_frugal: true,
+            command_lines: args.command_lines,
+            ..Method::plain(engine, args.frequency)
+        },
         cadence: Cadence::slow(interval),
         duration: None,
         probes: ProbeSettings::new(Vec::new(), Timer::Exits, Vec::new(), warn),

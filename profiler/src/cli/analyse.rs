@@ -101,6 +101,10 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
         }
         profile = profile.compacted();
     }
+    if args.no_command_lines {
+        let title = args.file.file_name().unwrap_or_default().to_string_lossy();
+        profile = profile.without_command_lines(title.into());
+    }
     let mut query = Query::new(&profile);
     let weight = query.measures.weight(shape.weight);
     let is_uneven = weight == query.measures.of_sample_weights()

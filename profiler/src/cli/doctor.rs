@@ -111,8 +111,12 @@ fn sampler() -> Finding {
     let attempt = || {
         bpf::check_usable()?;
         let nobody = Target::Processes(Vec::new());
-        let method =
-            Method { off_cpu: true, carrier: Carrier::Uprobe, ..Method::plain(Engine::Bpf, 1000) };
+        let method = Method {
+            off_cpu: true,
+            carrier: Carrier::Uprobe,
+            command_lines: true,
+            ..Method::plain(Engine::Bpf, 1000)
+        };
         let mut sampler = Sources::open(&nobody, method)?.sampler;
         sampler.follow_scheduler(&nobody)?;
         Ok(sampler.programs().and_then(|it| it.verified_instructions()).unwrap_or(0))

@@ -55,6 +55,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
             trigger: capture.trigger(),
             off_cpu,
             carrier,
+            command_lines: !capture.no_command_lines,
             is_frugal: false,
         },
         cadence: Cadence::USUAL,
@@ -164,8 +165,9 @@ fn choose_target(
     } else if let Some(pattern) = &target.name {
         (Target::Named(pattern.clone()), format!("processes named {pattern}"))
     } else if target.is_command() {
+        let shown = if capture.no_command_lines { &target.command[..1] } else { &target.command };
         let words: Vec<String> =
-            target.command.iter().map(|word| text::from_bytes(word.as_bytes())).collect();
+            shown.iter().map(|word| text::from_bytes(word.as_bytes())).collect();
         let launcher = capture.capture_for.unwrap_or(Pid(std::process::id()));
         (Target::LaunchedBy(launcher), words.join(" "))
     } else {

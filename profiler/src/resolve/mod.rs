@@ -2,6 +2,7 @@
 
 pub mod address_space;
 mod blocks;
+mod command_line;
 pub mod elf;
 pub mod files;
 mod ledger;
@@ -79,6 +80,7 @@ pub struct Run {
     /// The time that a sample stands for.
     pub period: Nanos,
     pub is_frugal: bool,
+    pub command_lines: bool,
     pub debug_sources: DebugSources,
     pub say: fn(&str),
 }
@@ -101,10 +103,10 @@ impl Resolver {
         marks: Marks,
         ledger: Ledger,
         polled: Receiver<Polled>,
-        Run { info, family, period, is_frugal, debug_sources, say }: Run,
+        Run { info, family, period, is_frugal, command_lines, debug_sources, say }: Run,
     ) -> Self {
         Self {
-            processes: Processes::new(family, is_frugal),
+            processes: Processes::new(family, is_frugal).with_command_lines(command_lines),
             rules: RuleStore::new(maps.native),
             pythons: Pythons::new(maps.interpreters),
             jits: Jits::new(is_frugal),
@@ -304,6 +306,11 @@ impl Resolver {
                 self.processes.exec(pid, name, time);
                 self.end_runtimes(pid);
                 self.tracks.exec(&self.profile, pid);
+            }
+            EventKind::CommandLine { pid, ref text } => {
+                if self.processes.set_command_line(pid, text) {
+                    self.tracks.set_command_line(&mut self.profile, pid, text);
+                }
             }
             EventKind::Renamed { pid, tid, ref name } => {
                 if pid == tid && self.processes.rename(pid, name) {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::{AddressSpace, Change, Mapping};
+use super::command_line::CommandLine;
 use super::files::{Files, Witness};
 use super::marks::Greeting;
 use crate::capture::marks::hello_in;
 use crate::capture::snapshot::{self, ProcessSnapshot};
-use crate::capture::{CodeMapping, container_of, now};
+use crate::capture::{CodeMapping, command_line, container_of, now};
 use crate::model::{Nanos, Pid};
 
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
@@ -44,6 +45,8 @@ pub struct Process {
     /// Itself, its parent and its grandparent, of which the others may be unknown.
     lineage: [Option<Pid>; 3],
     container: OnceCell<Option<String>>,
+    /// `None` if command lines are not wanted.
+    command_line: Option<CommandLine>,
     threads: FxHashSet<Pid>,
     exited_at: Option<Nanos>,
 }
@@ -97,9 +100,14 @@ impl Process {
             is_launcher: false,
             lineage: [Some(pid), None, None],
             container: OnceCell::new(),
+            command_line: None,
             threads: [pid].into_iter().collect(),
             exited_at: None,
         }
+    }
+
+    pub fn command_line(&self) -> Option<&str> {
+        self.command_line.as_ref()?.text(self.lineage[0]?, &self.name)
     }
 
     /// Looked up when it is first needed. A process that is gone by then was in its parent's.
@@ -113,6 +121,7 @@ pub struct Processes {
     family: Family,
     /// A process's files are opened only when it is sampled.
     is_lazy: bool,
+    wants_command_lines: bool,
     by_pid: FxHashMap<Pid, Process>,
     /// Found to be gone, with no event that said so.
     vanished: Vec<Pid>,
@@ -128,12 +137,17 @@ impl Processes {
         Self {
             family,
             is_lazy,
+            wants_command_lines: false,
             by_pid: FxHashMap::default(),
             vanished: Vec::new(),
             lost_at: None,
             files: Files::new(),
             greetings: Vec::new(),
         }
+    }
+
+    pub fn with_command_lines(self, wants_command_lines: bool) -> Self {
+        Self { wants_command_lines, ..self }
     }
 
     pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
@@ -144,6 +158,8 @@ impl Processes {
                 process.add(&mut self.files, mapping, witness, known_since);
             }
         }
+        let read = || CommandLine::known(command_line::read(snapshot.pid).as_deref());
+        process.command_line = self.wants_command_lines.then(read);
         process.threads = snapshot.threads.into_iter().collect();
         self.by_pid.insert(snapshot.pid, process);
     }
@@ -205,6 +221,7 @@ impl Processes {
             _ if self.family == Family::LaunchedBy(parent) => child.is_launcher = true,
             Some(parent) => {
                 child.name.clone_from(&parent.name);
+                child.command_line = parent.command_line.as_ref().map(CommandLine::for_child);
                 child.space = parent.space.forked(time);
                 child.unopened = parent.unopened.clone().or(child.unopened);
                 child.known_since = time.max(parent.known_since);
@@ -221,6 +238,7 @@ impl Processes {
         let old = self.by_pid.get(&pid);
         if old.is_some() || matches!(self.family, Family::Everyone | Family::Reported) {
             let mut new = Process::new(pid, name.into(), time, self.is_lazy);
+            new.command_line = self.wants_command_lines.then(CommandLine::after_exec);
             new.lineage = old.map_or(new.lineage, |old| old.lineage);
             self.by_pid.insert(pid, new);
         }
@@ -238,6 +256,12 @@ impl Processes {
     /// Returns whether the process is known.
     pub fn rename(&mut self, pid: Pid, name: &str) -> bool {
         self.by_pid.get_mut(&pid).map(|process| name.clone_into(&mut process.name)).is_some()
+    }
+
+    /// Returns whether the process is known.
+    pub fn set_command_line(&mut self, pid: Pid, text: &str) -> bool {
+        let known = self.by_pid.get_mut(&pid);
+        known.map(|it| it.command_line = Some(CommandLine::known(Some(text)))).is_some()
     }
 
     pub fn start_thread(&mut self, pid: Pid, tid: Pid) {

@@ -65,6 +65,7 @@ impl Tracks {
                     process_name: name,
                     thread_name: name,
                     container: None,
+                    command: None,
                 })
             });
         }
@@ -88,6 +89,9 @@ impl Tracks {
                 thread_name: profile.strings.intern_str(thread_name),
                 container: process
                     .and_then(Process::container)
+                    .map(|it| profile.strings.intern_str(it)),
+                command: process
+                    .and_then(Process::command_line)
                     .map(|it| profile.strings.intern_str(it)),
             };
             OpenTrack { id: profile.add_track(track), raw_name: task.name, is_named: false }
@@ -118,6 +122,13 @@ impl Tracks {
     pub fn rename_process(&self, profile: &mut Profile, pid: Pid, name: &str) {
         for open in self.by_process.get(&pid).into_iter().flat_map(|it| it.by_tid.values()) {
             profile.tracks[open.id.index()].process_name = profile.strings.intern_str(name);
+        }
+    }
+
+    /// For a track that began during the exec, before the command line was in place.
+    pub fn set_command_line(&self, profile: &mut Profile, pid: Pid, text: &str) {
+        for open in self.by_process.get(&pid).into_iter().flat_map(|it| it.by_tid.values()) {
+            profile.tracks[open.id.index()].command = Some(profile.strings.intern_str(text));
         }
     }
 

@@ -128,6 +128,7 @@ mod tests {
             process_name: name,
             thread_name: name,
             container: None,
+            command: None,
         };
         let frame =
             profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None });

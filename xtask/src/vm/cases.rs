@@ -163,6 +163,7 @@ keep() { grep "$@" /out.folded >/kept; mv /kept /out.folded; }
 online() { echo $1 > /sys/devices/system/cpu/cpu1/online; }
 online 0
 rprof doctor
+sleep 99 | parked 1 & sleep 1; rprof stacks -p $!; kill $!
 unshare -pf --mount-proc rprof doctor
 probe() { rprof record -F 19 -o /out.rprof "$@"; rprof report /out.rprof --view probes --csv; }
 probe --time f_jumper --time f_tail --count f_loop --count f_threaded -- exits 0
@@ -171,12 +172,15 @@ probe --exceptions -- throwing 0
 rprof report /out.rprof --view exceptions --csv
 probe --usdt shop:sale -- static_probes 0
 rprof report /out.rprof --view spans --top 1
+rprof record -F 199 -o /out.rprof -- chain 100 in the guest; rprof report /out.rprof --view processes --csv
 "#;
 
 /// What the probes and the cases must have printed.
-pub const PRINTED: [&str; 12] = [
+pub const PRINTED: [&str; 14] = [
+    "1 thread, blocked (pipe): parked (",
     "does not take CAP_PERFMON",
     "a CPU came online",
+    ",chain,chain 100 in the guest,",
     "kernel frames read [kernel]",
     "using --engine perf: lockdown",
     "\nstrlen,",

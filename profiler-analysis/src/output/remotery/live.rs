@@ -171,6 +171,7 @@ mod tests {
                 process_name: name,
                 thread_name: name,
                 container: None,
+                command: None,
             };
             let track = profile.add_track(track);
             for tick in 0..25 {

@@ -7,6 +7,7 @@ mod gpu;
 mod marks;
 mod measures;
 mod probes;
+mod processes;
 mod rows;
 mod threads;
 
@@ -58,6 +59,8 @@ pub enum View {
     Exceptions,
     /// The stacks that threw
     Throws,
+    /// Each process, with its command line
+    Processes,
 }
 
 impl View {
@@ -101,6 +104,7 @@ pub fn rows<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         View::Callees => functions::callees(query, request)?,
         View::Lines => functions::lines(query, request)?,
         View::Threads => threads::threads(query),
+        View::Processes => processes::processes(query, request),
         View::Waits => threads::waits(query)?,
         View::WaitPaths => wait_paths(query)?,
         View::Marks => marks(query),

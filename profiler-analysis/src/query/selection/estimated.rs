@@ -95,8 +95,16 @@ mod tests {
         let mut profile = Profile::default();
         let name = profile.strings.intern_str("request");
         let (pid, process_name, thread_name) = (Pid(1), name, name);
-        let track =
-            Track { pid, tid: pid, birth: 0, execs: 0, process_name, thread_name, container: None };
+        let track = Track {
+            pid,
+            tid: pid,
+            birth: 0,
+            execs: 0,
+            process_name,
+            thread_name,
+            container: None,
+            command: None,
+        };
         let track = profile.add_track(track);
         let mark = profile.marks.intern(MarkNode { outer: None, name });
         let [start, cpu, runnable, sleep, wait] = [0, 295, 0, 410, 295].map(millis);

@@ -53,6 +53,7 @@ proptest! {
             (View::Lines, "self_wall_ns", whole.get(Measure::Wall)),
             (View::Lines, "self_runnable_ns", whole[Measure::Runnable]),
             (View::Threads, "samples", whole.samples()),
+            (View::Processes, "cpu_ns", whole[Measure::Cpu]),
             (View::Waits, "wait_ns", wait),
             (View::WaitPaths, "wait_ns", wait),
             (View::Kernels, "gpu_ns", whole[Measure::Gpu]),

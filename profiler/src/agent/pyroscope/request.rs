@@ -184,6 +184,7 @@ mod tests {
             process_name: name,
             thread_name: name,
             container,
+            command: None,
         });
         let sample = |number: usize| {
             let frame =

@@ -69,6 +69,8 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         )?,
         mm_start_code: offset(&mm, "start_code")?,
         mm_start_stack: offset(&mm, "start_stack")?,
+        mm_arguments_start: offset(&mm, "arg_start")?,
+        mm_arguments_end: offset(&mm, "arg_end")?,
         pid_level: offset(&pid, "level")?,
         pid_numbers: offset(&pid, "numbers")?,
         pid_namespace_inode: offset(&structure("pid_namespace")?, "ns.inum")?,

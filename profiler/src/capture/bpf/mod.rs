@@ -126,7 +126,7 @@ pub fn check_usable() -> Result<(), CaptureError> {
 impl Programs {
     pub fn load(
         target: &Target,
-        Method { off_cpu, carrier, is_frugal, .. }: Method,
+        Method { off_cpu, carrier, is_frugal, command_lines, .. }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
@@ -174,6 +174,9 @@ impl Programs {
             let hook: &mut RawTracePoint = program(&mut ebpf, "rprof_fork")?;
             hook.load().map_err(failed_to("load the eBPF fork hook"))?;
             hook.attach("sched_process_fork").map_err(failed_to("attach the eBPF fork hook"))?;
+        }
+        if command_lines {
+            attach_hook(&mut ebpf, "rprof_exec", "sched_process_exec")?;
         }
         if let Some(btf) = btf {
             let btf = join(btf).map_err(failed_to("read the kernel's BTF"))?;

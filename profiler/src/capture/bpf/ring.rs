@@ -4,7 +4,7 @@ use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
 use profiler_common::probes::{Hit, TextHeader};
 use profiler_common::python::PartHeader;
-use profiler_common::records::{MarkHeader, SampleHeader, StackPage, kind};
+use profiler_common::records::{CommandHeader, MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
 use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::FromBytes;
@@ -13,9 +13,9 @@ use crate::capture::error::failed_to;
 use crate::capture::python::PythonCodes;
 use crate::capture::wakeups::Wakeups;
 use crate::capture::{
-    CaptureError, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy, now,
+    CaptureError, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy, command_line, now,
 };
-use crate::model::{LossKind, Nanos};
+use crate::model::{LossKind, Nanos, Pid};
 
 type ThreadMap = HashMap<MapData, u64, [u8; size_of::<ThreadState>()]>;
 
@@ -99,6 +99,14 @@ impl SampleRing {
                     if let Ok((header, room)) = PartHeader::read_from_prefix(&record) {
                         self.codes.add_part(&header, room);
                     }
+                }
+                Ok((kind::COMMAND_LINE, _)) => {
+                    let Ok((header, room)) = CommandHeader::read_from_prefix(&record) else {
+                        continue;
+                    };
+                    let text = command_line::from_ends(room, header.bytes as usize);
+                    let kind = EventKind::CommandLine { pid: Pid(header.pid), text };
+                    events.push(Event { time: Nanos(header.time), kind });
                 }
                 Ok((kind::MARK, _)) => {
                     let Ok((header, room)) = MarkHeader::read_from_prefix(&record) else {

@@ -41,6 +41,10 @@ pub struct AgentArgs {
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "7d", requires = "dir", help_heading = "Folder")]
     pub max_age: Duration,
 
+    /// Also keep the command lines of processes, which can hold secrets. They are never pushed
+    #[arg(long, requires = "dir", help_heading = "Folder")]
+    pub command_lines: bool,
+
     /// Send to the Pyroscope at this address, as in http://localhost:4040
     #[arg(long, value_name = "URL", group = "store", help_heading = "Pyroscope")]
     pub push: Option<String>,

@@ -114,6 +114,10 @@ pub struct CaptureArgs {
     #[arg(long = "marks-via", value_enum, value_name = "CARRIER", default_value_t = Carrier::Ring)]
     pub carrier: Carrier,
 
+    /// Leave out the command lines of processes, which can hold secrets
+    #[arg(long)]
+    pub no_command_lines: bool,
+
     /// Run only the capture under sudo, so that COMMAND keeps your whole environment
     #[arg(long)]
     pub sudo: bool,

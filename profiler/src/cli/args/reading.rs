@@ -72,6 +72,10 @@ pub struct ExportArgs {
     #[arg(short, long = "output", value_name = "FILE", required = true, num_args = 1..)]
     pub outputs: Vec<PathBuf>,
 
+    /// Leave out the command lines of processes, and the title, which can be one
+    #[arg(long)]
+    pub no_command_lines: bool,
+
     #[command(flatten)]
     pub graph: GraphArgs,
 

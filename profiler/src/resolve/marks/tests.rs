@@ -40,6 +40,7 @@ fn play(steps: &[Step]) -> (Profile, u64) {
             process_name: name,
             thread_name: name,
             container: None,
+            command: None,
         };
         spans.threads.insert(tid, Thread::new(profile.add_track(track)));
     }

@@ -58,7 +58,8 @@ pub fn take(
         ..RunInfo::default()
     };
     let (family, period) = (Family::Adopted, Nanos(1));
-    let run = Run { info, family, period, is_frugal: false, debug_sources, say };
+    let run =
+        Run { info, family, period, is_frugal: false, command_lines: false, debug_sources, say };
     let (marks, ledger) =
         (Marks::new(Carrier::Off, None, Box::new(|_| true)), Ledger::new(mpsc::channel().1, say));
     let mut resolver = Resolver::new(maps, marks, ledger, mpsc::channel().1, run);

@@ -1,0 +1,46 @@
+//! Where a process's command line comes from.
+//!
+//! The eBPF engine sends it at each exec. Otherwise `/proc` is asked when the process is first
+//! sampled, and believed only if the process has not gone on to another program since.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use crate::capture::{command_line, snapshot};
+use crate::model::Pid;
+
+#[derive(Debug)]
+pub struct CommandLine {
+    settled: OnceCell<Option<Arc<str>>>,
+    /// Present for a child that has not called exec: its parent's. It may give itself a title, as
+    /// the workers of PostgreSQL and nginx do.
+    inherited: Option<Option<Arc<str>>>,
+}
+
+impl CommandLine {
+    pub fn known(text: Option<&str>) -> Self {
+        Self { settled: OnceCell::from(text.map(Arc::from)), inherited: None }
+    }
+
+    pub fn after_exec() -> Self {
+        Self { settled: OnceCell::new(), inherited: None }
+    }
+
+    pub fn for_child(&self) -> Self {
+        let own = self.settled.get().or(self.inherited.as_ref()).cloned().flatten();
+        Self { settled: OnceCell::new(), inherited: Some(own) }
+    }
+
+    /// `name` is that of the process.
+    pub fn text(&self, pid: Pid, name: &str) -> Option<&str> {
+        let is_same_program = || match self.inherited {
+            Some(_) => snapshot::has_not_executed(pid),
+            None => snapshot::name(pid).is_some_and(|now| now == name),
+        };
+        let look_up = || {
+            let read = command_line::read(pid).filter(|_| is_same_program());
+            read.map(Arc::from).or_else(|| self.inherited.clone().flatten())
+        };
+        self.settled.get_or_init(look_up).as_deref()
+    }
+}
