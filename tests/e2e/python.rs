@@ -1,5 +1,7 @@
 //! CPython's frames, in every version that rprof reads.
 
+use std::collections::BTreeSet;
+
 use crate::support::{Finished, Folded, Running, Stack, Workspace, program_source, tool};
 
 const THROUGH_C: [&str; 4] = ["through_c", "generate", "key", "spin"];
@@ -59,6 +61,24 @@ fn check(python: &str) {
     assert_eq!(folded.count(|it| pair(it, "odd_", "even") || pair(it, "eve_", "odd")), 0);
 }
 
+fn check_thread_names(python: &str) {
+    let (work, source) = (Workspace::new(), program_source("named_threads.py"));
+    let program = Running::ready(&mut work.command(&[python, source.to_str().unwrap()]));
+    let pid = program.pid();
+    let rprof = Running::recording(&mut work.rprof(&["record", "--off-cpu", "-p", &pid]));
+    let printed = program.finish().succeeded().stdout + &format!("{pid} python3");
+    rprof.finish().succeeded();
+    let rows = work.report("--view threads").rows;
+    let seen = rows.iter().map(|it| format!("{} {}", it.0["tid"], it.0["name"].as_str().unwrap()));
+    assert_eq!(printed.lines().count(), 13);
+    assert_eq!(BTreeSet::from_iter(seen), printed.lines().map(Into::into).collect(), "{python}");
+}
+
+#[test]
+fn threads_go_by_their_python_names() {
+    check_thread_names("/usr/bin/python3");
+}
+
 #[test]
 fn debians() {
     check("/usr/bin/python3");
@@ -73,6 +93,7 @@ fn check_conda_forges(versions: &[&str]) {
     for version in versions {
         println!("{version}");
         check(&python(version));
+        check_thread_names(&python(version));
     }
 }
 

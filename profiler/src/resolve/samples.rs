@@ -22,6 +22,11 @@ impl Resolver {
         let (mut user, mut cut) =
             stack::complete(sample, self.processes.get_mut(pid), &mut self.rules);
         self.notice_runtimes(sample, &mut user, &mut cut);
+        if let Some(process) = self.processes.get(pid)
+            && let Some((name, by)) = self.pythons.thread_name(&header.task, time, &process.name)
+        {
+            self.tracks.give_name(&mut self.profile, pid, tid, &name, by);
+        }
         if cut.is_none() && !user.is_empty() && !self.ledger.probes.is_empty() {
             self.with_marks(|marks, scene| {
                 marks.check_calls((pid, tid), time, &user, &mut scene.sink)

@@ -28,11 +28,21 @@ struct OpenTrack {
     id: TrackId,
     /// As the last sample gave it, to notice a change without decoding.
     raw_name: [u8; 16],
-    /// The program named it through its marks, and the kernel's name no longer counts.
-    is_named: bool,
+    named_by: NamedBy,
 }
 
-fn thread_name(task: &TaskName) -> String {
+/// A name is replaced only from the same source, or from one further down.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NamedBy {
+    Kernel,
+    /// A runtime numbered it. That gives way to a name that the kernel is given later.
+    Default,
+    Runtime,
+    /// Through its marks.
+    Program,
+}
+
+pub fn thread_name(task: &TaskName) -> String {
     text::from_bytes(task.name.split(|&byte| byte == 0).next().unwrap_or_default())
 }
 
@@ -94,7 +104,11 @@ impl Tracks {
                     .and_then(Process::command_line)
                     .map(|it| profile.strings.intern_str(it)),
             };
-            OpenTrack { id: profile.add_track(track), raw_name: task.name, is_named: false }
+            OpenTrack {
+                id: profile.add_track(track),
+                raw_name: task.name,
+                named_by: NamedBy::Kernel,
+            }
         });
         open.id
     }
@@ -104,17 +118,32 @@ impl Tracks {
         let threads = self.by_process.get_mut(&Pid(task.pid));
         if let Some(open) = threads.and_then(|threads| threads.by_tid.get_mut(&Pid(task.tid)))
             && open.raw_name != task.name
-            && !open.is_named
+            && open.named_by <= NamedBy::Default
         {
             open.raw_name = task.name;
-            profile.tracks[open.id.index()].thread_name =
-                profile.strings.intern_str(&thread_name(task));
+            let (name, track) = (thread_name(task), &mut profile.tracks[open.id.index()]);
+            // The runtime may be passing its own name on, of which the kernel keeps the start.
+            if open.named_by == NamedBy::Kernel
+                || !profile.strings[track.thread_name].starts_with(&name)
+            {
+                (track.thread_name, open.named_by) =
+                    (profile.strings.intern_str(&name), NamedBy::Kernel);
+            }
         }
     }
 
-    pub fn give_name(&mut self, profile: &mut Profile, pid: Pid, tid: Pid, name: &str) {
-        if let Some(open) = self.by_process.get_mut(&pid).and_then(|it| it.by_tid.get_mut(&tid)) {
-            open.is_named = true;
+    pub fn give_name(
+        &mut self,
+        profile: &mut Profile,
+        pid: Pid,
+        tid: Pid,
+        name: &str,
+        by: NamedBy,
+    ) {
+        if let Some(open) = self.by_process.get_mut(&pid).and_then(|it| it.by_tid.get_mut(&tid))
+            && by >= open.named_by
+        {
+            open.named_by = by;
             profile.tracks[open.id.index()].thread_name = profile.strings.intern_str(name);
         }
     }

@@ -12,6 +12,7 @@ use crate::model::{
     SpanKind, StackId, StackNode, StringId, Symbol, Tag, TagValue, TrackId,
 };
 use crate::resolve::symbols::demangle;
+use crate::resolve::tracks::NamedBy;
 use crate::text;
 
 /// A launch is forgotten after between one and two times this many later ones.
@@ -154,7 +155,7 @@ impl Gpu {
             let task = TaskName { pid: pid.0, tid, ..TaskName::default() };
             let process = scene.processes.get(pid);
             let track = scene.tracks.of(scene.sink.profile, &task, process);
-            scene.tracks.give_name(scene.sink.profile, pid, Pid(tid), &name);
+            scene.tracks.give_name(scene.sink.profile, pid, Pid(tid), &name, NamedBy::Program);
             track
         })
     }

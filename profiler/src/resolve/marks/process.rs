@@ -16,7 +16,7 @@ use crate::capture::marks::{MarkFile, Probe};
 use crate::capture::{ProbedMark, snapshot};
 use crate::model::{Nanos, Pid, StackId};
 use crate::resolve::processes::Processes;
-use crate::resolve::tracks::Tracks;
+use crate::resolve::tracks::{NamedBy, Tracks};
 use crate::text;
 
 /// What records are resolved against, and where they go.
@@ -159,6 +159,7 @@ impl Threads {
                 self.pid,
                 tid,
                 &text::from_bytes(record.name),
+                NamedBy::Program,
             );
         }
         self.spans.apply(tid, time, record, stack, &mut scene.sink);

@@ -32,7 +32,7 @@ fn contents<'a>(object: &'a [u8], layout: &Layout, start: u16, width: usize) -> 
     Some(&rest[..rest.len().min(length as usize * width)])
 }
 
-fn string(object: &[u8], layout: &Layout) -> Option<String> {
+pub(super) fn string(object: &[u8], layout: &Layout) -> Option<String> {
     let state = u32::from_ne_bytes(*object.get(layout.string_state.into()..)?.first_chunk()?);
     let state = state >> layout.string_kind_shift;
     let (width, is_compact, is_ascii) = (state as usize & 7, state & 8 != 0, state & 16 != 0);

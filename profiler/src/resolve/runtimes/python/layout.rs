@@ -3,6 +3,7 @@
 use object::{Object, ObjectSymbol};
 use profiler_common::python::{Layout, grouping};
 
+use super::objects::ObjectLayout;
 use crate::model::FileOffset;
 use crate::resolve::elf::Image;
 
@@ -13,6 +14,8 @@ pub const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";
 pub struct PythonFile {
     /// `None` for a version that rprof does not know.
     pub(super) layout: Option<Layout>,
+    /// `None` for a free-threaded build too.
+    pub(super) objects: Option<ObjectLayout>,
     pub(super) version: String,
     pub(super) evaluation_loop: FileOffset,
     /// From the evaluation loop to `_PyRuntime`, in memory.
@@ -49,8 +52,10 @@ impl PythonFile {
             13 | 14 => published(minor, |index| word(runtime.wrapping_add(8 * index))),
             _ => None,
         });
+        let published_word = |index: u64| word(runtime?.wrapping_add(8 * index));
         Some(Self {
             layout,
+            objects: layout.and_then(|_| ObjectLayout::of(minor, published_word)),
             version: match version {
                 None => "before 3.10".into(),
                 Some(_) => {

@@ -2,23 +2,28 @@
 
 mod code;
 mod layout;
+mod objects;
+mod thread_names;
 
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use profiler_common::python::{Interpreter, word};
 use profiler_common::records::rest;
+use profiler_common::threads::TaskName;
 use profiler_common::unwind::Outcome;
 use rustc_hash::FxHashMap;
 
 pub use self::layout::PythonFile;
+use self::thread_names::ThreadNames;
 use super::Notices;
 use crate::capture::bpf::ProcessMap;
 use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample};
-use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol, Truncation};
+use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
 use crate::resolve::files::CodeFile;
 use crate::resolve::stack::UserFrame;
+use crate::resolve::tracks::{NamedBy, thread_name};
 
 const MAX_REMEMBERED_FRAMES: usize = 1 << 18;
 
@@ -27,6 +32,7 @@ type Words = [(u64, Option<Arc<PythonCode>>)];
 pub struct Pythons {
     kernel: ProcessMap<Interpreter>,
     by_pid: FxHashMap<Pid, (Interpreter, Arc<CodeFile>)>,
+    thread_names: FxHashMap<Pid, ThreadNames>,
     /// By word. `None` for one that Python's own tracebacks leave out.
     frames: FxHashMap<u64, Option<FrameId>>,
 }
@@ -41,7 +47,8 @@ pub struct Run {
 
 impl Pythons {
     pub fn new(kernel: ProcessMap<Interpreter>) -> Self {
-        Self { kernel, by_pid: FxHashMap::default(), frames: FxHashMap::default() }
+        let (by_pid, thread_names, frames) = Default::default();
+        Self { kernel, by_pid, thread_names, frames }
     }
 
     /// Goes by the file's name, so that the others need not be read.
@@ -88,11 +95,35 @@ impl Pythons {
     pub fn end(&mut self, pid: Pid) {
         if self.by_pid.remove(&pid).is_some() {
             self.kernel.remove(pid);
+            self.thread_names.remove(&pid);
         }
     }
 
     pub fn end_all(&mut self) {
         self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
+        self.thread_names.clear();
+    }
+
+    /// Now and then, the name that Python has for a sampled thread. A main thread keeps its
+    /// process's name, which says more than `MainThread`.
+    pub fn thread_name(
+        &mut self,
+        task: &TaskName,
+        time: Nanos,
+        process: &str,
+    ) -> Option<(String, NamedBy)> {
+        let (pid, tid) = (Pid(task.pid), Pid(task.tid));
+        let (interpreter, file) = self.by_pid.get(&pid).filter(|_| pid != tid)?;
+        let layout = file.python()?.objects?;
+        let name =
+            self.thread_names.entry(pid).or_default().look(tid, time, interpreter, layout)?;
+        // A name that a library has given the kernel is better than one that Python made up.
+        let kernels = thread_name(task);
+        let has_better = kernels != process && !name.starts_with(&kernels);
+        match thread_names::is_default(&name) {
+            true => (!has_better).then_some((name, NamedBy::Default)),
+            false => (!name.is_empty()).then_some((name, NamedBy::Runtime)),
+        }
     }
 
     pub fn forget_frames(&mut self) {
