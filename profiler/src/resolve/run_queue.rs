@@ -1,8 +1,8 @@
 //! Charges each thread's exact time in the run queue to the stacks that were preempted or woken.
 //!
-//! The waits that the kernel sent with a stack are written as they were. A long one without a stack
-//! goes to the last stack from the same site. The rest of the total is shared among the first kind,
-//! by how much unseen time each stands for: its length times the odds against its having been sent.
+//! The waits that the kernel sent are written as they were, and a long one without a stack gets the
+//! last from the same site. The rest of the total is shared among their stacks, by how much unseen
+//! time each stands for: its length times the odds against its having been sent.
 
 use std::collections::BTreeMap;
 
@@ -14,10 +14,6 @@ use crate::model::{
     Block, BlockKind, Cause, Chunk, Copier, Frame, Latency, Nanos, Profile, StackId, ThreadTimes,
     Waker,
 };
-
-/// Nearly every block is followed by a wait of microseconds. Those shorter than this are summed by
-/// stack, so that they do not double the size of a recording.
-const SHORTEST_TIMED: Nanos = Nanos(200_000);
 
 #[derive(Default)]
 pub struct RunQueues {
@@ -71,7 +67,7 @@ impl RunQueues {
         let (start, site) = (state.since(), state.queue_site);
         let open = (state.activity() == activity::RUNNABLE).then(|| {
             let length = (end - Nanos(start)).0;
-            QueueWait { start, length, site, odds: 1, ..QueueWait::default() }
+            QueueWait { start, length, site, odds: state.queue_odds.min(1), ..QueueWait::default() }
         });
         let mut write = |start, length, (track, marks, stack): Place, is_estimate| {
             let (stack, kind) = (waiting_in(profile, stack), BlockKind::Runnable);
@@ -89,38 +85,47 @@ impl RunQueues {
             });
         };
         let unknown = (times.track, None, None);
-        let (mut sums, mut claims) = (BTreeMap::<Place, Nanos>::new(), BTreeMap::new());
+        let mut claims = BTreeMap::<Place, u128>::new();
         let mut unseen = times.runnable;
         for wait in std::mem::take(&mut thread.ended).into_iter().chain(open) {
             let start = Nanos(wait.start).max(times.start);
             let length = (Nanos(wait.start + wait.length) - start).min(unseen);
-            // A thread's first wait comes before it is seen to run any code.
-            let first = (wait.start == state.first_seen).then_some(unknown);
-            let own = thread.places.get(&Nanos(wait.start)).copied().or(first);
-            let Some(place) = own.or(thread.last_of_site[wait.site as usize % activity::COUNT])
-            else {
-                continue;
+            // With odds and no stack, it is from before the thread ran any code, or the stack was lost.
+            let stand_in = match wait.odds {
+                0 => thread.last_of_site[wait.site as usize % activity::COUNT],
+                _ => Some(unknown),
             };
+            let began = Nanos(wait.start);
+            let own = match began < Nanos(state.since()) {
+                true => thread.places.remove(&began),
+                false => thread.places.get(&began).copied(),
+            };
+            let place = own.or(stand_in);
+            let Some(place) = place.filter(|_| length > Nanos(0)) else { continue };
             unseen = unseen - length;
-            if own.is_some() && length >= SHORTEST_TIMED {
-                write(start, length, place, false);
-            } else {
-                *sums.entry(place).or_default() += length;
-            }
+            write(start, length, place, false);
             *claims.entry(place).or_default() +=
                 u128::from(length.0) * u128::from(wait.odds.saturating_sub(1));
         }
-        thread.places.retain(|&began, _| began >= Nanos(state.since()));
+        let unended =
+            BTreeMap::from_iter(thread.places.extract_if(|&began, _| began < Nanos(state.since())));
 
         if claims.values().all(|&claim| claim == 0) {
+            // No wait was passed over, so the rest is of those whose ends went unreported.
+            let unended =
+                unended.into_iter().map(|(began, place)| ((began.max(times.start), place), 1));
+            for ((start, place), share) in divide(unseen, unended.collect()) {
+                let length = share.min(end - start);
+                if length > Nanos(0) {
+                    write(start, length, place, false);
+                }
+                unseen = unseen - length;
+            }
             let last = thread.last_of_site[site as usize % activity::COUNT];
             claims.insert(last.unwrap_or(unknown), 1);
         }
-        for (place, share) in divide(unseen, claims) {
-            *sums.entry(place).or_default() += share;
-        }
         let mut start = times.start;
-        for (place, length) in sums.into_iter().filter(|it| it.1 > Nanos(0)) {
+        for (place, length) in divide(unseen, claims).into_iter().filter(|it| it.1 > Nanos(0)) {
             write(start, length, place, true);
             start += length;
         }
@@ -190,10 +195,33 @@ mod tests {
         assert_eq!(
             Vec::from_iter(chunk.blocks.iter().map(|it| (caller(it), it.length.0, it.is_estimate))),
             [
+                (stacks[0], 3000, false),
+                (stacks[1], 1000, false),
                 (stacks[2], 5 * MS, false),
-                (stacks[0], 63_000, true),
-                (stacks[1], 2 * MS + 21_000, true)
+                (stacks[1], 2 * MS, false),
+                (stacks[0], 60_000, true),
+                (stacks[1], 20_000, true)
             ]
+        );
+    }
+
+    #[test]
+    fn a_wait_whose_end_was_not_reported_keeps_its_stack_and_its_moment() {
+        let (mut profile, mut queues) = (Profile::default(), RunQueues::default());
+        let (track, frame) = (TrackId::from_index(0), profile.generated_frame("a"));
+        let stack = profile.intern_stack([frame]);
+        queues.begin(0, Nanos(MS), 0, (track, None, stack));
+        queues.begin(0, Nanos(5 * MS), 0, (track, None, None));
+        queues.end(&QueueWait { odds: 1, start: 5 * MS, length: MS, ..QueueWait::default() });
+        let [start, cpu, runnable, sleep, wait] = [0, 6 * MS, 3 * MS, 0, 0].map(Nanos);
+        let times = ThreadTimes { start, track, cpu, runnable, sleep, wait };
+        let (state, mut chunk) =
+            (ThreadState { current: 6 * MS, ..ThreadState::default() }, Chunk::default());
+        queues.account(times, &state, &mut profile, &mut chunk);
+        let caller = |it: &Block| profile.stacks[it.stack.unwrap()].caller;
+        assert_eq!(
+            Vec::from_iter(chunk.blocks.iter().map(|it| (caller(it), it.start.0, it.length.0))),
+            [(None, 5 * MS, MS), (stack, MS, 2 * MS)]
         );
     }
 }
