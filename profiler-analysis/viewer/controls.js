@@ -52,6 +52,11 @@ export function weightOf({ weights, tableWeight, treeWeight }) {
   return ['flat', 'lines'].includes(state.view) ? tableWeight : treeWeight;
 }
 
+/** @param {Status} status */
+export function hidesIdle(status) {
+  return status.hidesIdle !== (state.idle !== '');
+}
+
 /** @param {string} view */
 function chooseView(view) {
   change({ view, sort: '', ascending: '' });
@@ -171,6 +176,10 @@ export function showControls(status, trouble, picks) {
     'hidden',
     isOffline || !!select('weight').hidden,
   );
+  select('show').value = state.show || status.show;
+  select('show').hidden = isOffline;
+  input('idle').checked = !hidesIdle(status);
+  input('idle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasOffCpu);
   input('gpuIdle').checked = state.gpuIdle !== '';
   input('gpuIdle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasGpu);
   if (input('search').value !== state.search) input('search').value = state.search;
@@ -189,6 +198,9 @@ export function showBasis(basis) {
   byId('totals').textContent = [basis?.totals, basis?.times, basis?.matched]
     .filter(Boolean)
     .join('. ');
+  const hidden = basis?.hidden ? `Hidden: ${basis.hidden}` : '';
+  const how = isOffline ? 'export with --show all --idle' : 'choose All frames or Idle threads';
+  byId('hidden').textContent = byId('hidden').title = hidden && `${hidden}. To see them, ${how}`;
   byId('context').classList.toggle('flawed', basis?.isFlawed ?? false);
   byId('troubles').textContent = basis?.troubles.join('; ') ?? '';
   byId('troubles').title = basis?.troubles.join('\n') ?? '';
@@ -197,6 +209,8 @@ export function showBasis(basis) {
 select('last').onchange = () => change({ last: select('last').value, shown: '', range: '' });
 select('weight').onchange = () => change({ weight: select('weight').value });
 select('by').onchange = () => change({ by: select('by').value, zoom: '', function: '' });
+select('show').onchange = () => change({ show: select('show').value, zoom: '' });
+input('idle').onchange = () => change({ idle: state.idle ? '' : '1', zoom: '' });
 input('inverted').onchange = toggleInverted;
 input('threads').onchange = () => change({ threads: state.threads ? '' : '1', zoom: '' });
 input('noKernel').onchange = () => change({ noKernel: state.noKernel ? '' : '1', zoom: '' });

@@ -1,7 +1,7 @@
 /** Asks rprof for what the state calls for, and shows the answers. */
 
 import { openIds, showCallTree } from './call-tree.js';
-import { showBasis, showControls, showTheme, viewsOf, weightOf } from './controls.js';
+import { hidesIdle, showBasis, showControls, showTheme, viewsOf, weightOf } from './controls.js';
 import { byId } from './dom.js';
 import { layOutSoon, showFlame } from './flame.js';
 import { percent } from './format.js';
@@ -113,6 +113,8 @@ function refreshPanel(status, picks) {
     ...(isTree ? { threads } : { sort, ascending }),
     ...(view === 'flame' ? { zoom } : isTree && { open: openIds() }),
     ...(['callers', 'lines'].includes(view) && { function: state.function }),
+    show: state.show || status.show,
+    hideIdle: hidesIdle(status) ? '1' : '',
     weight: weightOf(status),
     by: isTree || view === 'flat' ? state.by : 'function',
     search,

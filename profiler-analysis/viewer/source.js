@@ -16,6 +16,8 @@ import { encode } from './state.js';
  * @property {{name: string, title: string}[]} weights The measures that views can go by.
  * @property {string} tableWeight The usual one in a table.
  * @property {string} treeWeight The usual one in a tree or a flame graph.
+ * @property {string} show Which frames are shown at first.
+ * @property {boolean} hidesIdle Whether idle threads are left out at first.
  * @property {string[]} tables
  * @property {string[]} notices
  * @property {number | null} [window]
@@ -28,6 +30,7 @@ import { encode } from './state.js';
  * @property {string[]} troubles
  * @property {boolean} isFlawed
  * @property {string | null} times
+ * @property {string | null} hidden Which frames and threads are left out.
  * @property {string | null} matched Which functions a name was taken to mean.
  */
 /** @typedef {Record<string, string | string[]>} Parameters */

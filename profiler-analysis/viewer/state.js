@@ -21,6 +21,10 @@ const DEFAULTS = {
   span: '',
   gpuIdle: '',
   noKernel: '',
+  /** Which frames. Empty for what rprof was started with. */
+  show: '',
+  /** Whether idle threads are shown, or hidden, unlike how rprof was started. */
+  idle: '',
   /** Whether the timeline shows all counters. */
   counters: '',
   /** Milliseconds to follow while nothing is `shown`, or `all`. */

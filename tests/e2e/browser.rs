@@ -23,6 +23,16 @@ fn namesakes_long_names_and_bytes() {
 }
 
 #[test]
+fn the_flame_graph_file() {
+    run_in_browser(&Workspace::new(), "svg.js");
+}
+
+#[test]
+fn hidden_frames() {
+    run_in_browser(&Workspace::new(), "show.js");
+}
+
+#[test]
 fn a_live_run() {
     let work = Workspace::new();
     work.compile("work_and_sleep", &["-g"]);

@@ -12,6 +12,7 @@ mod cuda;
 mod debug_files;
 mod diff;
 mod faults;
+mod first_screen;
 mod generated_code;
 mod go;
 mod habits;

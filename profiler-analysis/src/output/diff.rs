@@ -85,6 +85,7 @@ pub fn write_tables(
     diff: &Diff,
     note: Option<&str>,
     top: Option<usize>,
+    width: Option<usize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}", verdict(diff))?;
@@ -99,7 +100,7 @@ pub fn write_tables(
     for (heading, changes) in [("Grew", grew), ("Shrank", shrank)] {
         if !changes.is_empty() {
             writeln!(out, "\n{heading}")?;
-            rows(diff, true, changes.into_iter()).write_table(limit, out)?;
+            rows(diff, true, changes.into_iter()).write_table(limit, width, out)?;
         }
     }
     match noisy.len() {
@@ -154,14 +155,12 @@ pub fn write_graph(
             [before, after] if before == after => format!("{after}, against before"),
             [before, after] => format!("{after}, against {before}"),
         },
-        subtitle: format!(
-            "{}. Red: more of its own. Blue: less, or a callee has gone.",
-            verdict(diff)
-        ),
+        subtitle: verdict(diff),
+        note: queries[1].hidden_note(),
         unit,
     };
     match format {
-        Format::Svg => svg::write(folded, captions, shape, out),
+        Format::Svg => svg::write(&folded, &captions, out),
         _ => folded.write(out),
     }
 }

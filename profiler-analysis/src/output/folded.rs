@@ -1,13 +1,13 @@
 //! Folded stacks: `process;outermost;...;innermost COUNT`, one line for each distinct stack.
 
 use std::io::{self, Write};
-use std::ops::AddAssign;
+use std::ops::{AddAssign, SubAssign};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Shape;
-use crate::model::{Cost, Id, Measure, StringId, Table, Unit};
-use crate::query::{FunctionId, FunctionKind, NodeId, Query, Tree, abbreviated_apart};
+use crate::model::{CodeKind, Cost, Id, Measure, StringId, Table, Unit};
+use crate::query::{FunctionId, FunctionKind, Query, Tree};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,6 +21,13 @@ impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.before = self.before.saturating_add(other.before);
         self.width = self.width.saturating_add(other.width);
+    }
+}
+
+impl SubAssign for Counts {
+    fn sub_assign(&mut self, other: Self) {
+        self.before = self.before.saturating_sub(other.before);
+        self.width = self.width.saturating_sub(other.width);
     }
 }
 
@@ -71,67 +78,20 @@ impl Folded {
         self.tree.graft(&tree, label_of, count);
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = (&str, FunctionKind)> {
-        self.labels.iter().map(|(id, label)| (&**label, self.kinds[id.index()]))
+    pub fn tree(&self) -> &Tree<StringId, Counts> {
+        &self.tree
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.for_each_line(|line| writeln!(out, "{line}"))
-    }
-
-    /// Makes each frame that is too narrow to see part of its parent, and more of them if the rest
-    /// would be too many to draw.
-    pub fn pruned(self, resolution: u64, max_frames: usize) -> Self {
-        let (totals, tree) = (self.tree.totals(), &self.tree);
-        let roots = tree.nodes().filter(|&node| tree.parent(node).is_none());
-        let whole = roots.fold(0, |sum: u64, root| sum.saturating_add(totals[root.index()].width));
-        let mut narrowest = (whole / resolution).max(1);
-        while narrowest < whole
-            && totals.iter().filter(|it| it.width >= narrowest).count() > max_frames
-        {
-            narrowest = narrowest.saturating_mul(2).min(whole);
-        }
-        let is_shown =
-            |node: NodeId| totals[node.index()].width >= narrowest || tree.parent(node).is_none();
-        Self { tree: tree.map(|node, _| is_shown(node).then(|| tree.key(node))), ..self }
-    }
-
-    /// Abbreviates the labels that are longer than `longest`, to `max_chars`.
-    pub fn abbreviated(self, longest: usize, max_chars: usize) -> Self {
-        let is_long = |(id, label): (StringId, &str)| {
-            label.len() > longest && matches!(self.kinds[id.index()], FunctionKind::Code(_))
-        };
-        let used = FxHashSet::from_iter(self.tree.nodes().map(|node| self.tree.key(node)));
-        let long = Vec::from_iter(
-            self.labels
-                .iter()
-                .map(|(id, it)| (id, &**it))
-                .filter(|&it| used.contains(&it.0) && is_long(it)),
-        );
-        let suffix = |id: StringId| {
-            if let FunctionKind::Code(code) = self.kinds[id.index()] { code.suffix() } else { "" }
-        };
-        let names = Vec::from_iter(
-            long.iter().map(|&(id, label)| label.strip_suffix(suffix(id)).unwrap_or(label)),
-        );
-        let shown = long
-            .iter()
-            .zip(abbreviated_apart(&names, max_chars))
-            .map(|(&(id, _), name)| (id, name + suffix(id)));
-        let shown = Vec::from_iter(shown);
-        let Self { tree, mut labels, mut kinds, .. } = self;
-        let mut replaced = FxHashMap::default();
-        for (id, label) in shown {
-            replaced.insert(id, labels.intern_str(&label));
-            kinds.resize(labels.len(), kinds[id.index()]);
-        }
-        let tree =
-            tree.map(|node, _| Some(*replaced.get(&tree.key(node)).unwrap_or(&tree.key(node))));
-        Self { tree, labels, kinds, ..self }
+    /// Its name is without the ending that tells its kind.
+    pub fn label(&self, id: StringId) -> (&str, FunctionKind) {
+        let (label, kind) = (&*self.labels[id], self.kinds[id.index()]);
+        let endings = CodeKind::ALL.into_iter().filter(|&code| code != CodeKind::Native);
+        let mut named = endings.filter_map(|code| label.strip_suffix(code.suffix()));
+        (named.next().unwrap_or(label), kind)
     }
 
     /// In order of frame names.
-    pub fn for_each_line(&self, mut visit: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let tree = &self.tree;
         let mut line = String::new();
         let mut ends = vec![0];
@@ -153,7 +113,7 @@ impl Folded {
                         false => format!(" {count}"),
                     };
                 }
-                visit(&line)?;
+                writeln!(out, "{line}")?;
             }
         }
         Ok(())

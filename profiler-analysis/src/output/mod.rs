@@ -1,6 +1,8 @@
 //! Writes a profile in the format that a file's ending asks for.
 
+pub mod advice;
 mod chrome_trace;
+pub mod closing;
 pub mod diff;
 mod folded;
 pub mod page;

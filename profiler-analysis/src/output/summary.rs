@@ -1,21 +1,10 @@
-//! What a person reads when a recording ends, and above a report.
+//! What stands above a report or a closing summary.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::report;
-use crate::model::{
-    CodeKind, Cost, GpuIdle, LATE_PROBES, LossKind, Measure, Nanos, ProbeKind, RunInfo, Span,
-    span_flag,
-};
-use crate::query::{FunctionId, FunctionKind, Group, Query, Share, abbreviated_apart};
-use crate::text::{duration, grouped, percent, printable};
-
-const TOP_FUNCTIONS: usize = 10;
-const TOP_WAITS: usize = 5;
-const TOP_MARKS: usize = 5;
-const FEWEST_FOR_ADVICE: u64 = 100;
-const MAX_NAME_CHARS: usize = 80;
+use crate::model::{Cost, GpuIdle, LATE_PROBES, LossKind, Measure, Nanos, RunInfo};
+use crate::query::Query;
+use crate::text::{duration, grouped, percent};
 
 /// How much there is, and everything that was cut or lost.
 pub struct Heading {
@@ -114,109 +103,4 @@ pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{totals}")?;
     troubles.iter().try_for_each(|trouble| writeln!(out, "  {trouble}"))?;
     times.iter().try_for_each(|times| writeln!(out, "{times}"))
-}
-
-pub fn write_closing(query: &mut Query, out: &mut dyn Write) -> io::Result<()> {
-    let summary = query.summary();
-    let has_span = |is_wanted: fn(&Span) -> bool| query.profile.spans().any(is_wanted);
-    let has_marks =
-        has_span(|it| it.kind.is_mark() && !it.has(span_flag::PROBED | span_flag::THROW));
-    let has_kernels = has_span(|it| !it.kind.is_mark());
-    let has_throws = has_span(|it| it.has(span_flag::THROW));
-    let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
-    let is_empty =
-        summary.cost.is_zero() && !(has_marks || has_kernels || has_throws || has_probes);
-    if is_empty && summary.lost == 0 && query.measures.has(Measure::Cpu) {
-        return writeln!(
-            out,
-            "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the \
-             {} Hz clock. Record while it works, or add --off-cpu to see what it waits for.",
-            summary.duration.seconds(),
-            query.profile.info.frequency
-        );
-    }
-    write_heading(query, out)?;
-
-    let mut rows = query.flat(Group::Function);
-    rows.retain(|(_, share)| share.own.samples() > 0);
-    rows.sort_by_key(|&(id, share)| {
-        (std::cmp::Reverse(share.own.samples()), query.functions.name(id))
-    });
-    if !rows.is_empty() {
-        writeln!(out, "\n  Self   Total  Function")?;
-    }
-    let labels =
-        rows.iter().take(TOP_FUNCTIONS).map(|&(id, _)| printable(&query.label(id)).into_owned());
-    for (&(function, share), name) in
-        rows.iter().zip(abbreviated_apart(&Vec::from_iter(labels), MAX_NAME_CHARS))
-    {
-        let [own, total] =
-            [share.own, share.total].map(|it| percent(it.samples(), summary.cost.samples()));
-        let module = query.module_name(function).filter(|it| {
-            !query.functions.is_unnamed(query.profile, function)
-                && !name.ends_with(&format!("{it})"))
-        });
-        let module = module.map(|it| format!("  ({})", printable(it)));
-        writeln!(out, "{own:>6}  {total:>6}  {name}{}", module.unwrap_or_default())?;
-    }
-    write_advice(query, &rows, summary.cost.samples(), out)?;
-    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost[Measure::Wait] > 0)
-    {
-        writeln!(out)?;
-        waits.write_table(TOP_WAITS, out)?;
-    }
-    if has_marks {
-        writeln!(out)?;
-        report::marks(query).write_table(TOP_MARKS, out)?;
-    }
-    if has_kernels {
-        writeln!(out)?;
-        report::kernels(query).write_table(TOP_MARKS, out)?;
-    }
-    if has_probes {
-        writeln!(out)?;
-        report::probes(query).write_table(TOP_FUNCTIONS, out)?;
-    }
-    if has_throws {
-        writeln!(out)?;
-        report::exceptions(query).write_table(TOP_FUNCTIONS, out)?;
-    }
-    writeln!(out)
-}
-
-/// What would make the list of functions say more.
-fn write_advice(
-    query: &Query,
-    rows: &[(FunctionId, Share)],
-    samples: u64,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let (mut in_kernel, mut unnamed) = (0, BTreeMap::<&str, u64>::new());
-    for &(function, share) in rows {
-        if query.functions.get(function).kind == FunctionKind::Code(CodeKind::Kernel) {
-            in_kernel += share.own.samples();
-        } else if query.functions.is_unnamed(query.profile, function) {
-            *unnamed.entry(query.module_name(function).unwrap_or_default()).or_default() +=
-                share.own.samples();
-        }
-    }
-    if samples < FEWEST_FOR_ADVICE {
-        return Ok(());
-    }
-    if in_kernel > samples / 3 {
-        let share = percent(in_kernel, samples);
-        writeln!(
-            out,
-            "{share} is in the kernel. `rprof report --no-kernel` charges it to its callers."
-        )?;
-    }
-    match unnamed.into_iter().max_by_key(|it| it.1).filter(|it| it.1 > samples / 20) {
-        Some((file, count)) => writeln!(
-            out,
-            "{} has no name in {}. Install its debug symbols, or see --debug-dir.",
-            percent(count, samples),
-            printable(file)
-        ),
-        None => Ok(()),
-    }
 }

@@ -17,6 +17,7 @@ mod group;
 mod kernels;
 mod lines;
 mod marks;
+mod own_code;
 mod probes;
 mod processes;
 mod selection;
@@ -46,6 +47,7 @@ pub use function::{
 pub use group::Group;
 pub use lines::Line;
 pub use marks::link_pairs;
+pub use own_code::OwnFunction;
 pub use show::{Call, CallId, Frames, Show, ShowOptions};
 pub use span_work::Work;
 pub use stack_costs::without_scheduler_hook;

@@ -1,20 +1,20 @@
 //! `rprof report`, `export` and `diff`: the commands that read profiles.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
-use super::outputs::{announce, prepare, print};
+use super::outputs::{announce, prepare, print, width_of};
 use super::{USAGE_ERROR, complain, memory};
 use crate::import::{self, Loaded};
 use crate::model::{Measure, Period};
 use crate::output::report::{self, Request, View};
-use crate::output::{self, Format, Shape};
+use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Group, Query, Show, check_weight};
+use crate::query::{Frames, Group, Query, Show, check_weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::text;
@@ -22,6 +22,7 @@ use crate::text;
 /// Apart from 1 for an error and 2 for bad usage.
 const REGRESSION: u8 = 3;
 const TABLE_ROWS: usize = 30;
+const HUNG_ROWS: usize = 10;
 const TREE_ROWS: usize = 200;
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode> {
@@ -39,6 +40,13 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     let is_table = !args.json && !args.csv;
     let frames = &args.layout.frames;
     query.show(if is_table { frames.for_people() } else { frames.for_programs() });
+    // Whoever asks about a function wants it shown, scaffolding or not.
+    if let Some(name) = args.function.as_deref().filter(|name| query.hides_function(name)) {
+        query.show(Show { frames: frames.show.unwrap_or(Frames::All), ..query.showing().clone() });
+        if query.showing().frames != Frames::Auto && query.hides_function(name) {
+            complain(format_args!("{name} is hidden by --show, --hide or --no-inlines"));
+        }
+    }
     let usual = if matches!(args.view, View::Tree | View::Callers | View::Callees) {
         TREE_ROWS
     } else {
@@ -61,6 +69,16 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     if args.view.has_stacks() {
         query.hidden_note().iter().try_for_each(|note| writeln!(heading, "{note}"))?;
     }
+    let width = width_of(io::stdout());
+    let mut footing = Vec::new();
+    if is_table
+        && args.view == View::Flat
+        && args.function.is_none()
+        && args.layout.by == Group::Function
+    {
+        write_leads(&mut query, args.layout.weight, width, &mut heading)?;
+        footing.extend(advice::missing_symbols(&mut query));
+    }
     let rows = report::rows(&mut query, &request)?;
     let matched = report::matched_in_words(request.function.unwrap_or_default(), &rows.matched);
     match matched {
@@ -76,12 +94,30 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         }
         out.write_all(&heading)?;
         writeln!(out)?;
-        match rows.write_table(limit, out)? {
-            0 => Ok(()),
-            more => writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64)),
+        if let more @ 1.. = rows.write_table(limit, width, out)? {
+            writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64))?;
         }
+        footing.iter().try_for_each(|advice| writeln!(out, "\n{advice}"))
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What the list of functions alone would leave a reader to find out.
+fn write_leads(
+    query: &mut Query,
+    weight: Option<Measure>,
+    width: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if query.is_hung()
+        && weight.is_none()
+        && let Ok(waits) = report::wait_paths(query)
+    {
+        writeln!(out, "It hardly ran, so functions go by wall time.\n")?;
+        return waits.write_table(HUNG_ROWS, width, out).map(drop);
+    }
+    let own = advice::own_code(query, query.measures.weight(weight));
+    own.iter().try_for_each(|own| writeln!(out, "{own}"))
 }
 
 pub fn export(args: &ExportArgs) -> Result<ExitCode> {
@@ -172,7 +208,13 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     if !outputs.iter().any(Output::is_standard_output) {
         print(|out| match args.json {
             true => output::diff::write_json(&diff, out),
-            false => output::diff::write_tables(&diff, note.as_deref(), args.top, out),
+            false => output::diff::write_tables(
+                &diff,
+                note.as_deref(),
+                args.top,
+                width_of(io::stdout()),
+                out,
+            ),
         })?;
     }
     let mut write = |it: &Output| {

@@ -1,6 +1,7 @@
 //! Where the commands' results go: files, and standard output.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -49,4 +50,11 @@ pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to standard output"),
     }
+}
+
+/// How wide tables may be. In a pipe or a file they have no limit, unless `COLUMNS` sets one.
+pub fn width_of(stream: impl AsFd) -> Option<usize> {
+    let of_terminal = rustix::termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into());
+    let asked = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
+    [of_terminal, asked].into_iter().flatten().find(|&width| width > 0)
 }

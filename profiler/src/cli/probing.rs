@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::args::{CtlArgs, ProbesArgs};
-use super::outputs::print;
+use super::outputs::{print, width_of};
 use super::{complain, say};
 use crate::ctl::{Client, Command, Counter, Reply};
 use crate::model::Pid;
@@ -46,7 +46,7 @@ pub fn probes(args: &ProbesArgs) -> Result<ExitCode> {
     print(|out| match (args.json, args.csv) {
         (true, _) => rows.write_json(&[], out),
         (_, true) => rows.write_csv(out),
-        _ => rows.write_table(usize::MAX, out).map(drop),
+        _ => rows.write_table(usize::MAX, width_of(std::io::stdout()), out).map(drop),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::args::{DEFAULT_OUTPUTS, GraphArgs, RecordArgs};
-use super::outputs::{announce, prepare};
+use super::outputs::{announce, prepare, width_of};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
@@ -33,8 +33,10 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
         return sudo::elevate(&args.target, &args.capture);
     }
     let port = args.serve.map(|address| serving::bind(address, args.no_token)).transpose()?;
-    let (history, control) =
-        (History::live(args.history.window.into()), plan.probes.control.executor());
+    let (history, control) = (
+        History::live(args.history.window.into()).showing(&args.graph.layout.frames),
+        plan.probes.control.executor(),
+    );
     let server = port.map(|it| it.serve(history, Some(control))).transpose()?;
 
     let outputs = outputs
@@ -103,7 +105,7 @@ fn save(
         others.map(|(it, _)| (it, it.write(&mut query, shape, frames))).chain(recordings),
     );
     query.show(frames.for_people());
-    let _ = output::summary::write_closing(&mut query, &mut io::stderr());
+    let _ = output::closing::write(&mut query, width_of(io::stderr()), &mut io::stderr());
     for path in spared {
         say(format_args!("Kept the earlier {path}, because this recording is empty"));
     }

@@ -46,7 +46,8 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
     }
     let window = Nanos::from(args.history.window);
     let port = bind(args.port.listen, args.port.no_token)?;
-    let server = port.serve(History::live(window), Some(plan.probes.control.executor()))?;
+    let server = port
+        .serve(History::live(window).showing(&args.frames), Some(plan.probes.control.executor()))?;
     let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
     let announce = || introduce(&server, args.port.no_token);
     let settings = Settings { watcher, forget_every, ..plan };
@@ -76,7 +77,8 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     }
     let wakes = Wakes::listen()?;
     introduce(
-        &port.serve(History::of_file(loaded.profile, loaded.notices), None)?,
+        &port
+            .serve(History::of_file(loaded.profile, loaded.notices).showing(&args.frames), None)?,
         args.port.no_token,
     );
     wait_for_signal(&wakes);

@@ -76,13 +76,15 @@ pub fn show(mut profile: Profile, view: u8, options: u8) {
             limit: 30,
         };
         let _ = summary::write_heading(&query, &mut sink());
-        let _ = report::rows(&mut query, &request).map(|rows| rows.write_table(30, &mut sink()));
+        let _ = report::rows(&mut query, &request)
+            .map(|rows| rows.write_table(30, Some(80), &mut sink()));
     } else if let Some(format) = Format::ALL.get(number - views.len()) {
         let _ = format.write(&mut query, Shape { threads, reverse, by, weight: None }, &mut sink());
     } else {
         let mut both = [query, Query::new(&profile)];
         let scale = Scale::of(&both, Some(profile.measures().weight_of_tree(None)), None);
-        let _ = scale
-            .map(|it| diff::write_tables(&Diff::of(&mut both, it, by), None, None, &mut sink()));
+        let _ = scale.map(|it| {
+            diff::write_tables(&Diff::of(&mut both, it, by), None, None, Some(20), &mut sink())
+        });
     }
 }

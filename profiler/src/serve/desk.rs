@@ -15,7 +15,7 @@ use crate::model::{Moment, Nanos, Profile};
 use crate::output::page::timeline::{self, TimelineRequest};
 use crate::output::page::{self, Outline, TreeKind, TreeShape, table};
 use crate::output::{remotery, summary};
-use crate::query::{Group, Query, QueryError};
+use crate::query::{Group, Query, QueryError, Show};
 
 /// Names and blocked time can come this long after the samples that they belong with.
 const SETTLING: Nanos = Nanos::from_millis(3000);
@@ -51,7 +51,9 @@ pub fn run(history: History, jobs: Receiver<Job>) {
     if desk.history.window.is_none() {
         // The flame graph is built while the page loads.
         let shape = TreeShape { kind: TreeKind::TopDown, by: Group::Function, threads: false };
-        let _ = desk.outline(&Selection::default(), &shape);
+        let Show { frames, hides_idle, .. } = desk.history.frames.for_people();
+        let selection = Selection { frames: Some(frames), hides_idle, ..Selection::default() };
+        let _ = desk.outline(&selection, &shape);
     }
     let mut waiting = VecDeque::new();
     while let Some(job) = waiting.pop_front().or_else(|| jobs.recv().ok()) {
@@ -130,6 +132,7 @@ impl Desk {
         let History { profile, first, window, has_ended, .. } = &self.history;
         let mut status = page::status(profile, *first, &self.history.notices());
         status["window"] = json!(window.map(|window| window.seconds() * 1e3));
+        page::add_show(&mut status, &self.history.frames.for_people());
         status["isLive"] = json!(!has_ended);
         status
     }
@@ -146,6 +149,9 @@ impl Desk {
         look: impl FnOnce(&mut Query) -> T,
     ) -> Result<T, String> {
         let (range, mut filters) = (self.range(selection.times), selection.filters()?);
+        let usual = self.history.frames.for_programs();
+        let frames = selection.frames.unwrap_or(usual.frames);
+        let show = Show { frames, hides_idle: selection.hides_idle, ..usual };
         let History { profile, functions, .. } = &mut self.history;
         let moment = |time: Nanos| Moment::AfterStart(time.into());
         filters.range.from =
@@ -153,6 +159,7 @@ impl Desk {
         filters.range.to = Some(range.end).filter(|&to| to < profile.elapsed()).map(moment);
         let seen = filters.peek(profile, |profile| {
             let mut query = Query::with_functions(profile, std::mem::take(functions));
+            query.show(show);
             let seen = look(&mut query);
             *functions = query.functions;
             seen

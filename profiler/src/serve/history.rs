@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::allocator::return_free_memory;
 use crate::model::{Nanos, Profile};
-use crate::query::Functions;
+use crate::query::{Functions, ShowOptions};
 use crate::recording;
 use crate::text::duration;
 
@@ -21,6 +21,8 @@ pub struct History {
     /// `None` for a file.
     pub window: Option<Nanos>,
     pub has_ended: bool,
+    /// What the command line asked to be shown.
+    pub frames: ShowOptions,
     notices: Vec<String>,
     is_short_of_room: bool,
     /// The size of the tables when they last held nothing but what the chunks refer to.
@@ -40,10 +42,15 @@ impl History {
             first: Nanos(0),
             window: Some(window),
             has_ended: false,
+            frames: ShowOptions::default(),
             notices: Vec::new(),
             is_short_of_room: false,
             tidy_bytes: 0,
         }
+    }
+
+    pub fn showing(self, frames: &ShowOptions) -> Self {
+        Self { frames: frames.clone(), ..self }
     }
 
     pub fn append(&mut self, slice: Profile) {

@@ -9,7 +9,7 @@ use crate::output::page::table::TableRequest;
 use crate::output::page::{Detail, TreeKind, TreeShape};
 use crate::output::report::View;
 use crate::query::filter::Picks;
-use crate::query::{Filters, Group};
+use crate::query::{Filters, Frames, Group};
 
 const MAX_BUCKETS: usize = 2000;
 const FLAME_RESOLUTION: u64 = 1500;
@@ -38,6 +38,8 @@ pub struct Selection {
     pub picks: Picks,
     /// The other filters, as the command line would give them.
     pub options: Vec<String>,
+    pub frames: Option<Frames>,
+    pub hides_idle: bool,
 }
 
 impl Selection {
@@ -133,7 +135,13 @@ impl Parameters {
             processes: self.all("process").map(Into::into).collect(),
             tids: tids.collect::<Result<_, _>>()?,
         };
-        let selection = Selection { times: self.times()?, picks, options: self.filter_options() };
+        let selection = Selection {
+            times: self.times()?,
+            picks,
+            options: self.filter_options(),
+            frames: self.text("show").map(|_| self.choice("show", Frames::All)).transpose()?,
+            hides_idle: self.text("hideIdle").is_some(),
+        };
         selection.filters().map(|_| selection)
     }
 

@@ -65,6 +65,7 @@ impl Workspace {
         command
             .env_remove("LD_LIBRARY_PATH")
             .env_remove("DEBUGINFOD_URLS")
+            .env_remove("COLUMNS")
             .env_remove("SUDO_UID")
             .env_remove("SUDO_GID")
             .env("RPROF", env!("CARGO_BIN_EXE_rprof"));

@@ -29,6 +29,16 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     build::record(bench, DENSE_FREQUENCY)?;
     repeat_to(bench, "short.rprof", 1_000_000)?;
     repeat_to(bench, "long.rprof", 10_000_000)?;
+    let [mut hiding, mut all] = [Vec::new(), Vec::new()];
+    for _ in 0..bench.runs {
+        for (times, show) in [(&mut hiding, "auto"), (&mut all, "all")] {
+            let report = rprof(bench, &format!("report out.rprof --show {show}"));
+            times.push(measure(bench, report)?.wall_seconds * 1e3);
+        }
+    }
+    let goal = Goal::WithinTimesPeer(1.2);
+    table.add("A report with --show auto, beside --show all", "ms", &hiding, &all, goal);
+
     let (mut short, mut long) = (Vec::new(), Vec::new());
     for _ in 0..bench.runs {
         short.push(measure(bench, rprof(bench, "report short.rprof"))?);

@@ -8,6 +8,8 @@ mod outline;
 pub mod table;
 pub mod timeline;
 
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
 pub use self::offline::write;
@@ -15,7 +17,7 @@ pub use self::outline::{Detail, Outline, TreeKind, TreeShape};
 use super::report::is_listed_span;
 use super::summary::{self, Heading};
 use crate::model::{Measure, Nanos, Owner, Profile, SpanKind, span_flag};
-use crate::query::Query;
+use crate::query::{Query, Show};
 use crate::text::printable;
 
 fn millis(time: Nanos) -> f64 {
@@ -61,8 +63,15 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     })
 }
 
-/// How much a view stands on, what of that was cut or lost, and which functions it is of.
-fn basis(query: &Query, matched: Option<String>) -> Value {
+/// Adds to a status how the page starts.
+pub fn add_show(status: &mut Value, show: &Show) {
+    status["show"] = json!(show.frames.to_possible_value().as_ref().map(PossibleValue::get_name));
+    status["hidesIdle"] = json!(show.hides_idle);
+}
+
+/// How much a view stands on, and what of that was cut, lost or hidden.
+fn basis(query: &mut Query, has_stacks: bool) -> Value {
     let Heading { totals, troubles, is_flawed, times } = summary::heading(query);
-    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times, "matched": matched.as_deref().map(printable)})
+    let hidden = has_stacks.then(|| query.hidden()).flatten().map(|(what, _)| what);
+    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times, "hidden": hidden, "matched": null})
 }

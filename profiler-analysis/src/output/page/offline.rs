@@ -63,7 +63,8 @@ fn answers(query: &mut Query) -> Map<String, Value> {
         profile,
         &TimelineRequest { range, buckets: BUCKETS, unfolded: None, all_counters: true },
     );
-    let status = super::status(profile, Nanos(0), &[]);
+    let mut status = super::status(profile, Nanos(0), &[]);
+    super::add_show(&mut status, query.showing());
     let mut answers = Answers { all: Map::new(), weights: query.measures.menu().collect() };
     answers.all.extend([("status".into(), status), ("timeline".into(), timeline)]);
 

@@ -97,7 +97,7 @@ impl Outline {
         })
     }
 
-    pub fn of_callers(query: &Query, code: &CallTree, name: &str) -> Result<Self, QueryError> {
+    pub fn of_callers(query: &mut Query, code: &CallTree, name: &str) -> Result<Self, QueryError> {
         let (callers, mut tree) = (query.callers_in(code, name)?, CallTree::default());
         tree.graft(&callers.tree, |node, _| Some(callers.tree.key(node)), |share| share.total);
         let matched =
@@ -108,7 +108,7 @@ impl Outline {
         Ok(outline)
     }
 
-    fn index(query: &Query, tree: CallTree) -> Self {
+    fn index(query: &mut Query, tree: CallTree) -> Self {
         let mut labels = FxHashMap::default();
         let mut hashes = FxHashMap::default();
         let mut paths: Vec<u64> = Vec::new();
@@ -147,7 +147,7 @@ impl Outline {
             totals: vec![OnceCell::new(); Measure::ALL.len()],
             whole: query.whole(),
             measures: query.measures.clone(),
-            basis: super::basis(query, None),
+            basis: super::basis(query, true),
             calls: FxHashMap::default(),
             tree,
             labels,

@@ -24,7 +24,7 @@ pub struct TableRequest {
 }
 
 pub fn describe(query: &mut Query, request: &TableRequest) -> Result<Value, QueryError> {
-    let mut basis = super::basis(query, None);
+    let mut basis = super::basis(query, request.view.has_stacks());
     let is_rearranged = request.order.is_some() || !request.search.is_empty();
     let all = Request {
         view: request.view,

@@ -9,6 +9,7 @@ mod measures;
 mod probes;
 mod processes;
 mod rows;
+mod table;
 mod threads;
 
 use serde_json::json;
@@ -16,7 +17,8 @@ use serde_json::json;
 pub use self::gpu::kernels;
 pub use self::marks::{is_listed_span, kind_name, marks, tags_json};
 pub use self::probes::{exceptions, probes};
-pub use self::rows::{Column, Rows, Style, abbreviations, tags_text};
+pub use self::rows::{Column, Rows, Style, tags_text};
+pub use self::table::abbreviations;
 pub use self::threads::wait_paths;
 use crate::model::{GpuIdle, LossKind, Measure, SpanKind, Unit};
 use crate::query::{Group, Query, QueryError, abbreviated_apart};

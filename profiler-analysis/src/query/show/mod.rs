@@ -149,6 +149,23 @@ impl Query<'_> {
         self.shown.stacks.is_own(self.profile, &self.functions, function)
     }
 
+    /// The innermost call that is shown of a stack and is the user's.
+    pub fn own_call(&mut self, stack: Option<StackId>) -> Option<CallId> {
+        let innermost = self.innermost_call(stack)?;
+        self.shown.stacks.nearest_own(self.profile, &self.functions, innermost)
+    }
+
+    /// Whether `--function name` means a function that is hidden.
+    pub fn hides_function(&mut self, name: &str) -> bool {
+        let found = self.find(name, self.labels.used.iter().copied()).unwrap_or_default();
+        found.into_iter().any(|id| self.shown.stacks.hides(self.profile, &self.functions, id))
+    }
+
+    /// Tables go by wall time, since there is next to no CPU time to go by.
+    pub fn is_hung(&self) -> bool {
+        self.measures.main != self.profile.info.measures.main
+    }
+
     pub fn is_left_out_as_idle(&self, track: TrackId) -> bool {
         self.shown.idle.has(track)
     }

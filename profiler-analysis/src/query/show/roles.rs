@@ -24,6 +24,7 @@ pub enum Reason {
     Interpreter,
     Trampoline,
     SystemCallEntry,
+    Scheduler,
     InlinedStandard,
     NotOwn,
     Pattern,
@@ -40,6 +41,7 @@ impl Reason {
             Self::Interpreter => ("interpreter", all),
             Self::Trampoline => ("trampoline", all),
             Self::SystemCallEntry => ("system-call entry", all),
+            Self::Scheduler => ("scheduler", all),
             Self::InlinedStandard => ("inlined library", all),
             Self::NotOwn => ("library and kernel", all),
             Self::Pattern => ("matching", "no --hide"),
@@ -50,7 +52,7 @@ impl Reason {
 }
 
 /// The first that matches a name decides. They apply only to code that is not the user's.
-const RULES: [(Role, &str); 14] = [
+const RULES: [(Role, &str); 15] = [
     // The collector explains cost, wherever it is.
     (
         Role::Support,
@@ -87,6 +89,11 @@ const RULES: [(Role, &str); 14] = [
     (
         Role::Hidden(Reason::SystemCallEntry),
         r"^(entry_SYSCALL_64|do_syscall_(64|x64)|x64_sys_call|el0t_64_sync|el0_svc|do_el0_svc|invoke_syscall|_+(internal_)?syscall_cancel)",
+    ),
+    // Every wait ends in these.
+    (
+        Role::Hidden(Reason::Scheduler),
+        r"^(__schedule|schedule|schedule_(hr)?timeout(_range(_clock)?)?|schedule_preempt_disabled)$",
     ),
     (
         Role::Hidden(Reason::Interpreter),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::ownership::{Installations, Owner};
 use super::roles::{Reason, Role, role};
 use super::{Frames, Show};
-use crate::model::{CodeKind, FrameId, GPU_FRAME, Id, Profile, StackId, id_type};
+use crate::model::{CodeKind, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, id_type};
 use crate::query::{FunctionId, FunctionKind, Functions, Query};
 
 /// `--fold-recursion` looks for cycles of up to this many functions.
@@ -43,6 +43,11 @@ pub struct ShownStacks {
     ends: Vec<Option<Ends>>,
     roles: Vec<Option<Role>>,
     stand_ins: FxHashMap<StackId, CallId>,
+    /// By function, as they are asked for: what `--show auto` makes of it, and whether it is the user's.
+    natures: Vec<Option<(Role, bool)>>,
+    /// By call: itself or its nearest caller that is the user's.
+    nearest_own: Vec<Option<CallId>>,
+    has_waits: bool,
     reasons: BTreeSet<Reason>,
     unvisited: Vec<StackId>,
 }
@@ -50,7 +55,8 @@ pub struct ShownStacks {
 impl ShownStacks {
     pub fn new(query: &Query, show: Show) -> Self {
         let installations = Installations::new(query.profile, &query.functions, &query.labels.used);
-        Self { show, installations, ..Self::default() }
+        let has_waits = query.measures.has(Measure::Wait);
+        Self { show, installations, has_waits, ..Self::default() }
     }
 
     pub fn show(&self) -> &Show {
@@ -62,11 +68,28 @@ impl ShownStacks {
     }
 
     pub fn is_own(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> bool {
-        let name = functions.name(id);
-        matches!(functions.get(id).kind, FunctionKind::Code(_))
-            && !name.starts_with('[')
-            && self.installations.owner(profile, functions, id) == Owner::User
-            && self.usual_role(profile, functions, id) == Role::Program
+        self.nature(profile, functions, id).1
+    }
+
+    /// Whether it is missing from some of the stacks that it is in.
+    pub fn hides(&mut self, profile: &Profile, functions: &Functions, id: FunctionId) -> bool {
+        matches!(self.role(profile, functions, id), Role::Hidden(_) | Role::Machinery(_))
+    }
+
+    pub fn nearest_own(
+        &mut self,
+        profile: &Profile,
+        functions: &Functions,
+        call: CallId,
+    ) -> Option<CallId> {
+        // A caller's number is below its callees'.
+        for id in (self.nearest_own.len()..=call.index()).map(CallId::from_index) {
+            let Call { caller, function, .. } = self.call(id);
+            let is_own = self.remembered_nature(profile, functions, function).1;
+            let above = caller.and_then(|caller| self.nearest_own[caller.index()]);
+            self.nearest_own.push(is_own.then_some(id).or(above));
+        }
+        self.nearest_own[call.index()]
     }
 
     /// What has been hidden so far, each with the option that brings it back.
@@ -192,7 +215,7 @@ impl ShownStacks {
         let tells = |it: &&Call| {
             self.show.frames == Frames::Own
                 && matches!(
-                    self.usual_role(profile, functions, it.function),
+                    self.nature(profile, functions, it.function).0,
                     Role::Program | Role::Support
                 )
         };
@@ -222,7 +245,7 @@ impl ShownStacks {
             _ if self.show.no_inlines && kind == FunctionKind::Code(CodeKind::Inlined) => {
                 Role::Hidden(Reason::Inlined)
             }
-            Frames::Auto => self.usual_role(profile, functions, id),
+            Frames::Auto => self.remembered_nature(profile, functions, id).0,
             Frames::Own if !self.is_own(profile, functions, id) => Role::Hidden(Reason::NotOwn),
             Frames::Own | Frames::All => Role::Program,
         };
@@ -233,9 +256,30 @@ impl ShownStacks {
         *self.roles[id.index()].insert(role)
     }
 
-    fn usual_role(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> Role {
-        let FunctionKind::Code(kind) = functions.get(id).kind else { return Role::Program };
-        let owner = self.installations.owner(profile, functions, id);
-        role(functions.name(id), kind, owner, functions.is_unnamed(profile, id))
+    fn remembered_nature(
+        &mut self,
+        profile: &Profile,
+        functions: &Functions,
+        id: FunctionId,
+    ) -> (Role, bool) {
+        let nature = self.nature(profile, functions, id);
+        self.natures.resize(self.natures.len().max(id.index() + 1), None);
+        *self.natures[id.index()].insert(nature)
+    }
+
+    fn nature(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> (Role, bool) {
+        if let Some(&Some(known)) = self.natures.get(id.index()) {
+            return known;
+        }
+        let FunctionKind::Code(kind) = functions.get(id).kind else {
+            return (Role::Program, false);
+        };
+        let (name, owner) = (functions.name(id), self.installations.owner(profile, functions, id));
+        let role = match role(name, kind, owner, functions.is_unnamed(profile, id)) {
+            // Where there are no waits, the scheduler's frames are CPU time like any other.
+            Role::Hidden(Reason::Scheduler) if !self.has_waits => Role::Support,
+            role => role,
+        };
+        (role, owner == Owner::User && role == Role::Program && !name.starts_with('['))
     }
 }

@@ -66,6 +66,9 @@ pub struct LiveArgs {
 
     #[command(flatten)]
     pub history: HistoryArgs,
+
+    #[command(flatten)]
+    pub frames: crate::query::ShowOptions,
 }
 
 #[derive(Debug, Args)]

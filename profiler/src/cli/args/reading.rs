@@ -22,6 +22,9 @@ pub struct ViewArgs {
     pub port: PortArgs,
 
     #[command(flatten)]
+    pub frames: ShowOptions,
+
+    #[command(flatten)]
     pub input: InputArgs,
 }
 

@@ -1,0 +1,108 @@
+//! Lines below a list of functions, which say what would make it tell more.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{CodeKind, Measure, ModuleId, StackId, StackTotal};
+use crate::query::{Frames, FunctionKind, Query, abbreviated};
+use crate::text::{percent, printable};
+
+const FEWEST_SAMPLES: u64 = 100;
+const MOST_NAMED: usize = 3;
+const NAME_CHARS: usize = 40;
+
+/// For a recording without a single sample or wait.
+pub fn for_no_samples(query: &Query) -> String {
+    format!(
+        "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the {} Hz \
+         clock. Record while it works, or add --off-cpu to see what it waits for.",
+        query.summary().duration.seconds(),
+        query.profile.info.frequency
+    )
+}
+
+/// Which of the user's functions the libraries' and the kernel's time is for, if that is much.
+pub fn own_code(query: &mut Query, measure: Measure) -> Option<String> {
+    if query.showing().frames != Frames::Auto {
+        return None;
+    }
+    let whole = query.whole().get(measure);
+    let below_own = sum_by(query, measure, |query, stack| {
+        query.own_call(stack).filter(|&own| Some(own) != query.innermost_call(stack)).map(drop)
+    });
+    below_own.into_values().find(|&it| it > whole / 5)?;
+    let mut own = query.own_code(measure);
+    own.retain(|it| it.amount > whole / 50);
+    let named = Vec::from_iter(own.iter().take(MOST_NAMED).map(|it| {
+        let name = abbreviated(&printable(&query.label(it.function)), NAME_CHARS);
+        format!("{name} {}", percent(it.amount, whole))
+    }));
+    (!named.is_empty())
+        .then(|| format!("Your code, with what it calls (--show own): {}", named.join(", ")))
+}
+
+pub fn kernel_time(query: &mut Query) -> Option<String> {
+    let samples = query.whole().samples();
+    let in_kernel = sum_by(query, Measure::Samples, |query, stack| {
+        let call = query.innermost_call(stack)?;
+        let kind = query.functions.get(query.call(call).function).kind;
+        (kind == FunctionKind::Code(CodeKind::Kernel)).then_some(())
+    });
+    let in_kernel =
+        in_kernel.into_values().find(|&it| samples >= FEWEST_SAMPLES && it > samples / 3)?;
+    let share = percent(in_kernel, samples);
+    Some(format!("{share} is in the kernel. `rprof report --no-kernel` charges it to its callers."))
+}
+
+/// The modules whose nameless code is at the end of many stacks, or just above the kernel in them.
+pub fn missing_symbols(query: &mut Query) -> Option<String> {
+    let samples = query.whole().samples();
+    let unnamed: FxHashMap<ModuleId, u64> = sum_by(query, Measure::Samples, |query, stack| {
+        let innermost = query.innermost_call(stack);
+        let mut functions = query.call_and_callers(innermost).map(|id| query.call(id).function);
+        let is_kernel = |id| query.functions.get(id).kind == FunctionKind::Code(CodeKind::Kernel);
+        let function = functions.find(|&id| !is_kernel(id))?;
+        query
+            .functions
+            .get(function)
+            .module
+            .filter(|_| query.functions.is_unnamed(query.profile, function))
+    });
+    let mut by_name = FxHashMap::<&str, u64>::default();
+    for (module, count) in unnamed {
+        *by_name.entry(query.profile.modules[module].file_name()).or_default() += count;
+    }
+    let mut hot = Vec::from_iter(by_name);
+    hot.retain(|it| samples >= FEWEST_SAMPLES && it.1 > samples / 20);
+    hot.sort_by_key(|&(name, count)| (Reverse(count), name));
+    let named = hot.iter().take(MOST_NAMED);
+    let named =
+        named.map(|&(name, count)| format!("{} ({})", printable(name), percent(count, samples)));
+    (!hot.is_empty()).then(|| {
+        format!(
+            "Symbols are missing for {}.\nInstall the -dbg, -dbgsym or -debuginfo package, set \
+             DEBUGINFOD_URLS or give\n--debug-dir. `rprof report` then names them in this same recording.",
+            Vec::from_iter(named).join(", ")
+        )
+    })
+}
+
+fn sum_by<K: Eq + Hash>(
+    query: &mut Query,
+    measure: Measure,
+    mut key: impl FnMut(&mut Query, Option<StackId>) -> Option<K>,
+) -> FxHashMap<K, u64> {
+    let mut sums = FxHashMap::<K, u64>::default();
+    for at in 0..query.costs.len() {
+        let StackTotal { stack, cost, .. } = query.costs[at];
+        if cost.get(measure) > 0
+            && let Some(key) = key(query, stack)
+        {
+            let sum = sums.entry(key).or_default();
+            *sum = sum.saturating_add(cost.get(measure));
+        }
+    }
+    sums
+}

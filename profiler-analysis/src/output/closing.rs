@@ -1,0 +1,160 @@
+//! What a person reads when a recording ends.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use super::report::{self, Rows};
+use super::{advice, summary};
+use crate::model::{Measure, ProbeKind, Span, span_flag};
+use crate::query::{Frames, FunctionId, Group, OwnFunction, Query, Share, abbreviated_apart};
+use crate::text::{cut_in_middle, percent, printable};
+
+const TOP_FUNCTIONS: usize = 10;
+/// Of each list, when there is one of the user's functions and one of the rest.
+const TOP_OF_EACH: usize = 6;
+const TOP_WAITS: usize = 5;
+const TOP_MARKS: usize = 5;
+const MAX_NAME_CHARS: usize = 80;
+const MAX_PLACE_CHARS: usize = 28;
+const HEADING: &str = "  Self   Total  Function";
+
+/// `width` is that of the terminal, if there is one.
+pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+    let summary = query.summary();
+    let has_span = |is_wanted: fn(&Span) -> bool| query.profile.spans().any(is_wanted);
+    let has_marks =
+        has_span(|it| it.kind.is_mark() && !it.has(span_flag::PROBED | span_flag::THROW));
+    let has_kernels = has_span(|it| !it.kind.is_mark());
+    let has_throws = has_span(|it| it.has(span_flag::THROW));
+    let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
+    let is_empty =
+        summary.cost.is_zero() && !(has_marks || has_kernels || has_throws || has_probes);
+    if is_empty && summary.lost == 0 && query.measures.has(Measure::Cpu) {
+        return writeln!(out, "{}", advice::for_no_samples(query));
+    }
+    summary::write_heading(query, out)?;
+    write_functions(query, width, out)?;
+
+    let mut table = |rows: Rows, limit| {
+        writeln!(out)?;
+        rows.write_table(limit, width, out).map(drop)
+    };
+    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost[Measure::Wait] > 0)
+    {
+        table(waits, TOP_WAITS)?;
+    }
+    if has_marks {
+        table(report::marks(query), TOP_MARKS)?;
+    }
+    if has_kernels {
+        table(report::kernels(query), TOP_MARKS)?;
+    }
+    if has_probes {
+        table(report::probes(query), TOP_FUNCTIONS)?;
+    }
+    if has_throws {
+        table(report::exceptions(query), TOP_FUNCTIONS)?;
+    }
+    writeln!(out)?;
+    query.hidden_note().iter().try_for_each(|note| writeln!(out, "{note}"))
+}
+
+struct Row {
+    function: FunctionId,
+    own: u64,
+    total: u64,
+    /// Its hottest line, or else its module.
+    place: Option<String>,
+}
+
+/// The user's own functions, and then the others in which much of the time ends.
+fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+    let measure = query.counted_for(query.measures.main);
+    let (whole, shares) =
+        (query.whole().get(measure), FxHashMap::from_iter(query.flat(Group::Function)));
+    let has_own_list = query.showing().frames != Frames::All;
+    let own = if has_own_list { query.own_code(measure) } else { Vec::new() };
+    let query_now = &*query;
+    let row = |function, share: &Share| Row {
+        function,
+        own: share.own.get(measure),
+        total: share.total.get(measure),
+        place: module_of(query_now, function),
+    };
+    let own = Vec::from_iter(own.iter().take(TOP_FUNCTIONS).filter_map(|it| {
+        let usual = row(it.function, shares.get(&it.function)?);
+        Some(Row { own: it.amount, place: line_of(query_now, it).or(usual.place), ..usual })
+    }));
+
+    let mut others = Vec::from_iter(shares.iter().filter(|(_, share)| share.own.get(measure) > 0));
+    others.sort_by_key(|&(&id, share)| {
+        (Reverse(share.own.get(measure)), query.functions.name(id), id)
+    });
+    // Beside the user's own, a function must have 1% to be worth a line.
+    let others =
+        others.into_iter().take_while(|it| own.is_empty() || it.1.own.get(measure) > whole / 100);
+    let others = others.filter(|it| own.is_empty() || !query.is_own(*it.0));
+    let others = Vec::from_iter(others.take(TOP_FUNCTIONS).map(|(&id, share)| row(id, share)));
+
+    let lists = match (own.is_empty(), others.is_empty()) {
+        (false, false) => vec![
+            (
+                " of your own, with what it calls in libraries and the kernel",
+                &own[..own.len().min(TOP_OF_EACH)],
+            ),
+            (" in a library or the kernel", &others[..others.len().min(TOP_OF_EACH)]),
+        ],
+        (false, true) => vec![("", &own[..])],
+        (true, false) => vec![("", &others[..])],
+        (true, true) => Vec::new(),
+    };
+    for (whose, rows) in lists {
+        writeln!(out, "\n{HEADING}{whose}")?;
+        write_rows(query, rows, whole, width, out)?;
+    }
+    let kernel_time = advice::kernel_time(query).filter(|_| own.is_empty());
+    kernel_time
+        .into_iter()
+        .chain(advice::missing_symbols(query))
+        .try_for_each(|it| writeln!(out, "{it}"))
+}
+
+fn write_rows(
+    query: &Query,
+    rows: &[Row],
+    whole: u64,
+    width: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let places = rows.iter().map(|row| {
+        let place = row.place.as_deref().map(|it| cut_in_middle(&printable(it), MAX_PLACE_CHARS));
+        place.map(|it| format!("  ({it})")).unwrap_or_default()
+    });
+    let places = Vec::from_iter(places);
+    let taken = HEADING.len() - "Function".len()
+        + places.iter().map(|it| it.chars().count()).max().unwrap_or(0);
+    let room =
+        width.map_or(MAX_NAME_CHARS, |width| width.saturating_sub(taken).clamp(20, MAX_NAME_CHARS));
+    let labels =
+        Vec::from_iter(rows.iter().map(|row| printable(&query.label(row.function)).into_owned()));
+    for ((row, name), place) in rows.iter().zip(abbreviated_apart(&labels, room)).zip(places) {
+        let [own, total] = [row.own, row.total].map(|it| percent(it, whole));
+        writeln!(out, "{own:>6}  {total:>6}  {name}{place}")?;
+    }
+    Ok(())
+}
+
+/// Unless its name has that already.
+fn module_of(query: &Query, function: FunctionId) -> Option<String> {
+    let module = query.module_name(function)?;
+    let is_said = query.functions.is_unnamed(query.profile, function)
+        || query.label(function).ends_with(&format!("{module})"));
+    (!is_said).then(|| module.into())
+}
+
+fn line_of(query: &Query, own: &OwnFunction) -> Option<String> {
+    let file = query.profile.strings[own.line.file?].rsplit('/').next()?;
+    (own.line.number > 0).then(|| format!("{file}:{}", own.line.number))
+}

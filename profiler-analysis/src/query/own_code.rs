@@ -1,0 +1,43 @@
+//! The user's own functions, each charged with what it calls in libraries and the kernel.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::lines::Line;
+use super::{FunctionId, Query};
+use crate::model::{Measure, StackTotal};
+
+pub struct OwnFunction {
+    pub function: FunctionId,
+    pub amount: u64,
+    /// The one that is charged with most of that.
+    pub line: Line,
+}
+
+impl Query<'_> {
+    /// The costliest first.
+    pub fn own_code(&mut self, measure: Measure) -> Vec<OwnFunction> {
+        let mut by_line = FxHashMap::<Line, u64>::default();
+        for at in 0..self.costs.len() {
+            let StackTotal { stack, cost, .. } = self.costs[at];
+            if cost.get(measure) > 0
+                && let Some(call) = self.own_call(stack)
+            {
+                let sum = by_line.entry(self.line_of(call)).or_default();
+                *sum = sum.saturating_add(cost.get(measure));
+            }
+        }
+        let mut lines = Vec::from_iter(by_line);
+        lines.sort_unstable_by_key(|&(line, amount)| (line.function, Reverse(amount), line.number));
+        let function = |lines: &[(Line, u64)]| OwnFunction {
+            function: lines[0].0.function,
+            amount: lines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.1)),
+            line: lines[0].0,
+        };
+        let mut all =
+            Vec::from_iter(lines.chunk_by(|a, b| a.0.function == b.0.function).map(function));
+        all.sort_by_key(|it| (Reverse(it.amount), self.functions.name(it.function)));
+        all
+    }
+}
