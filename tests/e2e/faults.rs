@@ -5,7 +5,7 @@ use std::fs;
 use object::{Object, ObjectSection};
 use rustix::process::Signal;
 
-use crate::support::{Finished, Folded, Running, Workspace, assert_near, wait_until};
+use crate::support::{Finished, Folded, Running, Stack, Workspace, assert_near, wait_until};
 
 #[test]
 fn bad_input_gets_one_line_before_anything_runs() {
@@ -210,8 +210,10 @@ fn a_damaged_library_costs_only_its_own_frames() {
             work.record_launched(&["./swap_library", "600", "./bad.so", "./good.so", "2"]);
         assert!(!recording.stderr.contains("panicked"), "{}", recording.stderr);
         let folded = recording.checked();
+        // `run` has a namesake only if the damaged library has kept its symbols.
+        let is_right = |it: &Stack, run| it.has_chain(&["use_second", run, "spin_a"]);
         folded.assert_share(0.45, |it| {
-            it.is_whole() && it.has_chain(&["use_second", "run", "spin_a"])
+            it.is_whole() && (is_right(it, "run") || is_right(it, "run (good.so)"))
         });
         // The damaged library's samples are either right or marked.
         folded.assert_share(0.45, |it| it.has("use_first") || it.has_part("[truncated"));

@@ -68,7 +68,7 @@ fn node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
     let (folded, _) = record(&work, contained(&work, &node));
     folded.assert_share(0.95, |it| {
         let is_named = it.has("<anonymous tiers.mjs:1>_[j]") && !it.has_part("[anonymous code");
-        it.is_whole() && is_named && it.has("run_[j]")
+        it.is_whole() && is_named && it.has("run (tiers.mjs)_[j]")
     });
     let line = work.report("a.rprof --view lines --function burn");
     assert_eq!(line.rows.len(), 1, "each tier is the same function");

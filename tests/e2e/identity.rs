@@ -90,17 +90,16 @@ fn a_table_shows_the_methods_of_long_names() {
     work.shell("$RPROF record -o a.rprof -o a.svg -- ./long_names 600");
     for view in ["flat", "tree"] {
         let table = work.shell(&format!("$RPROF report a.rprof --view {view}")).stdout;
-        for method in ["::parse()", "::validate()", "::emit()"] {
-            assert!(
-                table.lines().any(|line| line.ends_with(method) && line.chars().count() < 160),
-                "{table}"
-            );
+        // The two instances of `parse` have a row each.
+        for (method, rows) in [("::parse(int) #", 2), ("::validate()", 1), ("::emit()", 1)] {
+            let shows = |line: &&str| line.contains(method) && line.chars().count() < 160;
+            assert_eq!(table.lines().filter(shows).count(), rows, "{table}");
         }
     }
     assert!(
         svg_frames(&work.read("a.svg"))
             .iter()
-            .any(|it| it.0.ends_with("::parse()") && it.0.len() < 100)
+            .any(|it| it.0.ends_with("::validate()") && it.0.len() < 100)
     );
 }
 

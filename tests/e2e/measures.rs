@@ -67,6 +67,7 @@ fn perfs_own_shares_are_kept_when_its_periods_vary() {
     );
     let by_perf = work.shell("perf report -i perf.data --stdio --sort dso -F overhead,dso | grep -v '^#' | head -n 1").stdout;
     let (share, module) = by_perf.trim().split_once('%').unwrap();
-    let ours = work.report("script.txt --by module").row(module.trim()).number("self_percent");
+    let module = module.trim().replace(".kallsyms", "");
+    let ours = work.report("script.txt --by module").row(&module).number("self_percent");
     assert!((ours - share.parse::<f64>().unwrap()).abs() < 0.01, "{ours} and {by_perf}");
 }

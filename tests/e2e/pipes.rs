@@ -15,6 +15,7 @@ fn a_fifo_with_no_reader_says_so_costs_no_other_output_and_yields_to_a_signal() 
         let mut rprof = Running::start(
             &mut work.rprof(&["record", "-o", fifo, "-o", "a.svg", "--", "./chain", "100"]),
         );
+        rprof.release();
         rprof.await_message(&format!("rprof: {fifo} is a pipe with no reader"));
         wait_until("the file is written", || work.path("a.svg").exists());
         rprof.signal(signal);
@@ -40,6 +41,7 @@ fn a_late_reader_gets_everything_and_one_that_never_reads_yields_to_a_signal() {
     work.compile("recursion", &[]);
     let script = "exec 3<>p.folded; head -c 65536 /dev/zero >&3; exec $RPROF record -o p.folded -- ./recursion 100";
     let mut rprof = Running::start(&mut work.script(script));
+    rprof.release();
     rprof.await_message("  Self");
     rprof.signal(Signal::TERM);
     assert_eq!(rprof.finish().code, Some(128 + 15));
