@@ -99,10 +99,8 @@ fn tables_fit_the_terminal_and_keep_the_name() {
     for (view, width) in views.into_iter().flat_map(|view| [(view, 80), (view, 120)]) {
         let command = format!("stty cols {width}; $RPROF report a.rprof --view {view}");
         let text = work.shell(&format!("script -qec '{command}' /dev/null")).stdout;
-        // Sentences may wrap, and rows may not.
         let table = text.split_once("\r\n\r\n").unwrap().1;
-        let mut rows = table.lines().take_while(|it| !it.starts_with("No room for"));
-        assert!(rows.all(|row| row.chars().count() <= width), "{text}");
+        assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
         assert!(
             !["flat", "tree"].contains(&view) || table.contains("prices::price_list"),
             "{text}"

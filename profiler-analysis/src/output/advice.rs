@@ -82,8 +82,8 @@ pub fn missing_symbols(query: &mut Query) -> Option<String> {
         named.map(|&(name, count)| format!("{} ({})", printable(name), percent(count, samples)));
     (!hot.is_empty()).then(|| {
         format!(
-            "Symbols are missing for {}.\nInstall the -dbg, -dbgsym or -debuginfo package, set \
-             DEBUGINFOD_URLS or give\n--debug-dir. `rprof report` then names them in this same recording.",
+            "Symbols are missing for {}. Install the -dbg, -dbgsym or -debuginfo package, set \
+             DEBUGINFOD_URLS or give --debug-dir. `rprof report` then names them in this same recording.",
             Vec::from_iter(named).join(", ")
         )
     })

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::report::{self, Rows};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, span_flag};
-use crate::query::{Frames, FunctionId, Group, OwnFunction, Query, Share, abbreviated_apart};
+use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
 use crate::text::{cut_in_middle, percent, printable};
 
 const TOP_FUNCTIONS: usize = 10;
@@ -75,7 +75,8 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     let (whole, shares) =
         (query.whole().get(measure), FxHashMap::from_iter(query.flat(Group::Function)));
     let has_own_list = query.showing().frames != Frames::All;
-    let own = if has_own_list { query.own_code(measure) } else { Vec::new() };
+    let mut own = if has_own_list { query.own_code(measure) } else { Vec::new() };
+    own.retain(|it| it.amount >= whole / 200);
     let query_now = &*query;
     let row = |function, share: &Share| Row {
         function,
@@ -85,7 +86,11 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     };
     let own = Vec::from_iter(own.iter().take(TOP_FUNCTIONS).filter_map(|it| {
         let usual = row(it.function, shares.get(&it.function)?);
-        Some(Row { own: it.amount, place: line_of(query_now, it).or(usual.place), ..usual })
+        Some(Row {
+            own: it.amount,
+            place: it.line.place(query_now.profile).or(usual.place),
+            ..usual
+        })
     }));
 
     let mut others = Vec::from_iter(shares.iter().filter(|(_, share)| share.own.get(measure) > 0));
@@ -101,7 +106,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     let lists = match (own.is_empty(), others.is_empty()) {
         (false, false) => vec![
             (
-                " of your own, with what it calls in libraries and the kernel",
+                " of yours, with what it calls in libraries and the kernel",
                 &own[..own.len().min(TOP_OF_EACH)],
             ),
             (" in a library or the kernel", &others[..others.len().min(TOP_OF_EACH)]),
@@ -137,8 +142,12 @@ fn write_rows(
         + places.iter().map(|it| it.chars().count()).max().unwrap_or(0);
     let room =
         width.map_or(MAX_NAME_CHARS, |width| width.saturating_sub(taken).clamp(20, MAX_NAME_CHARS));
-    let labels =
-        Vec::from_iter(rows.iter().map(|row| printable(&query.label(row.function)).into_owned()));
+    // A place that is given beside it need not be in its name too.
+    let name = |row: &Row| match row.place {
+        Some(_) => printable(query.functions.name(row.function)).into_owned(),
+        None => printable(&query.label(row.function)).into_owned(),
+    };
+    let labels = Vec::from_iter(rows.iter().map(name));
     for ((row, name), place) in rows.iter().zip(abbreviated_apart(&labels, room)).zip(places) {
         let [own, total] = [row.own, row.total].map(|it| percent(it, whole));
         writeln!(out, "{own:>6}  {total:>6}  {name}{place}")?;
@@ -146,15 +155,8 @@ fn write_rows(
     Ok(())
 }
 
-/// Unless its name has that already.
+/// Unless it has no other name than that.
 fn module_of(query: &Query, function: FunctionId) -> Option<String> {
     let module = query.module_name(function)?;
-    let is_said = query.functions.is_unnamed(query.profile, function)
-        || query.label(function).ends_with(&format!("{module})"));
-    (!is_said).then(|| module.into())
-}
-
-fn line_of(query: &Query, own: &OwnFunction) -> Option<String> {
-    let file = query.profile.strings[own.line.file?].rsplit('/').next()?;
-    (own.line.number > 0).then(|| format!("{file}:{}", own.line.number))
+    (!query.functions.is_unnamed(query.profile, function)).then(|| module.into())
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Call, CallId, FunctionId, Query, QueryError, Share};
-use crate::model::{Cost, Frame, FrameId, Id, StackTotal, StringId};
+use crate::model::{Cost, Frame, FrameId, Id, Profile, StackTotal, StringId};
 
 /// Without line information, a function is one line numbered 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,6 +11,14 @@ pub struct Line {
     pub function: FunctionId,
     pub file: Option<StringId>,
     pub number: u32,
+}
+
+impl Line {
+    /// As in `cart.py:12`.
+    pub fn place(self, profile: &Profile) -> Option<String> {
+        let file = profile.strings[self.file?].rsplit('/').next()?;
+        (self.number > 0).then(|| format!("{file}:{}", self.number))
+    }
 }
 
 pub struct Lines {

@@ -47,7 +47,6 @@ pub use function::{
 pub use group::Group;
 pub use lines::Line;
 pub use marks::link_pairs;
-pub use own_code::OwnFunction;
 pub use show::{Call, CallId, Frames, Show, ShowOptions};
 pub use span_work::Work;
 pub use stack_costs::without_scheduler_hook;

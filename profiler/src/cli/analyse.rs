@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
-use super::outputs::{announce, prepare, print, width_of};
+use super::outputs::{announce, prepare, print, width_of, wrapped};
 use super::{USAGE_ERROR, complain, memory};
 use crate::import::{self, Loaded};
 use crate::model::{Measure, Period};
@@ -92,12 +92,14 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         } else if args.csv {
             return rows.take(limit).write_csv(out);
         }
-        out.write_all(&heading)?;
-        writeln!(out)?;
-        if let more @ 1.. = rows.write_table(limit, width, out)? {
-            writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64))?;
-        }
-        footing.iter().try_for_each(|advice| writeln!(out, "\n{advice}"))
+        wrapped(width, out, |out| {
+            out.write_all(&heading)?;
+            writeln!(out)?;
+            if let more @ 1.. = rows.write_table(limit, width, out)? {
+                writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64))?;
+            }
+            footing.iter().try_for_each(|advice| writeln!(out, "\n{advice}"))
+        })
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -206,15 +208,12 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
         bail!("cannot judge --fail-above: one of the profiles {flaw}");
     }
     if !outputs.iter().any(Output::is_standard_output) {
+        let width = width_of(io::stdout());
         print(|out| match args.json {
             true => output::diff::write_json(&diff, out),
-            false => output::diff::write_tables(
-                &diff,
-                note.as_deref(),
-                args.top,
-                width_of(io::stdout()),
-                out,
-            ),
+            false => wrapped(width, out, |out| {
+                output::diff::write_tables(&diff, note.as_deref(), args.top, width, out)
+            }),
         })?;
     }
     let mut write = |it: &Output| {

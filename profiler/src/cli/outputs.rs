@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use textwrap::{Options, WordSplitter};
 
 use super::{complain, say};
 use crate::credentials::Credentials;
@@ -57,4 +58,17 @@ pub fn width_of(stream: impl AsFd) -> Option<usize> {
     let of_terminal = rustix::termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into());
     let asked = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok());
     [of_terminal, asked].into_iter().flatten().find(|&width| width > 0)
+}
+
+/// Breaks the sentences among some tables between their words, where a terminal would not.
+pub fn wrapped(
+    width: Option<usize>,
+    out: &mut dyn Write,
+    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let Some(width) = width else { return contents(out) };
+    let mut text = Vec::new();
+    contents(&mut text)?;
+    let options = Options::new(width).word_splitter(WordSplitter::NoHyphenation).break_words(false);
+    out.write_all(textwrap::fill(&String::from_utf8_lossy(&text), options).as_bytes())
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::args::{DEFAULT_OUTPUTS, GraphArgs, RecordArgs};
-use super::outputs::{announce, prepare, width_of};
+use super::outputs::{announce, prepare, width_of, wrapped};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
@@ -105,7 +105,8 @@ fn save(
         others.map(|(it, _)| (it, it.write(&mut query, shape, frames))).chain(recordings),
     );
     query.show(frames.for_people());
-    let _ = output::closing::write(&mut query, width_of(io::stderr()), &mut io::stderr());
+    let width = width_of(io::stderr());
+    let _ = wrapped(width, &mut io::stderr(), |out| output::closing::write(&mut query, width, out));
     for path in spared {
         say(format_args!("Kept the earlier {path}, because this recording is empty"));
     }

@@ -151,7 +151,9 @@ impl Desk {
         let (range, mut filters) = (self.range(selection.times), selection.filters()?);
         let usual = self.history.frames.for_programs();
         let frames = selection.frames.unwrap_or(usual.frames);
-        let show = Show { frames, hides_idle: selection.hides_idle, ..usual };
+        // Only the page says which frames it wants.
+        let is_for_people = selection.frames.is_some();
+        let show = Show { frames, hides_idle: selection.hides_idle, is_for_people, ..usual };
         let History { profile, functions, .. } = &mut self.history;
         let moment = |time: Nanos| Moment::AfterStart(time.into());
         filters.range.from =

@@ -24,7 +24,7 @@ const LEAST_NAME_CHARS: usize = 30;
 const NARROW_TEXT_CHARS: usize = 16;
 /// The columns that give way first, since others say much the same. The rest go from the right.
 const SPARE_COLUMNS: &str = "self_samples samples waker_tid total_cpu_ns self_wall_ns sleep_ns \
-    container total_wall_ns self_cpu_ns module";
+    container runnable_ns total_wall_ns wait_ns module self_cpu_ns";
 
 impl Rows<'_> {
     /// Leaves out columns with no value, and those that do not fit in `width`. Returns how many
@@ -109,15 +109,21 @@ impl Table<'_> {
         Cells { at, column, width: lines.iter().map(|it| it.width()).max().unwrap_or(0), lines }
     }
 
+    fn deepest(&self) -> usize {
+        self.depths.iter().copied().max().unwrap_or(0)
+    }
+
     fn functions(&self, at: usize, most: usize, room: usize) -> impl Iterator<Item = String> {
-        let deepest = self.depths.iter().copied().max().unwrap_or(0);
-        let indents = deepest.min(MAX_INDENT).min(room.saturating_sub(LEAST_NAME_CHARS));
-        let names = abbreviated_column(self.rows, at, most.min(room - indents));
-        names.into_iter().zip(&self.depths).map(move |(name, &depth)| {
+        let indents = self.deepest().min(MAX_INDENT).min(room.saturating_sub(LEAST_NAME_CHARS));
+        // The deepest rows have the least room, and others keep a longer form if that fits.
+        let [long, short] =
+            [room, room - indents].map(|it| abbreviated_column(self.rows, at, most.min(it)));
+        long.into_iter().zip(short).zip(&self.depths).map(move |((long, short), &depth)| {
             let number = if depth > indents { format!("{depth}: ") } else { String::new() };
             let start = " ".repeat(depth.min(indents)) + &number;
             let left = room.saturating_sub(start.len());
-            cut_to_width(&(start + &cut_in_middle(&name, left)), room)
+            let name = if long.width() <= left { long } else { cut_in_middle(&short, left) };
+            cut_to_width(&(start + &name), room)
         })
     }
 
@@ -126,7 +132,7 @@ impl Table<'_> {
         let Some(mut last) = shown.pop() else { return Vec::new() };
         let room =
             |others: &[Cells]| width.saturating_sub(others.iter().map(|it| it.width + GAP).sum());
-        let needed = last.width.min(READABLE_NAME_CHARS).min(width * 2 / 3);
+        let needed = last.width.min(READABLE_NAME_CHARS + self.deepest()).min(width * 2 / 3);
         let mut left_out = Vec::new();
         if room(shown) < needed {
             for cells in shown.iter_mut().filter(|it| it.is_text()) {

@@ -149,6 +149,11 @@ impl Query<'_> {
         self.shown.stacks.is_own(self.profile, &self.functions, function)
     }
 
+    /// Whether it is a package's, such as a framework, and not the language's or the system's.
+    pub fn is_library(&self, function: FunctionId) -> bool {
+        self.shown.stacks.is_library(self.profile, &self.functions, function)
+    }
+
     /// The innermost call that is shown of a stack and is the user's.
     pub fn own_call(&mut self, stack: Option<StackId>) -> Option<CallId> {
         let innermost = self.innermost_call(stack)?;

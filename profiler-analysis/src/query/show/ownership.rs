@@ -102,6 +102,8 @@ pub struct Installations {
     /// The `lib` folders of Python installations, which in conda hold every other library too.
     library_folders: Vec<String>,
     go_roots: Vec<String>,
+    /// Python runs a file of the user's, so code from a string is generated code.
+    has_script: bool,
 }
 
 impl Installations {
@@ -114,6 +116,9 @@ impl Installations {
                 let path = functions.module(profile, id).unwrap_or_default();
                 let prefix = path.rsplit_once("/bin/").or(path.rsplit_once("/lib/"));
                 found.library_folders.extend(prefix.map(|(prefix, _)| format!("{prefix}/lib/")));
+            } else if name.starts_with("<module ") {
+                let path = functions.module(profile, id).unwrap_or_default();
+                found.has_script |= !path.starts_with('<') && !path.contains("/lib/python3.");
             } else if name == "runtime.goexit" || name == "runtime.main" {
                 let root = functions.file(profile, id).and_then(|it| it.rsplit_once("/runtime/"));
                 found.go_roots.extend(root.map(|(root, _)| format!("{root}/")));
@@ -140,6 +145,9 @@ impl Installations {
                 LIBRARY_FOLDERS.into_iter().chain(self.library_folders.iter().map(String::as_str));
             module.contains(".so") && folders.into_iter().any(|it| path.starts_with(it))
         };
+        // pip makes one for each of a package's commands, as `bin/gunicorn`.
+        let is_launcher =
+            || name.starts_with("<module ") && !module.contains('.') && path.contains("/bin/");
         if function.kind == FunctionKind::Code(CodeKind::Kernel)
             || SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
             || name.ends_with("@plt")
@@ -149,11 +157,16 @@ impl Installations {
             Owner::Interpreter
         } else if self.is_standard(name, file) {
             Owner::Standard
-        } else if is_in(&INSTALLED) || is_in_folder() || file.is_none() && is_of_common_crate(name)
+        } else if is_in(&INSTALLED)
+            || is_in_folder()
+            || is_launcher()
+            || file.is_none() && is_of_common_crate(name)
         {
             Owner::Library
         } else if is_in(&PYTHON_LIBRARY)
-            || is_script && path.starts_with('<') && path != "<string>" && path != "<stdin>"
+            || is_script
+                && path.starts_with('<')
+                && (self.has_script || !["<string>", "<stdin>"].contains(&path))
         {
             Owner::Standard
         } else {

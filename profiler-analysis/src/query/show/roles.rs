@@ -97,7 +97,7 @@ const RULES: [(Role, &str); 15] = [
     ),
     (
         Role::Hidden(Reason::Interpreter),
-        r"^_?PyEval_(Eval|Vector)|^_?PyObject_(_?Call|FastCall|MakeTpCall|Vectorcall)|[vV]ectorcall|^_PyVectorcall|^(cfunction_call|do_call_core|type_call|call_function|slot_tp_(call|init|new))$",
+        r"^_?PyEval_(Eval|Vector)|^_?PyObject_(_?Call|FastCall|MakeTpCall|Vectorcall)|[vV]ectorcall|^_PyVectorcall|^__Pyx_CyFunction_Call|^(cfunction_call|do_call_core|type_call|call_function|slot_tp_(call|init|new))$",
     ),
     (
         Role::Machinery(Reason::Trampoline),
@@ -115,7 +115,13 @@ const RULES: [(Role, &str); 15] = [
 ];
 
 /// `is_unnamed` says that it goes by its module and offset.
-pub fn role(name: &str, kind: CodeKind, owner: Owner, is_unnamed: bool) -> Role {
+pub fn role(
+    name: &str,
+    file: Option<&str>,
+    kind: CodeKind,
+    owner: Owner,
+    is_unnamed: bool,
+) -> Role {
     static PATTERNS: LazyLock<RegexSet> =
         LazyLock::new(|| RegexSet::new(RULES.map(|it| it.1)).expect("valid patterns"));
     // An import may not say whose a function is, but these names are reserved.
@@ -124,6 +130,8 @@ pub fn role(name: &str, kind: CodeKind, owner: Owner, is_unnamed: bool) -> Role 
         return Role::Hidden(Reason::StartUp);
     } else if kind == CodeKind::Inlined && owner == Owner::Standard {
         return Role::Hidden(Reason::InlinedStandard);
+    } else if file.is_some_and(|it| it.starts_with("<frozen importlib")) {
+        return Role::Machinery(Reason::Interpreter);
     } else if (owner != Owner::User || is_reserved && kind != CodeKind::Jit)
         && PATTERNS.is_match(name)
         && let Some(rule) = PATTERNS.matches(name).iter().next()
@@ -131,7 +139,9 @@ pub fn role(name: &str, kind: CodeKind, owner: Owner, is_unnamed: bool) -> Role 
         return RULES[rule].0;
     }
     match owner {
-        Owner::Interpreter if is_unnamed => Role::Hidden(Reason::Interpreter),
+        Owner::Interpreter if is_unnamed || kind == CodeKind::Inlined => {
+            Role::Hidden(Reason::Interpreter)
+        }
         Owner::Interpreter => Role::Machinery(Reason::Interpreter),
         Owner::Standard if kind == CodeKind::Jit => Role::Program,
         Owner::Standard | Owner::System => Role::Support,

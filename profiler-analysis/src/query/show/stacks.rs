@@ -71,6 +71,11 @@ impl ShownStacks {
         self.nature(profile, functions, id).1
     }
 
+    pub fn is_library(&self, profile: &Profile, functions: &Functions, id: FunctionId) -> bool {
+        matches!(functions.get(id).kind, FunctionKind::Code(_))
+            && self.installations.owner(profile, functions, id) == Owner::Library
+    }
+
     /// Whether it is missing from some of the stacks that it is in.
     pub fn hides(&mut self, profile: &Profile, functions: &Functions, id: FunctionId) -> bool {
         matches!(self.role(profile, functions, id), Role::Hidden(_) | Role::Machinery(_))
@@ -275,7 +280,13 @@ impl ShownStacks {
             return (Role::Program, false);
         };
         let (name, owner) = (functions.name(id), self.installations.owner(profile, functions, id));
-        let role = match role(name, kind, owner, functions.is_unnamed(profile, id)) {
+        let role = match role(
+            name,
+            functions.file(profile, id),
+            kind,
+            owner,
+            functions.is_unnamed(profile, id),
+        ) {
             // Where there are no waits, the scheduler's frames are CPU time like any other.
             Role::Hidden(Reason::Scheduler) if !self.has_waits => Role::Support,
             role => role,
