@@ -91,7 +91,8 @@ fn tells_apart_libraries_loaded_at_one_address() {
     for turns in ["2", "100"] {
         for folded in work.record_both_ways(&["./swap_library", "2000", "./a.so", "./b.so", turns])
         {
-            let (first, second) = (["use_first", "run", "spin_a"], ["use_second", "run", "spin_b"]);
+            let (first, second) =
+                (["use_first", "run (a.so)", "spin_a"], ["use_second", "run (b.so)", "spin_b"]);
             folded.assert_share(0.99, |it| {
                 it.is_whole() && (it.has("use_first") || it.has("use_second"))
             });

@@ -65,6 +65,11 @@ impl WaitKind {
         matches!(self, Self::Disk | Self::PageFault)
     }
 
+    /// A thread that waits for this wants to go on. Other kinds may be waits for work.
+    pub fn is_stall(self) -> bool {
+        matches!(self, Self::Lock | Self::Gil | Self::Disk | Self::PageFault)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Other => "other",

@@ -41,7 +41,8 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
         writeln!(out)?;
         rows.write_table(limit, width, out).map(drop)
     };
-    if let Some(waits) = report::wait_paths(query).ok().filter(|_| summary.cost[Measure::Wait] > 0)
+    if let Some(waits) =
+        report::wait_paths(query).ok().filter(|_| summary.cost.get(Measure::OffCpu) > 0)
     {
         table(waits, TOP_WAITS)?;
     }

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::{FunctionId, FunctionKind, Query};
-use crate::model::{Cause, CodeKind, Nanos, StackId, StackTotal, TrackId, WaitKind};
+use crate::model::{Cause, Nanos, StackId, StackTotal, TrackId, WaitKind};
 
 const PATH_LENGTH: usize = 3;
 
@@ -62,20 +62,8 @@ impl Query<'_> {
             track,
             time,
             stack: self.functions_of(stack),
-            path: self.path_to_wakeup(stack),
+            path: self.path_to_wait(stack).into_iter().take(PATH_LENGTH).collect(),
         })
-    }
-
-    /// Where there are frames of a managed language, the native ones are only its machinery.
-    fn path_to_wakeup(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
-        let mut path = self.functions_of(stack);
-        path.retain(|&id| self.functions.get(id).kind == FunctionKind::Code(CodeKind::Jit));
-        path.reverse();
-        if path.is_empty() {
-            path = self.path_to_wait(stack);
-        }
-        path.truncate(PATH_LENGTH);
-        path
     }
 
     /// The leaf that a tree puts below the stack of a wait. Programs get the plain waker.

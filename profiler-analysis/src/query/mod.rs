@@ -32,6 +32,7 @@ mod threads;
 mod throttling;
 mod tree;
 mod wait_kind;
+mod wait_rank;
 mod waits;
 
 pub use blame::Blame;

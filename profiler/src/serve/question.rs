@@ -135,14 +135,14 @@ impl Parameters {
             processes: self.all("process").map(Into::into).collect(),
             tids: tids.collect::<Result<_, _>>()?,
         };
-        let selection = Selection {
+        self.number::<f64>("slowest")?;
+        Ok(Selection {
             times: self.times()?,
             picks,
             options: self.filter_options(),
             frames: self.text("show").map(|_| self.choice("show", Frames::All)).transpose()?,
             hides_idle: self.text("hideIdle").is_some(),
-        };
-        selection.filters().map(|_| selection)
+        })
     }
 
     /// Every filter's option is a parameter, as `gpuIdle` is `--gpu-idle`.

@@ -23,8 +23,8 @@ const READABLE_NAME_CHARS: usize = 44;
 const LEAST_NAME_CHARS: usize = 30;
 const NARROW_TEXT_CHARS: usize = 16;
 /// The columns that give way first, since others say much the same. The rest go from the right.
-const SPARE_COLUMNS: &str = "self_samples samples waker_tid total_cpu_ns self_wall_ns sleep_ns \
-    container runnable_ns total_wall_ns wait_ns module self_cpu_ns";
+const SPARE_COLUMNS: &str = "self_samples samples waker_tid waker threads total_cpu_ns self_wall_ns sleep_ns \
+    container runnable_ns total_wall_ns wait_ns module self_cpu_ns blamed_path";
 
 impl Rows<'_> {
     /// Leaves out columns with no value, and those that do not fit in `width`. Returns how many

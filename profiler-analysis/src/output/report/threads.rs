@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Column, Rows, Style, blame, measures};
 use crate::model::{Measure, WaitKind, Waker};
-use crate::query::{Query, QueryError};
+use crate::query::{Query, QueryError, short_name};
 
 pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
     let mut rows = query.threads();
@@ -92,6 +92,7 @@ pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
         return Err(QueryError::NoOffCpu("--view wait-paths"));
     }
     let (rows, query) = (query.wait_paths(), &*query);
+    let is_for_people = query.showing().is_for_people;
     let mut columns = vec![
         Column::new("wait_ns", "Wait", Style::Time),
         Column::new("threads", "Threads", Style::Count),
@@ -103,14 +104,19 @@ pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
     columns.extend(blame::COLUMNS);
     let rows = rows.into_iter().map(move |row| {
         let names = || row.functions.iter().map(|&id| query.functions.name(id));
+        let mut path = Vec::from_iter(row.functions.iter().map(|&id| query.short_label(id)));
+        if let Some(place) =
+            row.line.filter(|_| is_for_people).and_then(|it| it.place(query.profile))
+        {
+            path[0] =
+                format!("{} ({place})", short_name(query.functions.name(row.functions[0]))).into();
+        }
         let mut values = vec![
             json!(row.time.0),
             json!(row.threads),
             json!(query.profile.strings[row.process]),
             json!(shown_waker(query, row.kind, row.waker).flatten()),
-            json!(
-                Vec::from_iter(row.functions.iter().map(|&id| query.short_label(id))).join(" ← ")
-            ),
+            json!(path.join(" ← ")),
             names().rev().collect(),
         ];
         values.extend(blame::values(query, row.kind, row.blame));

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::model::{CodeKind, GPU_FRAME};
+use crate::model::{CodeKind, GPU_FRAME, WAITING_FOR_CPU};
 use crate::query::FunctionKind;
 
 #[derive(Clone, Copy)]
@@ -25,6 +25,7 @@ pub enum Hue {
     Inlined,
     Kernel,
     Gpu,
+    Queued,
     Mark,
     Cut,
     Label,
@@ -37,6 +38,7 @@ impl Hue {
     pub fn of(kind: FunctionKind, name: &str) -> Self {
         match kind {
             _ if name.starts_with(GPU_FRAME) => Self::Gpu,
+            _ if name == WAITING_FOR_CPU => Self::Queued,
             FunctionKind::Code(CodeKind::Jit) => Self::Managed,
             FunctionKind::Code(CodeKind::Native) => Self::Native,
             FunctionKind::Code(CodeKind::Inlined) => Self::Inlined,
@@ -57,6 +59,7 @@ impl Hue {
             Self::Inlined => "inlined",
             Self::Kernel => "kernel",
             Self::Gpu => "GPU",
+            Self::Queued => "run queue",
             Self::Mark => "mark",
             Self::Cut => "cut stack",
             Self::Label => "not code",
@@ -75,6 +78,7 @@ impl Hue {
             Self::Inlined => Colour(252, 200 + shade / 2, 140 + shade / 2),
             Self::Kernel => Colour(100 + shade / 2, 160 + shade / 2, 235),
             Self::Gpu => Colour(90 + shade / 2, 195 + shade / 3, 180),
+            Self::Queued => Colour(240, 120, 130),
             Self::Mark => Colour(190 + shade / 3, 150 + shade / 2, 235),
             Self::Cut => Colour(160, 160, 160),
             Self::Label => Colour(214, 214, 210),

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Cost, Measure, Nanos, StackId, StackTotal, TrackId, Waker};
+use crate::model::{Cost, Measure, Nanos, StackTotal, TrackId, WaitKind, Waker};
 use crate::query::Query;
 
 /// An idle thread is on a CPU for less than one part in this many of its time.
@@ -31,11 +31,10 @@ impl IdleThreads {
                 || cost[Measure::Cpu] > cost.get(Measure::OffCpu) / CPU_SHARE
         };
         busy.extend(sums.iter().filter(|it| runs(it.1)).map(|it| *it.0));
-        for at in 0..query.costs.len() {
-            let StackTotal { track, stack, marks, cost, .. } = query.costs[at];
-            // Its start-up may have blocked on anything for a moment.
+        for &StackTotal { track, marks, cause, cost, .. } in &query.costs {
+            // Its start-up may have stalled on anything for a moment.
             let is_long = cost.get(Measure::OffCpu) > sums[&track].get(Measure::OffCpu) / 10;
-            if !busy.contains(&track) && (marks.is_some() || is_long && is_stuck(query, stack)) {
+            if marks.is_some() || is_long && cause.kind.is_some_and(WaitKind::is_stall) {
                 busy.insert(track);
             }
         }
@@ -78,12 +77,4 @@ fn taking_part(query: &Query) -> FxHashSet<TrackId> {
         }
     }
     wakeups.into_iter().filter(|it| it.1 > MOST_WAKEUPS).map(|it| it.0).collect()
-}
-
-/// It wants something, as opposed to having nothing to do.
-fn is_stuck(query: &mut Query, stack: Option<StackId>) -> bool {
-    const STUCK: [&str; 4] =
-        ["pthread_mutex_lock", "lock_contended", "pthread_rwlock", "io_schedule"];
-    let functions = query.all_functions_of(stack);
-    functions.iter().any(|&id| STUCK.iter().any(|it| query.functions.name(id).contains(it)))
 }

@@ -160,6 +160,18 @@ impl Query<'_> {
         self.shown.stacks.nearest_own(self.profile, &self.functions, innermost)
     }
 
+    /// All of those, innermost first.
+    pub fn own_calls(&mut self, stack: Option<StackId>) -> Vec<CallId> {
+        let (mut calls, mut next) = (Vec::new(), self.innermost_call(stack));
+        while let Some(own) =
+            next.and_then(|it| self.shown.stacks.nearest_own(self.profile, &self.functions, it))
+        {
+            calls.push(own);
+            next = self.call(own).caller;
+        }
+        calls
+    }
+
     /// Whether `--function name` means a function that is hidden.
     pub fn hides_function(&mut self, name: &str) -> bool {
         let found = self.find(name, self.labels.used.iter().copied()).unwrap_or_default();

@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 use super::ownership::{Installations, Owner};
 use super::roles::{Reason, Role, role};
 use super::{Frames, Show};
-use crate::model::{CodeKind, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, id_type};
+use crate::model::{
+    CodeKind, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, WAITING_FOR_CPU, id_type,
+};
 use crate::query::{FunctionId, FunctionKind, Functions, Query};
 
 /// `--fold-recursion` looks for cycles of up to this many functions.
@@ -130,8 +132,7 @@ impl ShownStacks {
             }
             self.ends[id.index()] = Some(ends);
         }
-        let is_code =
-            |id| matches!(functions.get(self.call(id).function).kind, FunctionKind::Code(_));
+        let is_code = |id| is_code(functions, self.call(id).function);
         let mut shown = std::iter::successors(ends.if_last, |&id| self.call(id).caller);
         if shown.any(is_code) {
             return ends.if_last;
@@ -215,8 +216,7 @@ impl ShownStacks {
                 level: level as u32,
             }));
         }
-        innermost_first
-            .retain(|it| matches!(functions.get(it.function).kind, FunctionKind::Code(_)));
+        innermost_first.retain(|it| is_code(functions, it.function));
         let tells = |it: &&Call| {
             self.show.frames == Frames::Own
                 && matches!(
@@ -227,7 +227,13 @@ impl ShownStacks {
         let Some(&call) = innermost_first.iter().rfind(tells).or(innermost_first.first()) else {
             return caller;
         };
-        self.calls.push(call);
+        // The run queue's frame is the end of a stack, so the stand-in goes above it.
+        let queued = caller
+            .map(|id| self.call(id))
+            .filter(|it| functions.name(it.function) == WAITING_FOR_CPU);
+        self.calls.push(Call { caller: queued.map_or(caller, |it| it.caller), ..call });
+        let above = Some(CallId::from_index(self.calls.len() - 1));
+        self.calls.extend(queued.map(|it| Call { caller: above, ..it }));
         Some(*self.stand_ins.entry(stack).or_insert(CallId::from_index(self.calls.len() - 1)))
     }
 
@@ -239,9 +245,7 @@ impl ShownStacks {
         let is_match = |text: &str| self.show.hide.iter().any(|it| it.is_match(text));
         let role = match self.show.frames {
             // A cut stack must say so, and a kernel's name is what its time is of.
-            _ if !matches!(kind, FunctionKind::Code(_)) || name.starts_with(GPU_FRAME) => {
-                Role::Program
-            }
+            _ if !is_code(functions, id) || name.starts_with(GPU_FRAME) => Role::Program,
             _ if !self.show.hide.is_empty()
                 && (is_match(name) || functions.aliases(profile, id).any(is_match)) =>
             {
@@ -293,4 +297,9 @@ impl ShownStacks {
         };
         (role, owner == Owner::User && role == Role::Program && !name.starts_with('['))
     }
+}
+
+/// As opposed to a frame that says something about the stack.
+fn is_code(functions: &Functions, id: FunctionId) -> bool {
+    matches!(functions.get(id).kind, FunctionKind::Code(_)) && functions.name(id) != WAITING_FOR_CPU
 }

@@ -1,0 +1,129 @@
+//! Tells the waits that hold up work from those of threads that have none.
+//!
+//! By length alone, idle threads and event loops come first in every server. Nothing in a stack
+//! says for sure which a wait is, so this gives each a weight, and hides nothing.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{FunctionId, Query};
+use crate::model::{Cost, Measure, StackTotal, TrackId, WaitKind};
+
+/// With fewer, it is not known what a thread's work is.
+const FEWEST_SAMPLES: u64 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bearing {
+    /// A stall, or a wait in the middle of a piece of work.
+    HoldsUpWork,
+    /// The user's code waits for a peer, or for a thread that is working flat out.
+    MayHoldUpWork,
+    /// The user's code waits, probably for something to do.
+    OwnLoop,
+    /// A library's thread waits for something to do, or a thread for another to end.
+    Idle,
+}
+
+impl Bearing {
+    /// What a second of it counts for, where so many threads wait in the same place.
+    pub fn weight(self, threads: usize) -> f64 {
+        match self {
+            Self::HoldsUpWork => 1.0,
+            Self::MayHoldUpWork if threads == 1 => 0.25,
+            Self::MayHoldUpWork | Self::OwnLoop => 0.02 / threads as f64,
+            Self::Idle => 0.002 / threads as f64,
+        }
+    }
+}
+
+/// What a thread's own samples and waits say about it.
+#[derive(Default)]
+struct Habits {
+    cost: Cost,
+    /// The user's functions that have over half of its samples under them.
+    work: FxHashSet<FunctionId>,
+    /// How many of those are around its outermost wait, which is where it waits for more work.
+    loop_depth: Option<usize>,
+}
+
+pub struct Threads(FxHashMap<TrackId, Habits>);
+
+impl Threads {
+    pub fn of(query: &mut Query) -> Self {
+        let (costs, mut threads) = (std::mem::take(&mut query.costs), FxHashMap::default());
+        for of_track in costs.chunk_by(|a, b| a.track == b.track) {
+            threads.insert(of_track[0].track, Habits::of(query, of_track));
+        }
+        query.costs = costs;
+        Self(threads)
+    }
+
+    pub fn bearing(&self, query: &mut Query, wait: &StackTotal, kind: WaitKind) -> Bearing {
+        if kind.is_stall() {
+            return Bearing::HoldsUpWork;
+        }
+        let Some(own) = query.own_call(wait.stack) else { return Bearing::Idle };
+        let habits = &self.0[&wait.track];
+        if habits.loop_depth.is_some_and(|it| habits.depth(query, wait) > it) {
+            return Bearing::HoldsUpWork;
+        }
+        let functions = query.all_functions_of(wait.stack);
+        let is_accepting = functions.iter().any(|&id| query.functions.name(id).contains("accept"));
+        // A framework has called the user's handler, and the handler waits.
+        let is_in_handler =
+            functions.iter().skip_while(|&&id| !query.is_library(id)).any(|&id| query.is_own(id));
+        let has_source = query.line_of(own).number > 0;
+        let waits_for_busy =
+            wait.cause.blamed.and_then(|it| self.0.get(&it)).is_some_and(Habits::is_busy);
+        match kind {
+            _ if is_accepting => Bearing::OwnLoop,
+            WaitKind::Condition | WaitKind::Futex | WaitKind::Poll
+                if has_source && waits_for_busy && !is_in_handler =>
+            {
+                Bearing::MayHoldUpWork
+            }
+            WaitKind::Condition | WaitKind::Futex => Bearing::OwnLoop,
+            _ if is_in_handler => Bearing::HoldsUpWork,
+            WaitKind::Network | WaitKind::Pipe => Bearing::MayHoldUpWork,
+            WaitKind::Child => Bearing::Idle,
+            _ => Bearing::OwnLoop,
+        }
+    }
+}
+
+impl Habits {
+    fn of(query: &mut Query, costs: &[StackTotal]) -> Self {
+        let mut habits = Self { cost: costs.iter().map(|it| it.cost).sum(), ..Self::default() };
+        let (samples, blocked) = (habits.cost.samples(), habits.cost.get(Measure::OffCpu));
+        if samples < FEWEST_SAMPLES || blocked == 0 {
+            return habits;
+        }
+        let mut under = FxHashMap::<FunctionId, u64>::default();
+        for entry in costs.iter().filter(|it| it.cost.samples() > 0) {
+            for function in own_functions(query, entry) {
+                *under.entry(function).or_default() += entry.cost.samples();
+            }
+        }
+        habits.work = under.into_iter().filter(|it| it.1 > samples / 2).map(|it| it.0).collect();
+        // A wait during start-up is outside everything, and is no loop.
+        let may_be_loop = |it: &&StackTotal| {
+            it.cost.get(Measure::OffCpu) > blocked / 100
+                && !it.cause.kind.is_some_and(WaitKind::is_stall)
+        };
+        habits.loop_depth =
+            costs.iter().filter(may_be_loop).map(|it| habits.depth(query, it)).min();
+        habits
+    }
+
+    fn depth(&self, query: &mut Query, wait: &StackTotal) -> usize {
+        own_functions(query, wait).intersection(&self.work).count()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.cost.get(Measure::OffCpu) < self.cost.get(Measure::Wall) / 2
+    }
+}
+
+fn own_functions(query: &mut Query, entry: &StackTotal) -> FxHashSet<FunctionId> {
+    let calls = query.own_calls(entry.stack);
+    calls.into_iter().map(|id| query.line_of(id).function).collect()
+}
