@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Folded, Workspace, assert_near, program_source, svg_frames};
+use crate::support::{Folded, Running, Workspace, assert_near, program_source, svg_frames};
 
 const SCRIPT: &str = "import threading, time, zlib
 def pack(data):
@@ -109,4 +109,65 @@ fn tables_fit_the_terminal_and_keep_the_name() {
     let [narrow, unlimited] =
         ["COLUMNS=80", ""].map(|it| work.shell(&format!("{it} $RPROF report a.rprof")).stdout);
     assert!(narrow.contains("No room for") && !unlimited.contains("No room for"), "{narrow}");
+}
+
+/// The rows under the first heading of wait paths.
+fn wait_rows(text: &str) -> Vec<&str> {
+    let rows = text.lines().skip_while(|line| !line.ends_with("Waiting in")).skip(1);
+    rows.take_while(|line| !line.is_empty()).collect()
+}
+
+#[test]
+fn a_wait_in_the_middle_of_work_comes_before_a_longer_wait_for_work_and_idle_threads_are_counted() {
+    let work = Workspace::new();
+    work.compile("event_loop", &["-g", "-pthread", "-w"]);
+    let summary = work.shell("$RPROF record --off-cpu -o a.rprof -- ./event_loop").stderr;
+    for text in [summary, work.shell("$RPROF report a.rprof --view wait-paths").stdout] {
+        let rows = wait_rows(&text);
+        assert!(rows[0].ends_with("ask_backend (event_loop.c:17) ← handle ← main"), "{text}");
+        assert!(rows.iter().any(|it| it.contains("next_request")), "{text}");
+        assert!(text.contains("4 idle threads") && !text.contains("spare"), "{text}");
+    }
+    assert!(work.shell("$RPROF report a.rprof --view wait-paths --idle").stdout.contains("spare"));
+    let for_programs = work.report("a.rprof --view wait-paths");
+    assert_eq!(for_programs.rows[0].0["path"], "spare");
+}
+
+#[test]
+fn pythons_idle_pools_come_after_the_lock_that_its_own_function_waits_for() {
+    let work = Workspace::new();
+    work.write(
+        "app.py",
+        "import concurrent.futures, queue, threading, time
+pool, lock = concurrent.futures.ThreadPoolExecutor(4), threading.Lock()
+threading.Thread(target=queue.Queue().get, daemon=True).start()
+def checkout():
+    with lock: pass
+for _ in range(8):
+    list(pool.map(abs, range(8)))
+    with lock: waiter = pool.submit(checkout); time.sleep(0.05)
+    waiter.result(); time.sleep(0.05)
+",
+    );
+    let summary =
+        work.shell("$RPROF record --off-cpu -o a.rprof -- /usr/bin/python3 app.py").stderr;
+    let first = wait_rows(&summary)[0];
+    assert!(first.contains(" lock ") && first.ends_with("checkout (app.py:5)"), "{summary}");
+    let paths = work.report("a.rprof --view wait-paths");
+    let mut of_pool = paths.rows.iter().filter(|it| it.0["stack"][0] == "_worker");
+    assert!(of_pool.all(|it| it.0["kind"] != "lock" || it.seconds("wait_ns") < 0.05));
+}
+
+#[test]
+fn the_report_of_a_hung_process_says_where_it_hangs() {
+    let work = Workspace::new();
+    work.compile("event_loop", &["-g", "-pthread", "-w"]);
+    let hung = Running::ready(&mut work.command(&["./event_loop", "hang"]));
+    let pid = hung.pid();
+    work.shell(&format!("$RPROF record --off-cpu -o a.rprof -d 0.3 -p {pid}; $RPROF record -o b.rprof -d 0.2 -p {pid}"));
+    let text = work.shell("$RPROF report a.rprof").stdout;
+    let first = wait_rows(&text)[0];
+    assert!(first.contains(" lock ") && first.contains("lock_twice (event_loop.c:"), "{text}");
+    assert!(text.lines().any(|it| it.contains("100.0%") && it.ends_with("lock_twice")), "{text}");
+    assert!(work.shell("$RPROF report b.rprof").stdout.contains("--off-cpu"));
 }

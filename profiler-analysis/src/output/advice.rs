@@ -17,7 +17,8 @@ const NAME_CHARS: usize = 40;
 pub fn for_no_samples(query: &Query) -> String {
     format!(
         "No samples in {:.1} s: the target was asleep, blocked or gone at every tick of the {} Hz \
-         clock. Record while it works, or add --off-cpu to see what it waits for.",
+         clock. Record while it works, or add --off-cpu to see what it waits for. `rprof stacks` \
+         shows where it is now.",
         query.summary().duration.seconds(),
         query.profile.info.frequency
     )

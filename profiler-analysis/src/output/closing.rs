@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::report::{self, Rows};
+use super::report::{self, Rows, Style};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, span_flag};
 use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
@@ -37,15 +37,14 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
     summary::write_heading(query, out)?;
     write_functions(query, width, out)?;
 
+    if query.measures.has(Measure::Wait) && summary.cost.get(Measure::OffCpu) > 0 {
+        writeln!(out)?;
+        write_waits(query, TOP_WAITS, width, out)?;
+    }
     let mut table = |rows: Rows, limit| {
         writeln!(out)?;
         rows.write_table(limit, width, out).map(drop)
     };
-    if let Some(waits) =
-        report::wait_paths(query).ok().filter(|_| summary.cost.get(Measure::OffCpu) > 0)
-    {
-        table(waits, TOP_WAITS)?;
-    }
     if has_marks {
         table(report::marks(query), TOP_MARKS)?;
     }
@@ -60,6 +59,25 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
     }
     writeln!(out)?;
     query.hidden_note().iter().try_for_each(|note| writeln!(out, "{note}"))
+}
+
+/// The first wait paths. What the blamed thread was doing is too long for a narrow column, so
+/// that is said of the first alone.
+pub fn write_waits(
+    query: &mut Query,
+    limit: usize,
+    width: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Ok(waits) = report::wait_paths(query) else { return Ok(()) };
+    let (mut columns, rows, _) = waits.into_parts();
+    let rows = Vec::from_iter(rows.take(limit));
+    let of_first = |key| rows.first()?[columns.iter().position(|it| it.key == key)?].as_str();
+    let blame = of_first("blamed").zip(of_first("blamed_path")).filter(|it| !it.1.is_empty());
+    let blame = blame.map(|(thread, path)| format!("The first waits for {thread}, in {path}"));
+    columns.iter_mut().filter(|it| it.key == "blamed_path").for_each(|it| it.style = Style::Hidden);
+    Rows::new(columns, rows.into_iter()).write_table(limit, width, out)?;
+    blame.iter().try_for_each(|blame| writeln!(out, "{}", printable(blame)))
 }
 
 struct Row {
@@ -78,6 +96,10 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     let has_own_list = query.showing().frames != Frames::All;
     let mut own = if has_own_list { query.own_code(measure) } else { Vec::new() };
     own.retain(|it| it.amount >= whole / 200);
+    // A database that is recorded beside a service must not crowd out the service's source.
+    let with_source = own.iter().filter(|it| it.line.number > 0).take(TOP_OF_EACH / 2);
+    let with_source = Vec::from_iter(with_source.map(|it| it.function));
+    own.sort_by_key(|it| !with_source.contains(&it.function));
     let query_now = &*query;
     let row = |function, share: &Share| Row {
         function,
@@ -85,7 +107,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
         total: share.total.get(measure),
         place: module_of(query_now, function),
     };
-    let own = Vec::from_iter(own.iter().take(TOP_FUNCTIONS).filter_map(|it| {
+    let mut own = Vec::from_iter(own.iter().take(TOP_FUNCTIONS).filter_map(|it| {
         let usual = row(it.function, shares.get(&it.function)?);
         Some(Row {
             own: it.amount,
@@ -102,22 +124,20 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     let others =
         others.into_iter().take_while(|it| own.is_empty() || it.1.own.get(measure) > whole / 100);
     let others = others.filter(|it| own.is_empty() || !query.is_own(*it.0));
-    let others = Vec::from_iter(others.take(TOP_FUNCTIONS).map(|(&id, share)| row(id, share)));
+    let mut others = Vec::from_iter(others.take(TOP_FUNCTIONS).map(|(&id, share)| row(id, share)));
+    let has_both = !own.is_empty() && !others.is_empty();
+    if has_both {
+        own.truncate(TOP_OF_EACH);
+        others.truncate(TOP_OF_EACH);
+    }
+    own.sort_by_key(|it| Reverse(it.own));
 
-    let lists = match (own.is_empty(), others.is_empty()) {
-        (false, false) => vec![
-            (
-                " of yours, with what it calls in libraries and the kernel",
-                &own[..own.len().min(TOP_OF_EACH)],
-            ),
-            (" in a library or the kernel", &others[..others.len().min(TOP_OF_EACH)]),
-        ],
-        (false, true) => vec![("", &own[..])],
-        (true, false) => vec![("", &others[..])],
-        (true, true) => Vec::new(),
-    };
-    for (whose, rows) in lists {
-        writeln!(out, "\n{HEADING}{whose}")?;
+    let lists = [
+        (" of yours, with what it calls in libraries and the kernel", &own),
+        (" elsewhere: in a library, the kernel or nameless code", &others),
+    ];
+    for (whose, rows) in lists.into_iter().filter(|it| !it.1.is_empty()) {
+        writeln!(out, "\n{HEADING}{}", if has_both { whose } else { "" })?;
         write_rows(query, rows, whole, width, out)?;
     }
     let kernel_time = advice::kernel_time(query).filter(|_| own.is_empty());

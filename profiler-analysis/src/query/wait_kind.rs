@@ -53,7 +53,7 @@ const KERNEL_WAITS: Signs = &[
 /// JVM's monitors on a condition variable, so these are asked first.
 const BUILT_ON_PRIMITIVES: Signs = &[
     (Child, "*_wait_for_tstate_lock Thread.join ThreadHandle_join"),
-    (Condition, "Condition.wait _queue_SimpleQueue_get*"),
+    (Condition, "Condition.wait _queue_SimpleQueue_get* [_queue.*"),
     (Lock, "ObjectMonitor::enter* ObjectMonitor::EnterI* *ReentrantLock.lock* *Mutex::LockSlow*"),
     (Lock, "PyThread_acquire_lock* *PyMutex_Lock*"),
 ];
@@ -170,7 +170,13 @@ fn names_of(profile: &Profile, stack: Option<StackId>) -> (Vec<&str>, Vec<Cow<'_
             Frame::Named { symbol, kind: CodeKind::Kernel, .. } => {
                 kernel.push(&profile.strings[symbol.name]);
             }
-            Frame::Named { symbol, .. } => user.push(Cow::from(&*profile.strings[symbol.name])),
+            Frame::Named { symbol, .. } => {
+                // Before 3.11, Python's names lack their classes.
+                let name = &*profile.strings[symbol.name];
+                let is_threading = |file| profile.strings[file].ends_with("/threading.py");
+                let is_condition = name == "wait" && symbol.file.is_some_and(is_threading);
+                user.push(Cow::from(if is_condition { "Condition.wait" } else { name }));
+            }
             Frame::Native { module, offset } if names.len() == 0 => {
                 user.push(profile.modules[module].name_for_offset(offset).into());
             }
@@ -262,6 +268,7 @@ mod tests {
             ("syscall std::thread::park main", Condition),
             ("pthread_cond_wait PlatformEvent::park ObjectMonitor::enter", Lock),
             ("sem_wait PyThread_acquire_lock_timed [python3+0x1] Condition.wait", Condition),
+            ("sem_wait PyThread_acquire_lock_timed [_queue.cpython-311.so+0x1] _worker", Condition),
             ("syscall main", Futex),
         ] {
             assert_eq!(kind(FUTEX, user), expected, "{user}");

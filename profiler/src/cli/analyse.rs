@@ -76,7 +76,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         && args.function.is_none()
         && args.layout.by == Group::Function
     {
-        write_leads(&mut query, args.layout.weight, width, &mut heading)?;
+        write_leads(&mut query, args, width, &mut heading)?;
         footing.extend(advice::missing_symbols(&mut query));
     }
     let rows = report::rows(&mut query, &request)?;
@@ -107,16 +107,16 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
 /// What the list of functions alone would leave a reader to find out.
 fn write_leads(
     query: &mut Query,
-    weight: Option<Measure>,
+    args: &ReportArgs,
     width: Option<usize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    if query.is_hung()
-        && weight.is_none()
-        && let Ok(waits) = report::wait_paths(query)
-    {
+    let (weight, is_unfiltered) = (args.layout.weight, args.input.filters.is_empty());
+    if query.is_hung() && weight.is_none() {
         writeln!(out, "It hardly ran, so functions go by wall time.\n")?;
-        return waits.write_table(HUNG_ROWS, width, out).map(drop);
+        return output::closing::write_waits(query, HUNG_ROWS, width, out);
+    } else if query.whole().is_zero() && query.profile.info.frequency > 0 && is_unfiltered {
+        return writeln!(out, "{}", advice::for_no_samples(query));
     }
     let own = advice::own_code(query, query.measures.weight(weight));
     own.iter().try_for_each(|own| writeln!(out, "{own}"))

@@ -132,7 +132,11 @@ impl Table<'_> {
         let Some(mut last) = shown.pop() else { return Vec::new() };
         let room =
             |others: &[Cells]| width.saturating_sub(others.iter().map(|it| it.width + GAP).sum());
-        let needed = last.width.min(READABLE_NAME_CHARS + self.deepest()).min(width * 2 / 3);
+        let readable = match last.column.style {
+            Style::Function => READABLE_NAME_CHARS + self.deepest(),
+            _ => LEAST_NAME_CHARS,
+        };
+        let needed = last.width.min(readable).min(width * 2 / 3);
         let mut left_out = Vec::new();
         if room(shown) < needed {
             for cells in shown.iter_mut().filter(|it| it.is_text()) {

@@ -190,7 +190,7 @@ impl Query<'_> {
     /// The one line that says what is hidden and how to see it.
     pub fn hidden_note(&mut self) -> Option<String> {
         let (what, how) = self.hidden()?;
-        Some(format!("Hidden: {what}. To see them: {how}"))
+        Some(format!("Hidden: {what}. See them with {how}"))
     }
 
     /// What is hidden, and the options that bring it back.

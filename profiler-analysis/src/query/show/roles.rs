@@ -52,7 +52,7 @@ impl Reason {
 }
 
 /// The first that matches a name decides. They apply only to code that is not the user's.
-const RULES: [(Role, &str); 15] = [
+const RULES: [(Role, &str); 16] = [
     // The collector explains cost, wherever it is.
     (
         Role::Support,
@@ -111,6 +111,8 @@ const RULES: [(Role, &str); 15] = [
         Role::Machinery(Reason::Trampoline),
         r"^(BaseEventLoop\.)?(run_forever|run_until_complete|_run_once)$|^(Handle\._run|Runner\.run)$",
     ),
+    // The layers through which a server polls its way to a handler.
+    (Role::Machinery(Reason::Trampoline), r"(^<?| as )(hyper|axum|tower|tonic|actix)(_\w+)?::"),
     (Role::Machinery(Reason::Trampoline), r"^(_call_with_frames_removed|_WorkItem\.run)$"),
 ];
 
