@@ -37,7 +37,7 @@ fn sources(directory: &str) -> Vec<(String, PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory);
     let is_test = |path: &Path| {
         ["tests.rs", "testing.rs", "layers.rs"].iter().any(|it| path.ends_with(it))
-            || path.starts_with(root.join("fuzzing"))
+            || ["fuzzing", "query/tests"].iter().any(|it| path.starts_with(root.join(it)))
     };
     let mut files = files_below(&root);
     files.retain(|path| path.extension().is_some_and(|it| it == "rs") && !is_test(path));

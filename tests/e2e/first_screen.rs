@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::support::{Folded, Running, Workspace, assert_near, program_source, svg_frames};
 
 const SCRIPT: &str = "import threading, time, zlib
@@ -64,7 +66,9 @@ fn time_in_the_standard_library_is_blamed_on_the_line_that_called_it() {
     assert_near(first[0].trim_end_matches('%').parse().unwrap(), share, 0.01, "the summary");
     let totals = work.report("a.rprof");
     for name in ["prices::price_list", "prices::checksum"] {
-        assert_eq!(own.row(name).number("self_samples"), totals.row(name).number("samples"));
+        let of_it = own.rows.iter().filter(|row| row.0["name"].as_str().unwrap().starts_with(name));
+        let with_closures = of_it.map(|row| row.number("self_samples")).sum::<f64>();
+        assert_eq!(with_closures, totals.row(name).number("samples"));
     }
 
     let table = work.shell("$RPROF report a.rprof").stdout;
@@ -130,7 +134,10 @@ fn a_wait_in_the_middle_of_work_comes_before_a_longer_wait_for_work_and_idle_thr
     }
     assert!(work.shell("$RPROF report a.rprof --view wait-paths --idle").stdout.contains("spare"));
     let for_programs = work.report("a.rprof --view wait-paths");
-    assert_eq!(for_programs.rows[0].0["path"], "spare");
+    assert_eq!(
+        [&for_programs.rows[0].0["path"], &for_programs.rows[0].0["threads"]],
+        [&json!("spare"), &json!(4)]
+    );
 }
 
 #[test]

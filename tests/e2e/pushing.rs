@@ -157,7 +157,11 @@ fn what_is_refused_for_good_or_does_not_fit_the_spool_is_counted() {
         work.shell("./chain 1600");
         let outcome = agent.stop();
         let [all, spooled, dropped] = ["samples", "spooled", "dropped"].map(|it| outcome.count(it));
-        assert!(dropped > 0 && all == spooled + dropped && (spooled > 0) == (status == "503"));
+        assert!(
+            dropped > 0 && all == spooled + dropped && (spooled > 0) == (status == "503"),
+            "{status}: {}",
+            outcome.stderr
+        );
         assert!(
             outcome.stderr.contains(cause) && spooled_bytes(&work) <= 8192,
             "{}",

@@ -37,7 +37,7 @@ fn each_wait_has_its_kind_and_a_disk_is_never_an_interrupt() {
         ("poll", "poll", "poll", Some("wait_kinds")),
         ("child", "wait4", "child", Some("wait_kinds")),
         ("timer", "read", "timer", None),
-        ("fsync", "fsync", "disk", None),
+        ("fsync", ".*sys_fsync", "disk", None),
         ("fault", "filemap_fault", "page fault", None),
     ] {
         // Without kernel frames, an export must still know what they said.

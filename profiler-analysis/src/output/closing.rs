@@ -140,7 +140,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
         writeln!(out, "\n{HEADING}{}", if has_both { whose } else { "" })?;
         write_rows(query, rows, whole, width, out)?;
     }
-    let kernel_time = advice::kernel_time(query).filter(|_| own.is_empty());
+    let kernel_time = advice::kernel_time(query);
     kernel_time
         .into_iter()
         .chain(advice::missing_symbols(query))

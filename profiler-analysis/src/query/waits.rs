@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::blame::Blames;
 use super::lines::Line;
 use super::wait_rank::{Bearing, Threads};
-use super::{Blame, FunctionId, FunctionKind, Functions, Query};
+use super::{Blame, Frames, FunctionId, FunctionKind, Functions, Query};
 use crate::model::{
     CodeKind, Measure, Nanos, Profile, StackId, StackTotal, StringId, TrackId, WaitKind, Waker,
 };
@@ -122,7 +122,10 @@ impl Query<'_> {
     pub(super) fn path_to_wait(&mut self, stack: Option<StackId>) -> Vec<FunctionId> {
         let mut path =
             Vec::from_iter(self.own_calls(stack).into_iter().map(|id| self.call(id).function));
-        if path.is_empty() {
+        let is_managed =
+            |&id: &FunctionId| self.functions.get(id).kind == FunctionKind::Code(CodeKind::Jit);
+        // With every frame shown, a native path goes through libraries too.
+        if path.is_empty() || self.showing().frames == Frames::All && !path.iter().any(is_managed) {
             path = self.functions_of(stack);
             let (profile, functions) = (self.profile, &self.functions);
             let rank = |&id: &FunctionId| {

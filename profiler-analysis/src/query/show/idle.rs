@@ -28,6 +28,7 @@ impl IdleThreads {
         query.costs.iter().for_each(|it| *sums.entry(it.track).or_default() += it.cost);
         let runs = |cost: &Cost| {
             cost.get(Measure::OffCpu) == 0
+                || cost[Measure::Runnable] > cost.get(Measure::OffCpu) / 10
                 || cost[Measure::Cpu] > cost.get(Measure::OffCpu) / CPU_SHARE
         };
         busy.extend(sums.iter().filter(|it| runs(it.1)).map(|it| *it.0));
