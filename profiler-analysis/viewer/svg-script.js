@@ -100,8 +100,12 @@
     });
     const percent = (/** @type {number} */ width) =>
       Number(((100 * width) / root.width).toFixed(1));
-    const [share, unsearched] = [covered(matches), number(graph, 'data-too-thin')].map(percent);
-    const doubt = unsearched ? ` (${unsearched}% has frames too thin to search)` : '';
+    const thin = Array.from(part('too-thin').children).filter((it) => has(it.textContent));
+    // They may be inside one another, or inside a match that is drawn.
+    const most = thin.reduce((sum, it) => sum + number(it, 'data-width'), 0);
+    const drawn = covered(matches);
+    const [share, more] = [drawn, Math.min(most, root.width - drawn)].map(percent);
+    const doubt = more ? `, and up to ${more}% in frames too thin to draw` : '';
     part('matched').textContent = sought && `Matched: ${share}%${doubt}`;
     part('search').textContent = sought ? 'Clear search' : 'Search (Ctrl-F)';
   };

@@ -96,7 +96,8 @@ test('a share is of the whole graph, after a zoom and after a reload', async (t)
 test('search says how much it cannot see', async (t) => {
   const thin = Array.from({ length: 10000 }, (_, it) => `main;f${it};malloc 1\n`).join('');
   const { search } = await graph(t, `${thin}main;malloc 10000\n`);
-  assert.equal(await search('malloc'), 'Matched: 50% (50% has frames too thin to search)');
+  assert.equal(await search('malloc'), 'Matched: 50%, and up to 50% in frames too thin to draw');
+  assert.equal(await search('main'), 'Matched: 100%');
 });
 
 test('managed, native and kernel frames have the colours that the legend gives', async (t) => {

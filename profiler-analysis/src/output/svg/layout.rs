@@ -1,5 +1,9 @@
 //! Which frames of a flame graph are drawn, and where.
 
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
 use crate::model::{Id, StringId};
 use crate::output::folded::{Counts, Folded};
 
@@ -7,6 +11,7 @@ use crate::output::folded::{Counts, Folded};
 const RESOLUTION: u64 = 5000;
 /// About what a browser can still open.
 const MAX_FRAMES: usize = 150_000;
+const MAX_THIN_NAMES: usize = 2000;
 
 pub struct Placed {
     /// The root has none.
@@ -22,8 +27,8 @@ pub struct Placed {
 pub struct Layout {
     /// Row by row from the root, and from left to right.
     pub frames: Vec<Placed>,
-    /// How much of the width has frames that are not drawn.
-    pub too_thin: u64,
+    /// The names whose frames that are not drawn would together be wide enough, with that width.
+    pub too_thin: Vec<(StringId, u64)>,
 }
 
 impl Layout {
@@ -39,7 +44,7 @@ impl Layout {
         drawn.sort_by_key(|&node| (tree.parent(node), folded.label(tree.key(node)).0));
 
         let mut frames = vec![Placed { label: None, depth: 0, start: 0, total: whole, own: whole }];
-        let (mut place_of, mut too_thin) = (vec![0u32; totals.len()], whole.width);
+        let mut place_of = vec![0u32; totals.len()];
         for node in drawn {
             place_of[node.index()] = frames.len() as u32;
             let parent =
@@ -47,10 +52,17 @@ impl Layout {
             let (total, depth) = (totals[node.index()], parent.depth + 1);
             let start = parent.start.saturating_add(parent.total.width - parent.own.width);
             parent.own -= total;
-            too_thin = too_thin.saturating_sub(tree.own(node).width);
             frames.push(Placed { label: Some(tree.key(node)), depth, start, total, own: total });
         }
         frames.sort_by_key(|it| (it.depth, it.start));
+        let mut thin = FxHashMap::<StringId, u64>::default();
+        for node in tree.nodes().filter(|node| totals[node.index()].width < narrowest) {
+            let sum = thin.entry(tree.key(node)).or_default();
+            *sum = sum.saturating_add(totals[node.index()].width);
+        }
+        let mut too_thin = Vec::from_iter(thin.into_iter().filter(|it| it.1 >= narrowest));
+        too_thin.sort_unstable_by_key(|&(label, width)| (Reverse(width), label));
+        too_thin.truncate(MAX_THIN_NAMES);
         Self { frames, too_thin }
     }
 }

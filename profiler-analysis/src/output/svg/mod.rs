@@ -51,13 +51,18 @@ pub fn write(folded: &Folded, captions: &Captions, out: &mut dyn Write) -> io::R
 <svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">
 <style>{STYLE}</style>
 <rect class="paper" width="100%" height="100%"/>
-<svg id="frames" x="0.5%" y="{top}" width="99%" data-too-thin="{too_thin}">"#
+<svg id="frames" x="0.5%" y="{top}" width="99%">"#
     )?;
     frames.iter().try_for_each(|frame| graph.write_frame(frame, out))?;
     writeln!(out, r#"</svg><metadata id="whole-names">"#)?;
     for (&label, short) in &graph.abbreviations {
         let whole = partial_escape(folded.label(label).0);
         writeln!(out, r#"<desc data-shown="{}">{whole}</desc>"#, escape(short))?;
+    }
+    writeln!(out, r#"</metadata><metadata id="too-thin">"#)?;
+    for (label, width) in too_thin {
+        let name = partial_escape(folded.label(label).0);
+        writeln!(out, r#"<desc data-width="{width}">{name}</desc>"#)?;
     }
     writeln!(out, "</metadata>")?;
     write_header(captions, frames.iter().map(|it| graph.paint(it).0).collect(), top, out)?;
