@@ -129,7 +129,11 @@ fn a_wait_in_the_middle_of_work_comes_before_a_longer_wait_for_work_and_idle_thr
     for text in [summary, work.shell("$RPROF report a.rprof --view wait-paths").stdout] {
         let rows = wait_rows(&text);
         assert!(rows[0].ends_with("ask_backend (event_loop.c:17) ← handle ← main"), "{text}");
-        assert!(rows.iter().any(|it| it.contains("next_request")), "{text}");
+        let place = |name| rows.iter().position(|it| it.contains(name));
+        assert!(
+            place("ledger_lock").is_some() && place("ledger_lock") < place("next_request"),
+            "{text}"
+        );
         assert!(text.contains("4 idle threads") && !text.contains("spare"), "{text}");
     }
     assert!(work.shell("$RPROF report a.rprof --view wait-paths --idle").stdout.contains("spare"));

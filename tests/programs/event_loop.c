@@ -37,10 +37,17 @@ FRAME static void lock_twice(void) {
     KEEP_FRAME();
 }
 
+/* A lock of the program's own making, which the kernel sees as a poll like any other. */
+FRAME static void ledger_lock(void) {
+    poll(&(struct pollfd){never[0], POLLIN, 0}, 1, 40);
+    KEEP_FRAME();
+}
+
 int main(int count, char **argv) {
     pthread_t thread;
     pipe(never);
     for (int spares = 0; spares < 4; spares++) pthread_create(&thread, 0, spare, argv);
     if (count > 1) lock_twice();
+    ledger_lock();
     for (int requests = 0; requests < 20; requests++) next_request(), handle();
 }

@@ -5,11 +5,15 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FunctionId, Query};
-use crate::model::{Cost, Measure, StackTotal, TrackId, WaitKind};
+use super::{FunctionId, FunctionKind, Query, short_name};
+use crate::model::{CodeKind, Cost, Measure, StackTotal, TrackId, WaitKind};
 
 /// With fewer, it is not known what a thread's work is.
 const FEWEST_SAMPLES: u64 = 20;
+/// A wait is in the middle of work if its depth is so much more than that of the thread's loop.
+const DEEPER: f64 = 0.3;
+/// How many of the user's functions before a wait may say that it is for a lock.
+const LOCK_DEPTH: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bearing {
@@ -39,10 +43,10 @@ impl Bearing {
 #[derive(Default)]
 struct Habits {
     cost: Cost,
-    /// The user's functions that have over half of its samples under them.
-    work: FxHashSet<FunctionId>,
-    /// How many of those are around its outermost wait, which is where it waits for more work.
-    loop_depth: Option<usize>,
+    /// The share of its samples outside the kernel that each of the user's functions has under it.
+    work: FxHashMap<FunctionId, f64>,
+    /// The depth of its outermost wait, which is where it waits for more work.
+    loop_depth: Option<f64>,
 }
 
 pub struct Threads(FxHashMap<TrackId, Habits>);
@@ -58,12 +62,12 @@ impl Threads {
     }
 
     pub fn bearing(&self, query: &mut Query, wait: &StackTotal, kind: WaitKind) -> Bearing {
-        if kind.is_stall() {
+        if kind.is_stall() || is_in_own_lock(query, wait) {
             return Bearing::HoldsUpWork;
         }
         let Some(own) = query.own_call(wait.stack) else { return Bearing::Idle };
         let habits = &self.0[&wait.track];
-        if habits.loop_depth.is_some_and(|it| habits.depth(query, wait) > it) {
+        if habits.loop_depth.is_some_and(|it| habits.depth(query, wait) > it + DEEPER) {
             return Bearing::HoldsUpWork;
         }
         let functions = query.all_functions_of(wait.stack);
@@ -93,29 +97,34 @@ impl Threads {
 impl Habits {
     fn of(query: &mut Query, costs: &[StackTotal]) -> Self {
         let mut habits = Self { cost: costs.iter().map(|it| it.cost).sum(), ..Self::default() };
-        let (samples, blocked) = (habits.cost.samples(), habits.cost.get(Measure::OffCpu));
-        if samples < FEWEST_SAMPLES || blocked == 0 {
+        let blocked = habits.cost.get(Measure::OffCpu);
+        // Waiting itself takes CPU time, nearly all of it in the kernel.
+        let is_work =
+            |it: &&StackTotal| blocked > 0 && it.cost.samples() > 0 && !ends_in_kernel(query, it);
+        let work = Vec::from_iter(costs.iter().filter(is_work));
+        let samples: u64 = work.iter().map(|it| it.cost.samples()).sum();
+        if samples < FEWEST_SAMPLES {
             return habits;
         }
-        let mut under = FxHashMap::<FunctionId, u64>::default();
-        for entry in costs.iter().filter(|it| it.cost.samples() > 0) {
+        for entry in work {
             for function in own_functions(query, entry) {
-                *under.entry(function).or_default() += entry.cost.samples();
+                *habits.work.entry(function).or_default() +=
+                    entry.cost.samples() as f64 / samples as f64;
             }
         }
-        habits.work = under.into_iter().filter(|it| it.1 > samples / 2).map(|it| it.0).collect();
         // A wait during start-up is outside everything, and is no loop.
         let may_be_loop = |it: &&StackTotal| {
             it.cost.get(Measure::OffCpu) > blocked / 100
                 && !it.cause.kind.is_some_and(WaitKind::is_stall)
         };
         habits.loop_depth =
-            costs.iter().filter(may_be_loop).map(|it| habits.depth(query, it)).min();
+            costs.iter().filter(may_be_loop).map(|it| habits.depth(query, it)).reduce(f64::min);
         habits
     }
 
-    fn depth(&self, query: &mut Query, wait: &StackTotal) -> usize {
-        own_functions(query, wait).intersection(&self.work).count()
+    /// How many functions are around it, where each counts for its share of the work.
+    fn depth(&self, query: &mut Query, wait: &StackTotal) -> f64 {
+        own_functions(query, wait).iter().filter_map(|it| self.work.get(it)).sum()
     }
 
     fn is_busy(&self) -> bool {
@@ -126,4 +135,17 @@ impl Habits {
 fn own_functions(query: &mut Query, entry: &StackTotal) -> FxHashSet<FunctionId> {
     let calls = query.own_calls(entry.stack);
     calls.into_iter().map(|id| query.line_of(id).function).collect()
+}
+
+fn ends_in_kernel(query: &mut Query, entry: &StackTotal) -> bool {
+    let innermost = query.innermost_call(entry.stack).map(|id| query.call(id).function);
+    innermost.is_some_and(|id| query.functions.get(id).kind == FunctionKind::Code(CodeKind::Kernel))
+}
+
+/// A program may build its own locks out of anything, as PostgreSQL does out of `epoll`.
+fn is_in_own_lock(query: &mut Query, wait: &StackTotal) -> bool {
+    query.own_calls(wait.stack).into_iter().take(LOCK_DEPTH).any(|id| {
+        let name = short_name(query.functions.name(query.call(id).function));
+        name.contains("Lock") || name.split(['_', ':', '.']).any(|word| word == "lock")
+    })
 }

@@ -17,7 +17,7 @@ pub enum Owner {
     System,
 }
 
-const SYSTEM_MODULES: [&str; 12] = [
+const SYSTEM_MODULES: [&str; 15] = [
     "libc.so",
     "libc-2.",
     "libm.so",
@@ -30,6 +30,9 @@ const SYSTEM_MODULES: [&str; 12] = [
     "vdso",
     "[vdso]",
     "libstdc++",
+    "libjemalloc",
+    "libtcmalloc",
+    "libmimalloc",
 ];
 const STANDARD_SCOPES: [&str; 11] = [
     "std::",
