@@ -112,13 +112,14 @@ impl Habits {
                     entry.cost.samples() as f64 / samples as f64;
             }
         }
-        // A wait during start-up is outside everything, and is no loop.
+        // A wait during start-up, or one whose stack is missing, is outside everything.
         let may_be_loop = |it: &&StackTotal| {
             it.cost.get(Measure::OffCpu) > blocked / 100
                 && !it.cause.kind.is_some_and(WaitKind::is_stall)
+                && query.own_call(it.stack).is_some()
         };
-        habits.loop_depth =
-            costs.iter().filter(may_be_loop).map(|it| habits.depth(query, it)).reduce(f64::min);
+        let waits = Vec::from_iter(costs.iter().filter(may_be_loop));
+        habits.loop_depth = waits.into_iter().map(|it| habits.depth(query, it)).reduce(f64::min);
         habits
     }
 
