@@ -52,5 +52,6 @@ mod support;
 mod system_counters;
 mod targets;
 mod timing;
+mod top;
 mod unwinding;
 mod wait_causes;

@@ -30,6 +30,8 @@ pub struct Cadence {
 impl Cadence {
     pub const USUAL: Self = Self { poll: Nanos::from_millis(25), chunk: ACCOUNTING_INTERVAL };
     pub const WATCHED: Self = Self { chunk: Nanos::from_millis(100), ..Self::USUAL };
+    /// Each chunk's stacks are copied to the screen, so fewer chunks cost less.
+    pub const EACH_SECOND: Self = Self { chunk: Nanos::from_millis(1000), ..Self::USUAL };
 
     pub fn poll(self) -> Duration {
         self.poll.into()

@@ -70,6 +70,9 @@ impl Launched {
         let parents_descriptor = parents_end.as_raw_fd();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).envs(variables.iter().cloned());
+        if target.is_stdin_taken {
+            command.stdin(std::process::Stdio::null());
+        }
         if target.is_stdout_taken {
             command.stdout(io::stderr());
         }

@@ -16,6 +16,7 @@ mod serving;
 mod session;
 mod stacks;
 mod sudo;
+mod top;
 mod wake;
 
 use std::fmt::Display;
@@ -38,6 +39,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Record(args) => record::run(args),
         Command::Live(args) => serving::live(&args),
+        Command::Top(args) => top::run(args),
         Command::Stacks(args) => stacks::run(&args),
         Command::View(args) => serving::view(&args),
         Command::Report(args) => analyse::report(&args),

@@ -12,6 +12,7 @@ use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
 use super::{say, serving, sudo};
+use crate::capture::Cadence;
 use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
 use crate::output::{self, Format};
 use crate::query::{Query, check_weight};
@@ -48,7 +49,8 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     let on_chunk = move |profile: &Profile| feeders.iter().for_each(|feed| feed(profile));
     let on_start = || server.iter().for_each(|server| serving::introduce(server, args.no_token));
     let watcher = server.as_ref().map(Server::watcher);
-    let settings = Settings { duration: args.duration, watcher, ..plan };
+    let cadence = if watcher.is_some() { Cadence::WATCHED } else { Cadence::USUAL };
+    let settings = Settings { duration: args.duration, watcher, cadence, ..plan };
     let Some(mut session) =
         Session::start(&args.target, &args.capture, settings, on_chunk, on_start)?
     else {

@@ -9,6 +9,7 @@ use super::args::{LiveArgs, ViewArgs};
 use super::session::{self, Session};
 use super::wake::{Wake, Wakes};
 use super::{analyse, complain, memory, say, sudo};
+use crate::capture::Cadence;
 use crate::model::Nanos;
 use crate::recorder::Settings;
 use crate::serve::{self, History, Port, Server};
@@ -50,7 +51,7 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
         .serve(History::live(window).showing(&args.frames), Some(plan.probes.control.executor()))?;
     let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
     let announce = || introduce(&server, args.port.no_token);
-    let settings = Settings { watcher, forget_every, ..plan };
+    let settings = Settings { watcher, forget_every, cadence: Cadence::WATCHED, ..plan };
     let Some(mut session) =
         Session::start(&args.target, &args.capture, settings, |_| {}, announce)?
     else {

@@ -85,9 +85,7 @@ impl Session {
             settings.method.trigger,
         )?;
         notice.iter().for_each(complain);
-        let cadence = if settings.watcher.is_some() { Cadence::WATCHED } else { Cadence::USUAL };
-        let settings =
-            Settings { method: Method { engine, ..settings.method }, cadence, ..settings };
+        let settings = Settings { method: Method { engine, ..settings.method }, ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings, target));

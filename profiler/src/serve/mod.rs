@@ -23,7 +23,7 @@ use tokio::sync::{Semaphore, broadcast, oneshot};
 
 use self::access::Access;
 use self::desk::Job;
-pub use self::history::History;
+pub use self::history::{History, save};
 use crate::ctl::{self, ErrorKind, Executor, Reply};
 use crate::model::Profile;
 use crate::output::remotery::Slice;

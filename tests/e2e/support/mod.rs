@@ -7,6 +7,7 @@ mod report;
 mod server;
 mod store;
 mod svg;
+mod terminal;
 mod workspace;
 
 pub use agent::Agent;

@@ -24,7 +24,7 @@ const STREAMS: usize = 10;
 const PAGES: usize = 9;
 
 /// Ends with its whole group.
-struct Started(Child);
+pub struct Started(pub Child);
 
 impl Drop for Started {
     fn drop(&mut self) {

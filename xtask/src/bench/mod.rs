@@ -15,6 +15,7 @@ mod scaling;
 mod stress;
 mod switches;
 mod table;
+mod top;
 mod viewer;
 
 use std::path::PathBuf;
@@ -50,6 +51,8 @@ enum Benchmark {
     Viewer,
     /// Twenty clients of a live run, and its memory
     Live,
+    /// The CPU that `top` takes, beside `record`
+    Top,
     /// The cost of a span, and a flood of them
     Marks,
     /// The cost of a count, attaching and detaching, and the error of a timing
@@ -103,6 +106,7 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(is_root(), "the benchmark needs root: sudo -E \"$(which cargo)\" xtask bench");
     tools::install_debian_packages(&[
         "bpftrace",
+        "bsdutils",
         "chromium",
         "gcc",
         "libc6-dbg",
@@ -131,6 +135,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Stress => stress::run(&bench, &mut table)?,
                 Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
+                Benchmark::Top => top::run(&bench, &mut table)?,
             }
         }
     }

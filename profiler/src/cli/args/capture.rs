@@ -200,6 +200,10 @@ pub struct TargetArgs {
     /// A profile goes to standard output, so the command writes to standard error instead.
     #[arg(skip)]
     pub is_stdout_taken: bool,
+
+    /// `top` reads the keys, so the command gets no input from the terminal.
+    #[arg(skip)]
+    pub is_stdin_taken: bool,
 }
 
 impl TargetArgs {

@@ -19,7 +19,7 @@ pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, Targ
 pub use self::habits::parse;
 pub use self::probing::{CtlArgs, ProbesArgs};
 pub use self::reading::{DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs};
-pub use self::terminal::StacksArgs;
+pub use self::terminal::{StacksArgs, TopArgs};
 use crate::counters::amd;
 
 /// A whole-system profiler for Linux. It needs no frame pointers, rebuild or restart.
@@ -47,6 +47,12 @@ pub enum Command {
         sudo rprof live\n  \
         sudo rprof live -p 4242 --off-cpu --window 10m")]
     Live(LiveArgs),
+    /// Show the hottest processes and functions in the terminal, as they run
+    #[command(after_help = "Examples:\n  \
+        sudo rprof top\n  \
+        sudo rprof top -p 4242 --off-cpu\n  \
+        sudo rprof top --once -d 5")]
+    Top(TopArgs),
     /// Print every thread's stack now, and any deadlock, without stopping the target
     #[command(after_help = "Examples:\n  \
         sudo rprof stacks -p 4242\n  \
