@@ -78,7 +78,7 @@ impl Recorder {
             watcher,
             forget_every,
         } = settings;
-        let Method { engine, trigger, off_cpu, carrier, command_lines, is_frugal } = method;
+        let Method { engine, trigger, off_cpu, carrier, command_lines, is_frugal, .. } = method;
         let (period, say) = (trigger.weight(), probes.say);
         // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();

@@ -17,6 +17,8 @@ pub struct Method {
     pub off_cpu: bool,
     pub carrier: Carrier,
     pub command_lines: bool,
+    /// For `rprof stacks`.
+    pub lists_threads: bool,
     /// For a run that never ends: small buffers that are read seldom, no counters or probes, and no
     /// file opened for a process until it is sampled.
     pub is_frugal: bool,
@@ -31,6 +33,7 @@ impl Method {
             off_cpu: false,
             carrier: Carrier::Off,
             command_lines: false,
+            lists_threads: false,
             is_frugal: false,
         }
     }

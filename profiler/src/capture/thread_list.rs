@@ -48,7 +48,7 @@ pub struct ThreadLister {
 impl ThreadLister {
     /// Sampling has begun when this returns.
     pub fn open(target: &Target) -> Result<(Self, StackMaps), CaptureError> {
-        let method = Method { off_cpu: true, ..Method::plain(Engine::Bpf, FREQUENCY) };
+        let method = Method { lists_threads: true, ..Method::plain(Engine::Bpf, FREQUENCY) };
         let Sources { sampler, tasks, maps, .. } = Sources::open(target, method)?;
         let Sampler::Bpf(mut samples) = sampler else {
             return Err(CaptureError::NotWithPerf("rprof stacks"));

@@ -115,6 +115,7 @@ fn sampler() -> Finding {
             off_cpu: true,
             carrier: Carrier::Uprobe,
             command_lines: true,
+            lists_threads: true,
             ..Method::plain(Engine::Bpf, 1000)
         };
         let mut sampler = Sources::open(&nobody, method)?.sampler;

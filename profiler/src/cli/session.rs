@@ -56,6 +56,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
             off_cpu,
             carrier,
             command_lines: !capture.no_command_lines,
+            lists_threads: false,
             is_frugal: false,
         },
         cadence: Cadence::USUAL,

@@ -12,6 +12,7 @@ mod pauses;
 mod probes;
 mod python;
 mod scaling;
+mod stacks;
 mod stress;
 mod switches;
 mod table;
@@ -53,6 +54,8 @@ enum Benchmark {
     Live,
     /// The CPU that `top` takes, beside `record`
     Top,
+    /// How long `stacks` takes on 1,000 threads
+    Stacks,
     /// The cost of a span, and a flood of them
     Marks,
     /// The cost of a count, attaching and detaching, and the error of a timing
@@ -136,6 +139,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
                 Benchmark::Top => top::run(&bench, &mut table)?,
+                Benchmark::Stacks => stacks::run(&bench, &mut table)?,
             }
         }
     }

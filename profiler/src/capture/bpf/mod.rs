@@ -126,7 +126,7 @@ pub fn check_usable() -> Result<(), CaptureError> {
 impl Programs {
     pub fn load(
         target: &Target,
-        Method { off_cpu, carrier, is_frugal, command_lines, .. }: Method,
+        Method { off_cpu, carrier, is_frugal, command_lines, lists_threads, .. }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
@@ -135,7 +135,8 @@ impl Programs {
             if is_frugal { (present / 8).clamp(2, 16) } else { present.clamp(8, 64) } << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
-        let btf = off_cpu.then(|| thread::spawn(Btf::from_sys_fs));
+        let follows_threads = off_cpu || lists_threads;
+        let btf = follows_threads.then(|| thread::spawn(Btf::from_sys_fs));
         let mut loader = EbpfLoader::new();
         let config = Config {
             cgroup: match target {
@@ -160,7 +161,7 @@ impl Programs {
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)
             .map_max_entries("SCRATCH", if is_frugal { cpus } else { 3 * cpus + 1 })
-            .map_max_entries("THREADS", if off_cpu { MAX_THREADS } else { 1 })
+            .map_max_entries("THREADS", if follows_threads { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
             .map_err(failed_to("create the eBPF maps"))?;
@@ -180,14 +181,14 @@ impl Programs {
         }
         if let Some(btf) = btf {
             let btf = join(btf).map_err(failed_to("read the kernel's BTF"))?;
-            for name in ["rprof_census", "rprof_threads"] {
+            for name in ["rprof_census"].into_iter().chain(lists_threads.then_some("rprof_threads"))
+            {
                 let census: &mut Iter = program(&mut ebpf, name)?;
                 census.load("task", &btf).map_err(failed_to("load the eBPF thread census"))?;
             }
-            for (name, _) in SCHEDULER_HOOKS {
-                let hook: &mut RawTracePoint = program(&mut ebpf, name)?;
-                hook.load().map_err(failed_to("load an eBPF scheduler hook"))?;
-            }
+        }
+        if off_cpu {
+            load_scheduler_hooks(&mut ebpf)?;
         }
         if carrier == Carrier::Uprobe {
             let probe: &mut UProbe = program(&mut ebpf, "rprof_mark")?;
@@ -214,6 +215,7 @@ impl Programs {
 
     /// Starts the `--off-cpu` hooks, and then takes in the threads that already exist.
     pub fn follow_scheduler(&mut self) -> Result<(), CaptureError> {
+        load_scheduler_hooks(&mut self.ebpf)?;
         for (name, tracepoints) in SCHEDULER_HOOKS {
             let hook: &mut RawTracePoint = program(&mut self.ebpf, name)?;
             let first = hook.attach(tracepoints[0]);
@@ -302,6 +304,17 @@ impl Programs {
             *mark = how;
         }
     }
+}
+
+/// Unless they are loaded. It takes a tenth of a second, which `rprof stacks` can often spare itself.
+fn load_scheduler_hooks(ebpf: &mut Ebpf) -> Result<(), CaptureError> {
+    for (name, _) in SCHEDULER_HOOKS {
+        let hook: &mut RawTracePoint = program(ebpf, name)?;
+        if hook.fd().is_err() {
+            hook.load().map_err(failed_to("load an eBPF scheduler hook"))?;
+        }
+    }
+    Ok(())
 }
 
 fn attach_hook(ebpf: &mut Ebpf, name: &str, tracepoint: &str) -> Result<(), CaptureError> {
