@@ -208,8 +208,7 @@ impl Walker {
         let is_this_threads = match self.thread_pointer {
             // Arm's kernel learns a main thread's at its first switch. That thread is listed last.
             0 => IS_ARM && memory.field(thread, layout.thread_next) == 0,
-            // A `pthread_t` is at the thread pointer, or just below it.
-            pointer => pointer.wrapping_sub(memory.field(thread, layout.thread_id)) < 4096,
+            pointer => is_thread_at(pointer, memory.field(thread, layout.thread_id)),
         };
         if !is_this_threads {
             return false;
@@ -344,6 +343,12 @@ impl Walker {
         let length = u64::from(memory.field(address, self.layout.object_length) as u32);
         (address, LONGEST_HEADER + if part == part::LINES { length } else { 4 * length })
     }
+}
+
+/// A `pthread_t` is at the thread pointer, or just below it.
+#[inline(always)]
+pub fn is_thread_at(thread_pointer: u64, pthread: u64) -> bool {
+    thread_pointer.wrapping_sub(pthread) < 4096
 }
 
 /// The bytes from `offset` to the end of its word.

@@ -189,6 +189,26 @@ fn python_threads_have_their_own_frames_and_lines() {
 }
 
 #[test]
+fn each_of_many_python_threads_has_its_own_name_and_its_own_depth() {
+    let work = Workspace::new();
+    let source = "import threading, sys, time\n\
+        def down(depth): down(depth - 1) if depth else (began.release(), time.sleep(999))\n\
+        began = threading.Semaphore(0)\n\
+        for it in range(300):\n  \
+          threading.Thread(target=down, args=[it % 7], name=str(it), daemon=True).start()\n  \
+          began.acquire()\n\
+        print('ready', flush=True); sys.stdin.read()\n";
+    let program = Running::ready(&mut work.command(&["/usr/bin/python3", "-c", source]));
+    wait_until_stuck(&program.pid());
+    let stacks = Stacks::take(&work, &["-p", &program.pid()]);
+    for number in 0..300 {
+        let row = stacks.one(&number.to_string());
+        let depth = frames(row).iter().filter(|it| it["name"] == "down").count();
+        assert_eq!(depth, 1 + number % 7, "{row}");
+    }
+}
+
+#[test]
 fn a_target_that_cannot_be_read_gets_one_line() {
     let work = Workspace::new();
     for (arguments, said) in [(["-p", "4194303"], "no such process"), (["--", "true"], "-p PID")] {

@@ -53,7 +53,7 @@ pub use span_work::Work;
 pub use stack_costs::without_scheduler_hook;
 pub use summary::Summary;
 pub use tree::{NodeId, Tree};
-pub use wait_kind::{wait_kind, wait_kind_of_stack};
+pub use wait_kind::{WaitKinds, wait_kind, wait_kind_of_stack};
 
 use self::function::Labels;
 use crate::model::{Cost, Measure, Measures, Profile, StackTotal};

@@ -39,7 +39,7 @@ pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, 
 pub use name_pattern::NamePattern;
 pub use polled::{Metric, Polled, Subject};
 pub use precedence::Precedence;
-pub use python::{PythonCode, PythonStack};
+pub use python::{PythonCode, PythonStack, ThreadStates};
 pub use sources::{Method, Sources};
 pub use target::{Target, cgroup_members};
 use task_events::TaskEvents;

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use profiler_common::python::{
-    Interpreter, MAX_SEARCH_STEPS, MAX_WORDS, PartHeader, SentCodes, Step, Walker, part, word,
+    Interpreter, MAX_WORDS, Memory, PartHeader, SentCodes, Step, Walker, is_thread_at, part, word,
 };
 use profiler_common::records::SampleHeader;
 use profiler_common::unwind::Outcome;
 use rustc_hash::FxHashMap;
 
-use super::BlockedThread;
 use super::bpf::Mapped;
+use super::{BlockedThread, now};
+use crate::model::Nanos;
 
 /// When the descriptions come to this, the kernel is made to send again those that are still used.
 const MAX_CODE_BYTES: usize = 16 << 20;
+const MAX_THREAD_STATES: usize = 8192;
 
 #[derive(Clone, Debug, Default)]
 pub struct PythonCode {
@@ -41,11 +43,11 @@ impl PythonStack {
         thread: &mut BlockedThread,
         interpreter: &Interpreter,
         header: &SampleHeader,
+        states: &mut ThreadStates,
     ) -> Self {
         let (mut walker, mut stack, mut code) = (Walker::default(), Self::default(), None);
         walker.begin(interpreter, header.image, header.thread_pointer);
-        walker.begin_search(interpreter.runtime, thread);
-        (0..MAX_SEARCH_STEPS).all(|_| walker.search(thread));
+        states.candidates(header, interpreter, thread).any(|state| walker.enter(state, thread));
         let outcome = loop {
             match walker.has_frames() || !stack.words.is_empty() {
                 false => break Outcome::Whole,
@@ -67,6 +69,50 @@ impl PythonStack {
             }
         };
         Self { outcome: outcome as u32, ..stack }
+    }
+}
+
+/// The thread states of a process. They are in a linked list, which is too slow to search for each
+/// of a thousand blocked threads.
+#[derive(Default)]
+pub struct ThreadStates {
+    listed_at: Nanos,
+    /// Each one's `pthread_t` and address.
+    states: Vec<(u64, u64)>,
+}
+
+impl ThreadStates {
+    /// The addresses of those that may be the sampled thread's.
+    fn candidates<'a>(
+        &'a mut self,
+        header: &SampleHeader,
+        interpreter: &Interpreter,
+        memory: &mut BlockedThread,
+    ) -> impl Iterator<Item = u64> + use<'a> {
+        // A thread that has been blocked since its sample is in any later list.
+        if self.listed_at <= Nanos(header.time) {
+            (self.listed_at, self.states) = (now(), Vec::new());
+            // Twice, because a thread that ends meanwhile can cut a walk short.
+            (0..2).for_each(|_| self.add_all(interpreter, memory));
+        }
+        let pointer = header.thread_pointer;
+        let is_near = move |it: &&(u64, u64)| pointer == 0 || is_thread_at(pointer, it.0);
+        self.states.iter().filter(is_near).map(|&(_, address)| address)
+    }
+
+    fn add_all(&mut self, Interpreter { runtime, layout }: &Interpreter, memory: &mut impl Memory) {
+        let (mut interpreter, mut state) = (memory.field(*runtime, layout.runtime_interpreters), 0);
+        for _ in 0..MAX_THREAD_STATES {
+            if state != 0 {
+                self.states.push((memory.field(state, layout.thread_id), state));
+                state = memory.field(state, layout.thread_next);
+            } else if interpreter != 0 {
+                state = memory.field(interpreter, layout.interpreter_threads);
+                interpreter = memory.field(interpreter, layout.interpreter_next);
+            } else {
+                break;
+            }
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! word, but so could anything keep a number there. So the call, the memory and the stack must all
 //! say that it is a mutex, and the id must be that of a living thread of the same process.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -68,8 +69,14 @@ impl MutexWait {
 
 #[derive(Default)]
 pub struct Reader {
-    /// By process: rprof's id for each id that the process itself has for a thread.
-    thread_ids: FxHashMap<Pid, FxHashMap<u32, Pid>>,
+    ids: FxHashMap<Pid, Ids>,
+}
+
+/// Those of a process's threads.
+struct Ids {
+    threads: Vec<Pid>,
+    /// By the id that the process itself has for each.
+    by_own_id: OnceCell<FxHashMap<u32, Pid>>,
 }
 
 impl Reader {
@@ -102,11 +109,17 @@ impl Reader {
     }
 
     fn thread_of(&mut self, pid: Pid, own_id: u32) -> Option<Pid> {
-        let read_ids = || {
-            let threads = snapshot::live_threads(pid).into_iter();
-            threads.filter_map(|tid| Some((snapshot::innermost_number(tid)?.0, tid))).collect()
-        };
-        self.thread_ids.entry(pid).or_insert_with(read_ids).get(&own_id).copied()
+        let Ids { threads, by_own_id } = self.ids.entry(pid).or_insert_with(|| Ids {
+            threads: snapshot::live_threads(pid),
+            by_own_id: OnceCell::new(),
+        });
+        let own_id_of = |tid| snapshot::innermost_number(tid).map(|it| it.0);
+        // Outside a container the two are the same, which saves asking every thread.
+        if threads.contains(&Pid(own_id)) && own_id_of(Pid(own_id)) == Some(own_id) {
+            return Some(Pid(own_id));
+        }
+        let read = || threads.iter().filter_map(|&tid| Some((own_id_of(tid)?, tid))).collect();
+        by_own_id.get_or_init(read).get(&own_id).copied()
     }
 }
 

@@ -9,7 +9,7 @@ use super::mutexes::{MutexWait, Owner, deadlocks};
 use super::{State, Thread};
 use crate::model::{CodeKind, Pid, StackId, WaitKind};
 use crate::output::report::{Column, Rows, Style};
-use crate::query::{FunctionKind, Line, Query, abbreviated, wait_kind_of_stack};
+use crate::query::{FunctionKind, Line, Query, WaitKinds, abbreviated};
 use crate::text::{grouped, printable};
 
 const MAX_NAME_CHARS: usize = 100;
@@ -33,8 +33,8 @@ fn frames(query: &mut Query, stack: Option<StackId>) -> Vec<Line> {
     calls.into_iter().map(|call| query.lines_at(call.frame)[call.level as usize]).collect()
 }
 
-fn wait_of(query: &Query, thread: &Thread) -> Option<WaitKind> {
-    let kind = || wait_kind_of_stack(query.profile, thread.stack);
+fn wait_of(kinds: &mut WaitKinds, thread: &Thread) -> Option<WaitKind> {
+    let kind = || kinds.of(thread.stack);
     thread.mutex.map(|_| WaitKind::Lock).or_else(|| thread.state.is_blocked().then(kind))
 }
 
@@ -42,7 +42,7 @@ pub fn write_json(query: &mut Query, threads: &[Thread], out: &mut dyn Write) ->
     let tids = |cycle: Vec<&Thread>| Value::from_iter(cycle.iter().map(|it| it.tid.0));
     let cycles = Value::from_iter(deadlocks(threads).into_iter().map(tids));
     let keys = ["pid", "tid", "name", "state", "process", "wait", "mutex", "mutex_owner", "frames"];
-    let profile = query.profile;
+    let (profile, mut kinds) = (query.profile, WaitKinds::new(query.profile));
     let rows = threads.iter().map(|thread| {
         let frames = frames(query, thread.stack).into_iter().map(|line| {
             json!({
@@ -62,7 +62,7 @@ pub fn write_json(query: &mut Query, threads: &[Thread], out: &mut dyn Write) ->
             json!(query.thread_name(thread.track, false)),
             json!(thread.state.name()),
             json!(profile.strings[profile.track(thread.track).process_name]),
-            json!(wait_of(query, thread).map(WaitKind::name)),
+            json!(wait_of(&mut kinds, thread).map(WaitKind::name)),
             json!(thread.mutex.map(|it| format!("{:#x}", it.address))),
             json!(owner),
             frames.collect(),
@@ -101,12 +101,13 @@ fn describe_process(query: &mut Query, threads: &[Thread], lists_kernel: bool) -
             .extend(waits.map(|(name, wait)| format!("  {name} {}", describe_mutex(wait, &names))));
     }
 
+    let mut kinds = WaitKinds::new(query.profile);
     let mut described = FxHashMap::<Option<StackId>, Vec<String>>::default();
     let mut groups = FxHashMap::<Activity, Vec<Pid>>::default();
     for thread in threads {
         let describe = || describe_stack(query, thread.stack, lists_kernel);
         let lines = described.entry(thread.stack).or_insert_with(describe).clone();
-        let (state, wait, mutex) = (thread.state, wait_of(query, thread), thread.mutex);
+        let (state, wait, mutex) = (thread.state, wait_of(&mut kinds, thread), thread.mutex);
         groups.entry(Activity { state, wait, mutex, lines }).or_default().push(thread.tid);
     }
     // What holds others up comes first, and idle pools, which are large, come last.

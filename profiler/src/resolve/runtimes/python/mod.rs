@@ -18,7 +18,7 @@ pub use self::layout::PythonFile;
 use self::thread_names::ThreadNames;
 use super::Notices;
 use crate::capture::bpf::ProcessMap;
-use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample};
+use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample, ThreadStates};
 use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
 use crate::resolve::files::CodeFile;
@@ -32,9 +32,15 @@ type Words = [(u64, Option<Arc<PythonCode>>)];
 pub struct Pythons {
     kernel: ProcessMap<Interpreter>,
     by_pid: FxHashMap<Pid, (Interpreter, Arc<CodeFile>)>,
-    thread_names: FxHashMap<Pid, ThreadNames>,
+    threads: FxHashMap<Pid, Threads>,
     /// By word. `None` for one that Python's own tracebacks leave out.
     frames: FxHashMap<u64, Option<FrameId>>,
+}
+
+#[derive(Default)]
+struct Threads {
+    states: ThreadStates,
+    names: ThreadNames,
 }
 
 /// The frames that one call of the evaluation loop runs.
@@ -47,8 +53,8 @@ pub struct Run {
 
 impl Pythons {
     pub fn new(kernel: ProcessMap<Interpreter>) -> Self {
-        let (by_pid, thread_names, frames) = Default::default();
-        Self { kernel, by_pid, thread_names, frames }
+        let (by_pid, threads, frames) = Default::default();
+        Self { kernel, by_pid, threads, frames }
     }
 
     /// Goes by the file's name, so that the others need not be read.
@@ -95,13 +101,13 @@ impl Pythons {
     pub fn end(&mut self, pid: Pid) {
         if self.by_pid.remove(&pid).is_some() {
             self.kernel.remove(pid);
-            self.thread_names.remove(&pid);
+            self.threads.remove(&pid);
         }
     }
 
     pub fn end_all(&mut self) {
         self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
-        self.thread_names.clear();
+        self.threads.clear();
     }
 
     /// Now and then, the name that Python has for a sampled thread. A main thread keeps its
@@ -116,7 +122,7 @@ impl Pythons {
         let (interpreter, file) = self.by_pid.get(&pid).filter(|_| pid != tid)?;
         let layout = file.python()?.objects?;
         let name =
-            self.thread_names.entry(pid).or_default().look(tid, time, interpreter, layout)?;
+            self.threads.entry(pid).or_default().names.look(tid, time, interpreter, layout)?;
         // A name that a library has given the kernel is better than one that Python made up.
         let kernels = thread_name(task);
         let has_better = kernels != process && !name.starts_with(&kernels);
@@ -143,7 +149,8 @@ impl Pythons {
         };
         let stack = if header.rest == rest::IN_THREAD {
             let read = BlockedThread::open(Pid(header.task.tid)).and_then(|mut thread| {
-                let stack = PythonStack::of_blocked(&mut thread, interpreter, header);
+                let states = &mut self.threads.entry(Pid(header.task.pid)).or_default().states;
+                let stack = PythonStack::of_blocked(&mut thread, interpreter, header, states);
                 thread.has_not_run_since(header.block.voluntary_switches).then_some(stack)
             });
             let Some(read) = read else { return (Vec::new(), Some(Truncation::StackNotCopied)) };
