@@ -172,20 +172,26 @@ fn owners_are_right_in_another_pid_namespace_and_by_cgroup() {
 #[test]
 fn python_threads_have_their_own_frames_and_lines() {
     let work = Workspace::new();
-    let source = "import threading, sys\n\
+    let source = "import threading, sys, time\n\
         def parked(): threading.Event().wait()\n\
         def spin():\n  while True: pass\n\
         for body in parked, spin: threading.Thread(target=body, daemon=True).start()\n\
+        while 4 not in [it.f_lineno for it in sys._current_frames().values()]: time.sleep(0.01)\n\
         print('ready', flush=True); sys.stdin.read()\n";
     work.write("both.py", source);
-    let program = Running::ready(&mut work.command(&["/usr/bin/python3", "both.py"]));
-    wait_until("each thread is seen in its function", || {
+    // Under another name it is found to be Python only by its stacks.
+    work.shell("cp /usr/bin/python3 server");
+    for python in ["/usr/bin/python3", "./server"] {
+        let program = Running::ready(&mut work.command(&[python, "both.py"]));
         let stacks = Stacks::take(&work, &["-p", &program.pid()]);
-        [("<module both.py>", 6), ("parked", 2), ("spin", 4)].into_iter().all(|(name, line)| {
+        let places = [("<module both.py>", 7), ("parked", 2), ("spin", 4)];
+        assert_eq!(stacks.rows().len(), places.len());
+        for (name, line) in places {
             let is_it = |it: &Value| it["name"] == name && it["line"] == line;
-            stacks.rows().iter().filter(|row| frames(row).iter().any(is_it)).count() == 1
-        })
-    });
+            let found = stacks.rows().iter().filter(|row| frames(row).iter().any(is_it));
+            assert_eq!(found.count(), 1, "{name} in {}", stacks.0);
+        }
+    }
 }
 
 #[test]

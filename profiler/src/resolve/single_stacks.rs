@@ -27,7 +27,6 @@ impl Resolver {
 
     pub fn single_stack(&mut self, sample: &mut RawSample) -> Option<SingleStack> {
         let pid = Pid(sample.header.task.pid);
-        let was_python = self.pythons.has(pid);
         let voluntary_switches = sample.header.block.voluntary_switches;
         sample.header.block = BlockInfo { voluntary_switches, ..BlockInfo::default() };
         self.add_sample(Nanos(sample.header.time), sample);
@@ -39,9 +38,9 @@ impl Resolver {
             root.map(|it| self.profile.frames[self.profile.stacks[it].frame]),
             Some(Frame::Truncated(Truncation::StackNotCopied | Truncation::MappingsChanged))
         );
-        // The kernel walks an embedded Python only after a first sample has shown that it is one.
-        let lacks_python =
-            !was_python && self.pythons.has(pid) && sample.header.rest != rest::IN_THREAD;
+        // Sampling starts before processes are read, and an embedded Python is found by a sample.
+        let lacks_python = sample.header.rest != rest::IN_THREAD
+            && self.pythons.was_unknown_at(pid, Nanos(sample.header.time));
         let is_worth_retrying = is_cut_by_chance || lacks_python;
         Some(SingleStack { track: added.track, stack: added.stack, is_worth_retrying })
     }

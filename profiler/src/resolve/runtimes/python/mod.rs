@@ -18,7 +18,7 @@ pub use self::layout::PythonFile;
 use self::thread_names::ThreadNames;
 use super::Notices;
 use crate::capture::bpf::ProcessMap;
-use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample, ThreadStates};
+use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample, ThreadStates, now};
 use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
 use crate::resolve::files::CodeFile;
@@ -39,6 +39,8 @@ pub struct Pythons {
 
 #[derive(Default)]
 struct Threads {
+    /// The kernel has walked their frames since then.
+    walked_since: Nanos,
     states: ThreadStates,
     names: ThreadNames,
 }
@@ -69,6 +71,11 @@ impl Pythons {
         self.by_pid.contains_key(&pid)
     }
 
+    /// Whether the process is a Python that the kernel did not yet know to be one at `time`.
+    pub fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
+        self.threads.get(&pid).is_some_and(|it| time < it.walked_since)
+    }
+
     pub fn examine(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) -> Option<()> {
         let file = mapping.file.as_ref().filter(|_| !self.has(pid))?;
         let python = file.python()?;
@@ -90,6 +97,7 @@ impl Pythons {
     fn add(&mut self, pid: Pid, found: (Interpreter, Arc<CodeFile>)) {
         self.kernel.insert(pid, found.0);
         self.by_pid.insert(pid, found);
+        self.threads.insert(pid, Threads { walked_since: now(), ..Threads::default() });
     }
 
     pub fn fork(&mut self, parent: Pid, pid: Pid) {
