@@ -182,3 +182,21 @@ fn the_report_of_a_hung_process_says_where_it_hangs() {
     assert!(text.lines().any(|it| it.contains("100.0%") && it.ends_with("lock_twice")), "{text}");
     assert!(work.shell("$RPROF report b.rprof").stdout.contains("--off-cpu"));
 }
+
+#[test]
+fn start_up_is_hidden_where_it_has_no_names() {
+    let work = Workspace::new();
+    work.compile("event_loop", &["-pthread", "-w"]);
+    // No debug file describes a copy of the library that has lost its build id.
+    work.shell(
+        "objcopy -R .note.gnu.build-id -R .gnu_debuglink $(gcc -print-file-name=libc.so.6) libc.so.6
+         strip -N _start event_loop
+         $RPROF record --off-cpu -o a.rprof -- env LD_LIBRARY_PATH=. ./event_loop
+         for show in all auto; do
+             $RPROF export a.rprof --show $show --weight wall --focus '^(handle|spare)$' -o $show.folded
+         done",
+    );
+    let [all, auto] = ["all.folded", "auto.folded"].map(|it| Folded::read(&work.path(it)));
+    all.assert_share(1.0, |stack| stack.has_part("[libc.so.6+0x"));
+    auto.assert_share(1.0, |stack| ["main", "spare"].contains(&&*stack.frames[1]));
+}

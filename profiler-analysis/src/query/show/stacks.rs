@@ -147,7 +147,22 @@ impl ShownStacks {
     fn step(&mut self, profile: &Profile, functions: &Functions, ends: Ends, call: Call) -> Ends {
         let Ends { if_last, if_program_follows } = ends;
         match self.role(profile, functions, call.function) {
+            // A stripped program's `_start` has no name, and is known by what it calls.
+            Role::Hidden(Reason::StartUp)
+                if if_last.is_some_and(|it| self.is_nameless_root(profile, functions, it)) =>
+            {
+                Ends::default()
+            }
             Role::Hidden(_) => ends,
+            // Nor have a stripped C library's functions that start `main` or a thread.
+            Role::Support
+                if self.show.frames == Frames::Auto
+                    && if_last.is_none()
+                    && functions.is_unnamed(profile, call.function) =>
+            {
+                self.reasons.insert(Reason::StartUp);
+                ends
+            }
             Role::Machinery(_) => Ends { if_last: self.push(functions, if_last, call), ..ends },
             Role::Support if if_last != if_program_follows => Ends {
                 if_last: self.push(functions, if_last, call),
@@ -158,6 +173,11 @@ impl ShownStacks {
                 Ends { if_last: end, if_program_follows: end }
             }
         }
+    }
+
+    fn is_nameless_root(&self, profile: &Profile, functions: &Functions, id: CallId) -> bool {
+        let Call { caller, function, .. } = self.call(id);
+        caller.is_none() && functions.is_unnamed(profile, function)
     }
 
     fn push(
