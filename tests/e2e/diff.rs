@@ -112,3 +112,13 @@ fn two_builds_under_two_names_are_one_program() {
         assert_eq!(work.read("diff.folded"), "app-new;f 1 1\n");
     }
 }
+
+#[test]
+fn a_file_with_two_counts_says_what_is_in_doubt() {
+    let work = Workspace::new();
+    work.write("whole", "p;a 10 20\np;b 5 6\n");
+    work.write("cut", "p;a 10 20\np;b 5 6\np;c 7");
+    assert!(work.report("cut").stderr.contains("it is damaged"));
+    assert!(work.shell("$RPROF diff whole --fail-above 500").stderr.contains("counts for samples"));
+    assert_eq!(status(&work, "whole --json -o -"), Some(1));
+}

@@ -200,3 +200,17 @@ fn start_up_is_hidden_where_it_has_no_names() {
     all.assert_share(1.0, |stack| stack.has_part("[libc.so.6+0x"));
     auto.assert_share(1.0, |stack| ["main", "spare"].contains(&&*stack.frames[1]));
 }
+
+#[test]
+fn namesakes_at_the_same_line_of_files_of_one_name_are_apart_in_the_summary() {
+    let work = Workspace::new();
+    work.shell(
+        "mkdir db cfg; echo 'def load(): sum(range(5_000_000))' | tee db/util.py > cfg/util.py",
+    );
+    work.write("app.py", "import db.util, cfg.util\ndb.util.load(); cfg.util.load()");
+    let summary = work.shell("$RPROF record -o a.rprof -- /usr/bin/python3 app.py").stderr;
+    assert!(
+        summary.contains("load (db/util.py)") && summary.contains("load (cfg/util.py)"),
+        "{summary}"
+    );
+}

@@ -41,6 +41,12 @@ fn pythons_namesakes_are_apart_and_are_matched_across_folders() {
             assert_eq!(report.sum("samples"), samples as f64, "{view}");
         }
     }
+    let hidden = work.report(r"old.rprof --hide 'load \(config'");
+    let labels =
+        hidden.rows.iter().filter(|row| row.0["name"] == "load").map(|row| &row.0["label"]);
+    assert_eq!(Vec::from_iter(labels), ["load (rows.py)"]);
+    let with_export = work.shell("$RPROF diff old.rprof old.folded -F 997").stdout;
+    assert!(!with_export.contains("Grew") && !with_export.contains("Shrank"), "{with_export}");
     let both = work.report("old.rprof --function load");
     assert!(both.stderr.contains("matches 2 functions") && both.rows.len() == 2, "{}", both.stderr);
 

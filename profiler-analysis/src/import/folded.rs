@@ -60,9 +60,10 @@ pub fn is_surely_stack(line: &str) -> bool {
 }
 
 fn choose_column(lines: &Lines, options: &Options) -> Result<(Column, Option<String>), Problem> {
-    let mut stacks =
-        lines.first().filter_map(|line| split_count(line.trim_start()).ok()).peekable();
-    let has_two = stacks.peek().is_some() && stacks.all(|(stack, _)| split_count(stack).is_ok());
+    let stacks = lines.first().filter_map(|line| split_count(line.trim_start()).ok());
+    let with_two = Vec::from_iter(stacks.map(|(stack, _)| split_count(stack).is_ok()));
+    let (all, with_two) = (with_two.len(), with_two.iter().filter(|&&it| it).count());
+    let has_two = all > 0 && with_two == all;
     let notice = "each line has two counts, and the second was read; `--event before` reads the \
                   first, and `rprof diff FILE` compares them";
     Ok(match (options.event.as_deref(), has_two) {
@@ -72,6 +73,11 @@ fn choose_column(lines: &Lines, options: &Options) -> Result<(Column, Option<Str
         (Some(asked @ ("before" | "after")), false) => {
             let present = "one count on a line".into();
             return Err(Problem::NoSuchEvent { asked: asked.into(), present });
+        }
+        (None, false) if with_two > all / 2 => {
+            let notice = "most lines end in two numbers and some do not, so only the last was read \
+                          as a count; if this is a differential file, it is damaged";
+            (Column::Only, Some(notice.into()))
         }
         _ => (Column::Only, None),
     })

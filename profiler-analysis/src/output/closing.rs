@@ -163,10 +163,11 @@ fn write_rows(
         + places.iter().map(|it| it.chars().count()).max().unwrap_or(0);
     let room =
         width.map_or(MAX_NAME_CHARS, |width| width.saturating_sub(taken).clamp(20, MAX_NAME_CHARS));
-    // A place that is given beside it need not be in its name too.
-    let name = |row: &Row| match row.place {
-        Some(_) => printable(query.functions.name(row.function)).into_owned(),
-        None => printable(&query.label(row.function)).into_owned(),
+    // A place that is given beside it need not be in its name too, unless two would read alike.
+    let reading = |row: &Row| (query.functions.name(row.function), row.place.clone());
+    let name = |row: &Row| match rows.iter().filter(|it| reading(it) == reading(row)).count() {
+        1 if row.place.is_some() => printable(query.functions.name(row.function)).into_owned(),
+        _ => printable(&query.unique_label(row.function)).into_owned(),
     };
     let labels = Vec::from_iter(rows.iter().map(name));
     for ((row, name), place) in rows.iter().zip(abbreviated_apart(&labels, room)).zip(places) {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
 use super::outputs::{announce, prepare, print, width_of, wrapped};
@@ -14,7 +14,7 @@ use crate::model::{Measure, Period};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Frames, Group, Query, Show, check_weight};
+use crate::query::{Frames, Group, Query, QueryError, Show, check_weight};
 use crate::resolve::symbols::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::text;
@@ -79,7 +79,12 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         write_leads(&mut query, args, width, &mut heading)?;
         footing.extend(advice::missing_symbols(&mut query));
     }
-    let rows = report::rows(&mut query, &request)?;
+    let rows = report::rows(&mut query, &request).map_err(|error| match error {
+        QueryError::NoSuchFunction { .. } if request.by != Group::Function => {
+            anyhow!("{error}; with --by, --function takes the name of a group")
+        }
+        error => error.into(),
+    })?;
     let matched = report::matched_in_words(request.function.unwrap_or_default(), &rows.matched);
     match matched {
         Some(matched) if is_table => writeln!(heading, "{}", text::printable(&matched))?,
@@ -166,6 +171,9 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
 
 pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, output::diff::FORMATS, args.graph.format)?;
+    if args.json && outputs.iter().any(Output::is_standard_output) {
+        bail!("cannot write both --json and -o - to standard output");
+    }
     let (shape, input) = (args.graph.shape(), &args.input);
     memory::refuse_what_does_not_fit(&Vec::from_iter(
         [&*args.before].into_iter().chain(args.after.as_deref()),
@@ -176,11 +184,17 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
         }
         None if !is_differential(&args.before) => {
             complain(
-                "diff needs two profiles, or one file of folded stacks with two counts on each line",
+                "diff needs two profiles, or one file (not a pipe) of folded stacks with two counts on each line",
             );
             return Ok(USAGE_ERROR.into());
         }
         None => {
+            if args.fail_above.is_some() {
+                complain(
+                    "the noise floor takes these counts for samples. `rprof diff -o` writes \
+                     microseconds or bytes, so gate on the two profiles that it was given",
+                );
+            }
             let column =
                 |name: &str| open_event(&args.before, input, shape.weight, Some(name.into()));
             [column("before")?, column("after")?]
@@ -196,8 +210,12 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     }
 
     // The verdict must not hang on how it is shown, so idle threads stay.
+    // Folded stacks lack the files by which scaffolding is known, so less of theirs would be hidden.
+    let [is_folded, other] = queries.each_ref().map(|it| it.profile.info.engine == "folded");
+    let asked = args.graph.layout.frames.show.or((is_folded != other).then_some(Frames::All));
     let show = |queries: &mut [Query; 2], show: Show| {
-        let show = Show { hides_idle: false, is_for_people: false, ..show };
+        let frames = asked.unwrap_or(show.frames);
+        let show = Show { frames, hides_idle: false, is_for_people: false, ..show };
         queries.iter_mut().for_each(|query| query.show(show.clone()));
     };
     let frames = &args.graph.layout.frames;

@@ -83,11 +83,6 @@ impl Values {
         read_as.iter().flatten().for_each(|&it| measures.add(it));
         let has_blocks = measures.has(Measure::Sleep) || measures.has(Measure::Wait);
         Measure::OFF_CPU.into_iter().filter(|_| has_blocks).for_each(|it| measures.add(it));
-        // Tables of Go's block and mutex profiles go by contentions, and their trees by delay.
-        if has_blocks && cpu.is_none() && options.event.is_none() && measures.has(Measure::Samples)
-        {
-            measures.main = Measure::Samples;
-        }
         measures.bytes_per_sample = period_in(Unit::Bytes);
         let is_timed = measures.unit(measures.main) == Unit::Nanoseconds;
         let period = if is_timed { period_in(Unit::Nanoseconds) } else { 0 };

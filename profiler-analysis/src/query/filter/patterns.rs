@@ -6,7 +6,6 @@ use crate::model::{Context, Id, Profile};
 use crate::query::function::mark_label;
 use crate::query::{FunctionId, Query};
 
-/// A function matches by its name, by an alias, or by its name and place as a graph shows them.
 pub fn has_match(profile: &Profile, patterns: &[Regex]) -> impl Fn(Context) -> bool + use<> {
     let is_match = |text: &str| patterns.iter().any(|it| it.is_match(text));
     let marks = profile.fold_marks(false, |outer, name| outer || is_match(&mark_label(name)));
@@ -14,14 +13,7 @@ pub fn has_match(profile: &Profile, patterns: &[Regex]) -> impl Fn(Context) -> b
     let mut by_function: Vec<Option<bool>> = Vec::new();
     let mut matches = |query: &Query, id: FunctionId| {
         by_function.resize(by_function.len().max(id.index() + 1), None);
-        *by_function[id.index()].get_or_insert_with(|| {
-            let (name, label) = (query.functions.name(id), query.label(id));
-            // `config` must not match `load (config.py)`, or the result would hang on namesakes.
-            let is_placed = |it: &Regex| it.find(&label).is_some_and(|it| it.start() < name.len());
-            is_match(name)
-                || query.functions.aliases(profile, id).any(is_match)
-                || label != name && patterns.iter().any(is_placed)
-        })
+        *by_function[id.index()].get_or_insert_with(|| query.matches(id, patterns))
     };
     let of_frame = |(frame, _)| {
         let ids = query.functions.at_frame(profile, frame).to_vec();

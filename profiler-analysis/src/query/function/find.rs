@@ -1,5 +1,7 @@
 //! Which functions a person means by a name.
 
+use regex::Regex;
+
 use super::abbreviate::{split_tag, tag_of};
 use super::labels::Family;
 use super::places::ends_with;
@@ -45,6 +47,18 @@ impl Query<'_> {
         }
         found.sort_by_cached_key(|&id| self.unique_label(id));
         Ok(found)
+    }
+
+    /// A function matches by its name, by an alias, or by its name and place as a graph shows them.
+    pub fn matches(&self, id: FunctionId, patterns: &[Regex]) -> bool {
+        let (name, label) = (self.functions.name(id), self.label(id));
+        // `config` must not match `load (config.py)`, or the result would hang on namesakes.
+        let is_placed = |it: &Regex| it.find(&label).is_some_and(|it| it.start() < name.len());
+        patterns.iter().any(|it| {
+            it.is_match(name)
+                || self.functions.aliases(self.profile, id).any(|alias| it.is_match(alias))
+                || label != name && is_placed(it)
+        })
     }
 
     fn called(&self, wanted: &str, among: &[FunctionId]) -> Vec<FunctionId> {

@@ -83,7 +83,8 @@ fn by_name(queries: &[Query; 2]) -> BTreeMap<String, [Vec<FunctionId>; 2]> {
         for &id in &query.labels.used {
             let (own, label, other) = (query.functions.name(id), query.label(id), 1 - side);
             let has_aliases = query.functions.aliases(query.profile, id).next().is_some();
-            let name = match by_alias[other].get(own) {
+            // perf prints glibc's internal names.
+            let name = match by_alias[other].get(own.trim_start_matches("__GI_")) {
                 _ if names[other].contains(&*label) => &*label,
                 Some(&twin) if !has_aliases => queries[other].functions.name(twin),
                 _ => own,

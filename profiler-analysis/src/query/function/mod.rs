@@ -159,7 +159,7 @@ impl Functions {
     }
 
     /// As [`Functions::not_inlined`] has given it before.
-    pub(super) fn as_called(&self, id: FunctionId) -> Option<FunctionId> {
+    pub fn as_called(&self, id: FunctionId) -> Option<FunctionId> {
         match self.table[id] {
             inlined @ Function { kind: FunctionKind::Code(CodeKind::Inlined), .. } => {
                 self.table.get(&Function { kind: FunctionKind::Code(CodeKind::Native), ..inlined })

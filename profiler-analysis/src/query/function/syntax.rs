@@ -160,7 +160,9 @@ fn outermost_scope(name: &str) -> Option<&str> {
         .trim_start_matches("dyn ");
     let dotted = || find_outside(class, ".").last().filter(|&at| !class[at..].contains('/'));
     // Go's `net/http.Get` has a package and no class; the JVM's `java/io/File::exists` has both.
-    let slashed = || class.rfind('/').filter(|_| name.contains("::"));
+    // So has async-profiler's `java/io/File.exists`, where only the capital tells.
+    let is_class = |at: usize| class[at + 1..].starts_with(|c: char| c.is_ascii_uppercase());
+    let slashed = || class.rfind('/').filter(|&at| name.contains("::") || is_class(at));
     let end = find_outside(class, "::").next().or_else(dotted).or_else(slashed);
     Some(&class[..end.or(find_outside(class, "<").next()).unwrap_or(class.len())])
         .filter(|it| !it.is_empty())
@@ -186,6 +188,7 @@ mod tests {
             ("App::main", "App", "App"),
             ("java.util.HashMap.get", "java.util.HashMap", "java.util"),
             ("Ljava/io/File;::exists", "java/io/File", "java/io"),
+            ("java/io/File.exists", "java/io/File", "java/io"),
             ("net/http.(*Server).Serve.func1.2", "net/http.(*Server)", "net/http"),
             ("github.com/a/b.Run", "github.com/a/b", "github.com/a/b"),
         ];

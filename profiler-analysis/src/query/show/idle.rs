@@ -32,10 +32,18 @@ impl IdleThreads {
                 || cost[Measure::Cpu] > cost.get(Measure::OffCpu) / CPU_SHARE
         };
         busy.extend(sums.iter().filter(|it| runs(it.1)).map(|it| *it.0));
-        for &StackTotal { track, marks, cause, cost, .. } in &query.costs {
+        // A range may lie inside a wait of a thread that works before and after it.
+        let is_range = query.profile.info.skipped > Nanos(0);
+        for &StackTotal { track, marks, waker, cause, cost, .. } in &query.costs {
             // Its start-up may have stalled on anything for a moment.
             let is_long = cost.get(Measure::OffCpu) > sums[&track].get(Measure::OffCpu) / 10;
-            if marks.is_some() || is_long && cause.kind.is_some_and(WaitKind::is_stall) {
+            let is_answered = match waker {
+                Waker::Thread(_) => true,
+                Waker::Interrupt => !matches!(cause.kind, Some(WaitKind::Timer | WaitKind::Poll)),
+                Waker::Unknown | Waker::Later => false,
+            };
+            let is_stall = cause.kind.is_some_and(WaitKind::is_stall);
+            if marks.is_some() || is_long && (is_stall || is_range && is_answered) {
                 busy.insert(track);
             }
         }

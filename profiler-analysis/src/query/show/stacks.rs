@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ownership::{Installations, Owner};
 use super::roles::{Reason, Role, role};
@@ -50,6 +50,8 @@ pub struct ShownStacks {
     /// By call: itself or its nearest caller that is the user's.
     nearest_own: Vec<Option<CallId>>,
     has_waits: bool,
+    /// The functions with costs that `--hide` matches. Those of other stacks go by their names.
+    matching: FxHashSet<FunctionId>,
     reasons: BTreeSet<Reason>,
     unvisited: Vec<StackId>,
 }
@@ -58,7 +60,9 @@ impl ShownStacks {
     pub fn new(query: &Query, show: Show) -> Self {
         let installations = Installations::new(query.profile, &query.functions, &query.labels.used);
         let has_waits = query.measures.has(Measure::Wait);
-        Self { show, installations, has_waits, ..Self::default() }
+        let used = query.labels.used.iter().copied().filter(|_| !show.hide.is_empty());
+        let matching = used.filter(|&id| query.matches(id, &show.hide)).collect();
+        Self { show, installations, has_waits, matching, ..Self::default() }
     }
 
     pub fn show(&self) -> &Show {
@@ -268,7 +272,8 @@ impl ShownStacks {
             // A cut stack must say so, and a kernel's name is what its time is of.
             _ if !is_code(functions, id) || name.starts_with(GPU_FRAME) => Role::Program,
             _ if !self.show.hide.is_empty()
-                && (is_match(name) || functions.aliases(profile, id).any(is_match)) =>
+                && (is_match(name)
+                    || functions.as_called(id).is_some_and(|it| self.matching.contains(&it))) =>
             {
                 Role::Hidden(Reason::Pattern)
             }

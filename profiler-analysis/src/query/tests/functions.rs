@@ -106,6 +106,8 @@ fn a_diff_matches_a_function_whose_module_or_name_has_changed() {
     let after =
         sampled(&[("app;work@/new/app-3c4d", 14), ("app;malloc=__libc_malloc@/lib/libc.so.6", 6)]);
     assert_eq!(growth(&before, &after), expect([("work", 4.0), ("malloc", 1.0)]));
+    let of_perf = sampled(&[("app;__GI___libc_malloc@/lib/libc.so.6", 5)]);
+    assert_eq!(growth(&of_perf, &after), expect([("work", 14.0), ("malloc", 1.0)]));
 }
 
 #[test]

@@ -51,6 +51,16 @@ fn diff(before: &Profile, after: &Profile, per_second: Option<bool>) -> Result<D
 }
 
 #[test]
+fn gos_block_profile_goes_by_delay_in_tables_as_in_trees() {
+    let types = ["contentions/count", "contentions/count", "delay/nanoseconds"];
+    let profile = pprof(&types, 1, &[("often", &[9, 1_000_000]), ("long", &[1, 3_000_000])]);
+    for view in [View::Flat, View::Tree] {
+        let rows = rows(&profile, &request(view));
+        assert_eq!(pairs(&rows, "name", "self_percent"), expect([("long", 75.0), ("often", 25.0)]));
+    }
+}
+
+#[test]
 fn a_heap_profile_is_in_bytes_and_has_no_samples() {
     let profile = heap(54);
     assert_eq!(heading(&Query::new(&profile)).totals, "54.0 MB of live memory");

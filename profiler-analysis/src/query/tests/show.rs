@@ -82,7 +82,7 @@ fn only_the_standard_librarys_inlined_code_and_the_kernels_entry_are_hidden() {
     );
     let mut query = Query::new(&profile);
     query.show(ShowOptions::default().for_people());
-    let note = "Hidden: system-call entry, inlined library frames. To see them: --show all";
+    let note = "Hidden: system-call entry, inlined library frames. See them with --show all";
     assert_eq!(query.hidden_note().as_deref(), Some(note));
     query.show(ShowOptions::default().for_programs());
     assert_eq!(query.hidden_note(), None);
@@ -171,7 +171,7 @@ fn idle_threads_are_left_out_for_people_unless_they_are_stuck_or_all_there_is() 
     };
     let usual = ShowOptions::default();
     let profile = blocked(&[("serve", 100), ("park", 0), ("park", 1), ("pthread_mutex_lock", 0)]);
-    let note = Some("Hidden: 2 idle threads (2.00 s). To see them: --idle".into());
+    let note = Some("Hidden: 2 idle threads (2.00 s). See them with --idle".into());
     assert_eq!(view(&profile, usual.for_people()), (2.0, 2, note, Measure::Cpu));
     for show in [usual.for_programs(), ShowOptions { idle: true, ..usual.clone() }.for_people()] {
         assert_eq!(view(&profile, show), (4.0, 4, None, Measure::Cpu));
@@ -180,6 +180,16 @@ fn idle_threads_are_left_out_for_people_unless_they_are_stuck_or_all_there_is() 
         view(&blocked(&[("park", 0), ("park", 0)]), usual.for_people()),
         (2.0, 2, None, Measure::Wall)
     );
+}
+
+#[test]
+fn a_range_inside_a_wait_that_someone_ended_does_not_make_its_thread_idle() {
+    let mut profile = blocked(&[("serve", 100), ("park", 0), ("park", 0)]);
+    profile.info.skipped = millis(1);
+    profile.chunks[0].blocks[1].waker = Waker::Thread(TrackId::from_index(0));
+    let mut query = Query::new(&profile);
+    query.show(ShowOptions::default().for_people());
+    assert_eq!([1, 2].map(|it| query.is_left_out_as_idle(TrackId::from_index(it))), [false, true]);
 }
 
 proptest! {
