@@ -43,6 +43,12 @@ fn a_python_stack_is_its_python_frames_and_the_native_leaf() {
     auto.assert_share(0.8, |stack| stack.frames.get(3).is_some_and(|it| it == "deflate"));
     assert_eq!(own.count(|stack| stack.frames[1..] == ["serve_[j]", "pack_[j]"]), packing);
 
+    let [every, shown] = ["all", "auto"].map(|it| work.report(&format!("a.rprof --show {it}")));
+    for row in &shown.rows {
+        let same = every.rows.iter().find(|it| it.0["label"] == row.0["label"]).unwrap();
+        assert_eq!(row.0["samples"], same.0["samples"], "{}", row.0["label"]);
+    }
+
     let svg = work.read("a.svg");
     assert!(svg_frames(&svg).iter().all(|it| it.0 != "_bootstrap" && it.0 != "Thread.run"));
     assert!(svg.contains("--show all") && run.stderr.contains("--show all"));
@@ -211,6 +217,67 @@ fn namesakes_at_the_same_line_of_files_of_one_name_are_apart_in_the_summary() {
     let summary = work.shell("$RPROF record -o a.rprof -- /usr/bin/python3 app.py").stderr;
     assert!(
         summary.contains("load (db/util.py)") && summary.contains("load (cfg/util.py)"),
+        "{summary}"
+    );
+}
+
+#[test]
+fn a_stuck_holder_is_not_taken_for_idle_and_an_exit_is_not_blamed() {
+    let work = Workspace::new();
+    work.write(
+        "held.c",
+        "#include <pthread.h>
+#include <unistd.h>
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+void *culprit(void *unused) { pthread_mutex_lock(&lock); pause(); return unused; }
+void *victim(void *unused) { pthread_mutex_lock(&lock); return unused; }
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, culprit, 0);
+    usleep(50000);
+    pthread_create(&thread, 0, victim, 0);
+    usleep(500000);
+}",
+    );
+    let summary =
+        work.shell("gcc -g -pthread held.c; $RPROF record --off-cpu -o a.rprof -- ./a.out").stderr;
+    let rows = wait_rows(&summary);
+    assert!(
+        rows[0].contains("victim (held.c:5)") && rows.iter().any(|it| it.contains("culprit")),
+        "{summary}"
+    );
+    assert!(
+        summary.find("Waiting in") < summary.find("Self") && summary.contains("rprof stacks"),
+        "{summary}"
+    );
+    assert!(work.report("a.rprof --view wait-paths --focus victim").rows[0].0["blamed"].is_null());
+}
+
+#[test]
+fn a_main_thread_that_hangs_on_a_socket_is_shown_beside_a_thread_that_works() {
+    let work = Workspace::new();
+    work.write(
+        "app.py",
+        "import socket, threading, time
+def metrics():
+    while True: sum(range(100_000)); time.sleep(0.02)
+def fetch_reply(): mine.recv(1)
+mine, other = socket.socketpair()
+threading.Thread(target=metrics, daemon=True).start()
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+print('ready', flush=True); fetch_reply()
+",
+    );
+    let app = Running::ready(&mut work.command(&["/usr/bin/python3", "app.py"]));
+    let summary = work
+        .shell(&format!("sleep 0.2; $RPROF record --off-cpu -o a.rprof -d 0.5 -p {}", app.pid()))
+        .stderr;
+    assert!(wait_rows(&summary)[0].contains("fetch_reply (app.py:4)"), "{summary}");
+    let with_idle = work.shell("$RPROF report a.rprof --idle").stdout;
+    let all_threads =
+        |text: &str| text.lines().find(|it| it.starts_with("All threads")).map(String::from);
+    assert!(
+        summary.contains("1 idle thread") && all_threads(&summary) == all_threads(&with_idle),
         "{summary}"
     );
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{CodeKind, Measure, ModuleId, StackId, StackTotal};
 use crate::query::{Frames, FunctionKind, Query, abbreviated};
-use crate::text::{percent, printable};
+use crate::text::{duration, percent, printable};
 
 const FEWEST_SAMPLES: u64 = 100;
 const MOST_NAMED: usize = 3;
@@ -42,6 +42,21 @@ pub fn own_code(query: &mut Query, measure: Measure) -> Option<String> {
     }));
     (!named.is_empty())
         .then(|| format!("Your code, with what it calls (--show own): {}", named.join(", ")))
+}
+
+/// Where threads stood in the run queue, if that took long beside the time that they ran.
+pub fn run_queue(query: &mut Query) -> Option<String> {
+    let whole = query.whole();
+    let queued = Some(whole.time(Measure::Runnable)).filter(|it| it.0 > whole[Measure::Cpu] / 2)?;
+    let most = query.own_code(Measure::Runnable).into_iter().next()?;
+    let name = abbreviated(&printable(query.functions.name(most.function)), NAME_CHARS);
+    let place = most.line.place(query.profile).map(|it| format!(" ({})", printable(&it)));
+    Some(format!(
+        "{} waiting for a CPU, {} of it in {name}{}",
+        duration(queued),
+        percent(most.amount, queued.0),
+        place.unwrap_or_default()
+    ))
 }
 
 pub fn kernel_time(query: &mut Query) -> Option<String> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::report::{self, Rows, Style};
 use super::{advice, summary};
-use crate::model::{Measure, ProbeKind, Span, span_flag};
+use crate::model::{Measure, ProbeKind, Span, WaitKind, span_flag};
 use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
 use crate::text::{cut_in_middle, percent, printable};
 
@@ -35,12 +35,19 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
         return writeln!(out, "{}", advice::for_no_samples(query));
     }
     summary::write_heading(query, out)?;
-    write_functions(query, width, out)?;
-
-    if query.measures.has(Measure::Wait) && summary.cost.get(Measure::OffCpu) > 0 {
+    let has_waits = query.measures.has(Measure::Wait) && summary.cost.get(Measure::OffCpu) > 0;
+    let do_waits_lead = query.is_held_up();
+    if !do_waits_lead {
+        write_functions(query, width, out)?;
+    }
+    if has_waits {
         writeln!(out)?;
         write_waits(query, TOP_WAITS, width, out)?;
     }
+    if do_waits_lead {
+        write_functions(query, width, out)?;
+    }
+
     let mut table = |rows: Rows, limit| {
         writeln!(out)?;
         rows.write_table(limit, width, out).map(drop)
@@ -69,12 +76,17 @@ pub fn write_waits(
     width: Option<usize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    advice::run_queue(query).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let Ok(waits) = report::wait_paths(query) else { return Ok(()) };
     let (mut columns, rows, _) = waits.into_parts();
     let rows = Vec::from_iter(rows.take(limit));
     let of_first = |key| rows.first()?[columns.iter().position(|it| it.key == key)?].as_str();
     let blame = of_first("blamed").zip(of_first("blamed_path")).filter(|it| !it.1.is_empty());
     let blame = blame.map(|(thread, path)| format!("The first waits for {thread}, in {path}"));
+    let is_stuck = of_first("kind") == Some(WaitKind::Lock.name()) && of_first("blamed").is_none();
+    let blame = blame
+        .or(is_stuck
+            .then(|| "Nobody released the first; `rprof stacks` names a mutex's holder".into()));
     columns.iter_mut().filter(|it| it.key == "blamed_path").for_each(|it| it.style = Style::Hidden);
     Rows::new(columns, rows.into_iter()).write_table(limit, width, out)?;
     blame.iter().try_for_each(|blame| writeln!(out, "{}", printable(blame)))
@@ -133,9 +145,12 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     own.sort_by_key(|it| Reverse(it.own));
 
     let lists = [
-        (" of yours, with what it calls in libraries and the kernel", &own),
+        (" of yours, with the libraries and kernel that it calls", &own),
         (" elsewhere: in a library, the kernel or nameless code", &others),
     ];
+    if query.is_hung() && !shares.is_empty() {
+        write!(out, "\nIt hardly ran, so functions go by wall time.")?;
+    }
     for (whose, rows) in lists.into_iter().filter(|it| !it.1.is_empty()) {
         writeln!(out, "\n{HEADING}{}", if has_both { whose } else { "" })?;
         write_rows(query, rows, whole, width, out)?;

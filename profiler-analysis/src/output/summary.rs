@@ -75,7 +75,7 @@ pub fn heading(query: &Query) -> Heading {
             .chain(query.untimed_warning())
             .chain(query.throttling_warnings())
             .collect(),
-        times: other_measures(query, cost),
+        times: other_measures(query, [cost, query.idle_cost()].into_iter().sum()),
     }
 }
 

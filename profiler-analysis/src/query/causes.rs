@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::stack_costs::without_scheduler_hook;
 use super::wait_kind::{WaitKinds, has_yielded_gil};
 use crate::model::{
-    Block, BlockKind, Cause, Id, Nanos, Profile, StackId, TrackId, WaitKind, Waker,
+    Block, BlockKind, Cause, Frame, Id, Nanos, Profile, StackId, TrackId, WaitKind, Waker,
 };
 
 /// A thread that times out on the GIL and blocks on it again this soon has not had it in between,
@@ -63,7 +63,12 @@ pub fn of_blocks(profile: &Profile, kinds: &mut WaitKinds) -> Vec<Cause> {
             causes.push(block.cause);
             continue;
         }
-        let cause = direct(kinds.of(block.stack), block.waker, block.cause.stack);
+        let mut cause = direct(kinds.of(block.stack), block.waker, block.cause.stack);
+        // A process that exits wakes all its threads, whatever they were waiting for.
+        let is_sibling = |waker| profile.track(waker).pid == profile.track(block.track).pid;
+        if cause.blamed.is_some_and(is_sibling) && is_exiting(profile, cause.stack) {
+            cause = Cause { kind: cause.kind, ..Cause::default() };
+        }
         causes.push(cause);
         if block.is_estimate {
             continue;
@@ -81,6 +86,15 @@ pub fn of_blocks(profile: &Profile, kinds: &mut WaitKinds) -> Vec<Cause> {
     follow_chains(&mut waits);
     parts.into_iter().for_each(|(block, wait)| causes[block] = waits[wait].cause);
     causes
+}
+
+fn is_exiting(profile: &Profile, stack: Option<StackId>) -> bool {
+    let frames = profile.stack_and_callers(stack).map(|id| profile.stacks[id].frame);
+    let innermost =
+        frames.into_iter().find(|&it| !matches!(profile.frames[it], Frame::Kernel { .. }));
+    let symbol = innermost.and_then(|frame| profile.symbols(frame).first());
+    symbol
+        .is_some_and(|it| ["_exit", "_Exit", "runtime.exit"].contains(&&*profile.strings[it.name]))
 }
 
 impl Wait {

@@ -35,7 +35,9 @@ impl Query<'_> {
 
     /// A recursive function's time counts once in its total.
     pub fn flat(&mut self, by: Group) -> Vec<(FunctionId, Share)> {
-        flatten(&self.code_tree(by))
+        let mut rows = flatten(&self.code_tree(by));
+        self.restore_totals(&mut rows);
+        rows
     }
 
     /// The same, with the functions that have one unique label as one.
@@ -43,11 +45,12 @@ impl Query<'_> {
         let tree = self.code_tree(by);
         let (mut known, mut by_label) = (FxHashMap::default(), FxHashMap::default());
         let mut first = |id| *by_label.entry(self.unique_label(id)).or_insert(id);
-        flatten(
-            &tree.map(|node, _| {
+        let mut rows =
+            flatten(&tree.map(|node, _| {
                 Some(*known.entry(tree.key(node)).or_insert_with_key(|&id| first(id)))
-            }),
-        )
+            }));
+        self.restore_totals(&mut rows);
+        rows
     }
 }
 

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{FunctionId, FunctionKind, Query, short_name};
-use crate::model::{CodeKind, Cost, Measure, StackTotal, TrackId, WaitKind};
+use crate::model::{CodeKind, Cost, Measure, StackId, StackTotal, TrackId, WaitKind};
 
 /// With fewer, it is not known what a thread's work is.
 const FEWEST_SAMPLES: u64 = 20;
@@ -14,6 +14,8 @@ const FEWEST_SAMPLES: u64 = 20;
 const DEEPER: f64 = 0.3;
 /// How many of the user's functions before a wait may say that it is for a lock.
 const LOCK_DEPTH: usize = 5;
+/// How many of a stack's last functions, the kernel's included, may be the call that accepts.
+const ACCEPT_DEPTH: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bearing {
@@ -71,7 +73,7 @@ impl Threads {
             return Bearing::HoldsUpWork;
         }
         let functions = query.all_functions_of(wait.stack);
-        let is_accepting = functions.iter().any(|&id| query.functions.name(id).contains("accept"));
+        let is_accepting = query.is_accepting(wait.stack);
         // A framework has called the user's handler, and the handler waits.
         let is_in_handler =
             functions.iter().skip_while(|&&id| !query.is_library(id)).any(|&id| query.is_own(id));
@@ -91,6 +93,27 @@ impl Threads {
             WaitKind::Child => Bearing::Idle,
             _ => Bearing::OwnLoop,
         }
+    }
+}
+
+impl Query<'_> {
+    /// It waits for a new connection, and not for a peer's answer.
+    pub(super) fn is_accepting(&mut self, stack: Option<StackId>) -> bool {
+        let functions = self.all_functions_of(stack);
+        let is_call = |&id: &FunctionId| {
+            let name = self.functions.name(id);
+            ["accept", "accept4"].contains(&name)
+                || name.ends_with("_accept")
+                || name.ends_with("_accept4")
+        };
+        functions.iter().rev().take(ACCEPT_DEPTH).any(is_call)
+    }
+
+    /// More time goes to stalls than to running, so the waits are the first thing to read.
+    pub fn is_held_up(&self) -> bool {
+        let stalls = self.costs.iter().filter(|it| it.cause.kind.is_some_and(WaitKind::is_stall));
+        self.is_hung()
+            || stalls.map(|it| it.cost).sum::<Cost>()[Measure::Wait] > self.whole()[Measure::Cpu]
     }
 }
 

@@ -22,7 +22,7 @@ use crate::text;
 /// Apart from 1 for an error and 2 for bad usage.
 const REGRESSION: u8 = 3;
 const TABLE_ROWS: usize = 30;
-const HUNG_ROWS: usize = 10;
+const LEADING_WAITS: usize = 5;
 const TREE_ROWS: usize = 200;
 
 pub fn report(args: &ReportArgs) -> Result<ExitCode> {
@@ -69,6 +69,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     if args.view.has_stacks() {
         query.hidden_note().iter().try_for_each(|note| writeln!(heading, "{note}"))?;
     }
+    write_basis(&query, args, &mut heading)?;
     let width = width_of(io::stdout());
     let mut footing = Vec::new();
     if is_table
@@ -109,6 +110,26 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// What a table's figures are, where its heading would suggest something else.
+fn write_basis(query: &Query, args: &ReportArgs, out: &mut dyn Write) -> io::Result<()> {
+    let (measures, asked) = (&query.measures, args.layout.weight);
+    let weight = match args.view {
+        View::Tree | View::Callers | View::Callees => measures.weight_of_tree(asked),
+        View::Flat | View::Lines => measures.weight(asked),
+        View::Threads if measures.has(Measure::Runnable) => {
+            return writeln!(
+                out,
+                "Each thread's CPU time is exact, and that of all threads sampled"
+            );
+        }
+        _ => return Ok(()),
+    };
+    if weight != query.profile.info.measures.main {
+        writeln!(out, "Percentages are of {}", measures.title(weight))?;
+    }
+    Ok(())
+}
+
 /// What the list of functions alone would leave a reader to find out.
 fn write_leads(
     query: &mut Query,
@@ -117,9 +138,9 @@ fn write_leads(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (weight, is_unfiltered) = (args.layout.weight, args.input.filters.is_empty());
-    if query.is_hung() && weight.is_none() {
-        writeln!(out, "It hardly ran, so functions go by wall time.\n")?;
-        return output::closing::write_waits(query, HUNG_ROWS, width, out);
+    if query.is_held_up() && weight.is_none() {
+        writeln!(out)?;
+        return output::closing::write_waits(query, LEADING_WAITS, width, out);
     } else if query.whole().is_zero() && query.profile.info.frequency > 0 && is_unfiltered {
         return writeln!(out, "{}", advice::for_no_samples(query));
     }

@@ -22,9 +22,10 @@ const READABLE_NAME_CHARS: usize = 44;
 /// What is left of a name where indenting stops.
 const LEAST_NAME_CHARS: usize = 30;
 const NARROW_TEXT_CHARS: usize = 16;
-/// The columns that give way first, since others say much the same. The rest go from the right.
-const SPARE_COLUMNS: &str = "self_samples samples waker_tid waker threads total_cpu_ns self_wall_ns sleep_ns \
-    container runnable_ns total_wall_ns wait_ns module self_cpu_ns blamed_path";
+/// The columns that give way first, after those that say next to nothing. The rest go from the right.
+const SPARE_COLUMNS: &str = "self_samples samples waker_tid waker container runnable_p50_ns pid \
+    runnable_max_ns blamed_path threads total_cpu_ns self_wall_ns process runnable_p99_ns sleep_ns \
+    runnable_ns wait_ns module total_wall_ns self_cpu_ns";
 
 impl Rows<'_> {
     /// Leaves out columns with no value, and those that do not fit in `width`. Returns how many
@@ -127,6 +128,23 @@ impl Table<'_> {
         })
     }
 
+    /// Times that are tiny beside the table's longest, or one process in every row.
+    fn says_little(&self, cells: &Cells, all: &[Cells]) -> bool {
+        let most =
+            |it: &Cells| self.rows.iter().filter_map(|row| row[it.at].as_u64()).max().unwrap_or(0);
+        let is_time = |it: &&Cells| it.column.style == Style::Time;
+        match cells.column.key {
+            "pid" | "process" => {
+                self.rows.iter().all(|row| row[cells.at] == self.rows[0][cells.at])
+            }
+            // A latency is short by nature.
+            key if key.starts_with("runnable_p") || key == "runnable_max_ns" => false,
+            _ => {
+                is_time(&cells) && all.iter().filter(is_time).any(|it| most(it) / 50 > most(cells))
+            }
+        }
+    }
+
     /// Returns the headings of the columns that it takes out.
     fn fit(&self, shown: &mut Vec<Cells>, width: usize) -> Vec<&'static str> {
         let Some(mut last) = shown.pop() else { return Vec::new() };
@@ -146,7 +164,9 @@ impl Table<'_> {
         while room(shown) < needed && shown.len() > 1 {
             let place =
                 |key| shown.iter().skip(1).position(|it| it.column.key == key).map(|at| at + 1);
-            let spare = SPARE_COLUMNS.split_whitespace().find_map(place);
+            let spare =
+                shown.iter().rposition(|it| self.says_little(it, shown)).filter(|&at| at > 0);
+            let spare = spare.or_else(|| SPARE_COLUMNS.split_whitespace().find_map(place));
             left_out.push(shown.remove(spare.unwrap_or(shown.len() - 1)).column.heading);
         }
         if last.width > room(shown) {

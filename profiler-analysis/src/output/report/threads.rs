@@ -104,13 +104,16 @@ pub fn wait_paths<'q>(query: &'q mut Query) -> Result<Rows<'q>, QueryError> {
     columns.extend(blame::COLUMNS);
     let rows = rows.into_iter().map(move |row| {
         let names = || row.functions.iter().map(|&id| query.functions.name(id));
-        let mut path = Vec::from_iter(row.functions.iter().map(|&id| query.short_label(id)));
-        if let Some(place) =
-            row.line.filter(|_| is_for_people).and_then(|it| it.place(query.profile))
-        {
-            path[0] =
-                format!("{} ({place})", short_name(query.functions.name(row.functions[0]))).into();
-        }
+        let step = |(at, &id)| {
+            let name = query.functions.name(id);
+            let closure = if name.ends_with("{{closure}}") { "::{{closure}}" } else { "" };
+            match row.line.filter(|_| at == 0).and_then(|it| it.place(query.profile)) {
+                _ if !is_for_people => query.short_label(id).into_owned(),
+                Some(place) => format!("{}{closure} ({place})", short_name(name)),
+                None => format!("{}{closure}", query.short_label(id)),
+            }
+        };
+        let path = Vec::from_iter(row.functions.iter().enumerate().map(step));
         let mut values = vec![
             json!(row.time.0),
             json!(row.threads),

@@ -50,6 +50,8 @@ impl IdleThreads {
         if sums.keys().all(|track| !busy.contains(track)) {
             return Self::default();
         }
+        let suspects = suspects(query, &busy);
+        busy.extend(suspects);
         let tracks = FxHashSet::from_iter(sums.into_keys().filter(|track| !busy.contains(track)));
         let is_idle = |it: &mut StackTotal| tracks.contains(&it.track) && it.cost.samples() == 0;
         Self { costs: query.costs.extract_if(.., is_idle).collect(), tracks }
@@ -66,9 +68,13 @@ impl IdleThreads {
         self.tracks.contains(&track)
     }
 
+    pub fn cost(&self) -> Cost {
+        self.costs.iter().map(|it| it.cost).sum()
+    }
+
     /// Their number and their time, if there are any.
     pub fn summary(&self) -> Option<(u64, Nanos)> {
-        let time = self.costs.iter().map(|it| it.cost).sum::<Cost>().time(Measure::Wall);
+        let time = self.cost().time(Measure::Wall);
         (!self.tracks.is_empty()).then_some((self.tracks.len() as u64, time))
     }
 }
@@ -86,4 +92,28 @@ fn taking_part(query: &Query) -> FxHashSet<TrackId> {
         }
     }
     wakeups.into_iter().filter(|it| it.1 > MOST_WAKEUPS).map(|it| it.0).collect()
+}
+
+/// The threads that look idle in a process that is not, and may be what is wrong with it: one that
+/// alone waits for a peer in the user's code, and any there that may hold a lock that never comes free.
+fn suspects(query: &mut Query, busy: &FxHashSet<TrackId>) -> Vec<TrackId> {
+    let profile = query.profile;
+    let pid = |track| profile.track(track).pid;
+    let is_long = |it: &&StackTotal| it.cost.time(Measure::Wait).0 > profile.duration().0 / 2;
+    let long = Vec::from_iter(query.costs.iter().filter(is_long).copied());
+    let working = FxHashSet::from_iter(busy.iter().map(|&track| pid(track)));
+    let is_stuck =
+        |it: &&StackTotal| it.cause.kind == Some(WaitKind::Lock) && it.cause.blamed.is_none();
+    let stuck = FxHashSet::from_iter(long.iter().filter(is_stuck).map(|it| pid(it.track)));
+    let mut alike = FxHashMap::<_, u32>::default();
+    long.iter().for_each(|it| *alike.entry((pid(it.track), it.stack)).or_default() += 1);
+    let is_suspect = |wait: &&StackTotal| {
+        let process = pid(wait.track);
+        let is_for_peer = matches!(wait.cause.kind, Some(WaitKind::Network | WaitKind::Pipe));
+        working.contains(&process)
+            && alike[&(process, wait.stack)] == 1
+            && (stuck.contains(&process) || is_for_peer && !query.is_accepting(wait.stack))
+            && query.own_call(wait.stack).is_some()
+    };
+    long.iter().filter(is_suspect).map(|it| it.track).collect()
 }

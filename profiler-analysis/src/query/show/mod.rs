@@ -13,12 +13,12 @@ use regex::Regex;
 use self::idle::IdleThreads;
 pub use self::stacks::{Call, CallId, ShownStacks};
 use super::filter::values;
-use super::{FunctionId, Query};
-use crate::model::{Measure, StackId, TrackId};
+use super::{FunctionId, Query, Share};
+use crate::model::{Cost, Measure, StackId, TrackId};
 use crate::text::{duration, grouped};
 
 /// With fewer samples than this, a table by CPU time says nothing of a program that mostly waits.
-const FEWEST_SAMPLES: u64 = 10;
+const FEWEST_SAMPLES: u64 = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Frames {
@@ -181,6 +181,21 @@ impl Query<'_> {
     /// Tables go by wall time, since there is next to no CPU time to go by.
     pub fn is_hung(&self) -> bool {
         self.measures.main != self.profile.info.measures.main
+    }
+
+    /// That of the threads that are left out as idle.
+    pub fn idle_cost(&self) -> Cost {
+        self.shown.idle.cost()
+    }
+
+    /// A runtime's function is hidden from the stacks that only pass through it, and its total
+    /// still has those.
+    pub(super) fn restore_totals(&mut self, rows: &mut [(FunctionId, Share)]) {
+        let totals = self.shown.stacks.machinery_totals(&mut self.functions, &self.costs);
+        if !totals.is_empty() {
+            rows.iter_mut()
+                .for_each(|(id, share)| share.total = *totals.get(id).unwrap_or(&share.total));
+        }
     }
 
     pub fn is_left_out_as_idle(&self, track: TrackId) -> bool {

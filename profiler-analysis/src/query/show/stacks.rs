@@ -9,7 +9,8 @@ use super::ownership::{Installations, Owner};
 use super::roles::{Reason, Role, role};
 use super::{Frames, Show};
 use crate::model::{
-    CodeKind, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, WAITING_FOR_CPU, id_type,
+    CodeKind, Cost, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, StackTotal, WAITING_FOR_CPU,
+    id_type,
 };
 use crate::query::{FunctionId, FunctionKind, Functions, Query};
 
@@ -34,6 +35,8 @@ pub struct Call {
 struct Ends {
     if_last: Option<CallId>,
     if_program_follows: Option<CallId>,
+    /// The last of all the runtime's frames so far, shown or not.
+    machinery: Option<CallId>,
 }
 
 #[derive(Default)]
@@ -41,6 +44,8 @@ pub struct ShownStacks {
     show: Show,
     installations: Installations,
     calls: Vec<Call>,
+    /// The calls of runtimes' functions, each under the one before it.
+    machinery: Vec<Call>,
     /// These three are filled as they are asked for: by stack, by function, and by stack.
     ends: Vec<Option<Ends>>,
     roles: Vec<Option<Role>>,
@@ -103,6 +108,34 @@ impl ShownStacks {
         self.nearest_own[call.index()]
     }
 
+    /// Of the stacks that have been asked for.
+    pub fn machinery_totals(
+        &self,
+        functions: &mut Functions,
+        costs: &[StackTotal],
+    ) -> FxHashMap<FunctionId, Cost> {
+        let mut by_last = FxHashMap::<CallId, Cost>::default();
+        for entry in costs.iter().filter(|_| !self.machinery.is_empty()) {
+            let ends = entry.stack.and_then(|stack| *self.ends.get(stack.index())?);
+            if let Some(last) = ends.and_then(|it| it.machinery) {
+                *by_last.entry(last).or_default() += entry.cost;
+            }
+        }
+        // With the chain that last added to each, so that recursion counts once.
+        let mut totals = FxHashMap::<FunctionId, (Option<CallId>, Cost)>::default();
+        for (last, cost) in by_last {
+            let call = |id: CallId| self.machinery[id.index()];
+            for id in std::iter::successors(Some(last), |&id| call(id).caller) {
+                let (seen, total) =
+                    totals.entry(functions.not_inlined(call(id).function)).or_default();
+                if seen.replace(last) != Some(last) {
+                    *total += cost;
+                }
+            }
+        }
+        totals.into_iter().map(|(function, (_, total))| (function, total)).collect()
+    }
+
     /// What has been hidden so far, each with the option that brings it back.
     pub fn hidden(&self) -> Vec<(String, &'static str)> {
         let all = Vec::from_iter(self.reasons.iter().map(|it| it.words()));
@@ -149,7 +182,7 @@ impl ShownStacks {
     }
 
     fn step(&mut self, profile: &Profile, functions: &Functions, ends: Ends, call: Call) -> Ends {
-        let Ends { if_last, if_program_follows } = ends;
+        let Ends { if_last, if_program_follows, machinery } = ends;
         match self.role(profile, functions, call.function) {
             // A stripped program's `_start` has no name, and is known by what it calls.
             Role::Hidden(Reason::StartUp)
@@ -167,14 +200,19 @@ impl ShownStacks {
                 self.reasons.insert(Reason::StartUp);
                 ends
             }
-            Role::Machinery(_) => Ends { if_last: self.push(functions, if_last, call), ..ends },
+            Role::Machinery(_) => {
+                self.machinery.push(Call { caller: machinery, ..call });
+                let machinery = Some(CallId::from_index(self.machinery.len() - 1));
+                Ends { if_last: self.push(functions, if_last, call), machinery, ..ends }
+            }
             Role::Support if if_last != if_program_follows => Ends {
                 if_last: self.push(functions, if_last, call),
                 if_program_follows: self.push(functions, if_program_follows, call),
+                machinery,
             },
             Role::Support | Role::Program => {
                 let end = self.push(functions, if_program_follows, call);
-                Ends { if_last: end, if_program_follows: end }
+                Ends { if_last: end, if_program_follows: end, machinery }
             }
         }
     }
@@ -269,6 +307,7 @@ impl ShownStacks {
         let (name, kind) = (functions.name(id), functions.get(id).kind);
         let is_match = |text: &str| self.show.hide.iter().any(|it| it.is_match(text));
         let role = match self.show.frames {
+            _ if name == WAITING_FOR_CPU => Role::Support,
             // A cut stack must say so, and a kernel's name is what its time is of.
             _ if !is_code(functions, id) || name.starts_with(GPU_FRAME) => Role::Program,
             _ if !self.show.hide.is_empty()

@@ -23,7 +23,9 @@ use self::content::Content;
 use self::navigation::{Action, Navigation, Page};
 pub use self::screen::Screen;
 use self::window::Window;
+use crate::model::Measure;
 use crate::model::Profile;
+use crate::output::closing;
 use crate::query::{Query, Show};
 
 /// How often slices are taken in, and the end of the run is looked for.
@@ -34,6 +36,7 @@ const REFRESH: Duration = Duration::from_millis(800);
 /// take, that leaves two thirds for taking in slices.
 const REST_PER_WORK: u32 = 150;
 const ONCE_ROWS: usize = 20;
+const ONCE_WAITS: usize = 5;
 
 /// What the command line does for the screen.
 pub trait Run {
@@ -145,5 +148,10 @@ impl Top {
 /// What `--once` prints: the hottest processes in a line, and the hottest functions in a table.
 pub fn write_once(query: &mut Query, width: u16, out: &mut dyn Write) -> io::Result<()> {
     let content = Content::of(query, &Page::default(), "", width);
-    content.lines(ONCE_ROWS, width.into()).iter().try_for_each(|line| writeln!(out, "{line}"))
+    content.lines(ONCE_ROWS, width.into()).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    if query.measures.has(Measure::Wait) {
+        writeln!(out)?;
+        closing::write_waits(query, ONCE_WAITS, Some(width.into()), out)?;
+    }
+    Ok(())
 }
