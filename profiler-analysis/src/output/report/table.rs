@@ -25,7 +25,7 @@ const NARROW_TEXT_CHARS: usize = 16;
 /// The columns that give way first, after those that say next to nothing. The rest go from the right.
 const SPARE_COLUMNS: &str = "self_samples samples waker_tid waker container runnable_p50_ns pid \
     runnable_max_ns blamed_path threads total_cpu_ns self_wall_ns process runnable_p99_ns sleep_ns \
-    runnable_ns wait_ns module total_wall_ns self_cpu_ns";
+    runnable_ns wait_ns module self_cpu_ns total_wall_ns";
 
 impl Rows<'_> {
     /// Leaves out columns with no value, and those that do not fit in `width`. Returns how many
