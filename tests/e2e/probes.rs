@@ -76,6 +76,48 @@ fn children_count_from_their_first_call_and_bystanders_are_left_alone() {
 }
 
 #[test]
+fn a_debugger_that_outlasts_rprof_does_not_kill_the_target() {
+    let work = Workspace::new();
+    work.compile("on_demand", &[]);
+    let attach = |program: &Running| {
+        let gdb = ["gdb", "-q", "-nx", "--readnever", "-iex", "set auto-solib-add off", "-p"];
+        let mut gdb = Running::start(work.command(&gdb).arg(program.pid()));
+        obey(&mut gdb, "set breakpoint always-inserted on");
+        gdb
+    };
+    fn obey(gdb: &mut Running, command: &str) {
+        let mut line = gdb.ask(&format!("{command}\necho obeyed\\n"));
+        while !line.contains("obeyed") {
+            line = gdb.read_line();
+            assert!(!line.is_empty(), "gdb has ended");
+        }
+    }
+    let mut program = on_demand(&work);
+    let mut rprof = record(&work, &["-p", &program.pid(), "--count", "tick"]);
+    program.ask("tick 5");
+
+    // The probes leave with the debugger's arrival, and are back after it.
+    let gdb = attach(&program);
+    rprof.await_message("rprof: warning: a debugger is attached to pid");
+    assert!(!has_breakpoints(&work, &program));
+    gdb.finish().succeeded();
+    wait_until("the probes are back", || has_breakpoints(&work, &program));
+    program.ask("tick 30");
+
+    let mut gdb = attach(&program);
+    wait_until("the probes are out", || !has_breakpoints(&work, &program));
+    obey(&mut gdb, "break *tick");
+    assert!(has_breakpoints(&work, &program));
+    rprof.signal(Signal::INT);
+    let said = rprof.finish().succeeded().stderr;
+    assert!(said.contains("2 × a new process") && said.contains("out for a debugger"), "{said}");
+    gdb.finish().succeeded();
+    assert_eq!(program.ask("tick 1"), "done\n");
+    program.finish().succeeded();
+    assert_eq!(calls(&work, "tick"), 35.0);
+}
+
+#[test]
 fn only_the_processes_of_a_cgroup_count() {
     let work = Workspace::new();
     work.compile("on_demand", &[]);

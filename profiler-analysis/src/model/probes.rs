@@ -9,8 +9,9 @@ use crate::text::{percent, shortened};
 const HEAVY_PERCENT: u64 = 10;
 
 /// What [`super::LossKind::LateProbes`] means to a person.
-pub const LATE_PROBES: &str = "a new process or library ran before its probes were in place, so \
-    calls may be low; PATH:FN probes a library before it is loaded";
+pub const LATE_PROBES: &str = "a new process or library ran before its probes were in place, or \
+    while they were out for a debugger, so calls may be low; PATH:FN probes a library before it \
+    is loaded";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ProbeKind {

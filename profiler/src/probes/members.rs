@@ -61,6 +61,12 @@ pub struct Member {
     has_lost_main_thread: bool,
 }
 
+impl Member {
+    pub fn maps(&self, file: FileId) -> bool {
+        self.mapped.iter().any(|code| code.id == file)
+    }
+}
+
 pub struct Members {
     scope: Scope,
     shared: Arc<SharedMaps>,

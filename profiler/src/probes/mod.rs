@@ -3,6 +3,7 @@
 
 mod code;
 mod control;
+mod debuggers;
 mod diagnosis;
 mod inlining;
 pub mod listing;

@@ -5,7 +5,8 @@ use std::sync::mpsc::Sender;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::members::{Changes, Code, FileId, Members};
+use super::debuggers::Debuggers;
+use super::members::{Changes, Code, FileId, Member, Members};
 use super::plan::{self, Plan, Wish};
 use super::planting::Planting;
 use super::request::Request;
@@ -32,12 +33,15 @@ pub struct Placement {
     pub has_begun: bool,
     /// For the user.
     pub notes: Vec<String>,
+    debuggers: Debuggers,
+    /// The debugged processes whose gap has been reported.
+    interrupted: FxHashSet<Pid>,
 }
 
 impl Placement {
     pub fn new(program: ProbeProgram, news: Sender<ProbeNews>, has_begun: bool) -> Self {
-        let (requests, probes, ids, notes) = Default::default();
-        Self { program, requests, probes, ids, news, has_begun, notes }
+        let (requests, probes, ids, notes, debuggers, interrupted) = Default::default();
+        Self { program, requests, probes, ids, news, has_begun, notes, debuggers, interrupted }
     }
 
     fn tell(&self, news: ProbeNews) {
@@ -54,6 +58,9 @@ impl Placement {
 
     /// Attaches all that a new request matches. It is off until [`Placement::elect`].
     pub fn fulfil(&mut self, request: &mut Request, members: &Members) -> Result<(), Error> {
+        // `guard` must be the one to see a debugger leave those, as it puts their probes back.
+        let unchecked = members.by_pid.keys().filter(|pid| !self.interrupted.contains(pid));
+        unchecked.for_each(|&pid| _ = self.debuggers.check(pid));
         let refused = self.examine(request, &members.all_code(), members)?;
         if let Some((name, why)) = refused.first().filter(|_| request.names.is_empty()) {
             let is_plain = request.wish.pattern().is_some_and(|it| it.name == *name);
@@ -123,8 +130,9 @@ impl Placement {
         for (code, mut plan) in plans {
             refused.append(&mut plan.refused);
             self.notes.append(&mut plan.notes);
-            let is_wide =
-                plan.matches > 0 && (members.is_whole_machine() || members.has_to_itself(code));
+            let is_wide = plan.matches > 0
+                && !self.is_debugged(code, members)
+                && (members.is_whole_machine() || members.has_to_itself(code));
             let planting = self.plant(code, plan, is_wide).map_err(|it| request.unsupported(it))?;
             let own = planting.plants.iter().filter(|plant| plant.probe.kind != ProbeKind::Support);
             request.names.extend(own.map(|plant| Arc::clone(&plant.probe.name)));
@@ -156,6 +164,7 @@ impl Placement {
             let planting = &mut request.plantings[at];
             let reach = match pid {
                 _ if planting.is_wide => Some(Reach::Everyone),
+                Some(pid) if self.debuggers.debugged.contains(&pid) => continue,
                 Some(pid) if is_concerned && has(planting) => members.reach(pid),
                 _ => continue,
             };
@@ -235,15 +244,19 @@ impl Placement {
         let (mut requests, mut is_late, mut replaced) =
             (std::mem::take(&mut self.requests), FxHashSet::default(), Vec::new());
         let sites_before = self.program.sites_added;
+        changes.gone.iter().for_each(|pid| _ = self.debuggers.debugged.remove(pid));
+        changes.changed.iter().for_each(|&pid| _ = self.debuggers.check(pid));
         for (_, request) in &mut requests {
             for planting in &mut request.plantings {
                 changes.gone.iter().for_each(|&pid| _ = planting.release(pid));
                 // A perf event ends with the thread that it was opened for.
                 let ended = changes.beheaded.iter().filter(|_| !self.program.has_multi_links);
-                is_late.extend(ended.filter(|&&pid| planting.release(pid)));
+                is_late.extend(ended.filter(|&&pid| !planting.release(pid).is_empty()));
             }
             let is_shared = |it: &mut Planting| {
-                it.is_wide && changes.mapped_outside.contains(&it.code.id.inode)
+                it.is_wide
+                    && (changes.mapped_outside.contains(&it.code.id.inode)
+                        || self.is_debugged(&it.code, members))
             };
             for shared in Vec::from_iter(request.plantings.extract_if(.., is_shared)) {
                 let narrow =
@@ -275,7 +288,41 @@ impl Placement {
             .changed
             .iter()
             .for_each(|pid| _ = members.by_pid.get_mut(pid).map(|it| it.new.clear()));
+        is_late.retain(|pid| !self.debuggers.debugged.contains(pid));
         is_late.iter().for_each(|_| self.tell(ProbeNews::Late));
+        self.leave_debugged(members);
+    }
+
+    /// Looks for what makes a probe unsafe, and of which no event tells.
+    pub fn guard(&mut self, members: &mut Members) {
+        let requests = &self.requests;
+        let changed = self.debuggers.take_turn(|| {
+            let probed = members.by_pid.iter().filter(|(_, it)| has_probes(requests, it));
+            probed.map(|(&pid, _)| pid).collect()
+        });
+        self.follow(&Changes { changed, ..Changes::default() }, members);
+    }
+
+    fn is_debugged(&self, code: &Code, members: &Members) -> bool {
+        let mut debugged = self.debuggers.debugged.iter().filter_map(|it| members.by_pid.get(it));
+        debugged.any(|member| member.maps(code.id))
+    }
+
+    /// Takes the probes out of each process that a debugger holds, and reports the gap once.
+    fn leave_debugged(&mut self, members: &Members) {
+        self.interrupted.retain(|pid| self.debuggers.debugged.contains(pid));
+        for &pid in &self.debuggers.debugged {
+            let plantings = self.requests.iter_mut().flat_map(|(_, it)| &mut it.plantings);
+            Link::close_all(plantings.flat_map(|it| it.release(pid)).collect());
+            if members.by_pid.get(&pid).is_some_and(|it| has_probes(&self.requests, it))
+                && self.interrupted.insert(pid)
+            {
+                self.tell(ProbeNews::Interrupted(pid, now()));
+                self.notes.push(format!(
+                    "warning: a debugger is attached to pid {pid}, which has no probes until it leaves"
+                ));
+            }
+        }
     }
 
     fn cover_or_note(&mut self, request: &mut Request, pid: Pid, members: &Members) {
@@ -318,4 +365,9 @@ impl Placement {
         self.requests = requests;
         self.elect();
     }
+}
+
+fn has_probes(requests: &[(u64, Request)], member: &Member) -> bool {
+    let mut plantings = requests.iter().flat_map(|(_, request)| &request.plantings);
+    plantings.any(|it| member.maps(it.code.id) && (it.is_wide || it.is_wanted_itself()))
 }

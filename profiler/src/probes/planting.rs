@@ -110,9 +110,9 @@ impl Planting {
         self.links.get(&Some(pid).filter(|_| !self.is_wide)).is_some_and(|it| it.since <= time)
     }
 
-    /// Returns whether the process had a link of its own.
-    pub fn release(&mut self, pid: Pid) -> bool {
-        self.links.remove(&Some(pid)).is_some()
+    /// The links that the process had of its own.
+    pub fn release(&mut self, pid: Pid) -> Vec<Link> {
+        self.links.remove(&Some(pid)).map_or(Vec::new(), |links| links.open)
     }
 
     pub fn take_links(&mut self) -> Vec<Link> {

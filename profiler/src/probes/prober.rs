@@ -214,7 +214,7 @@ impl Prober {
     /// The process is rprof's child, which waits to become the command.
     pub fn take_in_launched(&mut self, pid: Pid) {
         self.launch = None;
-        if self.is_active.load(Ordering::SeqCst) {
+        if self.is_active() {
             self.members.add_launched(pid);
             self.follow(&Changes { changed: [pid].into_iter().collect(), ..Changes::default() });
         }
@@ -256,9 +256,19 @@ impl Prober {
         }
     }
 
+    pub fn is_active(&self) -> bool {
+        self.is_active.load(Ordering::SeqCst)
+    }
+
+    /// To be called every few milliseconds while it is active.
+    pub fn guard(&mut self) {
+        self.placement.iter_mut().for_each(|it| it.guard(&mut self.members));
+        self.say_notes();
+    }
+
     /// To be called a few times a second.
     pub fn tend(&mut self) {
-        if self.is_active.load(Ordering::SeqCst) {
+        if self.is_active() {
             self.read_counts();
             let changes = self.members.sweep(self.counted_until);
             self.follow(&changes);

@@ -18,6 +18,8 @@ use crate::resolve::ProbeNews;
 
 /// How often the kernel's counts go into the recording.
 const COUNT_INTERVAL: Nanos = Nanos::from_millis(100);
+/// Well under the time that a debugger takes from attaching to its first breakpoint.
+const GUARD_INTERVAL: Nanos = Nanos::from_millis(10);
 
 pub struct ProbeSettings {
     pub wishes: Vec<Wish>,
@@ -109,9 +111,11 @@ fn refuse_all(jobs: &Receiver<Job>, deadline: Nanos) -> Vec<Error> {
 impl Worker {
     fn run(mut self, deadline: Nanos) -> Vec<Error> {
         capture::Precedence::lower_niceness();
-        let mut next_count = now() + COUNT_INTERVAL;
+        let (mut next_count, mut next_guard) = (now() + COUNT_INTERVAL, now());
         while now() < deadline {
-            match self.jobs.recv_timeout((next_count.min(deadline) - now()).into()) {
+            let next =
+                if self.prober.is_active() { next_guard.min(next_count) } else { next_count };
+            match self.jobs.recv_timeout((next.min(deadline) - now()).into()) {
                 Ok(Job::Events(events)) => self.prober.observe(&events),
                 Ok(Job::Command(command, reply)) => {
                     let _ = reply.send(self.switchboard.obey(&command, &mut self.prober));
@@ -120,6 +124,10 @@ impl Worker {
                 Ok(Job::Finish(_done)) => return self.prober.finish(&self.first_requests),
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {}
+            }
+            if now() >= next_guard {
+                self.prober.guard();
+                next_guard = now() + GUARD_INTERVAL;
             }
             if now() >= next_count {
                 self.prober.tend();

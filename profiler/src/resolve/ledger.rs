@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Role;
 use crate::capture::probes::NewHits;
 use crate::model::{
-    Calls, Nanos, ProbeKind, Profile, Span, SpanKind, TagId, heavy_probes, span_flag,
+    Calls, Nanos, Pid, ProbeKind, Profile, Span, SpanKind, TagId, heavy_probes, span_flag,
 };
 
 /// The shortest stretch over which the probes' share of the time is judged.
@@ -34,6 +34,8 @@ pub enum ProbeNews {
     },
     /// A process ran before its probes were in place.
     Late,
+    /// A process has had its probes taken out for a while.
+    Interrupted(Pid, Nanos),
     /// Is answered once all that happened before the time is in.
     Question(Nanos, Sender<Totals>),
 }
@@ -96,7 +98,8 @@ pub struct Ledger {
     pub probes: Vec<Probe>,
     pub questions: Vec<(Nanos, Sender<Totals>)>,
     /// They take effect once the hits before them are in.
-    pub retirements: Vec<(u32, Nanos)>,
+    /// The probes whose open calls are to be ended, in one process or in all, and when.
+    pub retirements: Vec<(u32, Option<Pid>, Nanos)>,
     pub totals: Totals,
     /// By name, since the time and the CPU time in `judged_from`.
     costs: FxHashMap<Arc<str>, Nanos>,

@@ -14,7 +14,12 @@ impl Resolver {
             match news {
                 ProbeNews::Defined(probe) => self.ledger.probes.push(probe),
                 ProbeNews::On(probe) => self.add_hits(probe, (time, time), None),
-                ProbeNews::Off(probe, time) => self.ledger.retirements.push((probe, time)),
+                ProbeNews::Off(probe, time) => self.ledger.retirements.push((probe, None, time)),
+                ProbeNews::Interrupted(pid, since) => {
+                    let probes = 0..self.ledger.probes.len() as u32;
+                    self.ledger.retirements.extend(probes.map(|it| (it, Some(pid), since)));
+                    self.add_loss(Loss { time, kind: LossKind::LateProbes, count: 1 })
+                }
                 ProbeNews::Counted { start, end, hits } => {
                     hits.iter().for_each(|it| self.add_hits(it.probe, (start, end), Some(it)));
                     self.ledger.judge((start, end), Nanos(self.tally.samples * self.period.0));
@@ -34,8 +39,8 @@ impl Resolver {
     }
 
     pub(super) fn retire_probes(&mut self, complete_until: Nanos) {
-        let due = self.ledger.retirements.extract_if(.., |(_, time)| *time <= complete_until);
-        due.for_each(|(probe, time)| self.marks.retire(probe, time, &mut self.chunk));
+        let due = self.ledger.retirements.extract_if(.., |(.., time)| *time <= complete_until);
+        due.for_each(|(probe, pid, time)| self.marks.retire(probe, pid, time, &mut self.chunk));
     }
 
     fn add_hits(&mut self, probe: u32, (start, end): (Nanos, Nanos), hits: Option<&NewHits>) {

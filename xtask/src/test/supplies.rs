@@ -17,6 +17,7 @@ const PACKAGES: &[&str] = &[
     "dpkg-dev",
     "g++",
     "gcc",
+    "gdb",
     "git",
     "libc6-dbg",
     "libc6-dev",

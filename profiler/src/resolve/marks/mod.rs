@@ -179,8 +179,9 @@ impl Marks {
         }
     }
 
-    pub fn retire(&mut self, probe: u32, time: Nanos, chunk: &mut Chunk) {
-        self.by_pid.values_mut().for_each(|it| it.threads.spans.retire(probe, time, chunk));
+    pub fn retire(&mut self, probe: u32, only: Option<Pid>, time: Nanos, chunk: &mut Chunk) {
+        let chosen = self.by_pid.iter_mut().filter(|(pid, _)| only.is_none_or(|it| it == **pid));
+        chosen.for_each(|(_, it)| it.threads.spans.retire(probe, time, chunk));
     }
 
     pub fn add_probed(&mut self, time: Nanos, mark: &ProbedMark, scene: &mut Scene) {
