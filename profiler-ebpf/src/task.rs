@@ -161,14 +161,12 @@ impl Task {
         self.voluntary_switches().wrapping_add(involuntary)
     }
 
-    /// Interrupt handlers and softirqs run on a stack of their own.
+    /// For the current task. Interrupt handlers and softirqs run on a stack of their own.
     #[inline(always)]
     pub fn owns_kernel_stack(self, stack_pointer: u64) -> bool {
-        // Twice `THREAD_SIZE`, which is what KASAN kernels use.
-        const STACK_BYTES: u64 = 32 << 10;
         let base: u64 = field(self.0, config!(layout.task_stack));
-        let top = SavedRegisters::of_current().0.min(base.wrapping_add(STACK_BYTES));
-        (base..top).contains(&stack_pointer)
+        // The saved registers lie at the top, whatever the size: 16 KB, or a 64 KB page on Arm.
+        (base..SavedRegisters::of_current().0).contains(&stack_pointer)
     }
 
     /// Fills `cursor` with the registers that the task had when it entered the kernel.
