@@ -1,18 +1,26 @@
 //! Walks the frames of a CPython thread. The kernel does so for a thread that runs or blocks, and
 //! user space for one that was already blocked.
 
+use core::hint::black_box;
+
 use crate::arch::IS_ARM;
 
 /// Frames and anchors.
 pub const MAX_WORDS: usize = 1024;
 /// How many thread states are tried.
-pub const MAX_SEARCH_STEPS: u32 = 2048;
+pub const MAX_SEARCH_STEPS: u32 = 16384;
 const SENT_CODE_SLOTS: usize = 1 << 16;
 pub const BUFFER_WORDS: usize = 16;
 /// From the first line to the line table, a code object holds what tells it from any other.
 const CODE_WORDS: usize = 11;
 /// The `owner` of a frame that the interpreter keeps on the C stack is this or more.
 const OWNED_BY_C: u8 = 3;
+/// Before 3.12, from its length on, a string has a hash, a state, a pointer and then ASCII text.
+const ASCII_HEADER_WORDS: usize = 4;
+const STRING_STATE: usize = 2;
+const IS_ASCII: u64 = 1 << 6;
+const TEXT_WORDS: usize = 256;
+const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// How a version shows which frames one call of its evaluation loop runs.
 pub mod grouping {
@@ -120,7 +128,38 @@ impl SentCodes {
     }
 }
 
-pub trait Memory {
+/// A string that is being hashed.
+#[repr(C)]
+pub struct Text {
+    hash: u64,
+    words: [u64; TEXT_WORDS],
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self { hash: 0, words: [0; TEXT_WORDS] }
+    }
+}
+
+impl Text {
+    #[inline(always)]
+    pub fn mix_word(&mut self, index: usize) {
+        self.hash = mix(self.hash, &self.words[index % TEXT_WORDS]);
+    }
+}
+
+pub trait Memory: Sized {
+    #[inline(always)]
+    fn hash_strings(&mut self, walker: &mut Walker, count: u64) {
+        (0..count).for_each(|index| walker.hash_nth_string(index, self));
+    }
+
+    /// The kernel has loops of its own for these two, which the verifier need not unroll.
+    #[inline(always)]
+    fn mix_words(&mut self, text: &mut Text, count: usize) {
+        (0..count).for_each(|index| text.mix_word(index));
+    }
+
     /// Returns whether all of it could be read.
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
 
@@ -159,8 +198,10 @@ pub struct Walker {
     pub layout: Layout,
     /// That of the last frame's code.
     pub identity: u64,
-    /// The thread state that was tried last.
+    /// The last thread state that was found to be this thread's, with frames or without; or 0.
     pub thread: u64,
+    /// How many the search has taken.
+    pub steps: u64,
     next_thread: u64,
     next_interpreter: u64,
     thread_pointer: u64,
@@ -171,6 +212,12 @@ pub struct Walker {
     code: u64,
     code_words: [u64; BUFFER_WORDS],
     buffer: [u64; BUFFER_WORDS],
+    /// The last code's file name, which its neighbours on the stack are likely to share.
+    file: u64,
+    /// By [`part`]: of the name and the file.
+    string_hashes: [u64; 2],
+    first_string: u64,
+    text: Text,
 }
 
 impl Walker {
@@ -178,19 +225,25 @@ impl Walker {
     pub fn begin(&mut self, interpreter: &Interpreter, image: u64, thread_pointer: u64) {
         (self.layout, self.image, self.thread_pointer) =
             (interpreter.layout, image, thread_pointer);
-        (self.frame, self.owes_anchor, self.code) = (0, 0, 0);
+        (self.frame, self.owes_anchor, self.code, self.file, self.thread) = (0, 0, 0, 0, 0);
     }
 
     #[inline(always)]
     pub fn begin_search(&mut self, runtime: u64, memory: &mut impl Memory) {
-        self.next_thread = 0;
+        (self.next_thread, self.steps) = (0, 0);
         self.next_interpreter = memory.field(runtime, self.layout.runtime_interpreters);
+    }
+
+    #[inline(always)]
+    pub fn has_tried_all(&self) -> bool {
+        self.next_thread | self.next_interpreter == 0
     }
 
     /// Tries the next thread state. Returns whether to go on.
     #[inline(always)]
     pub fn search(&mut self, memory: &mut impl Memory) -> bool {
         let (thread, interpreter) = (self.next_thread, self.next_interpreter);
+        self.steps += 1;
         if thread != 0 {
             self.next_thread = memory.field(thread, self.layout.thread_next);
             return !self.enter(thread, memory);
@@ -298,26 +351,75 @@ impl Walker {
         if !memory.read(start, &mut self.code_words[..CODE_WORDS]) {
             return false;
         }
-        let mix = |hash: u64, word: &u64| {
-            (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        };
-        let mut hash = self.code_words[..CODE_WORDS].iter().fold(mix(self.image, &code), mix);
-        // Before 3.12 those words hold no serial number, and its name's place is reused as well.
+        // Addresses and small counts need less stirring than text, and this runs for every frame.
+        let add = |hash: u64, word: &u64| hash.wrapping_add(*word).wrapping_mul(MULTIPLIER);
+        let mut hash = self.code_words[..CODE_WORDS].iter().fold(mix(self.image, &code), add);
+        // Before 3.12 those words hold no serial number, and its strings' places are reused too.
         if self.layout.grouping != grouping::ENTRY_FRAME {
-            const TEXT: usize = 4;
-            let name = self.part_address(part::NAME).wrapping_add(self.layout.object_length.into());
-            if memory.read(name, &mut self.buffer[..TEXT + 4]) {
-                let length = self.buffer[0];
-                for (index, text) in (0..).zip(&self.buffer[TEXT..TEXT + 4]) {
-                    // All ones inside the text. A branch would double the verifier's work.
-                    let mask =
-                        core::hint::black_box(u64::wrapping_sub(8 * index, length) as i64 >> 63);
-                    hash = mix(hash, &(text & mask as u64));
-                }
-            }
+            self.hash_strings(memory);
+            hash = self.string_hashes.iter().fold(hash, mix);
         }
         (self.code, self.identity) = (code, hash >> (word::POSITION_BITS + 1));
         true
+    }
+
+    /// Most names are short, and most files are that of the frame before. Neither needs a loop.
+    #[inline(always)]
+    fn hash_strings(&mut self, memory: &mut impl Memory) {
+        const SHORT_WORDS: usize = 4;
+        let (name, file) = (self.part_address(part::NAME), self.part_address(part::FILE));
+        let words = &mut self.buffer[..ASCII_HEADER_WORDS + SHORT_WORDS];
+        if !memory.read(name.wrapping_add(self.layout.object_length.into()), words) {
+            words[STRING_STATE] = 0;
+        }
+        let length = words[0];
+        self.string_hashes[part::NAME] =
+            (0..).zip(&words[ASCII_HEADER_WORDS..]).fold(0, |hash, (index, text)| {
+                // All ones inside the text. A branch would double the verifier's work.
+                let mask = black_box(u64::wrapping_sub(8 * index, length) as i64 >> 63);
+                mix(hash, &(text & mask as u64))
+            });
+        // Each of these is 1 or 0.
+        let is_long = (8 * SHORT_WORDS as u64).wrapping_sub(length) >> 63;
+        let needs_name = is_long | ((!words[STRING_STATE] & IS_ASCII) / IS_ASCII);
+        let needs_file = black_box((file ^ self.file).wrapping_neg()) >> 63;
+        (self.file, self.first_string) = (file, 1 - needs_name);
+        memory.hash_strings(self, needs_name + needs_file);
+    }
+
+    /// One of those that [`Memory::hash_strings`] was asked for.
+    #[inline(always)]
+    pub fn hash_nth_string(&mut self, index: u64, memory: &mut impl Memory) {
+        let part = self.first_string.wrapping_add(index) as usize % 2;
+        let hash = self.hash_string(self.part_address(part), memory);
+        self.string_hashes[part] = hash;
+    }
+
+    /// Of the length and the text of a string of 3.10 or 3.11. 0 if it cannot be read.
+    #[inline(always)]
+    fn hash_string(&mut self, string: u64, memory: &mut impl Memory) -> u64 {
+        const USUAL_WORDS: u64 = 20;
+        let (start, text) = (string.wrapping_add(self.layout.object_length.into()), &mut self.text);
+        // The next page may not be there, unless the string reaches into it.
+        let to_next_page = (4096 - start % 4096) / 8;
+        let guess = least(to_next_page, USUAL_WORDS);
+        let guess = guess + ASCII_HEADER_WORDS as u64 - least(guess, ASCII_HEADER_WORDS as u64);
+        if !memory.read(start, &mut text.words[..guess as usize % TEXT_WORDS]) {
+            return 0;
+        }
+        let (length, state) = (text.words[0], text.words[STRING_STATE]);
+        // Outside ASCII the header has three more words.
+        let header = ASCII_HEADER_WORDS as u64 + 3 * ((!state & IS_ASCII) / IS_ASCII);
+        let bytes = length.wrapping_mul(state >> 2 & 7).wrapping_add(8 * header);
+        let words = least(bytes / 8 + 1, TEXT_WORDS as u64 - 1) as usize % TEXT_WORDS;
+        if words as u64 > guess && !memory.read(start, &mut text.words[..words]) {
+            return 0;
+        }
+        // Neither what follows the text nor the rest of the header stays the same.
+        text.words[black_box(words.wrapping_sub(1)) % TEXT_WORDS] &= (1 << (bytes % 8 * 8)) - 1;
+        (text.words[1], text.words[2], text.words[3], text.hash) = (0, 0, 0, 0);
+        memory.mix_words(text, words);
+        text.hash
     }
 
     #[inline(always)]
@@ -349,6 +451,18 @@ impl Walker {
 #[inline(always)]
 pub fn is_thread_at(thread_pointer: u64, pthread: u64) -> bool {
     thread_pointer.wrapping_sub(pthread) < 4096
+}
+
+/// The smaller, without a branch for the verifier to follow.
+#[inline(always)]
+fn least(a: u64, b: u64) -> u64 {
+    let excess = a.wrapping_sub(b);
+    b.wrapping_add(excess & black_box(excess as i64 >> 63) as u64)
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: &u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(MULTIPLIER)
 }
 
 /// The bytes from `offset` to the end of its word.

@@ -128,7 +128,8 @@ shared! {
         /// How the walk ended, as a [`crate::unwind::Outcome`].
         pub outcome: u32,
         pub python_words: u32,
-        /// The same for the walk of Python's frames.
+        /// The same for the walk of Python's frames. `NoUnwindInfo` says that the search for the
+        /// thread's state was cut short.
         pub python_outcome: u32,
         /// With [`rest::IN_THREAD`], by which user space finds the thread's Python frames.
         pub thread_pointer: u64,

@@ -94,6 +94,7 @@ fn check_conda_forges(versions: &[&str]) {
         println!("{version}");
         check(&python(version));
         check_thread_names(&python(version));
+        check_reused_code(&python(version));
     }
 }
 
@@ -114,6 +115,60 @@ fn frames_are_in_threads_children_deep_stacks_and_above_the_kernels() {
         let place = |name: &str| it.frames.iter().position(|it| it == name);
         place("in_kernel_[j]").is_some_and(|caller| place("vfs_read_[k]") > Some(caller))
     });
+}
+
+fn check_reused_code(python: &str) {
+    let (work, source) = (Workspace::new(), program_source("reused_code.py"));
+    let mut rprof = work.rprof(&["record", "-o", "out.folded", "--", python]);
+    let folded = work.recorded(Finished::run(rprof.arg(source)), 0.0).folded;
+    let count = |[a, b]: [&str; 2]| {
+        folded.count(|it| {
+            it.has("expect_a_[j]") && it.has_part(a) || it.has("expect_b_[j]") && it.has_part(b)
+        })
+    };
+    assert_eq!(count(["bravo", "alpha"]), 0, "{python}");
+    assert!(count(["alpha", "bravo"]) > folded.total() / 2, "{python}");
+}
+
+#[test]
+fn freed_code_lends_its_name_and_file_to_no_other() {
+    check_reused_code("/usr/bin/python3");
+}
+
+/// With so many threads, a notice about counters comes first.
+fn record_crowd(work: &Workspace, pids: &str) -> Running {
+    let mut rprof = Running::start(&mut work.rprof(&["record", "-o", "out.folded", "-p", pids]));
+    rprof.await_message("Recording");
+    rprof
+}
+
+#[test]
+fn a_thread_is_found_behind_thousands_of_others() {
+    let (work, source) = (Workspace::new(), program_source("parked_threads.py"));
+    let program = Running::ready(work.command(&["/usr/bin/python3"]).arg(source));
+    let rprof = record_crowd(&work, &program.pid());
+    program.finish().succeeded();
+    let folded = work.recorded(rprof.finish(), 0.0).folded;
+    let sums = |it: &Stack| it.has("Py_BytesMain") && it.has("PyObject_Vectorcall");
+    assert!(folded.count(|it| it.has("work_[j]")) > 200);
+    assert_eq!(folded.count(|it| sums(it) && python_frames(it).is_empty()), 0);
+}
+
+#[test]
+fn a_process_beyond_the_limit_is_said_and_counted() {
+    let work = Workspace::new();
+    work.compile("many_pythons", &["-static"]);
+    let crowd = Running::ready(&mut work.command(&["./many_pythons"]));
+    let mut shell = Running::ready(&mut work.script(
+        "echo ready; read go; /usr/bin/python3 -c 'for _ in range(9000000): pass'; echo done; read end",
+    ));
+    let rprof = record_crowd(&work, &format!("{},{}", crowd.pid(), shell.pid()));
+    assert_eq!(shell.ask("go"), "done\n");
+    rprof.signal(rustix::process::Signal::INT);
+    let said = rprof.finish().succeeded().stderr;
+    assert!(said.contains("4,096 Python processes at a time"), "{said}");
+    assert!(said.contains("truncated: Python frames not read"), "{said}");
+    crowd.finish().succeeded();
 }
 
 #[test]

@@ -122,11 +122,12 @@ pub enum Truncation {
     MappingsChanged,
     StackNotCopied,
     Compat32,
+    PythonNotRead,
 }
 
 impl Truncation {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnreadableFile,
@@ -135,6 +136,7 @@ impl Truncation {
         Self::MappingsChanged,
         Self::StackNotCopied,
         Self::Compat32,
+        Self::PythonNotRead,
     ];
 
     pub fn label(self) -> String {
@@ -156,6 +158,7 @@ impl Truncation {
             Self::MappingsChanged => "mappings changed",
             Self::StackNotCopied => "stack not copied",
             Self::Compat32 => "32-bit process",
+            Self::PythonNotRead => "Python frames not read",
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use profiler_common::python::{
-    Interpreter, MAX_WORDS, Memory, PartHeader, SentCodes, Step, Walker, is_thread_at, part, word,
+    Interpreter, MAX_SEARCH_STEPS, MAX_WORDS, Memory, PartHeader, SentCodes, Step, Walker,
+    is_thread_at, part, word,
 };
 use profiler_common::records::SampleHeader;
 use profiler_common::unwind::Outcome;
@@ -15,7 +16,6 @@ use crate::model::Nanos;
 
 /// When the descriptions come to this, the kernel is made to send again those that are still used.
 const MAX_CODE_BYTES: usize = 16 << 20;
-const MAX_THREAD_STATES: usize = 8192;
 
 #[derive(Clone, Debug, Default)]
 pub struct PythonCode {
@@ -48,6 +48,9 @@ impl PythonStack {
         let (mut walker, mut stack, mut code) = (Walker::default(), Self::default(), None);
         walker.begin(interpreter, header.image, header.thread_pointer);
         states.candidates(header, interpreter, thread).any(|state| walker.enter(state, thread));
+        if walker.thread == 0 && states.is_partial {
+            return Self { outcome: Outcome::NoUnwindInfo as u32, ..stack };
+        }
         let outcome = loop {
             match walker.has_frames() || !stack.words.is_empty() {
                 false => break Outcome::Whole,
@@ -79,6 +82,7 @@ pub struct ThreadStates {
     listed_at: Nanos,
     /// Each one's `pthread_t` and address.
     states: Vec<(u64, u64)>,
+    is_partial: bool,
 }
 
 impl ThreadStates {
@@ -102,7 +106,7 @@ impl ThreadStates {
 
     fn add_all(&mut self, Interpreter { runtime, layout }: &Interpreter, memory: &mut impl Memory) {
         let (mut interpreter, mut state) = (memory.field(*runtime, layout.runtime_interpreters), 0);
-        for _ in 0..MAX_THREAD_STATES {
+        for _ in 0..MAX_SEARCH_STEPS {
             if state != 0 {
                 self.states.push((memory.field(state, layout.thread_id), state));
                 state = memory.field(state, layout.thread_next);
@@ -113,6 +117,7 @@ impl ThreadStates {
                 break;
             }
         }
+        self.is_partial = state | interpreter != 0;
     }
 }
 

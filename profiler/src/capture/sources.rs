@@ -19,6 +19,8 @@ pub struct Method {
     pub command_lines: bool,
     /// For `rprof stacks`.
     pub lists_threads: bool,
+    /// False only to measure the programs without that walker.
+    pub walks_python: bool,
     /// For a run that never ends: small buffers that are read seldom, no counters or probes, and no
     /// file opened for a process until it is sampled.
     pub is_frugal: bool,
@@ -34,6 +36,7 @@ impl Method {
             carrier: Carrier::Off,
             command_lines: false,
             lists_threads: false,
+            walks_python: true,
             is_frugal: false,
         }
     }

@@ -108,7 +108,7 @@ fn privilege() -> Finding {
 }
 
 fn sampler() -> Finding {
-    let attempt = || {
+    let attempt = |walks_python| {
         bpf::check_usable()?;
         let nobody = Target::Processes(Vec::new());
         let method = Method {
@@ -116,14 +116,17 @@ fn sampler() -> Finding {
             carrier: Carrier::Uprobe,
             command_lines: true,
             lists_threads: true,
+            walks_python,
             ..Method::plain(Engine::Bpf, 1000)
         };
         let mut sampler = Sources::open(&nobody, method)?.sampler;
         sampler.follow_scheduler(&nobody)?;
         Ok(sampler.programs().and_then(|it| it.verified_instructions()).unwrap_or(0))
     };
-    match attempt() {
-        Ok(count) => Fine(format!("the programs load and attach ({count} instructions verified)")),
+    match attempt(true).and_then(|count| Ok((count, attempt(false)?))) {
+        Ok((count, base)) => Fine(format!(
+            "the programs load and attach ({count} instructions verified), {base} without Python"
+        )),
         Err(error) => blocked(
             error,
             "run on the host or in a privileged container, \

@@ -51,6 +51,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
         target,
         description,
         method: Method {
+            walks_python: true,
             engine: Engine::Bpf,
             trigger: capture.trigger(),
             off_cpu,

@@ -298,7 +298,7 @@ impl Resolver {
             EventKind::Forked { parent, pid, .. } => {
                 self.processes.fork(parent, pid, time);
                 self.end_runtimes(pid);
-                self.pythons.fork(parent, pid);
+                self.pythons.fork(parent, pid, &mut self.notices);
                 self.tracks.end_process(pid);
             }
             EventKind::Executed { pid, ref name } => {

@@ -15,7 +15,9 @@ use crate::{folded, tools};
 
 const KERNELS: [&str; 2] = ["6.1", "6.12"];
 /// The verifier gives up at a million. Growth towards that should be noticed early.
-const INSTRUCTION_BUDGET: u64 = 20_000;
+const BASE_BUDGET: u64 = 20_000;
+/// What a runtime's walker may add to a program. All budgets together must stay under 250,000.
+const WALKER_BUDGET: u64 = 15_000;
 const FEWEST_SAMPLES: u64 = 50;
 /// The guest's C library is stripped, and has no name for the start of a thread.
 const ROOTS: [&str; 4] = [";_start;", ";worker;", ";runtime.goexit;", ";Thread._bootstrap_[j];"];
@@ -83,9 +85,19 @@ fn check(series: &str, console: &str) -> Result<()> {
     let counts: Vec<u64> =
         before_counts.filter_map(|it| it.rsplit('(').next()?.parse().ok()).collect();
     ensure!(counts.len() == 4, "Linux {series} refused the programs");
-    let instructions = counts.into_iter().fold(0, u64::max);
-    println!("Linux {series}: {instructions} instructions verified");
-    ensure!(instructions <= INSTRUCTION_BUDGET, "that is over the budget of {INSTRUCTION_BUDGET}");
+    let before_bases = console.split(" without Python");
+    let bases: Vec<u64> =
+        before_bases.filter_map(|it| it.rsplit(' ').next()?.parse().ok()).collect();
+    ensure!(bases.len() == 2, "Linux {series} refused the programs without their walker");
+    for (&[all, probes], base) in counts.as_chunks().0.iter().zip(bases) {
+        let python = all.saturating_sub(base);
+        println!(
+            "Linux {series}: {base} instructions verified, {python} more for Python, {probes} for probes"
+        );
+        ensure!(base <= BASE_BUDGET, "that is over the budget of {BASE_BUDGET}");
+        ensure!(python <= WALKER_BUDGET, "Python is over its budget of {WALKER_BUDGET}");
+        ensure!(probes <= BASE_BUDGET + WALKER_BUDGET, "probes are over both budgets together");
+    }
 
     let mut failures = Vec::from_iter(PRINTED.into_iter().filter(|it| !console.contains(it)));
     for Case { name, chain, share, .. } in CASES {

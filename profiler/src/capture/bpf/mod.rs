@@ -126,7 +126,7 @@ pub fn check_usable() -> Result<(), CaptureError> {
 impl Programs {
     pub fn load(
         target: &Target,
-        Method { off_cpu, carrier, is_frugal, command_lines, lists_threads, .. }: Method,
+        Method { off_cpu, carrier, is_frugal, command_lines, lists_threads, walks_python, .. }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
@@ -157,6 +157,9 @@ impl Programs {
         };
         if let Target::Named(pattern) = target {
             loader.override_global("WANTED_NAME", pattern.matcher.as_bytes(), true);
+        }
+        if !walks_python {
+            loader.override_global("WALKS_PYTHON", &0_u32, true);
         }
         let mut ebpf = loader
             .override_global("CONFIG", config.as_bytes(), true)

@@ -32,8 +32,10 @@ impl<T: Copy + FromBytes + IntoBytes + 'static> ProcessMap<T> {
         self.0.is_none()
     }
 
-    pub fn insert(&mut self, pid: Pid, entry: T) {
-        self.0.iter_mut().for_each(|map| _ = map.insert(pid.0, Plain(entry), 0));
+    /// Returns whether the kernel has the entry now.
+    #[must_use]
+    pub fn insert(&mut self, pid: Pid, entry: T) -> bool {
+        self.0.as_mut().is_some_and(|map| map.insert(pid.0, Plain(entry), 0).is_ok())
     }
 
     pub fn remove(&mut self, pid: Pid) {

@@ -95,7 +95,8 @@ impl RuleStore {
         for mapping in &mut mappings {
             mapping.generation.get_or_insert(entry.generation);
         }
-        self.maps.processes.insert(pid, entry);
+        // A process that does not fit is still unwound, in user space.
+        let _ = self.maps.processes.insert(pid, entry);
         self.published.insert(pid, entry);
     }
 

@@ -5,6 +5,7 @@ mod layout;
 mod objects;
 mod thread_names;
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ type Words = [(u64, Option<Arc<PythonCode>>)];
 pub struct Pythons {
     kernel: ProcessMap<Interpreter>,
     by_pid: FxHashMap<Pid, (Interpreter, Arc<CodeFile>)>,
+    /// Those for which the kernel's table has no room yet.
+    waiting: BTreeSet<Pid>,
     threads: FxHashMap<Pid, Threads>,
     /// By word. `None` for one that Python's own tracebacks leave out.
     frames: FxHashMap<u64, Option<FrameId>>,
@@ -55,8 +58,8 @@ pub struct Run {
 
 impl Pythons {
     pub fn new(kernel: ProcessMap<Interpreter>) -> Self {
-        let (by_pid, threads, frames) = Default::default();
-        Self { kernel, by_pid, threads, frames }
+        let (by_pid, waiting, threads, frames) = Default::default();
+        Self { kernel, by_pid, waiting, threads, frames }
     }
 
     /// Goes by the file's name, so that the others need not be read.
@@ -90,19 +93,24 @@ impl Pythons {
         };
         let evaluation_loop = mapping.address_at(python.evaluation_loop)?;
         let runtime = evaluation_loop.wrapping_add(python.to_runtime);
-        self.add(pid, (Interpreter { runtime, layout }, Arc::clone(file)));
+        self.add(pid, (Interpreter { runtime, layout }, Arc::clone(file)), notices);
         Some(())
     }
 
-    fn add(&mut self, pid: Pid, found: (Interpreter, Arc<CodeFile>)) {
-        self.kernel.insert(pid, found.0);
+    fn add(&mut self, pid: Pid, found: (Interpreter, Arc<CodeFile>), notices: &mut Notices) {
+        if !self.kernel.insert(pid, found.0) {
+            self.waiting.insert(pid);
+            let text =
+                "shows only native frames for now: rprof reads 4,096 Python processes at a time";
+            notices.tell(|| format!("Python (pid {pid})"), text);
+        }
         self.by_pid.insert(pid, found);
         self.threads.insert(pid, Threads { walked_since: now(), ..Threads::default() });
     }
 
-    pub fn fork(&mut self, parent: Pid, pid: Pid) {
+    pub fn fork(&mut self, parent: Pid, pid: Pid, notices: &mut Notices) {
         if let Some(inherited) = self.by_pid.get(&parent) {
-            self.add(pid, inherited.clone());
+            self.add(pid, inherited.clone(), notices);
         }
     }
 
@@ -110,11 +118,19 @@ impl Pythons {
         if self.by_pid.remove(&pid).is_some() {
             self.kernel.remove(pid);
             self.threads.remove(&pid);
+            if !self.waiting.remove(&pid)
+                && let Some(&next) = self.waiting.last()
+                && self.by_pid.get(&next).is_some_and(|it| self.kernel.insert(next, it.0))
+            {
+                self.waiting.remove(&next);
+                self.threads.entry(next).or_default().walked_since = now();
+            }
         }
     }
 
     pub fn end_all(&mut self) {
         self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
+        self.waiting.clear();
         self.threads.clear();
     }
 
@@ -155,6 +171,11 @@ impl Pythons {
         let Some((interpreter, file)) = self.by_pid.get(&Pid(header.task.pid)) else {
             return (Vec::new(), None);
         };
+        // A thread that is outside the interpreter lacks nothing.
+        let unread = || {
+            let mut files = native.iter().filter_map(|frame| frame.file.as_ref());
+            (Vec::new(), files.any(|it| Arc::ptr_eq(it, file)).then_some(Truncation::PythonNotRead))
+        };
         let stack = if header.rest == rest::IN_THREAD {
             let read = BlockedThread::open(Pid(header.task.tid)).and_then(|mut thread| {
                 let states = &mut self.threads.entry(Pid(header.task.pid)).or_default().states;
@@ -163,12 +184,15 @@ impl Pythons {
             });
             let Some(read) = read else { return (Vec::new(), Some(Truncation::StackNotCopied)) };
             &{ read }
+        } else if self.waiting.contains(&Pid(header.task.pid)) {
+            return unread();
         } else {
             &sample.python
         };
         let cut = match stack.outcome {
             it if it == Outcome::Whole as u32 => None,
             it if it == Outcome::TooDeep as u32 => Some(Truncation::TooDeep),
+            it if it == Outcome::NoUnwindInfo as u32 => return unread(),
             _ => Some(Truncation::UnreadableStack),
         };
         if self.frames.len() > MAX_REMEMBERED_FRAMES {
