@@ -1,6 +1,6 @@
 //! Stacks of programs whose call chains are known.
 
-use crate::support::{Finished, HZ, Running, Workspace, assert_near};
+use crate::support::{Finished, HZ, Running, Workspace, assert_near, program_source};
 
 const CHAIN: &[&str] = &["main", "outer", "inner", "burn"];
 
@@ -33,6 +33,46 @@ fn a_stack_past_1024_frames_says_so() {
             stack.frames[2..].iter().filter(|it| !it.ends_with("_[k]") && !it.ends_with("_[i]"));
         stack.frames[1] == "[truncated: deeper than 1024 frames]" && user.count() == 1024
     });
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn musls_threads_reach_their_roots() {
+    let (work, source) = (Workspace::new(), program_source("roots.c"));
+    for linking in ["-static", ""] {
+        work.shell(&format!("musl-gcc -O2 {linking} '{}' -o roots", source.display()));
+        let folded = work.record_attached(&["./roots", "500"]).folded;
+        folded
+            .assert_share(0.99, |it| !it.has_part("[truncated") && it.has_chain(&["work", "burn"]));
+        // The process, the root and musl's function come before the program's own.
+        let own = |name| folded.count(|it| it.frames.get(3).is_some_and(|it| it == name));
+        assert!(own("main") > 50 && own("work") > 50, "{linking}");
+        assert_eq!(folded.count(|it| it.has("main") && it.frames[1] != "_start"), 0);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_context_starts_at_its_own_root() {
+    let work = Workspace::new();
+    work.compile("roots", &["-DFIBER"]);
+    let folded = work.record_attached(&["./roots", "500"]).folded;
+    folded.assert_share(0.98, |it| it.has_chain(&["roots", "__start_context", "work", "burn"]));
+    assert_eq!(folded.count(|it| it.has_part("[truncated: address")), 0);
+}
+
+#[test]
+fn so_does_a_greenlet() {
+    let (work, source) = (Workspace::new(), program_source("greenlets.py"));
+    let folded = work.record_attached(&["/usr/bin/python3", source.to_str().unwrap()]).folded;
+    folded.assert_share(0.95, |it| {
+        it.frames[1].contains("inner_bootstrap")
+            && it.has_chain(&["_PyEval_EvalFrameDefault", "work_[j]"])
+    });
+    assert_eq!(
+        folded.count(|it| it.has("work_[j]") && !it.frames[1].contains("inner_bootstrap")),
+        0
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Resolver;
+use super::rules::fibers;
 use super::stack::{self, UserFrame};
 use super::symbols::Place;
 use crate::capture::RawSample;
@@ -114,7 +115,7 @@ impl Resolver {
         };
         let intern = || self.profile.modules.intern(file.module());
         let module = *self.modules.entry(file.key).or_insert_with(intern);
-        let place = || Place::File(Arc::clone(file), *offset);
+        let place = || Place::File(Arc::clone(file), fibers::offset_to_name(file, *offset));
         self.frame_to_name(Frame::Native { module, offset: *offset }, place)
     }
 

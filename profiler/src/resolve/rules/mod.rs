@@ -2,6 +2,7 @@
 
 pub mod block;
 mod cfi;
+pub mod fibers;
 mod go;
 #[cfg(test)]
 #[cfg(target_arch = "x86_64")]
@@ -143,7 +144,10 @@ impl RuleStore {
         for number in [offset / BLOCK_BYTES].into_iter().chain(around) {
             let link = directory as usize + number as usize;
             if self.maps.tables.words[link] == 0 {
-                let block = block::compile(image, number);
+                let mut block = block::compile(image, number);
+                if let Some(image) = image {
+                    fibers::mark_roots(file, image, number, &mut block.rows);
+                }
                 self.maps.tables.words[link] = self.append_block(block.rows)?;
                 if block.decoded > MOST_DECODED_AHEAD {
                     break;

@@ -1,5 +1,6 @@
 //! Rules from x86-64's instructions.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
@@ -7,6 +8,9 @@ use profiler_common::unwind::{Rule, register};
 
 use crate::resolve::elf::{Image, plt};
 use crate::resolve::rules::block::Rows;
+
+/// The registers that rules from instructions do not recover.
+const LOST: u16 = !(1 << register::SP | 1 << register::BP | 1 << register::BX);
 
 /// A PLT only pushes and jumps. Its first entry is reached with one word pushed already.
 pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
@@ -87,6 +91,11 @@ fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
             };
         }
     }
+    for entry in code.iter().filter_map(address_taken) {
+        let entry = code.binary_search_by_key(&entry, Instruction::ip).ok();
+        let found = entry.and_then(|entry| rules_of_starter(code, &targets, entry));
+        found.into_iter().flatten().for_each(|(index, rule)| rules[index] = Some(rule));
+    }
     // musl starts a thread this way: the ABI's mark of an outermost frame, a call, and no return.
     for (index, _) in code.iter().enumerate().filter(|(_, it)| it.mnemonic() == Mnemonic::Hlt) {
         let zeroes_bp = |it: &Instruction| {
@@ -100,6 +109,74 @@ fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
         }
     }
     rules
+}
+
+fn address_taken(instruction: &Instruction) -> Option<u64> {
+    match instruction.mnemonic() {
+        Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
+            Some(instruction.ip_rel_memory_address())
+        }
+        Mnemonic::Mov => instruction.try_immediate(1).ok(),
+        _ => None,
+    }
+}
+
+/// musl calls `main` and each thread's function as `exit(function(argument))`, which has no return
+/// to work back from. This works forward from `entry`, and gives up unless the code has that shape
+/// and its stack is aligned at each call, as it is only if `entry` really starts a function.
+fn rules_of_starter(
+    code: &[Instruction],
+    targets: &[Option<Result<usize, usize>>],
+    entry: usize,
+) -> Option<BTreeMap<usize, Rule>> {
+    const MOST_INSTRUCTIONS: usize = 100;
+    let first = Rule { lost: LOST, ..Rule::from_sp(8) };
+    let (mut rules, mut paths, mut exits) = (BTreeMap::new(), vec![(entry, first, false)], false);
+    while let Some((index, mut rule, mut has_called_pointer)) = paths.pop() {
+        match rules.insert(index, rule) {
+            Some(known) if known == rule => continue,
+            None if rules.len() <= MOST_INSTRUCTIONS => {}
+            _ => return None,
+        }
+        let instruction = code.get(index)?;
+        let operand = instruction.op0_register();
+        match instruction.mnemonic() {
+            Mnemonic::Call if rule.cfa_offset % 16 != 0 => return None,
+            Mnemonic::Call if instruction.op0_kind() != OpKind::NearBranch64 => {
+                has_called_pointer = true
+            }
+            Mnemonic::Call if has_called_pointer => {
+                exits = true;
+                continue;
+            }
+            Mnemonic::Push => {
+                rule.cfa_offset += 8;
+                let slots =
+                    [(&mut rule.bp_slot, Register::RBP), (&mut rule.bx_slot, Register::RBX)];
+                for (slot, saved) in slots {
+                    if operand == saved && *slot == Rule::NOT_SAVED {
+                        *slot = -i16::try_from(rule.cfa_offset).ok()?;
+                    }
+                }
+            }
+            Mnemonic::Sub if operand == Register::RSP => {
+                rule.cfa_offset +=
+                    i32::from(u16::try_from(instruction.try_immediate(1).ok()?).ok()?)
+            }
+            Mnemonic::Jmp => {
+                paths.push((targets[index]?.ok()?, rule, has_called_pointer));
+                continue;
+            }
+            Mnemonic::Ret | Mnemonic::Pop => return None,
+            _ if operand == Register::RSP => return None,
+            _ => _ = before(instruction, rule)?,
+        }
+        if let Some(target) = targets[index] {
+            paths.push((target.ok()?, rule, has_called_pointer));
+        }
+        paths.push((index + 1, rule, has_called_pointer));
+    }
+    exits.then_some(rules)
 }
 
 fn before(instruction: &Instruction, mut rule: Rule) -> Option<Rule> {
@@ -124,7 +201,7 @@ fn before(instruction: &Instruction, mut rule: Rule) -> Option<Rule> {
             *slot = Rule::NOT_SAVED;
         }
     }
-    rule.lost = !(1 << register::SP | 1 << register::BP | 1 << register::BX);
+    rule.lost = LOST;
     Some(rule)
 }
 

@@ -23,6 +23,7 @@ use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample, ThreadSt
 use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
 use crate::resolve::files::CodeFile;
+use crate::resolve::rules::fibers;
 use crate::resolve::stack::UserFrame;
 use crate::resolve::tracks::{NamedBy, thread_name};
 
@@ -234,6 +235,8 @@ fn align<'a>(
     is_whole: bool,
 ) -> Vec<(&'a Words, Option<usize>)> {
     let (mut runs, mut depths, mut searched) = (Vec::new(), Vec::new(), 0);
+    let root = native.last().and_then(|frame| frame.file.as_deref());
+    let is_greenlet = root.is_some_and(fibers::is_greenlet);
     for piece in words.split_inclusive(|(word, _)| word & word::ANCHOR != 0) {
         let (&(last, _), frames) = piece.split_last().unwrap_or((&(0, None), &[]));
         if last & word::ANCHOR == 0 {
@@ -255,7 +258,8 @@ fn align<'a>(
                 searched = depth;
             }
             // The root of the list, or a `CFrame` of greenlet's, which runs nothing.
-            None if anchor == 0 || (last & word::ENDS_RUN == 0 && holders.count() > 0) => {}
+            None if anchor == 0
+                || (last & word::ENDS_RUN == 0 && (is_greenlet || holders.count() > 0)) => {}
             None => depths.push(None),
         }
     }
