@@ -1,6 +1,6 @@
 //! Machines that allow little, and processes that rprof cannot unwind.
 
-use crate::support::{Folded, Running, Workspace};
+use crate::support::{Folded, Running, Stack, Workspace};
 
 const CHAIN: [&str; 4] = ["main", "outer", "inner", "burn"];
 
@@ -66,6 +66,23 @@ fn no_locked_memory_and_few_descriptors_still_record_and_too_few_say_so() {
     }
     let refused = work.shell("ulimit -n 24; ! ./rprof record -o out.folded -- ./chain 1").stderr;
     assert!(refused.contains("raise ulimit -n"), "{refused}");
+}
+
+#[test]
+fn a_kernel_stack_that_reaches_the_limit_is_marked() {
+    let work = Workspace::new();
+    work.compile("system_calls", &[]);
+    // The real setting is the whole machine's, so only rprof is shown a lower one.
+    work.write("limit", "4\n");
+    work.shell(
+        "unshare -m sh -ec 'mount --bind limit /proc/sys/kernel/perf_event_max_stack
+        $RPROF record -o out.folded -- ./system_calls 300'",
+    );
+    let folded = Folded::read(&work.path("out.folded"));
+    let depth = |it: &Stack| it.frames.iter().filter(|it| it.ends_with("_[k]")).count();
+    let is_marked = |it: &Stack| it.frames[1] == "[truncated: kernel stack too deep]";
+    assert!(folded.count(is_marked) > 50);
+    assert_eq!(folded.count(|it| it.has("main") && is_marked(it) != (depth(it) >= 4)), 0);
 }
 
 #[test]

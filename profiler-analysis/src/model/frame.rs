@@ -123,11 +123,12 @@ pub enum Truncation {
     StackNotCopied,
     Compat32,
     PythonNotRead,
+    KernelTooDeep,
 }
 
 impl Truncation {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnreadableFile,
@@ -137,6 +138,7 @@ impl Truncation {
         Self::StackNotCopied,
         Self::Compat32,
         Self::PythonNotRead,
+        Self::KernelTooDeep,
     ];
 
     pub fn label(self) -> String {
@@ -159,6 +161,7 @@ impl Truncation {
             Self::StackNotCopied => "stack not copied",
             Self::Compat32 => "32-bit process",
             Self::PythonNotRead => "Python frames not read",
+            Self::KernelTooDeep => "kernel stack too deep",
         }
     }
 }

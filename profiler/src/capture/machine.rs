@@ -3,10 +3,13 @@
 use std::io::BufRead;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::{fs, io};
 
 use procfs::process::Process;
 use rustix::thread::{CapabilitySet, capabilities};
+
+use profiler_common::records::MAX_KERNEL_FRAMES;
 
 use super::CaptureError;
 
@@ -151,6 +154,16 @@ pub fn runnable_threads() -> usize {
 /// A power of two, as `bytes` is.
 pub fn share_of_each_cpu(bytes: usize) -> usize {
     bytes / cpus("online").map_or(1, |cpus| cpus.len().next_power_of_two())
+}
+
+/// A kernel stack with this many frames may have had more.
+pub fn most_kernel_frames() -> usize {
+    static MOST: LazyLock<usize> = LazyLock::new(|| {
+        let setting = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack");
+        let setting = setting.ok().and_then(|text| text.trim().parse().ok());
+        setting.unwrap_or(MAX_KERNEL_FRAMES).clamp(1, MAX_KERNEL_FRAMES)
+    });
+    *MOST
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use super::Resolver;
 use super::rules::fibers;
 use super::stack::{self, UserFrame};
 use super::symbols::Place;
-use crate::capture::RawSample;
+use crate::capture::{RawSample, machine};
 use crate::model::{ANONYMOUS_CODE, Frame, FrameId, Nanos, Pid, Sample, StackId, Truncation};
 
 impl Resolver {
@@ -82,7 +82,9 @@ impl Resolver {
         native_cut: Option<Truncation>,
     ) -> (Option<StackId>, Option<Truncation>) {
         let (runs, python_cut) = self.pythons.runs(sample, user, &mut self.profile);
-        let (cut, kernel) = (native_cut.or(python_cut), sample.kernel_and_user_addresses().0);
+        let kernel = sample.kernel_and_user_addresses().0;
+        let is_at_limit = kernel.len() >= machine::most_kernel_frames();
+        let cut = native_cut.or(python_cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
         let mut frames = Vec::with_capacity(1 + user.len() + kernel.len());
         frames.extend(cut.map(|why| self.profile.frames.intern(Frame::Truncated(why))));
 
