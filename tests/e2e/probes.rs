@@ -191,6 +191,35 @@ fn a_library_gets_its_probes_before_or_after_it_is_loaded() {
 }
 
 #[test]
+fn a_library_that_is_overwritten_loses_its_probes_and_gets_new_ones() {
+    let work = Workspace::new();
+    work.compile("on_demand", &["-DLOADS"]);
+    // The two functions change places.
+    work.write("old.c", "void idle(void) {} void plugged(void) {}");
+    work.write("new.c", "void plugged(void) {} void idle(void) {}");
+    work.shell("gcc -shared -fPIC old.c -o libplugged.so; gcc -shared -fPIC new.c -o new.so");
+    let mut program = on_demand(&work);
+    let names = ["--count", "./libplugged.so:plugged", "--count", "./libplugged.so:idle"];
+    let mut rprof = record(&work, &[&["-p", &program.pid()], &names[..]].concat());
+    program.ask("load 5");
+    program.ask("unload 1");
+    work.shell("cp new.so libplugged.so");
+    let notice = rprof.await_message("rprof: warning: ");
+    assert!(notice.contains("libplugged.so was overwritten"), "{notice}");
+
+    let get = format!("$RPROF ctl -p {} get count ./libplugged.so:plugged", program.pid());
+    let count = || work.shell(&get).stdout.trim().parse::<f64>().unwrap();
+    wait_until("the new code has its probes", || {
+        program.ask("load 1") == "done\n" && count() > 5.0
+    });
+    let before = count();
+    program.ask("load 100");
+    program.finish().succeeded();
+    rprof.finish().succeeded();
+    assert_eq!(["plugged", "idle"].map(|it| calls(&work, it)), [before + 100.0, 0.0]);
+}
+
+#[test]
 fn each_reason_for_having_no_probe_has_its_own_error() {
     let work = Workspace::new();
     work.compile_as("throwing.cpp", "throwing", &["-g"]);

@@ -32,6 +32,10 @@ int main(int argc, char **argv) {
             void (*plugged)(void) = dlsym(dlopen("./libplugged.so", RTLD_NOW), "plugged");
             while (count--) plugged();
         }
+        if (!strcmp(word, "unload")) while (count--) {
+            void *library = dlopen("./libplugged.so", RTLD_NOW | RTLD_NOLOAD);
+            if (library) dlclose(library), dlclose(library);
+        }
 #endif
     }
 }

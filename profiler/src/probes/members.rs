@@ -35,6 +35,13 @@ pub struct FileId {
     version: (u64, i64, i64),
 }
 
+impl FileId {
+    /// Whatever has been written to it in between.
+    pub fn is_same_file(self, other: Self) -> bool {
+        (self.device, self.inode) == (other.device, other.inode)
+    }
+}
+
 #[derive(Clone)]
 pub struct Code {
     pub id: FileId,
@@ -48,6 +55,10 @@ impl Code {
         let device = (system.f_type != libc::OVERLAYFS_SUPER_MAGIC).then_some(meta.dev());
         let version = (meta.len(), meta.mtime(), meta.mtime_nsec());
         Some(Self { id: FileId { device, inode: meta.ino(), version }, file })
+    }
+
+    pub fn is_overwritten(&self) -> bool {
+        !self.file.is_unchanged() && self.file.file().is_some()
     }
 }
 
@@ -150,6 +161,18 @@ impl Members {
         }
         let range = mapping.start..mapping.end;
         member.space.insert(Mapping::new(range, mapping.file_offset, file, Nanos(0)));
+    }
+
+    /// Forgets what a file held, and reads again the processes that had it. Returns those.
+    pub fn forget(&mut self, file: FileId) -> Vec<Pid> {
+        self.expected.retain(|code| code.id != file);
+        let mut pids = Vec::new();
+        for (&pid, member) in self.by_pid.iter_mut().filter(|(_, it)| it.maps(file)) {
+            member.mapped.retain(|code| code.id != file);
+            pids.push(pid);
+        }
+        pids.retain(|&pid| self.adopt_one(pid, None));
+        pids
     }
 
     pub fn add_launched(&mut self, pid: Pid) {

@@ -241,6 +241,37 @@ impl Placement {
 
     /// Follows the target's new processes and files.
     pub fn follow(&mut self, changes: &Changes, members: &mut Members) {
+        // First, or a new probe would share the kernel's copy of an old instruction.
+        let changed = self.uproot_overwritten(members);
+        if !changed.is_empty() {
+            self.apply(&Changes { changed, ..Changes::default() }, members);
+        }
+        self.apply(changes, members);
+    }
+
+    /// The kernel keeps a probe at its offset in the file, whatever is written there. Returns the
+    /// processes that had the old code.
+    fn uproot_overwritten(&mut self, members: &mut Members) -> FxHashSet<Pid> {
+        let plantings = self.requests.iter_mut().map(|(_, request)| &mut request.plantings);
+        let stale = Vec::from_iter(
+            plantings.flat_map(|it| it.extract_if(.., |it| it.code.is_overwritten())),
+        );
+        let files =
+            FxHashMap::from_iter(stale.iter().map(|it| (it.code.id, it.code.file.path.clone())));
+        if !stale.is_empty() {
+            self.uproot(stale);
+        }
+        for path in files.values() {
+            self.tell(ProbeNews::Late);
+            self.notes.push(format!(
+                "warning: {} was overwritten, so its probes were taken out; calls made just then may be miscounted",
+                path.display()
+            ));
+        }
+        files.into_keys().flat_map(|file| members.forget(file)).collect()
+    }
+
+    fn apply(&mut self, changes: &Changes, members: &mut Members) {
         let (mut requests, mut is_late, mut replaced) =
             (std::mem::take(&mut self.requests), FxHashSet::default(), Vec::new());
         let sites_before = self.program.sites_added;

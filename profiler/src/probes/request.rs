@@ -29,7 +29,7 @@ impl Request {
     }
 
     pub fn names_file(&self, code: &Code) -> bool {
-        self.library == Some(code.id)
+        self.library.is_some_and(|it| it.is_same_file(code.id))
             || !matches!(self.wish, Wish::Cuda(Some(_)))
                 && self.wish.pattern().is_none_or(|it| it.is_for(&code.file.path))
     }
