@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use tracing::warn;
+
 use crate::capture::bpf::SharedMaps;
 use crate::capture::{
     self, Batch, Cadence, CaptureError, Drain, Engine, Method, Precedence, Sources, Target,
@@ -79,10 +81,10 @@ impl Recorder {
             forget_every,
         } = settings;
         let Method { engine, trigger, off_cpu, carrier, command_lines, is_frugal, .. } = method;
-        let (period, say) = (trigger.weight(), probes.say);
+        let period = trigger.weight();
         // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
-        let pollers = (!is_frugal).then(|| Arc::new(Pollers::start(gpus, readings, say)));
+        let pollers = (!is_frugal).then(|| Arc::new(Pollers::start(gpus, readings)));
         let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
         let family = match target {
             Target::Everything | Target::Cgroup(_) | Target::Named(_) => Family::Everyone,
@@ -103,10 +105,10 @@ impl Recorder {
         let marks =
             Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), is_member);
         let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
-        let ledger = Ledger::new(ledger, say);
+        let ledger = Ledger::new(ledger);
         let shared = sampler.programs().filter(|_| !is_frugal).map(|it| it.shared_maps());
         let probes = probes::prepare(probes, &target, shared, news)?;
-        let run = Run { info, family, period, is_frugal, command_lines, debug_sources, say };
+        let run = Run { info, family, period, is_frugal, command_lines, debug_sources };
         let mut resolver = Resolver::new(maps, marks, ledger, polled, run);
         pollers.iter().for_each(|it| it.watch(&target, &running));
         let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());
@@ -143,7 +145,7 @@ impl Recorder {
             let _preferred = precedence.give_to_this_thread();
             let (recorded, tally) = resolving.run(batches, on_chunk, on_end);
             if engine == Engine::Perf && family != Family::Everyone {
-                tell_of_short_threads(tally, period, say);
+                tell_of_short_threads(tally, period);
             }
             recorded
         });
@@ -237,16 +239,12 @@ impl Resolving {
 }
 
 /// Each thread has a clock of its own then, and its last period is never completed.
-fn tell_of_short_threads(
-    Tally { samples, ended_threads, .. }: Tally,
-    period: Nanos,
-    say: fn(&str),
-) {
+fn tell_of_short_threads(Tally { samples, ended_threads, .. }: Tally, period: Nanos) {
     if period > Nanos(0) && ended_threads >= (samples / 10).max(20) {
-        say(&format!(
+        warn!(
             "warning: {ended_threads} threads ended, and the perf engine misses up to {:.1} ms of each; raise -F, or use -a or eBPF",
             period.seconds() * 1e3
-        ));
+        );
     }
 }
 

@@ -6,6 +6,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tracing::warn;
+
 use crate::credentials::{Credentials, act_as};
 use crate::model::{Chunk, Nanos, Profile};
 use crate::recording::{Encoder, folder, write_header};
@@ -23,7 +25,6 @@ pub struct Folder {
     max_bytes: u64,
     max_age: Duration,
     owner: Option<Credentials>,
-    warn: fn(&str),
     _lock: File,
     newest: Option<Growing>,
     written: u64,
@@ -44,7 +45,6 @@ impl Folder {
         max_bytes: u64,
         max_age: Duration,
         owner: Option<Credentials>,
-        warn: fn(&str),
     ) -> io::Result<Self> {
         // Under sudo the files are the caller's, unless the place is one that only root can use.
         let (owner, _lock) = match act_as(owner.as_ref(), || super::claim(path)) {
@@ -54,18 +54,7 @@ impl Folder {
             claimed => (owner, claimed?),
         };
         let (path, newest, written, dropped, is_failing) = (path.into(), None, 0, 0, false);
-        Ok(Self {
-            path,
-            max_bytes,
-            max_age,
-            owner,
-            warn,
-            _lock,
-            newest,
-            written,
-            dropped,
-            is_failing,
-        })
+        Ok(Self { path, max_bytes, max_age, owner, _lock, newest, written, dropped, is_failing })
     }
 
     pub fn add(&mut self, slice: Profile) {
@@ -73,10 +62,7 @@ impl Folder {
         let outcome = act_as(owner.as_ref(), || {
             let appended = self.append(slice);
             if let Err(cause) = self.prune() {
-                (self.warn)(&format!(
-                    "cannot delete old recordings in {}: {cause}",
-                    self.path.display()
-                ));
+                warn!("cannot delete old recordings in {}: {cause}", self.path.display());
             }
             appended
         });
@@ -86,10 +72,15 @@ impl Folder {
         }
         if std::mem::replace(&mut self.is_failing, outcome.is_err()) != outcome.is_err() {
             let (path, dropped) = (self.path.display(), grouped(self.dropped));
-            (self.warn)(&match outcome {
-                Ok(()) => format!("writing to {path} again; {dropped} samples have been dropped"),
-                Err(cause) => format!("cannot write to {path}, so samples are dropped: {cause}"),
-            });
+            warn!(
+                "{}",
+                match outcome {
+                    Ok(()) =>
+                        format!("writing to {path} again; {dropped} samples have been dropped"),
+                    Err(cause) =>
+                        format!("cannot write to {path}, so samples are dropped: {cause}"),
+                }
+            );
         }
     }
 

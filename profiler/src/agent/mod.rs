@@ -12,6 +12,8 @@ use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
 pub use self::folder::Folder;
+use tracing::warn;
+
 use self::pyroscope::Pusher;
 use crate::allocator::return_free_memory;
 use crate::capture::now;
@@ -27,7 +29,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(mut folder: Option<Folder>, pusher: Option<Pusher>, warn: fn(&str)) -> Self {
+    pub fn start(mut folder: Option<Folder>, pusher: Option<Pusher>) -> Self {
         let (slices, received) = mpsc::sync_channel::<Profile>(MAX_WAITING);
         let thread = thread::spawn(move || {
             let (mut taken, mut lost) = (0, 0);
@@ -39,7 +41,7 @@ impl Agent {
                 taken += slice.samples().count() as u64;
                 if let count @ 1.. = slice.lost(LossKind::Samples) {
                     lost += count;
-                    warn(&format!("the kernel had to drop {} samples", grouped(count)));
+                    warn!("the kernel had to drop {} samples", grouped(count));
                 }
                 pusher.iter().for_each(|it| it.add(&slice));
                 if let Some(folder) = &mut folder {

@@ -1,5 +1,7 @@
 //! The two ways to take samples, and the choice between them.
 
+use tracing::debug;
+
 use super::wakeups::Wakeups;
 use super::{CaptureError, Event, SampledEvent, Target, Trigger, bpf, machine};
 use crate::model::LossKind;
@@ -53,8 +55,14 @@ impl Engine {
         };
         match (wanted, obstacle, bpf_only) {
             (Some(Self::Perf), _, Some(option)) => Err(CaptureError::NotWithPerf(option)),
-            (Some(Self::Perf), ..) => allowed.map(|()| (Self::Perf, None)),
-            (_, None, _) => Ok((Self::Bpf, None)),
+            (Some(Self::Perf), ..) => {
+                debug!("using the perf engine, as --engine asks");
+                allowed.map(|()| (Self::Perf, None))
+            }
+            (_, None, _) => {
+                debug!("using the eBPF engine: the kernel supports it, and rprof has the rights");
+                Ok((Self::Bpf, None))
+            }
             (_, Some(cause), Some(option)) => Err(CaptureError::NeedsBpf(option, cause.into())),
             (Some(Self::Bpf), Some(cause), _) => Err(cause),
             (None, Some(cause), None) => {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use tracing::{info, warn};
 
 use super::args::AgentArgs;
 use super::session::raise_file_limit;
 use super::wake::{Wake, Wakes};
-use super::{complain, say};
+
 use crate::agent::pyroscope::{Client, Labels, Login, Pusher, Spool};
 use crate::agent::{Agent, Folder};
 use crate::capture::{Cadence, Engine, Method, Target, Trigger, machine};
@@ -23,19 +24,18 @@ use crate::text::{duration, grouped};
 const FORGET_EVERY: Nanos = Nanos::from_millis(120_000);
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
-    let warn: fn(&str) = |text| complain(text);
     let client = args.push.as_deref().map(|url| client(url, args)).transpose()?;
     let labels = Labels::new(&args.pushing.labels)?;
     machine::check_frequency(args.frequency)?;
     let (engine, notice) =
         Engine::choose(args.engine, None, &Target::Everything, Trigger::Clock(args.frequency))?;
-    notice.iter().for_each(complain);
+    notice.iter().for_each(|it| warn!("{it}"));
 
     let mut places = Vec::from_iter(args.dir.iter().map(|it| it.display().to_string()));
     places.extend(client.as_ref().map(|it| it.address().to_owned()));
     let owner = Credentials::of_sudo_caller();
     let folder = args.dir.as_deref().map(|path| {
-        let opened = Folder::open(path, args.max_size, args.max_age, owner, warn);
+        let opened = Folder::open(path, args.max_size, args.max_age, owner);
         opened.with_context(|| format!("cannot keep recordings in {}", path.display()))
     });
     let folder = folder.transpose()?;
@@ -45,9 +45,9 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         let spool = spool.with_context(|| {
             format!("cannot spool in {}; --spool chooses another place", path.display())
         })?;
-        anyhow::Ok(Pusher::start(client, spool, labels, warn))
+        anyhow::Ok(Pusher::start(client, spool, labels))
     });
-    let agent = Agent::start(folder, pusher.transpose()?, warn);
+    let agent = Agent::start(folder, pusher.transpose()?);
 
     raise_file_limit();
     let (wakes, interval) = (Wakes::listen()?, Nanos::from(args.interval));
@@ -63,23 +63,23 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         },
         cadence: Cadence::slow(interval),
         duration: None,
-        probes: ProbeSettings::new(Vec::new(), Timer::Exits, Vec::new(), warn),
+        probes: ProbeSettings::new(Vec::new(), Timer::Exits, Vec::new()),
         gpus: None,
         debug_sources,
         watcher: Some(agent.feeder()),
         forget_every: Some(FORGET_EVERY),
     };
     let recorder = Recorder::start(settings, |_| {}, move || wake(Wake::RecordingEnded))?;
-    say(format_args!(
+    info!(
         "Recording the whole machine at {} Hz, every {} to {}",
         args.frequency,
         duration(interval),
         places.join(" and ")
-    ));
+    );
     wakes.next();
     recorder.stop();
     let (taken, outcomes) = agent.finish();
-    say(format_args!("{} samples{outcomes}", grouped(taken)));
+    info!("{} samples{outcomes}", grouped(taken));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -96,7 +96,7 @@ fn client(url: &str, AgentArgs { pushing, .. }: &AgentArgs) -> Result<Client> {
     };
     let client = Client::new(url, pushing.tenant.clone(), login, pushing.ca_file.as_deref())?;
     if client.exposes_login() {
-        complain("warning: the credentials cross the network unencrypted; use https");
+        warn!("warning: the credentials cross the network unencrypted; use https");
     }
     Ok(client)
 }

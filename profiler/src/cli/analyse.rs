@@ -5,10 +5,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
+use tracing::warn;
 
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
 use super::outputs::{announce, prepare, print, width_of, wrapped};
-use super::{USAGE_ERROR, complain, memory};
+use super::{USAGE_ERROR, memory};
 use crate::import::{self, Loaded};
 use crate::model::{Measure, Period};
 use crate::output::report::{self, Request, View};
@@ -44,7 +45,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     if let Some(name) = args.function.as_deref().filter(|name| query.hides_function(name)) {
         query.show(Show { frames: frames.show.unwrap_or(Frames::All), ..query.showing().clone() });
         if query.showing().frames != Frames::Auto && query.hides_function(name) {
-            complain(format_args!("{name} is hidden by --show, --hide or --no-inlines"));
+            warn!("{name} is hidden by --show, --hide or --no-inlines");
         }
     }
     let usual = if matches!(args.view, View::Tree | View::Callers | View::Callees) {
@@ -89,7 +90,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
     let matched = report::matched_in_words(request.function.unwrap_or_default(), &rows.matched);
     match matched {
         Some(matched) if is_table => writeln!(heading, "{}", text::printable(&matched))?,
-        Some(matched) if rows.matched.len() > 1 => complain(matched),
+        Some(matched) if rows.matched.len() > 1 => warn!("{matched}"),
         _ => {}
     }
     print(|out| {
@@ -180,9 +181,9 @@ pub fn export(args: &ExportArgs) -> Result<ExitCode> {
         } else {
             query.measures.title(weight)
         };
-        complain(format_args!(
+        warn!(
             "the samples differ in weight, so the folded stacks count {unit}; `--weight samples` counts samples"
-        ));
+        );
     }
     let results = outputs
         .iter()
@@ -204,16 +205,16 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
             [open(&args.before, input, shape.weight)?, open(after, input, shape.weight)?]
         }
         None if !is_differential(&args.before) => {
-            complain(
-                "diff needs two profiles, or one file (not a pipe) of folded stacks with two counts on each line",
+            warn!(
+                "diff needs two profiles, or one file (not a pipe) of folded stacks with two counts on each line"
             );
             return Ok(USAGE_ERROR.into());
         }
         None => {
             if args.fail_above.is_some() {
-                complain(
+                warn!(
                     "the noise floor takes these counts for samples. `rprof diff -o` writes \
-                     microseconds or bytes, so gate on the two profiles that it was given",
+                     microseconds or bytes, so gate on the two profiles that it was given"
                 );
             }
             let column =
@@ -227,7 +228,7 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let scale = Scale::of(&queries, shape.weight, per_second)?;
     let rates = queries.each_ref().map(|query| query.profile.info.frequency);
     if scale.measure == Measure::Samples && shape.weight.is_none() && rates[0] != rates[1] {
-        complain("comparing counts of samples, as one profile has no times; -F gives its rate");
+        warn!("comparing counts of samples, as one profile has no times; -F gives its rate");
     }
 
     // The verdict must not hang on how it is shown, so idle threads stay.
@@ -265,7 +266,7 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     let Some(limit) = args.fail_above.filter(|&limit| diff.grew_by_more_than(limit)) else {
         return Ok(ExitCode::SUCCESS);
     };
-    complain(format_args!("grew by more than {limit}%: {}", output::diff::verdict(&diff)));
+    warn!("grew by more than {limit}%: {}", output::diff::verdict(&diff));
     Ok(REGRESSION.into())
 }
 
@@ -279,7 +280,7 @@ fn note_unused_layout(outputs: &[Output], shape: Shape) {
     let is_asked =
         shape.reverse || shape.threads || shape.weight.is_some() || shape.by != Group::Function;
     if is_asked && !outputs.iter().any(|it| matches!(it.format, Format::Svg | Format::Folded)) {
-        complain("--by, --reverse, --threads and --weight shape only .svg and .folded");
+        warn!("--by, --reverse, --threads and --weight shape only .svg and .folded");
     }
 }
 
@@ -309,7 +310,7 @@ fn open_event(
         import::load(path, &options)?
     };
     let Loaded { profile, notices } = &mut loaded;
-    name_unnamed(profile, &input.names.sources(), |text| complain(text));
+    name_unnamed(profile, &input.names.sources());
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));
@@ -323,7 +324,7 @@ fn open_event(
         notices.push(format!("nothing matches the filters; `--view {list}"));
     }
     for notice in profile.info.flaws.iter().chain(&*notices) {
-        complain(format_args!("{}: {notice}", path.display()));
+        warn!("{}: {notice}", path.display());
     }
     Ok(loaded)
 }

@@ -12,9 +12,9 @@ use std::{io, thread};
 use rustix::process::{
     PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, setrlimit,
 };
+use tracing::info;
 
 use super::args::TargetArgs;
-use super::say;
 use super::wake::{Wake, Wakes};
 use crate::credentials::Credentials;
 use crate::model::Pid;
@@ -141,7 +141,7 @@ impl Launched {
                 Some(wake) => wake,
                 None if has_explained => wakes.next(),
                 None => {
-                    say(format_args!("Waiting for the command (pid {}) to exit", self.pid));
+                    info!("Waiting for the command (pid {}) to exit", self.pid);
                     has_explained = true;
                     continue;
                 }

@@ -6,6 +6,7 @@ mod args;
 mod cuda;
 mod doctor;
 mod launch;
+mod log;
 mod manuals;
 mod memory;
 mod outputs;
@@ -19,20 +20,21 @@ mod sudo;
 mod top;
 mod wake;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
+
+use tracing::error;
 
 use self::args::Command;
 use self::launch::LaunchError;
 pub use self::memory::Allocator;
 use crate::counters::amd;
-use crate::text;
 
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let cli = match args::parse(std::env::args_os().collect()) {
+    let parsed = args::parse(std::env::args_os().collect());
+    log::start(parsed.as_ref().is_ok_and(|it| it.verbose));
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(error) => return usage_error(&error),
     };
@@ -55,7 +57,7 @@ pub fn main() -> ExitCode {
         }
     };
     outcome.unwrap_or_else(|error| {
-        complain(format_args!("{error:#}"));
+        error!("{error:#}");
         error.downcast_ref().map_or(ExitCode::FAILURE, LaunchError::exit_code)
     })
 }
@@ -76,15 +78,6 @@ fn usage_error(error: &clap::Error) -> ExitCode {
     let explanation: Vec<&str> = explanation
         .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
         .collect();
-    complain(explanation.join(" ").trim_start_matches("error: "));
+    error!("{}", explanation.join(" ").trim_start_matches("error: "));
     ExitCode::from(USAGE_ERROR)
-}
-
-/// One line on standard error. Unlike `eprintln!`, a closed terminal does not cost the outputs.
-fn say(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", text::printable(&message.to_string()));
-}
-
-fn complain(message: impl Display) {
-    say(format_args!("rprof: {message}"));
 }

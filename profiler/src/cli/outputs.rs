@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use textwrap::{Options, WordSplitter};
+use tracing::{info, warn};
 
-use super::{complain, say};
 use crate::credentials::Credentials;
 use crate::output::Format;
 use crate::saving::{Output, OutputError};
@@ -19,9 +19,7 @@ pub fn prepare(
     named: Option<Format>,
 ) -> Result<Vec<Output>, OutputError> {
     let owner = Credentials::of_sudo_caller();
-    let prepare = |path: &PathBuf| {
-        Output::prepare(path, formats, named, owner.as_ref(), |text| complain(text))
-    };
+    let prepare = |path: &PathBuf| Output::prepare(path, formats, named, owner.as_ref());
     let mut outputs = paths.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
     if outputs.iter().filter(|it| it.is_standard_output()).count() > 1 {
         return Err(OutputError::StandardOutputTwice);
@@ -37,8 +35,8 @@ pub fn announce<'a>(results: impl Iterator<Item = (&'a Output, Result<(), Output
         all_written &= result.is_ok();
         match result {
             Ok(()) if output.is_standard_output() => {}
-            Ok(()) => say(format_args!("Wrote {}", output.path.display())),
-            Err(error) => complain(error),
+            Ok(()) => info!("Wrote {}", output.path.display()),
+            Err(error) => warn!("{error}"),
         }
     }
     all_written

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
+use tracing::{info, warn};
 
 use super::args::{CtlArgs, ProbesArgs};
 use super::outputs::{print, width_of};
-use super::{complain, say};
+
 use crate::ctl::{Client, Command, Counter, Reply};
 use crate::model::Pid;
 use crate::output::report::{Column, Rows, Style};
@@ -62,13 +63,13 @@ pub fn ctl(args: &CtlArgs) -> Result<ExitCode> {
     }
     let client = args.pid.map_or_else(Client::find, |pid| Client::for_pid(pid.0))?;
     let mut reply = client.execute(&command)?;
-    std::mem::take(&mut reply.notes).iter().for_each(complain);
+    std::mem::take(&mut reply.notes).iter().for_each(|it| warn!("{it}"));
     let lines = match (&command, &reply.readings[..]) {
         (Command::Get(_), [reading]) if args.json => vec![reading.to_json().to_string()],
         _ if args.json => vec![Reply::to_json(&Ok(reply)).to_string()],
         // A script gets the one number, and a person the rest.
         (Command::Get(counter), [reading]) => {
-            reply.lines().iter().for_each(say);
+            reply.lines().iter().for_each(|line| info!("{line}"));
             vec![match counter {
                 Counter::Count(_) => reading.total().calls.to_string(),
                 Counter::Time(_) => format!("{:.3}", reading.total().net().as_secs_f64() * 1e3),
@@ -81,7 +82,7 @@ pub fn ctl(args: &CtlArgs) -> Result<ExitCode> {
             [heading].into_iter().chain(nothing).chain(reply.lines()).collect()
         }
         _ => {
-            reply.lines().iter().for_each(say);
+            reply.lines().iter().for_each(|line| info!("{line}"));
             Vec::new()
         }
     };

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tracing::info;
 
 use super::args::{DEFAULT_OUTPUTS, GraphArgs, RecordArgs};
 use super::outputs::{announce, prepare, width_of, wrapped};
 use super::progress::Progress;
 use super::session::{self, Session};
 use super::wake::Wake;
-use super::{say, serving, sudo};
+use super::{serving, sudo};
 use crate::capture::Cadence;
 use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
 use crate::output::{self, Format};
@@ -64,7 +65,9 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
         match session.wakes.next_within(Progress::INTERVAL) {
             Some(wake) => break wake,
             None if session.recorder.tally().bytes > memory_limit => {
-                say("Stopping early: the profile has grown to a quarter of this machine's memory");
+                info!(
+                    "Stopping early: the profile has grown to a quarter of this machine's memory"
+                );
                 break Wake::RecordingEnded;
             }
             None => progress.show(session.recorder.tally()),
@@ -110,7 +113,7 @@ fn save(
     let width = width_of(io::stderr());
     let _ = wrapped(width, &mut io::stderr(), |out| output::closing::write(&mut query, width, out));
     for path in spared {
-        say(format_args!("Kept the earlier {path}, because this recording is empty"));
+        info!("Kept the earlier {path}, because this recording is empty");
     }
     let are_files_written = announce(results.into_iter());
     let streams = streams.into_iter().map(|(output, appender)| match appender {

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tracing::{info, warn};
 
 use super::args::{LiveArgs, ViewArgs};
 use super::session::{self, Session};
 use super::wake::{Wake, Wakes};
-use super::{analyse, complain, memory, say, sudo};
+use super::{analyse, memory, sudo};
 use crate::capture::Cadence;
 use crate::model::Nanos;
 use crate::recorder::Settings;
@@ -24,19 +25,19 @@ pub fn bind(address: Option<SocketAddr>, no_token: bool) -> Result<Port> {
 
 pub fn introduce(server: &Server, no_token: bool) {
     let location = server.location();
-    say(format_args!("Open http://{location}"));
-    say(format_args!("Remotery's viewer takes ?addr={}", location.trim_end_matches('/')));
+    info!("Open http://{location}");
+    info!("Remotery's viewer takes ?addr={}", location.trim_end_matches('/'));
     if no_token {
-        complain(
+        warn!(
             "warning: without a token, any user of this machine, and any web page that passes \
-             itself off as Remotery's viewer, can read these stacks",
+             itself off as Remotery's viewer, can read these stacks"
         );
     } else if !server.address.ip().is_loopback() {
-        complain(format_args!(
+        warn!(
             "warning: {} is open to the network, and neither the token nor the stacks are \
              encrypted; an SSH tunnel to the loopback address is safer",
             server.address
-        ));
+        );
     }
 }
 
@@ -63,7 +64,7 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
     let (_, rest) = session.stop();
     server.end_run();
     if !matches!(ending, Wake::Signal { .. }) {
-        say("The target has ended. Its last minutes are served until Ctrl-C");
+        info!("The target has ended. Its last minutes are served until Ctrl-C");
         wait_for_signal(&rest.wakes);
     }
     Ok(rest.status().into())

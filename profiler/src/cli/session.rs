@@ -4,11 +4,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::{info, warn};
 
 use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
-use super::{complain, cuda, say, sudo};
+use super::{cuda, sudo};
 use crate::capture::{
     Cadence, CaptureError, Engine, Method, NamePattern, Target, Trigger, machine, snapshot,
 };
@@ -43,7 +44,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     if capture.gpu.cuda {
         wishes.push(Wish::Cuda(cuda::library(target, capture)?));
     }
-    let probes = ProbeSettings::new(wishes, timer, target.command.clone(), |text| complain(text));
+    let probes = ProbeSettings::new(wishes, timer, target.command.clone());
     let (target, description) = choose_target(target, capture)?;
     let CaptureArgs { off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
@@ -86,7 +87,7 @@ impl Session {
             &settings.target,
             settings.method.trigger,
         )?;
-        notice.iter().for_each(complain);
+        notice.iter().for_each(|it| warn!("{it}"));
         let settings = Settings { method: Method { engine, ..settings.method }, ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
@@ -97,11 +98,11 @@ impl Session {
         let socket = Socket::listen(description, control);
         if !target.is_command() {
             socket.iter().for_each(|it| _ = it.targets.set(target.pids.clone()));
-            say(announcement);
-            target.name.iter().filter_map(NamePattern::notice).for_each(complain);
+            info!("{announcement}");
+            target.name.iter().filter_map(NamePattern::notice).for_each(|it| warn!("{it}"));
         }
         if let (Err(cause), Engine::Bpf) = (&socket, engine) {
-            complain(format_args!("warning: `rprof ctl` cannot reach this run: {cause}"));
+            warn!("warning: `rprof ctl` cannot reach this run: {cause}");
         }
         on_start();
 
@@ -140,11 +141,11 @@ impl Session {
 impl Aftermath {
     /// Waits for the command, if there is one. A probe that was never found is a failure.
     pub fn status(self) -> u8 {
-        self.unmet.iter().for_each(complain);
+        self.unmet.iter().for_each(|it| warn!("{it}"));
         let status = self.command.map_or(0, |command| command.wait(&self.wakes));
         if status == 128 + libc::SIGTRAP as u8 && self.had_probes {
-            complain(
-                "the command died of SIGTRAP, as one does that copies its own code with probes in it",
+            warn!(
+                "the command died of SIGTRAP, as one does that copies its own code with probes in it"
             );
         }
         status.max(u8::from(!self.unmet.is_empty()))

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::args::{CaptureArgs, StacksArgs};
 use super::outputs::print;
-use super::{complain, session, sudo};
+use super::{session, sudo};
 use crate::capture::Engine;
 use crate::query::{Frames, Query};
 use crate::terminal::stacks::{self, Stacks};
@@ -24,8 +24,7 @@ pub fn run(args: &StacksArgs) -> Result<ExitCode> {
     }
     Engine::choose(None, Some("rprof stacks"), &plan.target, plan.method.trigger)?;
     session::raise_file_limit();
-    let Stacks { profile, threads } =
-        stacks::take(&plan.target, args.names.sources(), |text| complain(text))?;
+    let Stacks { profile, threads } = stacks::take(&plan.target, args.names.sources())?;
     ensure!(!threads.is_empty(), "found no thread of {}", plan.description);
 
     let mut query = Query::new(&profile);

@@ -6,6 +6,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracing::warn;
 
 use crate::capture::{Metric, Polled, Subject, now};
 use crate::model::{Nanos, SeriesKind};
@@ -27,7 +28,6 @@ pub struct Board {
     last: FxHashMap<(Arc<Subject>, &'static str), Last>,
     longest_silence: Nanos,
     mentioned: FxHashSet<String>,
-    say: fn(&str),
 }
 
 /// A total that falls has been reset. All that are read have 64 bits, and so never wrap around.
@@ -36,10 +36,10 @@ fn growth(before: f64, now: f64) -> f64 {
 }
 
 impl Board {
-    pub fn new(out: Sender<Polled>, interval: Duration, say: fn(&str)) -> Self {
+    pub fn new(out: Sender<Polled>, interval: Duration) -> Self {
         let (round, last, mentioned) = Default::default();
         let longest_silence = LONGEST_SILENCE.max((5 * interval).into());
-        Self { out, round, last, longest_silence, mentioned, say }
+        Self { out, round, last, longest_silence, mentioned }
     }
 
     /// Unless the metric is a gauge, `raw` is the source's own total.
@@ -84,7 +84,7 @@ impl Board {
     /// Once for each `topic`.
     pub fn mention(&mut self, topic: impl Display, message: impl Display) {
         if self.mentioned.insert(topic.to_string()) {
-            (self.say)(&message.to_string());
+            warn!("{message}");
         }
     }
 

@@ -61,10 +61,10 @@ impl Phase {
 impl Pollers {
     /// It may start a child process, which must not be taken for the command: call it before forks
     /// are followed.
-    pub fn start(gpus: Option<GpuSettings>, readings: Sender<Polled>, say: fn(&str)) -> Self {
+    pub fn start(gpus: Option<GpuSettings>, readings: Sender<Polled>) -> Self {
         let phase = Arc::<Phase>::default();
         if let Some(settings) = gpus {
-            let board = || Board::new(readings.clone(), settings.interval, say);
+            let board = || Board::new(readings.clone(), settings.interval);
             let (nvidia, own) = (board(), Arc::clone(&phase));
             thread::spawn(move || nvidia::poll(nvidia, settings, &own));
             if let Some(mut cards) = amd::Cards::find(board()) {
@@ -72,7 +72,7 @@ impl Pollers {
                 thread::spawn(move || own.repeat(settings.interval, || cards.poll()));
             }
         }
-        let system = System::new(Board::new(readings, SYSTEM_INTERVAL, say));
+        let system = System::new(Board::new(readings, SYSTEM_INTERVAL));
         Self { phase, system: Arc::new(Mutex::new(system)) }
     }
 

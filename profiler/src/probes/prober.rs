@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
+use tracing::warn;
+
 use super::diagnosis::{explain, may_bring_more};
 use super::inlining::inlined_calls;
 use super::loader_paths::Surroundings;
@@ -39,7 +41,6 @@ pub struct Prober {
     requests_made: u64,
     counted_until: Nanos,
     notes: SaidOnce,
-    say: fn(&str),
 }
 
 impl Prober {
@@ -48,7 +49,6 @@ impl Prober {
         launch: Option<(Pid, Vec<OsString>)>,
         news: Sender<ProbeNews>,
         is_active: Arc<AtomicBool>,
-        say: fn(&str),
     ) -> Self {
         let (placement, has_begun, requests_made, counted_until) = Default::default();
         Self {
@@ -60,8 +60,7 @@ impl Prober {
             launch,
             requests_made,
             counted_until,
-            notes: SaidOnce::new(say),
-            say,
+            notes: SaidOnce::default(),
         }
     }
 
@@ -193,13 +192,13 @@ impl Prober {
             return;
         };
         let wanted = request.plantings.iter().filter(|it| it.is_wanted_itself());
-        let (files, say) = (Vec::from_iter(wanted.map(|it| Arc::clone(&it.code.file))), self.say);
+        let files = Vec::from_iter(wanted.map(|it| Arc::clone(&it.code.file)));
         let _ = std::thread::Builder::new().spawn(move || {
             let counts = files.iter().filter_map(|file| inlined_calls(&Symbols::of(file)?, &pattern));
             match counts.sum() {
                 0_usize => {}
-                1 => say(&format!("warning: `{pattern}` is also inlined in one place, where it passes no probe")),
-                count => say(&format!("warning: `{pattern}` is also inlined in {count} places, where it passes no probe")),
+                1 => warn!("warning: `{pattern}` is also inlined in one place, where it passes no probe"),
+                count => warn!("warning: `{pattern}` is also inlined in {count} places, where it passes no probe"),
             }
         });
     }
@@ -252,7 +251,7 @@ impl Prober {
 
     fn say_notes(&mut self) {
         for note in self.placement.iter_mut().flat_map(|it| std::mem::take(&mut it.notes)) {
-            self.notes.say(note);
+            self.notes.warn(note);
         }
     }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 
+use tracing::warn;
+
 use super::control::{Control, Job};
 use super::members::{Members, Scope};
 use super::plan::{Timer, Wish};
@@ -27,15 +29,14 @@ pub struct ProbeSettings {
     /// Empty unless one is to be launched.
     pub command: Vec<OsString>,
     /// Is given warnings, from any thread.
-    pub say: fn(&str),
     pub control: Control,
     jobs: Receiver<Job>,
 }
 
 impl ProbeSettings {
-    pub fn new(wishes: Vec<Wish>, timer: Timer, command: Vec<OsString>, say: fn(&str)) -> Self {
+    pub fn new(wishes: Vec<Wish>, timer: Timer, command: Vec<OsString>) -> Self {
         let (control, jobs) = Control::channel();
-        Self { wishes, timer, command, say, control, jobs }
+        Self { wishes, timer, command, control, jobs }
     }
 }
 
@@ -58,7 +59,7 @@ pub fn prepare(
     shared: Option<Arc<SharedMaps>>,
     news: Sender<ProbeNews>,
 ) -> Result<Prepared, Error> {
-    let ProbeSettings { wishes, timer, command, say, control, jobs } = settings;
+    let ProbeSettings { wishes, timer, command, control, jobs } = settings;
     let Some(shared) = shared else { return Ok(Prepared::WithoutBpf(jobs)) };
     let (scope, launcher) = match target {
         Target::Everything => (Scope::Everything, None),
@@ -69,11 +70,11 @@ pub fn prepare(
     };
     let (members, launch) =
         (Members::new(scope, shared, launcher), launcher.map(|it| (it, command)));
-    let mut prober = Prober::new(members, launch, news, control.is_active, say);
+    let mut prober = Prober::new(members, launch, news, control.is_active);
     let (mut switchboard, mut first_requests) = (Switchboard::new(timer), Vec::new());
     for wish in wishes {
         let (request, notes) = prober.add(wish.clone(), true)?;
-        notes.iter().for_each(|note| say(note));
+        notes.iter().for_each(|note| warn!("{note}"));
         switchboard.adopt(&wish, request);
         first_requests.push(request);
     }

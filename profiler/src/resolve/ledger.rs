@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracing::warn;
 
 use super::Role;
 use crate::capture::probes::NewHits;
@@ -105,14 +106,13 @@ pub struct Ledger {
     costs: FxHashMap<Arc<str>, Nanos>,
     judged_from: Option<(Nanos, Nanos)>,
     warned_of: FxHashSet<String>,
-    warn: fn(&str),
 }
 
 impl Ledger {
-    pub fn new(news: Receiver<ProbeNews>, warn: fn(&str)) -> Self {
+    pub fn new(news: Receiver<ProbeNews>) -> Self {
         let (probes, questions, retirements, totals, costs, warned_of) = Default::default();
         let judged_from = None;
-        Self { news, probes, questions, retirements, totals, costs, judged_from, warned_of, warn }
+        Self { news, probes, questions, retirements, totals, costs, judged_from, warned_of }
     }
 
     pub fn add_hits(&mut self, name: &Arc<str>, hits: &NewHits) {
@@ -148,7 +148,7 @@ impl Ledger {
         if let Some((name, warning)) = heavy_probes(costs, cpu - cpu_before, end - since)
             && self.warned_of.insert(name.into())
         {
-            (self.warn)(&format!("warning: {warning}"));
+            warn!("warning: {warning}");
         }
         self.costs.clear();
         self.judged_from = Some((end, cpu));

@@ -82,7 +82,6 @@ pub struct Run {
     pub is_frugal: bool,
     pub command_lines: bool,
     pub debug_sources: DebugSources,
-    pub say: fn(&str),
 }
 
 /// Running totals, for the progress line.
@@ -103,15 +102,15 @@ impl Resolver {
         marks: Marks,
         ledger: Ledger,
         polled: Receiver<Polled>,
-        Run { info, family, period, is_frugal, command_lines, debug_sources, say }: Run,
+        Run { info, family, period, is_frugal, command_lines, debug_sources }: Run,
     ) -> Self {
         Self {
             processes: Processes::new(family, is_frugal).with_command_lines(command_lines),
             rules: RuleStore::new(maps.native),
             pythons: Pythons::new(maps.interpreters),
             jits: Jits::new(is_frugal),
-            notices: Notices::new(say),
-            namer: Namer::start(debug_sources, say),
+            notices: Notices::default(),
+            namer: Namer::start(debug_sources),
             tracks: Tracks::default(),
             blocks: Blocks::default(),
             run_queues: RunQueues::default(),

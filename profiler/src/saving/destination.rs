@@ -17,12 +17,11 @@ pub struct Destination {
     pub owner: Option<Credentials>,
     /// A pipe or a device, which is written to and not replaced.
     pub is_stream: bool,
-    pub say: fn(&str),
 }
 
 impl Destination {
     /// Every access is made with the rights of `owner`.
-    pub fn check(path: &Path, owner: Option<&Credentials>, say: fn(&str)) -> io::Result<Self> {
+    pub fn check(path: &Path, owner: Option<&Credentials>) -> io::Result<Self> {
         act_as(owner, || {
             let is_stream = match fs::metadata(path) {
                 _ if path == Path::new(STANDARD_OUTPUT) => true,
@@ -35,7 +34,7 @@ impl Destination {
                 Err(error) => return Err(error),
             };
             let path = if is_stream { path.to_owned() } else { follow_links(path) };
-            let destination = Self { path, owner: owner.cloned(), is_stream, say };
+            let destination = Self { path, owner: owner.cloned(), is_stream };
             if !is_stream {
                 destination.temporary()?;
             }
@@ -68,7 +67,7 @@ impl Destination {
         &self,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        match contents(&mut Stream::open(&self.path, self.say)?) {
+        match contents(&mut Stream::open(&self.path)?) {
             Err(error)
                 if error.kind() == ErrorKind::BrokenPipe
                     && self.path == Path::new(STANDARD_OUTPUT) =>

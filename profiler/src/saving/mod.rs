@@ -45,7 +45,6 @@ impl Output {
         formats: &[Format],
         named: Option<Format>,
         owner: Option<&Credentials>,
-        say: fn(&str),
     ) -> Result<Self, OutputError> {
         let (name, is_standard) =
             (path.to_string_lossy().to_ascii_lowercase(), path == Path::new(STANDARD_OUTPUT));
@@ -59,7 +58,7 @@ impl Output {
         } else if is_standard && format.is_binary() && io::stdout().is_terminal() {
             return Err(OutputError::BinaryToTerminal);
         }
-        let destination = Destination::check(path, owner, say)
+        let destination = Destination::check(path, owner)
             .map_err(|cause| OutputError::Write { path: path.into(), cause })?;
         let has_earlier =
             !destination.is_stream && destination.path.metadata().is_ok_and(|it| it.len() > 0);

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use tracing::warn;
 
 /// What `-o` takes for standard output.
 pub const STANDARD_OUTPUT: &str = "-";
@@ -70,7 +71,7 @@ fn persist<T>(
 pub struct Stream(File);
 
 impl Stream {
-    pub fn open(path: &Path, say: fn(&str)) -> io::Result<Self> {
+    pub fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new(STANDARD_OUTPUT) {
             return Ok(Self(io::stdout().as_fd().try_clone_to_owned()?.into()));
         }
@@ -83,9 +84,7 @@ impl Stream {
             }
             opened => Ok(Some(Self(opened?.into()))),
         };
-        persist(attempt, || {
-            say(&format!("{} is a pipe with no reader; waiting for one", path.display()))
-        })
+        persist(attempt, || warn!("{} is a pipe with no reader; waiting for one", path.display()))
     }
 }
 

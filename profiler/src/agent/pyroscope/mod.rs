@@ -9,6 +9,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use tracing::warn;
+
 use self::backoff::Backoff;
 use self::client::{Answer, PARALLEL_REQUESTS};
 pub use self::client::{Client, Login};
@@ -29,14 +31,13 @@ pub struct Pusher {
 }
 
 impl Pusher {
-    pub fn start(client: Client, spool: Spool, labels: Labels, warn: fn(&str)) -> Self {
+    pub fn start(client: Client, spool: Spool, labels: Labels) -> Self {
         let (batches, received) = mpsc::channel();
         let (fresh, fresh_backoff, spool_backoff, is_failing, sent, dropped, told_at) =
             Default::default();
         let courier = Courier {
             client,
             spool,
-            warn,
             fresh,
             fresh_backoff,
             spool_backoff,
@@ -62,7 +63,6 @@ impl Pusher {
 struct Courier {
     client: Client,
     spool: Spool,
-    warn: fn(&str),
     /// Of the last interval. They go before those on disk.
     fresh: Vec<Request>,
     /// These are apart because a store at its limit of series refuses some for good, and takes the rest.
@@ -125,7 +125,7 @@ impl Courier {
         self.dropped += samples;
         if self.told_at.is_none_or(|it| it.elapsed() > TELLING_GAP) {
             self.told_at = Some(Instant::now());
-            (self.warn)(&format!("dropping samples, {} so far: {why}", grouped(self.dropped)));
+            warn!("dropping samples, {} so far: {why}", grouped(self.dropped));
         }
     }
 
@@ -200,10 +200,14 @@ impl Courier {
     fn tell_change(&mut self, failure: Option<String>) {
         let address = self.client.address();
         if std::mem::replace(&mut self.is_failing, failure.is_some()) != failure.is_some() {
-            (self.warn)(&match failure {
-                Some(why) => format!("cannot send to {address}, so profiles are spooled: {why}"),
-                None => format!("sending to {address} again"),
-            });
+            warn!(
+                "{}",
+                match failure {
+                    Some(why) =>
+                        format!("cannot send to {address}, so profiles are spooled: {why}"),
+                    None => format!("sending to {address} again"),
+                }
+            );
         }
     }
 }

@@ -14,7 +14,8 @@ use super::capture::DEFAULT_RECORDING;
 /// `words` begins with the program's own name.
 pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
     let definition = Cli::command();
-    let subcommand = words.get(1).and_then(|name| definition.find_subcommand(name));
+    let name = words.iter().skip(1).find(|word| *word != "-v" && *word != "--verbose");
+    let subcommand = name.and_then(|name| definition.find_subcommand(name));
     let has_target = subcommand.is_some_and(|it| it.get_groups().any(|it| it.get_id() == TARGET));
     if has_target {
         words = with_pids_joined(words);

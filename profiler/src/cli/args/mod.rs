@@ -28,6 +28,9 @@ use crate::counters::amd;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Explain decisions: why this engine, and where each file's names come from
+    #[arg(short, long, global = true, display_order = 900)]
+    pub verbose: bool,
 }
 
 #[derive(Debug, Subcommand)]

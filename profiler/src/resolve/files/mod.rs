@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
+use tracing::debug;
 
 pub use self::code_file::{CodeFile, FileKey};
 pub use self::root::{Root, open_regular};
@@ -73,6 +74,7 @@ impl Files {
         let path = bytes.strip_suffix(b" (deleted)").unwrap_or(bytes);
         let path = Path::new(std::ffi::OsStr::from_bytes(path));
         let Some((opened, root)) = open(mapping, path, witness) else {
+            debug!("{} has no names: it is gone, replaced or out of reach", path.display());
             return Some(Arc::new(CodeFile::unreadable(path)));
         };
         let file = Arc::new(CodeFile::if_elf(path, opened, root)?);

@@ -5,24 +5,21 @@ pub mod perf_map;
 mod python;
 
 use rustc_hash::FxHashSet;
+use tracing::warn;
 
 pub use self::jit::Jits;
 pub use self::python::{PythonFile, Pythons};
 
 /// Says each kind of thing once, because a machine may run a thousand such processes.
+#[derive(Default)]
 pub struct Notices {
-    say: fn(&str),
     said: FxHashSet<&'static str>,
 }
 
 impl Notices {
-    pub fn new(say: fn(&str)) -> Self {
-        Self { say, said: FxHashSet::default() }
-    }
-
     fn tell(&mut self, subject: impl FnOnce() -> String, text: &'static str) {
         if self.said.insert(text) {
-            (self.say)(&format!("{} {text}", subject()));
+            warn!("{} {text}", subject());
         }
     }
 }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use object::Object;
+use tracing::debug;
 
 use super::sources::{DebugSources, build_id_path, has_build_id};
 use crate::credentials::act_as;
@@ -48,5 +49,15 @@ pub fn find(file: &CodeFile, sources: &DebugSources) -> Option<File> {
         sources.directories.iter().filter_map(|it| open_regular(&it.join(name))).find(matches)
     };
     let found = act_as(root.owner.as_ref(), search).ok().flatten();
-    found.or_else(|| sources.at_hand(&image.build_id)).or_else(by_name)
+    let found = found.or_else(|| sources.at_hand(&image.build_id)).or_else(by_name);
+    if found.is_none() {
+        let tried = || Vec::from_iter(paths.iter().map(|it| it.display().to_string())).join(", ");
+        match paths.is_empty() {
+            true => {
+                debug!("{} has no build id or link to find a debug file by", file.path.display())
+            }
+            false => debug!("{} has no matching debug file at {}", file.path.display(), tried()),
+        }
+    }
+    found
 }

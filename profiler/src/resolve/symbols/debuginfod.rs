@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use std::{env, io};
 
+use tracing::warn;
+
 use super::sources::has_build_id;
 use crate::capture::now;
 use crate::credentials::{Credentials, act_as};
@@ -60,16 +62,16 @@ impl Debuginfod {
     }
 
     /// Returns whether it is in the cache now.
-    pub fn fetch(&self, build_id: &[u8], say: fn(&str)) -> bool {
-        let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id, say));
+    pub fn fetch(&self, build_id: &[u8]) -> bool {
+        let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id));
         fetched.unwrap_or_else(|cause| {
-            say(&format!("cannot use debuginfod's cache, {}: {cause}", self.cache.display()));
+            warn!("cannot use debuginfod's cache, {}: {cause}", self.cache.display());
             self.servers.iter().for_each(|(_, until)| leave_alone(until));
             false
         })
     }
 
-    fn ask_servers(&self, build_id: &[u8], say: fn(&str)) -> io::Result<bool> {
+    fn ask_servers(&self, build_id: &[u8]) -> io::Result<bool> {
         let path = self.path(build_id);
         let is_fresh = |it: fs::Metadata| {
             it.len() == 0
@@ -102,10 +104,7 @@ impl Debuginfod {
                 Err(cause) => cause.to_string(),
             };
             leave_alone(until);
-            say(&format!(
-                "giving up on debuginfod at {}: {problem}",
-                http::without_credentials(server)
-            ));
+            warn!("giving up on debuginfod at {}: {problem}", http::without_credentials(server));
         }
         if working().count() == self.servers.len() {
             File::create(path)?;

@@ -12,6 +12,7 @@ use iced_x86::{Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, SymbolKind};
 use profiler_common::arch::IS_ARM;
 use rustc_hash::FxHashMap;
+use tracing::debug;
 
 use super::demangle::{demangle, is_mangled};
 use super::public_names::{Known, PublicNames};
@@ -49,6 +50,7 @@ impl FileNames {
         };
         let has_dwarf = file.image().and_then(Image::elf).is_some_and(|it| vetting::has_dwarf(&it));
         let debug_file = (!has_dwarf).then(|| debug_file::find(file, sources)).flatten();
+        let has_debug_file = debug_file.is_some();
         let files = Vec::from_iter(debug_file.map(Arc::new).into_iter().chain(file.file()));
         let vetted =
             Vec::from_iter(files.iter().map(|it| (it, vetting::vet(it, !sources.skips_dwarf))));
@@ -63,6 +65,24 @@ impl FileNames {
         });
         let symbol_tables = vetted.iter().filter(|it| it.1.symbols);
         let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
+        let origin = || match (dwarf.is_some(), has_debug_file) {
+            _ if file.image().is_none() => "has no names: it could not be read as ELF",
+            _ if file.image().is_some_and(|it| it.go_functions_from(0).next().is_some()) => {
+                "has names and lines from Go's tables"
+            }
+            (true, true) => "has names and lines from its debug file",
+            (true, false) => "has names and lines from its own DWARF",
+            (false, true) => "has names, and no lines, from its debug file",
+            _ if file
+                .image()
+                .and_then(Image::elf)
+                .is_some_and(|it| it.symbols().next().is_some()) =>
+            {
+                "has names, and no lines, from its symbol table"
+            }
+            _ => "has only the names that it exports: it is stripped, and has no debug file",
+        };
+        debug!("{} {}", file.path.display(), origin());
         Self {
             is_refused: is_refused && dwarf.is_none(),
             symbolizer,

@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 use blazesym::MaybeDefault;
 use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
+use tracing::warn;
 
 use super::Function;
 use crate::capture::machine;
@@ -29,12 +30,12 @@ fn loaded_modules() -> Vec<String> {
 }
 
 impl KernelNames {
-    pub fn new(say: fn(&str)) -> Self {
+    pub fn new() -> Self {
         let kernel = Kernel { vmlinux: MaybeDefault::None, debug_syms: false, ..Kernel::default() };
         let source = machine::shows_kernel_addresses().then_some(Source::Kernel(kernel));
         if source.is_none() {
-            say(
-                "kernel frames read [kernel]: names need CAP_SYSLOG, and kernel.kptr_restrict below 2",
+            warn!(
+                "kernel frames read [kernel]: names need CAP_SYSLOG, and kernel.kptr_restrict below 2"
             );
         }
         Self {

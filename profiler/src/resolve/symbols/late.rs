@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 
+use tracing::warn;
+
 use super::file::FileNames;
 use super::{DebugSources, Function, name_frame};
 use crate::model::{FileOffset, Frame, FrameId, Module, ModuleId, Profile};
 use crate::resolve::files::{CodeFile, Root};
 
-pub fn name_unnamed(profile: &mut Profile, sources: &DebugSources, say: fn(&str)) {
+pub fn name_unnamed(profile: &mut Profile, sources: &DebugSources) {
     let mut by_module = BTreeMap::<ModuleId, Vec<(FrameId, FileOffset)>>::new();
     for (id, frame) in profile.frames.iter().filter(|_| !sources.is_empty()) {
         if let Frame::Native { module, offset } = *frame {
@@ -26,7 +28,7 @@ pub fn name_unnamed(profile: &mut Profile, sources: &DebugSources, say: fn(&str)
         let frames = frames
             .into_iter()
             .filter(|it| name(it.0).is_none_or(|it| !it.ends_with("@plt") && it != "[signal]"));
-        let attempt = AssertUnwindSafe(|| names(&module, frames, sources, say));
+        let attempt = AssertUnwindSafe(|| names(&module, frames, sources));
         for (frame, functions) in panic::catch_unwind(attempt).ok().flatten().unwrap_or_default() {
             name_frame(profile, frame, &functions);
         }
@@ -37,14 +39,13 @@ fn names(
     module: &Module,
     frames: impl Iterator<Item = (FrameId, FileOffset)>,
     sources: &DebugSources,
-    say: fn(&str),
 ) -> Option<Vec<(FrameId, Vec<Function>)>> {
     let build_id = &module.build_id;
-    let fetch = || sources.servers.as_ref().filter(|it| it.fetch(build_id, say))?.cached(build_id);
+    let fetch = || sources.servers.as_ref().filter(|it| it.fetch(build_id))?.cached(build_id);
     let found = sources.at_hand(build_id).or_else(fetch)?;
     let file = CodeFile::if_elf(module.path.as_ref(), found, Root::of_rprof()?)?;
     let (image, mut names) = (file.image()?, FileNames::open(&file, &DebugSources::default()));
-    names.warning().iter().for_each(|it| say(it));
+    names.warning().iter().for_each(|it| warn!("{it}"));
     let name = |(frame, offset): (FrameId, FileOffset)| {
         let shifted = module.address_shift.map(|shift| offset.0.wrapping_add(shift));
         let functions =

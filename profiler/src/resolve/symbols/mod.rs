@@ -21,6 +21,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashSet;
+use tracing::warn;
 
 pub use self::demangle::{demangle, demangle_type};
 pub use self::late::name_unnamed;
@@ -71,7 +72,6 @@ pub struct Namer {
     progress: Arc<AtomicU64>,
     is_stalled: bool,
     downloads: Option<Downloads>,
-    say: fn(&str),
 }
 
 struct Downloads {
@@ -83,12 +83,12 @@ struct Downloads {
 }
 
 impl Downloads {
-    fn start(sources: &DebugSources, say: fn(&str)) -> Option<Self> {
+    fn start(sources: &DebugSources) -> Option<Self> {
         let servers = sources.servers.clone()?;
         let ((wanted, to_fetch), (done, finished)) =
             (mpsc::channel::<Arc<CodeFile>>(), mpsc::channel());
         thread::spawn(move || {
-            let is_new = |id: &[u8]| servers.cached(id).is_none() && servers.fetch(id, say);
+            let is_new = |id: &[u8]| servers.cached(id).is_none() && servers.fetch(id);
             to_fetch
                 .iter()
                 .try_for_each(|file| done.send(is_new(&file.module().build_id).then_some(file)))
@@ -98,15 +98,15 @@ impl Downloads {
 }
 
 impl Namer {
-    pub fn start(sources: DebugSources, say: fn(&str)) -> Self {
+    pub fn start(sources: DebugSources) -> Self {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
-        let downloads = Downloads::start(&sources, say);
+        let downloads = Downloads::start(&sources);
         let resident_bytes = if sources.skips_dwarf { 36 << 20 } else { 88 << 20 };
         let progress = Arc::<AtomicU64>::default();
         let counted = Arc::clone(&progress);
         thread::spawn(move || {
-            let mut worker = Worker::new(sources, counted, say);
+            let mut worker = Worker::new(sources, counted);
             let mut released_at = Instant::now();
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
@@ -119,7 +119,7 @@ impl Namer {
             }
         });
         let (unsent, awaited, is_stalled) = Default::default();
-        Self { unsent, awaited, requests, answers, progress, is_stalled, downloads, say }
+        Self { unsent, awaited, requests, answers, progress, is_stalled, downloads }
     }
 
     pub fn request(&mut self, frame: FrameId, place: Place) {
@@ -210,8 +210,8 @@ impl Namer {
                 Err(_) if self.progress.load(Relaxed) != before => {}
                 Err(_) => {
                     self.is_stalled = true;
-                    (self.say)(
-                        "warning: reading a file's symbols has stalled; frames that have no name yet keep their offsets",
+                    warn!(
+                        "warning: reading a file's symbols has stalled; frames that have no name yet keep their offsets"
                     );
                 }
             }
@@ -224,9 +224,9 @@ impl Namer {
         let deadline = Instant::now() + LAST_DOWNLOADS;
         while self.take_download(profile, deadline.saturating_duration_since(Instant::now())) {}
         if let Some(count @ 1..) = self.downloads.take().map(|it| it.unfinished) {
-            (self.say)(&format!(
+            warn!(
                 "debuginfod has yet to send {count} of the debug files; `rprof report` and `export` ask again"
-            ));
+            );
         }
         self.await_answers(profile);
     }
@@ -249,8 +249,7 @@ mod tests {
 
     #[test]
     fn a_stalled_thread_is_not_waited_for_until_it_answers() {
-        let (mut namer, mut profile) =
-            (Namer::start(DebugSources::default(), |_| {}), Profile::default());
+        let (mut namer, mut profile) = (Namer::start(DebugSources::default()), Profile::default());
         let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
         (namer.requests, namer.answers) = (requests, answers);
         let frame = profile.frames.intern(Frame::Kernel { address: 1 });

@@ -39,7 +39,6 @@ pub(super) struct Answers {
 pub(super) struct Worker {
     sources: DebugSources,
     progress: Arc<AtomicU64>,
-    say: fn(&str),
     warnings: SaidOnce,
     /// The most recently used is last. `None` marks a file that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
@@ -47,15 +46,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub fn new(sources: DebugSources, progress: Arc<AtomicU64>, say: fn(&str)) -> Self {
-        Self {
-            sources,
-            progress,
-            say,
-            warnings: SaidOnce::new(say),
-            files: Vec::new(),
-            kernel: None,
-        }
+    pub fn new(sources: DebugSources, progress: Arc<AtomicU64>) -> Self {
+        Self { sources, progress, warnings: SaidOnce::default(), files: Vec::new(), kernel: None }
     }
 
     pub fn name_all(&mut self, Requests { outdated, places }: Requests) -> Answers {
@@ -66,7 +58,7 @@ impl Worker {
         for (frame, place) in places.into_iter().enumerate() {
             match place {
                 Place::Kernel(address) => {
-                    let kernel = self.kernel.get_or_insert_with(|| KernelNames::new(self.say));
+                    let kernel = self.kernel.get_or_insert_with(|| KernelNames::new());
                     names.push((frame, kernel.name(address).into_iter().collect()));
                 }
                 Place::File(file, offset) => {
@@ -96,7 +88,7 @@ impl Worker {
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
-            names.warning().into_iter().for_each(|it| self.warnings.say(it));
+            names.warning().into_iter().for_each(|it| self.warnings.warn(it));
             let name = |&(frame, offset)| {
                 self.progress.fetch_add(1, Relaxed);
                 (frame, names.functions_at(file, offset))

@@ -44,11 +44,7 @@ struct Taking {
     found: BTreeMap<Pid, Found>,
 }
 
-pub fn take(
-    target: &Target,
-    debug_sources: DebugSources,
-    say: fn(&str),
-) -> Result<Stacks, CaptureError> {
+pub fn take(target: &Target, debug_sources: DebugSources) -> Result<Stacks, CaptureError> {
     Precedence::lower_niceness();
     let (mut lister, maps) = ThreadLister::open(target)?;
     let list = List::from_iter(lister.list()?.into_iter().map(|it| (it.tid(), it)));
@@ -58,10 +54,9 @@ pub fn take(
         ..RunInfo::default()
     };
     let (family, period) = (Family::Adopted, Nanos(1));
-    let run =
-        Run { info, family, period, is_frugal: false, command_lines: false, debug_sources, say };
+    let run = Run { info, family, period, is_frugal: false, command_lines: false, debug_sources };
     let (marks, ledger) =
-        (Marks::new(Carrier::Off, None, Box::new(|_| true)), Ledger::new(mpsc::channel().1, say));
+        (Marks::new(Carrier::Off, None, Box::new(|_| true)), Ledger::new(mpsc::channel().1));
     let mut resolver = Resolver::new(maps, marks, ledger, mpsc::channel().1, run);
     let mut pids = Vec::from_iter(list.values().map(ListedThread::pid));
     pids.sort_unstable();
