@@ -20,7 +20,7 @@ pub mod arch;
 pub mod config;
 pub mod name_matcher;
 pub mod probes;
-pub mod python;
 pub mod records;
 pub mod threads;
 pub mod unwind;
+pub mod walkers;

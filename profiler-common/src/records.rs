@@ -20,7 +20,7 @@ pub mod kind {
     pub const TEXT: u32 = 8;
     /// Sent only so that sending is part of what calibration measures.
     pub const IGNORED: u32 = 9;
-    pub const PYTHON_CODE: u32 = 10;
+    pub const CODE_PART: u32 = 10;
     pub const COMMAND_LINE: u32 = 11;
     pub const QUEUE_WAIT: u32 = 20;
     /// A [`super::SampleHeader`] and user frames, of a thread that wakes the one in its `block`.
@@ -108,7 +108,7 @@ shared! {
 
 shared! {
     /// Followed by the kernel addresses and then the user addresses, each innermost first. If there
-    /// are Python words, the user frames' stack pointers and those words come next.
+    /// are words of a side walk, the user frames' stack pointers and those words come next.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct SampleHeader {
         pub kind: u32,
@@ -127,11 +127,11 @@ shared! {
         pub user_frames: u16,
         /// How the walk ended, as a [`crate::unwind::Outcome`].
         pub outcome: u32,
-        pub python_words: u32,
-        /// The same for the walk of Python's frames. `NoUnwindInfo` says that the search for the
+        pub side_words: u32,
+        /// The same for the side walk. `NoUnwindInfo` says that the search for the
         /// thread's state was cut short.
-        pub python_outcome: u32,
-        /// With [`rest::IN_THREAD`], by which user space finds the thread's Python frames.
+        pub side_outcome: u32,
+        /// With [`rest::IN_THREAD`], by which user space finds the thread in its interpreter.
         pub thread_pointer: u64,
         /// The registers of the last user frame, from which user space can carry on.
         pub cursor: Cursor,

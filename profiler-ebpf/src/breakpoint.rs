@@ -6,9 +6,9 @@ use aya_ebpf::maps::Array;
 use profiler_common::arch::IS_ARM;
 use profiler_common::probes::{RECENT_BREAKPOINTS, breakpoint_entry};
 
+use crate::field::field;
 use crate::maps::config;
 use crate::registers::Registers;
-use crate::task::field;
 
 const INT3: u8 = 0xcc;
 const LONGEST_INSTRUCTION: u64 = 15;

@@ -10,10 +10,11 @@ use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, rest};
 use profiler_common::threads::{ThreadState, activity};
 use profiler_common::unwind::Outcome;
 
-use crate::maps::{self, Lane, Scratch, config};
+use crate::maps::config;
 use crate::off_cpu::{self, TASK_DEAD};
 use crate::registers::SavedRegisters;
 use crate::sample::{self, KERNEL_STACK_BYTES};
+use crate::scratch::{self, Lane, Scratch};
 use crate::task::Task;
 
 /// The kernel's `bpf_iter__task`.
@@ -28,7 +29,7 @@ pub struct TaskIterator {
 pub fn visit(context: &TaskIterator) -> Option<()> {
     let typed = Some(context.task).filter(|task| !task.is_null())?;
     let task = Task::at(typed as u64);
-    let (saved, scratch) = (SavedRegisters::of(typed), maps::scratch(Lane::Census)?);
+    let (saved, scratch) = (SavedRegisters::of(typed), scratch::of(Lane::Census)?);
     let switches = task.voluntary_switches();
     let thread = off_cpu::state_of(task).or_else(|| take_in(task, saved, scratch))?;
     let (start, activity) = (thread.since(), thread.activity() as u32);

@@ -9,7 +9,8 @@ use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
 use profiler_common::records::{PAGE_BYTES, StackPage, kind, rest};
 
-use crate::maps::{RING, Scratch, config, queued_bytes};
+use crate::maps::{RING, config, queued_bytes};
+use crate::scratch::Scratch;
 use crate::task::Task;
 
 const PAGE: u64 = PAGE_BYTES as u64;
@@ -24,13 +25,6 @@ const PAGES_WITHOUT_END: u64 = 16;
 /// 128 MB a second on each CPU.
 const PAGES_PER_PERIOD: u64 = 32768;
 const PERIOD_NANOS: u64 = 1_000_000_000;
-
-#[repr(C)]
-pub struct CopyBudget {
-    period_start: u64,
-    pages_used: u64,
-    first_page: u64,
-}
 
 #[inline(always)]
 pub fn send_rest_of_stack(task: Task, scratch: &mut Scratch) {

@@ -1,20 +1,13 @@
-//! Everything shared with user space, and the state that each CPU keeps between samples.
+//! Everything that is shared with user space.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA};
-use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_ringbuf_output};
+use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use profiler_common::config::{Config, Followed, PID_LIMIT, ProcessEntry, lost};
-use profiler_common::python::{Interpreter, SentCodes};
-use profiler_common::records::{MAX_USER_FRAMES, SampleHeader};
 use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Tables;
-
-use crate::copy::CopyBudget;
-use crate::pace::Pace;
-use crate::python::PythonWalk;
-use crate::waker::{LocalPacket, WakerBudget};
-use crate::walk::{RuleCache, StackWindow};
+use profiler_common::walkers::SentCodes;
 
 #[unsafe(no_mangle)]
 // SAFETY: the struct holds only integers.
@@ -29,39 +22,6 @@ macro_rules! config {
 }
 pub(crate) use config;
 
-#[repr(C)]
-pub struct SampleRecord {
-    pub header: SampleHeader,
-    /// Room for the kernel's frames, the user's with their stack pointers, and Python's words.
-    pub frames: [u64; 4 * MAX_USER_FRAMES],
-}
-
-/// The walk keeps its state here and not on the BPF stack: the verifier does not track what a map
-/// holds, so it sees every step of the loop as the same.
-#[repr(C)]
-pub struct Scratch {
-    pub process: ProcessEntry,
-    pub budget: CopyBudget,
-    pub last_wakeup: u64,
-    /// In [`Lane::Uprobe`], the task that is using the entry.
-    pub user: u64,
-    pub pace: Pace,
-    /// The thread that has just come onto this CPU owes a stack.
-    pub is_stack_owed: u64,
-    pub last_packet: LocalPacket,
-    pub waker_budget: WakerBudget,
-    /// Too large for the BPF stack. Its totals and sites stay zero.
-    pub new_thread: ThreadState,
-    pub record: SampleRecord,
-    pub window: StackWindow,
-    pub cache: RuleCache,
-    pub python: PythonWalk,
-}
-
-/// Indexed by [`Lane`] and CPU, because a per-CPU value cannot exceed 32 KB. Sized by the loader.
-#[map]
-static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
-
 #[map]
 pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
@@ -71,10 +31,6 @@ static FOLLOWED: Array<Followed> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 /// By pid. A process that does not fit is unwound in user space.
 #[map]
 pub static PROCESSES: HashMap<u32, ProcessEntry> = HashMap::with_max_entries(16384, 0);
-
-/// By pid.
-#[map]
-pub static INTERPRETERS: HashMap<u32, Interpreter> = HashMap::with_max_entries(4096, 0);
 
 #[map]
 pub static SENT_CODES: Array<SentCodes> = Array::with_max_entries(1, BPF_F_MMAPABLE);
@@ -120,32 +76,6 @@ pub fn try_send<T>(record: &T, bytes: usize, flags: u32) -> bool {
     let bytes = bytes.min(size_of::<T>()) as u64;
     // SAFETY: the pointers are to a ring and to a record of at least that size.
     unsafe { bpf_ringbuf_output(ring.cast(), data.cast(), bytes, flags.into()) == 0 }
-}
-
-/// Programs that can interrupt one another must not share a scratch entry.
-#[derive(Clone, Copy)]
-pub enum Lane {
-    InterruptsOff,
-    InterruptsOn,
-    /// The census can also move between CPUs, but only one runs at a time.
-    Census,
-    Uprobe,
-}
-
-#[inline(always)]
-pub fn scratch(lane: Lane) -> Option<&'static mut Scratch> {
-    // SAFETY: the helper takes no arguments.
-    let cpu = unsafe { bpf_get_smp_processor_id() };
-    let index = match lane {
-        Lane::InterruptsOff => cpu,
-        Lane::InterruptsOn => config!(cpus) + cpu,
-        Lane::Census => 2 * config!(cpus),
-        Lane::Uprobe => 2 * config!(cpus) + 1 + cpu,
-    };
-    // SAFETY: map values outlive the program, and no other program is using this one.
-    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(index)? };
-    scratch.record.header.cpu = index;
-    Some(scratch)
 }
 
 /// The entry of [`Followed`] for `pid`. Pid 0 is the idle task or a foreign one, and has none.

@@ -5,9 +5,10 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use profiler_common::config::lost;
 use profiler_common::records::{LONGEST_MARK, MarkHeader, SHORT_MARK, kind, mark_op};
 
-use crate::maps::{self, Lane, RING, config, count_loss, queued_bytes};
+use crate::maps::{RING, config, count_loss, queued_bytes};
 use crate::registers::Registers;
 use crate::sample::{add_user_stack, begin, now, send};
+use crate::scratch::{self, Lane};
 use crate::task::Task;
 
 #[repr(C)]
@@ -50,7 +51,7 @@ pub fn wakeup_at(queued: u64) -> u32 {
 /// took the scratch entry at once, each that finds the other's name on it discards its own.
 #[inline(always)]
 pub fn send_stack(task: Task) -> u64 {
-    let Some(scratch) = maps::scratch(Lane::Uprobe) else { return 0 };
+    let Some(scratch) = scratch::of(Lane::Uprobe) else { return 0 };
     let user = &raw mut scratch.user;
     // SAFETY: a field of a map value. Volatile, because another program may write it meanwhile.
     let swap_user = |new| unsafe {

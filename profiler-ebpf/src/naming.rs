@@ -5,8 +5,10 @@ use profiler_common::config::follow;
 use profiler_common::name_matcher::NameMatcher;
 use profiler_common::threads::activity;
 
-use crate::maps::{self, Lane};
-use crate::task::{Task, field};
+use crate::field::field;
+use crate::maps;
+use crate::scratch::{self, Lane};
+use crate::task::Task;
 use crate::{off_cpu, sample};
 
 #[unsafe(no_mangle)]
@@ -36,7 +38,7 @@ pub fn after_rename(task: Task) -> Option<()> {
     match (off_cpu::state_of(task), sample::in_scope(task)) {
         (Some(thread), false) => off_cpu::release(task, thread, time),
         (None, true) => {
-            let scratch = maps::scratch(Lane::InterruptsOn)?;
+            let scratch = scratch::of(Lane::InterruptsOn)?;
             off_cpu::adopt(task, activity::RUNNING, time, scratch).map(drop)
         }
         _ => None,

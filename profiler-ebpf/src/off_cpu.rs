@@ -10,8 +10,9 @@ use profiler_common::config::{lost, scope};
 use profiler_common::records::{BlockInfo, kind};
 use profiler_common::threads::{OwedStack, TaskName, ThreadState, Wakeup, activity, preempted};
 
-use crate::maps::{self, Lane, Scratch, THREADS, config};
+use crate::maps::{self, THREADS, config};
 use crate::registers::{Entry, SavedRegisters};
+use crate::scratch::{self, Lane, Scratch};
 use crate::task::Task;
 use crate::{run_queue, sample};
 
@@ -72,7 +73,7 @@ pub fn rounded_now() -> u64 {
 #[inline(always)]
 pub fn on_new_task(task: Task) -> Option<()> {
     if sample::in_scope(task) {
-        adopt(task, activity::RUNNABLE, rounded_now(), maps::scratch(Lane::InterruptsOff)?);
+        adopt(task, activity::RUNNABLE, rounded_now(), scratch::of(Lane::InterruptsOff)?);
     }
     None
 }
@@ -80,7 +81,7 @@ pub fn on_new_task(task: Task) -> Option<()> {
 #[inline(always)]
 pub fn on_switch(context: &RawTracePointContext) -> Option<()> {
     let (leaving, entering) = (Task::at(context.arg(1)), Task::at(context.arg(2)));
-    let (time, scratch) = (rounded_now(), maps::scratch(Lane::InterruptsOff)?);
+    let (time, scratch) = (rounded_now(), scratch::of(Lane::InterruptsOff)?);
     scratch.is_stack_owed = 0;
     if let Some(thread) = state_of(entering) {
         if thread.activity() == activity::RUNNABLE {
@@ -181,12 +182,12 @@ fn send_stack(
 /// Runs in a thread that is back on a CPU and has not yet touched its user stack.
 #[inline(always)]
 pub fn on_resumed(context: &RawTracePointContext) -> Option<()> {
-    if core::mem::take(&mut maps::scratch(Lane::InterruptsOff)?.is_stack_owed) == 0 {
+    if core::mem::take(&mut scratch::of(Lane::InterruptsOff)?.is_stack_owed) == 0 {
         return None;
     }
     let thread = state_of(Task::current())?;
     let OwedStack { start, end, activity, .. } = thread.owed;
-    send_stack(context, thread, start, activity as u32, 1, maps::scratch(Lane::InterruptsOn)?);
+    send_stack(context, thread, start, activity as u32, 1, scratch::of(Lane::InterruptsOn)?);
     send_wakeup(thread.id, end, true, &thread.owed.waker);
     thread.owed.start = 0;
     Some(())

@@ -5,7 +5,7 @@ use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use profiler_common::arch::{IS_ARM, word};
 use profiler_common::unwind::{Cursor, register};
 
-use crate::task::field;
+use crate::field::field;
 
 /// As a program is given them.
 #[repr(C)]

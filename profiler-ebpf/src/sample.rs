@@ -13,11 +13,12 @@ use profiler_common::records::{BlockInfo, MAX_KERNEL_FRAMES, SampleHeader, flag,
 use profiler_common::unwind::Outcome;
 
 use crate::copy::send_rest_of_stack;
-use crate::maps::{self, CGROUP, Lane, SampleRecord, Scratch, config, follow_mark, queued_bytes};
-use crate::python::add_python_stack;
+use crate::maps::{self, CGROUP, config, follow_mark, queued_bytes};
 use crate::registers::{Registers, SavedRegisters};
+use crate::scratch::{self, Lane, SampleRecord, Scratch};
 use crate::task::{Task, UserMode};
 use crate::walk::walk_user_stack;
+use crate::walkers::add_side_walk;
 
 /// Waking the reader costs the target an interrupt, so each CPU does it at most this often.
 const WAKEUP_GAP_NANOS: u64 = 4_000_000;
@@ -37,7 +38,7 @@ pub fn on_tick(context: &PerfEventContext) -> Option<()> {
         return None;
     }
 
-    let scratch = maps::scratch(Lane::InterruptsOff)?;
+    let scratch = scratch::of(Lane::InterruptsOff)?;
     begin(&mut scratch.record.header, task, now());
     if is_idle {
         scratch.record.header.task.flags = flag::INTERRUPT;
@@ -93,8 +94,8 @@ pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.kernel_frames = 0;
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
-    header.python_words = 0;
-    header.python_outcome = Outcome::Whole as u32;
+    header.side_words = 0;
+    header.side_outcome = Outcome::Whole as u32;
 }
 
 #[inline(always)]
@@ -125,7 +126,7 @@ pub fn add_user_stack(task: Task, scratch: &mut Scratch) {
         if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
             send_rest_of_stack(task, scratch);
         }
-        add_python_stack(task, scratch);
+        add_side_walk(task, scratch);
     }
 }
 
@@ -141,8 +142,7 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
     } else {
         BPF_RB_NO_WAKEUP
     };
-    let (user, python) = (usize::from(header.user_frames), header.python_words as usize);
-    let words =
-        usize::from(header.kernel_frames) + user + if python == 0 { 0 } else { user + python };
+    let (user, side) = (usize::from(header.user_frames), header.side_words as usize);
+    let words = usize::from(header.kernel_frames) + user + if side == 0 { 0 } else { user + side };
     maps::send(&scratch.record, size_of::<SampleHeader>() + words * 8, wakeup, loss);
 }

@@ -1,16 +1,14 @@
 //! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
 
 use core::hint::black_box;
-use core::mem::MaybeUninit;
 
-use aya_ebpf::helpers::generated::{
-    bpf_get_current_pid_tgid, bpf_get_current_task, bpf_probe_read_kernel,
-};
+use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_task};
 use profiler_common::records::flag;
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::Cursor;
 
 use crate::breakpoint;
+use crate::field::field;
 use crate::maps::config;
 use crate::registers::SavedRegisters;
 
@@ -18,19 +16,6 @@ const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x0020_0000;
 /// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
 const MAX_NAMESPACE_LEVEL: u32 = 8;
-
-/// The field at `offset`, or zero if it cannot be read.
-#[inline(always)]
-pub fn field<T>(base: u64, offset: u32) -> T {
-    let mut value = MaybeUninit::<T>::uninit();
-    let address = base.wrapping_add(offset.into()) as *const _;
-    // SAFETY: the helper checks the address and fills the buffer, with zeros if it fails. Every
-    // `T` used here holds only integers.
-    unsafe {
-        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address);
-        value.assume_init()
-    }
-}
 
 pub enum UserMode {
     /// A kernel worker, or a process that is exiting or between two programs.

@@ -8,11 +8,13 @@ use profiler_common::config::scope;
 use profiler_common::records::{MAX_KERNEL_FRAMES, SampleHeader, ThreadStatus, rest};
 use profiler_common::unwind::Outcome;
 
-use crate::maps::{self, Lane, SampleRecord, config};
+use crate::field::field;
+use crate::maps::config;
 use crate::off_cpu::TASK_DEAD;
 use crate::registers::SavedRegisters;
 use crate::sample::{self, KERNEL_STACK_BYTES};
-use crate::task::{Task, field};
+use crate::scratch::{self, Lane, SampleRecord};
+use crate::task::Task;
 
 /// Where `pt_regs` keeps the first arguments of a system call while it runs.
 const ARGUMENT_WORDS: [u32; 4] = if IS_ARM { [34, 1, 2, 3] } else { [14, 13, 12, 7] };
@@ -33,7 +35,7 @@ pub fn visit(context: &TaskIterator) -> Option<()> {
     if config!(scope) != scope::EVERYTHING && !sample::is_followed(task) {
         return None;
     }
-    let (saved, record) = (SavedRegisters::of(typed), &mut maps::scratch(Lane::Census)?.record);
+    let (saved, record) = (SavedRegisters::of(typed), &mut scratch::of(Lane::Census)?.record);
     // The count is read on both sides of the flag, so that a switch cannot slip between the two.
     let switches = task.switches();
     let is_on_cpu = task.is_on_cpu() || task.switches() != switches;

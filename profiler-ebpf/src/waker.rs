@@ -7,52 +7,21 @@ use profiler_common::config::lost;
 use profiler_common::records::{flag, kind};
 use profiler_common::threads::{TaskName, ThreadState, activity};
 
-use crate::maps::{self, Lane, config};
+use crate::maps::{self, config};
 use crate::off_cpu::state_of;
 use crate::registers::SavedRegisters;
 use crate::sample;
+use crate::scratch::{self, Lane, LocalPacket};
 use crate::task::Task;
+use crate::waker_budget::SHORTEST_WAIT_NANOS;
 
 /// A local packet is delivered well within this time of being queued.
 const DELIVERY_NANOS: u64 = 200_000;
 
-/// A packet for this machine is delivered by a softirq, but on its sender's behalf and CPU.
-#[repr(C)]
-pub struct LocalPacket {
-    sender: u64,
-    time: u64,
-}
-
-/// The shortest wait for which the waker's stack is taken, which costs it a few microseconds.
-const SHORTEST_WAIT_NANOS: u64 = 1_000_000;
-const WINDOW_NANOS: u64 = 125_000_000;
-/// After each this many stacks in a window, a wait must be twice as long. So one CPU takes few, and
-/// a flood of short waits cannot crowd out a long one.
-const STACKS_PER_DOUBLING: u64 = 16;
-
-#[repr(C)]
-pub struct WakerBudget {
-    window_start: u64,
-    stacks: u64,
-}
-
-impl WakerBudget {
-    #[inline(always)]
-    fn allows(&mut self, waited: u64, time: u64) -> bool {
-        if time.wrapping_sub(self.window_start) > WINDOW_NANOS {
-            (self.window_start, self.stacks) = (time, 0);
-        }
-        let doublings = (self.stacks / STACKS_PER_DOUBLING).min(32);
-        let is_allowed = waited >= SHORTEST_WAIT_NANOS << doublings;
-        self.stacks += u64::from(is_allowed);
-        is_allowed
-    }
-}
-
 #[inline(always)]
 pub fn on_local_packet() -> Option<()> {
     let packet = LocalPacket { sender: Task::current().address(), time: sample::now() };
-    maps::scratch(Lane::InterruptsOff)?.last_packet = packet;
+    scratch::of(Lane::InterruptsOff)?.last_packet = packet;
     Some(())
 }
 
@@ -66,7 +35,7 @@ pub fn on_waking(context: &RawTracePointContext) -> Option<()> {
     }
     let current = Task::current();
     current.describe(&mut thread.waker);
-    let packet = &maps::scratch(Lane::InterruptsOff)?.last_packet;
+    let packet = &scratch::of(Lane::InterruptsOff)?.last_packet;
     let is_delivering =
         packet.sender == current.address() && time.wrapping_sub(packet.time) < DELIVERY_NANOS;
     // The arguments lie on the stack in use. An interrupt of kernel code has a stack of its own;
@@ -107,7 +76,7 @@ fn send_own_stack(woken: u64, waited: u64, time: u64) -> Option<()> {
     let task = Task::current();
     // A waker that is not being profiled gives only its name.
     state_of(task)?;
-    let scratch = maps::scratch(Lane::InterruptsOff)?;
+    let scratch = scratch::of(Lane::InterruptsOff)?;
     if !scratch.waker_budget.allows(waited, time)
         || maps::queued_bytes() > u64::from(config!(ring_bytes)) / 4
     {

@@ -2,84 +2,12 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user};
-use profiler_common::python::BUFFER_WORDS;
+use aya_ebpf::helpers::generated::bpf_loop;
 use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
-use profiler_common::unwind::{Outcome, Rule, StackMemory, Tables, step};
+use profiler_common::unwind::{Outcome, Tables, step};
 
-use crate::maps::{PROCESSES, Scratch, TABLES};
-
-const WINDOW_BYTES: usize = 2048;
-const CACHE_BITS: u32 = 11;
-
-/// The aligned piece of the stack that was last read. One helper call serves many frames.
-#[repr(C)]
-pub struct StackWindow {
-    address: u64,
-    /// With slack for [`Self::copy`].
-    words: [u64; WINDOW_BYTES / 8 + BUFFER_WORDS],
-}
-
-impl StackWindow {
-    /// Unaligned, so it matches no window.
-    const EMPTY: u64 = 1;
-
-    /// Moves to the piece that holds `address`. Returns whether it could be read.
-    #[inline(always)]
-    fn cover(&mut self, address: u64) -> bool {
-        let start = address & !(WINDOW_BYTES as u64 - 1);
-        if start != self.address {
-            let into = self.words.as_mut_ptr().cast();
-            // SAFETY: the buffer has the given size, and the helper checks the address.
-            if unsafe { bpf_probe_read_user(into, WINDOW_BYTES as u32, start as *const _) } != 0 {
-                self.address = Self::EMPTY;
-                return false;
-            }
-            self.address = start;
-        }
-        true
-    }
-
-    /// Returns false if the first `words` are unreadable or in two pieces. It fills all the room,
-    /// because a fixed length needs no loop or helper call.
-    #[inline(always)]
-    pub fn copy<const ROOM: usize>(
-        &mut self,
-        address: u64,
-        into: &mut [u64; ROOM],
-        words: usize,
-    ) -> bool {
-        let first = address as usize % WINDOW_BYTES / 8;
-        let is_covered =
-            address & 7 == 0 && first + words <= WINDOW_BYTES / 8 && self.cover(address);
-        if is_covered {
-            for (to, from) in into.iter_mut().zip(&self.words[first..first + ROOM]) {
-                // SAFETY: it is a reference. Volatile, or this becomes a copy of single bytes.
-                *to = unsafe { core::ptr::read_volatile(from) };
-            }
-        }
-        is_covered
-    }
-}
-
-impl StackMemory for StackWindow {
-    #[inline(always)]
-    fn read(&mut self, address: u64) -> Option<u64> {
-        (address & 7 == 0 && self.cover(address))
-            .then(|| self.words[address as usize % WINDOW_BYTES / 8])
-    }
-}
-
-#[repr(C)]
-struct CachedRule {
-    address: u64,
-    generation: u64,
-    rule: Rule,
-}
-
-/// Direct-mapped. A generation is never used twice, so entries need no invalidation.
-#[repr(C)]
-pub struct RuleCache([CachedRule; 1 << CACHE_BITS]);
+use crate::maps::{PROCESSES, TABLES};
+use crate::scratch::{CACHE_BITS, CachedRule, Scratch};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -101,7 +29,7 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
     };
     header.generation = scratch.process.generation;
     header.outcome = Outcome::TooDeep as u32;
-    scratch.window.address = StackWindow::EMPTY;
+    scratch.window.forget();
 
     let mut walk = Walk { scratch, tables };
     // SAFETY: the callback takes the context as the type that it has here.
@@ -116,13 +44,13 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
 
 /// Returns 1 to end the loop.
 extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
-    let Scratch { record, window, cache, process, python, .. } = &mut *walk.scratch;
+    let Scratch { record, window, cache, process, stack_pointers, .. } = &mut *walk.scratch;
     let header = &mut record.header;
     let address = header.cursor.address();
     let depth = depth as usize % MAX_USER_FRAMES;
     record.frames[usize::from(header.kernel_frames) % (MAX_KERNEL_FRAMES + 1) + depth] = address;
     header.user_frames = depth as u16 + 1;
-    python.stack_pointers[depth] = header.cursor.stack_pointer();
+    stack_pointers[depth] = header.cursor.stack_pointer();
 
     let generation = u64::from(process.generation);
     let hash = (address ^ generation).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);

@@ -5,32 +5,24 @@
 compile_error!("rprof runs on Linux, on x86-64 and aarch64");
 
 mod agent;
-mod allocator;
+mod binary;
 mod capture;
 #[doc(hidden)]
 pub mod cli;
 mod counters;
-mod credentials;
 pub mod ctl;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod http;
-#[cfg(test)]
-mod layers;
-mod probes;
+mod instrument;
+mod log;
 mod recorder;
 mod resolve;
-mod said_once;
 mod saving;
 mod serve;
+mod system;
 mod terminal;
 
 #[cfg(any(test, fuzzing))]
 use profiler_analysis::testing;
 use profiler_analysis::{import, model, output, query, recording, text};
-
-/// Waits for a thread, and carries on its panic if it had one.
-fn join<T>(thread: std::thread::JoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}

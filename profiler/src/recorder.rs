@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use tracing::warn;
 
+use crate::binary::symbols::DebugSources;
 use crate::capture::bpf::SharedMaps;
 use crate::capture::{
-    self, Batch, Cadence, CaptureError, Drain, Engine, Method, Precedence, Sources, Target,
-    Trigger, cgroup_members, snapshot,
+    self, Batch, Cadence, CaptureError, Drain, Engine, Method, Priority, Sources, Target, Trigger,
+    cgroup_members, snapshot,
 };
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
+use crate::instrument::{self, Control, ProbeSettings};
 use crate::model::{Measures, Nanos, Pid, Profile, RunInfo};
-use crate::probes::{self, Control, ProbeSettings};
-use crate::resolve::symbols::DebugSources;
-use crate::resolve::{Family, Ledger, Marks, Resolver, Run, Tally};
+use crate::resolve::{Family, Marks, Resolver, Run, Tally};
 
 const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
 
@@ -26,6 +26,7 @@ pub struct Settings {
     /// The target in words, for titles.
     pub description: String,
     pub method: Method,
+    pub policy: Policy,
     pub cadence: Cadence,
     pub duration: Option<Duration>,
     pub probes: ProbeSettings,
@@ -36,6 +37,32 @@ pub struct Settings {
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
     /// watcher then sees everything.
     pub forget_every: Option<Nanos>,
+}
+
+/// What a run spends on beside its samples.
+#[derive(Clone, Copy)]
+pub struct Policy {
+    polls_counters: bool,
+    allows_probes: bool,
+    opens_files_lazily: bool,
+    chunks_are_final: bool,
+}
+
+impl Policy {
+    /// For a run that somebody is waiting on.
+    pub const THOROUGH: Self = Self {
+        polls_counters: true,
+        allows_probes: true,
+        opens_files_lazily: false,
+        chunks_are_final: false,
+    };
+    /// For a run that never ends, and must cost next to nothing.
+    pub const BACKGROUND: Self = Self {
+        polls_counters: false,
+        allows_probes: false,
+        opens_files_lazily: true,
+        chunks_are_final: true,
+    };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +99,7 @@ impl Recorder {
             target,
             description,
             method,
+            policy,
             cadence,
             duration,
             probes,
@@ -80,11 +108,11 @@ impl Recorder {
             watcher,
             forget_every,
         } = settings;
-        let Method { engine, trigger, off_cpu, carrier, command_lines, is_frugal, .. } = method;
+        let Method { engine, trigger, off_cpu, carrier, command_lines, .. } = method;
         let period = trigger.weight();
         // First, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
-        let pollers = (!is_frugal).then(|| Arc::new(Pollers::start(gpus, readings)));
+        let pollers = policy.polls_counters.then(|| Arc::new(Pollers::start(gpus, readings)));
         let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
         let family = match target {
             Target::Everything | Target::Cgroup(_) | Target::Named(_) => Family::Everyone,
@@ -104,12 +132,20 @@ impl Recorder {
         let is_member = membership(&target, sampler.programs().map(|it| it.shared_maps()));
         let marks =
             Marks::new(carrier, sampler.programs().and_then(|it| it.mark_program()), is_member);
-        let (control, (news, ledger)) = (probes.control.clone(), mpsc::channel());
-        let ledger = Ledger::new(ledger);
-        let shared = sampler.programs().filter(|_| !is_frugal).map(|it| it.shared_maps());
-        let probes = probes::prepare(probes, &target, shared, news)?;
-        let run = Run { info, family, period, is_frugal, command_lines, debug_sources };
-        let mut resolver = Resolver::new(maps, marks, ledger, polled, run);
+        let (control, (news, probe_news)) = (probes.control.clone(), mpsc::channel());
+        let shared = sampler.programs().filter(|_| policy.allows_probes).map(|it| it.shared_maps());
+        let probes = instrument::prepare(probes, &target, shared, news)?;
+        let Policy { opens_files_lazily, chunks_are_final, .. } = policy;
+        let run = Run {
+            info,
+            family,
+            period,
+            opens_files_lazily,
+            chunks_are_final,
+            command_lines,
+            debug_sources,
+        };
+        let mut resolver = Resolver::new(maps, marks, probe_news, polled, run);
         pollers.iter().for_each(|it| it.watch(&target, &running));
         let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());
         snapshots.for_each(|process| resolver.add_running_process(process));
@@ -127,8 +163,8 @@ impl Recorder {
             observer.observe(&batch);
             sender.send(batch).is_ok()
         };
-        let precedence = Precedence::start(cadence.poll());
-        let drain = Drain::start(sampling, tasks, deadline, cadence, precedence.clone(), deliver);
+        let priority = Priority::start(cadence.poll());
+        let drain = Drain::start(sampling, tasks, deadline, cadence, priority.clone(), deliver);
         resolver.answer_greetings();
 
         let tally = Arc::<Mutex<Tally>>::default();
@@ -142,7 +178,7 @@ impl Recorder {
             tally: Arc::clone(&tally),
         };
         let resolver = thread::spawn(move || {
-            let _preferred = precedence.give_to_this_thread();
+            let _preferred = priority.give_to_this_thread();
             let (recorded, tally) = resolving.run(batches, on_chunk, on_end);
             if engine == Engine::Perf && family != Family::Everyone {
                 tell_of_short_threads(tally, period);
@@ -165,7 +201,7 @@ impl Recorder {
     pub fn stop(self) -> Recorded {
         self.control.stop();
         self.drain.stop();
-        crate::join(self.resolver)
+        crate::system::join(self.resolver)
     }
 }
 
@@ -208,13 +244,13 @@ impl Resolving {
             // Its last counts belong in the last chunk.
             if let Some(prober) = prober.take_if(|_| batch.is_last) {
                 resolver.refuse_questions();
-                unmet = crate::join(prober);
+                unmet = crate::system::join(prober);
                 pollers.iter().for_each(|it| it.end());
             }
             resolver.handle(&batch);
             *tally.lock().unwrap_or_else(PoisonError::into_inner) = resolver.tally();
             if let Some(pollers) = pollers.as_ref().filter(|_| family != Family::Everyone) {
-                pollers.set_members(|| resolver.living_processes());
+                pollers.set_members(|| resolver.processes().living());
             }
             if batch.ends_chunk {
                 on_chunk(resolver.profile());
@@ -228,7 +264,7 @@ impl Resolving {
                     remembered_since = batch.time;
                 }
             }
-            if family == Family::Adopted && !resolver.any_process_alive() {
+            if family == Family::Adopted && !resolver.processes().any_alive() {
                 ended.take();
             }
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tracing::warn;
 
-use crate::credentials::{Credentials, act_as};
 use crate::model::{Chunk, Nanos, Profile};
 use crate::recording::{Encoder, folder, write_header};
+use crate::system::credentials::{Credentials, act_as};
 use crate::text::grouped;
 
 const LONGEST_FILE: Duration = Duration::from_secs(300);

@@ -12,13 +12,12 @@ use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
 pub use self::folder::Folder;
-use tracing::warn;
-
 use self::pyroscope::Pusher;
-use crate::allocator::return_free_memory;
 use crate::capture::now;
 use crate::model::{LossKind, Nanos, Profile};
+use crate::system::allocator::return_free_memory;
 use crate::text::grouped;
+use tracing::warn;
 
 /// A stuck disk then holds up the recorder, which counts what the kernel has to drop.
 const MAX_WAITING: usize = 4;
@@ -67,7 +66,7 @@ impl Agent {
     /// Once the feeders are gone. Returns how many samples there were, and what became of them.
     pub fn finish(self) -> (u64, String) {
         drop(self.slices);
-        crate::join(self.thread)
+        crate::system::join(self.thread)
     }
 }
 

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use profiler_common::python;
 use profiler_common::records::PAGE_BYTES;
 use profiler_common::unwind::StackMemory;
+use profiler_common::walkers;
 
-use super::snapshot::Status;
 use crate::model::Pid;
+use crate::system::status::Status;
 
 /// In place of a count of switches: the caller has its own way to tell whether the thread has run.
 pub(super) const CHECKED_BY_CALLER: u64 = u64::MAX;
@@ -56,7 +56,7 @@ impl StackMemory for BlockedThread {
     }
 }
 
-impl python::Memory for BlockedThread {
+impl walkers::Memory for BlockedThread {
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool {
         self.memory.read_exact_at(zerocopy::IntoBytes::as_mut_bytes(into), address).is_ok()
     }

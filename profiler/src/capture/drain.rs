@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::wakeups::Wakeups;
-use super::{Event, EventKind, Precedence, Sampling, TaskEvents, now};
+use super::{Event, EventKind, Priority, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
 /// The shortest sleep, so that a storm of wake-ups is handled in batches.
@@ -55,6 +55,23 @@ pub struct Batch {
     queued_bytes: Arc<AtomicUsize>,
 }
 
+#[cfg(test)]
+impl Batch {
+    /// A whole chunk, which ends at `time`.
+    pub fn of(events: Vec<Event>, time: Nanos) -> Self {
+        let (bytes, queued_bytes) = Default::default();
+        Self {
+            events,
+            time,
+            complete_until: time,
+            ends_chunk: true,
+            is_last: false,
+            bytes,
+            queued_bytes,
+        }
+    }
+}
+
 impl Drop for Batch {
     fn drop(&mut self) {
         self.queued_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
@@ -73,19 +90,19 @@ impl Drain {
         tasks: TaskEvents,
         deadline: Option<Nanos>,
         cadence: Cadence,
-        precedence: Precedence,
+        priority: Priority,
         deliver: impl Fn(Batch) -> bool + Send + 'static,
     ) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = Arc::clone(&stop);
-        let reader = Reader { samples, tasks, cadence, precedence, held_back: Vec::new() };
+        let reader = Reader { samples, tasks, cadence, priority, held_back: Vec::new() };
         let thread = thread::spawn(move || reader.run(deadline, &stopped, deliver));
         Self { stop, thread }
     }
 
     pub fn stop(self) {
         self.stop.store(true, Ordering::Relaxed);
-        crate::join(self.thread);
+        crate::system::join(self.thread);
     }
 }
 
@@ -93,13 +110,13 @@ struct Reader {
     samples: Box<dyn Sampling>,
     tasks: TaskEvents,
     cadence: Cadence,
-    precedence: Precedence,
+    priority: Priority,
     held_back: Vec<Event>,
 }
 
 impl Reader {
     fn run(mut self, deadline: Option<Nanos>, stop: &AtomicBool, deliver: impl Fn(Batch) -> bool) {
-        let _preferred = self.precedence.give_to_this_thread();
+        let _preferred = self.priority.give_to_this_thread();
         let queued_bytes = Arc::new(AtomicUsize::new(0));
         let deadline = deadline.unwrap_or(Nanos(u64::MAX));
         let send = |mut events: Vec<Event>, read_from: Option<Nanos>, ends_chunk| {

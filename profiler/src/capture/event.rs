@@ -7,7 +7,7 @@ use profiler_common::records::{MarkHeader, SampleHeader, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup, activity};
 use profiler_common::unwind::StackMemory;
 
-use super::PythonStack;
+use super::SideWalk;
 use crate::model::{LossKind, Nanos, Pid};
 
 #[derive(Clone, Debug)]
@@ -85,7 +85,7 @@ impl Event {
                 size_of::<RawSample>()
                     + sample.addresses.len() * 8
                     + sample.stack.bytes()
-                    + sample.python.bytes()
+                    + sample.side_walk.bytes()
             }
             EventKind::Mark(mark) => size_of::<Self>() + mark.bytes.len(),
             EventKind::Hit(hit) => {
@@ -147,7 +147,7 @@ pub struct RawSample {
     /// The kernel's and then the user's, each innermost first.
     pub addresses: Vec<u64>,
     pub stack: StackCopy,
-    pub python: PythonStack,
+    pub side_walk: SideWalk,
 }
 
 impl RawSample {

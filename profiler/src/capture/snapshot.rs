@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::CodeMapping;
 use crate::model::{FileOffset, Pid};
+use crate::system::status::Status;
 use crate::text;
 
 #[derive(Debug)]
@@ -53,18 +54,6 @@ pub fn with_descendants(roots: &[Pid], mut found: impl FnMut(Pid)) -> Vec<Pid> {
 }
 
 /// The text of `/proc/TID/status`.
-pub struct Status(String);
-
-impl Status {
-    pub fn of(tid: Pid) -> Option<Self> {
-        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{tid}/status")).ok()?).into()))
-    }
-
-    pub fn field(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
-    }
-}
-
 pub fn process_of_thread(tid: Pid) -> Option<Pid> {
     Status::of(tid)?.field("Tgid")?.parse().ok().map(Pid)
 }

@@ -19,11 +19,10 @@ pub struct Method {
     pub command_lines: bool,
     /// For `rprof stacks`.
     pub lists_threads: bool,
-    /// False only to measure the programs without that walker.
-    pub walks_python: bool,
-    /// For a run that never ends: small buffers that are read seldom, no counters or probes, and no
-    /// file opened for a process until it is sampled.
-    pub is_frugal: bool,
+    /// The bits of the [`profiler_common::walkers`] to leave out, to measure the programs without them.
+    pub skipped_walkers: u32,
+    /// The kernel's buffers are small and seldom read, which suits a low rate of samples.
+    pub has_small_buffers: bool,
 }
 
 impl Method {
@@ -36,8 +35,8 @@ impl Method {
             carrier: Carrier::Off,
             command_lines: false,
             lists_threads: false,
-            walks_python: true,
-            is_frugal: false,
+            skipped_walkers: 0,
+            has_small_buffers: false,
         }
     }
 }
@@ -58,7 +57,7 @@ pub enum Sampler {
 impl Sources {
     /// The sampler has not started.
     pub fn open(target: &Target, method: Method) -> Result<Self, CaptureError> {
-        let Method { engine, trigger, is_frugal, .. } = method;
+        let Method { engine, trigger, has_small_buffers, .. } = method;
         if let Target::Processes(roots) = target {
             roots.iter().try_for_each(|&pid| check_readable(pid))?;
         }
@@ -66,13 +65,17 @@ impl Sources {
             Engine::Bpf => {
                 let (programs, ring, maps) = Programs::load(target, method)?;
                 let samples = BpfSamples::open(programs, ring, trigger, target)?;
-                (Sampler::Bpf(samples.into()), TaskEvents::open(Watched::Machine, is_frugal)?, maps)
+                (
+                    Sampler::Bpf(samples.into()),
+                    TaskEvents::open(Watched::Machine, has_small_buffers)?,
+                    maps,
+                )
             }
             Engine::Perf => {
                 // A process that joins a cgroup has its mappings by then.
                 let followed =
                     if let Target::Cgroup(_) = target { &Target::Everything } else { target };
-                let tasks = TaskEvents::open(watched(followed)?, is_frugal)?;
+                let tasks = TaskEvents::open(watched(followed)?, has_small_buffers)?;
                 let samples = PerfSamples::open(watched(target)?, trigger)?;
                 (Sampler::Perf(samples.into()), tasks, StackMaps::without_kernel()?)
             }

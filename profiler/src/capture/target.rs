@@ -3,11 +3,10 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::descriptor_path;
 use super::machine::cgroup2_mount;
-use super::snapshot;
-use super::{CaptureError, NamePattern};
+use super::{CaptureError, NamePattern, snapshot};
 use crate::model::Pid;
+use crate::system::descriptors::descriptor_path;
 
 #[derive(Debug)]
 pub enum Target {

@@ -19,7 +19,7 @@ pub struct TaskEvents(PerfRings);
 
 impl TaskEvents {
     /// Records flow from this call on.
-    pub fn open(watched: Watched, is_frugal: bool) -> Result<Self, CaptureError> {
+    pub fn open(watched: Watched, has_small_buffers: bool) -> Result<Self, CaptureError> {
         let event = |ring_bytes: usize| {
             Builder::new(Software::DUMMY)
                 .mmap(true)
@@ -31,7 +31,7 @@ impl TaskEvents {
                 .sample_id_all(true)
                 .clockid(Clock::MONOTONIC)
                 // At once, to open a file before it is deleted and to withdraw replaced mappings.
-                .wakeup_watermark(if is_frugal { ring_bytes / 4 } else { 1 })
+                .wakeup_watermark(if has_small_buffers { ring_bytes / 4 } else { 1 })
                 .clone()
         };
         // A user's locked memory is better spent on samples.

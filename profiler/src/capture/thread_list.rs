@@ -10,8 +10,8 @@ use super::blocked_thread::CHECKED_BY_CALLER;
 use super::bpf::{BpfSamples, StackMaps};
 use super::sources::Sampler;
 use super::{
-    CaptureError, Engine, Event, Method, PythonStack, RawSample, Sampling, Sources, StackCopy,
-    Target, TaskEvents, cgroup_members,
+    CaptureError, Engine, Event, Method, RawSample, Sampling, SideWalk, Sources, StackCopy, Target,
+    TaskEvents, cgroup_members,
 };
 use crate::model::Pid;
 
@@ -93,6 +93,6 @@ fn take_thread(bytes: &mut &[u8]) -> Option<ListedThread> {
     *bytes = rest;
     header.block.voluntary_switches = CHECKED_BY_CALLER;
     let addresses = words.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
-    let (stack, python) = (StackCopy::default(), PythonStack::default());
-    Some(ListedThread { status, sample: RawSample { header, addresses, stack, python } })
+    let (stack, side_walk) = (StackCopy::default(), SideWalk::default());
+    Some(ListedThread { status, sample: RawSample { header, addresses, stack, side_walk } })
 }

@@ -10,14 +10,13 @@ use tracing::{info, warn};
 use super::args::AgentArgs;
 use super::session::raise_file_limit;
 use super::wake::{Wake, Wakes};
-
 use crate::agent::pyroscope::{Client, Labels, Login, Pusher, Spool};
 use crate::agent::{Agent, Folder};
 use crate::capture::{Cadence, Engine, Method, Target, Trigger, machine};
-use crate::credentials::Credentials;
+use crate::instrument::{ProbeSettings, Timer};
 use crate::model::Nanos;
-use crate::probes::{ProbeSettings, Timer};
-use crate::recorder::{Recorder, Settings};
+use crate::recorder::{Policy, Recorder, Settings};
+use crate::system::credentials::Credentials;
 use crate::text::{duration, grouped};
 
 /// The recorder then names its frames afresh, which keeps its tables small.
@@ -57,10 +56,11 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         target: Target::Everything,
         description: rustix::system::uname().nodename().to_string_lossy().into(),
         method: Method {
-            is_frugal: true,
+            has_small_buffers: true,
             command_lines: args.command_lines,
             ..Method::plain(engine, args.frequency)
         },
+        policy: Policy::BACKGROUND,
         cadence: Cadence::slow(interval),
         duration: None,
         probes: ProbeSettings::new(Vec::new(), Timer::Exits, Vec::new()),

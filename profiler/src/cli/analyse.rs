@@ -16,7 +16,7 @@ use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
 use crate::query::{Frames, Group, Query, QueryError, Show, check_weight};
-use crate::resolve::symbols::name_unnamed;
+use crate::resolve::naming::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::text;
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use profiler_common::walkers;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
@@ -108,7 +109,7 @@ fn privilege() -> Finding {
 }
 
 fn sampler() -> Finding {
-    let attempt = |walks_python| {
+    let attempt = |skipped_walkers| -> Result<u32, CaptureError> {
         bpf::check_usable()?;
         let nobody = Target::Processes(Vec::new());
         let method = Method {
@@ -116,17 +117,27 @@ fn sampler() -> Finding {
             carrier: Carrier::Uprobe,
             command_lines: true,
             lists_threads: true,
-            walks_python,
+            skipped_walkers,
             ..Method::plain(Engine::Bpf, 1000)
         };
         let mut sampler = Sources::open(&nobody, method)?.sampler;
         sampler.follow_scheduler(&nobody)?;
         Ok(sampler.programs().and_then(|it| it.verified_instructions()).unwrap_or(0))
     };
-    match attempt(true).and_then(|count| Ok((count, attempt(false)?))) {
-        Ok((count, base)) => Fine(format!(
-            "the programs load and attach ({count} instructions verified), {base} without Python"
-        )),
+    let describe = || {
+        let (all, base) = (attempt(0)?, attempt(u32::MAX)?);
+        let mut text = format!(
+            "the programs load and attach ({all} instructions verified): {base} without walkers"
+        );
+        for (bit, name) in walkers::ALL {
+            // With a single walker, that has been measured already.
+            let with_it = if walkers::ALL.len() == 1 { all } else { attempt(!bit)? };
+            text += &format!(", {} for {name}'s walker", with_it.saturating_sub(base));
+        }
+        Ok(text)
+    };
+    match describe() {
+        Ok(text) => Fine(text),
         Err(error) => blocked(
             error,
             "run on the host or in a privileged container, \

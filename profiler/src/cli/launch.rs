@@ -16,8 +16,8 @@ use tracing::info;
 
 use super::args::TargetArgs;
 use super::wake::{Wake, Wakes};
-use crate::credentials::Credentials;
 use crate::model::Pid;
+use crate::system::credentials::Credentials;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot run {}: {cause}{}", program.display(), self.advice())]

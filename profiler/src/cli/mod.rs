@@ -6,7 +6,6 @@ mod args;
 mod cuda;
 mod doctor;
 mod launch;
-mod log;
 mod manuals;
 mod memory;
 mod outputs;
@@ -28,6 +27,7 @@ use self::args::Command;
 use self::launch::LaunchError;
 pub use self::memory::Allocator;
 use crate::counters::amd;
+use crate::log;
 
 const USAGE_ERROR: u8 = 2;
 

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use textwrap::{Options, WordSplitter};
 use tracing::{info, warn};
 
-use crate::credentials::Credentials;
 use crate::output::Format;
 use crate::saving::{Output, OutputError};
+use crate::system::credentials::Credentials;
 
 /// Under sudo, the files are the caller's. Streams come last.
 pub fn prepare(

@@ -8,11 +8,10 @@ use tracing::{info, warn};
 
 use super::args::{CtlArgs, ProbesArgs};
 use super::outputs::{print, width_of};
-
 use crate::ctl::{Client, Command, Counter, Reply};
+use crate::instrument::{FunctionPattern, listing};
 use crate::model::Pid;
 use crate::output::report::{Column, Rows, Style};
-use crate::probes::{FunctionPattern, listing};
 use crate::text::printable;
 
 pub fn probes(args: &ProbesArgs) -> Result<ExitCode> {

@@ -13,12 +13,12 @@ use super::{cuda, sudo};
 use crate::capture::{
     Cadence, CaptureError, Engine, Method, NamePattern, Target, Trigger, machine, snapshot,
 };
-use crate::credentials::Credentials;
-use crate::ctl::{self, socket::Socket};
+use crate::ctl::socket::Socket;
+use crate::instrument::{ProbeSettings, ProbeSpec};
 use crate::model::{Pid, Profile};
-use crate::probes::{ProbeSettings, Wish};
-use crate::recorder::{Recorded, Recorder, Settings};
-use crate::text;
+use crate::recorder::{Policy, Recorded, Recorder, Settings};
+use crate::system::credentials::Credentials;
+use crate::{ctl, text};
 
 pub struct Session {
     pub recorder: Recorder,
@@ -40,11 +40,11 @@ pub struct Aftermath {
 /// Checks what can be checked without privilege.
 pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     machine::check_frequency(capture.frequency)?;
-    let (mut wishes, timer) = (capture.wishes.wishes(), capture.wishes.time_via);
+    let (mut specs, timer) = (capture.specs.specs(), capture.specs.time_via);
     if capture.gpu.cuda {
-        wishes.push(Wish::Cuda(cuda::library(target, capture)?));
+        specs.push(ProbeSpec::Cuda(cuda::library(target, capture)?));
     }
-    let probes = ProbeSettings::new(wishes, timer, target.command.clone());
+    let probes = ProbeSettings::new(specs, timer, target.command.clone());
     let (target, description) = choose_target(target, capture)?;
     let CaptureArgs { off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
@@ -52,15 +52,16 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
         target,
         description,
         method: Method {
-            walks_python: true,
+            skipped_walkers: 0,
             engine: Engine::Bpf,
             trigger: capture.trigger(),
             off_cpu,
             carrier,
             command_lines: !capture.no_command_lines,
             lists_threads: false,
-            is_frugal: false,
+            has_small_buffers: false,
         },
+        policy: Policy::THOROUGH,
         cadence: Cadence::USUAL,
         gpus: capture.gpu.settings(),
         debug_sources: capture.names.sources(),

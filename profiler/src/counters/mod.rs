@@ -2,11 +2,11 @@
 //! its own readings.
 
 pub mod amd;
-mod board;
 mod events;
 mod gpu;
 mod nvidia;
 mod quotas;
+mod reading_buffer;
 mod system;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::board::Board;
+use self::reading_buffer::ReadingBuffer;
 use self::system::System;
 use crate::capture::{Polled, Target};
 use crate::model::Pid;
@@ -64,15 +64,15 @@ impl Pollers {
     pub fn start(gpus: Option<GpuSettings>, readings: Sender<Polled>) -> Self {
         let phase = Arc::<Phase>::default();
         if let Some(settings) = gpus {
-            let board = || Board::new(readings.clone(), settings.interval);
-            let (nvidia, own) = (board(), Arc::clone(&phase));
+            let buffer = || ReadingBuffer::new(readings.clone(), settings.interval);
+            let (nvidia, own) = (buffer(), Arc::clone(&phase));
             thread::spawn(move || nvidia::poll(nvidia, settings, &own));
-            if let Some(mut cards) = amd::Cards::find(board()) {
+            if let Some(mut cards) = amd::Cards::find(buffer()) {
                 let own = Arc::clone(&phase);
                 thread::spawn(move || own.repeat(settings.interval, || cards.poll()));
             }
         }
-        let system = System::new(Board::new(readings, SYSTEM_INTERVAL));
+        let system = System::new(ReadingBuffer::new(readings, SYSTEM_INTERVAL));
         Self { phase, system: Arc::new(Mutex::new(system)) }
     }
 

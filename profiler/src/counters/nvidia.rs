@@ -11,7 +11,7 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 use nvml_wrapper::{Device, Nvml};
 
-use super::board::Board;
+use super::reading_buffer::ReadingBuffer;
 use super::{GpuSettings, Phase, gpu};
 use crate::capture::{Metric, Subject, machine};
 use crate::model::{Owner, Pid};
@@ -45,50 +45,52 @@ const GPM: [(GpmMetricId, &str); 8] = [
 ];
 
 type Outcome = Result<(), NvmlError>;
-type Read = for<'a> fn(&mut Gpu<'a>, &mut Board) -> Outcome;
+type Read = for<'a> fn(&mut Gpu<'a>, &mut ReadingBuffer) -> Outcome;
 
 /// Each is dropped for good where it is not supported.
 const READS: [(&str, Read); 12] = [
-    ("utilisation", |gpu, board| {
+    ("utilisation", |gpu, buffer| {
         let rates = gpu.device.utilization_rates()?;
-        gpu.put(board, gpu::UTILISATION, rates.gpu.into())?;
-        gpu.put(board, gpu::MEMORY_UTILISATION, rates.memory.into())
+        gpu.put(buffer, gpu::UTILISATION, rates.gpu.into())?;
+        gpu.put(buffer, gpu::MEMORY_UTILISATION, rates.memory.into())
     }),
-    ("memory", |gpu, board| {
+    ("memory", |gpu, buffer| {
         let memory = gpu.device.memory_info()?;
-        gpu.put(board, gpu::MEMORY_USED, memory.used as f64)?;
-        gpu.put(board, gpu::MEMORY_TOTAL, memory.total as f64)
+        gpu.put(buffer, gpu::MEMORY_USED, memory.used as f64)?;
+        gpu.put(buffer, gpu::MEMORY_TOTAL, memory.total as f64)
     }),
-    ("power", |gpu, board| gpu.put(board, gpu::POWER, f64::from(gpu.device.power_usage()?) / 1e3)),
-    ("energy", |gpu, board| {
-        gpu.put(board, gpu::ENERGY, gpu.device.total_energy_consumption()? as f64 / 1e3)
+    ("power", |gpu, buffer| {
+        gpu.put(buffer, gpu::POWER, f64::from(gpu.device.power_usage()?) / 1e3)
     }),
-    ("temperature", |gpu, board| {
-        gpu.put(board, gpu::TEMPERATURE, gpu.device.temperature(TemperatureSensor::Gpu)?.into())
+    ("energy", |gpu, buffer| {
+        gpu.put(buffer, gpu::ENERGY, gpu.device.total_energy_consumption()? as f64 / 1e3)
     }),
-    ("clock", |gpu, board| gpu.put(board, gpu::CLOCK, gpu.device.clock_info(Clock::SM)?.into())),
-    ("memory clock", |gpu, board| {
-        gpu.put(board, gpu::MEMORY_CLOCK, gpu.device.clock_info(Clock::Memory)?.into())
+    ("temperature", |gpu, buffer| {
+        gpu.put(buffer, gpu::TEMPERATURE, gpu.device.temperature(TemperatureSensor::Gpu)?.into())
     }),
-    ("throttle reasons", |gpu, board| {
+    ("clock", |gpu, buffer| gpu.put(buffer, gpu::CLOCK, gpu.device.clock_info(Clock::SM)?.into())),
+    ("memory clock", |gpu, buffer| {
+        gpu.put(buffer, gpu::MEMORY_CLOCK, gpu.device.clock_info(Clock::Memory)?.into())
+    }),
+    ("throttle reasons", |gpu, buffer| {
         let reasons = gpu.device.current_throttle_reasons()?;
         THROTTLES.iter().try_for_each(|&(reason, name)| {
             gpu.put(
-                board,
+                buffer,
                 Metric::gauge(name, "%"),
                 if reasons.intersects(reason) { 100.0 } else { 0.0 },
             )
         })
     }),
-    ("memory of processes", |gpu, board| gpu.read_memory_of_processes(board)),
-    ("utilisation by processes", |gpu, board| gpu.read_use_by_processes(board)),
-    ("GPM metrics", |gpu, board| gpu.read_gpm(board)),
-    ("PCIe throughput", |gpu, board| {
+    ("memory of processes", |gpu, buffer| gpu.read_memory_of_processes(buffer)),
+    ("utilisation by processes", |gpu, buffer| gpu.read_use_by_processes(buffer)),
+    ("GPM metrics", |gpu, buffer| gpu.read_gpm(buffer)),
+    ("PCIe throughput", |gpu, buffer| {
         let directions =
             [(PcieUtilCounter::Send, "PCIe sent"), (PcieUtilCounter::Receive, "PCIe received")];
         directions.into_iter().try_for_each(|(direction, name)| {
             let kilobytes = f64::from(gpu.device.pcie_throughput(direction)?);
-            gpu.put(board, Metric::gauge(name, "B/s"), 1e3 * kilobytes)
+            gpu.put(buffer, Metric::gauge(name, "B/s"), 1e3 * kilobytes)
         })
     }),
 ];
@@ -106,33 +108,35 @@ struct Gpu<'a> {
     gpm_sample: Option<(GpmSample<'a>, Instant)>,
 }
 
-pub(super) fn poll(mut board: Board, settings: GpuSettings, phase: &Phase) {
+pub(super) fn poll(mut buffer: ReadingBuffer, settings: GpuSettings, phase: &Phase) {
     let found = Nvml::init().and_then(|nvml| Ok((nvml.device_count()?, nvml)));
     let (count, nvml) = match found {
         Ok(found) => found,
         // Most machines have no NVIDIA driver, and that is not worth a word.
         Err(NvmlError::LibloadingError(_)) => return,
         Err(cause) => {
-            return board.mention("", format_args!("no counters of NVIDIA GPUs: {cause}"));
+            return buffer.mention("", format_args!("no counters of NVIDIA GPUs: {cause}"));
         }
     };
     let mut gpus = Vec::new();
     for index in 0..count {
         match nvml.device_by_index(index) {
             Ok(device) => gpus.push(Gpu::new(&nvml, device, index, settings)),
-            Err(cause) => board.mention(index, format_args!("no counters of GPU {index}: {cause}")),
+            Err(cause) => {
+                buffer.mention(index, format_args!("no counters of GPU {index}: {cause}"))
+            }
         }
     }
     if machine::own_pid_namespace() != 0 && !gpus.is_empty() {
-        board.mention(
+        buffer.mention(
             "pids",
             "no GPU use by process: in a pid namespace, NVML's pids may be the host's",
         );
         gpus.iter_mut().for_each(|gpu| gpu.reads.retain(|(what, _)| !what.ends_with("processes")));
     }
     phase.repeat(settings.interval, || {
-        gpus.iter_mut().for_each(|gpu| gpu.poll(&mut board));
-        board.send() && !gpus.is_empty()
+        gpus.iter_mut().for_each(|gpu| gpu.poll(&mut buffer));
+        buffer.send() && !gpus.is_empty()
     });
     // The process is about to end, and must not do so in the middle of NVML's shutdown.
     drop(gpus);
@@ -159,11 +163,11 @@ impl<'a> Gpu<'a> {
         }
     }
 
-    fn poll(&mut self, board: &mut Board) {
+    fn poll(&mut self, buffer: &mut ReadingBuffer) {
         use NvmlError::*;
         let (mut unsupported, mut is_lost) = (Vec::new(), false);
         for (what, read) in self.reads.clone() {
-            match read(self, board) {
+            match read(self, buffer) {
                 Ok(()) | Err(NotFound) => {}
                 Err(NoPermission) => unsupported.push((what, "no permission")),
                 Err(NotSupported | FunctionNotFound | FailedToLoadSymbol(_)) => {
@@ -172,28 +176,28 @@ impl<'a> Gpu<'a> {
                 Err(cause @ (GpuLost | ResetRequired)) => {
                     let message =
                         format!("warning: the counters of GPU {} have a gap: {cause}", self.index);
-                    board.mention(self.index, message);
+                    buffer.mention(self.index, message);
                     is_lost = true;
                     break;
                 }
-                Err(_) => board.count_failure(),
+                Err(_) => buffer.count_failure(),
             }
         }
         if is_lost {
-            board.break_off(&self.subject);
+            buffer.break_off(&self.subject);
             self.gpm_sample = None;
         }
         self.reads.retain(|(what, _)| unsupported.iter().all(|(dropped, _)| dropped != what));
         unsupported.sort_by_key(|(_, why)| *why);
         for alike in unsupported.chunk_by(|a, b| a.1 == b.1) {
             let what = Vec::from_iter(alike.iter().map(|(what, _)| *what)).join(", ");
-            board
+            buffer
                 .mention(&what, format_args!("GPU {} gives no {what}: {}", self.index, alike[0].1));
         }
     }
 
-    fn put(&self, board: &mut Board, metric: Metric, value: f64) -> Outcome {
-        board.put(&self.subject, metric, value);
+    fn put(&self, buffer: &mut ReadingBuffer, metric: Metric, value: f64) -> Outcome {
+        buffer.put(&self.subject, metric, value);
         Ok(())
     }
 
@@ -202,7 +206,7 @@ impl<'a> Gpu<'a> {
         Subject { owner: Owner::Process, group: String::new(), pid: Pid(pid), prefix }.into()
     }
 
-    fn read_memory_of_processes(&mut self, board: &mut Board) -> Outcome {
+    fn read_memory_of_processes(&mut self, buffer: &mut ReadingBuffer) -> Outcome {
         let list = || self.device.running_compute_processes();
         // The list can grow between the question of its length and the answer.
         let processes = list()
@@ -210,13 +214,13 @@ impl<'a> Gpu<'a> {
         self.processes = processes.iter().map(|it| it.pid).collect();
         for process in processes {
             if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory {
-                board.put(&self.process(process.pid), gpu::MEMORY_USED, bytes as f64);
+                buffer.put(&self.process(process.pid), gpu::MEMORY_USED, bytes as f64);
             }
         }
         Ok(())
     }
 
-    fn read_use_by_processes(&mut self, board: &mut Board) -> Outcome {
+    fn read_use_by_processes(&mut self, buffer: &mut ReadingBuffer) -> Outcome {
         let mut samples = match self.device.process_utilization_stats(self.last_sample) {
             Err(NvmlError::NotFound) => Vec::new(),
             samples => samples?,
@@ -234,12 +238,12 @@ impl<'a> Gpu<'a> {
         for pid in pids {
             let percent =
                 samples.iter().find(|sample| sample.pid == pid).map_or(0, |it| it.sm_util);
-            board.put(&self.process(pid), gpu::UTILISATION, percent.into());
+            buffer.put(&self.process(pid), gpu::UTILISATION, percent.into());
         }
         Ok(())
     }
 
-    fn read_gpm(&mut self, board: &mut Board) -> Outcome {
+    fn read_gpm(&mut self, buffer: &mut ReadingBuffer) -> Outcome {
         match &self.gpm_sample {
             None if !self.device.gpm_support()? => return Err(NvmlError::NotSupported),
             Some((_, taken)) if taken.elapsed() < GPM_INTERVAL => return Ok(()),
@@ -251,8 +255,8 @@ impl<'a> Gpu<'a> {
         let results = gpm_metrics_get(self.nvml, &earlier, later, &GPM.map(|(id, _)| id))?;
         for (result, (_, name)) in results.into_iter().zip(GPM) {
             match result {
-                Ok(metric) => board.put(&self.subject, Metric::gauge(name, "%"), metric.value),
-                Err(_) => board.mention(name, format_args!("GPU {} gives no {name}", self.index)),
+                Ok(metric) => buffer.put(&self.subject, Metric::gauge(name, "%"), metric.value),
+                Err(_) => buffer.mention(name, format_args!("GPU {} gives no {name}", self.index)),
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use procfs::process::{MountInfo, Process};
 
-use super::board::Board;
+use super::reading_buffer::ReadingBuffer;
 use super::system::field;
 use crate::capture::{Metric, Subject, now};
 use crate::model::{Nanos, Owner, Pid, cgroup_series};
@@ -69,10 +69,10 @@ impl Stat {
         })
     }
 
-    fn put(self, board: &mut Board, subject: &Arc<Subject>) {
-        board.put_at(self.time, subject, LIMIT, self.cpus);
-        board.put_at(self.time, subject, THROTTLES, self.throttles);
-        board.put_at(self.time, subject, THROTTLED_TIME, self.throttled_seconds);
+    fn put(self, buffer: &mut ReadingBuffer, subject: &Arc<Subject>) {
+        buffer.put_at(self.time, subject, LIMIT, self.cpus);
+        buffer.put_at(self.time, subject, THROTTLES, self.throttles);
+        buffer.put_at(self.time, subject, THROTTLED_TIME, self.throttled_seconds);
     }
 }
 
@@ -137,22 +137,22 @@ impl Quotas {
         }
     }
 
-    pub fn poll(&mut self, board: &mut Board) {
+    pub fn poll(&mut self, buffer: &mut ReadingBuffer) {
         let Some(mount) = &self.mount else { return };
         if self.is_full {
             let message =
                 format!("only {MAX_WATCHED} cgroups with a CPU limit are watched for throttling");
-            board.mention("quotas", message);
+            buffer.mention("quotas", message);
         }
         self.watched.retain(|directory, watched| {
             let Some(stat) = Stat::read(directory) else { return false };
             match watched {
-                Some(Watched::Reported(subject)) => stat.put(board, subject),
+                Some(Watched::Reported(subject)) => stat.put(buffer, subject),
                 Some(Watched::NeverThrottled(before)) if stat.throttles > before.throttles => {
                     let path = directory.strip_prefix(&mount.mount_point).unwrap_or(directory);
                     let name = format!("cgroup {}", Path::new(&mount.root).join(path).display());
                     let subject = Subject::named(Owner::Process, name);
-                    [*before, stat].into_iter().for_each(|it| it.put(board, &subject));
+                    [*before, stat].into_iter().for_each(|it| it.put(buffer, &subject));
                     *watched = Some(Watched::Reported(subject));
                 }
                 _ => *watched = Some(Watched::NeverThrottled(stat)),

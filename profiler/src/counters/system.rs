@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::board::Board;
 use super::events::{CPU_TIME, EventCounts, MAX_THREADS, Scope};
 use super::quotas::Quotas;
+use super::reading_buffer::ReadingBuffer;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
 use crate::model::{Owner, Pid};
 
@@ -24,7 +24,7 @@ const IO: [(&str, Metric); 4] = [
 const MAX_PROCESSES: usize = 256;
 
 pub struct System {
-    board: Board,
+    buffer: ReadingBuffer,
     /// By CPU: its busy ticks, and all its ticks.
     cpus: FxHashMap<String, (Arc<Subject>, u64, u64)>,
     target: Arc<Subject>,
@@ -42,11 +42,11 @@ pub fn field(text: &str, key: &str) -> Option<f64> {
 }
 
 impl System {
-    pub fn new(board: Board) -> Self {
+    pub fn new(buffer: ReadingBuffer) -> Self {
         let (cpus, events, is_machine, cgroup, members, highest) = Default::default();
         let target = Subject::named(Owner::Process, "target".into());
         Self {
-            board,
+            buffer,
             cpus,
             target,
             events,
@@ -77,7 +77,7 @@ impl System {
                     let message = format!(
                         "no counters of CPU time, faults or switches: the target has over {MAX_THREADS} threads"
                     );
-                    return self.board.mention("threads", message);
+                    return self.buffer.mention("threads", message);
                 }
                 self.events = Some(EventCounts::open(Scope::Threads(&threads)));
             }
@@ -93,7 +93,7 @@ impl System {
         IO.iter().for_each(|(_, metric)| self.put_total(*metric, 0.0));
         self.members = vec![pid];
         self.quotas.look_at(&self.members);
-        self.quotas.poll(&mut self.board);
+        self.quotas.poll(&mut self.buffer);
     }
 
     pub fn poll(&mut self) {
@@ -107,14 +107,14 @@ impl System {
             self.poll_processes(&members);
             self.quotas.look_at(&members);
         }
-        self.quotas.poll(&mut self.board);
-        self.board.send();
+        self.quotas.poll(&mut self.buffer);
+        self.buffer.send();
     }
 
     fn put_total(&mut self, metric: Metric, total: f64) {
         let highest = self.highest.entry(metric.name).or_default();
         *highest = highest.max(total);
-        self.board.put(&self.target, metric, *highest);
+        self.buffer.put(&self.target, metric, *highest);
     }
 
     fn poll_events(&mut self) {
@@ -141,7 +141,7 @@ impl System {
             let (subject, was_busy, was) = self.cpus.entry(number.into()).or_insert_with(first);
             if all > *was {
                 let share = busy.saturating_sub(*was_busy) as f64 / (all - *was) as f64;
-                self.board.put(subject, USE, 100.0 * share.min(1.0));
+                self.buffer.put(subject, USE, 100.0 * share.min(1.0));
                 (*was_busy, *was) = (busy, all);
             }
         }
@@ -153,7 +153,7 @@ impl System {
         if let (Some(all), Some(free)) =
             (field(&memory, "MemTotal:"), field(&memory, "MemAvailable:"))
         {
-            self.board.put(&self.target, Metric::gauge("memory used", "B"), 1024.0 * (all - free));
+            self.buffer.put(&self.target, Metric::gauge("memory used", "B"), 1024.0 * (all - free));
         }
         for (key, (_, metric)) in ["pgpgin ", "pgpgout "].into_iter().zip(&IO[2..]) {
             field(&paging, key).into_iter().for_each(|it| self.put_total(*metric, 1024.0 * it));
@@ -165,7 +165,7 @@ impl System {
             let message = format!(
                 "no counters of memory or I/O while the target has over {MAX_PROCESSES} processes"
             );
-            return self.board.mention("processes", message);
+            return self.buffer.mention("processes", message);
         }
         let read = |name: &str| {
             Vec::from_iter(
@@ -177,7 +177,7 @@ impl System {
         let resident = |statm: &String| statm.split(' ').nth(1)?.parse::<f64>().ok();
         // A process that has exited has none, which is not a reading of 0.
         if let pages @ 1.0.. = read("statm").iter().filter_map(resident).sum::<f64>() {
-            self.board.put(&self.target, MEMORY, pages * rustix::param::page_size() as f64);
+            self.buffer.put(&self.target, MEMORY, pages * rustix::param::page_size() as f64);
         }
         let files = read("io");
         for (key, metric) in IO.into_iter().filter(|_| !files.is_empty()) {

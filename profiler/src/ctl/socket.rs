@@ -16,8 +16,8 @@ use serde_json::json;
 
 use super::{Executor, Reply};
 use crate::capture::machine;
-use crate::credentials::Credentials;
 use crate::model::Pid;
+use crate::system::credentials::Credentials;
 
 const ROOTS_DIRECTORY: &str = "/run/rprof";
 const MAX_COMMAND_BYTES: u64 = 8192;

@@ -6,7 +6,7 @@ use std::io::Write;
 use object::elf;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::resolve::elf::Image;
+use crate::binary::elf::Image;
 
 /// The whole file is one segment of code, at this address.
 pub const BASE: u64 = 0x1_0000;

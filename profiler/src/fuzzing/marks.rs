@@ -19,8 +19,9 @@ use crate::capture::marks::MarkFile;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::model::{Chunk, Measures, Nanos, Pid, Profile, RunInfo};
 use crate::resolve::marks::process::Marked;
-use crate::resolve::marks::{Scene, Sink};
 use crate::resolve::processes::{Family, Processes};
+use crate::resolve::scene::Scene;
+use crate::resolve::spans::Sink;
 use crate::resolve::tracks::Tracks;
 
 pub const MARKS: Target = Target { run: |input| views::open_and_show(input, play), seeds };

@@ -7,9 +7,9 @@ use zerocopy::FromBytes;
 
 use super::Target;
 use super::elf_file::{ElfFile, image_of, words32, words64};
+use crate::binary::elf::{Image, plt};
+use crate::binary::rules::block;
 use crate::model::FileOffset;
-use crate::resolve::elf::{Image, plt};
-use crate::resolve::rules::block;
 
 pub const UNWIND: Target = Target { run, seeds };
 

@@ -5,7 +5,7 @@ use profiler_common::probes::Argument;
 
 use super::Target;
 use super::elf_file::{BASE, ElfFile, image_of, words32, words64};
-use crate::probes::usdt::{argument_list, notes};
+use crate::instrument::usdt::{argument_list, notes};
 
 pub const USDT: Target = Target { run, seeds };
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::files::CodeFile;
+use crate::binary::CodeFile;
 use crate::model::{FileOffset, Nanos};
 
 /// Code that replaced other code is kept from the kernel this long. A program that keeps swapping

@@ -33,7 +33,7 @@ struct Thread {
     /// The time, track and stack of a thread that is waking this one.
     waking: Option<(Nanos, TrackId, Option<StackId>)>,
     /// By activity, for stretches in which none of its stacks is taken.
-    last_stack: [Option<Place>; activity::COUNT],
+    last_stack: [Option<Context>; activity::COUNT],
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ fn kind_of(activity: usize) -> BlockKind {
 }
 
 impl Blocks {
-    pub fn begin(&mut self, start: Nanos, info: &BlockInfo, (track, marks, stack): Place) {
+    pub fn begin(&mut self, start: Nanos, info: &BlockInfo, (track, marks, stack): Context) {
         let activity = info.activity as usize % activity::COUNT;
         let (kind, waker) = (kind_of(activity), Waker::Later);
         let block = Block {
@@ -71,7 +71,7 @@ impl Blocks {
     }
 
     /// The activity and the place of the block that is open, if its stack was taken.
-    pub fn open_in(&self, thread_id: u64) -> Option<(usize, Place)> {
+    pub fn open_in(&self, thread_id: u64) -> Option<(usize, Context)> {
         let Taken { block, activity, .. } = self.threads.get(&thread_id)?.open.as_ref()?;
         Some((*activity, (block.track, block.marks, block.stack)))
     }
@@ -208,8 +208,9 @@ impl Blocks {
     }
 }
 
-pub type Place = (TrackId, Option<MarkId>, Option<StackId>);
-type Recipient = (Place, Waker);
+/// The thread, open marks and stack to which a wait is charged.
+pub type Context = (TrackId, Option<MarkId>, Option<StackId>);
+type Recipient = (Context, Waker);
 
 /// The shares add up to `unseen` exactly. There are none if no block of the activity was taken.
 fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient, Nanos)> {

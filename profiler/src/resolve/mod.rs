@@ -1,77 +1,73 @@
-//! Turns captured events into a profile: follows address spaces, finishes stacks, names frames.
+//! Turns captured events into a profile. The resolver hands each event to the part whose job it is,
+//! in the order of their times, and is the one place that ends a process.
 
 pub mod address_space;
 mod blocks;
 mod command_line;
-pub mod elf;
+mod draft;
 pub mod files;
-mod ledger;
+mod gpu;
 pub mod marks;
+pub mod naming;
 mod probes;
 pub mod processes;
 mod readings;
-pub mod rules;
+pub mod rule_store;
 mod run_queue;
 pub mod runtimes;
-mod samples;
+pub mod scene;
 mod single_stacks;
-mod stack;
-pub mod symbols;
+pub mod spans;
+mod stacks;
+#[cfg(test)]
+mod tests;
 pub mod tracks;
+mod unwind;
+mod waits;
 
 use std::sync::mpsc::Receiver;
-use std::time::UNIX_EPOCH;
 
-use profiler_common::records::flag;
-use profiler_common::threads::{TaskName, ThreadState, Wakeup};
-use rustc_hash::FxHashMap;
-
-use self::blocks::Blocks;
-use self::files::FileKey;
-use self::marks::{Scene, Sink};
+use self::draft::Draft;
+pub use self::draft::Tally;
+pub use self::marks::Marks;
+use self::probes::Probes;
+pub use self::probes::{Probe, ProbeNews, Role, Totals};
+pub use self::processes::Family;
 use self::processes::Processes;
-use self::rules::RuleStore;
-use self::run_queue::RunQueues;
-use self::runtimes::{Jits, Notices, Pythons};
-use self::symbols::{DebugSources, Namer};
+use self::scene::Scene;
+pub use self::single_stacks::{SingleStack, SingleStacks};
+pub use self::spans::RETURN_SITE_BYTES;
+use self::stacks::Stacks;
 use self::tracks::Tracks;
+use self::waits::Waits;
+use crate::binary::symbols::DebugSources;
 use crate::capture::bpf::StackMaps;
 use crate::capture::snapshot::ProcessSnapshot;
-use crate::capture::{Batch, Event, EventKind, Polled};
-use crate::model::{
-    Chunk, Copier, Loss, LossKind, ModuleId, Nanos, Pid, Profile, RunInfo, TrackId, Waker,
-};
-
-pub use self::ledger::{Ledger, Probe, ProbeNews, Totals};
-pub use self::marks::{Marks, RETURN_SITE_BYTES, Role};
-pub use self::processes::Family;
-pub use self::single_stacks::SingleStack;
+use crate::capture::{Batch, Event, EventKind, Polled, ProbeHit, RawSample};
+use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample};
 
 pub struct Resolver {
-    processes: Processes,
-    rules: RuleStore,
-    pythons: Pythons,
-    jits: Jits,
-    notices: Notices,
-    namer: Namer,
-    tracks: Tracks,
-    blocks: Blocks,
-    run_queues: RunQueues,
+    world: World,
+    stacks: Stacks,
+    waits: Waits,
     marks: Marks,
-    ledger: Ledger,
+    probes: Probes,
     polled: Receiver<Polled>,
-    /// Since the last batch.
-    marks_lost: u64,
-    tasks_begun: u32,
-    modules: FxHashMap<FileKey, ModuleId>,
-    profile: Profile,
-    /// How many chunks, and how many named frames, [`Resolver::news`] has given out.
-    reported: (usize, usize),
-    chunk: Chunk,
     period: Nanos,
-    /// Each chunk is sent away for good, so it waits for its names.
-    is_frugal: bool,
-    tally: Tally,
+    chunks_are_final: bool,
+}
+
+/// What a [`Scene`] borrows.
+struct World {
+    processes: Processes,
+    tracks: Tracks,
+    draft: Draft,
+}
+
+impl World {
+    fn scene(&mut self) -> Scene<'_> {
+        Scene { sink: self.draft.sink(), tracks: &mut self.tracks, processes: &self.processes }
+    }
 }
 
 pub struct Run {
@@ -79,314 +75,313 @@ pub struct Run {
     pub family: Family,
     /// The time that a sample stands for.
     pub period: Nanos,
-    pub is_frugal: bool,
+    /// No file of a process is opened until that is sampled, which a short one may not outlast.
+    pub opens_files_lazily: bool,
+    /// Each chunk is sent away for good, so it waits for its names.
+    pub chunks_are_final: bool,
     pub command_lines: bool,
     pub debug_sources: DebugSources,
 }
 
-/// Running totals, for the progress line.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub samples: u64,
-    pub truncated: u64,
-    pub lost: u64,
-    pub processes: usize,
-    pub ended_threads: u64,
-    /// Roughly the memory that the profile takes.
-    pub bytes: u64,
+/// How much of a process is over.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    /// Its own code has stopped. The kernel still runs for it, and can be sampled.
+    Exited,
+    /// It goes on as another program.
+    Executed,
+    /// Nothing more can come from it, and its pid may be another's.
+    Gone,
 }
 
 impl Resolver {
     pub fn new(
         maps: StackMaps,
         marks: Marks,
-        ledger: Ledger,
+        probe_news: Receiver<ProbeNews>,
         polled: Receiver<Polled>,
-        Run { info, family, period, is_frugal, command_lines, debug_sources }: Run,
+        run: Run,
     ) -> Self {
+        let processes = Processes::new(run.family, run.opens_files_lazily);
+        let processes = processes.with_command_lines(run.command_lines);
         Self {
-            processes: Processes::new(family, is_frugal).with_command_lines(command_lines),
-            rules: RuleStore::new(maps.native),
-            pythons: Pythons::new(maps.interpreters),
-            jits: Jits::new(is_frugal),
-            notices: Notices::default(),
-            namer: Namer::start(debug_sources),
-            tracks: Tracks::default(),
-            blocks: Blocks::default(),
-            run_queues: RunQueues::default(),
+            world: World { processes, tracks: Tracks::default(), draft: Draft::new(run.info) },
+            stacks: Stacks::new(maps, run.debug_sources, run.chunks_are_final),
+            waits: Waits::default(),
             marks,
-            ledger,
+            probes: Probes::new(probe_news),
             polled,
-            marks_lost: 0,
-            tasks_begun: 0,
-            modules: FxHashMap::default(),
-            profile: Profile::new(info),
-            reported: (0, 0),
-            chunk: Chunk::default(),
-            period,
-            is_frugal,
-            tally: Tally::default(),
+            period: run.period,
+            chunks_are_final: run.chunks_are_final,
         }
     }
 
     pub fn add_running_process(&mut self, snapshot: ProcessSnapshot) {
         let pid = snapshot.pid;
-        self.processes.adopt(snapshot, Nanos(0));
-        let mappings = self.processes.get(pid).into_iter().flat_map(|it| it.space.mappings());
-        mappings.for_each(|it| self.pythons.notice_mapping(pid, it, &mut self.notices));
+        self.world.processes.adopt(snapshot, Nanos(0));
+        let mappings = self.world.processes.get(pid).into_iter().flat_map(|it| it.space.mappings());
+        mappings.for_each(|it| self.stacks.runtimes.notice_mapping(pid, it));
     }
 
     pub fn begin_at(&mut self, start: Nanos) {
-        self.profile.info.start = start;
-        self.profile.info.unix_start = UNIX_EPOCH.elapsed().unwrap_or_default().into();
-        self.chunk = Chunk { start, end: start, ..Chunk::default() };
+        self.world.draft.begin_at(start);
     }
 
     pub fn profile(&self) -> &Profile {
-        &self.profile
+        &self.world.draft.profile
+    }
+
+    pub fn processes(&self) -> &Processes {
+        &self.world.processes
     }
 
     pub fn tally(&self) -> Tally {
-        let tables = self.profile.table_bytes() as u64;
-        Tally { processes: self.processes.count(), bytes: self.tally.bytes + tables, ..self.tally }
-    }
-
-    pub fn any_process_alive(&self) -> bool {
-        self.processes.any_alive()
-    }
-
-    pub fn living_processes(&self) -> Vec<Pid> {
-        self.processes.living()
-    }
-
-    fn with_marks(&mut self, action: impl FnOnce(&mut Marks, &mut Scene)) {
-        let Self { profile, chunk, marks_lost: lost, tasks_begun, tracks, processes, .. } = self;
-        let sink = Sink { profile, chunk, lost, tasks_begun };
-        action(&mut self.marks, &mut Scene { sink, tracks, processes });
+        let (tally, tables) = (self.world.draft.tally, self.profile().table_bytes() as u64);
+        Tally { processes: self.processes().count(), bytes: tally.bytes + tables, ..tally }
     }
 
     /// Attaches to the processes that have been found to mark.
     pub fn answer_greetings(&mut self) {
-        for greeting in std::mem::take(&mut self.processes.greetings) {
-            self.with_marks(|marks, scene| marks.greet(greeting, scene));
+        for greeting in std::mem::take(&mut self.world.processes.greetings) {
+            self.marks.greet(greeting, &mut self.world.scene());
         }
     }
 
+    /// Whoever waits for the probes' totals is told that there will be no answer.
+    pub fn refuse_questions(&mut self) {
+        self.read_probe_news(self.world.draft.chunk.end);
+        self.probes.refuse_questions();
+    }
+
+    fn read_probe_news(&mut self, time: Nanos) {
+        let cpu = Nanos(self.world.draft.tally.samples * self.period.0);
+        self.probes.read_news(time, cpu, &mut self.world.scene());
+    }
+
     pub fn handle(&mut self, batch: &Batch) {
-        let known_spans = self.chunk.spans.len();
+        let known_spans = self.world.draft.chunk.spans.len();
         self.read_probe_news(batch.time);
-        self.with_marks(Marks::read_rings);
-        self.jits.look_for_dumps(&mut self.profile);
+        self.marks.read_rings(&mut self.world.scene());
+        self.stacks.runtimes.begin_batch(&mut self.world.draft.profile);
         for event in &batch.events {
             if let Some(pid) = event.process() {
-                self.with_marks(|marks, scene| {
-                    marks.play_until(pid, event.time.min(batch.time), scene)
-                });
+                self.marks.play_until(pid, event.time.min(batch.time), &mut self.world.scene());
             }
             self.handle_event(event);
             self.answer_greetings();
         }
-        self.with_marks(|marks, scene| marks.play_all_until(batch.complete_until, scene));
-        self.retire_probes(batch.complete_until);
-        self.read_counters(batch.time);
+        self.marks.play_all_until(batch.complete_until, &mut self.world.scene());
+        self.probes.retire(batch.complete_until, &mut self.marks, &mut self.world.draft.chunk);
+        for round in self.polled.try_iter() {
+            readings::add(round, batch.time, &mut self.world.scene());
+        }
         if batch.is_last {
-            self.with_marks(|marks, scene| marks.finish(batch.time, scene));
-            self.jits.end_all(&mut self.profile, &mut self.notices);
+            self.marks.finish(batch.time, &mut self.world.scene());
+            self.stacks.runtimes.finish(&mut self.world.draft.profile);
+        } else if batch.ends_chunk {
+            self.end_dead_processes(batch.time);
         }
-        if !self.ledger.probes.is_empty() {
-            self.ledger.totals.add_spans(&self.profile, &self.chunk.spans[known_spans..]);
+
+        let draft = &mut self.world.draft;
+        self.probes.add_spans(&draft.profile, &draft.chunk.spans[known_spans..]);
+        self.probes.answer(batch.complete_until, &draft.profile, &self.marks);
+        draft.write_lost_marks(batch.complete_until);
+        // Names are cheaper in bulk, and nobody reads those of a final chunk before it ends.
+        if !self.chunks_are_final || batch.ends_chunk || self.stacks.namer.has_many_unsent() {
+            self.stacks.namer.exchange(&mut draft.profile);
         }
-        let open = || self.marks.open_spans(batch.complete_until);
-        self.ledger.answer(batch.complete_until, &self.profile, open);
-        if let count @ 1.. = std::mem::take(&mut self.marks_lost) {
-            self.add_loss(Loss { time: batch.complete_until, kind: LossKind::Marks, count });
-        }
-        // Names are cheaper in bulk, and nobody reads the agent's before its chunk ends.
-        if !self.is_frugal || batch.ends_chunk || self.namer.has_many_unsent() {
-            self.namer.exchange(&mut self.profile);
-        }
-        self.chunk.end = batch.time;
+        draft.chunk.end = batch.time;
         if batch.ends_chunk {
-            if self.is_frugal {
-                self.namer.await_answers(&mut self.profile);
-            }
-            self.seal_chunk();
-            self.profile.open_spans = self.marks.open_spans(batch.complete_until);
-            self.blocks.forget_silent(batch.time);
-            self.run_queues.forget_silent(batch.time);
-            for pid in self.processes.forget_dead(batch.time) {
-                self.rules.withdraw(pid);
-                self.end_runtimes(pid);
-                self.tracks.end_process(pid);
-            }
-            // An open file keeps its file system from being unmounted.
-            if self.is_frugal {
-                self.processes.files.sweep();
-                self.namer.close_unused();
-            }
+            self.end_chunk(batch);
         }
+    }
+
+    fn end_chunk(&mut self, batch: &Batch) {
+        let draft = &mut self.world.draft;
+        if self.chunks_are_final {
+            self.stacks.namer.await_answers(&mut draft.profile);
+            // An open file keeps its file system from being unmounted.
+            self.world.processes.files.sweep();
+            self.stacks.namer.close_unused();
+        }
+        draft.seal_chunk();
+        draft.profile.open_spans = self.marks.open_spans(batch.complete_until);
+        self.waits.forget_silent(batch.time);
     }
 
     /// The chunks and names that have come since the last call.
     pub fn news(&mut self) -> Profile {
-        news(&self.profile, &mut self.reported)
+        self.world.draft.news()
     }
 
     /// Forgets the chunks so far, and all that only they refer to.
     pub fn shed(&mut self) {
-        let mut kept = Profile::new(self.profile.info.clone());
-        let mut copy = Copier::new(&self.profile, &mut kept);
-        copy.chunk(&mut self.chunk);
-        self.tracks.renumber(&mut copy, |pid, tid| {
-            !tid.is_stream() && self.processes.has_exited(pid, tid)
-        });
-        self.blocks.renumber(&mut copy);
-        self.run_queues.renumber(&mut copy);
+        let World { processes, tracks, draft } = &mut self.world;
+        let mut kept = Profile::new(draft.profile.info.clone());
+        let mut copy = Copier::new(&draft.profile, &mut kept);
+        copy.chunk(&mut draft.chunk);
+        tracks.renumber(&mut copy, |pid, tid| !tid.is_stream() && processes.has_exited(pid, tid));
+        self.waits.renumber(&mut copy);
         self.marks.renumber(&mut copy);
-        self.namer.renumber(&mut copy);
-        self.modules.clear();
-        self.pythons.forget_frames();
-        (self.profile, self.reported, self.tally.bytes) = (kept, (0, 0), 0);
+        self.stacks.renumber(&mut copy);
+        draft.start_again(kept);
     }
 
     /// `on_news` is given what [`Resolver::news`] has not given yet.
-    pub fn finish(mut self, on_news: Option<impl FnOnce(Profile)>) -> Profile {
-        self.namer.finish(&mut self.profile);
+    pub fn finish(self, on_news: Option<impl FnOnce(Profile)>) -> Profile {
+        let mut draft = self.world.draft;
+        self.stacks.namer.finish(&mut draft.profile);
         if let Some(on_news) = on_news {
-            on_news(news(&self.profile, &mut self.reported));
+            on_news(draft.news());
         }
-        self.profile
-    }
-
-    fn seal_chunk(&mut self) {
-        let next = Chunk { start: self.chunk.end, end: self.chunk.end, ..Chunk::default() };
-        let mut sealed = std::mem::replace(&mut self.chunk, next);
-        sealed.samples.shrink_to_fit();
-        sealed.blocks.shrink_to_fit();
-        sealed.latencies.shrink_to_fit();
-        sealed.spans.shrink_to_fit();
-        sealed.thread_times.shrink_to_fit();
-        self.tally.bytes += sealed.bytes() as u64;
-        self.profile.chunks.push(sealed);
+        draft.profile
     }
 
     fn handle_event(&mut self, &Event { time, ref kind }: &Event) {
+        let World { processes, tracks, draft } = &mut self.world;
         match *kind {
             EventKind::Sample(ref sample) => self.add_sample(time, sample),
-            EventKind::Mark(ref mark) => {
-                self.with_marks(|marks, scene| marks.add_probed(time, mark, scene))
-            }
+            EventKind::Mark(ref mark) => self.marks.add_probed(time, mark, &mut self.world.scene()),
             EventKind::Hit(ref hit) => self.add_hit(hit),
-            EventKind::Woken(ref wakeup) => self.add_wakeup(wakeup),
-            EventKind::Dequeued(ref wait) => self.run_queues.end(wait),
-            EventKind::Accounted { ref state, is_last } => self.add_totals(time, state, is_last),
+            EventKind::Woken(ref wakeup) => self.waits.add_wakeup(wakeup, &mut self.world.scene()),
+            EventKind::Dequeued(ref wait) => self.waits.leave_run_queue(wait),
+            EventKind::Accounted { ref state, is_last } => {
+                self.waits.add_totals(time, state, is_last, &mut self.world.scene());
+            }
             EventKind::Mapped { pid, tid, ref mapping } => {
-                if self.processes.map(pid, tid, mapping, time).kernel_is_outdated {
-                    self.rules.withdraw(pid);
+                if processes.map(pid, tid, mapping, time).kernel_is_outdated {
+                    self.stacks.rules.withdraw(pid);
                 }
-                if let Some(it) =
-                    self.processes.get(pid).and_then(|it| it.space.find(mapping.start))
-                {
-                    self.pythons.notice_mapping(pid, it, &mut self.notices);
+                if let Some(it) = processes.get(pid).and_then(|it| it.space.find(mapping.start)) {
+                    self.stacks.runtimes.notice_mapping(pid, it);
                 }
             }
             EventKind::Forked { parent, pid, tid } if parent == pid => {
-                self.processes.start_thread(pid, tid);
-                self.tracks.end_thread(pid, tid);
+                processes.start_thread(pid, tid);
+                tracks.end_thread(pid, tid);
             }
             EventKind::Forked { parent, pid, .. } => {
-                self.processes.fork(parent, pid, time);
-                self.end_runtimes(pid);
-                self.pythons.fork(parent, pid, &mut self.notices);
-                self.tracks.end_process(pid);
+                self.end_process(pid, time, End::Gone);
+                self.world.processes.fork(parent, pid, time);
+                self.stacks.runtimes.fork(parent, pid);
             }
             EventKind::Executed { pid, ref name } => {
-                self.with_marks(|marks, scene| marks.end_process(pid, time, scene));
-                self.processes.exec(pid, name, time);
-                self.end_runtimes(pid);
-                self.tracks.exec(&self.profile, pid);
+                self.end_process(pid, time, End::Executed);
+                self.world.processes.exec(pid, name, time);
             }
             EventKind::CommandLine { pid, ref text } => {
-                if self.processes.set_command_line(pid, text) {
-                    self.tracks.set_command_line(&mut self.profile, pid, text);
+                if processes.set_command_line(pid, text) {
+                    tracks.set_command_line(&mut draft.profile, pid, text);
                 }
             }
             EventKind::Renamed { pid, tid, ref name } => {
-                if pid == tid && self.processes.rename(pid, name) {
-                    self.tracks.rename_process(&mut self.profile, pid, name);
+                if pid == tid && processes.rename(pid, name) {
+                    tracks.rename_process(&mut draft.profile, pid, name);
                 }
             }
             EventKind::Exited { pid, tid } => {
-                self.with_marks(|marks, scene| match scene.processes.is_last_thread(pid, tid) {
-                    true => marks.end_process(pid, time, scene),
-                    false => marks.end_thread(pid, tid, time, scene),
-                });
-                self.processes.exit_thread(pid, tid, time);
-                self.tally.ended_threads += 1;
+                draft.tally.ended_threads += 1;
+                match processes.is_last_thread(pid, tid) {
+                    true => self.end_process(pid, time, End::Exited),
+                    false => self.marks.end_thread(pid, tid, time, &mut self.world.scene()),
+                }
+                self.world.processes.exit_thread(pid, tid, time);
             }
             EventKind::Lost { kind, count } => self.add_loss(Loss { time, kind, count }),
         }
     }
 
-    fn end_runtimes(&mut self, pid: Pid) {
-        self.pythons.end(pid);
-        self.jits.end(pid, &mut self.profile, &mut self.notices);
+    /// Every part that keeps something for a pid hears of its end from here, however that was found.
+    fn end_process(&mut self, pid: Pid, time: Nanos, end: End) {
+        self.marks.end_process(pid, time, &mut self.world.scene());
+        let World { tracks, draft, .. } = &mut self.world;
+        match end {
+            End::Exited => return,
+            End::Executed => tracks.exec(&draft.profile, pid),
+            End::Gone => {
+                self.stacks.rules.withdraw(pid);
+                tracks.end_process(pid);
+            }
+        }
+        self.stacks.runtimes.end_process(pid, &mut draft.profile);
+    }
+
+    fn end_dead_processes(&mut self, time: Nanos) {
+        for pid in self.world.processes.notice_missed_exits(time) {
+            self.end_process(pid, time, End::Exited);
+        }
+        for pid in self.world.processes.forget_dead(time) {
+            self.end_process(pid, time, End::Gone);
+        }
     }
 
     fn add_loss(&mut self, loss: Loss) {
-        self.chunk.losses.push(loss);
+        self.world.draft.chunk.losses.push(loss);
         match loss.kind {
-            LossKind::Samples => self.tally.lost += loss.count,
-            LossKind::Probes => self.ledger.totals.lost_hits += loss.count,
-            LossKind::LateProbes => self.ledger.totals.late += loss.count,
+            LossKind::Samples => self.world.draft.tally.lost += loss.count,
+            LossKind::Probes => self.probes.add_lost_hits(loss.count),
             LossKind::TaskEvents | LossKind::NewCpus => {
-                self.pythons.end_all();
-                self.processes.read_again();
-                self.rules.clear();
+                self.stacks.runtimes.forget_mappings();
+                self.stacks.rules.clear();
+                for pid in self.world.processes.read_again() {
+                    let is_reused = self.processes().get(pid).is_some();
+                    self.end_process(
+                        pid,
+                        loss.time,
+                        if is_reused { End::Gone } else { End::Exited },
+                    );
+                }
             }
             _ => {}
         }
     }
 
-    /// `None` for the launcher's child, until it has become the command.
-    fn track_of(&mut self, task: &TaskName) -> Option<TrackId> {
-        let process = self.processes.get(Pid(task.pid)).filter(|_| task.flags == 0);
-        if process.is_some_and(|process| process.is_launcher) {
-            return None;
+    fn add_sample(&mut self, time: Nanos, sample: &RawSample) {
+        let task = &sample.header.task;
+        let (pid, tid) = (Pid(task.pid), Pid(task.tid));
+        if task.flags == 0 {
+            self.world.processes.adopt_if_unknown(pid);
+            self.world.processes.open_files(pid, tid);
         }
-        Some(self.tracks.of(&mut self.profile, task, process))
+        let Some(track) = self.world.scene().track_of(task) else { return };
+        let World { processes, tracks, draft } = &mut self.world;
+        tracks.notice_name(&mut draft.profile, task);
+
+        let user = self.stacks.unwind(sample, processes);
+        let process = processes.get(pid);
+        if let Some((name, by)) =
+            process.and_then(|it| self.stacks.runtimes.thread_name(it, task, time))
+        {
+            tracks.give_name(&mut draft.profile, pid, tid, &name, by);
+        }
+        if user.cut.is_none() && !user.frames.is_empty() && !self.probes.is_empty() {
+            self.marks.check_calls((pid, tid), time, &user.frames, &mut draft.sink());
+        }
+        let (stack, cut) = self.stacks.intern(sample, &user, process, &mut draft.profile);
+        let marks = self.marks.open_on(pid, tid);
+        if sample.is_of_mark() {
+            self.marks.add_stack(pid, tid, time, stack);
+        } else if sample.is_of_waker() || sample.is_block() {
+            self.waits.add_stack(time, sample, (track, marks, stack));
+        } else {
+            let (weight, cpu) = (self.period.0, sample.header.cpu as u16);
+            draft.chunk.samples.push(Sample { time, weight, track, stack, marks, cpu });
+            draft.tally.samples += 1;
+            draft.tally.truncated += u64::from(cut.is_some());
+        }
     }
 
-    fn add_wakeup(&mut self, wakeup: &Wakeup) {
-        let waker = match (wakeup.waker.flags, wakeup.waker.tid) {
-            (flag::INTERRUPT, _) => Waker::Interrupt,
-            (0, 0) => Waker::Unknown,
-            _ => self.track_of(&wakeup.waker).map_or(Waker::Unknown, Waker::Thread),
+    fn add_hit(&mut self, hit: &ProbeHit) {
+        let Some(probe) = self.probes.get(hit.header.probe) else { return };
+        let (pid, World { processes, draft, .. }) = (Pid(hit.header.pid), &mut self.world);
+        processes.adopt_if_unknown(pid);
+        let Role::LaunchCall { kernel_argument } = probe.role else {
+            return self.marks.add_hit(hit, &probe.name, probe.role, &mut self.world.scene());
         };
-        if let Some((site, place)) = self.blocks.open_in(wakeup.thread_id) {
-            self.run_queues.begin(wakeup.thread_id, Nanos(wakeup.time), site, place);
-        }
-        self.blocks.end(wakeup, waker);
+        let kernel = kernel_argument.zip(processes.get(pid)).and_then(|(at, process)| {
+            self.stacks.frame_at(process, hit.argument(at.into()), &mut draft.profile)
+        });
+        let name = probe.name.trim_matches(['[', ']']);
+        self.marks.add_launch_call(&hit.header, name, kernel, &mut self.world.scene());
     }
-
-    fn add_totals(&mut self, time: Nanos, state: &ThreadState, is_last: bool) {
-        if let Some(track) = self.track_of(&state.task) {
-            let no_stack = || self.profile.stack_not_copied();
-            let written = self.chunk.thread_times.len();
-            self.blocks.account(time, state, track, &mut self.chunk, no_stack);
-            if let Some(&times) = self.chunk.thread_times.get(written) {
-                self.run_queues.account(times, state, &mut self.profile, &mut self.chunk);
-            }
-        }
-        if is_last {
-            self.blocks.forget(state);
-            self.run_queues.forget(state);
-        }
-    }
-}
-
-fn news(profile: &Profile, reported: &mut (usize, usize)) -> Profile {
-    let named = profile.named_frames();
-    let (chunks, names) = std::mem::replace(reported, (profile.chunks.len(), named.len()));
-    profile.excerpt(profile.chunks[chunks..].to_vec(), &named[names..])
 }

@@ -17,6 +17,9 @@ use crate::model::{Nanos, Pid};
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
 const KEPT_AFTER_EXIT: Nanos = Nanos::from_millis(1000);
 
+/// `/proc` gives the time of a start in ticks of 10 ms.
+const START_TIME_ERROR: Nanos = Nanos::from_millis(20);
+
 /// Of a process that is never sampled. With more, they are opened anyway.
 const MAX_UNOPENED: usize = 1024;
 
@@ -34,12 +37,15 @@ pub enum Family {
 
 #[derive(Debug)]
 pub struct Process {
+    pub pid: Pid,
     pub name: String,
     pub space: AddressSpace,
     /// `None` once files are opened as they are mapped. These are newer than all that is in `space`.
     unopened: Option<Vec<Arc<Unopened>>>,
     /// A sample from before this time may have seen other mappings.
     pub known_since: Nanos,
+    /// A time at which it was alive. A process with its pid that began later is another.
+    seen_at: Nanos,
     /// Still a copy of the launcher, before its exec of the command.
     pub is_launcher: bool,
     /// Itself, its parent and its grandparent, of which the others may be unknown.
@@ -93,10 +99,12 @@ impl Process {
 
     fn new(pid: Pid, name: String, known_since: Nanos, is_lazy: bool) -> Self {
         Self {
+            pid,
             name,
             space: AddressSpace::default(),
             unopened: is_lazy.then(Vec::new),
             known_since,
+            seen_at: known_since,
             is_launcher: false,
             lineage: [Some(pid), None, None],
             container: OnceCell::new(),
@@ -107,7 +115,7 @@ impl Process {
     }
 
     pub fn command_line(&self) -> Option<&str> {
-        self.command_line.as_ref()?.text(self.lineage[0]?, &self.name)
+        self.command_line.as_ref()?.text(self.pid, &self.name)
     }
 
     /// Looked up when it is first needed. A process that is gone by then was in its parent's.
@@ -160,6 +168,7 @@ impl Processes {
         }
         let read = || CommandLine::known(command_line::read(snapshot.pid).as_deref());
         process.command_line = self.wants_command_lines.then(read);
+        process.seen_at = now();
         process.threads = snapshot.threads.into_iter().collect();
         self.by_pid.insert(snapshot.pid, process);
     }
@@ -201,13 +210,23 @@ impl Processes {
         }
     }
 
-    /// After lost events nothing that was known can be trusted.
-    pub fn read_again(&mut self) {
-        for pid in std::mem::take(&mut self.by_pid).into_keys() {
+    /// After lost events nothing that was known can be trusted. Returns the pids of those that have
+    /// ended meanwhile, of which some may be in use again.
+    pub fn read_again(&mut self) -> Vec<Pid> {
+        let mut ended = Vec::new();
+        for (pid, old) in std::mem::take(&mut self.by_pid) {
             self.adopt_if_unknown(pid);
-            self.vanished.extend(self.get(pid).is_none().then_some(pid));
+            let asked_at = now();
+            let is_younger = |age| asked_at - Nanos::from(age) > old.seen_at + START_TIME_ERROR;
+            if self.get(pid).is_none() {
+                self.vanished.push(pid);
+                ended.push(pid);
+            } else if snapshot::age(pid).is_some_and(is_younger) {
+                ended.push(pid);
+            }
         }
         self.lost_at = Some(now());
+        ended
     }
 
     pub fn fork(&mut self, parent: Pid, pid: Pid, time: Nanos) {
@@ -300,18 +319,22 @@ impl Processes {
     }
 
     /// The last events before an overflow can begin a thread whose exit is among those lost.
-    fn notice_missed_exits(&mut self, time: Nanos) {
+    /// Returns the processes that turn out to have exited.
+    pub fn notice_missed_exits(&mut self, time: Nanos) -> Vec<Pid> {
+        let mut exited = Vec::new();
+        if self.lost_at.take_if(|lost_at| time > *lost_at).is_none() {
+            return exited;
+        }
         for (&pid, process) in self.by_pid.iter_mut().filter(|(_, it)| it.exited_at.is_none()) {
             let live = FxHashSet::from_iter(snapshot::live_threads(pid));
             process.threads.retain(|tid| live.contains(tid));
             process.exited_at = live.is_empty().then_some(time);
+            exited.extend(live.is_empty().then_some(pid));
         }
+        exited
     }
 
     pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
-        if self.lost_at.take_if(|lost_at| time > *lost_at).is_some() {
-            self.notice_missed_exits(time);
-        }
         // Freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use profiler_common::threads::{QueueWait, ThreadState, activity};
 use rustc_hash::FxHashMap;
 
-use super::blocks::{Place, SILENCE, divide};
+use super::blocks::{Context, SILENCE, divide};
 use crate::model::{
     Block, BlockKind, Cause, Chunk, Copier, Frame, Latency, Nanos, Profile, StackId, ThreadTimes,
     Waker,
@@ -25,14 +25,14 @@ pub struct RunQueues {
 struct Thread {
     last_seen: Nanos,
     /// By the start of the wait. A stack can arrive after its wait has.
-    places: FxHashMap<Nanos, Place>,
+    places: FxHashMap<Nanos, Context>,
     ended: Vec<QueueWait>,
-    last_of_site: [Option<Place>; activity::COUNT],
+    last_of_site: [Option<Context>; activity::COUNT],
 }
 
 impl RunQueues {
     /// A thread whose stack is known was preempted or woken.
-    pub fn begin(&mut self, thread_id: u64, start: Nanos, site: usize, place: Place) {
+    pub fn begin(&mut self, thread_id: u64, start: Nanos, site: usize, place: Context) {
         let thread = self.threads.entry(thread_id).or_default();
         thread.places.insert(start, place);
         thread.last_of_site[site % activity::COUNT] = Some(place);
@@ -69,7 +69,7 @@ impl RunQueues {
             let length = (end - Nanos(start)).0;
             QueueWait { start, length, site, odds: state.queue_odds.min(1), ..QueueWait::default() }
         });
-        let mut write = |start, length, (track, marks, stack): Place, is_estimate| {
+        let mut write = |start, length, (track, marks, stack): Context, is_estimate| {
             let (stack, kind) = (waiting_in(profile, stack), BlockKind::Runnable);
             let waker = Waker::Unknown;
             chunk.blocks.push(Block {
@@ -85,7 +85,7 @@ impl RunQueues {
             });
         };
         let unknown = (times.track, None, None);
-        let mut claims = BTreeMap::<Place, u128>::new();
+        let mut claims = BTreeMap::<Context, u128>::new();
         let mut unseen = times.runnable;
         for wait in std::mem::take(&mut thread.ended).into_iter().chain(open) {
             let start = Nanos(wait.start).max(times.start);

@@ -9,9 +9,9 @@ use std::thread::{self, JoinHandle};
 
 use super::destination::Destination;
 use super::{Output, OutputError};
-use crate::credentials::act_as;
 use crate::model::Profile;
 use crate::recording::{self, Encoder, Record, write_header};
+use crate::system::credentials::act_as;
 
 /// Where a recording grows while an earlier one is at `path`. It takes that place when complete.
 pub fn partial_path(path: &Path, attempt: u32) -> PathBuf {
@@ -81,7 +81,7 @@ impl<'a> Appender<'a> {
             std::mem::take(&mut *self.encoder.lock().unwrap_or_else(PoisonError::into_inner));
         let _ = encoder.finish(profile).try_for_each(|record| self.records.send(record));
         drop(self.records);
-        crate::join(self.writer)
+        crate::system::join(self.writer)
     }
 }
 

@@ -8,7 +8,7 @@ use rustix::fs::{Access, AtFlags, CWD};
 use tempfile::NamedTempFile;
 
 use super::stream::{STANDARD_OUTPUT, Stream};
-use crate::credentials::{Credentials, act_as};
+use crate::system::credentials::{Credentials, act_as};
 
 #[derive(Clone)]
 pub struct Destination {

@@ -11,9 +11,9 @@ pub use self::appender::{Appender, partial_path};
 use self::destination::Destination;
 use self::stream::STANDARD_OUTPUT;
 pub use self::stream::{notice_signal, status_of_giving_up};
-use crate::credentials::Credentials;
 use crate::output::{Format, Shape};
 use crate::query::{Query, ShowOptions};
+use crate::system::credentials::Credentials;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {

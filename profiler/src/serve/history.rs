@@ -4,10 +4,10 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 
-use crate::allocator::return_free_memory;
 use crate::model::{Nanos, Profile};
 use crate::query::{Functions, ShowOptions};
 use crate::recording;
+use crate::system::allocator::return_free_memory;
 use crate::text::duration;
 
 const MAX_BYTES: usize = 256 << 20;

@@ -4,8 +4,8 @@
 //! questions, and tokio tends the sockets on another.
 
 mod access;
-mod desk;
 mod history;
+mod query_worker;
 mod question;
 mod routes;
 mod stream;
@@ -22,8 +22,8 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::{Semaphore, broadcast, oneshot};
 
 use self::access::Access;
-use self::desk::Job;
 pub use self::history::{History, save};
+use self::query_worker::Job;
 use crate::ctl::{self, ErrorKind, Executor, Reply};
 use crate::model::Profile;
 use crate::output::remotery::Slice;
@@ -123,7 +123,7 @@ impl Port {
         };
         let listener = runtime.block_on(adopt).map_err(ServeError::Start)?;
         let router = Router::new().fallback(routes::respond).with_state(Arc::clone(&shared));
-        thread::spawn(move || desk::run(history, queue));
+        thread::spawn(move || query_worker::run(history, queue));
         thread::spawn(move || runtime.block_on(accept(listener, router)));
         Ok(Server { shared, address })
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::desk::Job;
+use super::query_worker::Job;
 use super::question::Question;
 use super::{IDLE_LIMIT, Shared, stream};
 use crate::ctl::Reply;

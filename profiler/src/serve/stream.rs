@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::Shared;
-use super::desk::Job;
+use super::query_worker::Job;
 use crate::ctl::Command;
 use crate::output::remotery::Live;
 

@@ -167,7 +167,9 @@ fn lint_and_test(options: &Options, supplies: &Supplies) -> Result<()> {
     );
     let prepared = prepared?;
     tested?;
-    unit_tests().iter_mut().try_for_each(|it| it.arg("--").args(&skips).run())?;
+    for mut tests in unit_tests() {
+        tests.arg("--").args(&skips).envs(supplies.variables.clone()).run()?;
+    }
     test_rprof(&["--doc"]).run()?;
     end_to_end(&LATER, prepared)?;
 

@@ -16,8 +16,9 @@ use crate::{folded, tools};
 const KERNELS: [&str; 2] = ["6.1", "6.12"];
 /// The verifier gives up at a million. Growth towards that should be noticed early.
 const BASE_BUDGET: u64 = 20_000;
-/// What a runtime's walker may add to a program. All budgets together must stay under 250,000.
+/// What a runtime's walker may add to a program.
 const WALKER_BUDGET: u64 = 15_000;
+const WHOLE_BUDGET: u64 = 250_000;
 const FEWEST_SAMPLES: u64 = 50;
 /// The guest's C library is stripped, and has no name for the start of a thread.
 const ROOTS: [&str; 4] = [";_start;", ";worker;", ";runtime.goexit;", ";Thread._bootstrap_[j];"];
@@ -85,18 +86,32 @@ fn check(series: &str, console: &str) -> Result<()> {
     let counts: Vec<u64> =
         before_counts.filter_map(|it| it.rsplit('(').next()?.parse().ok()).collect();
     ensure!(counts.len() == 4, "Linux {series} refused the programs");
-    let before_bases = console.split(" without Python");
+    let before_bases = console.split(" without walkers");
     let bases: Vec<u64> =
         before_bases.filter_map(|it| it.rsplit(' ').next()?.parse().ok()).collect();
-    ensure!(bases.len() == 2, "Linux {series} refused the programs without their walker");
+    ensure!(bases.len() == 2, "Linux {series} refused the programs without their walkers");
     for (&[all, probes], base) in counts.as_chunks().0.iter().zip(bases) {
-        let python = all.saturating_sub(base);
         println!(
-            "Linux {series}: {base} instructions verified, {python} more for Python, {probes} for probes"
+            "Linux {series}: {base} instructions verified, {all} with all walkers, {probes} for probes"
         );
         ensure!(base <= BASE_BUDGET, "that is over the budget of {BASE_BUDGET}");
-        ensure!(python <= WALKER_BUDGET, "Python is over its budget of {WALKER_BUDGET}");
-        ensure!(probes <= BASE_BUDGET + WALKER_BUDGET, "probes are over both budgets together");
+        ensure!(all <= WHOLE_BUDGET, "all together are over the budget of {WHOLE_BUDGET}");
+        ensure!(
+            probes <= BASE_BUDGET + (all - base).max(WALKER_BUDGET),
+            "probes are over their budget"
+        );
+    }
+    let walkers =
+        console.split("'s walker").filter_map(|it| it.rsplit(", ").next()?.split_once(" for "));
+    let walkers = Vec::from_iter(
+        walkers.filter_map(|(count, name)| Some((count.parse::<u64>().ok()?, name))),
+    );
+    ensure!(!walkers.is_empty(), "Linux {series} measured no walker");
+    for (count, name) in walkers {
+        ensure!(
+            count <= WALKER_BUDGET,
+            "{name} takes {count}, over a walker's budget of {WALKER_BUDGET}"
+        );
     }
 
     let mut failures = Vec::from_iter(PRINTED.into_iter().filter(|it| !console.contains(it)));

@@ -7,7 +7,7 @@ use rprof_remotery::viewer::NAME_BYTES;
 use rustc_hash::FxHashMap;
 
 use super::digest::Digest;
-use super::ration::Ration;
+use super::name_quota::NameQuota;
 use super::{Window, Writer, sort_into};
 use crate::model::{LossKind, Nanos, Profile};
 use crate::query::{Filters, Query};
@@ -39,7 +39,7 @@ impl From<Profile> for Slice {
 pub struct Live {
     /// Made at the first slice, whose start is the viewer's time 0.
     writer: Option<Writer>,
-    ration: Ration,
+    name_quota: NameQuota,
     samples: u64,
     lost: u64,
     only: Option<String>,
@@ -72,7 +72,7 @@ impl Live {
         self.now = last.end;
         self.count(profile, digest, &mut writer);
         let seconds = (self.now - writer.outbox.origin()).seconds();
-        self.ration.give_out(digest, seconds, profile.info.frequency, &mut writer);
+        self.name_quota.give_out(digest, seconds, profile.info.frequency, &mut writer);
 
         let mut windows = [(0, Window { start, length, ..Window::default() })].into();
         sort_into(profile, &mut windows, |_| 0);
@@ -153,7 +153,7 @@ mod tests {
 
     use super::*;
     use crate::model::*;
-    use crate::output::remotery::ration::MAX_ROWS;
+    use crate::output::remotery::name_quota::MAX_ROWS;
 
     /// A tenth of a second in which each of four CPUs runs a program that lasts two seconds.
     fn slice(number: u64, hot: Option<&str>) -> Profile {

@@ -6,10 +6,10 @@
 mod digest;
 mod live;
 mod marks;
+mod name_quota;
 mod outbox;
 mod processors;
 mod properties;
-mod ration;
 mod stacks;
 
 use std::collections::BTreeMap;

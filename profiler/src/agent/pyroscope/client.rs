@@ -10,7 +10,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use crate::{http, text};
+use crate::system::http;
+use crate::text;
 
 const PROCEDURE: &str = "/push.v1.PusherService/Push";
 const TIMEOUT: Duration = Duration::from_secs(10);

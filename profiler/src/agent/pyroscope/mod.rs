@@ -56,7 +56,7 @@ impl Pusher {
     /// Returns what became of the samples.
     pub fn finish(self) -> String {
         drop(self.batches);
-        crate::join(self.thread)
+        crate::system::join(self.thread)
     }
 }
 

@@ -16,22 +16,21 @@ use aya::maps::{CgroupArray, Map, MapType};
 use aya::programs::{Iter, PerfEvent, RawTracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
-use profiler_common::python::Interpreter;
 use profiler_common::unwind::Tables;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub use layout::read as read_kernel_layout;
 pub use mapped::Mapped;
-pub use process_map::ProcessMap;
+pub use process_map::{ProcessMap, WalkerMaps};
 pub use ring::SampleRing;
 pub use sampling::BpfSamples;
 
 use super::error::failed_to;
 use super::marks::Carrier;
-use super::python::PythonCodes;
+use super::side_walk::Codes;
 use super::{CaptureError, Method, NamePattern, Target, machine, snapshot};
-use crate::join;
 use crate::model::Pid;
+use crate::system::join;
 
 #[cfg(not(target_arch = "aarch64"))]
 pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("x86_64.bpf.o");
@@ -97,14 +96,14 @@ pub struct UnwindMaps {
 
 pub struct StackMaps {
     pub native: UnwindMaps,
-    pub interpreters: ProcessMap<Interpreter>,
+    pub walkers: WalkerMaps,
 }
 
 impl StackMaps {
     /// For the perf engine, where user space alone unwinds.
     pub fn without_kernel() -> Result<Self, CaptureError> {
         let native = UnwindMaps { tables: Mapped::private()?, processes: ProcessMap::absent() };
-        Ok(Self { native, interpreters: ProcessMap::absent() })
+        Ok(Self { native, walkers: WalkerMaps::default() })
     }
 }
 
@@ -126,13 +125,21 @@ pub fn check_usable() -> Result<(), CaptureError> {
 impl Programs {
     pub fn load(
         target: &Target,
-        Method { off_cpu, carrier, is_frugal, command_lines, lists_threads, walks_python, .. }: Method,
+        Method {
+            off_cpu,
+            carrier,
+            has_small_buffers,
+            command_lines,
+            lists_threads,
+            skipped_walkers,
+            ..
+        }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
         let present = list("present")?.len().next_power_of_two() as u32;
         let ring_bytes =
-            if is_frugal { (present / 8).clamp(2, 16) } else { present.clamp(8, 64) } << 20;
+            if has_small_buffers { (present / 8).clamp(2, 16) } else { present.clamp(8, 64) } << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let follows_threads = off_cpu || lists_threads;
@@ -158,12 +165,10 @@ impl Programs {
         if let Target::Named(pattern) = target {
             loader.override_global("WANTED_NAME", pattern.matcher.as_bytes(), true);
         }
-        if !walks_python {
-            loader.override_global("WALKS_PYTHON", &0_u32, true);
-        }
         let mut ebpf = loader
+            .override_global("SKIPPED_WALKERS", &skipped_walkers, true)
             .override_global("CONFIG", config.as_bytes(), true)
-            .map_max_entries("SCRATCH", if is_frugal { cpus } else { 3 * cpus + 1 })
+            .map_max_entries("SCRATCH", if has_small_buffers { cpus } else { 3 * cpus + 1 })
             .map_max_entries("THREADS", if follows_threads { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
             .load(OBJECT)
@@ -205,13 +210,13 @@ impl Programs {
         let shared = Arc::new(SharedMaps::of(&ebpf)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
         let (codes, threads) =
-            (PythonCodes::new(mapped(&ebpf, "SENT_CODES")?), map(&mut ebpf, "THREADS")?);
+            (Codes::new(mapped(&ebpf, "SENT_CODES")?), map(&mut ebpf, "THREADS")?);
         let ring = SampleRing::new(ring, ring_bytes as usize, lost, threads, codes)?;
         let native = UnwindMaps {
             tables: mapped(&ebpf, "TABLES")?,
             processes: ProcessMap::of(&mut ebpf, "PROCESSES")?,
         };
-        let maps = StackMaps { native, interpreters: ProcessMap::of(&mut ebpf, "INTERPRETERS")? };
+        let maps = StackMaps { native, walkers: WalkerMaps::of(&mut ebpf) };
         let followed = mapped(&ebpf, "FOLLOWED")?;
         Ok((Self { ebpf, followed, shared }, ring, maps))
     }

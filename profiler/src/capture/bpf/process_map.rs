@@ -2,7 +2,7 @@
 
 #![expect(unsafe_code, reason = "aya's mark of plain data is an unsafe trait")]
 
-use aya::maps::{HashMap, MapData};
+use aya::maps::{HashMap, Map, MapData};
 use aya::{Ebpf, Pod};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -40,5 +40,28 @@ impl<T: Copy + FromBytes + IntoBytes + 'static> ProcessMap<T> {
 
     pub fn remove(&mut self, pid: Pid) {
         self.0.iter_mut().for_each(|map| _ = map.remove(&pid.0));
+    }
+}
+
+/// The maps in which runtimes tell their walkers of each process. Their names begin with `WALK_`.
+#[derive(Default)]
+pub struct WalkerMaps(Vec<(String, Map)>);
+
+impl WalkerMaps {
+    pub(super) fn of(ebpf: &mut Ebpf) -> Self {
+        let names = ebpf.maps().map(|(name, _)| name).filter(|name| name.starts_with("WALK_"));
+        let names = Vec::from_iter(names.map(String::from));
+        Self(
+            names
+                .into_iter()
+                .filter_map(|name| Some((name.clone(), ebpf.take_map(&name)?)))
+                .collect(),
+        )
+    }
+
+    /// It is absent under the perf engine.
+    pub fn take<T: Copy + FromBytes + IntoBytes + 'static>(&mut self, name: &str) -> ProcessMap<T> {
+        let found = self.0.extract_if(.., |it| it.0 == name).next();
+        ProcessMap(found.and_then(|(_, map)| map.try_into().ok()))
     }
 }

@@ -3,14 +3,14 @@
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
 use profiler_common::probes::{Hit, TextHeader};
-use profiler_common::python::PartHeader;
 use profiler_common::records::{CommandHeader, MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
+use profiler_common::walkers::PartHeader;
 use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::FromBytes;
 
 use crate::capture::error::failed_to;
-use crate::capture::python::PythonCodes;
+use crate::capture::side_walk::Codes;
 use crate::capture::wakeups::Wakeups;
 use crate::capture::{
     CaptureError, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy, command_line, now,
@@ -26,7 +26,7 @@ pub struct SampleRing {
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; lost::COUNT as usize],
     threads: ThreadMap,
-    codes: PythonCodes,
+    codes: Codes,
     /// By scratch entry: the pages that await their sample, and its time.
     copies: FxHashMap<u32, (u64, StackCopy)>,
     /// By tid: a hit of which only the time and the texts have come.
@@ -39,7 +39,7 @@ impl SampleRing {
         ring_bytes: usize,
         lost: PerCpuArray<MapData, u64>,
         threads: ThreadMap,
-        codes: PythonCodes,
+        codes: Codes,
     ) -> Result<Self, CaptureError> {
         let wakeups = Wakeups::new().and_then(|it| it.watch(&ring).map(|()| it));
         let wakeups = wakeups.map_err(failed_to("watch the sample ring"))?;
@@ -89,13 +89,13 @@ impl SampleRing {
                     let sample = RawSample {
                         header,
                         addresses: addresses.to_vec(),
-                        python: self.codes.stack(&header, tail),
+                        side_walk: self.codes.stack(&header, tail),
                         stack: copy.filter(|(time, _)| *time == header.time).unwrap_or_default().1,
                     };
                     let kind = EventKind::Sample(Box::new(sample));
                     events.push(Event { time: Nanos(header.time), kind });
                 }
-                Ok((kind::PYTHON_CODE, _)) => {
+                Ok((kind::CODE_PART, _)) => {
                     if let Ok((header, room)) = PartHeader::read_from_prefix(&record) {
                         self.codes.add_part(&header, room);
                     }

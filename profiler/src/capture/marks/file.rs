@@ -151,7 +151,7 @@ impl Drop for MarkFile {
 fn open_memfd(path: &str, inode: u64) -> Option<File> {
     let handle: OwnedFd =
         rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let own = crate::capture::descriptor_path(&handle);
+    let own = crate::system::descriptors::descriptor_path(&handle);
     let wanted = StatxFlags::TYPE | StatxFlags::INO;
     let status =
         rustix::fs::statx(&handle, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted)

@@ -98,7 +98,9 @@ impl Drop for Link {
 }
 
 fn path_of(file: &File) -> io::Result<CString> {
-    Ok(CString::new(crate::capture::descriptor_path(file).into_os_string().into_encoded_bytes())?)
+    Ok(CString::new(
+        crate::system::descriptors::descriptor_path(file).into_os_string().into_encoded_bytes(),
+    )?)
 }
 
 /// One uprobe, in one process or in all. perf-event2's own cannot be built, and has no semaphore.

@@ -126,7 +126,7 @@ pub struct CaptureArgs {
     pub sudo: bool,
 
     #[command(flatten)]
-    pub wishes: WishArgs,
+    pub specs: WishArgs,
 
     #[command(flatten)]
     pub gpu: GpuArgs,
@@ -162,7 +162,7 @@ impl CaptureArgs {
             (self.carrier == Carrier::Uprobe, "--marks-via uprobe"),
         ];
         let given = options.into_iter().find(|it| it.0).map(|it| it.1);
-        given.or_else(|| self.wishes.first_option())
+        given.or_else(|| self.specs.first_option())
     }
 
     pub fn trigger(&self) -> Trigger {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::resolve::symbols::DebugSources;
+use crate::binary::symbols::DebugSources;
 
 #[derive(Debug, Args)]
 pub struct NameArgs {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::values::pid;
+use crate::instrument::{FunctionPattern, ProbeSpec, Timer, UsdtPattern};
 use crate::model::Pid;
-use crate::probes::{FunctionPattern, Timer, UsdtPattern, Wish};
 
 #[derive(Debug, Args)]
 pub struct WishArgs {
@@ -38,24 +38,27 @@ pub struct WishArgs {
 
 impl WishArgs {
     pub fn first_option(&self) -> Option<&'static str> {
-        self.wishes().first().map(|wish| match wish {
-            Wish::Count(_) => "--count",
-            Wish::Time(..) => "--time",
-            Wish::Usdt(_) => "--usdt",
-            Wish::Exceptions => "--exceptions",
-            Wish::Remotery => "--remotery",
-            Wish::Cuda(_) => "--cuda",
+        self.specs().first().map(|spec| match spec {
+            ProbeSpec::Count(_) => "--count",
+            ProbeSpec::Time(..) => "--time",
+            ProbeSpec::Usdt(_) => "--usdt",
+            ProbeSpec::Exceptions => "--exceptions",
+            ProbeSpec::Remotery => "--remotery",
+            ProbeSpec::Cuda(_) => "--cuda",
         })
     }
 
-    pub fn wishes(&self) -> Vec<Wish> {
-        let counts = self.count.iter().map(|it| Wish::Count(it.with_absolute_path()));
-        let times = self.time.iter().map(|it| Wish::Time(it.with_absolute_path(), self.time_via));
-        let others =
-            [self.exceptions.then_some(Wish::Exceptions), self.remotery.then_some(Wish::Remotery)];
+    pub fn specs(&self) -> Vec<ProbeSpec> {
+        let counts = self.count.iter().map(|it| ProbeSpec::Count(it.with_absolute_path()));
+        let times =
+            self.time.iter().map(|it| ProbeSpec::Time(it.with_absolute_path(), self.time_via));
+        let others = [
+            self.exceptions.then_some(ProbeSpec::Exceptions),
+            self.remotery.then_some(ProbeSpec::Remotery),
+        ];
         counts
             .chain(times)
-            .chain(self.usdt.iter().cloned().map(Wish::Usdt))
+            .chain(self.usdt.iter().cloned().map(ProbeSpec::Usdt))
             .chain(others.into_iter().flatten())
             .collect()
     }

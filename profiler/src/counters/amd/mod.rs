@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::helper::Helper;
-use super::board::Board;
 use super::gpu;
+use super::reading_buffer::ReadingBuffer;
 use crate::capture::{Metric, Subject};
 use crate::model::Owner;
 
@@ -44,11 +44,11 @@ struct Card {
 pub struct Cards {
     cards: Vec<Card>,
     helper: Option<Helper>,
-    board: Board,
+    buffer: ReadingBuffer,
 }
 
 impl Cards {
-    pub fn find(board: Board) -> Option<Self> {
+    pub fn find(buffer: ReadingBuffer) -> Option<Self> {
         let mut found = Vec::new();
         for entry in fs::read_dir("/sys/class/drm").ok()?.flatten() {
             let number = entry
@@ -69,21 +69,21 @@ impl Cards {
             Card { directory, address, subject, has_been_read: false }
         };
         let cards = Vec::from_iter(found.into_iter().enumerate().map(card));
-        (!cards.is_empty()).then(|| Self { cards, helper: Helper::start().ok(), board })
+        (!cards.is_empty()).then(|| Self { cards, helper: Helper::start().ok(), buffer })
     }
 
     /// Returns false if the recording has ended.
     pub fn poll(&mut self) -> bool {
-        let Self { cards, helper, board } = self;
+        let Self { cards, helper, buffer } = self;
         for card in cards {
             // Reading a sensor would wake it.
             if files::is_suspended(&card.directory) {
-                board.break_off(&card.subject);
+                buffer.break_off(&card.subject);
                 continue;
             }
             let answer = helper.as_mut().map(|helper| helper.ask(&card.address)).transpose();
             let from_library = answer.unwrap_or_else(|why| {
-                board.mention(
+                buffer.mention(
                     "",
                     format_args!("reading AMD GPUs through the driver's files: {why}"),
                 );
@@ -93,22 +93,22 @@ impl Cards {
             let values = files::complete(&card.directory, from_library.unwrap_or_default());
             if values.iter().all(Option::is_none) {
                 let message = format!("warning: the counters of {} have a gap", card.subject.group);
-                board.mention(&card.address, message);
-                board.break_off(&card.subject);
+                buffer.mention(&card.address, message);
+                buffer.break_off(&card.subject);
                 continue;
             }
             let mut absent = Vec::new();
             for (metric, value) in METRICS.into_iter().zip(values) {
                 match value {
-                    Some(value) => board.put(&card.subject, metric, value),
+                    Some(value) => buffer.put(&card.subject, metric, value),
                     None => absent.push(metric.name),
                 }
             }
             if !std::mem::replace(&mut card.has_been_read, true) && !absent.is_empty() {
                 let what = absent.join(", ");
-                board.mention(&what, format_args!("{} gives no {what}", card.subject.group));
+                buffer.mention(&what, format_args!("{} gives no {what}", card.subject.group));
             }
         }
-        board.send()
+        buffer.send()
     }
 }

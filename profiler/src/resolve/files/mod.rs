@@ -1,9 +1,6 @@
 //! Opens each mapped file when it is first seen, so that its frames can be unwound and named after
 //! the process has exited or the file has been deleted.
 
-mod code_file;
-mod held;
-mod root;
 mod vdso;
 
 use std::fs::{self, File};
@@ -16,11 +13,11 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::FxHashMap;
 use tracing::debug;
 
-pub use self::code_file::{CodeFile, FileKey};
-pub use self::root::{Root, open_regular};
+use crate::binary::CodeFile;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{CodeMapping, now};
 use crate::model::{Nanos, Pid};
+use crate::system::root::{Root, open_regular};
 
 /// Files that no process maps any more stay open, ready for the next run of the same program,
 /// until this many have been added.
@@ -105,7 +102,7 @@ fn open(mapping: &CodeMapping, path: &Path, witness: Witness) -> Option<(File, R
     // While the mapping exists this link leads to its file, deleted or not. On overlayfs the inode
     // can differ from the reported one, so the name may vouch for it instead.
     let link = format!("/proc/{}/map_files/{:x}-{:x}", witness.tid, mapping.start, mapping.end);
-    if let Some(file) = root::open_regular(link.as_ref())
+    if let Some(file) = open_regular(link.as_ref())
         && (has_inode(&file) || fs::read_link(&link).is_ok_and(|target| target == mapping.path))
         && !rewritten_since(&file, witness.mapped_at)
     {

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{CodeFile, Root};
+use crate::binary::CodeFile;
 use crate::capture::snapshot;
 use crate::model::Pid;
+use crate::system::root::Root;
 
 pub fn own_copy() -> CodeFile {
     let name = Path::new("vdso");

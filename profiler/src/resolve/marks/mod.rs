@@ -3,28 +3,21 @@
 //! Rings are read at the start of each batch. Before any event of a process is handled, its records
 //! are played up to that event's time, so a sample finds exactly the marks that were open.
 
-mod calls;
-mod gpu;
-mod hits;
 pub mod process;
 mod rings;
-mod spans;
-mod tasks;
-#[cfg(test)]
-mod tests;
 
+use std::collections::hash_map::Entry;
 use std::os::fd::{AsFd, OwnedFd};
 
 use profiler_common::probes::Hit;
 use rprof_marks::wire::layout::{Hello, state};
 use rustc_hash::FxHashMap;
 
-pub use self::calls::RETURN_SITE_BYTES;
-pub use self::hits::Role;
 use self::process::Marked;
-pub use self::process::Scene;
-pub use self::spans::Sink;
-use super::stack::UserFrame;
+use super::probes::Role;
+use super::scene::Scene;
+use super::spans::Sink;
+use super::unwind::UserFrame;
 use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
 use crate::capture::{CodeMapping, ProbeHit, ProbedMark, now};
 use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
@@ -196,9 +189,13 @@ impl Marks {
         }
     }
 
-    /// It has exited, or become another program.
+    /// It has exited, or become another program. Marks that were attached to after `time` were
+    /// found in `/proc`, and are those of whatever has the pid next.
     pub fn end_process(&mut self, pid: Pid, time: Nanos, scene: &mut Scene) {
-        if let Some(mut marked) = self.by_pid.remove(&pid) {
+        if let Entry::Occupied(known) = self.by_pid.entry(pid)
+            && known.get().rings.since <= time
+        {
+            let mut marked = known.remove();
             marked.read(2 * MAX_QUEUED_BYTES, scene);
             marked.play_until(Nanos(u64::MAX), scene);
             *scene.sink.lost = scene.sink.lost.saturating_add(marked.rings.unread());

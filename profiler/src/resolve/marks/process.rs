@@ -8,23 +8,16 @@ use rprof_marks::wire::gpu::GpuRecord;
 use rprof_marks::wire::record::{Op, Record};
 use rustc_hash::FxHashMap;
 
-use super::gpu::Gpu;
-use super::hits::Exceptions;
 use super::rings::{Listener, Rings};
-use super::spans::{Sink, Spans, Thread};
 use crate::capture::marks::{MarkFile, Probe};
 use crate::capture::{ProbedMark, snapshot};
 use crate::model::{Nanos, Pid, StackId};
-use crate::resolve::processes::Processes;
-use crate::resolve::tracks::{NamedBy, Tracks};
+use crate::resolve::gpu::Gpu;
+use crate::resolve::probes::hits::Exceptions;
+use crate::resolve::scene::Scene;
+use crate::resolve::spans::{Spans, Thread};
+use crate::resolve::tracks::NamedBy;
 use crate::text;
-
-/// What records are resolved against, and where they go.
-pub struct Scene<'a> {
-    pub sink: Sink<'a>,
-    pub tracks: &'a mut Tracks,
-    pub processes: &'a Processes,
-}
 
 pub struct Marked {
     pub rings: Rings,

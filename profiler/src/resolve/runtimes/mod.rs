@@ -1,24 +1,195 @@
 //! Frames that are in no file: those of interpreters, and of code that is compiled as it runs.
+//!
+//! Each runtime is a folder that implements [`Runtime`], and a line in [`ALL`]. The rest of the
+//! resolver talks only to [`Runtimes`], which tells every one of them of forks, execs and exits.
 
-mod jit;
+mod jvm;
+mod node;
 pub mod perf_map;
 mod python;
 
+use profiler_common::threads::TaskName;
 use rustc_hash::FxHashSet;
 use tracing::warn;
 
-pub use self::jit::Jits;
-pub use self::python::{PythonFile, Pythons};
+use super::address_space::Mapping;
+use super::processes::Process;
+use super::tracks::NamedBy;
+use super::unwind::{UserFrame, UserStack};
+use crate::capture::RawSample;
+use crate::capture::bpf::WalkerMaps;
+use crate::model::{FrameId, Nanos, Pid, Profile, Truncation};
+
+type Start = fn(&mut Setup) -> Box<dyn Runtime>;
+
+/// Where several could name a frame, the first does. Perf maps serve any process, so they are last.
+const ALL: [Start; 4] = [python::start, jvm::start, node::start, perf_map::start];
+
+struct Setup {
+    maps: WalkerMaps,
+    /// Frames are sent away before anything that a process writes at its exit could name them.
+    chunks_are_final: bool,
+}
+
+/// One kind of runtime, in all the processes that have it.
+trait Runtime: Send {
+    /// A process has mapped some code. Reading the file is too slow here, so go by its name.
+    fn notice_mapping(&mut self, _pid: Pid, _mapping: &Mapping) {}
+
+    /// Sees each native stack first. It may find itself there, or cut off frames that are wrong.
+    fn notice_stack(&mut self, _process: &Process, _stack: &mut UserStack) {}
+
+    fn fork(&mut self, _parent: Pid, _child: Pid) {}
+
+    /// The process has gone, or has become another program.
+    fn end_process(&mut self, pid: Pid, profile: &mut Profile);
+
+    /// Events were lost, so nothing that was learnt from mappings can be trusted.
+    fn forget_mappings(&mut self) {}
+
+    /// The profile has been renumbered, so no [`FrameId`] is valid any more.
+    fn forget_frames(&mut self) {}
+
+    /// What follows happened before now.
+    fn begin_batch(&mut self, _profile: &mut Profile) {}
+
+    /// The recording has ended.
+    fn finish(&mut self, _profile: &mut Profile) {}
+
+    /// The frames of its side walk. `None` if the process is not one of its own.
+    fn interpreted_frames(
+        &mut self,
+        _sample: &RawSample,
+        _native: &[UserFrame],
+        _profile: &mut Profile,
+    ) -> Option<Interpreted> {
+        None
+    }
+
+    /// The frame of an address in generated code. `None` leaves that to the runtimes after it.
+    fn generated_frame(
+        &mut self,
+        _process: &Process,
+        _address: u64,
+        _profile: &mut Profile,
+    ) -> Option<FrameId> {
+        None
+    }
+
+    /// The name that it has for a sampled thread. It need only say so now and then.
+    fn thread_name(
+        &mut self,
+        _process: &Process,
+        _task: &TaskName,
+        _time: Nanos,
+    ) -> Option<(String, NamedBy)> {
+        None
+    }
+
+    /// Whether the process is one of its own, which the kernel's walker did not know at `time`.
+    fn was_unknown_at(&self, _pid: Pid, _time: Nanos) -> bool {
+        false
+    }
+}
+
+#[derive(Default)]
+pub struct Interpreted {
+    /// Outermost first.
+    pub runs: Vec<Run>,
+    /// Why they stop short of the root, if they do.
+    pub cut: Option<Truncation>,
+}
+
+/// The frames that one call of an interpreter's evaluation loop runs.
+pub struct Run {
+    /// The depth of that call, unless the native stack is cut short of it.
+    pub native_frame: Option<usize>,
+    /// Outermost first, from the loop itself if its depth is known.
+    pub frames: Vec<FrameId>,
+}
+
+pub struct Runtimes([Box<dyn Runtime>; ALL.len()]);
+
+impl Runtimes {
+    pub fn new(maps: WalkerMaps, chunks_are_final: bool) -> Self {
+        let mut setup = Setup { maps, chunks_are_final };
+        Self(ALL.map(|start| start(&mut setup)))
+    }
+
+    pub fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping) {
+        self.0.iter_mut().for_each(|it| it.notice_mapping(pid, mapping));
+    }
+
+    pub fn notice_stack(&mut self, process: &Process, stack: &mut UserStack) {
+        self.0.iter_mut().for_each(|it| it.notice_stack(process, stack));
+    }
+
+    pub fn fork(&mut self, parent: Pid, child: Pid) {
+        self.0.iter_mut().for_each(|it| it.fork(parent, child));
+    }
+
+    pub fn end_process(&mut self, pid: Pid, profile: &mut Profile) {
+        self.0.iter_mut().for_each(|it| it.end_process(pid, profile));
+    }
+
+    pub fn forget_mappings(&mut self) {
+        self.0.iter_mut().for_each(|it| it.forget_mappings());
+    }
+
+    pub fn forget_frames(&mut self) {
+        self.0.iter_mut().for_each(|it| it.forget_frames());
+    }
+
+    pub fn begin_batch(&mut self, profile: &mut Profile) {
+        self.0.iter_mut().for_each(|it| it.begin_batch(profile));
+    }
+
+    pub fn finish(&mut self, profile: &mut Profile) {
+        self.0.iter_mut().for_each(|it| it.finish(profile));
+    }
+
+    pub fn interpreted_frames(
+        &mut self,
+        sample: &RawSample,
+        native: &[UserFrame],
+        profile: &mut Profile,
+    ) -> Interpreted {
+        self.0
+            .iter_mut()
+            .find_map(|it| it.interpreted_frames(sample, native, profile))
+            .unwrap_or_default()
+    }
+
+    pub fn generated_frame(
+        &mut self,
+        process: &Process,
+        address: u64,
+        profile: &mut Profile,
+    ) -> Option<FrameId> {
+        self.0.iter_mut().find_map(|it| it.generated_frame(process, address, profile))
+    }
+
+    pub fn thread_name(
+        &mut self,
+        process: &Process,
+        task: &TaskName,
+        time: Nanos,
+    ) -> Option<(String, NamedBy)> {
+        self.0.iter_mut().find_map(|it| it.thread_name(process, task, time))
+    }
+
+    pub fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
+        self.0.iter().any(|it| it.was_unknown_at(pid, time))
+    }
+}
 
 /// Says each kind of thing once, because a machine may run a thousand such processes.
 #[derive(Default)]
-pub struct Notices {
-    said: FxHashSet<&'static str>,
-}
+struct Notices(FxHashSet<&'static str>);
 
 impl Notices {
     fn tell(&mut self, subject: impl FnOnce() -> String, text: &'static str) {
-        if self.said.insert(text) {
+        if self.0.insert(text) {
             warn!("{} {text}", subject());
         }
     }

@@ -4,7 +4,6 @@
 //! list shows that its thread did not run meanwhile. The others are left to a sample or to a later round.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,14 +11,13 @@ use profiler_common::records::ThreadStatus;
 
 use super::mutexes::{self, MutexWait};
 use super::{Stacks, State, Thread};
-use crate::capture::marks::Carrier;
+use crate::binary::symbols::DebugSources;
 use crate::capture::{
-    CaptureError, Engine, EventKind, ListedThread, Precedence, Target, ThreadLister, snapshot,
+    CaptureError, Engine, EventKind, ListedThread, Priority, Target, ThreadLister, snapshot,
 };
 use crate::model::{Chunk, Measures, Nanos, Pid, RunInfo, Sample};
 use crate::query::without_scheduler_hook;
-use crate::resolve::symbols::DebugSources;
-use crate::resolve::{Family, Ledger, Marks, Resolver, Run, SingleStack};
+use crate::resolve::{SingleStack, SingleStacks};
 
 /// Long enough for a thread that is running to be sampled.
 const PAUSE: Duration = Duration::from_millis(2);
@@ -38,14 +36,14 @@ struct Found {
 
 struct Taking {
     lister: ThreadLister,
-    resolver: Resolver,
+    resolver: SingleStacks,
     /// The threads of the first list that are still alive, as the latest list has them.
     list: List,
     found: BTreeMap<Pid, Found>,
 }
 
 pub fn take(target: &Target, debug_sources: DebugSources) -> Result<Stacks, CaptureError> {
-    Precedence::lower_niceness();
+    Priority::lower_niceness();
     let (mut lister, maps) = ThreadLister::open(target)?;
     let list = List::from_iter(lister.list()?.into_iter().map(|it| (it.tid(), it)));
     let info = RunInfo {
@@ -53,11 +51,7 @@ pub fn take(target: &Target, debug_sources: DebugSources) -> Result<Stacks, Capt
         measures: Measures::recorded(String::new(), false),
         ..RunInfo::default()
     };
-    let (family, period) = (Family::Adopted, Nanos(1));
-    let run = Run { info, family, period, is_frugal: false, command_lines: false, debug_sources };
-    let (marks, ledger) =
-        (Marks::new(Carrier::Off, None, Box::new(|_| true)), Ledger::new(mpsc::channel().1));
-    let mut resolver = Resolver::new(maps, marks, ledger, mpsc::channel().1, run);
+    let mut resolver = SingleStacks::new(maps, info, debug_sources);
     let mut pids = Vec::from_iter(list.values().map(ListedThread::pid));
     pids.sort_unstable();
     pids.dedup();
@@ -176,7 +170,7 @@ impl Taking {
                 found.insert(tid, Found { pid, state, stack, status: None });
             }
         }
-        let mut profile = resolver.finish_single_stacks();
+        let mut profile = resolver.finish();
         let thread = |(tid, Found { pid, state, stack, .. })| {
             let (track, stack) = (stack.track, without_scheduler_hook(&profile, stack.stack));
             let mutex = mutexes.remove(&tid).filter(|it| it.is_confirmed_by(&profile, stack));
@@ -199,7 +193,7 @@ impl Taking {
         };
         profile.chunks =
             vec![Chunk { samples: threads.iter().map(sample).collect(), ..Chunk::default() }];
-        crate::join(detaching);
+        crate::system::join(detaching);
         Stacks { profile, threads }
     }
 }

@@ -1,17 +1,18 @@
 //! Reads the name, file and lines of a code object from copies of their objects.
 
-use profiler_common::python::{Layout, grouping, part, word};
+use profiler_common::walkers::python::{Layout, grouping};
+use profiler_common::walkers::{part, word};
 
-use crate::capture::PythonCode;
+use crate::capture::Code;
 
-pub struct Place {
+pub struct SourceLine {
     pub name: String,
     pub file: String,
     /// 0 if unknown.
     pub line: u32,
 }
 
-pub fn place(code: &PythonCode, layout: &Layout, position: u64) -> Option<Place> {
+pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<SourceLine> {
     let [name, file] = [part::NAME, part::FILE].map(|part| string(&code.parts[part], layout));
     let table =
         contents(&code.parts[part::LINES], layout, layout.bytes_data, 1).unwrap_or_default();
@@ -22,7 +23,7 @@ pub fn place(code: &PythonCode, layout: &Layout, position: u64) -> Option<Place>
         _ => in_locations(table, position - 1),
     };
     let line = lines_down.and_then(|it| u32::try_from(i64::from(code.first_line) + it).ok());
-    Some(Place { name: name?, file: file?, line: line.unwrap_or(0) })
+    Some(SourceLine { name: name?, file: file?, line: line.unwrap_or(0) })
 }
 
 /// As much as was copied of an object's items.

@@ -1,11 +1,12 @@
 //! Where each version of CPython keeps its frames.
 
 use object::{Object, ObjectSymbol};
-use profiler_common::python::{Layout, grouping};
+use profiler_common::walkers::python::{Interpreter, Layout, grouping};
 
 use super::objects::ObjectLayout;
+use crate::binary::elf::Image;
 use crate::model::FileOffset;
-use crate::resolve::elf::Image;
+use crate::resolve::address_space::Mapping;
 
 pub const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";
 
@@ -17,12 +18,18 @@ pub struct PythonFile {
     /// `None` for a free-threaded build too.
     pub(super) objects: Option<ObjectLayout>,
     pub(super) version: String,
-    pub(super) evaluation_loop: FileOffset,
+    evaluation_loop: FileOffset,
     /// From the evaluation loop to `_PyRuntime`, in memory.
-    pub(super) to_runtime: u64,
+    to_runtime: u64,
 }
 
 impl PythonFile {
+    /// `None` for an unknown version, or a part of the file that lacks the evaluation loop.
+    pub fn interpreter_in(&self, mapping: &Mapping) -> Option<Interpreter> {
+        let runtime = mapping.address_at(self.evaluation_loop)?.wrapping_add(self.to_runtime);
+        Some(Interpreter { runtime, layout: self.layout? })
+    }
+
     pub fn of(image: &Image) -> Option<Self> {
         // Every build exports these, for extension modules to use.
         let elf = image.elf()?;

@@ -1,44 +1,62 @@
 //! Finds CPython in processes, and puts its frames among the native ones.
 
+mod blocked;
 mod code;
 mod layout;
 mod objects;
+#[cfg(test)]
+mod tests;
 mod thread_names;
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use profiler_common::python::{Interpreter, word};
 use profiler_common::records::rest;
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::Outcome;
+use profiler_common::walkers::python::Interpreter;
+use profiler_common::walkers::word;
 use rustc_hash::FxHashMap;
+use tracing::debug;
 
-pub use self::layout::PythonFile;
+use self::blocked::ThreadStates;
+use self::layout::PythonFile;
 use self::thread_names::ThreadNames;
-use super::Notices;
+use super::{Interpreted, Notices, Run, Runtime, Setup};
+use crate::binary::rules::fibers;
+use crate::binary::{CodeFile, FileKey};
 use crate::capture::bpf::ProcessMap;
-use crate::capture::{BlockedThread, PythonCode, PythonStack, RawSample, ThreadStates, now};
+use crate::capture::{BlockedThread, Code, RawSample, now};
 use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
-use crate::resolve::files::CodeFile;
-use crate::resolve::rules::fibers;
-use crate::resolve::stack::UserFrame;
+use crate::resolve::processes::Process;
 use crate::resolve::tracks::{NamedBy, thread_name};
+use crate::resolve::unwind::{UserFrame, UserStack};
 
+const MAX_REMEMBERED_FILES: usize = 1 << 14;
 const MAX_REMEMBERED_FRAMES: usize = 1 << 18;
 
-type Words = [(u64, Option<Arc<PythonCode>>)];
+type Words = [(u64, Option<Arc<Code>>)];
 
-pub struct Pythons {
+struct Pythons {
     kernel: ProcessMap<Interpreter>,
-    by_pid: FxHashMap<Pid, (Interpreter, Arc<CodeFile>)>,
+    by_pid: FxHashMap<Pid, Found>,
+    /// The files that have been examined. `None` for one that holds no interpreter.
+    files: FxHashMap<FileKey, Option<Arc<PythonFile>>>,
     /// Those for which the kernel's table has no room yet.
     waiting: BTreeSet<Pid>,
     threads: FxHashMap<Pid, Threads>,
     /// By word. `None` for one that Python's own tracebacks leave out.
     frames: FxHashMap<u64, Option<FrameId>>,
+    notices: Notices,
+}
+
+#[derive(Clone)]
+struct Found {
+    interpreter: Interpreter,
+    file: Arc<CodeFile>,
+    python: Arc<PythonFile>,
 }
 
 #[derive(Default)]
@@ -49,127 +67,58 @@ struct Threads {
     names: ThreadNames,
 }
 
-/// The frames that one call of the evaluation loop runs.
-pub struct Run {
-    /// The depth of that call, unless the native stack is cut short of it.
-    pub native_frame: Option<usize>,
-    /// Outermost first, from the loop itself if its depth is known.
-    pub frames: Vec<FrameId>,
+pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
+    let (by_pid, files, waiting, threads, frames, notices) = Default::default();
+    let kernel = setup.maps.take("WALK_PYTHON");
+    Box::new(Pythons { kernel, by_pid, files, waiting, threads, frames, notices })
 }
 
 impl Pythons {
-    pub fn new(kernel: ProcessMap<Interpreter>) -> Self {
-        let (by_pid, waiting, threads, frames) = Default::default();
-        Self { kernel, by_pid, waiting, threads, frames }
-    }
-
-    /// Goes by the file's name, so that the others need not be read.
-    pub fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) {
-        let name = mapping.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
-        if [&b"python"[..], b"libpython"].iter().any(|start| name.as_bytes().starts_with(start)) {
-            self.examine(pid, mapping, notices);
+    fn python_in(&mut self, file: &CodeFile) -> Option<Arc<PythonFile>> {
+        if self.files.len() >= MAX_REMEMBERED_FILES {
+            self.files.clear();
         }
+        let read = || PythonFile::of(file.image()?).map(Arc::new);
+        self.files.entry(file.key).or_insert_with(read).clone()
     }
 
-    pub fn has(&self, pid: Pid) -> bool {
-        self.by_pid.contains_key(&pid)
-    }
-
-    /// Whether the process is a Python that the kernel did not yet know to be one at `time`.
-    pub fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
-        self.threads.get(&pid).is_some_and(|it| time < it.walked_since)
-    }
-
-    pub fn examine(&mut self, pid: Pid, mapping: &Mapping, notices: &mut Notices) -> Option<()> {
-        let file = mapping.file.as_ref().filter(|_| !self.has(pid))?;
-        let python = file.python()?;
+    fn examine(&mut self, pid: Pid, mapping: &Mapping) -> Option<()> {
+        let file = mapping.file.clone().filter(|_| !self.by_pid.contains_key(&pid))?;
+        let python = self.python_in(&file)?;
         let subject = || format!("Python {} (pid {pid})", python.version);
         if self.kernel.is_absent() {
-            notices.tell(subject, "shows only native frames: its own need the eBPF engine");
+            self.notices.tell(subject, "shows only native frames: its own need the eBPF engine");
             return None;
         }
-        let Some(layout) = python.layout else {
-            notices.tell(subject, "shows only native frames: rprof reads 3.10 to 3.14");
-            return None;
-        };
-        let evaluation_loop = mapping.address_at(python.evaluation_loop)?;
-        let runtime = evaluation_loop.wrapping_add(python.to_runtime);
-        self.add(pid, (Interpreter { runtime, layout }, Arc::clone(file)), notices);
+        if python.layout.is_none() {
+            self.notices.tell(subject, "shows only native frames: rprof reads 3.10 to 3.14");
+        }
+        let interpreter = python.interpreter_in(mapping)?;
+        debug!("pid {pid} runs Python {}, from {}", python.version, file.path.display());
+        self.add(pid, Found { interpreter, file, python });
         Some(())
     }
 
-    fn add(&mut self, pid: Pid, found: (Interpreter, Arc<CodeFile>), notices: &mut Notices) {
-        if !self.kernel.insert(pid, found.0) {
+    fn add(&mut self, pid: Pid, found: Found) {
+        if !self.kernel.insert(pid, found.interpreter) {
             self.waiting.insert(pid);
             let text =
                 "shows only native frames for now: rprof reads 4,096 Python processes at a time";
-            notices.tell(|| format!("Python (pid {pid})"), text);
+            self.notices.tell(|| format!("Python (pid {pid})"), text);
         }
         self.by_pid.insert(pid, found);
         self.threads.insert(pid, Threads { walked_since: now(), ..Threads::default() });
     }
 
-    pub fn fork(&mut self, parent: Pid, pid: Pid, notices: &mut Notices) {
-        if let Some(inherited) = self.by_pid.get(&parent) {
-            self.add(pid, inherited.clone(), notices);
-        }
-    }
-
-    pub fn end(&mut self, pid: Pid) {
-        if self.by_pid.remove(&pid).is_some() {
-            self.kernel.remove(pid);
-            self.threads.remove(&pid);
-            if !self.waiting.remove(&pid)
-                && let Some(&next) = self.waiting.last()
-                && self.by_pid.get(&next).is_some_and(|it| self.kernel.insert(next, it.0))
-            {
-                self.waiting.remove(&next);
-                self.threads.entry(next).or_default().walked_since = now();
-            }
-        }
-    }
-
-    pub fn end_all(&mut self) {
-        self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
-        self.waiting.clear();
-        self.threads.clear();
-    }
-
-    /// Now and then, the name that Python has for a sampled thread. A main thread keeps its
-    /// process's name, which says more than `MainThread`.
-    pub fn thread_name(
-        &mut self,
-        task: &TaskName,
-        time: Nanos,
-        process: &str,
-    ) -> Option<(String, NamedBy)> {
-        let (pid, tid) = (Pid(task.pid), Pid(task.tid));
-        let (interpreter, file) = self.by_pid.get(&pid).filter(|_| pid != tid)?;
-        let layout = file.python()?.objects?;
-        let name =
-            self.threads.entry(pid).or_default().names.look(tid, time, interpreter, layout)?;
-        // A name that a library has given the kernel is better than one that Python made up.
-        let kernels = thread_name(task);
-        let has_better = kernels != process && !name.starts_with(&kernels);
-        match thread_names::is_default(&name) {
-            true => (!has_better).then_some((name, NamedBy::Default)),
-            false => (!name.is_empty()).then_some((name, NamedBy::Runtime)),
-        }
-    }
-
-    pub fn forget_frames(&mut self) {
-        self.frames.clear();
-    }
-
     /// Outermost first, and why they stop short of the root if they do.
-    pub fn runs(
+    fn runs(
         &mut self,
         sample: &RawSample,
         native: &[UserFrame],
         profile: &mut Profile,
     ) -> (Vec<Run>, Option<Truncation>) {
         let header = &sample.header;
-        let Some((interpreter, file)) = self.by_pid.get(&Pid(header.task.pid)) else {
+        let Some(Found { interpreter, file, .. }) = self.by_pid.get(&Pid(header.task.pid)) else {
             return (Vec::new(), None);
         };
         // A thread that is outside the interpreter lacks nothing.
@@ -180,7 +129,7 @@ impl Pythons {
         let stack = if header.rest == rest::IN_THREAD {
             let read = BlockedThread::open(Pid(header.task.tid)).and_then(|mut thread| {
                 let states = &mut self.threads.entry(Pid(header.task.pid)).or_default().states;
-                let stack = PythonStack::of_blocked(&mut thread, interpreter, header, states);
+                let stack = blocked::walk(&mut thread, interpreter, header, states);
                 thread.has_not_run_since(header.block.voluntary_switches).then_some(stack)
             });
             let Some(read) = read else { return (Vec::new(), Some(Truncation::StackNotCopied)) };
@@ -188,7 +137,7 @@ impl Pythons {
         } else if self.waiting.contains(&Pid(header.task.pid)) {
             return unread();
         } else {
-            &sample.python
+            &sample.side_walk
         };
         let cut = match stack.outcome {
             it if it == Outcome::Whole as u32 => None,
@@ -220,6 +169,96 @@ impl Pythons {
             }
         }
         (runs, cut)
+    }
+}
+
+impl Runtime for Pythons {
+    fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping) {
+        let name = mapping.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
+        if [&b"python"[..], b"libpython"].iter().any(|start| name.as_bytes().starts_with(start)) {
+            self.examine(pid, mapping);
+        }
+    }
+
+    /// A program of any name may have Python built in.
+    fn notice_stack(&mut self, process: &Process, stack: &mut UserStack) {
+        if self.by_pid.contains_key(&process.pid) {
+            return;
+        }
+        let in_python = stack
+            .frames
+            .iter()
+            .find(|frame| frame.file.as_ref().is_some_and(|it| self.python_in(it).is_some()));
+        if let Some(mapping) = in_python.and_then(|it| process.space.find(it.address)) {
+            self.examine(process.pid, mapping);
+        }
+    }
+
+    fn interpreted_frames(
+        &mut self,
+        sample: &RawSample,
+        native: &[UserFrame],
+        profile: &mut Profile,
+    ) -> Option<Interpreted> {
+        let is_python = self.by_pid.contains_key(&Pid(sample.header.task.pid));
+        is_python
+            .then(|| self.runs(sample, native, profile))
+            .map(|(runs, cut)| Interpreted { runs, cut })
+    }
+
+    fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
+        self.threads.get(&pid).is_some_and(|it| time < it.walked_since)
+    }
+
+    fn fork(&mut self, parent: Pid, pid: Pid) {
+        if let Some(inherited) = self.by_pid.get(&parent) {
+            self.add(pid, inherited.clone());
+        }
+    }
+
+    fn end_process(&mut self, pid: Pid, _: &mut Profile) {
+        if self.by_pid.remove(&pid).is_some() {
+            self.kernel.remove(pid);
+            self.threads.remove(&pid);
+            if !self.waiting.remove(&pid)
+                && let Some(&next) = self.waiting.last()
+                && self.by_pid.get(&next).is_some_and(|it| self.kernel.insert(next, it.interpreter))
+            {
+                self.waiting.remove(&next);
+                self.threads.entry(next).or_default().walked_since = now();
+            }
+        }
+    }
+
+    fn forget_mappings(&mut self) {
+        self.by_pid.drain().for_each(|(pid, _)| self.kernel.remove(pid));
+        self.waiting.clear();
+        self.threads.clear();
+    }
+
+    /// A main thread keeps its process's name, which says more than `MainThread`.
+    fn thread_name(
+        &mut self,
+        process: &Process,
+        task: &TaskName,
+        time: Nanos,
+    ) -> Option<(String, NamedBy)> {
+        let (pid, tid) = (Pid(task.pid), Pid(task.tid));
+        let Found { interpreter, python, .. } = self.by_pid.get(&pid).filter(|_| pid != tid)?;
+        let layout = python.objects?;
+        let name =
+            self.threads.entry(pid).or_default().names.look(tid, time, interpreter, layout)?;
+        // A name that a library has given the kernel is better than one that Python made up.
+        let kernels = thread_name(task);
+        let has_better = kernels != process.name && !name.starts_with(&kernels);
+        match thread_names::is_default(&name) {
+            true => (!has_better).then_some((name, NamedBy::Default)),
+            false => (!name.is_empty()).then_some((name, NamedBy::Runtime)),
+        }
+    }
+
+    fn forget_frames(&mut self) {
+        self.frames.clear();
     }
 }
 
@@ -281,12 +320,12 @@ fn loop_frame(file: &CodeFile, profile: &mut Profile) -> FrameId {
 }
 
 fn python_frame(
-    code: &PythonCode,
+    code: &Code,
     interpreter: &Interpreter,
     word: u64,
     profile: &mut Profile,
 ) -> Option<FrameId> {
-    let Some(place) = code::place(code, &interpreter.layout, word & word::NO_POSITION) else {
+    let Some(place) = code::source_line(code, &interpreter.layout, word & word::NO_POSITION) else {
         return Some(profile.generated_frame(UNKNOWN));
     };
     let module = Module::named(&place.file);

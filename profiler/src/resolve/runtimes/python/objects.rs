@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use profiler_common::python::Layout;
+use profiler_common::walkers::python::Layout;
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 

@@ -4,7 +4,7 @@
 
 use std::fs::File;
 
-use profiler_common::python::Interpreter;
+use profiler_common::walkers::python::Interpreter;
 use rustc_hash::FxHashMap;
 
 use super::objects::{Memo, ObjectLayout, Objects};

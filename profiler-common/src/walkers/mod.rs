@@ -1,0 +1,103 @@
+//! Side walks, for interpreters that keep their frames beside the native stack.
+//!
+//! A walker reads a thread's frames through [`Memory`], so the same code runs in the kernel, on a
+//! blocked thread from user space, and on saved memory in tests. It gives a [`word`] for each frame,
+//! and anchors that say which native frame runs them.
+
+pub mod python;
+
+/// A bit for each walker, by which the loader leaves it out.
+pub const PYTHON: u32 = 1;
+pub const ALL: [(u32, &str); 1] = [(PYTHON, "Python")];
+
+/// The state of every walker. The kernel keeps one for each CPU.
+#[repr(C)]
+pub struct Walkers {
+    pub python: python::Walker,
+}
+
+/// The most frames and anchors in one walk.
+pub const MAX_WORDS: usize = 1024;
+/// The most words that a walker reads from the stack at once.
+pub const BUFFER_WORDS: usize = 16;
+const SENT_CODE_SLOTS: usize = 1 << 16;
+
+/// A walk gives words, innermost first. That of a frame is its code's identity above its position.
+pub mod word {
+    /// The rest is an address on the C stack, in a call of the evaluation loop, or 0.
+    pub const ANCHOR: u64 = 1 << 63;
+    /// The anchor ends a run of frames.
+    pub const ENDS_RUN: u64 = 1 << 62;
+    pub const POSITION_BITS: u32 = 16;
+    /// A position is 0 before the first instruction, and this if it is out of reach.
+    pub const NO_POSITION: u64 = (1 << POSITION_BITS) - 1;
+}
+
+/// The objects that describe a code object.
+pub mod part {
+    pub const NAME: usize = 0;
+    pub const FILE: usize = 1;
+    pub const LINES: usize = 2;
+    pub const COUNT: usize = 3;
+    /// The two sizes of room after a [`super::PartHeader`].
+    pub const SHORT: usize = 512;
+    pub const LONGEST: usize = 16384;
+}
+
+shared! {
+    /// Followed by the bytes of a [`part`]. All three come before any sample that needs them.
+    #[derive(Clone, Copy, Debug)]
+    pub struct PartHeader {
+        pub kind: u32,
+        pub part: u32,
+        pub identity: u64,
+        pub first_line: u32,
+        pub bytes: u32,
+    }
+}
+
+shared! {
+    /// Direct-mapped: the identities of the code objects that have been described.
+    pub struct SentCodes {
+        pub identities: [u64; SENT_CODE_SLOTS],
+    }
+}
+
+impl SentCodes {
+    #[inline(always)]
+    pub fn slot(&mut self, identity: u64) -> &mut u64 {
+        &mut self.identities[identity as usize % SENT_CODE_SLOTS]
+    }
+}
+
+pub trait Memory: Sized {
+    /// Returns whether all of it could be read.
+    fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
+
+    /// The same, for memory whose neighbours are likely to be read next. Past the first `words`,
+    /// anything may be written.
+    #[inline(always)]
+    fn read_from_stack<const ROOM: usize>(
+        &mut self,
+        address: u64,
+        into: &mut [u64; ROOM],
+        words: usize,
+    ) -> bool {
+        self.read(address, &mut into[..words])
+    }
+
+    /// 0 if it cannot be read.
+    #[inline(always)]
+    fn field(&mut self, object: u64, offset: u16) -> u64 {
+        let mut value = [0];
+        if self.read(object.wrapping_add(offset.into()), &mut value) { value[0] } else { 0 }
+    }
+}
+
+pub enum Step {
+    Word(u64),
+    /// A frame whose code is not that of the frame before it.
+    NewCode(u64),
+    End,
+    Unreadable,
+}

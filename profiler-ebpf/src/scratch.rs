@@ -1,0 +1,106 @@
+//! The state that each CPU keeps during a sample and between samples.
+
+use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
+use profiler_common::config::ProcessEntry;
+use profiler_common::records::{MAX_USER_FRAMES, SampleHeader};
+use profiler_common::threads::ThreadState;
+use profiler_common::unwind::Rule;
+use profiler_common::walkers::Walkers;
+
+use crate::maps::config;
+use crate::pace::Pace;
+use crate::waker_budget::WakerBudget;
+use crate::window::StackWindow;
+
+pub const CACHE_BITS: u32 = 11;
+
+/// How much of their stacks this CPU has lately copied for user space.
+#[repr(C)]
+pub struct CopyBudget {
+    pub period_start: u64,
+    pub pages_used: u64,
+    pub first_page: u64,
+}
+
+/// A packet for this machine is delivered by a softirq, but on its sender's behalf and CPU.
+#[repr(C)]
+pub struct LocalPacket {
+    pub sender: u64,
+    pub time: u64,
+}
+
+#[repr(C)]
+pub struct CachedRule {
+    pub address: u64,
+    pub generation: u64,
+    pub rule: Rule,
+}
+
+/// Direct-mapped. A generation is never used twice, so entries need no invalidation.
+#[repr(C)]
+pub struct RuleCache(pub [CachedRule; 1 << CACHE_BITS]);
+
+#[repr(C)]
+pub struct SampleRecord {
+    pub header: SampleHeader,
+    /// Room for the kernel's frames, the user's with their stack pointers, and a side walk's words.
+    pub frames: [u64; 4 * MAX_USER_FRAMES],
+}
+
+/// The walk keeps its state here and not on the BPF stack: the verifier does not track what a map
+/// holds, so it sees every step of the loop as the same.
+#[repr(C)]
+pub struct Scratch {
+    pub process: ProcessEntry,
+    pub budget: CopyBudget,
+    pub last_wakeup: u64,
+    /// In [`Lane::Uprobe`], the task that is using the entry.
+    pub user: u64,
+    pub pace: Pace,
+    /// The thread that has just come onto this CPU owes a stack.
+    pub is_stack_owed: u64,
+    pub last_packet: LocalPacket,
+    pub waker_budget: WakerBudget,
+    /// Too large for the BPF stack. Its totals and sites stay zero.
+    pub new_thread: ThreadState,
+    pub record: SampleRecord,
+    pub window: StackWindow,
+    pub cache: RuleCache,
+    pub walkers: Walkers,
+    /// How many parts of the code that is being described have been sent.
+    pub parts_sent: u64,
+    /// Those of the native frames. They say which of these runs which frames of a side walk.
+    pub stack_pointers: [u64; MAX_USER_FRAMES],
+}
+
+/// Indexed by [`Lane`] and CPU, because a per-CPU value cannot exceed 32 KB. Sized by the loader.
+#[map]
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
+/// Programs that can interrupt one another must not share a scratch entry.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    InterruptsOff,
+    InterruptsOn,
+    /// The census can also move between CPUs, but only one runs at a time.
+    Census,
+    Uprobe,
+}
+
+#[inline(always)]
+pub fn of(lane: Lane) -> Option<&'static mut Scratch> {
+    // SAFETY: the helper takes no arguments.
+    let cpu = unsafe { bpf_get_smp_processor_id() };
+    let index = match lane {
+        Lane::InterruptsOff => cpu,
+        Lane::InterruptsOn => config!(cpus) + cpu,
+        Lane::Census => 2 * config!(cpus),
+        Lane::Uprobe => 2 * config!(cpus) + 1 + cpu,
+    };
+    // SAFETY: map values outlive the program, and no other program is using this one.
+    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(index)? };
+    scratch.record.header.cpu = index;
+    Some(scratch)
+}

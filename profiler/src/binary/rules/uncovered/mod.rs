@@ -1,0 +1,76 @@
+//! Rules for code that has no call frame information.
+//!
+//! Every process runs some: the loader's entry point, `_init`, the C runtime's constructors, the
+//! system call in `clone`, and often the PLT. Their rules are read from their instructions.
+//! Where that fails, code that sets up a frame pointer gets one frame-pointer step.
+
+mod arm;
+mod x86;
+
+use std::ops::Range;
+
+use profiler_common::arch::IS_ARM;
+use profiler_common::unwind::Rule;
+
+use super::block::Rows;
+use super::go;
+use crate::binary::elf::{Image, Region};
+
+/// How far outside a block to look for its functions' prologues and returns.
+const MARGIN_BYTES: u64 = 4096;
+/// How far the code at an entry point is taken to reach.
+const ENTRY_BYTES: u64 = 128;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
+
+pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    let Some(text) =
+        image.go().map(|it| &it.text).filter(|it| it.start < gap.end && gap.start < it.end)
+    else {
+        return push_native(image, gap, rows);
+    };
+    push_native(image, gap.start..text.start, rows);
+    if text.start < rows.addresses.end && rows.addresses.start < text.end {
+        go::push_rules(image, text.clone(), rows);
+    }
+    push_native(image, text.end..gap.end, rows);
+}
+
+fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    let mut tables: Vec<_> = image.plt_sections.iter().map(Region::addresses).collect();
+    tables.retain(|table| table.start < gap.end && gap.start < table.end);
+    tables.sort_by_key(|table| table.start);
+    let mut from = gap.start;
+    for table in tables {
+        push_functions(image, from..table.start, rows);
+        from = table.end;
+        if table.start < rows.addresses.end && rows.addresses.start < table.end {
+            let push = if IS_ARM { arm::push_plt } else { x86::push_plt };
+            // By whole margins, so that it starts at an instruction.
+            let skipped = rows.addresses.start.saturating_sub(table.start) / MARGIN_BYTES;
+            let start = table.start + skipped.saturating_sub(1) * MARGIN_BYTES;
+            let end = table.end.min(rows.addresses.end.saturating_add(MAX_INSTRUCTION_BYTES));
+            push(image, &(start..end), rows);
+        }
+    }
+    push_functions(image, from..gap.end, rows);
+}
+
+fn push_functions(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    if gap.is_empty() || gap.end <= rows.addresses.start {
+        return;
+    }
+    if let Some(entry) = image.entry.filter(|entry| gap.contains(entry)) {
+        push_code(image, gap.start..entry, rows);
+        rows.push(entry, Rule::ROOT);
+        push_code(image, entry.saturating_add(ENTRY_BYTES)..gap.end, rows);
+    } else {
+        push_code(image, gap, rows);
+    }
+}
+
+fn push_code(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    let start = gap.start.max(rows.addresses.start.saturating_sub(MARGIN_BYTES));
+    let end = gap.end.min(rows.addresses.end.saturating_add(MARGIN_BYTES));
+    let push = if IS_ARM { arm::push_code } else { x86::push_code };
+    push(image, start..end, rows);
+}

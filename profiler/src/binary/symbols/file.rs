@@ -1,0 +1,289 @@
+//! The names of one file's code, from the best source that has them.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use blazesym::symbolize::source::{Elf as ElfSource, Source};
+use blazesym::symbolize::{Input, Sym, Symbolizer};
+use iced_x86::{Mnemonic, OpKind};
+use object::{Object, ObjectSymbol, SymbolKind};
+use profiler_common::arch::IS_ARM;
+use rustc_hash::FxHashMap;
+use tracing::debug;
+
+use super::demangle::{demangle, is_mangled};
+use super::public_names::{Known, PublicNames};
+use super::split_functions::{Level, SplitFunctions};
+use super::{DebugSources, Function, debug_file, elf_limits};
+use crate::binary::CodeFile;
+use crate::binary::elf::plt::{self, Callee};
+use crate::binary::elf::{Image, go};
+use crate::model::{FileOffset, Module};
+use crate::system::credentials::open_files_as;
+use crate::system::descriptors::descriptor_path;
+use crate::text;
+
+pub struct FileNames {
+    is_refused: bool,
+    symbolizer: Symbolizer,
+    dwarf: Option<Source<'static>>,
+    /// The debug file's before the stripped one's.
+    symbol_tables: Vec<Source<'static>>,
+    /// Keeps the descriptors that the sources name.
+    _files: Vec<Arc<File>>,
+    module: Module,
+    demangled: FxHashMap<Box<str>, Arc<str>>,
+    /// Functions without line information, by start: their end and name. Most frames are in a
+    /// function that has been seen before.
+    plain_functions: BTreeMap<u64, (u64, Function)>,
+    public_names: PublicNames,
+    split_functions: SplitFunctions,
+}
+
+impl FileNames {
+    pub fn open(file: &CodeFile, sources: &DebugSources) -> Self {
+        let source = |opened: &File, debug_syms| {
+            Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
+        };
+        let has_dwarf =
+            file.image().and_then(Image::elf).is_some_and(|it| elf_limits::has_dwarf(&it));
+        let debug_file = (!has_dwarf).then(|| debug_file::find(file, sources)).flatten();
+        let has_debug_file = debug_file.is_some();
+        let files = Vec::from_iter(debug_file.map(Arc::new).into_iter().chain(file.file()));
+        let checked = Vec::from_iter(
+            files.iter().map(|it| (it, elf_limits::check(it, !sources.skips_dwarf))),
+        );
+        let is_refused = checked.iter().any(|it| it.1.is_refused);
+        let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
+        let symbolizer = symbolizer.build();
+        let dwarf = checked.iter().find(|it| it.1.dwarf).and_then(|&(opened, _)| {
+            // The owner may have added a link since, which blazesym follows at the first lookup.
+            let (owner, dwarf) = (opened.metadata().ok()?, source(opened, true));
+            let load = || symbolizer.symbolize_single(&dwarf, Input::VirtOffset(0)).is_ok();
+            (owner.uid() == 0 || open_files_as(owner.uid(), owner.gid(), load)).then_some(dwarf)
+        });
+        let symbol_tables = checked.iter().filter(|it| it.1.symbols);
+        let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
+        let origin = || match (dwarf.is_some(), has_debug_file) {
+            _ if file.image().is_none() => "has no names: it could not be read as ELF",
+            _ if file.image().is_some_and(|it| it.go_functions_from(0).next().is_some()) => {
+                "has names and lines from Go's tables"
+            }
+            (true, true) => "has names and lines from its debug file",
+            (true, false) => "has names and lines from its own DWARF",
+            (false, true) => "has names, and no lines, from its debug file",
+            _ if file
+                .image()
+                .and_then(Image::elf)
+                .is_some_and(|it| it.symbols().next().is_some()) =>
+            {
+                "has names, and no lines, from its symbol table"
+            }
+            _ => "has only the names that it exports: it is stripped, and has no debug file",
+        };
+        debug!("{} {}", file.path.display(), origin());
+        Self {
+            is_refused: is_refused && dwarf.is_none(),
+            symbolizer,
+            dwarf,
+            symbol_tables,
+            public_names: PublicNames::new(files.first().cloned()),
+            split_functions: SplitFunctions::default(),
+            _files: files,
+            module: file.module(),
+            demangled: FxHashMap::default(),
+            plain_functions: BTreeMap::new(),
+        }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let path = text::printable(&self.module.path);
+        let cause = "packed debug information, in it or in its debug file, is too large or damaged";
+        self.is_refused.then(|| format!("warning: {path} lacks names or lines: {cause}"))
+    }
+
+    /// The function at `offset` and those inlined into it, outermost first.
+    pub fn functions_at(&mut self, file: &CodeFile, offset: FileOffset) -> Vec<Function> {
+        let found = file.image().and_then(|it| Some((it, it.address_of(offset)?)));
+        found.map(|(image, address)| self.at_address(image, address, offset)).unwrap_or_default()
+    }
+
+    pub fn at_address(&mut self, image: &Image, address: u64, offset: FileOffset) -> Vec<Function> {
+        if let Some(go) =
+            image.go_functions_from(address).next().filter(|it| it.addresses.contains(&address))
+        {
+            let function = |line: go::Line| Function {
+                name: text::from_bytes(line.name).into(),
+                aliases: None,
+                file: line.file.map(text::from_bytes),
+                line: line.number,
+            };
+            return go.lines_at(address).into_iter().map(function).collect();
+        }
+        let seen = self.plain_functions.range(..=address).next_back();
+        if let Some((_, (_, function))) = seen.filter(|(_, (end, _))| address < *end) {
+            return vec![function.clone()];
+        }
+
+        let unnamed = |module: &Module, start: u64| {
+            module.name_for_offset(FileOffset(offset.0.saturating_sub(address - start))).into()
+        };
+        if let Some(entry) = plt::entry_at(image, address) {
+            let name = self.plt_name(image, &entry);
+            let name = name.unwrap_or_else(|| unnamed(&self.module, entry.addresses.start));
+            return self.remember(entry.addresses, Function::named(name));
+        }
+        let fde = image.fde_around(address);
+        // A handler returns to the trampoline's first byte, and its entry starts one before that.
+        let is_trampoline = fde.as_ref().is_some_and(|fde| fde.entry.is_signal_trampoline());
+        let (address, extent) = (address + u64::from(is_trampoline), fde.map(|fde| fde.addresses));
+
+        let mut functions = self.in_dwarf(address, &extent);
+        // With line tables alone, DWARF has `run` where the symbol says `server::Worker::run`.
+        if functions.first().is_none_or(|outermost| !is_mangled(&outermost.name)) {
+            match (self.in_symbol_tables(image, address, &extent), functions.first_mut()) {
+                (Some((name, _)), Some(outermost)) if is_mangled(&name) => outermost.name = name,
+                (_, Some(_)) => {}
+                (Some((name, range)), None) => {
+                    let known =
+                        Known { symbol: &name, start: Some(range.start), is_arbitrary: true };
+                    let (name, aliases) = self.shown_names(image, known);
+                    return self.remember(range, Function { aliases, ..Function::named(name) });
+                }
+                (None, None) if is_trampoline => return vec![Function::named("[signal]".into())],
+                (None, None) => {
+                    let start = extent.map_or(address, |extent| extent.start);
+                    return vec![Function::named(unnamed(&self.module, start))];
+                }
+            }
+        }
+        let mut start = extent.map(|it| it.start);
+        for function in &mut functions {
+            let known = Known { symbol: &function.name, start: start.take(), is_arbitrary: false };
+            (function.name, function.aliases) = self.shown_names(image, known);
+        }
+        // glibc has functions whose whole body is the same function under another of its names.
+        functions.dedup_by(|inner, outer| {
+            let is_same = inner.name == outer.name && inner.aliases != outer.aliases;
+            if is_same {
+                (outer.file, outer.line) = (inner.file.take(), inner.line);
+            }
+            is_same
+        });
+        functions
+    }
+
+    fn remember(&mut self, range: Range<u64>, function: Function) -> Vec<Function> {
+        self.plain_functions.insert(range.start, (range.end, function.clone()));
+        vec![function]
+    }
+
+    /// A function's name and its aliases.
+    fn shown_names(&mut self, image: &Image, known: Known) -> (Arc<str>, Option<Arc<str>>) {
+        match self.public_names.find(image, known) {
+            Some(public) => (public.name, Some(public.aliases)),
+            None => (self.demangle(known.symbol), None),
+        }
+    }
+
+    fn demangle(&mut self, raw: &str) -> Arc<str> {
+        if let Some(known) = self.demangled.get(raw) {
+            return Arc::clone(known);
+        }
+        Arc::clone(self.demangled.entry(raw.into()).or_insert(demangle(raw).into()))
+    }
+
+    /// Empty unless DWARF describes the address.
+    fn in_dwarf(&mut self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
+        let look_up = |address| {
+            let found = symbol(&self.symbolizer, self.dwarf.as_ref()?, address, extent).ok()?;
+            found.filter(|symbol| symbol.code_info.is_some())
+        };
+        let Some(found) = look_up(address) else { return Vec::new() };
+        self.split_functions.levels(&found, extent.as_ref(), look_up).map(with_line).collect()
+    }
+
+    /// The raw name, and the addresses that are known to share it.
+    fn in_symbol_tables(
+        &self,
+        image: &Image,
+        address: u64,
+        extent: &Option<Range<u64>>,
+    ) -> Option<(Arc<str>, Range<u64>)> {
+        let here = address..address + 1;
+        let named = self.symbol_tables.iter().find_map(|source| {
+            let symbol = match symbol(&self.symbolizer, source, address, extent) {
+                Ok(symbol) => symbol?,
+                Err(_) => return Some((raw_symbol(image, address)?.into(), here.clone())),
+            };
+            let range = symbol.size.map(|size| symbol.addr..symbol.addr.saturating_add(size as _));
+            Some((symbol.name.as_ref().into(), range.unwrap_or(here.clone())))
+        });
+        // Without a source, the file is one that blazesym is not given.
+        let raw = || raw_symbol(image, address);
+        let named = named
+            .or_else(|| Some((self.symbol_tables.is_empty().then(raw)??.into(), here.clone())));
+        named.or_else(|| Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here)))
+    }
+
+    fn plt_name(&self, image: &Image, entry: &plt::Entry) -> Option<Arc<str>> {
+        let callee = match plt::callee(image, entry)? {
+            Callee::Named(raw) => demangle(&text::from_bytes(raw)),
+            Callee::Resolver(address) => demangle(&raw_symbol(image, address)?),
+        };
+        Some(format!("{callee}@plt").into())
+    }
+
+    /// The vDSO is stripped, and its exported functions are single jumps to their bodies.
+    fn exported_by_jump(&self, image: &Image, body: u64) -> Option<String> {
+        let elf = image.elf().filter(|_| self.module.path == "vdso" && !IS_ARM)?;
+        let stub =
+            elf.dynamic_symbols().filter(|it| it.is_global() && !it.is_weak()).find(|it| {
+                let code = it.address()..it.address().saturating_add(it.size());
+                let first =
+                    plt::instructions(image, &code).find(|it| it.mnemonic() != Mnemonic::Endbr64);
+                first.is_some_and(|it| {
+                    (it.mnemonic(), it.op0_kind()) == (Mnemonic::Jmp, OpKind::NearBranch64)
+                        && it.near_branch64() == body
+                })
+            })?;
+        stub.name().ok().map(str::to_owned)
+    }
+}
+
+/// `extent` is the function around `address`, according to its unwind information.
+fn symbol<'a>(
+    symbolizer: &'a Symbolizer,
+    source: &Source,
+    address: u64,
+    extent: &Option<Range<u64>>,
+) -> blazesym::Result<Option<Sym<'a>>> {
+    // A symbol without a size claims all that follows it, other functions included. DWARF
+    // gives neither size nor address for a function in several pieces.
+    let covers = |symbol: &Sym| {
+        let is_inside = extent.as_ref().is_none_or(|extent| extent.start <= symbol.addr);
+        symbol.size.is_some() || symbol.addr == 0 || is_inside
+    };
+    let found = symbolizer.symbolize_single(source, Input::VirtOffset(address))?;
+    Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
+}
+
+fn with_line((name, place): Level) -> Function {
+    Function {
+        file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
+        line: place.and_then(|place| place.line).unwrap_or(0),
+        ..Function::named(name.into())
+    }
+}
+
+/// A slow search of the symbol tables, for what blazesym refuses: names that are not UTF-8.
+fn raw_symbol(image: &Image, address: u64) -> Option<String> {
+    let elf = image.elf()?;
+    let symbol = elf.dynamic_symbols().chain(elf.symbols()).find(|symbol| {
+        symbol.kind() == SymbolKind::Text && address.wrapping_sub(symbol.address()) < symbol.size()
+    })?;
+    symbol.name_bytes().ok().map(text::from_bytes)
+}

@@ -1,0 +1,30 @@
+//! Names the code in a file, from its symbol tables, its DWARF or a separate debug file.
+
+pub mod debug_file;
+mod debuginfod;
+mod demangle;
+mod elf_limits;
+pub mod file;
+mod public_names;
+mod sources;
+mod split_functions;
+
+use std::sync::Arc;
+
+pub use self::demangle::{demangle, demangle_type};
+pub use self::sources::DebugSources;
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: Arc<str>,
+    /// The function's other names, separated by spaces.
+    pub aliases: Option<Arc<str>>,
+    pub file: Option<String>,
+    pub line: u32,
+}
+
+impl Function {
+    pub fn named(name: Arc<str>) -> Self {
+        Self { name, aliases: None, file: None, line: 0 }
+    }
+}

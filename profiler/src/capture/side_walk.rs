@@ -1,0 +1,79 @@
+//! The frames that an interpreter keeps beside a sample's native stack, and the code that they run.
+
+use std::sync::Arc;
+
+use profiler_common::records::SampleHeader;
+use profiler_common::walkers::{PartHeader, SentCodes, part, word};
+use rustc_hash::FxHashMap;
+
+use super::bpf::Mapped;
+
+/// When the descriptions come to this, the kernel is made to send again those that are still used.
+const MAX_CODE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    pub first_line: u32,
+    /// Each [`part`], as it lay in memory.
+    pub parts: [Box<[u8]>; part::COUNT],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SideWalk {
+    /// Of the native frames that the kernel walked.
+    pub stack_pointers: Vec<u64>,
+    /// Each [`word`], and a frame's code unless its description was lost.
+    pub words: Vec<(u64, Option<Arc<Code>>)>,
+    /// A [`profiler_common::unwind::Outcome`].
+    pub outcome: u32,
+}
+
+impl SideWalk {
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&*self.stack_pointers) + size_of_val(&*self.words)
+    }
+}
+
+/// The code objects that the kernel has described.
+pub struct Codes {
+    sent: Mapped<SentCodes>,
+    newer: FxHashMap<u64, Arc<Code>>,
+    /// For the samples that were on their way when the kernel was made to forget.
+    older: FxHashMap<u64, Arc<Code>>,
+    bytes: usize,
+}
+
+impl Codes {
+    pub(super) fn new(sent: Mapped<SentCodes>) -> Self {
+        Self { sent, newer: FxHashMap::default(), older: FxHashMap::default(), bytes: 0 }
+    }
+
+    pub(super) fn add_part(&mut self, header: &PartHeader, room: &[u8]) {
+        if self.bytes > MAX_CODE_BYTES && header.part as usize == part::NAME {
+            self.sent.identities.fill(0);
+            (self.older, self.bytes) = (std::mem::take(&mut self.newer), 0);
+        }
+        let code = Arc::make_mut(self.newer.entry(header.identity).or_default());
+        let (part, bytes) = (header.part as usize % part::COUNT, header.bytes as usize);
+        code.first_line = header.first_line;
+        code.parts[part] = room.get(..bytes).unwrap_or_default().into();
+        self.bytes += bytes;
+    }
+
+    /// `tail` is what follows the sample's addresses.
+    pub(super) fn stack(&self, header: &SampleHeader, tail: &[u64]) -> SideWalk {
+        let (pointers, words) =
+            tail.split_at_checked(header.user_frames.into()).unwrap_or_default();
+        let with_code = |&word: &u64| {
+            let identity = word >> word::POSITION_BITS;
+            let mut found =
+                [&self.newer, &self.older].into_iter().filter_map(|it| it.get(&identity));
+            (word, found.find(|code| !code.parts[part::LINES].is_empty()).cloned())
+        };
+        SideWalk {
+            stack_pointers: pointers.to_vec(),
+            words: words.iter().map(with_code).collect(),
+            outcome: header.side_outcome,
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Joins what a GPU ran with the stack that launched it, by CUPTI's correlation id.
+
+use profiler_common::probes::Hit;
+use profiler_common::threads::TaskName;
+use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
+use rustc_hash::FxHashMap;
+
+use super::marks::process::Threads;
+use super::scene::Scene;
+use super::spans::Sink;
+use super::tracks::NamedBy;
+use crate::binary::symbols::demangle;
+use crate::model::{
+    CodeKind, Copier, Frame, FrameId, GPU_FRAME, Loss, LossKind, MarkId, Nanos, Pid, Profile, Span,
+    SpanKind, StackId, StackNode, StringId, Symbol, Tag, TagValue, TrackId,
+};
+use crate::text;
+
+/// A launch is forgotten after between one and two times this many later ones.
+const REMEMBERED_LAUNCHES: usize = 1 << 18;
+const MAX_CACHED: usize = 1 << 16;
+const UNKNOWN_LAUNCH: &str = "[launch not seen]";
+const EVENTS_SUFFIX: &str = " (CUDA)";
+
+#[derive(Clone, Copy)]
+struct Launch {
+    stack: Option<StackId>,
+    marks: Option<MarkId>,
+}
+
+/// Of one process.
+#[derive(Default)]
+pub struct Gpu {
+    /// What the process's clock is ahead by.
+    pub clock_shift: i64,
+    /// The newer ones, and the older.
+    launches: [FxHashMap<u32, Launch>; 2],
+    /// The greatest correlation id that has been answered.
+    answered: u32,
+    /// By thread: the frame and the caller of a launch that may go on to call another, and whether
+    /// the driver has yet to be called for it.
+    outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
+    /// By a device and a stream, or by a thread for its event spans.
+    tracks: FxHashMap<(Option<u32>, u32), TrackId>,
+    names: FxHashMap<Box<[u8]>, (StringId, FrameId)>,
+    trimmed: FxHashMap<StackId, Option<StackId>>,
+}
+
+fn named_frame(profile: &mut Profile, name: &str) -> FrameId {
+    let symbol = Symbol::without_line(profile.strings.intern_str(name));
+    profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module: None })
+}
+
+/// Without CUPTI, our own library, and all of the driver but its entry.
+fn trim(profile: &Profile, stack: StackId) -> Option<StackId> {
+    let mut kept = Some(stack);
+    for id in profile.stack_and_callers(Some(stack)) {
+        let StackNode { caller, frame } = profile.stacks[id];
+        let Frame::Native { module, .. } = profile.frames[frame] else { continue };
+        match profile.modules[module].file_name().split('.').next() {
+            Some("libcupti" | "librprof_cuda") => kept = caller,
+            Some("libcuda") => kept = Some(id),
+            _ => {}
+        }
+    }
+    kept
+}
+
+impl Gpu {
+    /// A hit of the probe in rprof's own CUDA library.
+    pub fn add_launch(
+        &mut self,
+        id: u32,
+        stack: Option<StackId>,
+        marks: Option<MarkId>,
+        profile: &Profile,
+    ) {
+        if self.launches[0].len() >= REMEMBERED_LAUNCHES {
+            self.launches.swap(0, 1);
+            self.launches[0].clear();
+        }
+        if self.trimmed.len() >= MAX_CACHED {
+            self.trimmed.clear();
+        }
+        let stack =
+            stack.and_then(|it| *self.trimmed.entry(it).or_insert_with(|| trim(profile, it)));
+        self.launches[0].insert(id, Launch { stack, marks });
+    }
+
+    /// The runtime's launch calls the driver's, and only the first counts.
+    fn is_inside_launch(
+        &mut self,
+        hit: &Hit,
+        name: &str,
+        stack: Option<StackId>,
+        profile: &Profile,
+    ) -> bool {
+        let is_runtimes = name.contains("cuda");
+        if let Some((frame, caller, awaits_driver)) = self.outer_launches.get_mut(&hit.tid) {
+            let is_called = match stack.and(*caller) {
+                Some(caller) => profile.stack_and_callers(stack).any(|it| it == caller),
+                None => *awaits_driver && !is_runtimes,
+            };
+            if hit.frame < *frame && is_called {
+                *awaits_driver &= is_runtimes;
+                return true;
+            }
+        }
+        let caller = stack.and_then(|it| profile.stacks[it].caller);
+        self.outer_launches.insert(hit.tid, (hit.frame, caller, is_runtimes));
+        false
+    }
+
+    /// A process that is killed takes CUPTI's last buffers with it.
+    pub fn end_process(&self, time: Nanos, sink: &mut Sink) {
+        let ids = self.launches.iter().flat_map(FxHashMap::keys);
+        if let count @ 1.. = ids.filter(|&&id| id > self.answered).count() as u64 {
+            sink.chunk.losses.push(Loss { time, kind: LossKind::GpuWork, count });
+        }
+    }
+
+    pub fn end_thread(&mut self, tid: Pid) {
+        self.outer_launches.remove(&tid.0);
+    }
+
+    pub fn renumber(&mut self, copy: &mut Copier) {
+        for launch in self.launches.iter_mut().flat_map(FxHashMap::values_mut) {
+            *launch = Launch { stack: copy.stack(launch.stack), marks: copy.marks(launch.marks) };
+        }
+        self.outer_launches.values_mut().for_each(|(_, caller, _)| *caller = copy.stack(*caller));
+        self.tracks.values_mut().for_each(|track| *track = copy.track(*track));
+        (self.names, self.trimmed) = Default::default();
+    }
+
+    fn name(&mut self, raw: &[u8], profile: &mut Profile) -> (StringId, FrameId) {
+        if let Some(&known) = self.names.get(raw) {
+            return known;
+        } else if self.names.len() >= MAX_CACHED {
+            self.names.clear();
+        }
+        let name = demangle(&text::from_bytes(raw));
+        let new = (
+            profile.strings.intern_str(&name),
+            named_frame(profile, &format!("{GPU_FRAME}{name}")),
+        );
+        *self.names.entry(raw.into()).or_insert(new)
+    }
+
+    fn track(&mut self, pid: Pid, key: (Option<u32>, u32), scene: &mut Scene) -> TrackId {
+        let tid = Pid::FIRST_STREAM.0 + self.tracks.len() as u32;
+        *self.tracks.entry(key).or_insert_with(|| {
+            let name = match key {
+                (Some(device), stream) => format!("CUDA device {device}, stream {stream}"),
+                (None, thread) => format!("CUDA events of {thread}"),
+            };
+            let task = TaskName { pid: pid.0, tid, ..TaskName::default() };
+            let process = scene.processes.get(pid);
+            let track = scene.tracks.of(scene.sink.profile, &task, process);
+            scene.tracks.give_name(scene.sink.profile, pid, Pid(tid), &name, NamedBy::Program);
+            track
+        })
+    }
+}
+
+impl Threads {
+    /// `time` is when it was reported, which a true record has ended by.
+    pub fn add_gpu_record(&mut self, time: Nanos, record: &GpuRecord, scene: &mut Scene) {
+        let (gpu, earliest) = (&mut self.gpu, scene.sink.profile.info.start);
+        gpu.answered = gpu.answered.max(record.correlation);
+        if record.kind == WorkKind::Farewell {
+            return gpu.answered = u32::MAX;
+        }
+        let [start, end] = record.times.map(|it| Nanos(it.wrapping_sub(gpu.clock_shift as u64)));
+        if record.kind == WorkKind::Lost
+            || start > end
+            || end > time + Nanos::from_millis(1000)
+            || gpu.tracks.len() >= MAX_CACHED
+        {
+            let count = if record.kind == WorkKind::Lost { record.amount } else { 1 };
+            return scene.sink.chunk.losses.push(Loss { time, kind: LossKind::GpuWork, count });
+        } else if end < earliest {
+            return;
+        }
+        let is_events = record.kind == WorkKind::EventSpan;
+        let track =
+            gpu.track(self.pid, ((!is_events).then_some(record.device), record.stream), scene);
+        let sink = &mut scene.sink;
+        let span = |kind, mark| Span::plain(start..end, track, mark, kind);
+        if is_events {
+            let name = record.name();
+            let path = name.split(|&byte| byte == 0).map(|it| text::from_bytes(it) + EVENTS_SUFFIX);
+            let mark = path.fold(None, |outer, name| Some(mark_called(&name, outer, sink)));
+            return sink.chunk.spans.extend(mark.map(|mark| span(SpanKind::Nested, mark)));
+        }
+
+        // A graph's kernels share their launch, and so may the pieces of a copy.
+        let is_last = record.kind == WorkKind::Kernel;
+        let find = |launches: &mut FxHashMap<u32, Launch>| match is_last {
+            true => launches.remove(&record.correlation),
+            false => launches.get(&record.correlation).copied(),
+        };
+        let launch = gpu.launches.iter_mut().find_map(find);
+        let caller = launch.and_then(|it| it.stack).or_else(|| {
+            let unknown = named_frame(sink.profile, UNKNOWN_LAUNCH);
+            sink.profile.intern_stack([unknown])
+        });
+        let (name, frame) = gpu.name(&record.name(), sink.profile);
+        let stack = Some(sink.profile.stacks.intern(StackNode { caller, frame }));
+        let tags = (record.amount > 0).then(|| {
+            let key = Some(sink.profile.strings.intern_str("bytes"));
+            let value = TagValue::Integer(record.amount.cast_signed());
+            sink.profile.tags.intern(Tag { previous: None, key, value })
+        });
+        let kind = if record.kind == WorkKind::Copy { SpanKind::Copy } else { SpanKind::Kernel };
+        let mark = sink.named_mark(launch.and_then(|it| it.marks), name);
+        sink.chunk.spans.push(Span { stack, tags, ..span(kind, mark) });
+    }
+
+    /// A call that was seen through a uprobe. `kernel` is its code on the host, if it names any.
+    pub fn add_launch_call(
+        &mut self,
+        hit: &Hit,
+        name: &str,
+        (stack, kernel): (Option<StackId>, Option<FrameId>),
+        sink: &mut Sink,
+    ) {
+        let Some(thread) = self.spans.threads.get(&Pid(hit.tid)) else { return };
+        if self.gpu.is_inside_launch(hit, name, stack, sink.profile) {
+            return;
+        }
+        let frame = kernel
+            .unwrap_or_else(|| named_frame(sink.profile, &format!("{GPU_FRAME}through {name}")));
+        let caller = stack.or_else(|| sink.profile.stack_not_copied());
+        let stack = Some(sink.profile.stacks.intern(StackNode { caller, frame }));
+        let (time, mark) = (Nanos(hit.time), mark_called(name, thread.marks(), sink));
+        sink.chunk
+            .spans
+            .push(Span { stack, ..Span::plain(time..time, thread.track, mark, SpanKind::Launch) });
+    }
+}
+
+fn mark_called(name: &str, outer: Option<MarkId>, sink: &mut Sink) -> MarkId {
+    let name = sink.profile.strings.intern_str(name);
+    sink.named_mark(outer, name)
+}

@@ -1,0 +1,64 @@
+use std::time::{Duration, Instant};
+
+use blazesym::MaybeDefault;
+use blazesym::symbolize::source::{Kernel, Source};
+use blazesym::symbolize::{Input, Symbolizer};
+use tracing::warn;
+
+use crate::binary::symbols::Function;
+use crate::capture::machine;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Names from kallsyms, which covers modules and eBPF programs too.
+pub struct KernelNames {
+    symbolizer: Symbolizer,
+    /// `None` if it hides their addresses.
+    source: Option<Source<'static>>,
+    modules: Vec<String>,
+    checked_at: Instant,
+}
+
+fn new_symbolizer() -> Symbolizer {
+    Symbolizer::builder().enable_auto_reload(false).build()
+}
+
+/// Each one's name and address.
+fn loaded_modules() -> Vec<String> {
+    let list = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    list.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
+}
+
+impl KernelNames {
+    pub fn new() -> Self {
+        let kernel = Kernel { vmlinux: MaybeDefault::None, debug_syms: false, ..Kernel::default() };
+        let source = machine::shows_kernel_addresses().then_some(Source::Kernel(kernel));
+        if source.is_none() {
+            warn!(
+                "kernel frames read [kernel]: names need CAP_SYSLOG, and kernel.kptr_restrict below 2"
+            );
+        }
+        Self {
+            symbolizer: new_symbolizer(),
+            source,
+            modules: loaded_modules(),
+            checked_at: Instant::now(),
+        }
+    }
+
+    /// A new module's code would get the name of whatever symbol lies below it.
+    pub fn notice_modules(&mut self) {
+        if self.checked_at.elapsed() > CHECK_INTERVAL {
+            self.checked_at = Instant::now();
+            if std::mem::replace(&mut self.modules, loaded_modules()) != self.modules {
+                self.symbolizer = new_symbolizer();
+            }
+        }
+    }
+
+    pub fn name(&self, address: u64) -> Option<Function> {
+        let found =
+            self.symbolizer.symbolize_single(self.source.as_ref()?, Input::AbsAddr(address));
+        Some(Function::named(found.ok()?.into_sym()?.name.into()))
+    }
+}

@@ -1,0 +1,121 @@
+//! HotSpot, as far as its frame pointers and its dumps of a perf map go.
+
+mod dumps;
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use self::dumps::Dumps;
+use super::perf_map::{MapFile, Options, has_mapped};
+use super::{Notices, Runtime, Setup};
+use crate::model::{FrameId, Pid, Profile, Truncation};
+use crate::resolve::processes::Process;
+use crate::resolve::unwind::UserStack;
+
+/// A dump that is younger than this may be unfinished.
+const DUMP_TIME: Duration = Duration::from_millis(50);
+
+const NO_FRAME_POINTERS: &str =
+    "has its stacks cut at compiled code: start it with -XX:+PreserveFramePointer";
+
+const NO_DUMP: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` before the recording \
+    ends, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
+
+const NO_DUMP_YET: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` every few minutes";
+
+struct Jvms {
+    /// Those that have been seen to run generated code. `None` for one that is not a JVM.
+    by_pid: FxHashMap<Pid, Option<Jvm>>,
+    /// A dump at exit would come too late.
+    chunks_are_final: bool,
+    notices: Notices,
+}
+
+struct Jvm {
+    subject: String,
+    dumps: Dumps,
+    /// A frame pointer in its generated code is any old number.
+    lacks_frame_pointers: bool,
+}
+
+pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
+    let (by_pid, notices) = Default::default();
+    Box::new(Jvms { by_pid, chunks_are_final: setup.chunks_are_final, notices })
+}
+
+impl Jvms {
+    fn examine(&mut self, process: &Process) -> Option<Jvm> {
+        let pid = has_mapped(process, "libjvm.so").then_some(process.pid)?;
+        let (mut file, options) = (MapFile::of(pid), Options::of(pid));
+        let (subject, has_map) = (format!("{} (pid {pid})", process.name), file.open().is_some());
+        let mut tell = |text| self.notices.tell(|| subject.clone(), text);
+        let lacks_option = options.lack("-XX:+PreserveFramePointer");
+        if lacks_option {
+            tell(NO_FRAME_POINTERS);
+        }
+        if !has_map && self.chunks_are_final {
+            tell(NO_DUMP_YET);
+        } else if !has_map && options.lack("-XX:+DumpPerfMapAtExit") {
+            tell(NO_DUMP);
+        }
+        let lacks_frame_pointers = lacks_option && !may_have_options_elsewhere(&options);
+        Some(Jvm { subject, dumps: Dumps::new(file), lacks_frame_pointers })
+    }
+
+    fn end(&mut self, Jvm { subject, mut dumps, .. }: Jvm, profile: &mut Profile) {
+        dumps.file.look_again();
+        dumps.read(Duration::ZERO, profile);
+        if dumps.has_unnamed() {
+            self.notices
+                .tell(|| subject, if self.chunks_are_final { NO_DUMP_YET } else { NO_DUMP });
+        }
+    }
+}
+
+impl Runtime for Jvms {
+    fn notice_stack(&mut self, process: &Process, stack: &mut UserStack) {
+        let Some(generated) = stack.first_generated() else { return };
+        if !self.by_pid.contains_key(&process.pid) {
+            let found = self.examine(process);
+            self.by_pid.insert(process.pid, found);
+        }
+        if self.by_pid[&process.pid].as_ref().is_some_and(|it| it.lacks_frame_pointers) {
+            stack.frames.truncate(generated + 1);
+            stack.cut = Some(Truncation::NoUnwindInfo);
+        }
+    }
+
+    fn generated_frame(
+        &mut self,
+        process: &Process,
+        address: u64,
+        profile: &mut Profile,
+    ) -> Option<FrameId> {
+        Some(self.by_pid.get_mut(&process.pid)?.as_mut()?.dumps.frame(address, profile))
+    }
+
+    fn begin_batch(&mut self, profile: &mut Profile) {
+        self.by_pid.values_mut().flatten().for_each(|jvm| _ = jvm.dumps.read(DUMP_TIME, profile));
+    }
+
+    fn end_process(&mut self, pid: Pid, profile: &mut Profile) {
+        if let Some(Some(jvm)) = self.by_pid.remove(&pid) {
+            self.end(jvm, profile);
+        }
+    }
+
+    fn finish(&mut self, profile: &mut Profile) {
+        std::mem::take(&mut self.by_pid)
+            .into_values()
+            .flatten()
+            .for_each(|jvm| self.end(jvm, profile));
+    }
+}
+
+/// They can be in files, and a program that embeds the JVM has its own way to give them.
+fn may_have_options_elsewhere(options: &Options) -> bool {
+    let all = options.0.as_deref().unwrap_or_default();
+    !all.split('\0').next().unwrap_or_default().ends_with("java")
+        || ["\0@", "=@", " @", "-XX:Flags=", "-XX:VMOptionsFile="].iter().any(|it| all.contains(it))
+}

@@ -1,0 +1,57 @@
+//! Names generated code from `/tmp/perf-PID.map`, to which a runtime appends before new code runs.
+
+mod entries;
+mod file;
+mod options;
+
+use rustc_hash::FxHashMap;
+
+pub use self::entries::{PerfMap, parse_name, without_return_type};
+pub(super) use self::file::MapFile;
+pub(super) use self::options::{Options, has_mapped};
+use super::{Runtime, Setup};
+use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol};
+use crate::resolve::processes::Process;
+
+#[derive(Default)]
+struct PerfMaps {
+    /// Each with the batch in which it was last read.
+    by_pid: FxHashMap<Pid, (MapFile, Option<u64>)>,
+    batch: u64,
+}
+
+pub(super) fn start(_: &mut Setup) -> Box<dyn Runtime> {
+    Box::<PerfMaps>::default()
+}
+
+impl Runtime for PerfMaps {
+    fn begin_batch(&mut self, _: &mut Profile) {
+        self.batch += 1;
+    }
+
+    fn end_process(&mut self, pid: Pid, _: &mut Profile) {
+        self.by_pid.remove(&pid);
+    }
+
+    fn generated_frame(
+        &mut self,
+        process: &Process,
+        address: u64,
+        profile: &mut Profile,
+    ) -> Option<FrameId> {
+        let (file, read_in) =
+            self.by_pid.entry(process.pid).or_insert_with(|| (MapFile::of(process.pid), None));
+        if read_in.replace(self.batch) != Some(self.batch) {
+            file.read_additions();
+        }
+        let function = parse_name(file.map.name_at(address)?);
+        let symbol = Symbol {
+            name: profile.strings.intern_str(&function.name),
+            file: function.place.map(|(file, _)| profile.strings.intern_str(file)),
+            line: function.place.map_or(0, |(_, line)| line),
+            aliases: None,
+        };
+        let module = function.place.map(|(file, _)| profile.modules.intern(Module::named(file)));
+        Some(profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module }))
+    }
+}

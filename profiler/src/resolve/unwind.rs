@@ -1,0 +1,174 @@
+//! Checks the user frames that the kernel found, and finishes the walk where it stopped.
+
+use std::sync::Arc;
+
+use profiler_common::arch::IS_ARM;
+use profiler_common::records::{MAX_USER_FRAMES, rest};
+use profiler_common::unwind::{Outcome, Rule, StackMemory, step};
+use zerocopy::{IntoBytes, TryFromBytes};
+
+use super::address_space::{AddressSpace, Mapping};
+use super::processes::Process;
+use super::rule_store::RuleStore;
+use crate::binary::CodeFile;
+use crate::capture::{BlockedThread, RawSample};
+use crate::model::{FileOffset, Nanos, Pid, Truncation};
+
+pub struct UserFrame {
+    /// `None` in generated code.
+    pub file: Option<Arc<CodeFile>>,
+    pub offset: FileOffset,
+    /// Inside the instruction that it is executing.
+    pub address: u64,
+    /// 0 unless it is needed to place an interpreter's frames, or came free.
+    pub stack_pointer: u64,
+}
+
+pub struct UserStack {
+    /// Innermost first.
+    pub frames: Vec<UserFrame>,
+    /// Why the frames stop short of the root, if they do.
+    pub cut: Option<Truncation>,
+}
+
+impl UserStack {
+    /// The depth of the innermost frame that is in generated code.
+    pub fn first_generated(&self) -> Option<usize> {
+        self.frames.iter().position(|frame| frame.file.is_none())
+    }
+}
+
+pub fn complete(
+    sample: &RawSample,
+    process: Option<&mut Process>,
+    rules: &mut RuleStore,
+) -> UserStack {
+    let header = &sample.header;
+    let time = Nanos(header.time);
+    let outcome = Outcome::try_read_from_bytes(header.outcome.as_bytes());
+    let outcome = outcome.unwrap_or(Outcome::NoUnwindInfo);
+    if header.user_frames == 0 {
+        let cut = (outcome == Outcome::Compat32).then_some(Truncation::Compat32);
+        return UserStack { frames: Vec::new(), cut };
+    }
+    let Some(process) = process.filter(|process| process.known_since <= time) else {
+        return UserStack { frames: Vec::new(), cut: Some(Truncation::MappingsChanged) };
+    };
+
+    let mut walk = Walk { sample, space: &process.space, frames: Vec::new() };
+    let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
+    let frames = walk.frames;
+    if outcome == Outcome::RuleNotInstalled {
+        rules.publish(Pid(header.task.pid), header.image, &mut process.space, time);
+    }
+    UserStack { frames, cut }
+}
+
+struct Walk<'a> {
+    sample: &'a RawSample,
+    space: &'a AddressSpace,
+    frames: Vec<UserFrame>,
+}
+
+impl<'a> Walk<'a> {
+    fn run(&mut self, outcome: Outcome, rules: &mut RuleStore) -> Result<(), Truncation> {
+        let addresses = self.sample.kernel_and_user_addresses().1;
+        // The kernel left every frame by a rule, except the one at which it handed over.
+        let walked = addresses.len() - usize::from(outcome == Outcome::RuleNotInstalled);
+        for (depth, &address) in addresses[..walked].iter().enumerate() {
+            let stack_pointer = self.sample.side_walk.stack_pointers.get(depth);
+            let mapping = self.push(address, stack_pointer.copied().unwrap_or(0))?;
+            let kernel_had_it =
+                mapping.generation.is_some_and(|g| g <= self.sample.header.generation);
+            if !kernel_had_it || outcome == Outcome::TablesCleared {
+                return Err(Truncation::MappingsChanged);
+            }
+        }
+        match outcome {
+            Outcome::RuleNotInstalled if self.sample.header.rest == rest::IN_THREAD => {
+                self.finish_in_thread(rules)
+            }
+            Outcome::RuleNotInstalled => self.finish(&mut &self.sample.stack, rules),
+            ended => self.conclude(ended),
+        }
+    }
+
+    /// A new thread returns from `clone` through its parent's code, but on an empty stack. A few
+    /// instructions later it branches off to where it is a root.
+    fn is_new_thread(&self, why: Truncation, rules: &mut RuleStore) -> bool {
+        const NEAR: u64 = 16;
+        const SYSTEM_CALL: &[u8] = if IS_ARM { &[1, 0, 0, 0xd4] } else { &[0x0f, 5] };
+        let [UserFrame { file: Some(file), offset, address, .. }] = &self.frames[..] else {
+            return false;
+        };
+        let follows_system_call = || {
+            let image = file.image()?;
+            // While it is in the kernel, the address is still inside the call.
+            let end = image.address_of(*offset)?.checked_add(SYSTEM_CALL.len() as u64)?;
+            memchr::memmem::find(image.code(&(end.checked_sub(NEAR)?..end)), SYSTEM_CALL)
+        };
+        matches!(why, Truncation::UnreadableStack | Truncation::UnknownCode)
+            && follows_system_call().is_some()
+            && self.space.find(*address).is_some_and(|mapping| {
+                (*address..address + NEAR).any(|ahead| rules.rule_at(mapping, ahead) == Rule::ROOT)
+            })
+    }
+
+    fn finish_in_thread(&mut self, rules: &mut RuleStore) -> Result<(), Truncation> {
+        let header = &self.sample.header;
+        if let Some(mut thread) = BlockedThread::open(Pid(header.task.tid)) {
+            let result = self.finish(&mut thread, rules);
+            if thread.has_not_run_since(header.block.voluntary_switches) {
+                return result;
+            }
+        }
+        self.frames.clear();
+        self.push(header.cursor.address(), 0).and(Err(Truncation::StackNotCopied))
+    }
+
+    fn finish(
+        &mut self,
+        stack: &mut impl StackMemory,
+        rules: &mut RuleStore,
+    ) -> Result<(), Truncation> {
+        let mut cursor = self.sample.header.cursor;
+        let was_rationed = self.sample.header.rest == rest::RATIONED;
+        while self.frames.len() < MAX_USER_FRAMES {
+            let mapping = self.push(cursor.address(), cursor.stack_pointer())?;
+            let rule = rules.rule_at(mapping, cursor.address());
+            match step(&mut cursor, &rule, stack) {
+                Ok(()) => {}
+                Err(Outcome::UnreadableStack) if was_rationed => {
+                    return Err(Truncation::StackNotCopied);
+                }
+                Err(ended) => return self.conclude(ended),
+            }
+        }
+        Err(Truncation::TooDeep)
+    }
+
+    fn push(&mut self, address: u64, stack_pointer: u64) -> Result<&'a Mapping, Truncation> {
+        let mapping = self.space.find(address).ok_or(Truncation::UnknownCode)?;
+        if mapping.since > Nanos(self.sample.header.time) {
+            return Err(Truncation::MappingsChanged);
+        }
+        self.frames.push(UserFrame {
+            file: mapping.file.clone(),
+            offset: mapping.offset_of(address),
+            address,
+            stack_pointer,
+        });
+        Ok(mapping)
+    }
+
+    fn conclude(&self, outcome: Outcome) -> Result<(), Truncation> {
+        let last_file = self.frames.last().and_then(|frame| frame.file.as_ref());
+        Err(match outcome {
+            Outcome::Whole => return Ok(()),
+            Outcome::TooDeep => Truncation::TooDeep,
+            Outcome::UnreadableStack => Truncation::UnreadableStack,
+            _ if last_file.is_some_and(|file| file.image().is_none()) => Truncation::UnreadableFile,
+            _ => Truncation::NoUnwindInfo,
+        })
+    }
+}
