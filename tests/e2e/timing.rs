@@ -108,15 +108,21 @@ fn rust_generics_are_timed_through_panics() {
 }
 
 #[test]
-fn go_is_timed_while_its_stacks_move_and_never_gets_a_uretprobe() {
+fn go_is_timed_stripped_or_not_while_its_stacks_move_and_never_gets_a_uretprobe() {
     let work = Workspace::new();
     let (go, source) = (tool("RPROF_TEST_GO"), program_source("goroutines.go"));
-    work.shell(&format!("CGO_ENABLED=0 '{go}' build -o goroutines '{}'", source.display()));
-    let probed = work.probe(&["--time", "main.*", "--time-via", "uretprobe"], &["./goroutines"]);
-    assert!(probed.run.stderr.contains("a uretprobe would crash Go"));
-    probed.assert_exact();
-    assert_eq!(["main.descend", "main.nap"].map(|it| probed.endings(it)), [[0.0; 2]; 2]);
-    assert!(probed.probes.row("main.nap").number("p50_ns") > 1e6);
+    for flags in ["", "-s -w"] {
+        let source = source.display();
+        work.shell(&format!(
+            "CGO_ENABLED=0 '{go}' build -ldflags='{flags}' -o goroutines '{source}'"
+        ));
+        let probed =
+            work.probe(&["--time", "main.*", "--time-via", "uretprobe"], &["./goroutines"]);
+        assert!(probed.run.stderr.contains("a uretprobe would crash Go"));
+        probed.assert_exact();
+        assert_eq!(["main.descend", "main.nap"].map(|it| probed.endings(it)), [[0.0; 2]; 2]);
+        assert!(probed.probes.row("main.nap").number("p50_ns") > 1e6);
+    }
 }
 
 #[test]

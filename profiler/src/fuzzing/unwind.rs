@@ -116,6 +116,17 @@ fn native(has_debug_frame: bool) -> Vec<u8> {
 
 /// Go 1.20's tables. Each function is given by its offset in the text, and all share one record.
 pub fn add_go_tables(file: &mut ElfFile, text: u64, starts: &[u64], more_values: &[u8]) {
+    add_go_tables_with(file, text, starts, more_values, |module, inlined| module[40] = inlined);
+}
+
+/// `point` puts the address of the records of inlining into the words of `moduledata`.
+fn add_go_tables_with(
+    file: &mut ElfFile,
+    text: u64,
+    starts: &[u64],
+    more_values: &[u8],
+    point: fn(&mut [u64], u64),
+) {
     let (names, units) = (b"main.f\0runtime.systemstack\0\0\0\0\0\0", words32(&[0]));
     // At 1 the depths 0, 24 and 0. At 8 the first inlined call and then none. At 13 zeros.
     let values = [b"\0\x02\x04\x30\x08\x2f\x04\0\x02\x04\x01\x0c\0\x02\x10", more_values].concat();
@@ -131,8 +142,8 @@ pub fn add_go_tables(file: &mut ElfFile, text: u64, starts: &[u64], more_values:
     let magic = 0x0801_0000_ffff_fff1;
     let header = words64(&[magic, count, 1, text, 72, at_units, 72, at_values, at_functions]);
     let table = [header, names.into(), units, words32(&functions), record, values].concat();
-    let mut module = [0; 41];
-    module[40] = file.add_plain(".rodata", &inlined);
+    let mut module = [0; 44];
+    point(&mut module, file.add_plain(".rodata", &inlined));
     let header = file.add_plain(".gopclntab", &table);
     (module[0], module[1], module[22]) = (header, header + 72, text);
     file.add_plain(".noptrdata", &words64(&module));
@@ -149,10 +160,34 @@ fn seeds() -> Vec<Vec<u8>> {
     vec![native(false), native(true), go()]
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
+#[cfg(target_arch = "x86_64")]
 mod tests {
     use super::*;
     use crate::fuzzing::elf_file::BASE;
+
+    fn names_in_go(point: fn(&mut [u64], u64)) -> Vec<String> {
+        let mut file = ElfFile::default();
+        let text = file.add_plain(".text", &[0xcc; 32]);
+        add_go_tables_with(&mut file, text, &[0, 16, 32], &[0], point);
+        let image = image_of(&file.finish()).unwrap();
+        let lines = image.go_functions_from(text).next().unwrap().lines_at(text);
+        lines.iter().map(|line| crate::text::from_bytes(line.name)).collect()
+    }
+
+    #[test]
+    fn inlining_is_found_where_go_1_27_points_at_it() {
+        let names = names_in_go(|module, inlined| {
+            module[37..].copy_from_slice(&[1 << 22, 64, (1 << 22) + 256, 128, 64, 0, inlined]);
+        });
+        assert_eq!(names, ["main.f", "runtime.systemstack"]);
+    }
+
+    #[test]
+    fn an_unknown_layout_of_go_costs_inlining_and_gives_no_other_name() {
+        assert_eq!(names_in_go(|module, inlined| module[40] = inlined + 4), ["main.f"]);
+        assert_eq!(names_in_go(|module, inlined| module[40] = inlined - 16), ["main.f"]);
+    }
 
     /// Rules come from bare code too, so a seed with unreadable tables would pass for sound.
     #[test]

@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use object::{Object, ObjectSymbol, elf};
+use rustc_hash::FxHashSet;
 
 use super::pattern::{FunctionPattern, without_parameters};
 use crate::binary::CodeFile;
-use crate::binary::elf::{Image, map_file, parse_elf};
+use crate::binary::elf::{Image, go, map_file, parse_elf};
 use crate::binary::symbols::{debug_file, demangle};
 use crate::text;
 
@@ -73,6 +74,10 @@ impl<'a> Symbols<'a> {
 
     /// It has only the names that it exports.
     pub fn is_stripped(&self) -> bool {
+        self.lacks_symbol_table() && self.image.go().is_none()
+    }
+
+    fn lacks_symbol_table(&self) -> bool {
         self.debug_file.is_none() && self.image.elf().is_none_or(|it| it.symbol_table().is_none())
     }
 
@@ -109,6 +114,23 @@ impl<'a> Symbols<'a> {
                 }
             }
         }
+        for function in self.stripped_go_functions(is_candidate) {
+            visit(&text::from_bytes(function.name()), function.code(), false);
+        }
+    }
+
+    /// Stripping leaves the table from which Go's runtime names its functions.
+    fn stripped_go_functions(&self, is_candidate: impl Fn(&[u8]) -> bool) -> Vec<go::Function<'a>> {
+        let tables = self.image.go().filter(|_| self.lacks_symbol_table());
+        let all = tables.into_iter().flat_map(|it| it.functions_from(self.image, 0));
+        let mut found = Vec::from_iter(all.filter(|it| is_candidate(it.name())));
+        // There, a wrapper between two calling conventions has the name of the function that it
+        // calls, and would count each call again.
+        let real = FxHashSet::from_iter(
+            found.iter().filter(|it| !it.is_wrapper()).map(go::Function::name),
+        );
+        found.retain(|it| !(real.contains(it.name()) && it.is_wrapper()));
+        found
     }
 
     pub fn has_name_with(&self, part: &str) -> bool {
@@ -153,6 +175,10 @@ impl<'a> Symbols<'a> {
 
     /// Where the Go compiler's code is. The C of a cgo program is elsewhere.
     pub fn go_code(&self) -> Range<u64> {
+        if let Some(tables) = self.image.go() {
+            return tables.text.clone();
+        }
+        // Before Go 1.18 the tables have a form that rprof does not read.
         let bound = |name| self.is_go().then(|| self.address_of(name)).flatten().unwrap_or(0);
         bound("runtime.text")..bound("runtime.etext")
     }

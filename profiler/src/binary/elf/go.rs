@@ -13,6 +13,12 @@ const MAX_INLINING: usize = 64;
 const MAX_VALUES: usize = 1 << 18;
 /// Each has the whole file searched for what points at it.
 const MAX_HEADERS_TRIED: usize = 4;
+/// Which of a function's tables of values, and which of its pieces of data, describe inlining.
+const INDEX_TABLE: u64 = 2;
+const TREE: u64 = 3;
+const MODULE_WORDS: usize = 44;
+/// How many functions must have sound records of inlining for any to be believed.
+const FUNCTIONS_CHECKED: usize = 128;
 
 pub mod flag {
     /// The runtime's own tracebacks end here.
@@ -60,24 +66,8 @@ impl Image {
 
     /// In address order, from the last one that starts at or before `address`.
     pub fn go_functions_from(&self, address: u64) -> impl Iterator<Item = Function<'_>> {
-        self.go().into_iter().flat_map(move |tables| {
-            let (mut low, mut high) = (0, tables.count);
-            while high - low > 1 {
-                let middle = low + (high - low) / 2;
-                if tables.start(self, middle).is_some_and(|start| start <= address) {
-                    low = middle;
-                } else {
-                    high = middle;
-                }
-            }
-            (low..tables.count).take(MAX_FUNCTIONS_WALKED).map_while(move |index| {
-                let addresses = tables.start(self, index)?..tables.start(self, index + 1)?;
-                (addresses.start <= addresses.end).then_some(())?;
-                let record =
-                    tables.functions + self.number::<4>(tables.functions + 8 * index + 4)?;
-                Some(Function { image: self, tables, addresses, record })
-            })
-        })
+        let functions = self.go().into_iter().flat_map(move |it| it.functions_from(self, address));
+        functions.take(MAX_FUNCTIONS_WALKED)
     }
 }
 
@@ -108,8 +98,8 @@ impl Tables {
         let word = |index: u64| image.number::<8>(header + 8 * index).filter(|&it| it < 1 << 32);
         let table = |index| Some(header + word(index)?);
         let (is_1_18, names) = (magic == MAGIC_1_18, table(4)?);
-        let [text, function_data] =
-            module_words(image, header, names, [22, if is_1_18 { 38 } else { 40 }])?;
+        let module = module_words(image, header, names)?;
+        let (text, function_data) = (module[22], module[function_data_word(&module, is_1_18)]);
         let mut tables = Self {
             text: text..text,
             is_1_18,
@@ -124,7 +114,38 @@ impl Tables {
         };
         image.is_code(text).then_some(())?;
         tables.text.end = tables.start(image, tables.count)?;
+        // A later release may move the pointer again, under the same magic number.
+        if !tables
+            .functions_from(image, 0)
+            .take(FUNCTIONS_CHECKED)
+            .all(|it| it.has_sound_inlining())
+        {
+            tables.function_data = None;
+        }
         Some(tables)
+    }
+
+    /// In address order, from the last one that starts at or before `address`.
+    pub fn functions_from<'a>(
+        &'a self,
+        image: &'a Image,
+        address: u64,
+    ) -> impl Iterator<Item = Function<'a>> {
+        let (mut low, mut high) = (0, self.count);
+        while high - low > 1 {
+            let middle = low + (high - low) / 2;
+            if self.start(image, middle).is_some_and(|start| start <= address) {
+                low = middle;
+            } else {
+                high = middle;
+            }
+        }
+        (low..self.count).map_while(move |index| {
+            let addresses = self.start(image, index)?..self.start(image, index + 1)?;
+            (addresses.start <= addresses.end).then_some(())?;
+            let record = self.functions + image.number::<4>(self.functions + 8 * index + 4)?;
+            Some(Function { image, tables: self, addresses, record })
+        })
     }
 
     fn start(&self, image: &Image, index: u64) -> Option<u64> {
@@ -132,8 +153,20 @@ impl Tables {
     }
 }
 
-/// Words of the runtime's `moduledata`, which begins with the addresses of `header` and `names`.
-fn module_words(image: &Image, header: u64, names: u64, wanted: [u64; 2]) -> Option<[u64; 2]> {
+/// Which word of `moduledata` is `gofunc`. In 1.27 the end of the types came to be followed by an
+/// offset and a length within them, and their start by a length too.
+fn function_data_word(module: &[u64; MODULE_WORDS], is_1_18: bool) -> usize {
+    let type_bytes = module[39].saturating_sub(module[37]);
+    match [38, 40, 41].iter().all(|&at| module[at] <= type_bytes) {
+        _ if is_1_18 => 38,
+        true => 43,
+        false => 40,
+    }
+}
+
+/// The first words of the runtime's `moduledata`, which begins with the addresses of `header` and `names`.
+fn module_words(image: &Image, header: u64, names: u64) -> Option<[u64; MODULE_WORDS]> {
+    let wanted: [u64; MODULE_WORDS] = std::array::from_fn(|index| index as u64);
     let start = [header, names].map(u64::to_le_bytes).concat();
     let in_place = image.segments.iter().rev().find_map(|(segment, _)| {
         let module = segment.address + memchr::memmem::find(image.bytes(segment), &start)? as u64;
@@ -146,8 +179,14 @@ fn module_words(image: &Image, header: u64, names: u64, wanted: [u64; 2]) -> Opt
             elf.dynamic_relocations().into_iter().flatten().map(|(at, it)| (at, it.addend() as u64))
         };
         let (module, _) = pointers().find(|&(_, target)| target == header)?;
-        let word = |index| pointers().find(|&(at, _)| at == module.wrapping_add(8 * index));
-        Some(wanted.map(|index| word(index).map_or(0, |(_, target)| target)))
+        let mut words = [0; MODULE_WORDS];
+        for (at, target) in pointers() {
+            words
+                .get_mut((at.wrapping_sub(module) / 8) as usize)
+                .into_iter()
+                .for_each(|it| *it = target);
+        }
+        Some(words)
     })
 }
 
@@ -179,6 +218,16 @@ impl<'a> Function<'a> {
 
     pub fn has(&self, flag: u8) -> bool {
         self.field(self.last_field()).is_some_and(|it| (it >> 8) as u8 & flag != 0)
+    }
+
+    /// Its addresses without the padding that follows it.
+    pub fn code(&self) -> Range<u64> {
+        self.addresses.start..self.stack_depths().last().map_or(self.addresses.end, |it| it.0.end)
+    }
+
+    /// The compiler made it up, to pass a call on to another function.
+    pub fn is_wrapper(&self) -> bool {
+        self.lines_at(self.addresses.start)[0].file == Some(b"<autogenerated>")
     }
 
     /// How far below its value on entry the stack pointer is.
@@ -226,18 +275,31 @@ impl<'a> Function<'a> {
         }
     }
 
+    /// The field that has its table of what is inlined where, if anything is.
+    fn inlining_field(&self) -> Option<u64> {
+        let first = self.last_field() + 1;
+        let has_tree = self.field(7)? > INDEX_TABLE && self.field(first - 1)? >> 24 > TREE;
+        has_tree.then_some(first + INDEX_TABLE)
+    }
+
+    fn has_sound_inlining(&self) -> bool {
+        let first =
+            self.inlining_field().and_then(|it| self.values(it).take(64).find(|it| it.1 >= 0));
+        first.is_none_or(|(range, _)| self.inlined_at(range.start).is_some())
+    }
+
     /// The callee's name, and an address that has the position of the call.
     fn inlined_at(&self, address: u64) -> Option<(&'a [u8], u64)> {
-        const INDEX_TABLE: u64 = 2;
-        const TREE: u64 = 3;
         let (first, value_tables) = (self.last_field() + 1, self.field(7)?);
-        (value_tables > INDEX_TABLE && self.field(first - 1)? >> 24 > TREE).then_some(())?;
-        let index = self.value_at(first + INDEX_TABLE, address)?;
+        let index = self.value_at(self.inlining_field()?, address)?;
         let tree =
             self.field(first + value_tables + TREE).filter(|&it| it != u64::from(u32::MAX))?;
         let (bytes, name) = if self.tables.is_1_18 { (20, 12) } else { (16, 4) };
         let name = self.tables.function_data?.checked_add(tree + index * bytes + name)?;
         let (name, call) = (self.image.number::<4>(name)?, self.image.number::<4>(name + 4)?);
-        Some((self.text(self.tables.names + name), self.addresses.start.checked_add(call)?))
+        let (at, call) = (self.tables.names + name, self.addresses.start.checked_add(call)?);
+        let begins_name =
+            at < self.tables.units && (name == 0 || self.image.number::<1>(at - 1) == Some(0));
+        (begins_name && self.addresses.contains(&call)).then(|| (self.text(at), call))
     }
 }
