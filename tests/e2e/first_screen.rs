@@ -107,7 +107,7 @@ fn tables_fit_the_terminal_and_keep_the_name() {
     work.shell("$RPROF record --off-cpu -o a.rprof -- ./prices");
     let views = ["flat", "tree", "tree --show all", "lines", "threads", "waits", "wait-paths"];
     for (view, width) in views.into_iter().flat_map(|view| [(view, 80), (view, 120)]) {
-        let command = format!("stty cols {width}; $RPROF report a.rprof --view {view}");
+        let command = format!("stty cols {width}; $RPROF report a.rprof --top 0 --view {view}");
         let text = work.shell(&format!("script -qec '{command}' /dev/null")).stdout;
         let table = text.split_once("\r\n\r\n").unwrap().1;
         assert!(text.lines().all(|line| line.chars().count() <= width), "{text}");
