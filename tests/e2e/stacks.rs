@@ -169,6 +169,21 @@ fn owners_are_right_in_another_pid_namespace_and_by_cgroup() {
     program.finish().succeeded();
 }
 
+/// Its threads are never still, so rprof loads the scheduler's hooks as well.
+#[test]
+fn a_busy_cgroup_is_read_too() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    let cgroup = work.cgroup();
+    let path = cgroup.path.to_str().unwrap();
+    let script = format!("echo 0 > {path}/cgroup.procs; exec ./chain 1500 < /dev/null");
+    let program = Running::ready(&mut work.script(&script));
+    for _ in 0..3 {
+        frame(&Stacks::take(&work, &["--cgroup", path]).rows()[0], "burn");
+    }
+    program.finish().succeeded();
+}
+
 #[test]
 fn python_threads_have_their_own_frames_and_lines() {
     let work = Workspace::new();

@@ -131,7 +131,17 @@ fn a_commands_last_seconds_stay_and_its_output_and_status_come_through() {
 fn once_prints_one_plain_table_and_so_does_a_pipe() {
     let work = Workspace::new();
     let program = kitchen(&work);
-    let mut top = work.rprof_in_terminal(&["top", "--once", "-d", "0.3", "--", "./kitchen", "1"]);
+    // A sample in the loader would otherwise add rows enough to scroll the heading away.
+    let mut top = work.rprof_in_terminal(&[
+        "top",
+        "--once",
+        "--show=own",
+        "-d",
+        "0.3",
+        "--",
+        "./kitchen",
+        "1",
+    ]);
     top.await_texts(&["ready", " samples"]);
     assert_eq!(top.press("\x04").await_exit(), Some(0));
     assert!(top.is_as_it_was());

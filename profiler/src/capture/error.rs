@@ -59,9 +59,10 @@ pub fn failed_to<E: Error>(action: &'static str) -> impl Fn(E) -> CaptureError {
         if causes.iter().any(|it| it.contains("Too many open files")) {
             causes.push("raise ulimit -n".into());
         }
-        // A verifier log runs to thousands of lines, and its verdict is at the end.
+        // A verifier log runs to thousands of lines, and its verdict is at the end. Newer kernels
+        // follow that with a line of figures for each function.
         let cause = causes.join(": ");
-        let lines: Vec<&str> = cause.lines().collect();
+        let lines: Vec<&str> = cause.lines().filter(|it| !it.starts_with("subprog ")).collect();
         CaptureError::System { action, cause: lines[lines.len().saturating_sub(6)..].join(" | ") }
     }
 }

@@ -203,7 +203,9 @@ impl Programs {
             probe.load().map_err(failed_to("load the eBPF program for marks"))?;
         }
         if let Target::Cgroup(directory) = target {
-            let mut slot: CgroupArray<_> = map(&mut ebpf, "CGROUP")?;
+            // The map stays open in `ebpf`, for the programs that are loaded later.
+            let slot = ebpf.map_mut("CGROUP").and_then(|it| CgroupArray::try_from(it).ok());
+            let mut slot = slot.ok_or_else(|| missing("CGROUP"))?;
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
