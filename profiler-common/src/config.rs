@@ -13,6 +13,7 @@ shared! {
         pub ring_bytes: u32,
         pub cpus: u32,
         pub own_pid: u32,
+        pub padding: u32,
         pub layout: KernelLayout,
     }
 }
@@ -51,6 +52,7 @@ shared! {
         pub uprobe_address: u32,
         pub uprobe_copy_address: u32,
         pub mm_start_code: u32,
+        pub mm_code_pages: u32,
         pub mm_start_stack: u32,
         pub mm_arguments_start: u32,
         pub mm_arguments_end: u32,

@@ -133,6 +133,9 @@ shared! {
         pub side_outcome: u32,
         /// With [`rest::IN_THREAD`], by which user space finds the thread in its interpreter.
         pub thread_pointer: u64,
+        /// How many pages of code the process has mapped, or 0 if that is not known. It shows changes
+        /// of which the kernel sends no event.
+        pub code_pages: u64,
         /// The registers of the last user frame, from which user space can carry on.
         pub cursor: Cursor,
     }

@@ -112,7 +112,7 @@ pub fn enter_user_stack(task: Task, saved: SavedRegisters, header: &mut SampleHe
     if header.task.flags != 0 {
         return false;
     }
-    let mode = task.read_user_registers(saved, &mut header.cursor);
+    let mode = task.read_user_registers(saved, header);
     if matches!(mode, UserMode::Compat32) {
         header.outcome = Outcome::Compat32 as u32;
     }

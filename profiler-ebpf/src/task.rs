@@ -3,9 +3,8 @@
 use core::hint::black_box;
 
 use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_task};
-use profiler_common::records::flag;
+use profiler_common::records::{SampleHeader, flag};
 use profiler_common::threads::TaskName;
-use profiler_common::unwind::Cursor;
 
 use crate::breakpoint;
 use crate::field::field;
@@ -154,14 +153,16 @@ impl Task {
         (base..SavedRegisters::of_current().0).contains(&stack_pointer)
     }
 
-    /// Fills `cursor` with the registers that the task had when it entered the kernel.
+    /// Fills in the registers that the task had when it entered the kernel, and its pages of code.
     #[inline(always)]
-    pub fn read_user_registers(self, saved: SavedRegisters, cursor: &mut Cursor) -> UserMode {
+    pub fn read_user_registers(self, saved: SavedRegisters, header: &mut SampleHeader) -> UserMode {
         // exec sets `start_code` last: until then the registers are still the old program's.
         let mm: u64 = field(self.0, config!(layout.task_mm));
         if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
             return UserMode::Absent;
         }
+        header.code_pages = field(mm, config!(layout.mm_code_pages));
+        let cursor = &mut header.cursor;
         let Some((pc, is_in_call)) = saved.load(cursor) else { return UserMode::Compat32 };
         // io_uring and vhost workers belong to a process but never run its code.
         if pc == 0 && cursor.stack_pointer() == 0 {

@@ -17,6 +17,7 @@ use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
 use crate::instrument::{self, Control, ProbeSettings};
 use crate::model::{Measures, Nanos, Pid, Profile, RunInfo};
+use crate::resolve::host::Live;
 use crate::resolve::{Family, Marks, Resolver, Run, Tally};
 
 const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
@@ -137,6 +138,7 @@ impl Recorder {
         let probes = instrument::prepare(probes, &target, shared, news)?;
         let Policy { opens_files_lazily, chunks_are_final, .. } = policy;
         let run = Run {
+            host: Arc::new(Live),
             info,
             family,
             period,

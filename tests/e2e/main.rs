@@ -45,6 +45,7 @@ mod rights;
 mod run_queue;
 mod selections;
 mod serving;
+mod split_dwarf;
 mod stacks;
 mod stream;
 mod stress;

@@ -238,3 +238,16 @@ fn touching_a_running_binary_changes_nothing() {
     let cpu_seconds = program.finish().seconds("cpu_ns");
     work.recorded(rprof.finish(), cpu_seconds).checked().assert_chain(CHAIN);
 }
+
+#[test]
+fn verbose_says_why_this_engine_and_why_a_file_has_no_names() {
+    let work = Workspace::new();
+    work.compile("chain", &["-s"]);
+    let said =
+        |flag| work.shell(&format!("$RPROF record {flag} -o a.folded -- ./chain 200")).stderr;
+    assert!(!said("").contains("debug:"));
+    let said = said("-v");
+    let explains =
+        |text| said.lines().any(|it| it.starts_with("rprof: debug: ") && it.contains(text));
+    assert!(explains("eBPF") && explains("chain has only the names that it exports"), "{said}");
+}

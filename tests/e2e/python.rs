@@ -14,7 +14,7 @@ fn script() -> String {
     program_source("layers.py").display().to_string()
 }
 
-/// Without their classes, which 3.10 does not keep.
+/// Without their classes, which are not kept before 3.11.
 fn python_frames(stack: &Stack) -> Vec<&str> {
     let names = stack.frames.iter().filter_map(|it| it.strip_suffix("_[j]"));
     names
@@ -86,7 +86,7 @@ fn debians() {
 
 #[test]
 fn oldest_and_newest() {
-    check_conda_forges(&["3.10", "3.14"]);
+    check_conda_forges(&["3.8", "3.14"]);
 }
 
 fn check_conda_forges(versions: &[&str]) {
@@ -227,11 +227,27 @@ mod other_versions {
 
     #[test]
     fn those_between_the_oldest_and_the_newest() {
-        check_conda_forges(&["3.11", "3.12", "3.13"]);
+        check_conda_forges(&["3.9", "3.10", "3.11", "3.12", "3.13"]);
+    }
+
+    #[test]
+    fn free_threaded_builds_have_lines_in_every_thread() {
+        for version in ["3.13t", "3.14t"] {
+            check(&python(version));
+            let work = Workspace::new();
+            record(&work, &python(version), "in_thread()", &[]);
+            let lines = work.report("a.rprof --view lines --function spin").rows;
+            let numbers = Vec::from_iter(lines.iter().map(|it| it.0["line"].as_u64()));
+            assert_eq!(numbers[0], Some(17), "{version}");
+            assert!(
+                numbers.iter().all(|it| it.is_some_and(|line| line > 0)),
+                "{version}: {numbers:?}"
+            );
+        }
     }
 
     #[test]
     fn an_unknown_one_is_said_to_show_native_frames() {
-        assert_only_native_frames(&python("3.9"), "bpf", "rprof reads 3.10 to 3.14");
+        assert_only_native_frames(&python("3.7"), "bpf", "rprof reads 3.8 to 3.14");
     }
 }

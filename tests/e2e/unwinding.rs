@@ -1,8 +1,9 @@
 //! Stacks of programs whose call chains are known.
 
-use crate::support::{Finished, HZ, Running, Workspace, assert_near, program_source};
+use crate::support::{Finished, HZ, Running, Stack, Workspace, assert_near, program_source};
 
 const CHAIN: &[&str] = &["main", "outer", "inner", "burn"];
+const GUESS: &str = "[callers may be missing]";
 
 #[track_caller]
 fn assert_unwinds(name: &str, flags: &[&str], arguments: &[&str], chain: &[&str]) {
@@ -10,6 +11,7 @@ fn assert_unwinds(name: &str, flags: &[&str], arguments: &[&str], chain: &[&str]
     work.compile(name, flags);
     for folded in work.record_both_ways(&[&[&format!("./{name}"), "1000"], arguments].concat()) {
         folded.assert_chain(chain);
+        assert_eq!(folded.count(|it| it.has(GUESS)) > 0, chain.contains(&GUESS));
     }
 }
 
@@ -145,6 +147,46 @@ fn tells_apart_libraries_loaded_at_one_address() {
 }
 
 #[test]
+fn text_that_is_moved_to_anonymous_memory_is_still_its_files() {
+    let work = Workspace::new();
+    for (flag, when) in [("-pie", "before"), ("-no-pie", "before"), ("-pie", "during")] {
+        work.compile("moved_code", &[flag]);
+        let folded = work.record_attached(&["./moved_code", "500", when]).checked();
+        folded.assert_share(0.99, |it| it.is_whole() && it.has("main") && it.has("own_code"));
+    }
+}
+
+#[test]
+fn code_that_is_replaced_with_no_event_never_keeps_its_old_name() {
+    let work = Workspace::new();
+    work.compile("moved_code", &[]);
+    for (name, pad) in [("a", 256), ("b", 1024)] {
+        let [function, pad] = [format!("-DNAME=spin_{name}"), format!("-DPAD={pad}")];
+        work.compile_as(
+            "plugin.c",
+            &format!("{name}.so"),
+            &["-shared", "-fPIC", "-Wl,-Bsymbolic", &function, &pad],
+        );
+    }
+    for how in ["mremap", "shared"] {
+        let folded =
+            work.record_attached(&["./moved_code", "2000", how, "./a.so", "./b.so"]).checked();
+        let is_right = |it: &Stack| {
+            it.has_chain(&["use_first", "run (a.so)", "spin_a"])
+                || it.has_chain(&["use_second", "run (b.so)", "spin_b"])
+        };
+        folded.assert_share(0.99, |it| it.is_whole() && is_right(it));
+        assert_near(
+            folded.count(|it| it.has("spin_a")) as f64,
+            folded.count(|it| it.has("spin_b")) as f64,
+            0.05,
+            how,
+        );
+        assert_eq!(folded.count(|it| it.has("use_second") && it.has("spin_a")), 0, "{how}");
+    }
+}
+
+#[test]
 fn unwinds_a_static_build() {
     assert_unwinds("chain", &["-static"], &[], CHAIN);
 }
@@ -168,12 +210,12 @@ fn unwinds_from_debug_frame_alone() {
 }
 
 #[test]
-fn steps_over_generated_code_by_its_frame_pointer() {
+fn steps_over_generated_code_by_its_frame_pointer_and_says_so() {
     assert_unwinds(
         "generated_code",
         &[],
         &[],
-        &["main", "call_generated", "[anonymous code]_[j]", "burn"],
+        &["main", "call_generated", GUESS, "[anonymous code]_[j]", "burn"],
     );
 }
 

@@ -131,11 +131,14 @@ pub fn cuda_headers() -> Result<PathBuf> {
     Ok(headers)
 }
 
-/// The prefix of conda-forge's build, which is `python-VERSION` in the cache.
+/// The prefix of conda-forge's build, which is `python-VERSION` in the cache. `3.14t` is free-threaded.
 pub fn python(version: &str) -> Result<PathBuf> {
     let prefix = cache_dir()?.join(format!("python-{version}"));
     if !prefix.join("bin/python3").exists() {
-        let specification = format!("python={version}");
+        let specification = match version.strip_suffix('t') {
+            Some(number) => format!("python={number}.*=*_cp{}", version.replace('.', "")),
+            None => format!("python={version}"),
+        };
         conda_package("other Pythons than Debian's", &specification, &prefix, &["--no-deps"])?;
     }
     Ok(prefix)

@@ -44,7 +44,9 @@ fn sources(directory: &str) -> Vec<(String, PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory);
     let is_test = |path: &Path| {
         ["tests.rs", "testing.rs"].iter().any(|it| path.ends_with(it))
-            || ["fuzzing", "query/tests"].iter().any(|it| path.starts_with(root.join(it)))
+            || ["fuzzing", "query/tests", "resolve/tests"]
+                .iter()
+                .any(|it| path.starts_with(root.join(it)))
     };
     let mut files = files_below(&root);
     files.retain(|path| path.extension().is_some_and(|it| it == "rs") && !is_test(path));
@@ -88,6 +90,22 @@ fn the_analysis_crate_knows_nothing_of_linux() {
     let of_linux = Regex::new(r#"\bstd::os::|target_os|"/(proc|sys)\b"#).unwrap();
     for (_, path, code) in sources(ANALYSIS) {
         assert_eq!(of_linux.find(&code).map(|it| it.as_str()), None, "in {}", path.display());
+    }
+}
+
+/// Otherwise a saved capture would be replayed against the machine that replays it.
+#[test]
+fn the_resolver_asks_the_machine_only_through_its_host() {
+    let asks = Regex::new(
+        r#""/proc|(^|[^.:\w])now\(\)|SystemTime::now|Root::of\(|\b(snapshot|machine)::[a-z_]+\("#,
+    )
+    .unwrap();
+    for (module, path, code) in sources("../profiler/src/resolve") {
+        let found = asks
+            .find(&code)
+            .map(|it| it.as_str())
+            .filter(|_| module != "host" && module != "marks");
+        assert_eq!(found, None, "in {}", path.display());
     }
 }
 

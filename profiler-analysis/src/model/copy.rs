@@ -177,7 +177,9 @@ impl<'a> Copier<'a> {
         let mut frame = self.old.frames[id];
         let old = self.old;
         match &mut frame {
-            Frame::Native { module, .. } => *module = self.module(*module),
+            Frame::Native { module, .. } | Frame::Generated { module, .. } => {
+                *module = self.module(*module)
+            }
             Frame::Named { symbol, module, .. } => {
                 *symbol = self.symbol(*symbol);
                 *module = module.map(|it| self.module(it));

@@ -9,6 +9,9 @@ pub const WAITING_FOR_CPU: &str = "[waiting for a CPU]";
 /// Generated code that no perf map names.
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 
+/// Stands above a frame whose caller was found by a guess, which may have passed over others.
+pub const GUESSED_STEP: &str = "[callers may be missing]";
+
 id_type!(FrameId);
 id_type!(ModuleId);
 
@@ -28,7 +31,7 @@ impl Module {
         Self { path: path.into(), ..Self::default() }
     }
 
-    /// It stands for a process's generated code, and its offsets are addresses.
+    /// Whether it stands for a process's generated code.
     pub fn is_perf_map(&self) -> bool {
         self.path.starts_with("/tmp/perf-") && self.path.ends_with(".map")
     }
@@ -59,6 +62,12 @@ pub enum Frame {
     },
     Kernel {
         address: u64,
+    },
+    /// Generated code that is named later, from the perf map that is its module.
+    Generated {
+        module: ModuleId,
+        /// Its address, with whatever else tells it from other code that was there.
+        key: u64,
     },
     /// Generated or imported code, which comes with its name.
     Named {

@@ -104,6 +104,11 @@ impl Profile {
         self.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module: None })
     }
 
+    pub fn guess_frame(&mut self) -> FrameId {
+        let symbol = Symbol::without_line(self.strings.intern_str(super::GUESSED_STEP));
+        self.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module: None })
+    }
+
     /// Innermost first.
     pub fn stack_and_callers(&self, stack: Option<StackId>) -> impl Iterator<Item = StackId> {
         std::iter::successors(stack, |&id| self.stacks[id].caller)

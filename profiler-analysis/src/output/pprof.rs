@@ -199,7 +199,7 @@ impl Writer {
             mapping_id: mapping.map_or(0, |it| number(self.mappings.intern(it))),
             address: match profile.frames[frame] {
                 Frame::Native { offset, .. } => offset.0,
-                Frame::Kernel { address } => address,
+                Frame::Kernel { address } | Frame::Generated { key: address, .. } => address,
                 Frame::Named { .. } | Frame::Truncated(_) => 0,
             },
         }

@@ -180,7 +180,7 @@ fn names_of(profile: &Profile, stack: Option<StackId>) -> (Vec<&str>, Vec<Cow<'_
             Frame::Native { module, offset } if names.len() == 0 => {
                 user.push(profile.modules[module].name_for_offset(offset).into());
             }
-            Frame::Native { .. } => user.extend(names.map(Cow::from)),
+            Frame::Native { .. } | Frame::Generated { .. } => user.extend(names.map(Cow::from)),
             Frame::Truncated(_) => {}
         }
     }

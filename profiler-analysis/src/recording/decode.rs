@@ -271,9 +271,13 @@ fn symbol(symbol: &schema::Symbol, profile: &Profile) -> Result<Symbol> {
 fn frame(frame: &schema::Frame, profile: &Profile) -> Result<Frame> {
     let module = optional(frame.module, profile.modules.len())?;
     Ok(match frame.form {
-        frame_form::NATIVE => {
-            Frame::Native { module: module.ok_or(UNDEFINED)?, offset: FileOffset(frame.value) }
-        }
+        // Version 1 of the format tells these two apart only by their modules.
+        frame_form::NATIVE => match module.ok_or(UNDEFINED)? {
+            module if profile.modules[module].is_perf_map() => {
+                Frame::Generated { module, key: frame.value }
+            }
+            module => Frame::Native { module, offset: FileOffset(frame.value) },
+        },
         frame_form::KERNEL => Frame::Kernel { address: frame.value },
         frame_form::NAMED => Frame::Named {
             symbol: symbol(frame.symbol.as_ref().ok_or(UNDEFINED)?, profile)?,

@@ -181,6 +181,7 @@ fn symbol(symbol: &Symbol) -> schema::Symbol {
 fn frame(frame: &Frame) -> schema::Frame {
     let (form, module, value, named) = match *frame {
         Frame::Native { module, offset } => (frame_form::NATIVE, Some(module), offset.0, None),
+        Frame::Generated { module, key } => (frame_form::NATIVE, Some(module), key, None),
         Frame::Kernel { address } => (frame_form::KERNEL, None, address, None),
         Frame::Named { symbol, kind, module } => {
             (frame_form::NAMED, module, kind as _, Some(symbol))

@@ -41,13 +41,15 @@ shared! {
         /// An address inside the instruction that the frame is executing: for a caller, the return
         /// address minus one. Set only through the two methods, so the rule cannot be forgotten.
         address: u64,
-        /// A bit for each register that holds this frame's value.
+        /// A bit for each register that holds this frame's value, and [`Cursor::HAS_GUESSED`].
         pub known: u64,
     }
 }
 
 impl Cursor {
     pub const ALL_KNOWN: u64 = (1 << register::COUNT) - 1;
+    /// Some step on the way to this frame was by a guessed rule.
+    pub const HAS_GUESSED: u64 = (super::rule_flag::GUESSED as u64) << register::COUNT;
 
     #[inline(always)]
     pub fn address(&self) -> u64 {

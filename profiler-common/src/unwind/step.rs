@@ -28,6 +28,7 @@ const MAX_GUESSED_FRAME: u64 = 1 << 20;
 /// Moves `cursor` to its caller, or says why the walk ends here.
 #[inline(always)]
 pub fn step(cursor: &mut Cursor, rule: &Rule, stack: &mut impl StackMemory) -> Result<(), Outcome> {
+    cursor.known |= u64::from(rule.flags) << register::COUNT & Cursor::HAS_GUESSED;
     match rule.kind {
         rule_kind::CALL if IS_ARM => leave_arm_call(cursor, rule, stack),
         rule_kind::CALL => leave_call(cursor, rule, stack),
@@ -132,7 +133,7 @@ fn leave_signal(cursor: &mut Cursor, stack: &mut impl StackMemory) -> Option<()>
     let mut saved = |index: u64| stack.read(context.wrapping_add(8 * index));
 
     let (bp, bx, sp, pc) = (saved(BP)?, saved(BX)?, saved(SP)?, saved(PC)?);
-    cursor.known = 0;
+    cursor.known &= Cursor::HAS_GUESSED;
     cursor.set(register::BP, Some(bp));
     cursor.set(register::BX, Some(bx));
     cursor.set(register::SP, Some(sp));

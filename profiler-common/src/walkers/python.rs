@@ -21,7 +21,7 @@ const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// How a version shows which frames one call of its evaluation loop runs.
 pub mod grouping {
-    /// 3.10: each frame has a call, and a `CFrame` on the C stack.
+    /// Up to 3.10 each frame has a call. In 3.10 that has a `CFrame` on the C stack.
     pub const EVERY_FRAME: u16 = 0;
     /// 3.11: a flag marks the first frame of a call, which has a `CFrame`.
     pub const FLAG: u16 = 1;
@@ -64,7 +64,10 @@ shared! {
         pub ascii_text: u16,
         pub other_text: u16,
         pub bytes_data: u16,
-        pub padding: [u16; 2],
+        /// In a free-threaded 3.14 each thread runs its own copy of a code's instructions. A frame
+        /// has the index of its copy, and a code has the array of them. Elsewhere both are 0.
+        pub frame_copy: u16,
+        pub code_copies: u16,
     }
 }
 
@@ -237,7 +240,7 @@ impl Walker {
         let instruction = at(&self.buffer, layout.frame_instruction);
         let position = match layout.code_instructions {
             0 => (instruction as u32).wrapping_add(1).into(),
-            first => instruction.wrapping_sub(code).wrapping_sub(first.into()).wrapping_add(2) / 2,
+            _ => instruction.wrapping_sub(self.first_instruction(code, memory)).wrapping_add(2) / 2,
         };
         let position = u64::min(position, word::NO_POSITION);
         if code == self.code && code != 0 {
@@ -247,6 +250,19 @@ impl Walker {
         } else {
             Step::Unreadable
         }
+    }
+
+    /// Where the instructions start that the frame in the buffer runs.
+    #[inline(always)]
+    fn first_instruction(&self, code: u64, memory: &mut impl Memory) -> u64 {
+        let layout = &self.layout;
+        if layout.code_copies == 0 {
+            return code.wrapping_add(layout.code_instructions.into());
+        }
+        let index = u64::from(at(&self.buffer, layout.frame_copy) as u32);
+        let copies = memory.field(code, layout.code_copies);
+        // The array starts with its length.
+        memory.field(copies.wrapping_add(8 * index), 8)
     }
 
     /// 0 at the root, which is inside the thread state and may have any `previous`.
@@ -314,7 +330,7 @@ impl Walker {
         self.string_hashes[part] = hash;
     }
 
-    /// Of the length and the text of a string of 3.10 or 3.11. 0 if it cannot be read.
+    /// Of the length and the text of a string before 3.12. 0 if it cannot be read.
     #[inline(always)]
     fn hash_string(&mut self, string: u64, memory: &mut impl Loops) -> u64 {
         const USUAL_WORDS: u64 = 20;

@@ -27,7 +27,7 @@ use crate::sample::now;
 use crate::task::Task;
 
 /// Cgroups nest deeper only if someone makes them on purpose.
-const MAX_CGROUP_LEVEL: i32 = 16;
+const MAX_CGROUP_LEVEL: i32 = 64;
 
 // User space makes these five when a probe is first wanted.
 
@@ -128,13 +128,16 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
 #[inline(always)]
 fn in_scope(pid: u32) -> bool {
     // SAFETY: the helper takes a number.
-    let is_wanted = |level| unsafe { bpf_get_current_ancestor_cgroup_id(level) } == config!(cgroup);
+    let ancestor = |level| unsafe { bpf_get_current_ancestor_cgroup_id(level) };
     match config!(scope) {
         _ if pid == 0 || pid == config!(own_pid) => false,
         scope::FOLLOWED | scope::NAMED => {
             follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
         }
-        scope::CGROUP => (0..MAX_CGROUP_LEVEL).any(is_wanted),
+        scope::CGROUP => (0..MAX_CGROUP_LEVEL)
+            .map(ancestor)
+            .take_while(|&id| id != 0)
+            .any(|id| id == config!(cgroup)),
         _ => true,
     }
 }

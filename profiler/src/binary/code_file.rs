@@ -88,6 +88,14 @@ impl CodeFile {
         })
     }
 
+    /// Whether both are of one inode. Where one could not be opened, the path has to do.
+    pub fn may_be(&self, other: &Self) -> bool {
+        match (&self.opened, &other.opened) {
+            (Some(mine), Some(theirs)) => mine.version.inode == theirs.version.inode,
+            _ => self.path == other.path,
+        }
+    }
+
     pub fn bytes(&self) -> Option<u64> {
         self.opened.as_ref().map(|opened| opened.version.bytes)
     }

@@ -176,7 +176,7 @@ impl RawSample {
 /// The pieces of a user stack that could be read, in address order.
 #[derive(Clone, Debug, Default)]
 pub struct StackCopy {
-    pieces: Vec<(u64, Box<[u8]>)>,
+    pub(super) pieces: Vec<(u64, Box<[u8]>)>,
 }
 
 impl StackCopy {

@@ -1,6 +1,5 @@
 //! Gets events out of the kernel, in time order.
 
-mod blocked_thread;
 pub mod bpf;
 pub mod command_line;
 mod container;
@@ -16,6 +15,8 @@ mod perf_samples;
 mod polled;
 mod priority;
 pub mod probes;
+#[cfg(test)]
+pub mod saved;
 mod side_walk;
 pub mod snapshot;
 mod sources;
@@ -27,7 +28,6 @@ mod wakeups;
 
 use std::sync::LazyLock;
 
-pub use blocked_thread::BlockedThread;
 pub use container::container_of;
 pub use drain::{Batch, Cadence, Drain};
 pub use engine::Engine;
@@ -41,7 +41,7 @@ pub use side_walk::{Code, SideWalk};
 pub use sources::{Method, Sources};
 pub use target::{Target, cgroup_members};
 use task_events::TaskEvents;
-pub use thread_list::{ListedThread, ThreadLister};
+pub use thread_list::{CHECKED_BY_CALLER, ListedThread, ThreadLister};
 pub use trigger::{SampledEvent, Trigger};
 
 use crate::model::Nanos;

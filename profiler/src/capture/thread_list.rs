@@ -6,7 +6,6 @@
 use profiler_common::records::{SampleHeader, ThreadStatus};
 use zerocopy::FromBytes;
 
-use super::blocked_thread::CHECKED_BY_CALLER;
 use super::bpf::{BpfSamples, StackMaps};
 use super::sources::Sampler;
 use super::{
@@ -14,6 +13,10 @@ use super::{
     TaskEvents, cgroup_members,
 };
 use crate::model::Pid;
+
+/// It stands in place of a count of switches, where the caller has its own way to tell whether a
+/// thread has run.
+pub const CHECKED_BY_CALLER: u64 = u64::MAX;
 
 const FREQUENCY: u32 = 997;
 

@@ -47,7 +47,10 @@ fn play(input: &[u8]) -> Option<Profile> {
     let (first_head, mut rest) = input.split_first_chunk()?;
     let (file, opened) = shared_file().expect("a file of marks can be made");
     opened.rings().iter().for_each(|it| it.head.store(u64::from_le_bytes(*first_head), Relaxed));
-    let (pid, mut processes) = (THREADS[0], Processes::new(Family::Everyone, true));
+    let (pid, mut processes) = (
+        THREADS[0],
+        Processes::new(std::sync::Arc::new(crate::resolve::host::Live), Family::Everyone, true),
+    );
     let (name, threads) = ("app".into(), THREADS.into());
     processes.adopt(ProcessSnapshot { pid, name, threads, mappings: Vec::new() }, Nanos(0));
 

@@ -1,17 +1,16 @@
 //! Finds in DWARF the calls that a compiler inlined, which pass no probe.
 
 use std::borrow::Cow;
-use std::io::Read;
 
 use gimli::{
     AttributeValue, DebuggingInformationEntry, EndianSlice, LittleEndian, constants as dw,
 };
-use object::{CompressionFormat, Object, ObjectSection};
+use object::{Object, ObjectSection};
 use rustc_hash::FxHashSet;
 
 use super::pattern::{FunctionPattern, without_parameters, without_type_arguments};
 use super::symbols::Symbols;
-use crate::binary::elf::{Elf, map_file, parse_elf};
+use crate::binary::elf::{Elf, map_file, parse_elf, unpacked};
 use crate::binary::symbols::demangle;
 
 /// Reading more would take many seconds.
@@ -50,17 +49,11 @@ pub fn inlined_calls(symbols: &Symbols, pattern: &FunctionPattern) -> Option<usi
 }
 
 fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
-    let stored = elf.section_by_name(name)?.compressed_data().ok()?;
-    let (mut bytes, size) = (Vec::new(), stored.uncompressed_size);
-    match stored.format {
-        _ if size > MAX_SECTION_BYTES => return None,
-        CompressionFormat::None => return Some(stored.data.into()),
-        CompressionFormat::Zlib => {
-            flate2::read::ZlibDecoder::new(stored.data).take(size).read_to_end(&mut bytes).ok()?;
-        }
-        _ => bytes = zstd::bulk::decompress(stored.data, size as usize).ok()?,
+    let section = elf.section_by_name(name)?;
+    if section.compressed_data().ok()?.uncompressed_size > MAX_SECTION_BYTES {
+        return None;
     }
-    Some(bytes.into())
+    unpacked(&section)
 }
 
 fn in_unit(unit: Unit, pattern: &FunctionPattern) -> usize {

@@ -15,7 +15,8 @@ use crate::binary::CodeFile;
 use crate::capture::snapshot;
 use crate::ctl::{Error, ErrorKind};
 use crate::model::Pid;
-use crate::resolve::files::{Files, Witness};
+use crate::resolve::files::Files;
+use crate::resolve::host::{Live, Witness};
 use crate::system::root::Root;
 
 /// Longer lists go without the reading of each function's code.
@@ -63,7 +64,7 @@ pub fn files_of_process(pid: Pid) -> Result<Vec<Arc<CodeFile>>, Error> {
         Error::new(ErrorKind::NotSupported, format!("cannot read pid {pid}: {cause}"))
     })?;
     let witness = Witness::of(&process);
-    let (mut files, mut seen) = (Files::new(), rustc_hash::FxHashSet::default());
+    let (mut files, mut seen) = (Files::new(Arc::new(Live)), rustc_hash::FxHashSet::default());
     let of_files = process.mappings.iter().filter(|mapping| mapping.inode != 0);
     Ok(of_files
         .filter_map(|it| files.behind(it, witness))

@@ -13,7 +13,8 @@ use crate::capture::probes::Reach;
 use crate::capture::{CodeMapping, Event, EventKind, cgroup_members, machine, snapshot};
 use crate::model::{LossKind, Nanos, Pid};
 use crate::resolve::address_space::{AddressSpace, Mapping};
-use crate::resolve::files::{Files, Witness};
+use crate::resolve::files::Files;
+use crate::resolve::host::{Live, Witness};
 
 /// Any process on the machine is apt to run what is in these.
 const SYSTEM_DIRECTORIES: [&str; 5] = ["/usr", "/lib", "/lib64", "/bin", "/sbin"];
@@ -104,7 +105,7 @@ pub struct Changes {
 impl Members {
     pub fn new(scope: Scope, shared: Arc<SharedMaps>, launcher: Option<Pid>) -> Self {
         let (by_pid, expected) = Default::default();
-        Self { scope, shared, launcher, files: Files::new(), by_pid, expected }
+        Self { scope, shared, launcher, files: Files::new(Arc::new(Live)), by_pid, expected }
     }
 
     pub fn shared_maps(&self) -> &SharedMaps {

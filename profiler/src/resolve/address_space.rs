@@ -1,8 +1,9 @@
 //! The executable mappings of one process.
 //!
 //! The kernel reports no unmapping, so a mapping stays until another takes its place. That is
-//! harmless, because nothing runs in an unmapped range.
+//! harmless, because nothing runs in an unmapped range. `remapping` finds what else goes unreported.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::binary::CodeFile;
@@ -22,20 +23,34 @@ pub struct Mapping {
     pub file: Option<Arc<CodeFile>>,
     /// A sample from before this time saw something else here.
     pub since: Nanos,
-    publishable_from: Nanos,
+    /// `/proc` no longer listed it at this time, so a later sample saw something else here.
+    pub gone_at: Option<Nanos>,
+    /// The process has copied the file's code into memory of its own.
+    pub is_copy: bool,
+    pub(super) publishable_from: Nanos,
     /// The first generation of the kernel's list that held it. Every later one does too.
     pub generation: Option<u32>,
 }
 
 impl Mapping {
     pub fn new(
-        range: std::ops::Range<u64>,
+        range: Range<u64>,
         file_offset: u64,
         file: Option<Arc<CodeFile>>,
         since: Nanos,
     ) -> Self {
         let (start, end) = (range.start, range.end);
-        Self { start, end, file_offset, file, since, publishable_from: Nanos(0), generation: None }
+        Self {
+            start,
+            end,
+            file_offset,
+            file,
+            since,
+            gone_at: None,
+            is_copy: false,
+            publishable_from: Nanos(0),
+            generation: None,
+        }
     }
 
     pub fn offset_of(&self, address: u64) -> FileOffset {
@@ -51,7 +66,7 @@ impl Mapping {
         self.publishable_from <= time
     }
 
-    fn shows_same_code(&self, other: &Self) -> bool {
+    pub fn shows_same_code(&self, other: &Self) -> bool {
         match (&self.file, &other.file) {
             (Some(mine), Some(theirs)) => {
                 Arc::ptr_eq(mine, theirs) && self.offset_of(other.start).0 == other.file_offset
@@ -60,7 +75,7 @@ impl Mapping {
         }
     }
 
-    fn slice(&self, start: u64, end: u64) -> Option<Self> {
+    pub fn slice(&self, start: u64, end: u64) -> Option<Self> {
         let (start, end) = (start.max(self.start), end.min(self.end));
         (start < end).then(|| Self {
             start,
@@ -75,6 +90,8 @@ impl Mapping {
 pub struct Change {
     /// The kernel's list has other code where the new mapping is.
     pub kernel_is_outdated: bool,
+    /// Other code was there before.
+    pub replaced_code: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -103,14 +120,25 @@ impl AddressSpace {
         Self { mappings: self.mappings.iter().map(inherit).collect() }
     }
 
+    fn indices_of(&self, range: &Range<u64>) -> Range<usize> {
+        let first = self.mappings.partition_point(|mapping| mapping.end <= range.start);
+        first..self.mappings.partition_point(|mapping| mapping.start < range.end).max(first)
+    }
+
+    pub fn overlapping(&self, range: &Range<u64>) -> &[Mapping] {
+        &self.mappings[self.indices_of(range)]
+    }
+
     pub fn insert(&mut self, mut new: Mapping) -> Change {
-        let first = self.mappings.partition_point(|mapping| mapping.end <= new.start);
-        let last = self.mappings.partition_point(|mapping| mapping.start < new.end).max(first);
-        let overlapped = &self.mappings[first..last];
+        let indices = self.indices_of(&(new.start..new.end));
+        let overlapped = &self.mappings[indices.clone()];
 
         let replaced = || overlapped.iter().filter(|old| !old.shows_same_code(&new));
-        let change = Change { kernel_is_outdated: replaced().any(|old| old.generation.is_some()) };
-        if replaced().next().is_some() {
+        let change = Change {
+            kernel_is_outdated: replaced().any(|old| old.generation.is_some()),
+            replaced_code: replaced().next().is_some(),
+        };
+        if change.replaced_code {
             new.publishable_from = new.since + QUARANTINE;
         }
 
@@ -120,7 +148,8 @@ impl AddressSpace {
         for old in overlapped {
             if old.shows_same_code(&new) {
                 pieces.extend(new.slice(filled_to, old.start));
-                pieces.push(old.clone());
+                let (since, is_copy) = (old.since.min(new.since), new.is_copy);
+                pieces.push(Mapping { since, is_copy, gone_at: None, ..old.clone() });
                 filled_to = old.end;
             } else {
                 pieces.extend(old.slice(0, new.start));
@@ -129,7 +158,7 @@ impl AddressSpace {
         }
         pieces.extend(new.slice(filled_to, new.end));
         pieces.sort_by_key(|piece| piece.start);
-        self.mappings.splice(first..last, pieces);
+        self.mappings.splice(indices, pieces);
         change
     }
 }

@@ -6,7 +6,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use crate::capture::{command_line, snapshot};
+use super::host::Host;
 use crate::model::Pid;
 
 #[derive(Debug)]
@@ -32,13 +32,13 @@ impl CommandLine {
     }
 
     /// `name` is that of the process.
-    pub fn text(&self, pid: Pid, name: &str) -> Option<&str> {
+    pub fn text(&self, host: &dyn Host, pid: Pid, name: &str) -> Option<&str> {
         let is_same_program = || match self.inherited {
-            Some(_) => snapshot::has_not_executed(pid),
-            None => snapshot::name(pid).is_some_and(|now| now == name),
+            Some(_) => host.has_not_executed(pid),
+            None => host.name(pid).is_some_and(|now| now == name),
         };
         let look_up = || {
-            let read = command_line::read(pid).filter(|_| is_same_program());
+            let read = host.command_line(pid).filter(|_| is_same_program());
             read.map(Arc::from).or_else(|| self.inherited.clone().flatten())
         };
         self.settled.get_or_init(look_up).as_deref()

@@ -1,6 +1,6 @@
 //! The profile while it is being made: its sealed chunks, the open one, and running totals.
 
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::spans::Sink;
 use crate::model::{Chunk, Loss, LossKind, Nanos, Profile, RunInfo};
@@ -35,9 +35,9 @@ impl Draft {
         Self { profile: Profile::new(info), chunk, tally, marks_lost, tasks_begun, reported }
     }
 
-    pub fn begin_at(&mut self, start: Nanos) {
+    pub fn begin_at(&mut self, start: Nanos, date: SystemTime) {
         self.profile.info.start = start;
-        self.profile.info.unix_start = UNIX_EPOCH.elapsed().unwrap_or_default().into();
+        self.profile.info.unix_start = date.duration_since(UNIX_EPOCH).unwrap_or_default().into();
         self.chunk = Chunk { start, end: start, ..Chunk::default() };
     }
 

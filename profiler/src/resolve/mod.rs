@@ -2,16 +2,20 @@
 //! in the order of their times, and is the one place that ends a process.
 
 pub mod address_space;
+mod blocked_thread;
 mod blocks;
 mod command_line;
 mod draft;
 pub mod files;
 mod gpu;
+pub mod host;
 pub mod marks;
+mod moved_text;
 pub mod naming;
 mod probes;
 pub mod processes;
 mod readings;
+mod remapping;
 pub mod rule_store;
 mod run_queue;
 pub mod runtimes;
@@ -25,10 +29,12 @@ pub mod tracks;
 mod unwind;
 mod waits;
 
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use self::draft::Draft;
 pub use self::draft::Tally;
+use self::host::Host;
 pub use self::marks::Marks;
 use self::probes::Probes;
 pub use self::probes::{Probe, ProbeNews, Role, Totals};
@@ -71,6 +77,7 @@ impl World {
 }
 
 pub struct Run {
+    pub host: Arc<dyn Host>,
     pub info: RunInfo,
     pub family: Family,
     /// The time that a sample stands for.
@@ -102,11 +109,11 @@ impl Resolver {
         polled: Receiver<Polled>,
         run: Run,
     ) -> Self {
-        let processes = Processes::new(run.family, run.opens_files_lazily);
+        let processes = Processes::new(Arc::clone(&run.host), run.family, run.opens_files_lazily);
         let processes = processes.with_command_lines(run.command_lines);
         Self {
             world: World { processes, tracks: Tracks::default(), draft: Draft::new(run.info) },
-            stacks: Stacks::new(maps, run.debug_sources, run.chunks_are_final),
+            stacks: Stacks::new(&run.host, maps, run.debug_sources, run.chunks_are_final),
             waits: Waits::default(),
             marks,
             probes: Probes::new(probe_news),
@@ -124,7 +131,7 @@ impl Resolver {
     }
 
     pub fn begin_at(&mut self, start: Nanos) {
-        self.world.draft.begin_at(start);
+        self.world.draft.begin_at(start, self.world.processes.host.wall_clock());
     }
 
     pub fn profile(&self) -> &Profile {

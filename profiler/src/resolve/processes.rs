@@ -3,15 +3,18 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use profiler_common::records::SampleHeader;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address_space::{AddressSpace, Change, Mapping};
 use super::command_line::CommandLine;
-use super::files::{Files, Witness};
+use super::files::Files;
+use super::host::{Host, Witness};
 use super::marks::Greeting;
+use super::remapping::{self, Doubts};
+use crate::capture::CodeMapping;
 use crate::capture::marks::hello_in;
-use crate::capture::snapshot::{self, ProcessSnapshot};
-use crate::capture::{CodeMapping, command_line, container_of, now};
+use crate::capture::snapshot::ProcessSnapshot;
 use crate::model::{Nanos, Pid};
 
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
@@ -22,6 +25,9 @@ const START_TIME_ERROR: Nanos = Nanos::from_millis(20);
 
 /// Of a process that is never sampled. With more, they are opened anyway.
 const MAX_UNOPENED: usize = 1024;
+
+/// With more processes than this, the mappings of those outside the target are not compared with theirs.
+const MOST_TOLD_OF_STRANGERS: usize = 64;
 
 /// Whose forks and execs are worth following.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +46,8 @@ pub struct Process {
     pub pid: Pid,
     pub name: String,
     pub space: AddressSpace,
+    pub doubts: Doubts,
+    host: Arc<dyn Host>,
     /// `None` once files are opened as they are mapped. These are newer than all that is in `space`.
     unopened: Option<Vec<Arc<Unopened>>>,
     /// A sample from before this time may have seen other mappings.
@@ -77,12 +85,13 @@ impl Process {
         }
         let Some(unopened) = &mut self.unopened else {
             let file = files.behind(mapping, witness);
-            return self.space.insert(Mapping::new(
-                mapping.start..mapping.end,
-                mapping.file_offset,
-                file,
-                since,
-            ));
+            let is_generated = file.is_none();
+            let range = mapping.start..mapping.end;
+            let change = self.space.insert(Mapping::new(range, mapping.file_offset, file, since));
+            if is_generated && (change.replaced_code || witness.mapped_at.is_none()) {
+                self.doubts.suspect_moved_text();
+            }
+            return change;
         };
         unopened.push(
             Unopened { mapping: mapping.clone(), since, mapped_at: witness.mapped_at }.into(),
@@ -97,12 +106,14 @@ impl Process {
         }
     }
 
-    fn new(pid: Pid, name: String, known_since: Nanos, is_lazy: bool) -> Self {
+    fn new(pid: Pid, name: String, known_since: Nanos, among: &Processes) -> Self {
         Self {
             pid,
             name,
             space: AddressSpace::default(),
-            unopened: is_lazy.then(Vec::new),
+            doubts: Doubts::default(),
+            host: Arc::clone(&among.host),
+            unopened: among.is_lazy.then(Vec::new),
             known_since,
             seen_at: known_since,
             is_launcher: false,
@@ -115,17 +126,20 @@ impl Process {
     }
 
     pub fn command_line(&self) -> Option<&str> {
-        self.command_line.as_ref()?.text(self.pid, &self.name)
+        self.command_line.as_ref()?.text(&*self.host, self.pid, &self.name)
     }
 
     /// Looked up when it is first needed. A process that is gone by then was in its parent's.
     pub fn container(&self) -> Option<&str> {
-        let look_up = || self.lineage.into_iter().flatten().find_map(container_of).flatten();
+        let look_up = || {
+            self.lineage.into_iter().flatten().find_map(|pid| self.host.container(pid)).flatten()
+        };
         self.container.get_or_init(look_up).as_deref()
     }
 }
 
 pub struct Processes {
+    pub host: Arc<dyn Host>,
     family: Family,
     /// A process's files are opened only when it is sampled.
     is_lazy: bool,
@@ -141,7 +155,7 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(family: Family, is_lazy: bool) -> Self {
+    pub fn new(host: Arc<dyn Host>, family: Family, is_lazy: bool) -> Self {
         Self {
             family,
             is_lazy,
@@ -149,7 +163,8 @@ impl Processes {
             by_pid: FxHashMap::default(),
             vanished: Vec::new(),
             lost_at: None,
-            files: Files::new(),
+            files: Files::new(Arc::clone(&host)),
+            host,
             greetings: Vec::new(),
         }
     }
@@ -160,15 +175,16 @@ impl Processes {
 
     pub fn adopt(&mut self, snapshot: ProcessSnapshot, known_since: Nanos) {
         let witness = Witness::of(&snapshot);
-        let mut process = Process::new(snapshot.pid, snapshot.name, known_since, self.is_lazy);
+        let mut process = Process::new(snapshot.pid, snapshot.name, known_since, self);
         for mapping in &snapshot.mappings {
             if !self.is_greeting(snapshot.pid, witness.tid, mapping, None) {
                 process.add(&mut self.files, mapping, witness, known_since);
             }
+            process.doubts.expect(mapping);
         }
-        let read = || CommandLine::known(command_line::read(snapshot.pid).as_deref());
+        let read = || CommandLine::known(self.host.command_line(snapshot.pid).as_deref());
         process.command_line = self.wants_command_lines.then(read);
-        process.seen_at = now();
+        process.seen_at = self.host.now();
         process.threads = snapshot.threads.into_iter().collect();
         self.by_pid.insert(snapshot.pid, process);
     }
@@ -198,9 +214,9 @@ impl Processes {
     /// A sampled process is unknown only if its fork was missed or /proc hid it at the start.
     pub fn adopt_if_unknown(&mut self, pid: Pid) {
         if !self.by_pid.contains_key(&pid)
-            && let Ok(snapshot) = snapshot::process(pid)
+            && let Some(snapshot) = self.host.process(pid)
         {
-            self.adopt(snapshot, now());
+            self.adopt(snapshot, self.host.now());
         }
     }
 
@@ -216,16 +232,16 @@ impl Processes {
         let mut ended = Vec::new();
         for (pid, old) in std::mem::take(&mut self.by_pid) {
             self.adopt_if_unknown(pid);
-            let asked_at = now();
+            let asked_at = self.host.now();
             let is_younger = |age| asked_at - Nanos::from(age) > old.seen_at + START_TIME_ERROR;
             if self.get(pid).is_none() {
                 self.vanished.push(pid);
                 ended.push(pid);
-            } else if snapshot::age(pid).is_some_and(is_younger) {
+            } else if self.host.age(pid).is_some_and(is_younger) {
                 ended.push(pid);
             }
         }
-        self.lost_at = Some(now());
+        self.lost_at = Some(self.host.now());
         ended
     }
 
@@ -234,7 +250,7 @@ impl Processes {
         if self.by_pid.get(&pid).is_some_and(|known| known.known_since > time) {
             return;
         }
-        let mut child = Process::new(pid, String::new(), time, self.is_lazy);
+        let mut child = Process::new(pid, String::new(), time, self);
         child.lineage = [Some(pid), Some(parent), self.get(parent).and_then(|it| it.lineage[1])];
         match self.by_pid.get(&parent) {
             _ if self.family == Family::LaunchedBy(parent) => child.is_launcher = true,
@@ -242,6 +258,7 @@ impl Processes {
                 child.name.clone_from(&parent.name);
                 child.command_line = parent.command_line.as_ref().map(CommandLine::for_child);
                 child.space = parent.space.forked(time);
+                child.doubts = parent.doubts.clone();
                 child.unopened = parent.unopened.clone().or(child.unopened);
                 child.known_since = time.max(parent.known_since);
             }
@@ -256,7 +273,7 @@ impl Processes {
     pub fn exec(&mut self, pid: Pid, name: &str, time: Nanos) {
         let old = self.by_pid.get(&pid);
         if old.is_some() || matches!(self.family, Family::Everyone | Family::Reported) {
-            let mut new = Process::new(pid, name.into(), time, self.is_lazy);
+            let mut new = Process::new(pid, name.into(), time, self);
             new.command_line = self.wants_command_lines.then(CommandLine::after_exec);
             new.lineage = old.map_or(new.lineage, |old| old.lineage);
             self.by_pid.insert(pid, new);
@@ -264,12 +281,46 @@ impl Processes {
     }
 
     pub fn map(&mut self, pid: Pid, tid: Pid, mapping: &CodeMapping, time: Nanos) -> Change {
-        if self.is_greeting(pid, tid, mapping, Some(time)) {
+        let is_greeting = self.is_greeting(pid, tid, mapping, Some(time));
+        let Some(process) = self.by_pid.get_mut(&pid) else {
+            if self.by_pid.len() <= MOST_TOLD_OF_STRANGERS {
+                self.suspect_sharing(pid, mapping);
+            }
+            return Change::default();
+        };
+        process.doubts.expect(mapping);
+        if is_greeting {
             return Change::default();
         }
-        let Some(process) = self.by_pid.get_mut(&pid) else { return Change::default() };
         let witness = Witness { tid, parent: process.lineage[1], mapped_at: Some(time) };
-        process.add(&mut self.files, mapping, witness, time)
+        let change = process.add(&mut self.files, mapping, witness, time);
+        if change.replaced_code {
+            self.suspect_sharing(pid, mapping);
+        }
+        change
+    }
+
+    /// A mapping is reported for one process, although others may share its address space.
+    fn suspect_sharing(&mut self, mapper: Pid, mapping: &CodeMapping) {
+        let range = mapping.start..mapping.end;
+        for other in self.by_pid.values_mut().filter(|it| it.pid != mapper) {
+            if other.space.overlapping(&range).iter().any(|it| it.file.is_some()) {
+                other.doubts.suspect_sharing(&range);
+            }
+        }
+    }
+
+    /// Reads the sampled process's mappings again, if they may have changed without an event.
+    pub fn check_mappings(&mut self, sample: &SampleHeader) -> Change {
+        let (pid, time) = (Pid(sample.task.pid), Nanos(sample.time));
+        let process = self.by_pid.get_mut(&pid);
+        match process.filter(|it| sample.user_frames > 0 && it.known_since <= time) {
+            Some(Process { doubts, space, known_since, .. }) => {
+                let age = time - *known_since;
+                remapping::check(sample, age, doubts, space, &mut self.files)
+            }
+            None => Change::default(),
+        }
     }
 
     /// Returns whether the process is known.
@@ -326,7 +377,7 @@ impl Processes {
             return exited;
         }
         for (&pid, process) in self.by_pid.iter_mut().filter(|(_, it)| it.exited_at.is_none()) {
-            let live = FxHashSet::from_iter(snapshot::live_threads(pid));
+            let live = FxHashSet::from_iter(self.host.live_threads(pid));
             process.threads.retain(|tid| live.contains(tid));
             process.exited_at = live.is_empty().then_some(time);
             exited.extend(live.is_empty().then_some(pid));
@@ -338,7 +389,7 @@ impl Processes {
         // Freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
-                && (process.unopened.is_some() || snapshot::live_threads(*pid).is_empty())
+                && (process.unopened.is_some() || self.host.live_threads(*pid).is_empty())
         };
         let mut dead = std::mem::take(&mut self.vanished);
         dead.retain(|pid| !self.by_pid.contains_key(pid));

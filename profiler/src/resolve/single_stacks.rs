@@ -1,9 +1,10 @@
 //! Resolves stacks one at a time, for `rprof stacks`, which keeps one for each thread and no events.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use profiler_common::records::{BlockInfo, rest};
 
+use super::host::Live;
 use super::{Family, Marks, Resolver, Run};
 use crate::binary::symbols::DebugSources;
 use crate::capture::bpf::StackMaps;
@@ -25,6 +26,7 @@ pub struct SingleStack {
 impl SingleStacks {
     pub fn new(maps: StackMaps, info: RunInfo, debug_sources: DebugSources) -> Self {
         let run = Run {
+            host: Arc::new(Live),
             info,
             family: Family::Adopted,
             period: Nanos(1),

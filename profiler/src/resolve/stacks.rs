@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::host::Host;
 use super::naming::{Namer, Place};
 use super::processes::{Process, Processes};
 use super::rule_store::RuleStore;
@@ -12,8 +13,8 @@ use super::unwind::{self, UserFrame, UserStack};
 use crate::binary::FileKey;
 use crate::binary::rules::fibers;
 use crate::binary::symbols::DebugSources;
+use crate::capture::RawSample;
 use crate::capture::bpf::StackMaps;
-use crate::capture::{RawSample, machine};
 use crate::model::{
     ANONYMOUS_CODE, Copier, Frame, FrameId, ModuleId, Pid, Profile, StackId, Truncation,
 };
@@ -23,21 +24,34 @@ pub struct Stacks {
     pub runtimes: Runtimes,
     pub namer: Namer,
     modules: FxHashMap<FileKey, ModuleId>,
+    most_kernel_frames: usize,
+    host: Arc<dyn Host>,
 }
 
 impl Stacks {
-    pub fn new(maps: StackMaps, debug_sources: DebugSources, chunks_are_final: bool) -> Self {
+    pub fn new(
+        host: &Arc<dyn Host>,
+        maps: StackMaps,
+        debug_sources: DebugSources,
+        chunks_are_final: bool,
+    ) -> Self {
         Self {
             rules: RuleStore::new(maps.native),
-            runtimes: Runtimes::new(maps.walkers, chunks_are_final),
-            namer: Namer::start(debug_sources),
+            runtimes: Runtimes::new(Arc::clone(host), maps.walkers, chunks_are_final),
+            namer: Namer::start(Arc::clone(host), debug_sources),
             modules: FxHashMap::default(),
+            most_kernel_frames: host.most_kernel_frames(),
+            host: Arc::clone(host),
         }
     }
 
     pub fn unwind(&mut self, sample: &RawSample, processes: &mut Processes) -> UserStack {
         let pid = Pid(sample.header.task.pid);
-        let mut user = unwind::complete(sample, processes.get_mut(pid), &mut self.rules);
+        if processes.check_mappings(&sample.header).kernel_is_outdated {
+            self.rules.withdraw(pid);
+        }
+        let mut user =
+            unwind::complete(sample, processes.get_mut(pid), &mut self.rules, &*self.host);
         if let Some(process) = processes.get(pid) {
             self.runtimes.notice_stack(process, &mut user);
         }
@@ -52,9 +66,9 @@ impl Stacks {
         process: Option<&Process>,
         profile: &mut Profile,
     ) -> (Option<StackId>, Option<Truncation>) {
-        let interpreted = self.runtimes.interpreted_frames(sample, &user.frames, profile);
+        let interpreted = self.runtimes.interpreted_frames(sample, user, profile);
         let kernel = sample.kernel_and_user_addresses().0;
-        let is_at_limit = kernel.len() >= machine::most_kernel_frames();
+        let is_at_limit = kernel.len() >= self.most_kernel_frames;
         let cut = user.cut.or(interpreted.cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
         let mut frames = Vec::with_capacity(1 + user.frames.len() + kernel.len());
         frames.extend(cut.map(|why| profile.frames.intern(Frame::Truncated(why))));
@@ -64,10 +78,20 @@ impl Stacks {
             frames.extend(run.frames);
         }
         for (depth, frame) in user.frames.iter().enumerate().rev() {
-            match runs.next_if(|run| run.native_frame == Some(depth)) {
-                Some(run) => frames.extend(run.frames),
-                None => frames.push(self.user_frame(process, frame, profile)),
+            if let Some(run) = runs.next_if(|run| run.native_frame == Some(depth)) {
+                frames.extend(run.frames);
+                continue;
             }
+            let named = self.user_frame(process, frame, profile);
+            // A runtime that names its code for profilers keeps frame pointers for them too.
+            // Nameless code gets one mark for a whole stretch of it.
+            let is_doubtful = |caller: &UserFrame| {
+                frame.file.is_some() || named.is_none() && caller.file.is_some()
+            };
+            if frame.is_guessed && user.frames.get(depth + 1).is_some_and(is_doubtful) {
+                frames.push(profile.guess_frame());
+            }
+            frames.push(named.unwrap_or_else(|| profile.generated_frame(ANONYMOUS_CODE)));
         }
         for (depth, &address) in kernel.iter().enumerate().rev() {
             let address = if depth == 0 { address } else { address.wrapping_sub(1) };
@@ -86,25 +110,24 @@ impl Stacks {
     ) -> Option<FrameId> {
         let mapping = process.space.find(address)?;
         let (file, offset) = (Some(mapping.file.clone()?), mapping.offset_of(address));
-        let frame = UserFrame { file, offset, address, stack_pointer: 0 };
-        Some(self.user_frame(Some(process), &frame, profile))
+        let frame = UserFrame { file, offset, address, stack_pointer: 0, is_guessed: false };
+        self.user_frame(Some(process), &frame, profile)
     }
 
+    /// `None` for generated code that no runtime names.
     fn user_frame(
         &mut self,
         process: Option<&Process>,
         frame: &UserFrame,
         profile: &mut Profile,
-    ) -> FrameId {
+    ) -> Option<FrameId> {
         let UserFrame { file: Some(file), offset, .. } = frame else {
-            let named =
-                process.and_then(|it| self.runtimes.generated_frame(it, frame.address, profile));
-            return named.unwrap_or_else(|| profile.generated_frame(ANONYMOUS_CODE));
+            return self.runtimes.generated_frame(process?, frame.address, profile);
         };
         let intern = || profile.modules.intern(file.module());
         let module = *self.modules.entry(file.key).or_insert_with(intern);
         let place = || Place::File(Arc::clone(file), fibers::offset_to_name(file, *offset));
-        self.frame_to_name(Frame::Native { module, offset: *offset }, place, profile)
+        Some(self.frame_to_name(Frame::Native { module, offset: *offset }, place, profile))
     }
 
     fn frame_to_name(

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
 use profiler_common::records::{MAX_USER_FRAMES, rest};
-use profiler_common::unwind::{Outcome, Rule, StackMemory, step};
+use profiler_common::unwind::{Cursor, Outcome, Rule, StackMemory, rule_flag, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
 use super::address_space::{AddressSpace, Mapping};
+use super::blocked_thread::BlockedThread;
+use super::host::Host;
 use super::processes::Process;
 use super::rule_store::RuleStore;
 use crate::binary::CodeFile;
-use crate::capture::{BlockedThread, RawSample};
+use crate::capture::RawSample;
 use crate::model::{FileOffset, Nanos, Pid, Truncation};
 
 pub struct UserFrame {
@@ -22,6 +24,8 @@ pub struct UserFrame {
     pub address: u64,
     /// 0 unless it is needed to place an interpreter's frames, or came free.
     pub stack_pointer: u64,
+    /// Its caller was found by a frame pointer, which it may not keep. Callers may then be missing.
+    pub is_guessed: bool,
 }
 
 pub struct UserStack {
@@ -42,6 +46,7 @@ pub fn complete(
     sample: &RawSample,
     process: Option<&mut Process>,
     rules: &mut RuleStore,
+    host: &dyn Host,
 ) -> UserStack {
     let header = &sample.header;
     let time = Nanos(header.time);
@@ -55,9 +60,12 @@ pub fn complete(
         return UserStack { frames: Vec::new(), cut: Some(Truncation::MappingsChanged) };
     };
 
-    let mut walk = Walk { sample, space: &process.space, frames: Vec::new() };
+    let mut walk = Walk { sample, host, space: &process.space, frames: Vec::new() };
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
     let frames = walk.frames;
+    if cut == Some(Truncation::UnknownCode) {
+        process.doubts.suspect_unknown_code();
+    }
     if outcome == Outcome::RuleNotInstalled {
         rules.publish(Pid(header.task.pid), header.image, &mut process.space, time);
     }
@@ -66,6 +74,7 @@ pub fn complete(
 
 struct Walk<'a> {
     sample: &'a RawSample,
+    host: &'a dyn Host,
     space: &'a AddressSpace,
     frames: Vec<UserFrame>,
 }
@@ -82,6 +91,10 @@ impl<'a> Walk<'a> {
                 mapping.generation.is_some_and(|g| g <= self.sample.header.generation);
             if !kernel_had_it || outcome == Outcome::TablesCleared {
                 return Err(Truncation::MappingsChanged);
+            }
+            if self.sample.header.cursor.known & Cursor::HAS_GUESSED != 0 {
+                self.frames[depth].is_guessed =
+                    rules.rule_at(mapping, address).has(rule_flag::GUESSED);
             }
         }
         match outcome {
@@ -116,11 +129,8 @@ impl<'a> Walk<'a> {
 
     fn finish_in_thread(&mut self, rules: &mut RuleStore) -> Result<(), Truncation> {
         let header = &self.sample.header;
-        if let Some(mut thread) = BlockedThread::open(Pid(header.task.tid)) {
-            let result = self.finish(&mut thread, rules);
-            if thread.has_not_run_since(header.block.voluntary_switches) {
-                return result;
-            }
+        if let Some(result) = BlockedThread::visit(self.host, header, |it| self.finish(it, rules)) {
+            return result;
         }
         self.frames.clear();
         self.push(header.cursor.address(), 0).and(Err(Truncation::StackNotCopied))
@@ -136,6 +146,9 @@ impl<'a> Walk<'a> {
         while self.frames.len() < MAX_USER_FRAMES {
             let mapping = self.push(cursor.address(), cursor.stack_pointer())?;
             let rule = rules.rule_at(mapping, cursor.address());
+            if let Some(frame) = self.frames.last_mut() {
+                frame.is_guessed = rule.has(rule_flag::GUESSED);
+            }
             match step(&mut cursor, &rule, stack) {
                 Ok(()) => {}
                 Err(Outcome::UnreadableStack) if was_rationed => {
@@ -148,8 +161,10 @@ impl<'a> Walk<'a> {
     }
 
     fn push(&mut self, address: u64, stack_pointer: u64) -> Result<&'a Mapping, Truncation> {
-        let mapping = self.space.find(address).ok_or(Truncation::UnknownCode)?;
-        if mapping.since > Nanos(self.sample.header.time) {
+        let time = Nanos(self.sample.header.time);
+        let found = self.space.find(address).filter(|it| it.gone_at.is_none_or(|gone| time < gone));
+        let mapping = found.ok_or(Truncation::UnknownCode)?;
+        if mapping.since > time {
             return Err(Truncation::MappingsChanged);
         }
         self.frames.push(UserFrame {
@@ -157,6 +172,7 @@ impl<'a> Walk<'a> {
             offset: mapping.offset_of(address),
             address,
             stack_pointer,
+            is_guessed: false,
         });
         Ok(mapping)
     }

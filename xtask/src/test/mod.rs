@@ -168,7 +168,11 @@ fn lint_and_test(options: &Options, supplies: &Supplies) -> Result<()> {
     let prepared = prepared?;
     tested?;
     for mut tests in unit_tests() {
-        tests.arg("--").args(&skips).envs(supplies.variables.clone()).run()?;
+        tests
+            .args(["--", "--include-ignored"])
+            .args(&skips)
+            .envs(supplies.variables.clone())
+            .run()?;
     }
     test_rprof(&["--doc"]).run()?;
     end_to_end(&LATER, prepared)?;

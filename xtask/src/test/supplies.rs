@@ -41,8 +41,9 @@ const PACKAGES: &[&str] = &[
 ];
 
 /// The oldest and the newest that rprof reads. Debian's is between them.
-const USUAL_PYTHONS: [&str; 2] = ["3.10", "3.14"];
-const OTHER_PYTHONS: [&str; 4] = ["3.9", "3.11", "3.12", "3.13"];
+const USUAL_PYTHONS: [&str; 2] = ["3.8", "3.14"];
+/// A `t` marks a free-threaded build. rprof does not read 3.7, and must say so.
+const OTHER_PYTHONS: [&str; 8] = ["3.7", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14t"];
 
 /// The variables that tell the tests where their tools are.
 pub type Variables = Vec<(&'static str, OsString)>;

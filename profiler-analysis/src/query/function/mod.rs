@@ -25,8 +25,8 @@ pub use self::scope::Scopes;
 use self::sources::Sources;
 pub use self::syntax::short_name;
 use crate::model::{
-    ANONYMOUS_CODE, CodeKind, Frame, FrameId, Id, ModuleId, Profile, StringId, Symbol, Table,
-    id_type,
+    ANONYMOUS_CODE, CodeKind, Frame, FrameId, GUESSED_STEP, Id, ModuleId, Profile, StringId,
+    Symbol, Table, id_type,
 };
 
 id_type!(FunctionId);
@@ -186,7 +186,7 @@ impl Functions {
         let symbols = profile.symbols(frame);
         let name = symbols.first().map(|symbol| &*profile.strings[symbol.name]);
         match profile.frames[frame] {
-            Frame::Native { module, .. } if profile.modules[module].is_perf_map() => {
+            Frame::Generated { .. } => {
                 vec![self.label(name.unwrap_or(ANONYMOUS_CODE), FunctionKind::Code(CodeKind::Jit))]
             }
             Frame::Native { module, offset } if symbols.is_empty() => {
@@ -204,6 +204,9 @@ impl Functions {
                     (name.unwrap_or("[kernel]"), FunctionKind::Code(CodeKind::Kernel));
                 let label = is_interrupt_entry(name).then_some("[interrupt]");
                 label.into_iter().chain([name]).map(|name| self.label(name, kernel)).collect()
+            }
+            Frame::Named { .. } if name == Some(GUESSED_STEP) => {
+                vec![self.label(GUESSED_STEP, FunctionKind::Truncation)]
             }
             Frame::Named { symbol, kind, module } => {
                 vec![self.add_symbol(profile, symbol, kind, module)]

@@ -9,8 +9,8 @@ use super::ownership::{Installations, Owner};
 use super::roles::{Reason, Role, role};
 use super::{Frames, Show};
 use crate::model::{
-    CodeKind, Cost, FrameId, GPU_FRAME, Id, Measure, Profile, StackId, StackTotal, WAITING_FOR_CPU,
-    id_type,
+    CodeKind, Cost, FrameId, GPU_FRAME, GUESSED_STEP, Id, Measure, Profile, StackId, StackTotal,
+    WAITING_FOR_CPU, id_type,
 };
 use crate::query::{FunctionId, FunctionKind, Functions, Query};
 
@@ -308,6 +308,7 @@ impl ShownStacks {
         let is_match = |text: &str| self.show.hide.iter().any(|it| it.is_match(text));
         let role = match self.show.frames {
             _ if name == WAITING_FOR_CPU => Role::Support,
+            Frames::Own if name == GUESSED_STEP => Role::Hidden(Reason::NotOwn),
             // A cut stack must say so, and a kernel's name is what its time is of.
             _ if !is_code(functions, id) || name.starts_with(GPU_FRAME) => Role::Program,
             _ if !self.show.hide.is_empty()

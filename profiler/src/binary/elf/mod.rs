@@ -5,12 +5,14 @@ pub mod go;
 mod guarded_map;
 pub mod plt;
 
+use std::borrow::Cow;
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian as LE, Object, elf};
+use object::{CompressionFormat, LittleEndian as LE, Object, ObjectSection, elf};
 use profiler_common::unwind::BLOCK_BYTES;
 
 pub use self::fdes::{Fde, FrameSection};
@@ -114,6 +116,10 @@ impl Image {
         parse_elf(&self.data)
     }
 
+    pub fn segments(&self) -> impl Iterator<Item = &Region> {
+        self.segments.iter().map(|(region, _)| region)
+    }
+
     pub fn code_segments(&self) -> impl Iterator<Item = &Region> {
         self.segments.iter().filter(|(_, executable)| *executable).map(|(region, _)| region)
     }
@@ -161,6 +167,20 @@ impl Image {
 pub fn parse_elf(data: &[u8]) -> Option<Elf<'_>> {
     let header = elf::FileHeader64::<LE>::parse(data).ok()?;
     has_usual_headers(header, data).then(|| Elf::parse(data).ok())?
+}
+
+/// A section's bytes. It takes as much memory as the section says, so the caller checks that first.
+pub fn unpacked<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {
+    let stored = section.compressed_data().ok()?;
+    let (mut bytes, size) = (Vec::new(), stored.uncompressed_size);
+    match stored.format {
+        CompressionFormat::None => return Some(stored.data.into()),
+        CompressionFormat::Zlib => {
+            flate2::read::ZlibDecoder::new(stored.data).take(size).read_to_end(&mut bytes).ok()?;
+        }
+        _ => bytes = zstd::bulk::decompress(stored.data, size as usize).ok()?,
+    }
+    Some(bytes.into())
 }
 
 /// Sections that lie on top of each other would have the same bytes read once for each.

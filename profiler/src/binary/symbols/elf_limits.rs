@@ -28,15 +28,17 @@ pub struct Usable {
 pub fn check(file: &File, wants_dwarf: bool) -> Usable {
     let Some(bytes) = map_file(file) else { return Usable::default() };
     let Some(elf) = parse_elf(&bytes) else { return Usable::default() };
-    let mut allowance = Allowance {
-        bytes: (ALWAYS_UNPACKED_BYTES + MAX_RATIO * bytes.len() as u64).min(MAX_UNPACKED_BYTES),
-        // Checking what a section says of its size means unpacking it twice.
-        is_trusted: file.metadata().is_ok_and(|it| it.uid() == 0),
-    };
+    let mut allowance = Allowance::of(file, bytes.len());
     let symbols = allowance.covers(&elf, false) && allowance.covers_mini_debug_info(&elf);
     let wants_dwarf = wants_dwarf && has_dwarf(&elf);
     let dwarf = symbols && wants_dwarf && allowance.covers(&elf, true);
     Usable { symbols, dwarf, is_refused: !symbols || wants_dwarf != dwarf }
+}
+
+/// The same check, for a file that holds only split DWARF.
+pub fn may_unpack_dwarf(file: &File) -> bool {
+    let Some(bytes) = map_file(file) else { return false };
+    parse_elf(&bytes).is_some_and(|elf| Allowance::of(file, bytes.len()).covers(&elf, true))
 }
 
 pub fn has_dwarf(elf: &Elf) -> bool {
@@ -63,6 +65,14 @@ struct Allowance {
 }
 
 impl Allowance {
+    fn of(file: &File, size: usize) -> Self {
+        Self {
+            bytes: (ALWAYS_UNPACKED_BYTES + MAX_RATIO * size as u64).min(MAX_UNPACKED_BYTES),
+            // Checking what a section says of its size means unpacking it twice.
+            is_trusted: file.metadata().is_ok_and(|it| it.uid() == 0),
+        }
+    }
+
     /// Either the sections of DWARF, or all others.
     fn covers(&mut self, elf: &Elf, of_dwarf: bool) -> bool {
         let is_dwarf = |name: &[u8]| name.starts_with(b".debug_");

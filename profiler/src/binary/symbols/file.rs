@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use blazesym::symbolize::source::{Elf as ElfSource, Source};
-use blazesym::symbolize::{Input, Sym, Symbolizer};
+use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use iced_x86::{Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, SymbolKind};
 use profiler_common::arch::IS_ARM;
@@ -16,6 +16,7 @@ use tracing::debug;
 
 use super::demangle::{demangle, is_mangled};
 use super::public_names::{Known, PublicNames};
+use super::split_dwarf::SplitDwarf;
 use super::split_functions::{Level, SplitFunctions};
 use super::{DebugSources, Function, debug_file, elf_limits};
 use crate::binary::CodeFile;
@@ -30,6 +31,8 @@ pub struct FileNames {
     is_refused: bool,
     symbolizer: Symbolizer,
     dwarf: Option<Source<'static>>,
+    /// Where there is this, it is asked in place of `dwarf`.
+    split_dwarf: Option<SplitDwarf>,
     /// The debug file's before the stripped one's.
     symbol_tables: Vec<Source<'static>>,
     /// Keeps the descriptors that the sources name.
@@ -65,6 +68,8 @@ impl FileNames {
             let load = || symbolizer.symbolize_single(&dwarf, Input::VirtOffset(0)).is_ok();
             (owner.uid() == 0 || open_files_as(owner.uid(), owner.gid(), load)).then_some(dwarf)
         });
+        let with_dwarf = checked.iter().find(|it| it.1.dwarf);
+        let split_dwarf = with_dwarf.and_then(|it| SplitDwarf::open(file, it.0, sources));
         let symbol_tables = checked.iter().filter(|it| it.1.symbols);
         let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
         let origin = || match (dwarf.is_some(), has_debug_file) {
@@ -72,6 +77,7 @@ impl FileNames {
             _ if file.image().is_some_and(|it| it.go_functions_from(0).next().is_some()) => {
                 "has names and lines from Go's tables"
             }
+            _ if split_dwarf.is_some() => "has names and lines from split DWARF",
             (true, true) => "has names and lines from its debug file",
             (true, false) => "has names and lines from its own DWARF",
             (false, true) => "has names, and no lines, from its debug file",
@@ -89,6 +95,7 @@ impl FileNames {
             is_refused: is_refused && dwarf.is_none(),
             symbolizer,
             dwarf,
+            split_dwarf,
             symbol_tables,
             public_names: PublicNames::new(files.first().cloned()),
             split_functions: SplitFunctions::default(),
@@ -101,6 +108,13 @@ impl FileNames {
 
     pub fn warning(&self) -> Option<String> {
         let path = text::printable(&self.module.path);
+        if let Some(part) = self.split_dwarf.as_ref().and_then(SplitDwarf::missing) {
+            return Some(format!(
+                "warning: {path} lacks inlined functions: {} is missing or from another build. \
+                 Put its .dwo files or its .dwp beside it, or in a --debug-dir",
+                part.display()
+            ));
+        }
         let cause = "packed debug information, in it or in its debug file, is too large or damaged";
         self.is_refused.then(|| format!("warning: {path} lacks names or lines: {cause}"))
     }
@@ -145,7 +159,15 @@ impl FileNames {
         // With line tables alone, DWARF has `run` where the symbol says `server::Worker::run`.
         if functions.first().is_none_or(|outermost| !is_mangled(&outermost.name)) {
             match (self.in_symbol_tables(image, address, &extent), functions.first_mut()) {
-                (Some((name, _)), Some(outermost)) if is_mangled(&name) => outermost.name = name,
+                (Some((name, _)), Some(outermost))
+                    if is_mangled(&name) || outermost.name.is_empty() =>
+                {
+                    outermost.name = name;
+                }
+                (None, Some(outermost)) if outermost.name.is_empty() => {
+                    outermost.name =
+                        unnamed(&self.module, extent.as_ref().map_or(address, |it| it.start));
+                }
                 (_, Some(_)) => {}
                 (Some((name, range)), None) => {
                     let known =
@@ -198,12 +220,23 @@ impl FileNames {
 
     /// Empty unless DWARF describes the address.
     fn in_dwarf(&mut self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
-        let look_up = |address| {
-            let found = symbol(&self.symbolizer, self.dwarf.as_ref()?, address, extent).ok()?;
-            found.filter(|symbol| symbol.code_info.is_some())
+        let mut look_up = |address| match (&mut self.split_dwarf, &self.dwarf) {
+            (Some(split), _) => split.levels(address),
+            (None, Some(dwarf)) => {
+                levels(symbol(&self.symbolizer, dwarf, address, extent).ok().flatten())
+            }
+            (None, None) => Vec::new(),
         };
-        let Some(found) = look_up(address) else { return Vec::new() };
-        self.split_functions.levels(&found, extent.as_ref(), look_up).map(with_line).collect()
+        let mut found = look_up(address);
+        if let Some(extent) = extent {
+            self.split_functions.join(&mut found, extent, look_up);
+        }
+        let function = |level: Level| Function {
+            file: level.file.map(|it| it.to_string_lossy().into_owned()),
+            line: level.line,
+            ..Function::named(level.name.into())
+        };
+        found.into_iter().map(function).collect()
     }
 
     /// The raw name, and the addresses that are known to share it.
@@ -271,12 +304,18 @@ fn symbol<'a>(
     Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
 }
 
-fn with_line((name, place): Level) -> Function {
-    Function {
-        file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
-        line: place.and_then(|place| place.line).unwrap_or(0),
-        ..Function::named(name.into())
-    }
+/// Outermost first. Empty unless the symbol has a line.
+fn levels(symbol: Option<Sym<'_>>) -> Vec<Level<'_>> {
+    let Some(Sym { name, code_info: Some(place), inlined, .. }) = symbol else { return Vec::new() };
+    let inlined =
+        inlined.into_iter().filter(|it| !it.name.is_empty()).map(|it| (it.name, it.code_info));
+    let level = |(name, place): (_, Option<CodeInfo>)| Level {
+        name,
+        file: place.as_ref().map(|it| it.to_path().into_owned()),
+        line: place.as_ref().and_then(|it| it.line).unwrap_or(0),
+        column: place.and_then(|it| it.column).map_or(0, u32::from),
+    };
+    std::iter::once((name, Some(*place))).chain(inlined).map(level).collect()
 }
 
 /// A slow search of the symbol tables, for what blazesym refuses: names that are not UTF-8.

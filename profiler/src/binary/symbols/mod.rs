@@ -7,6 +7,7 @@ mod elf_limits;
 pub mod file;
 mod public_names;
 mod sources;
+mod split_dwarf;
 mod split_functions;
 
 use std::sync::Arc;

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use object::Object;
 use rustc_hash::FxHashMap;
+use tracing::warn;
 
 use super::debuginfod::Debuginfod;
 use crate::binary::elf::{map_file, parse_elf};
@@ -82,6 +83,9 @@ fn scan(directories: &[PathBuf]) -> FxHashMap<Vec<u8>, PathBuf> {
                 false => found.extend(identify(&entry.path()).map(|it| (it, entry.path()))),
             }
         }
+    }
+    if allowance == 0 {
+        warn!("--debug-dir has over 100,000 files, and the rest are found only under .build-id");
     }
     found.sort();
     found.into_iter().map(|((_, build_id), path)| (build_id, path)).collect()

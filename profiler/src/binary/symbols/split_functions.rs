@@ -5,9 +5,11 @@
 //! blazesym does not say where that is, but it is before all of the function's code, whereas a
 //! recursive call comes after some of it: the test that ends the recursion.
 
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::path::PathBuf;
 
-use blazesym::symbolize::{CodeInfo, Sym};
 use rustc_hash::FxHashMap;
 
 /// A test and its jump take at least this many bytes.
@@ -18,11 +20,17 @@ const MAX_LOOKUPS: u64 = 1024;
 const MAX_LINES_BEFORE: u32 = 30;
 
 /// A line and a column.
-type Position = (u32, u16);
+type Position = (u32, u32);
 
 /// A function at an address, and where it is in its source. In all but the innermost function,
 /// that is the call of the next one.
-pub type Level<'a> = (&'a str, Option<&'a CodeInfo<'a>>);
+pub struct Level<'a> {
+    pub name: Cow<'a, str>,
+    pub file: Option<PathBuf>,
+    /// Each of these two is 0 if it is unknown.
+    pub line: u32,
+    pub column: u32,
+}
 
 /// Of one file.
 #[derive(Default)]
@@ -32,39 +40,39 @@ pub struct SplitFunctions {
 }
 
 impl SplitFunctions {
-    /// The functions of `symbol`, outermost first, without the calls that GCC made up. `extent` is
-    /// the code around it, and `look_up` finds the symbol at an address in there.
-    pub fn levels<'a, 'b>(
+    /// Takes the calls that GCC made up out of `levels`, which are outermost first. `extent` is the
+    /// code around them, and `look_up` finds the levels at an address in there.
+    pub fn join<'a>(
         &mut self,
-        symbol: &'a Sym<'a>,
-        extent: Option<&Range<u64>>,
-        look_up: impl Fn(u64) -> Option<Sym<'b>>,
-    ) -> impl Iterator<Item = Level<'a>> {
-        let callees = levels(symbol).skip(1).map(Some).chain([None]);
-        let mut is_made_up = move |call: Level, callee: Level| {
-            let (extent, at) = (extent?, position_in(call, call)?);
-            let inside = position_in(call, callee)?;
-            let judge = || is_before_all_code(call, at, extent, &look_up);
-            let verdict = self.verdicts.entry((extent.start, at));
-            Some(!precedes(inside, at) && *verdict.or_insert_with(judge))
+        levels: &mut Vec<Level>,
+        extent: &Range<u64>,
+        mut look_up: impl FnMut(u64) -> Vec<Level<'a>>,
+    ) {
+        let mut is_made_up = |call: &Level, callee: &Level| {
+            let (inside, at) = (position_in(call, callee)?, position_in(call, call)?);
+            let judge = || is_before_all_code(call, at, extent, &mut look_up);
+            Some(
+                !precedes(inside, at)
+                    && *self.verdicts.entry((extent.start, at)).or_insert_with(judge),
+            )
         };
-        levels(symbol).zip(callees).filter_map(move |(level, callee)| {
-            (callee.and_then(|it| is_made_up(level, it)) != Some(true)).then_some(level)
-        })
+        let mut at = 0;
+        while let [call, callee, ..] = &levels[at..] {
+            match is_made_up(call, callee) {
+                Some(true) => drop(levels.remove(at)),
+                _ => at += 1,
+            }
+        }
     }
 }
 
-fn levels<'a>(symbol: &'a Sym<'a>) -> impl Iterator<Item = Level<'a>> {
-    let inlined = symbol.inlined.iter().filter(|it| !it.name.is_empty());
-    std::iter::once((&*symbol.name, symbol.code_info.as_deref()))
-        .chain(inlined.map(|it| (&*it.name, it.code_info.as_ref())))
-}
-
 /// Where `other` is, if it is in the same function and file as `function`.
-fn position_in(function: Level, other: Level) -> Option<Position> {
-    let (own, place) = (function.1?, other.1?);
-    let is_same = own.file == place.file && is_same_function(function.0, other.0);
-    Some((place.line.filter(|&it| it > 0 && is_same)?, place.column.unwrap_or(0)))
+fn position_in(function: &Level, other: &Level) -> Option<Position> {
+    let file_name =
+        |it: &Level| it.file.as_ref().and_then(|it| it.file_name()).map(OsStr::to_owned);
+    let is_same =
+        is_same_function(&function.name, &other.name) && file_name(function) == file_name(other);
+    (is_same && other.line > 0).then_some((other.line, other.column))
 }
 
 /// The copies of a constructor or destructor differ in the digit after its `C` or `D`.
@@ -84,15 +92,15 @@ fn precedes(position: Position, at: Position) -> bool {
 
 /// Not if all of the function is at one position, as one that a macro defines is.
 fn is_before_all_code<'a>(
-    call: Level,
+    call: &Level,
     at: Position,
     extent: &Range<u64>,
-    look_up: impl Fn(u64) -> Option<Sym<'a>>,
+    look_up: impl FnMut(u64) -> Vec<Level<'a>>,
 ) -> bool {
     let step = extent.end.saturating_sub(extent.start).div_ceil(MAX_LOOKUPS).max(STEP_BYTES);
     let mut has_code_after = false;
-    for symbol in extent.clone().step_by(step as usize).filter_map(look_up) {
-        for position in levels(&symbol).filter_map(|it| position_in(call, it)) {
+    for levels in extent.clone().step_by(step as usize).map(look_up) {
+        for position in levels.iter().filter_map(|it| position_in(call, it)) {
             if precedes(position, at) {
                 return false;
             }

@@ -68,6 +68,7 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
             if IS_ARM { "thread.uw.tp_value" } else { "thread.fsbase" },
         )?,
         mm_start_code: offset(&mm, "start_code")?,
+        mm_code_pages: offset(&mm, "exec_vm")?,
         mm_start_stack: offset(&mm, "start_stack")?,
         mm_arguments_start: offset(&mm, "arg_start")?,
         mm_arguments_end: offset(&mm, "arg_end")?,

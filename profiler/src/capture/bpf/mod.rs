@@ -105,6 +105,14 @@ impl StackMaps {
         let native = UnwindMaps { tables: Mapped::private()?, processes: ProcessMap::absent() };
         Ok(Self { native, walkers: WalkerMaps::default() })
     }
+
+    /// For a saved capture of the eBPF engine's. The maps take what they took then.
+    #[cfg(test)]
+    pub fn replayed() -> Result<Self, CaptureError> {
+        let mut maps = Self::without_kernel()?;
+        (maps.native.processes, maps.walkers.is_replayed) = (ProcessMap::replayed(), true);
+        Ok(maps)
+    }
 }
 
 /// Whether eBPF is allowed here, and safe.
@@ -151,6 +159,7 @@ impl Programs {
                 _ => 0,
             },
             own_pid: std::process::id(),
+            padding: 0,
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,

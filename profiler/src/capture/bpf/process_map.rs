@@ -17,51 +17,81 @@ struct Plain<T>(T);
 unsafe impl<T: Copy + FromBytes + IntoBytes + 'static> Pod for Plain<T> {}
 
 /// Without eBPF, or when the map is full, a process goes without its entry.
-pub struct ProcessMap<T>(Option<HashMap<MapData, u32, Plain<T>>>);
+pub struct ProcessMap<T>(Entries<T>);
+
+enum Entries<T> {
+    Absent,
+    InKernel(HashMap<MapData, u32, Plain<T>>),
+    /// The kernel had them when a saved capture was made.
+    #[cfg(test)]
+    Replayed,
+}
 
 impl<T: Copy + FromBytes + IntoBytes + 'static> ProcessMap<T> {
     pub(super) fn of(ebpf: &mut Ebpf, name: &str) -> Result<Self, CaptureError> {
-        super::map(ebpf, name).map(|map| Self(Some(map)))
+        super::map(ebpf, name).map(|map| Self(Entries::InKernel(map)))
     }
 
     pub(super) fn absent() -> Self {
-        Self(None)
+        Self(Entries::Absent)
+    }
+
+    #[cfg(test)]
+    pub(super) fn replayed() -> Self {
+        Self(Entries::Replayed)
     }
 
     pub fn is_absent(&self) -> bool {
-        self.0.is_none()
+        matches!(self.0, Entries::Absent)
     }
 
     /// Returns whether the kernel has the entry now.
     #[must_use]
     pub fn insert(&mut self, pid: Pid, entry: T) -> bool {
-        self.0.as_mut().is_some_and(|map| map.insert(pid.0, Plain(entry), 0).is_ok())
+        match &mut self.0 {
+            Entries::Absent => false,
+            Entries::InKernel(map) => map.insert(pid.0, Plain(entry), 0).is_ok(),
+            #[cfg(test)]
+            Entries::Replayed => true,
+        }
     }
 
     pub fn remove(&mut self, pid: Pid) {
-        self.0.iter_mut().for_each(|map| _ = map.remove(&pid.0));
+        if let Entries::InKernel(map) = &mut self.0 {
+            _ = map.remove(&pid.0);
+        }
     }
 }
 
 /// The maps in which runtimes tell their walkers of each process. Their names begin with `WALK_`.
 #[derive(Default)]
-pub struct WalkerMaps(Vec<(String, Map)>);
+pub struct WalkerMaps {
+    by_name: Vec<(String, Map)>,
+    #[cfg(test)]
+    pub(super) is_replayed: bool,
+}
 
 impl WalkerMaps {
     pub(super) fn of(ebpf: &mut Ebpf) -> Self {
         let names = ebpf.maps().map(|(name, _)| name).filter(|name| name.starts_with("WALK_"));
-        let names = Vec::from_iter(names.map(String::from));
-        Self(
-            names
-                .into_iter()
-                .filter_map(|name| Some((name.clone(), ebpf.take_map(&name)?)))
-                .collect(),
-        )
+        let (names, mut maps) = (Vec::from_iter(names.map(String::from)), Self::default());
+        maps.by_name.extend(
+            names.into_iter().filter_map(|name| Some((name.clone(), ebpf.take_map(&name)?))),
+        );
+        maps
     }
 
-    /// It is absent under the perf engine.
+    /// The map is absent under the perf engine.
     pub fn take<T: Copy + FromBytes + IntoBytes + 'static>(&mut self, name: &str) -> ProcessMap<T> {
-        let found = self.0.extract_if(.., |it| it.0 == name).next();
-        ProcessMap(found.and_then(|(_, map)| map.try_into().ok()))
+        #[cfg(test)]
+        if self.is_replayed {
+            return ProcessMap::replayed();
+        }
+        let found = self.by_name.extract_if(.., |it| it.0 == name).next();
+        ProcessMap(
+            found
+                .and_then(|(_, map)| map.try_into().ok())
+                .map_or(Entries::Absent, Entries::InKernel),
+        )
     }
 }

@@ -69,7 +69,7 @@ impl Marks {
             return numbers.into_iter().for_each(|numbers| _ = numbers.insert(hello.tid, tid));
         }
         let known = Vec::from_iter(self.by_pid.get(&pid).into_iter().flat_map(Marked::inodes));
-        if known.contains(&mapping.inode) || known.len() >= MAX_FILES_OF_PROCESS {
+        if known.contains(&mapping.inode) {
             return;
         }
         let is_wanted = scene.processes.get(pid).is_some_and(|process| !process.is_launcher)
@@ -77,7 +77,7 @@ impl Marks {
         let Some(file) = MarkFile::open(tid, hello, &mapping) else {
             return *scene.sink.lost += u64::from(is_wanted);
         };
-        if is_wanted && file.has_known_layout() {
+        if is_wanted && file.has_known_layout() && known.len() < MAX_FILES_OF_PROCESS {
             self.attach(pid, file, time, scene);
         } else {
             *scene.sink.lost += u64::from(is_wanted);

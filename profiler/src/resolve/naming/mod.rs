@@ -1,6 +1,5 @@
 //! Names frames on a thread of its own, while the recording runs.
 
-mod kernel;
 mod late;
 mod worker;
 
@@ -17,6 +16,7 @@ use tracing::warn;
 
 pub use self::late::name_unnamed;
 use self::worker::{Answers, Requests, Worker};
+use super::host::Host;
 use crate::binary::elf::release_file_pages_beyond;
 use crate::binary::symbols::{DebugSources, Function};
 use crate::binary::{CodeFile, FileKey};
@@ -74,7 +74,7 @@ impl Downloads {
 }
 
 impl Namer {
-    pub fn start(sources: DebugSources) -> Self {
+    pub fn start(host: Arc<dyn Host>, sources: DebugSources) -> Self {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
         let downloads = Downloads::start(&sources);
@@ -82,7 +82,7 @@ impl Namer {
         let progress = Arc::<AtomicU64>::default();
         let counted = Arc::clone(&progress);
         thread::spawn(move || {
-            let mut worker = Worker::new(sources, counted);
+            let mut worker = Worker::new(host, sources, counted);
             let mut released_at = Instant::now();
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
@@ -225,7 +225,10 @@ mod tests {
 
     #[test]
     fn a_stalled_thread_is_not_waited_for_until_it_answers() {
-        let (mut namer, mut profile) = (Namer::start(DebugSources::default()), Profile::default());
+        let (mut namer, mut profile) = (
+            Namer::start(Arc::new(crate::resolve::host::Live), DebugSources::default()),
+            Profile::default(),
+        );
         let ((requests, asked), (answer, answers)) = (mpsc::channel(), mpsc::channel());
         (namer.requests, namer.answers) = (requests, answers);
         let frame = profile.frames.intern(Frame::Kernel { address: 1 });

@@ -8,12 +8,12 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::Place;
-use super::kernel::KernelNames;
 use crate::binary::symbols::file::FileNames;
 use crate::binary::symbols::{DebugSources, Function};
 use crate::binary::{CodeFile, FileKey};
 use crate::log::SaidOnce;
 use crate::model::FileOffset;
+use crate::resolve::host::{Host, KernelNames};
 use crate::system::descriptors::share_of_descriptors;
 
 /// Files whose symbols stay parsed. The one used longest ago makes room.
@@ -43,24 +43,34 @@ pub(super) struct Worker {
     warnings: SaidOnce,
     /// The most recently used is last. `None` marks a file that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
-    kernel: Option<KernelNames>,
+    host: Arc<dyn Host>,
+    /// They are read when the first kernel frame needs them.
+    kernel: Option<Box<dyn KernelNames>>,
 }
 
 impl Worker {
-    pub fn new(sources: DebugSources, progress: Arc<AtomicU64>) -> Self {
-        Self { sources, progress, warnings: SaidOnce::default(), files: Vec::new(), kernel: None }
+    pub fn new(host: Arc<dyn Host>, sources: DebugSources, progress: Arc<AtomicU64>) -> Self {
+        Self {
+            sources,
+            progress,
+            warnings: SaidOnce::default(),
+            files: Vec::new(),
+            host,
+            kernel: None,
+        }
     }
 
     pub fn name_all(&mut self, Requests { outdated, places }: Requests) -> Answers {
         self.files.retain(|(key, file, _)| Some(*key) != outdated && file.strong_count() > 0);
-        self.kernel.iter_mut().for_each(KernelNames::notice_modules);
+        self.kernel.iter_mut().for_each(|it| it.refresh());
         let (mut names, mut stripped) = (Vec::with_capacity(places.len()), Vec::new());
         let mut by_file = FxHashMap::<FileKey, (Arc<CodeFile>, Vec<_>)>::default();
         for (frame, place) in places.into_iter().enumerate() {
             match place {
                 Place::Kernel(address) => {
-                    let kernel = self.kernel.get_or_insert_with(KernelNames::new);
-                    names.push((frame, kernel.name(address).into_iter().collect()));
+                    self.kernel = self.kernel.take().or_else(|| self.host.kernel_names());
+                    let name = self.kernel.as_ref().and_then(|it| it.name(address));
+                    names.push((frame, Vec::from_iter(name.map(|it| Function::named(it.into())))));
                 }
                 Place::File(file, offset) => {
                     by_file.entry(file.key).or_insert((file, Vec::new())).1.push((frame, offset));
@@ -89,12 +99,13 @@ impl Worker {
         // A damaged file must cost only its own names, even if it makes a parser panic.
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
-            names.warning().into_iter().for_each(|it| self.warnings.warn(it));
             let name = |&(frame, offset)| {
                 self.progress.fetch_add(1, Relaxed);
                 (frame, names.functions_at(file, offset))
             };
-            Some((frames.iter().map(name).collect(), names))
+            let answers = frames.iter().map(name).collect();
+            names.warning().into_iter().for_each(|it| self.warnings.warn(it));
+            Some((answers, names))
         }));
         let (answers, names) = attempt.ok().flatten().unzip();
         if self.files.len()

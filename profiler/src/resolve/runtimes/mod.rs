@@ -8,14 +8,17 @@ mod node;
 pub mod perf_map;
 mod python;
 
+use std::sync::Arc;
+
 use profiler_common::threads::TaskName;
 use rustc_hash::FxHashSet;
 use tracing::warn;
 
 use super::address_space::Mapping;
+use super::host::Host;
 use super::processes::Process;
 use super::tracks::NamedBy;
-use super::unwind::{UserFrame, UserStack};
+use super::unwind::UserStack;
 use crate::capture::RawSample;
 use crate::capture::bpf::WalkerMaps;
 use crate::model::{FrameId, Nanos, Pid, Profile, Truncation};
@@ -26,6 +29,7 @@ type Start = fn(&mut Setup) -> Box<dyn Runtime>;
 const ALL: [Start; 4] = [python::start, jvm::start, node::start, perf_map::start];
 
 struct Setup {
+    host: Arc<dyn Host>,
     maps: WalkerMaps,
     /// Frames are sent away before anything that a process writes at its exit could name them.
     chunks_are_final: bool,
@@ -36,7 +40,8 @@ trait Runtime: Send {
     /// A process has mapped some code. Reading the file is too slow here, so go by its name.
     fn notice_mapping(&mut self, _pid: Pid, _mapping: &Mapping) {}
 
-    /// Sees each native stack first. It may find itself there, or cut off frames that are wrong.
+    /// Sees each native stack first. It may find itself there, cut off frames that are wrong, or vouch
+    /// for steps that were guessed.
     fn notice_stack(&mut self, _process: &Process, _stack: &mut UserStack) {}
 
     fn fork(&mut self, _parent: Pid, _child: Pid) {}
@@ -60,7 +65,7 @@ trait Runtime: Send {
     fn interpreted_frames(
         &mut self,
         _sample: &RawSample,
-        _native: &[UserFrame],
+        _native: &UserStack,
         _profile: &mut Profile,
     ) -> Option<Interpreted> {
         None
@@ -111,8 +116,8 @@ pub struct Run {
 pub struct Runtimes([Box<dyn Runtime>; ALL.len()]);
 
 impl Runtimes {
-    pub fn new(maps: WalkerMaps, chunks_are_final: bool) -> Self {
-        let mut setup = Setup { maps, chunks_are_final };
+    pub fn new(host: Arc<dyn Host>, maps: WalkerMaps, chunks_are_final: bool) -> Self {
+        let mut setup = Setup { host, maps, chunks_are_final };
         Self(ALL.map(|start| start(&mut setup)))
     }
 
@@ -151,7 +156,7 @@ impl Runtimes {
     pub fn interpreted_frames(
         &mut self,
         sample: &RawSample,
-        native: &[UserFrame],
+        native: &UserStack,
         profile: &mut Profile,
     ) -> Interpreted {
         self.0

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{FileOffset, Frame, FrameId, Profile, Symbol};
+use crate::model::{Frame, FrameId, Profile, Symbol};
 use crate::resolve::runtimes::perf_map::{MapFile, without_return_type};
 
 /// The frames of each dump are kept apart by its number, above their addresses.
@@ -29,7 +29,8 @@ impl Dumps {
     pub fn read(&mut self, least_age: Duration, profile: &mut Profile) -> Option<()> {
         let (last, count, file) = (self.last, self.count, self.file.open()?);
         let written = file.metadata().ok()?.modified().ok().filter(|&time| Some(time) != last)?;
-        (written.elapsed().unwrap_or(least_age) >= least_age).then(|| file.rewind().ok())??;
+        let age = self.file.host.wall_clock().duration_since(written).unwrap_or(least_age);
+        (age >= least_age).then(|| self.file.open()?.rewind().ok())??;
         let older = std::mem::take(&mut self.file.map);
         self.file.read_additions();
 
@@ -39,8 +40,8 @@ impl Dumps {
         let module = profile.modules.intern(self.file.module.clone());
         for (address, time) in self.sampled.drain() {
             let is_nearer = last.is_none_or(|last| distance(written, time) < distance(last, time));
-            let offset = FileOffset(count << ADDRESS_BITS | address);
-            if let Some(frame) = profile.frames.get(&Frame::Native { module, offset })
+            let key = count << ADDRESS_BITS | address;
+            if let Some(frame) = profile.frames.get(&Frame::Generated { module, key })
                 && (is_nearer || older.name_at(address).is_none())
             {
                 name_method(frame, self.file.map.name_at(address), profile);
@@ -52,11 +53,11 @@ impl Dumps {
     pub fn frame(&mut self, address: u64, profile: &mut Profile) -> FrameId {
         let module = profile.modules.get(&self.file.module);
         let module = module.unwrap_or_else(|| profile.modules.intern(self.file.module.clone()));
-        let offset = FileOffset(self.count << ADDRESS_BITS | address);
+        let key = self.count << ADDRESS_BITS | address;
         let known = profile.frames.len();
-        let frame = profile.frames.intern(Frame::Native { module, offset });
+        let frame = profile.frames.intern(Frame::Generated { module, key });
         if profile.frames.len() > known {
-            self.sampled.entry(address).or_insert_with(SystemTime::now);
+            self.sampled.entry(address).or_insert_with(|| self.file.host.wall_clock());
             name_method(frame, self.file.map.name_at(address), profile);
         }
         frame

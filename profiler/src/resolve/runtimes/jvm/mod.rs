@@ -2,6 +2,7 @@
 
 mod dumps;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -10,6 +11,7 @@ use self::dumps::Dumps;
 use super::perf_map::{MapFile, Options, has_mapped};
 use super::{Notices, Runtime, Setup};
 use crate::model::{FrameId, Pid, Profile, Truncation};
+use crate::resolve::host::Host;
 use crate::resolve::processes::Process;
 use crate::resolve::unwind::UserStack;
 
@@ -25,6 +27,7 @@ const NO_DUMP: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` befo
 const NO_DUMP_YET: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` every few minutes";
 
 struct Jvms {
+    host: Arc<dyn Host>,
     /// Those that have been seen to run generated code. `None` for one that is not a JVM.
     by_pid: FxHashMap<Pid, Option<Jvm>>,
     /// A dump at exit would come too late.
@@ -41,13 +44,18 @@ struct Jvm {
 
 pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
     let (by_pid, notices) = Default::default();
-    Box::new(Jvms { by_pid, chunks_are_final: setup.chunks_are_final, notices })
+    Box::new(Jvms {
+        host: Arc::clone(&setup.host),
+        by_pid,
+        chunks_are_final: setup.chunks_are_final,
+        notices,
+    })
 }
 
 impl Jvms {
     fn examine(&mut self, process: &Process) -> Option<Jvm> {
         let pid = has_mapped(process, "libjvm.so").then_some(process.pid)?;
-        let (mut file, options) = (MapFile::of(pid), Options::of(pid));
+        let (mut file, options) = (MapFile::of(&self.host, pid), Options(self.host.options(pid)));
         let (subject, has_map) = (format!("{} (pid {pid})", process.name), file.open().is_some());
         let mut tell = |text| self.notices.tell(|| subject.clone(), text);
         let lacks_option = options.lack("-XX:+PreserveFramePointer");

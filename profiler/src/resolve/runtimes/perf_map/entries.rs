@@ -43,10 +43,14 @@ impl PerfMap {
             self.bytes -= ENTRY_BYTES + old_name.len();
             self.entries.remove(&old);
         }
-        (self.bytes < MAX_BYTES).then(|| {
+        (!self.is_full()).then(|| {
             self.bytes += ENTRY_BYTES + name.len();
             self.entries.insert(start, (end, name.into()));
         })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes >= MAX_BYTES
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {

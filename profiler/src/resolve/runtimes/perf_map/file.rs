@@ -4,13 +4,15 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{SeekFrom, seek};
+use tracing::warn;
 
 use super::PerfMap;
-use crate::capture::{now, snapshot};
 use crate::model::{Module, Nanos, Pid};
+use crate::resolve::host::Host;
 use crate::system::credentials::act_as;
 use crate::system::root::Root;
 
@@ -19,6 +21,7 @@ const REOPEN_INTERVAL: Nanos = Nanos::from_millis(500);
 const MOST_READ: u64 = 64 << 20;
 
 pub struct MapFile {
+    pub host: Arc<dyn Host>,
     pub module: Module,
     /// The entries that have been read.
     pub map: PerfMap,
@@ -31,17 +34,18 @@ pub struct MapFile {
 }
 
 impl MapFile {
-    pub fn of(pid: Pid) -> Self {
-        let number = snapshot::innermost_number(pid).map_or(pid.0, |it| it.0);
-        let age = snapshot::age(pid).unwrap_or_default() + Duration::from_millis(50);
+    pub fn of(host: &Arc<dyn Host>, pid: Pid) -> Self {
+        let number = host.innermost_id(pid).unwrap_or(pid.0);
+        let age = host.age(pid).unwrap_or_default() + Duration::from_millis(50);
         Self {
+            host: Arc::clone(host),
             module: Module {
-                fingerprint: now().0,
+                fingerprint: host.now().0,
                 ..Module::named(&format!("/tmp/perf-{number}.map"))
             },
             map: PerfMap::default(),
-            root: Root::of(pid).and_then(|root| root.narrowed_to("/tmp".as_ref())),
-            started: SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH),
+            root: host.temporary_directory(pid),
+            started: host.wall_clock().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH),
             file: None,
             opened_at: None,
         }
@@ -59,8 +63,10 @@ impl MapFile {
 
     pub fn open(&mut self) -> Option<&mut File> {
         self.file.take_if(|file| file.metadata().is_ok_and(|it| it.nlink() == 0));
-        if self.file.is_none() && self.opened_at.is_none_or(|last| now() - last > REOPEN_INTERVAL) {
-            self.opened_at = Some(now());
+        if self.file.is_none()
+            && self.opened_at.is_none_or(|last| self.host.now() - last > REOPEN_INTERVAL)
+        {
+            self.opened_at = Some(self.host.now());
             let (root, path) = (self.root.as_ref()?, PathBuf::from(self.module.file_name()));
             // Anyone can put a file in /tmp.
             let is_its_own = |file: &File| {
@@ -87,7 +93,11 @@ impl MapFile {
         if is_new {
             self.map = PerfMap::default();
         }
+        let was_full = self.map.is_full();
         self.map.extend(&bytes);
+        if self.map.is_full() && !was_full {
+            warn!("{} has over 128 MB of names, so newer code goes unnamed", self.module.path);
+        }
         Some(())
     }
 }

@@ -4,6 +4,8 @@ mod entries;
 mod file;
 mod options;
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 pub use self::entries::{PerfMap, parse_name, without_return_type};
@@ -11,17 +13,18 @@ pub(super) use self::file::MapFile;
 pub(super) use self::options::{Options, has_mapped};
 use super::{Runtime, Setup};
 use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol};
+use crate::resolve::host::Host;
 use crate::resolve::processes::Process;
 
-#[derive(Default)]
 struct PerfMaps {
+    host: Arc<dyn Host>,
     /// Each with the batch in which it was last read.
     by_pid: FxHashMap<Pid, (MapFile, Option<u64>)>,
     batch: u64,
 }
 
-pub(super) fn start(_: &mut Setup) -> Box<dyn Runtime> {
-    Box::<PerfMaps>::default()
+pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
+    Box::new(PerfMaps { host: Arc::clone(&setup.host), by_pid: FxHashMap::default(), batch: 0 })
 }
 
 impl Runtime for PerfMaps {
@@ -39,8 +42,10 @@ impl Runtime for PerfMaps {
         address: u64,
         profile: &mut Profile,
     ) -> Option<FrameId> {
-        let (file, read_in) =
-            self.by_pid.entry(process.pid).or_insert_with(|| (MapFile::of(process.pid), None));
+        let (file, read_in) = self
+            .by_pid
+            .entry(process.pid)
+            .or_insert_with(|| (MapFile::of(&self.host, process.pid), None));
         if read_in.replace(self.batch) != Some(self.batch) {
             file.read_additions();
         }

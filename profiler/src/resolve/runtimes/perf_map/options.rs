@@ -1,8 +1,5 @@
 //! What a process was started with, to tell which option it needs for a useful perf map.
 
-use std::fs;
-
-use crate::model::Pid;
 use crate::resolve::processes::Process;
 
 /// Whether the process has mapped a file whose name begins with `start`.
@@ -16,14 +13,6 @@ pub fn has_mapped(process: &Process, start: &str) -> bool {
 pub struct Options(pub Option<String>);
 
 impl Options {
-    pub fn of(pid: Pid) -> Self {
-        let read = |name| fs::read(format!("/proc/{pid}/{name}")).ok();
-        let both = read("cmdline").filter(|it| !it.is_empty()).zip(read("environ"));
-        Self(both.map(|(arguments, variables)| {
-            String::from_utf8_lossy(&[arguments, variables].concat()).into()
-        }))
-    }
-
     pub fn lack(&self, option: &str) -> bool {
         self.0.as_ref().is_some_and(|all| !all.contains(option))
     }

@@ -9,8 +9,9 @@ use profiler_common::walkers::python::{
 };
 use profiler_common::walkers::{MAX_WORDS, Memory, Step, part};
 
-use crate::capture::{BlockedThread, Code, SideWalk, now};
+use crate::capture::{Code, SideWalk};
 use crate::model::Nanos;
+use crate::resolve::blocked_thread::BlockedThread;
 
 /// Memory from which whole objects can be copied.
 pub trait Copyable: Loops {
@@ -31,10 +32,11 @@ pub fn walk(
     interpreter: &Interpreter,
     header: &SampleHeader,
     states: &mut ThreadStates,
+    now: Nanos,
 ) -> SideWalk {
     let (mut walker, mut stack, mut code) = (Walker::default(), SideWalk::default(), None);
     walker.begin(interpreter, header.image, header.thread_pointer);
-    states.candidates(header, interpreter, thread).any(|state| walker.enter(state, thread));
+    states.candidates(header, interpreter, thread, now).any(|state| walker.enter(state, thread));
     if walker.thread == 0 && states.is_partial {
         return SideWalk { outcome: Outcome::NoUnwindInfo as u32, ..stack };
     }
@@ -78,10 +80,11 @@ impl ThreadStates {
         header: &SampleHeader,
         interpreter: &Interpreter,
         memory: &mut M,
+        now: Nanos,
     ) -> impl Iterator<Item = u64> + use<'a, M> {
         // A thread that has been blocked since its sample is in any later list.
         if self.listed_at <= Nanos(header.time) {
-            (self.listed_at, self.states) = (now(), Vec::new());
+            (self.listed_at, self.states) = (now, Vec::new());
             // Twice, because a thread that ends meanwhile can cut a walk short.
             (0..2).for_each(|_| self.add_all(interpreter, memory));
         }

@@ -16,9 +16,13 @@ pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<Source
     let [name, file] = [part::NAME, part::FILE].map(|part| string(&code.parts[part], layout));
     let table =
         contents(&code.parts[part::LINES], layout, layout.bytes_data, 1).unwrap_or_default();
+    let is_whole = code.parts[part::LINES].len() < part::LONGEST;
     let lines_down = match position {
         0 => Some(0),
         word::NO_POSITION => None,
+        _ if layout.grouping == grouping::EVERY_FRAME && layout.thread_c_frame == 0 => {
+            is_whole.then(|| in_steps(table, position - 1))
+        }
         _ if layout.grouping == grouping::EVERY_FRAME => in_pairs(table, position - 1),
         _ => in_locations(table, position - 1),
     };
@@ -46,6 +50,16 @@ pub(super) fn string(object: &[u8], layout: &Layout) -> Option<String> {
         char::from_u32(number).unwrap_or(char::REPLACEMENT_CHARACTER)
     };
     Some(contents(object, layout, start, width)?.chunks_exact(width).map(character).collect())
+}
+
+/// Before 3.10 there is a pair for each new line: how many bytes and lines it is from the last.
+fn in_steps(table: &[u8], byte: u64) -> i64 {
+    let mut start = 0;
+    let passed = table.as_chunks().0.iter().take_while(|&&[bytes, _]| {
+        start += u64::from(bytes);
+        start <= byte
+    });
+    passed.map(|&[_, step]| i64::from(step as i8)).sum()
 }
 
 /// 3.10 has a pair for each run of instructions: its bytes, and how far its line is from the last.

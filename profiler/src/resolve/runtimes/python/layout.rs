@@ -1,10 +1,14 @@
 //! Where each version of CPython keeps its frames.
 
+use std::ops::Range;
+
+use iced_x86::FlowControl;
 use object::{Object, ObjectSymbol};
+use profiler_common::arch::IS_ARM;
 use profiler_common::walkers::python::{Interpreter, Layout, grouping};
 
 use super::objects::ObjectLayout;
-use crate::binary::elf::Image;
+use crate::binary::elf::{Image, plt};
 use crate::model::FileOffset;
 use crate::resolve::address_space::Mapping;
 
@@ -18,6 +22,9 @@ pub struct PythonFile {
     /// `None` for a free-threaded build too.
     pub(super) objects: Option<ObjectLayout>,
     pub(super) version: String,
+    /// The code of the evaluation loop, for the versions that leave nothing on the C stack by which to
+    /// find its calls. Empty for the others.
+    pub(super) loop_parts: Vec<Range<FileOffset>>,
     evaluation_loop: FileOffset,
     /// From the evaluation loop to `_PyRuntime`, in memory.
     to_runtime: u64,
@@ -47,12 +54,17 @@ impl PythonFile {
                 .map(|it| u64::from_le_bytes(*it))
         };
         let (evaluation_loop, runtime) = (address_of(EVALUATION_LOOP)?, address_of("_PyRuntime"));
-        // `Py_Version` came in 3.11, and the other in 3.10.
-        let version = address_of("Py_Version").and_then(word);
-        let version = version.or_else(|| address_of("PyAIter_Check").map(|_| 0x030a_00f0));
+        // `Py_Version` came in 3.11. An earlier version is known by a function that was new in it.
+        let earlier =
+            [(10, "PyAIter_Check"), (9, "PyCMethod_New"), (8, "PyCode_NewWithPosOnlyArgs")];
+        let version = address_of("Py_Version").and_then(word).or_else(|| {
+            let (minor, _) = earlier.into_iter().find(|(_, name)| address_of(name).is_some())?;
+            Some(0x0300_00f0 | minor << 16)
+        });
         let [level, _, minor, major, ..] = version.unwrap_or(0).to_le_bytes();
         let is_settled = level >= 0xc0;
         let layout = runtime.filter(|_| major == 3 && is_settled).and_then(|runtime| match minor {
+            8 | 9 => Some(V3_8),
             10 => Some(V3_10),
             11 => Some(V3_11),
             12 => Some(V3_12),
@@ -64,15 +76,40 @@ impl PythonFile {
             layout,
             objects: layout.and_then(|_| ObjectLayout::of(minor, published_word)),
             version: match version {
-                None => "before 3.10".into(),
+                None => "before 3.8".into(),
                 Some(_) => {
                     format!("{major}.{minor}{}", if is_settled { "" } else { " (a preview)" })
                 }
+            },
+            loop_parts: if layout == Some(V3_8) {
+                parts_of(image, evaluation_loop)
+            } else {
+                Vec::new()
             },
             evaluation_loop: image.offset_of(evaluation_loop)?,
             to_runtime: runtime.unwrap_or(0).wrapping_sub(evaluation_loop),
         })
     }
+}
+
+/// A function's code, and the cold part that a compiler may have moved away from it. That has no name
+/// in a stripped file, and is known by the conditional jumps that lead there.
+fn parts_of(image: &Image, function: u64) -> Vec<Range<FileOffset>> {
+    /// A real one has a twentieth of this.
+    const MOST_BYTES: u64 = 1 << 20;
+    let extent = |address| image.fde_around(address).map(|it| it.addresses);
+    let Some(main) = extent(function).filter(|it| it.end - it.start <= MOST_BYTES) else {
+        return Vec::new();
+    };
+    let jumps = plt::instructions(image, &main)
+        .filter(|it| !IS_ARM && it.flow_control() == FlowControl::ConditionalBranch);
+    let cold =
+        jumps.map(|it| it.near_branch_target()).find(|it| !main.contains(it)).and_then(extent);
+    let offsets = |part: Range<u64>| {
+        let start = image.offset_of(part.start)?;
+        Some(start..FileOffset(start.0.checked_add(part.end - part.start)?))
+    };
+    [Some(main), cold].into_iter().flatten().filter_map(offsets).collect()
 }
 
 const V3_10: Layout = Layout {
@@ -100,8 +137,11 @@ const V3_10: Layout = Layout {
     ascii_text: 48,
     other_text: 72,
     bytes_data: 32,
-    padding: [0; 2],
+    frame_copy: 0,
+    code_copies: 0,
 };
+
+const V3_8: Layout = Layout { thread_c_frame: 0, frame_instruction: 104, frame_words: 14, ..V3_10 };
 
 const V3_11: Layout = Layout {
     grouping: grouping::FLAG,
@@ -147,6 +187,7 @@ fn published(minor: u8, word: impl Fn(u64) -> Option<u64>) -> Option<Layout> {
     };
     let (frame_entry, ascii_text) = (offset(33, 36)?, offset(70, 80)?);
     let is_free_threaded = offset(2, 2)? != 0;
+    let has_copies = is_free_threaded && minor == 14;
     Some(Layout {
         runtime_interpreters: offset(5, 5)?,
         interpreter_next: offset(8, 8)?,
@@ -169,6 +210,8 @@ fn published(minor: u8, word: impl Fn(u64) -> Option<u64>) -> Option<Layout> {
         ascii_text,
         other_text: ascii_text + 16,
         bytes_data: offset(66, 76)?,
+        frame_copy: if has_copies { offset(0, 38)? } else { 0 },
+        code_copies: if has_copies { offset(0, 49)? } else { 0 },
         ..V3_12
     })
 }

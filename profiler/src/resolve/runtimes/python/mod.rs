@@ -1,5 +1,6 @@
 //! Finds CPython in processes, and puts its frames among the native ones.
 
+mod alignment;
 mod blocked;
 mod code;
 mod layout;
@@ -24,22 +25,22 @@ use self::blocked::ThreadStates;
 use self::layout::PythonFile;
 use self::thread_names::ThreadNames;
 use super::{Interpreted, Notices, Run, Runtime, Setup};
-use crate::binary::rules::fibers;
 use crate::binary::{CodeFile, FileKey};
 use crate::capture::bpf::ProcessMap;
-use crate::capture::{BlockedThread, Code, RawSample, now};
+use crate::capture::{Code, RawSample};
 use crate::model::{CodeKind, Frame, FrameId, Module, Nanos, Pid, Profile, Symbol, Truncation};
 use crate::resolve::address_space::Mapping;
+use crate::resolve::blocked_thread::BlockedThread;
+use crate::resolve::host::Host;
 use crate::resolve::processes::Process;
 use crate::resolve::tracks::{NamedBy, thread_name};
-use crate::resolve::unwind::{UserFrame, UserStack};
+use crate::resolve::unwind::UserStack;
 
 const MAX_REMEMBERED_FILES: usize = 1 << 14;
 const MAX_REMEMBERED_FRAMES: usize = 1 << 18;
 
-type Words = [(u64, Option<Arc<Code>>)];
-
 struct Pythons {
+    host: Arc<dyn Host>,
     kernel: ProcessMap<Interpreter>,
     by_pid: FxHashMap<Pid, Found>,
     /// The files that have been examined. `None` for one that holds no interpreter.
@@ -70,7 +71,16 @@ struct Threads {
 pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
     let (by_pid, files, waiting, threads, frames, notices) = Default::default();
     let kernel = setup.maps.take("WALK_PYTHON");
-    Box::new(Pythons { kernel, by_pid, files, waiting, threads, frames, notices })
+    Box::new(Pythons {
+        host: Arc::clone(&setup.host),
+        kernel,
+        by_pid,
+        files,
+        waiting,
+        threads,
+        frames,
+        notices,
+    })
 }
 
 impl Pythons {
@@ -91,7 +101,7 @@ impl Pythons {
             return None;
         }
         if python.layout.is_none() {
-            self.notices.tell(subject, "shows only native frames: rprof reads 3.10 to 3.14");
+            self.notices.tell(subject, "shows only native frames: rprof reads 3.8 to 3.14");
         }
         let interpreter = python.interpreter_in(mapping)?;
         debug!("pid {pid} runs Python {}, from {}", python.version, file.path.display());
@@ -107,30 +117,30 @@ impl Pythons {
             self.notices.tell(|| format!("Python (pid {pid})"), text);
         }
         self.by_pid.insert(pid, found);
-        self.threads.insert(pid, Threads { walked_since: now(), ..Threads::default() });
+        self.threads.insert(pid, Threads { walked_since: self.host.now(), ..Threads::default() });
     }
 
     /// Outermost first, and why they stop short of the root if they do.
     fn runs(
         &mut self,
         sample: &RawSample,
-        native: &[UserFrame],
+        native: &UserStack,
         profile: &mut Profile,
     ) -> (Vec<Run>, Option<Truncation>) {
         let header = &sample.header;
-        let Some(Found { interpreter, file, .. }) = self.by_pid.get(&Pid(header.task.pid)) else {
+        let Some(Found { interpreter, file, python }) = self.by_pid.get(&Pid(header.task.pid))
+        else {
             return (Vec::new(), None);
         };
         // A thread that is outside the interpreter lacks nothing.
         let unread = || {
-            let mut files = native.iter().filter_map(|frame| frame.file.as_ref());
+            let mut files = native.frames.iter().filter_map(|frame| frame.file.as_ref());
             (Vec::new(), files.any(|it| Arc::ptr_eq(it, file)).then_some(Truncation::PythonNotRead))
         };
         let stack = if header.rest == rest::IN_THREAD {
-            let read = BlockedThread::open(Pid(header.task.tid)).and_then(|mut thread| {
-                let states = &mut self.threads.entry(Pid(header.task.pid)).or_default().states;
-                let stack = blocked::walk(&mut thread, interpreter, header, states);
-                thread.has_not_run_since(header.block.voluntary_switches).then_some(stack)
+            let states = &mut self.threads.entry(Pid(header.task.pid)).or_default().states;
+            let read = BlockedThread::visit(&*self.host, header, |thread| {
+                blocked::walk(thread, interpreter, header, states, self.host.now())
             });
             let Some(read) = read else { return (Vec::new(), Some(Truncation::StackNotCopied)) };
             &{ read }
@@ -150,7 +160,9 @@ impl Pythons {
         }
 
         let (mut runs, mut evaluation_loop) = (Vec::<Run>::new(), None);
-        for (words, native_frame) in align(&stack.words, native, file, cut.is_none()) {
+        for (words, native_frame) in
+            alignment::align(&stack.words, native, file, python, cut.is_none())
+        {
             if runs.last().is_none_or(|last| last.native_frame != native_frame) {
                 // The loop's cold part, and what is inlined in it, would each split the tree.
                 let first = native_frame
@@ -197,7 +209,7 @@ impl Runtime for Pythons {
     fn interpreted_frames(
         &mut self,
         sample: &RawSample,
-        native: &[UserFrame],
+        native: &UserStack,
         profile: &mut Profile,
     ) -> Option<Interpreted> {
         let is_python = self.by_pid.contains_key(&Pid(sample.header.task.pid));
@@ -225,7 +237,7 @@ impl Runtime for Pythons {
                 && self.by_pid.get(&next).is_some_and(|it| self.kernel.insert(next, it.interpreter))
             {
                 self.waiting.remove(&next);
-                self.threads.entry(next).or_default().walked_since = now();
+                self.threads.entry(next).or_default().walked_since = self.host.now();
             }
         }
     }
@@ -246,8 +258,13 @@ impl Runtime for Pythons {
         let (pid, tid) = (Pid(task.pid), Pid(task.tid));
         let Found { interpreter, python, .. } = self.by_pid.get(&pid).filter(|_| pid != tid)?;
         let layout = python.objects?;
-        let name =
-            self.threads.entry(pid).or_default().names.look(tid, time, interpreter, layout)?;
+        let name = self.threads.entry(pid).or_default().names.look(
+            &*self.host,
+            tid,
+            time,
+            interpreter,
+            layout,
+        )?;
         // A name that a library has given the kernel is better than one that Python made up.
         let kernels = thread_name(task);
         let has_better = kernels != process.name && !name.starts_with(&kernels);
@@ -263,55 +280,6 @@ impl Runtime for Pythons {
 }
 
 const UNKNOWN: &str = "[Python code]";
-
-/// Pairs each run of frames with the depth of its native frame. Outermost first.
-///
-/// Before 3.12 the two are separate lists, which differ at their inner ends during a call or return.
-fn align<'a>(
-    words: &'a Words,
-    native: &[UserFrame],
-    interpreter: &Arc<CodeFile>,
-    is_whole: bool,
-) -> Vec<(&'a Words, Option<usize>)> {
-    let (mut runs, mut depths, mut searched) = (Vec::new(), Vec::new(), 0);
-    let root = native.last().and_then(|frame| frame.file.as_deref());
-    let is_greenlet = root.is_some_and(fibers::is_greenlet);
-    for piece in words.split_inclusive(|(word, _)| word & word::ANCHOR != 0) {
-        let (&(last, _), frames) = piece.split_last().unwrap_or((&(0, None), &[]));
-        if last & word::ANCHOR == 0 {
-            runs.push(piece);
-            continue;
-        }
-        runs.extend((last & word::ENDS_RUN != 0).then_some(frames));
-        let anchor = last % word::ENDS_RUN;
-        let holds = |&depth: &usize| {
-            (native[depth].stack_pointer..native[depth + 1].stack_pointer).contains(&anchor)
-        };
-        let is_interpreters = |&depth: &usize| {
-            native[depth].file.as_ref().is_some_and(|it| Arc::ptr_eq(it, interpreter))
-        };
-        let holders = (searched..native.len().saturating_sub(1)).filter(holds);
-        match holders.clone().find(is_interpreters) {
-            Some(depth) => {
-                depths.push(Some(depth));
-                searched = depth;
-            }
-            // The root of the list, or a `CFrame` of greenlet's, which runs nothing.
-            None if anchor == 0
-                || (last & word::ENDS_RUN == 0 && (is_greenlet || holders.count() > 0)) => {}
-            None => depths.push(None),
-        }
-    }
-    let surplus = if is_whole { depths.len() as isize - runs.len() as isize } else { 0 };
-    let depth_of = |run: usize| depths.get(run.saturating_add_signed(surplus)).copied().flatten();
-    // A run whose call was not found goes with the one outside it, which keeps their order.
-    let mut outer = None;
-    let place = |(index, run)| {
-        outer = depth_of(index).or(outer);
-        (run, outer)
-    };
-    runs.into_iter().enumerate().rev().map(place).collect()
-}
 
 fn loop_frame(file: &CodeFile, profile: &mut Profile) -> FrameId {
     let symbol = Symbol::without_line(profile.strings.intern_str(layout::EVALUATION_LOOP));

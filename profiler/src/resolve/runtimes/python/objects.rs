@@ -3,21 +3,19 @@
 //! The program goes on meanwhile, so any read may find rubbish. Each is bounded, and a value is
 //! returned only from under a key with the right text.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use profiler_common::walkers::python::Layout;
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::code;
+use crate::resolve::host::TargetMemory;
 
 /// A dictionary with more entries is not read.
 const MOST_ENTRIES: u64 = 1 << 15;
 /// With its header. Only the start of a longer string is read.
 const STRING_BYTES: usize = 256;
 
-// Byte offsets that are the same from 3.10 to 3.14.
+// Byte offsets that are the same from 3.8 to 3.14.
 const OBJECT_TYPE: u64 = 8;
 const MODULE_DICT: u64 = 16;
 const INTEGER_SIZE: u64 = 16;
@@ -43,6 +41,8 @@ impl ObjectLayout {
     /// `published` gives a word of `_Py_DebugOffsets` by its number.
     pub fn of(minor: u8, published: impl Fn(u64) -> Option<u64>) -> Option<Self> {
         let (interpreter_modules, type_shared_keys) = match minor {
+            8 => (56, 0),
+            9 => (856, 0),
             10 => (856, 872),
             11 => (888, 872),
             12 => (944, 880),
@@ -66,7 +66,7 @@ pub struct Memo {
 }
 
 pub struct Objects<'a> {
-    pub memory: File,
+    pub memory: Box<dyn TargetMemory>,
     pub strings: &'a Layout,
     pub layout: ObjectLayout,
     pub memo: &'a mut Memo,
@@ -78,7 +78,7 @@ pub type Entry = (u64, u64);
 impl Objects<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Option<usize> {
         self.memo.reads_left = self.memo.reads_left.checked_sub(1)?;
-        self.memory.read_at(into, address).ok()
+        Some(self.memory.read(address, into))
     }
 
     fn fill(&mut self, address: u64, into: &mut [u64]) -> Option<()> {
@@ -142,7 +142,7 @@ impl Objects<'_> {
     pub fn attributes(&mut self, object: u64) -> Option<Vec<Entry>> {
         let class = self.field(object, OBJECT_TYPE)?;
         let flags = self.field(class, TYPE_FLAGS)?;
-        if self.layout.minor == 10 || flags & MANAGED_DICT == 0 {
+        if self.layout.minor <= 10 || flags & MANAGED_DICT == 0 {
             let offset = self.field(class, TYPE_DICT_OFFSET)?;
             let dict = self.field(object, offset)?;
             return self.entries(dict);
@@ -164,7 +164,7 @@ impl Objects<'_> {
     fn table(&mut self, keys: u64, values: u64) -> Option<Vec<Entry>> {
         // A header, the indices of a hash table, and then entries that end in a key and a value.
         let [_, size, _, count, old_count] = self.words(keys, 0)?;
-        let (offset, count, words_each) = if self.layout.minor == 10 {
+        let (offset, count, words_each) = if self.layout.minor <= 10 {
             let index_bytes = 1 << (u8::from(size > 0xff) + u8::from(size > 0xffff));
             (size.checked_mul(index_bytes)?.checked_add(40)?, old_count, 3)
         } else {

@@ -15,6 +15,7 @@ use zerocopy::IntoBytes;
 use super::blocked::Copyable;
 use super::*;
 use crate::capture::{SideWalk, snapshot};
+use crate::resolve::host::Live;
 use crate::resolve::processes::{Family, Processes};
 
 /// A thread prints its id and its own traceback, and stays where it is: in a method, below a
@@ -98,7 +99,8 @@ impl Stopped {
             .unwrap();
         let (pid, printed) =
             (Pid(child.id()), BufReader::new(child.stdout.take().unwrap()).lines().next());
-        let (memory, mut processes) = (Saved::of(pid), Processes::new(Family::Adopted, false));
+        let (memory, mut processes) =
+            (Saved::of(pid), Processes::new(Arc::new(Live), Family::Adopted, false));
         processes.adopt(snapshot::process(pid).unwrap(), Nanos(0));
         child.kill().and_then(|()| child.wait()).unwrap();
 
@@ -113,7 +115,13 @@ impl Stopped {
     fn walk(&mut self) -> SideWalk {
         let header =
             SampleHeader { thread_pointer: self.thread_pointer, ..SampleHeader::default() };
-        blocked::walk(&mut self.memory, &self.interpreter, &header, &mut ThreadStates::default())
+        blocked::walk(
+            &mut self.memory,
+            &self.interpreter,
+            &header,
+            &mut ThreadStates::default(),
+            Nanos(1),
+        )
     }
 
     /// Before 3.11 a function's name has no class.
@@ -134,7 +142,9 @@ impl Stopped {
 /// Debian's, and those of conda-forge's that `cargo xtask test` has installed.
 fn pythons() -> impl Iterator<Item = PathBuf> {
     let folder = std::env::var_os("RPROF_TEST_PYTHONS").map(PathBuf::from).unwrap_or_default();
-    let others = (10..=14).map(move |minor| folder.join(format!("python-3.{minor}/bin/python3")));
+    let others = ["8", "9", "10", "11", "12", "13", "13t", "14", "14t"]
+        .into_iter()
+        .map(move |minor| folder.join(format!("python-3.{minor}/bin/python3")));
     others.filter(|it| it.exists()).chain(["/usr/bin/python3".into()])
 }
 

@@ -2,14 +2,12 @@
 //!
 //! They are read from `threading._active`, where each thread's object has its name and its tid.
 
-use std::fs::File;
-
 use profiler_common::walkers::python::Interpreter;
 use rustc_hash::FxHashMap;
 
 use super::objects::{Memo, ObjectLayout, Objects};
-use crate::capture::snapshot;
 use crate::model::{Nanos, Pid};
+use crate::resolve::host::Host;
 
 /// A thread may be renamed, most likely as it starts. So it is looked at again each time that its
 /// age has doubled, within these bounds.
@@ -46,6 +44,7 @@ impl ThreadNames {
     /// `None` also while it is too soon to look again.
     pub fn look(
         &mut self,
+        host: &dyn Host,
         tid: Pid,
         time: Nanos,
         interpreter: &Interpreter,
@@ -62,8 +61,7 @@ impl ThreadNames {
         }
         looks.next = time + (time - looks.first).clamp(SHORTEST_GAP, LONGEST_GAP);
 
-        let own_tid = snapshot::innermost_number(tid)?.0;
-        let memory = File::open(format!("/proc/{tid}/mem")).ok()?;
+        let (own_tid, memory) = (host.innermost_id(tid)?, host.memory(tid)?);
         let objects =
             &mut Objects { memory, strings: &interpreter.layout, layout, memo: &mut self.memo };
         self.found.name_of(own_tid, objects).or_else(|| {

@@ -1,3 +1,5 @@
+//! Names from kallsyms, which covers modules and eBPF programs too.
+
 use std::time::{Duration, Instant};
 
 use blazesym::MaybeDefault;
@@ -5,13 +7,12 @@ use blazesym::symbolize::source::{Kernel, Source};
 use blazesym::symbolize::{Input, Symbolizer};
 use tracing::warn;
 
-use crate::binary::symbols::Function;
+use super::KernelNames;
 use crate::capture::machine;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Names from kallsyms, which covers modules and eBPF programs too.
-pub struct KernelNames {
+pub struct Kallsyms {
     symbolizer: Symbolizer,
     /// `None` if it hides their addresses.
     source: Option<Source<'static>>,
@@ -29,7 +30,7 @@ fn loaded_modules() -> Vec<String> {
     list.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
 }
 
-impl KernelNames {
+impl Kallsyms {
     pub fn new() -> Self {
         let kernel = Kernel { vmlinux: MaybeDefault::None, debug_syms: false, ..Kernel::default() };
         let source = machine::shows_kernel_addresses().then_some(Source::Kernel(kernel));
@@ -45,9 +46,11 @@ impl KernelNames {
             checked_at: Instant::now(),
         }
     }
+}
 
+impl KernelNames for Kallsyms {
     /// A new module's code would get the name of whatever symbol lies below it.
-    pub fn notice_modules(&mut self) {
+    fn refresh(&mut self) {
         if self.checked_at.elapsed() > CHECK_INTERVAL {
             self.checked_at = Instant::now();
             if std::mem::replace(&mut self.modules, loaded_modules()) != self.modules {
@@ -56,9 +59,9 @@ impl KernelNames {
         }
     }
 
-    pub fn name(&self, address: u64) -> Option<Function> {
+    fn name(&self, address: u64) -> Option<String> {
         let found =
             self.symbolizer.symbolize_single(self.source.as_ref()?, Input::AbsAddr(address));
-        Some(Function::named(found.ok()?.into_sym()?.name.into()))
+        Some(found.ok()?.into_sym()?.name.into())
     }
 }
