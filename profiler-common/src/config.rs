@@ -4,7 +4,7 @@ shared! {
     /// Fixed at load time, so the verifier drops the branches that a recording does not use.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Config {
-        /// The id of the cgroup, in that scope.
+        /// The id of the cgroup to sample, under [`scope::CGROUP`].
         pub cgroup: u64,
         /// One of [`scope`].
         pub scope: u32,
@@ -21,7 +21,7 @@ shared! {
 /// Which tasks are sampled.
 pub mod scope {
     pub const EVERYTHING: u32 = 0;
-    /// Those marked in [`super::Followed`].
+    /// The processes that are marked in [`super::Followed`] are sampled.
     pub const FOLLOWED: u32 = 1;
     pub const CGROUP: u32 = 2;
     /// As [`FOLLOWED`], but a process is marked only while its name matches.
@@ -88,7 +88,7 @@ pub mod lost {
 pub mod follow {
     pub const NO: u8 = 0;
     pub const WITH_CHILDREN: u8 = 1;
-    /// For the process that launches the command.
+    /// Only the children are followed. This marks the process that launches the command.
     pub const CHILDREN_ONLY: u8 = 2;
 }
 
@@ -98,7 +98,7 @@ shared! {
     pub struct ProcessEntry {
         /// [`crate::records::SampleHeader::image`] of the program that the mappings belong to.
         pub image: u64,
-        /// Unique to this list of mappings, and never 0.
+        /// A number that is unique to this list of mappings, and never 0.
         pub generation: u32,
         /// The entry is void once [`crate::unwind::Tables::epoch`] differs.
         pub epoch: u32,

@@ -7,10 +7,10 @@
 pub const LONGEST_NAME: usize = 15;
 
 shared! {
-    /// All zeros if processes are not picked by name.
+    /// A compiled glob. It is all zeros if processes are not picked by name.
     #[derive(Clone, Copy, Debug)]
     pub struct NameMatcher {
-        /// By byte: the states that it leads to from the state before.
+        /// For each byte, the states that it leads to from the state before.
         pub advances: [u16; 256],
         /// The states that a `*` follows, which any byte keeps.
         pub loops: u16,
@@ -21,7 +21,7 @@ shared! {
 }
 
 impl NameMatcher {
-    /// `None` if it needs a longer name than the kernel keeps.
+    /// Compiles `glob`. Returns `None` if it needs a longer name than the kernel keeps.
     pub fn of(glob: &[u8]) -> Option<Self> {
         let mut matcher = Self { advances: [0; 256], loops: 0, accepts: 1, padding: [0; 2] };
         for &byte in glob {
@@ -64,7 +64,7 @@ mod tests {
         }
     }
 
-    /// Of up to five letters.
+    /// Returns every word of up to five of these letters.
     fn all_words(letters: &[u8]) -> Vec<Vec<u8>> {
         let longer = |words: &Vec<Vec<u8>>| {
             let pairs = words.iter().flat_map(|word| letters.iter().map(move |it| (word, *it)));

@@ -4,16 +4,16 @@ use crate::threads::TaskName;
 
 pub const MAX_SITES: usize = 1 << 17;
 pub const MAX_ARGUMENT_LISTS: usize = 4096;
-/// As many as `sys/sdt.h` allows.
+/// A probe has at most as many arguments as `sys/sdt.h` allows.
 pub const MAX_ARGUMENTS: usize = 12;
-/// Of a thrown type and its bases.
+/// The most types that are sent for one exception: the thrown type and its bases.
 pub const MAX_TYPES: usize = 64;
 
-/// The two sizes of room after a [`TextHeader`].
+/// A [`TextHeader`] is followed by room for either this many bytes or [`LONGEST_TEXT`].
 pub const SHORT_TEXT: usize = 96;
 pub const LONGEST_TEXT: usize = 1032;
 
-/// In a link's cookie, beside the site's index: the process is still rprof's child until its exec.
+/// A flag in a link's cookie: hits are ignored until rprof's child has called exec.
 pub const ONLY_AFTER_EXEC: u64 = 1 << 32;
 
 /// Bits of [`Site::action`]. A site with none is off.
@@ -26,15 +26,15 @@ pub mod action {
     pub const LEAVE: u32 = 1 << 3;
     /// The caller has control again, [`super::Site::detail`] bytes after the return address.
     pub const RETURNED: u32 = 1 << 4;
-    /// A branch to a start of the function that is no new call, on the condition in [`super::Site::detail`].
+    /// The site loops back to the function's start if the condition in `detail` holds.
     pub const REPEAT: u32 = 1 << 5;
     /// The function can end in a tail call, and so pass none of its own exits.
     pub const MAY_JUMP_OUT: u32 = 1 << 6;
-    /// Set in a hit: user space has not seen this return address yet.
+    /// This is set in a hit whose return address user space has not seen yet.
     pub const NEW_CALLER: u32 = 1 << 7;
     /// The stack is a goroutine's, which can move.
     pub const GO: u32 = 1 << 8;
-    /// Reads the list at [`super::Site::detail`].
+    /// Reads the arguments in the list whose index is [`super::Site::detail`].
     pub const ARGUMENTS: u32 = 1 << 9;
     pub const STACK: u32 = 1 << 10;
     /// `rdi` is an `_Unwind_Exception`. The hit's arguments are one of [`super::raised`] and a type.
@@ -50,7 +50,7 @@ pub mod raised {
     pub const PANIC: u64 = 3;
 }
 
-/// x86's sixteen condition codes come before it.
+/// The condition that always holds. x86's sixteen condition codes come before it.
 pub const ALWAYS: u32 = 16;
 
 #[inline(always)]
@@ -79,14 +79,14 @@ shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Site {
         pub action: u32,
-        /// Whose counts it adds to.
+        /// The probe whose counts this site adds to.
         pub probe: u32,
         /// What a hit takes from the thread, in nanoseconds.
         pub cost: u32,
         pub detail: u32,
-        /// From the stack pointer to where it was before the call.
+        /// The distance from the stack pointer to where it was before the call.
         pub frame_offset: u64,
-        /// When the breakpoint was in place.
+        /// The time at which the site was first switched on.
         pub since: u64,
     }
 }
@@ -97,16 +97,16 @@ pub mod form {
     pub const IN_MEMORY: u8 = 2;
     pub const SIGNED: u8 = 4;
     pub const TEXT: u8 = 8;
-    /// Nothing says what it is, so it is read as text if it could point to some.
+    /// The argument's type is unknown, so it is read as text if it could point to some.
     pub const MAYBE_TEXT: u8 = 16;
 }
 
 shared! {
-    /// `base + (index << scale) + offset`, or what is at that address.
+    /// An argument's value is `base + (index << scale) + offset`, or what is at that address.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Argument {
         pub offset: i64,
-        /// Words into `pt_regs`, or [`Argument::NO_REGISTER`].
+        /// The register's position in `pt_regs`, or [`Argument::NO_REGISTER`].
         pub base: u8,
         pub index: u8,
         pub scale: u8,
@@ -131,7 +131,7 @@ shared! {
 }
 
 shared! {
-    /// Only its own thread writes it.
+    /// One thread's totals for one probe. Only that thread writes them.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Count {
         pub calls: u64,
@@ -144,7 +144,7 @@ shared! {
 }
 
 shared! {
-    /// Followed by the arguments, if the site reads any.
+    /// A thread has passed a probe. The arguments follow, if the site reads any.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Hit {
         pub kind: u32,
@@ -157,20 +157,20 @@ shared! {
         /// A bit for each argument that was read.
         pub arguments: u16,
         pub time: u64,
-        /// The stack pointer before the call. In Go, less the top of the stack.
+        /// The stack pointer before the call. In Go it is relative to the top of the stack.
         pub frame: u64,
-        /// 0 outside Go.
+        /// The address of the goroutine, or 0 outside Go.
         pub goroutine: u64,
         pub return_address: u64,
-        /// What probes have taken from the thread so far.
+        /// The nanoseconds that probes have taken from the thread so far.
         pub injected: u64,
-        /// [`Site::since`]; with [`action::STACK`], the time of the stack's record or 0.
+        /// With [`action::STACK`], the time of the stack's record or 0; otherwise [`Site::since`].
         pub since: u64,
     }
 }
 
 shared! {
-    /// Followed by a C string. It is sent just before the hit with the same thread and time.
+    /// A C string follows this header. It is sent just before the hit with the same tid and time.
     #[derive(Clone, Copy, Debug)]
     pub struct TextHeader {
         pub kind: u32,
@@ -181,11 +181,11 @@ shared! {
     }
 }
 
-/// Where the sampler looks for a breakpoint that a thread may be in the middle of hitting.
+/// The size of the table in which the sampler looks up breakpoints that were hit lately.
 pub const RECENT_BREAKPOINTS: u32 = 4096;
 
-/// A `push` that the kernel has carried out leaves the pc where its breakpoint's trap does. The
-/// stack's alignment tells the two apart.
+/// Returns a breakpoint's slot and entry in that table. The entry includes the stack's alignment,
+/// because a `push` that the kernel has emulated leaves the pc where the trap does.
 #[inline(always)]
 pub fn breakpoint_entry(address: u64, stack_pointer: u64) -> (u32, u64) {
     let slot = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BREAKPOINTS.ilog2());

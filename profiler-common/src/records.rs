@@ -14,37 +14,37 @@ pub mod kind {
     pub const WAKEUP: u32 = 3;
     pub const THREAD_END: u32 = 4;
     pub const MARK: u32 = 5;
-    /// A [`super::SampleHeader`] and frames, sent just before the mark or hit that they are of.
+    /// A [`super::SampleHeader`] and frames, sent just before the mark or hit that they belong to.
     pub const MARK_STACK: u32 = 6;
     pub const HIT: u32 = 7;
     pub const TEXT: u32 = 8;
-    /// Sent only so that sending is part of what calibration measures.
+    /// This record is sent only so that calibration measures the cost of sending too.
     pub const IGNORED: u32 = 9;
     pub const CODE_PART: u32 = 10;
     pub const COMMAND_LINE: u32 = 11;
     pub const QUEUE_WAIT: u32 = 20;
-    /// A [`super::SampleHeader`] and user frames, of a thread that wakes the one in its `block`.
+    /// A [`super::SampleHeader`] and the user frames of a waker. `block` names the woken thread.
     pub const WAKER_STACK: u32 = 21;
 }
 
-/// The two sizes of room after a [`CommandHeader`].
+/// A [`CommandHeader`] is followed by room for either this many bytes or [`LONGEST_COMMAND`].
 pub const SHORT_COMMAND: usize = 512;
 pub const LONGEST_COMMAND: usize = 4096;
 
 shared! {
-    /// Followed by the arguments of an exec, each ending in a NUL. If they are longer than
+    /// The arguments of an exec follow this header, each ending in a NUL. If they are longer than
     /// [`LONGEST_COMMAND`], half of that is their start and half their end.
     #[derive(Clone, Copy, Debug)]
     pub struct CommandHeader {
         pub kind: u32,
         pub pid: u32,
         pub time: u64,
-        /// Of all the arguments.
+        /// The length of all the arguments, including any part that was left out.
         pub bytes: u64,
     }
 }
 
-/// The two sizes of room after a [`MarkHeader`].
+/// A [`MarkHeader`] is followed by room for either this many bytes or [`LONGEST_MARK`].
 pub const SHORT_MARK: usize = 64;
 pub const LONGEST_MARK: usize = 2088;
 
@@ -56,14 +56,14 @@ pub mod mark_op {
 }
 
 shared! {
-    /// Followed by a record of `rprof-marks`, as the program gave it to its probe.
+    /// A record of `rprof-marks` follows this header, as the program gave it to its probe.
     #[derive(Clone, Copy, Debug)]
     pub struct MarkHeader {
         pub kind: u32,
         pub bytes: u32,
         pub pid: u32,
         pub tid: u32,
-        /// Its address, which tells apart the copies of the library in one process.
+        /// The probe's address, which tells apart the copies of the library in one process.
         pub probe: u64,
         /// How many records the thread had given that probe before.
         pub sequence: u64,
@@ -76,7 +76,7 @@ shared! {
 /// Bits of [`TaskName::flags`].
 pub mod flag {
     pub const KERNEL_THREAD: u32 = 1;
-    /// Not a task at all, but an interrupt or its deferred work.
+    /// The work was done by an interrupt or a softirq, not by a task.
     pub const INTERRUPT: u32 = 2;
     /// The task lives outside rprof's pid namespace, so it has no pid here.
     pub const FOREIGN: u32 = 4;
@@ -84,22 +84,22 @@ pub mod flag {
 
 /// Values of [`SampleHeader::rest`]: where the part of the stack that was not walked is.
 pub mod rest {
-    /// In the [`super::StackPage`]s before the sample.
+    /// The rest is in the [`super::StackPage`]s that were sent before the sample.
     pub const COPIED: u32 = 0;
     /// The copy was skipped or cut short to protect the ring or the target.
     pub const RATIONED: u32 = 1;
-    /// Still in the thread, which was blocked before the recording began.
+    /// The rest was not copied, and user space must read it from the blocked thread.
     pub const IN_THREAD: u32 = 2;
 }
 
 shared! {
-    /// Present if the stack is that of a thread that leaves its CPU, and all zeros in a CPU sample.
+    /// Describes the wait of a thread that leaves its CPU. It is all zeros in a CPU sample.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct BlockInfo {
         pub thread_id: u64,
         /// With [`rest::IN_THREAD`], how often it had blocked, to tell whether it has run since.
         pub voluntary_switches: u64,
-        /// Or for a preempted thread, its [`crate::threads::preempted`] site.
+        /// The block's [`crate::threads::activity`], or else a [`crate::threads::preempted`] site.
         pub activity: u32,
         /// The stack was taken with a chance of one in this many.
         pub odds: u32,
@@ -107,8 +107,8 @@ shared! {
 }
 
 shared! {
-    /// Followed by the kernel addresses and then the user addresses, each innermost first. If there
-    /// are words of a side walk, the user frames' stack pointers and those words come next.
+    /// The kernel addresses follow this header, then the user addresses, each innermost first.
+    /// After a side walk, the user frames' stack pointers and the walk's words come next.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct SampleHeader {
         pub kind: u32,
@@ -116,22 +116,22 @@ shared! {
         pub cpu: u32,
         /// `CLOCK_MONOTONIC` nanoseconds.
         pub time: u64,
-        /// Changes when the process calls exec or its pid is reused.
+        /// Identifies the running program. It changes at an exec, or when the pid is reused.
         pub image: u64,
         pub task: TaskName,
         pub block: BlockInfo,
         pub rest: u32,
-        /// Of the mappings that the walk used; 0 if there were none.
+        /// The generation of the mappings that the walk used, or 0 if there were none.
         pub generation: u32,
         pub kernel_frames: u16,
         pub user_frames: u16,
         /// How the walk ended, as a [`crate::unwind::Outcome`].
         pub outcome: u32,
         pub side_words: u32,
-        /// The same for the side walk. `NoUnwindInfo` says that the search for the
-        /// thread's state was cut short.
+        /// How the side walk ended. `NoUnwindInfo` says that the search for the thread's state in
+        /// the interpreter was cut short.
         pub side_outcome: u32,
-        /// With [`rest::IN_THREAD`], by which user space finds the thread in its interpreter.
+        /// With [`rest::IN_THREAD`], user space finds the thread in its interpreter by this.
         pub thread_pointer: u64,
         /// How many pages of code the process has mapped, or 0 if that is not known. It shows changes
         /// of which the kernel sends no event.
@@ -146,12 +146,12 @@ shared! {
     /// which are none if the thread is on a CPU.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct ThreadStatus {
-        /// How often it has left a CPU, for any reason.
+        /// How often the thread has left a CPU, for any reason.
         pub switches: u64,
         /// The kernel's `TASK_` bits, of which a runnable thread has none.
         pub state: u32,
         pub is_on_cpu: u32,
-        /// Negative if it entered the kernel by an interrupt or a fault.
+        /// The system call's number, or negative after an interrupt or a fault.
         pub system_call: i64,
         pub arguments: [u64; 4],
     }

@@ -9,7 +9,7 @@ pub mod activity {
     pub const RUNNABLE: usize = 1;
     /// Timed sleeps, by a hash of the call site.
     pub const SLEEP: core::ops::Range<usize> = 2..6;
-    /// All other blocking, likewise.
+    /// All other blocking, also by a hash of the call site.
     pub const WAIT: core::ops::Range<usize> = 6..COUNT;
     pub const COUNT: usize = 16;
 }
@@ -38,7 +38,7 @@ shared! {
 shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Site {
-        /// Of the last block whose stack was taken; 0 if there has been none.
+        /// The call site of the last block whose stack was taken, or 0 if there has been none.
         pub key: u32,
         /// A moving average of how long blocks last here, in nanoseconds.
         pub usual_length: u32,
@@ -57,7 +57,7 @@ shared! {
     /// A long block that ended without a stack. The thread takes it as soon as it runs again.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct OwedStack {
-        /// 0 if nothing is owed.
+        /// When the block began, or 0 if no stack is owed.
         pub start: u64,
         pub end: u64,
         pub activity: u64,
@@ -66,13 +66,13 @@ shared! {
 }
 
 shared! {
-    /// User space reads it from the map while the thread lives, and from the ring when it ends.
+    /// One thread's times. User space reads them from the map, and from the ring when it ends.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct ThreadState {
         pub kind: u32,
         /// The stack of the current block was sent, so its end must be too.
         pub is_block_sent: u32,
-        /// Outlasts the change of tid that an exec can bring.
+        /// Identifies the thread, even across the change of tid that an exec can bring.
         pub id: u64,
         pub task: TaskName,
         pub first_seen: u64,
@@ -81,11 +81,11 @@ shared! {
         pub current: u64,
         /// The index in `sites` of where the thread last left its CPU.
         pub queue_site: u32,
-        /// The stack there was taken with a chance of one in this many; 0 if it was not.
+        /// The stack at `queue_site` was taken with a chance of one in this many; 0 if it was not.
         pub queue_odds: u32,
-        /// Of its waits in the run queue so far.
+        /// The thread's longest wait in the run queue so far.
         pub longest_wait: u64,
-        /// Nanoseconds, without the current activity's latest stretch.
+        /// The nanoseconds spent in each [`activity`], without the stretch that is under way.
         pub totals: [u64; activity::COUNT],
         pub sites: [Site; activity::COUNT],
         pub waker: TaskName,
@@ -103,7 +103,7 @@ shared! {
 }
 
 impl ThreadState {
-    /// Makes room in a time for an activity.
+    /// Clears the low bits of a time, so that they can hold an activity.
     #[inline(always)]
     pub fn round(time: u64) -> u64 {
         time & !(activity::COUNT as u64 - 1)
@@ -138,7 +138,7 @@ impl ThreadState {
         length
     }
 
-    /// False for a copy that was made while the kernel was changing it.
+    /// Returns false for a copy that was made while the kernel was changing the state.
     pub fn is_consistent(&self) -> bool {
         self.totals.iter().fold(self.first_seen, |sum, time| sum.wrapping_add(*time))
             == self.since()
@@ -154,7 +154,7 @@ shared! {
         pub is_long: u32,
         pub time: u64,
         pub thread_id: u64,
-        /// All zeros if unknown.
+        /// Who ended the block. It is all zeros if that is unknown.
         pub waker: TaskName,
     }
 }
@@ -164,7 +164,7 @@ shared! {
     #[derive(Clone, Copy, Debug, Default)]
     pub struct QueueWait {
         pub kind: u32,
-        /// As [`ThreadState::queue_site`].
+        /// Where the thread had left its CPU, as in [`ThreadState::queue_site`].
         pub site: u32,
         /// How many waits its stack stands for; 0 if it has none.
         pub odds: u32,

@@ -27,7 +27,7 @@ pub fn remember(registers: &Registers) {
     }
 }
 
-/// `state` is the thread's `uprobe_task`.
+/// Returns the pc that the thread would have without the uprobe. `state` is its `uprobe_task`.
 #[inline(never)]
 pub fn true_pc(state: u64, pc: u64, stack_pointer: u64) -> u64 {
     // An instruction that is single-stepped runs from a copy.

@@ -21,7 +21,7 @@ use crate::task::Task;
 #[repr(C)]
 pub struct TaskIterator {
     _meta: *mut c_void,
-    /// Null after the last one.
+    /// The task to visit, or null after the last one.
     task: *mut task_struct,
 }
 

@@ -39,7 +39,7 @@ pub fn on_exec() -> Option<()> {
 fn send<const ROOM: usize>(header: CommandHeader, start: u64) -> Option<()> {
     let mut entry = RING.reserve::<Record<ROOM>>(0)?;
     let (record, half) = (entry.as_mut_ptr(), ROOM / 2);
-    // Opaque, or the compiler drops the bound that the verifier has to see.
+    // Without `black_box`, the compiler drops the bound that the verifier has to see.
     let bytes = black_box(header.bytes);
     // SAFETY: each read fits in the reserved room, and the helper checks the address.
     let failed = unsafe {

@@ -22,7 +22,7 @@ const MAX_STACK_BYTES: u64 = 64 << 20;
 /// On a signal stack or a coroutine's, whose end is unknown, this much is sent of both that stack
 /// and the thread's own.
 const PAGES_WITHOUT_END: u64 = 16;
-/// 128 MB a second on each CPU.
+/// Each CPU may copy 128 MB a second.
 const PAGES_PER_PERIOD: u64 = 32768;
 const PERIOD_NANOS: u64 = 1_000_000_000;
 

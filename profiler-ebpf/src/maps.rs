@@ -28,7 +28,7 @@ pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 static FOLLOWED: Array<Followed> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-/// By pid. A process that does not fit is unwound in user space.
+/// Where each process's mappings are, by pid. One that does not fit is unwound in user space.
 #[map]
 pub static PROCESSES: HashMap<u32, ProcessEntry> = HashMap::with_max_entries(16384, 0);
 
@@ -38,11 +38,11 @@ pub static SENT_CODES: Array<SentCodes> = Array::with_max_entries(1, BPF_F_MMAPA
 #[map]
 pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
 
-/// Sized by the loader.
+/// The ring that carries records to user space. The loader sets its size.
 #[map]
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 
-/// By the address of the task, which costs no read to find. Sized by the loader.
+/// Each thread's state, by its task's address, which costs no read. The loader sets the size.
 #[map]
 pub static THREADS: HashMap<u64, ThreadState> = HashMap::with_max_entries(1, 0);
 

@@ -1,4 +1,4 @@
-//! Sends the record that `rprof-marks` gives its USDT probe, and with a begin its stack.
+//! Sends the record that `rprof-marks` gives its USDT probe, with a stack if it begins something.
 
 use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
@@ -45,7 +45,7 @@ pub fn wakeup_at(queued: u64) -> u32 {
     if past_quarter < 4096 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }
 }
 
-/// Returns the time of the stack's record, or 0 if there is none.
+/// Sends the current stack, and returns the time of its record, or 0 if none was sent.
 ///
 /// One uprobe can preempt another on its CPU. The later one then goes without a stack, and if both
 /// took the scratch entry at once, each that finds the other's name on it discards its own.

@@ -15,12 +15,12 @@ use crate::{off_cpu, sample};
 // SAFETY: the struct holds only integers.
 static WANTED_NAME: NameMatcher = unsafe { core::mem::zeroed() };
 
-/// `new_name` is an address in the kernel.
+/// Marks or unmarks a process by its new name. `new_name` is an address in the kernel.
 #[inline(always)]
 pub fn on_rename(task: Task, new_name: u64) -> Option<()> {
     // A process has the name of its main thread.
     let pid = Some(task.process_id()).filter(|&pid| pid == task.thread_id())?;
-    // Opaque, because the loader replaces the zeros.
+    // `black_box` stops the compiler assuming the zeros, which the loader replaces.
     let matcher = core::hint::black_box(&WANTED_NAME);
     let is_wanted = matcher.matches(&field::<[u8; 16]>(new_name, 0));
     *maps::follow_mark(pid)? = if is_wanted { follow::WITH_CHILDREN } else { follow::NO };

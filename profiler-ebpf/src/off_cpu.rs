@@ -137,7 +137,7 @@ fn leave(
     Some(())
 }
 
-/// Returns what [`classify`] does.
+/// Starts to time a block, and returns its activity and key as [`classify`] does.
 #[inline(always)]
 fn begin_block(
     thread: &mut ThreadState,
@@ -158,7 +158,7 @@ fn begin_block(
     (block, key)
 }
 
-/// Of the current task.
+/// Sends the stack of the current task, for a wait that began at `start`.
 #[inline(always)]
 fn send_stack(
     context: &RawTracePointContext,
@@ -221,7 +221,7 @@ pub fn classify(state: u32, saved: SavedRegisters, last_block: usize) -> (usize,
     let slots = if is_sleep { activity::SLEEP } else { activity::WAIT };
     let site = pc ^ stack_pointer.rotate_left(24) ^ u64::from(state) << 56;
     let key = site.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-    // Opaque, so that the verifier need not explore the rest once for each kind.
+    // `black_box` spares the verifier from exploring the rest once for each kind.
     black_box((slots.start + ((key * slots.len() as u64) >> 32) as usize, key as u32 | 1))
 }
 

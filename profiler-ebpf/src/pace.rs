@@ -7,11 +7,11 @@ use aya_ebpf::helpers::generated::bpf_get_prandom_u32;
 use profiler_common::threads::Site;
 
 const WINDOW_NANOS: u64 = 125_000_000;
-/// 4,096 a second on each CPU. Below that rate, every block has its own stack.
+/// Each CPU takes about 4,096 stacks a second. Below that rate, every block has its own stack.
 const STACKS_PER_WINDOW: u64 = 512;
-/// On top of those, for a call site that shares its totals with another.
+/// This many more stacks are allowed for call sites that share their totals with another.
 const NOVEL_STACKS_PER_WINDOW: u64 = 128;
-/// A wait for a CPU is long from here on, while there are no more of them than of stacks.
+/// A wait for a CPU counts as long from this length, which rises if there are too many of them.
 const LONG_WAIT_NANOS: u64 = 1_000_000;
 const SHORTEST_STRIDE: u64 = 4_000;
 const LONGEST_STRIDE: u64 = 1_000_000_000;

@@ -7,7 +7,7 @@ use profiler_common::unwind::{Cursor, register};
 
 use crate::field::field;
 
-/// As a program is given them.
+/// The registers as an eBPF program is given them.
 #[repr(C)]
 pub struct Registers(pub [u64; word::COUNT]);
 
@@ -32,13 +32,13 @@ impl Registers {
 pub struct Entry {
     pub pc: u64,
     pub stack_pointer: u64,
-    /// Negative for an interrupt or a fault.
+    /// The system call's number, or negative for an interrupt or a fault.
     pub system_call: i64,
-    /// Those of the system call, but for the fourth.
+    /// The system call's first, second, third and fifth arguments.
     pub arguments: [u64; 4],
 }
 
-/// A task's own, at the top of its kernel stack.
+/// The address of a task's user registers, which are saved at the top of its kernel stack.
 #[derive(Clone, Copy)]
 pub struct SavedRegisters(pub u64);
 
@@ -56,7 +56,7 @@ impl SavedRegisters {
         Self(unsafe { bpf_task_pt_regs(task) } as u64)
     }
 
-    /// All of Arm's at once would not fit on the stack.
+    /// Reads `N` registers from `first` on. All of Arm's at once would not fit on the BPF stack.
     #[inline(always)]
     fn words<const N: usize>(self, first: u32) -> [u64; N] {
         field(self.0, 8 * first)

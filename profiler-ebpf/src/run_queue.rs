@@ -12,7 +12,7 @@ use profiler_common::threads::{QueueWait, ThreadState, activity};
 use crate::maps;
 use crate::pace::Pace;
 
-/// A runnable thread gets a CPU.
+/// Ends the wait of a runnable thread that gets a CPU.
 #[inline(always)]
 pub fn end_wait(thread: &mut ThreadState, time: u64, pace: &mut Pace) {
     let start = thread.since();

@@ -38,7 +38,7 @@ pub struct CachedRule {
     pub rule: Rule,
 }
 
-/// Direct-mapped. A generation is never used twice, so entries need no invalidation.
+/// A direct-mapped cache of rules. A generation is never reused, so entries need no invalidation.
 #[repr(C)]
 pub struct RuleCache(pub [CachedRule; 1 << CACHE_BITS]);
 
@@ -63,7 +63,7 @@ pub struct Scratch {
     pub is_stack_owed: u64,
     pub last_packet: LocalPacket,
     pub waker_budget: WakerBudget,
-    /// Too large for the BPF stack. Its totals and sites stay zero.
+    /// A new thread's state is built here, being too large for the BPF stack. Its totals stay zero.
     pub new_thread: ThreadState,
     pub record: SampleRecord,
     pub window: StackWindow,
@@ -71,11 +71,11 @@ pub struct Scratch {
     pub walkers: Walkers,
     /// How many parts of the code that is being described have been sent.
     pub parts_sent: u64,
-    /// Those of the native frames. They say which of these runs which frames of a side walk.
+    /// The native frames' stack pointers, which say which of them runs which interpreted frames.
     pub stack_pointers: [u64; MAX_USER_FRAMES],
 }
 
-/// Indexed by [`Lane`] and CPU, because a per-CPU value cannot exceed 32 KB. Sized by the loader.
+/// The entries, by [`Lane`] and CPU, as a per-CPU value cannot exceed 32 KB. The loader sizes it.
 #[map]
 static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 

@@ -38,7 +38,7 @@ impl Task {
         Self(unsafe { bpf_get_current_task() })
     }
 
-    /// As rprof's pid namespace numbers it; 0 if it is outside.
+    /// Returns the pid as rprof's pid namespace numbers it, or 0 if the task is outside that.
     #[inline(always)]
     pub fn process_id(self) -> u32 {
         match config!(pid_namespace) {
@@ -55,7 +55,7 @@ impl Task {
         }
     }
 
-    /// Its process's id and its own, by one helper call in place of two reads if that can be.
+    /// Returns the current task's pid and tid, by one helper call instead of two reads if it can.
     #[inline(always)]
     pub fn ids_of_current(self) -> (u32, u32) {
         if config!(pid_namespace) != 0 {
@@ -66,7 +66,7 @@ impl Task {
         ((both >> 32) as u32, both as u32)
     }
 
-    /// `bpf_get_ns_current_pid_tgid` would miss tasks in namespaces nested below rprof's.
+    /// Returns the id in `namespace`. `bpf_get_ns_current_pid_tgid` would miss nested namespaces.
     #[inline(never)]
     fn id_in(self, namespace: u32) -> u32 {
         // struct upid { int nr; struct pid_namespace *ns; }
@@ -74,7 +74,7 @@ impl Task {
         let pid: u64 = field(self.0, config!(layout.task_thread_pid));
         let deepest: u32 = field(pid, config!(layout.pid_level));
         for level in 1..MAX_NAMESPACE_LEVEL {
-            // Opaque, or the compiler merges the two bounds into one that the verifier cannot see.
+            // Without `black_box`, the compiler merges the bounds into one the verifier cannot see.
             if level > black_box(deepest) {
                 break;
             }
@@ -123,7 +123,7 @@ impl Task {
         field::<u32>(self.0, config!(layout.task_flags)) & PF_FORKNOEXEC != 0
     }
 
-    /// `TASK_RUNNING` is 0.
+    /// Returns the kernel's `TASK_` bits, which are 0 for a task that is running or runnable.
     #[inline(always)]
     pub fn state(self) -> u32 {
         field(self.0, config!(layout.task_state))
@@ -145,7 +145,7 @@ impl Task {
         self.voluntary_switches().wrapping_add(involuntary)
     }
 
-    /// For the current task. Interrupt handlers and softirqs run on a stack of their own.
+    /// Whether the pointer is in the current task's kernel stack, and not in an interrupt's.
     #[inline(always)]
     pub fn owns_kernel_stack(self, stack_pointer: u64) -> bool {
         let base: u64 = field(self.0, config!(layout.task_stack));

@@ -22,9 +22,9 @@ const ARGUMENT_WORDS: [u32; 4] = if IS_ARM { [34, 1, 2, 3] } else { [14, 13, 12,
 /// The kernel's `bpf_iter__task`.
 #[repr(C)]
 pub struct TaskIterator {
-    /// Its `bpf_iter_meta`, which starts with the output.
+    /// The kernel's `bpf_iter_meta`, whose first field is the file to write to.
     meta: *const *mut seq_file,
-    /// Null after the last one.
+    /// The task to visit, or null after the last one.
     task: *mut task_struct,
 }
 
@@ -61,7 +61,7 @@ pub fn visit(context: &TaskIterator) -> Option<()> {
     Some(())
 }
 
-/// The kernel's frames and the innermost user frame. Returns how many those are.
+/// Adds the kernel's frames and the innermost user frame, and returns how many they are.
 #[inline(always)]
 fn add_addresses(
     typed: *mut task_struct,

@@ -70,7 +70,7 @@ fn time_waited(thread: &mut ThreadState, time: u64) -> u64 {
     if activity::WAIT.contains(&current) { length + u64::from(before) } else { 0 }
 }
 
-/// The kernel's frames are left out: they would only say again what kind of wait it was.
+/// Sends the waker's user stack. Kernel frames would only say again what kind of wait it was.
 #[inline(always)]
 fn send_own_stack(woken: u64, waited: u64, time: u64) -> Option<()> {
     let task = Task::current();

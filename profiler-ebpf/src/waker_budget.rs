@@ -3,8 +3,8 @@
 /// The shortest wait for which the waker's stack is taken, which costs it a few microseconds.
 pub const SHORTEST_WAIT_NANOS: u64 = 1_000_000;
 const WINDOW_NANOS: u64 = 125_000_000;
-/// After each this many stacks in a window, a wait must be twice as long. So one CPU takes few, and
-/// a flood of short waits cannot crowd out a long one.
+/// Each time a window has had this many more stacks, a wait must be twice as long to get one. So
+/// one CPU takes few, and a flood of short waits cannot crowd out a long one.
 const STACKS_PER_DOUBLING: u64 = 16;
 
 #[repr(C)]

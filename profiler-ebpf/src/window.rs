@@ -10,15 +10,15 @@ const WINDOW_BYTES: usize = 2048;
 #[repr(C)]
 pub struct StackWindow {
     address: u64,
-    /// With slack for [`Self::copy`].
+    /// The piece's words, and spare ones after them so that [`Self::copy`] can read past its end.
     words: [u64; WINDOW_BYTES / 8 + BUFFER_WORDS],
 }
 
 impl StackWindow {
-    /// Unaligned, so it matches no window.
+    /// This address is unaligned, so it matches no window.
     const EMPTY: u64 = 1;
 
-    /// What was read is another sample's.
+    /// Discards what was read, which belongs to an earlier sample.
     #[inline(always)]
     pub fn forget(&mut self) {
         self.address = Self::EMPTY;

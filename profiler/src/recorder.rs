@@ -33,7 +33,7 @@ pub struct Settings {
     pub probes: ProbeSettings,
     pub gpus: Option<GpuSettings>,
     pub debug_sources: DebugSources,
-    /// Is given each chunk as a profile of its own.
+    /// This is given each chunk as a profile of its own.
     pub watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
     /// watcher then sees everything.
@@ -50,14 +50,14 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// For a run that somebody is waiting on.
+    /// The policy for a run that somebody is waiting on.
     pub const THOROUGH: Self = Self {
         polls_counters: true,
         allows_probes: true,
         opens_files_lazily: false,
         chunks_are_final: false,
     };
-    /// For a run that never ends, and must cost next to nothing.
+    /// The policy for a run that never ends, and must cost next to nothing.
     pub const BACKGROUND: Self = Self {
         polls_counters: false,
         allows_probes: false,
@@ -111,7 +111,7 @@ impl Recorder {
         } = settings;
         let Method { engine, trigger, off_cpu, carrier, command_lines, .. } = method;
         let period = trigger.weight();
-        // First, because perf's events pass to the threads that start after them.
+        // Pollers start first, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
         let pollers = policy.polls_counters.then(|| Arc::new(Pollers::start(gpus, readings)));
         let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
@@ -190,7 +190,7 @@ impl Recorder {
         Ok(Self { drain, control, pollers, resolver, tally })
     }
 
-    /// The child is about to exec the command.
+    /// Sets up probes and pollers for the child, which is about to exec the command.
     pub fn prepare_launched(&self, pid: Pid) {
         self.control.prepare_launched(pid);
         self.pollers.iter().for_each(|it| it.watch_launched(pid));
@@ -238,12 +238,12 @@ impl Resolving {
         on_end: impl FnOnce(),
     ) -> (Recorded, Tally) {
         let Self { mut resolver, prober, pollers, family, mut watcher, forget_every, tally } = self;
-        // Also on a panic, so that the recording ends instead of hanging.
+        // `on_end` runs on a panic too, so that the recording ends instead of hanging.
         let mut ended = Some(OnDrop(Some(on_end)));
         let (mut prober, mut unmet) = (Some(prober), Vec::new());
         let mut remembered_since = resolver.profile().info.start;
         for batch in batches {
-            // Its last counts belong in the last chunk.
+            // The prober's last counts belong in the last chunk.
             if let Some(prober) = prober.take_if(|_| batch.is_last) {
                 resolver.refuse_questions();
                 unmet = crate::system::join(prober);
@@ -276,7 +276,7 @@ impl Resolving {
     }
 }
 
-/// Each thread has a clock of its own then, and its last period is never completed.
+/// Warns if many threads ended. Under perf each has its own clock, whose last period is lost.
 fn tell_of_short_threads(Tally { samples, ended_threads, .. }: Tally, period: Nanos) {
     if period > Nanos(0) && ended_threads >= (samples / 10).max(20) {
         warn!(

@@ -1,6 +1,6 @@
 use crate::arch::IS_ARM;
 
-/// x86-64's DWARF numbers. Arm's registers take these places too.
+/// The places of registers in a cursor. They are x86-64's DWARF numbers, which Arm borrows.
 pub mod register {
     use super::IS_ARM;
 
@@ -10,7 +10,7 @@ pub mod register {
     pub const BP: u8 = 6;
     pub const SP: u8 = 7;
     pub const COUNT: usize = 16;
-    /// By place: those of Arm's registers on which a rule is ever based.
+    /// The Arm register that each place holds. A rule is never based on any other.
     pub const OF_ARM: [u8; COUNT] = [0, 1, 2, 30, 9, 19, 29, 31, 10, 11, 12, 13, 14, 15, 16, 17];
 
     pub fn from_dwarf(number: u16) -> Option<u8> {
@@ -20,14 +20,14 @@ pub mod register {
     }
 }
 
-/// By place, and then the pc: perf's numbers for the registers.
+/// perf's number for the register in each place, and then for the pc.
 const PERF_NUMBERS: [u8; register::COUNT + 1] = if IS_ARM {
     [0, 1, 2, 30, 9, 19, 29, 31, 10, 11, 12, 13, 14, 15, 16, 17, 32]
 } else {
     [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8]
 };
 
-/// For perf's `sample_regs_user`.
+/// Returns the mask of registers to ask for in perf's `sample_regs_user`.
 pub fn perf_registers() -> u64 {
     PERF_NUMBERS.iter().fold(0, |mask, number| mask | 1 << number)
 }
@@ -36,7 +36,7 @@ shared! {
     /// The registers of one frame, as far as they are known.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Cursor {
-        /// By [`register`].
+        /// The values, indexed by the places in [`register`].
         pub registers: [u64; register::COUNT],
         /// An address inside the instruction that the frame is executing: for a caller, the return
         /// address minus one. Set only through the two methods, so the rule cannot be forgotten.
@@ -68,7 +68,7 @@ impl Cursor {
         self.address = pc.wrapping_sub(1);
     }
 
-    /// `None` unless they are the [`perf_registers`].
+    /// Loads a perf sample's [`perf_registers`]. Returns `None` if there are too few values.
     pub fn load_perf_registers(&mut self, values: &[u64], is_in_kernel: bool) -> Option<()> {
         const CX: usize = 2;
         let (mask, values) = (perf_registers(), values.first_chunk::<{ PERF_NUMBERS.len() }>()?);

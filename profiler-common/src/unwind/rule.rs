@@ -62,13 +62,13 @@ impl Rule {
         base_and_index: register::BP,
         bp_slot: -16,
         bx_slot: if IS_ARM { -8 } else { Self::NOT_SAVED },
-        // Arm's pair can be anywhere in its frame.
+        // On Arm the saved bp and link register can be anywhere in the frame, so sp is lost.
         lost: !(1 << register::BP | if IS_ARM { 0 } else { 1 << register::SP }),
         flags: rule_flag::GUESSED,
         ..Self::from_sp(16)
     };
 
-    /// On Arm, before a function has saved anything or after it has restored all.
+    /// The rule on Arm before a function has saved anything, or after it has restored all.
     pub const IN_LINK: Self = Self {
         flags: rule_flag::RETURN_IN_REGISTER,
         return_slot: register::LINK as i8,

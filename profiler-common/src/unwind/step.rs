@@ -69,7 +69,7 @@ fn leave_call(
         if slot != Rule::NOT_SAVED {
             let address = saved_from.wrapping_add_signed(slot.into());
             let saved = stack.read(address);
-            // An epilogue has popped it already, and perf's copy begins at the stack pointer.
+            // The slot may have been popped already, and perf's copy begins at the stack pointer.
             if saved.is_some() || address >= cursor.stack_pointer() {
                 cursor.set(register, saved);
             }
@@ -121,7 +121,7 @@ fn leave_arm_call(
 
 #[inline(always)]
 fn leave_signal(cursor: &mut Cursor, stack: &mut impl StackMemory) -> Option<()> {
-    // From sp to the saved registers, and their indices there.
+    // These are indices among the saved registers, which lie at a fixed distance from sp.
     const BP: u64 = if IS_ARM { 29 } else { 10 };
     const BX: u64 = if IS_ARM { 30 } else { 11 };
     const SP: u64 = if IS_ARM { 31 } else { 15 };

@@ -20,9 +20,9 @@ pub const MAPPING_WORDS: usize = 7;
 
 /// Values of [`TableMapping::directory`] for mappings that have none.
 pub mod directory {
-    /// A file that could not be opened.
+    /// The mapping's file could not be opened.
     pub const UNREADABLE: u32 = 0;
-    /// Generated code, which at best keeps frame pointers.
+    /// The mapping holds generated code, which at best keeps frame pointers.
     pub const ANONYMOUS: u32 = 1;
     pub const FIRST_REAL: u32 = 2;
 }
@@ -30,9 +30,9 @@ pub mod directory {
 shared! {
     pub struct Tables {
         pub words: [u32; WORD_COUNT],
-        /// Each distinct rule once.
+        /// Each distinct rule is stored here once, and rows refer to it by index.
         pub rules: [Rule; RULE_COUNT],
-        /// Raised before the tables are cleared.
+        /// User space raises this number before it clears the tables.
         pub epoch: u32,
         pub padding: u32,
     }
@@ -55,7 +55,7 @@ impl Row {
 pub struct TableMapping {
     pub start: u64,
     pub end: u64,
-    /// Of `start` in the file.
+    /// The offset of `start` in the file.
     pub file_offset: u64,
     pub directory: u32,
 }
@@ -119,7 +119,7 @@ fn last_at_most<const BITS: u32>(count: u32, wanted: u64, key: impl Fn(u64) -> u
     let (mut first, mut length) = (0, u64::from(count));
     for _ in 0..BITS {
         let half = length / 2;
-        // Opaque, or the compiler turns the mask back into a branch.
+        // Without `black_box`, the compiler turns the mask back into a branch.
         let too_high = core::hint::black_box(wanted.wrapping_sub(key(first + half)) >> 63);
         first += half & too_high.wrapping_sub(1);
         length -= half;

@@ -6,7 +6,7 @@
 
 pub mod python;
 
-/// A bit for each walker, by which the loader leaves it out.
+/// Each walker has a bit, by which the loader can leave it out.
 pub const PYTHON: u32 = 1;
 pub const ALL: [(u32, &str); 1] = [(PYTHON, "Python")];
 
@@ -22,9 +22,9 @@ pub const MAX_WORDS: usize = 1024;
 pub const BUFFER_WORDS: usize = 16;
 const SENT_CODE_SLOTS: usize = 1 << 16;
 
-/// A walk gives words, innermost first. That of a frame is its code's identity above its position.
+/// A walk gives words, innermost first. A frame's word has its code's identity above its position.
 pub mod word {
-    /// The rest is an address on the C stack, in a call of the evaluation loop, or 0.
+    /// Marks an anchor, whose low bits are an address in the evaluation loop's C frame, or 0.
     pub const ANCHOR: u64 = 1 << 63;
     /// The anchor ends a run of frames.
     pub const ENDS_RUN: u64 = 1 << 62;
@@ -39,13 +39,13 @@ pub mod part {
     pub const FILE: usize = 1;
     pub const LINES: usize = 2;
     pub const COUNT: usize = 3;
-    /// The two sizes of room after a [`super::PartHeader`].
+    /// A [`super::PartHeader`] is followed by room for either this many bytes or [`LONGEST`].
     pub const SHORT: usize = 512;
     pub const LONGEST: usize = 16384;
 }
 
 shared! {
-    /// Followed by the bytes of a [`part`]. All three come before any sample that needs them.
+    /// The bytes of a [`part`] follow. All three parts come before any sample that needs them.
     #[derive(Clone, Copy, Debug)]
     pub struct PartHeader {
         pub kind: u32,
@@ -57,7 +57,7 @@ shared! {
 }
 
 shared! {
-    /// Direct-mapped: the identities of the code objects that have been described.
+    /// A direct-mapped cache of the identities of the code objects that have been described.
     pub struct SentCodes {
         pub identities: [u64; SENT_CODE_SLOTS],
     }
@@ -71,11 +71,11 @@ impl SentCodes {
 }
 
 pub trait Memory: Sized {
-    /// Returns whether all of it could be read.
+    /// Fills `into` from `address`, and returns whether all of it could be read.
     fn read(&mut self, address: u64, into: &mut [u64]) -> bool;
 
-    /// The same, for memory whose neighbours are likely to be read next. Past the first `words`,
-    /// anything may be written.
+    /// Reads memory whose neighbours are likely to be read next. Past the first `words`, anything
+    /// may be written to `into`.
     #[inline(always)]
     fn read_from_stack<const ROOM: usize>(
         &mut self,
@@ -86,7 +86,7 @@ pub trait Memory: Sized {
         self.read(address, &mut into[..words])
     }
 
-    /// 0 if it cannot be read.
+    /// Returns the word at `offset` in `object`, or 0 if it cannot be read.
     #[inline(always)]
     fn field(&mut self, object: u64, offset: u16) -> u64 {
         let mut value = [0];

@@ -6,13 +6,13 @@ use core::hint::black_box;
 use super::{BUFFER_WORDS, Memory, Step, part, word};
 use crate::arch::IS_ARM;
 
-/// How many thread states are tried.
+/// The most steps that a search for a thread's state may take.
 pub const MAX_SEARCH_STEPS: u32 = 16384;
 /// From the first line to the line table, a code object holds what tells it from any other.
 const CODE_WORDS: usize = 11;
 /// The `owner` of a frame that the interpreter keeps on the C stack is this or more.
 const OWNED_BY_C: u8 = 3;
-/// Before 3.12, from its length on, a string has a hash, a state, a pointer and then ASCII text.
+/// Before 3.12, a string has four words before its ASCII text: length, hash, state and a pointer.
 const ASCII_HEADER_WORDS: usize = 4;
 const STRING_STATE: usize = 2;
 const IS_ASCII: u64 = 1 << 6;
@@ -21,9 +21,9 @@ const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// How a version shows which frames one call of its evaluation loop runs.
 pub mod grouping {
-    /// Up to 3.10 each frame has a call. In 3.10 that has a `CFrame` on the C stack.
+    /// Up to 3.10, each frame has a call of its own. In 3.10 that call has a `CFrame` on the stack.
     pub const EVERY_FRAME: u16 = 0;
-    /// 3.11: a flag marks the first frame of a call, which has a `CFrame`.
+    /// In 3.11, a flag marks the first frame of a call, and the call has a `CFrame`.
     pub const FLAG: u16 = 1;
     /// From 3.12, each call puts a frame of its own on the C stack.
     pub const ENTRY_FRAME: u16 = 2;
@@ -39,7 +39,7 @@ shared! {
         pub interpreter_threads: u16,
         pub thread_next: u16,
         pub thread_id: u16,
-        /// Each of these two is 0 where the thread state has no such field.
+        /// This and the next are each 0 where the thread state has no such field.
         pub thread_frame: u16,
         pub thread_c_frame: u16,
         pub c_frame_current: u16,
@@ -47,16 +47,16 @@ shared! {
         pub frame_previous: u16,
         pub frame_code: u16,
         pub frame_instruction: u16,
-        /// `is_entry` or `owner`.
+        /// The offset of a frame's `is_entry` or `owner`, whichever the version has.
         pub frame_entry: u16,
-        /// As many as hold the four fields above.
+        /// How many words of a frame must be read to get the four fields above.
         pub frame_words: u16,
         pub code_first_line: u16,
-        /// By [`part`].
+        /// The offset of each [`part`] in a code object.
         pub code_parts: [u16; part::COUNT],
-        /// 0 where a frame holds the index of its instruction, and not its address.
+        /// This is 0 where a frame holds the index of its instruction, and not its address.
         pub code_instructions: u16,
-        /// Of a string or a bytes object.
+        /// The offset of the length in a string or a bytes object.
         pub object_length: u16,
         pub string_state: u16,
         /// How many bits of the state come before the width of a character.
@@ -100,7 +100,7 @@ impl Text {
     }
 }
 
-/// The kernel has loops of its own for these, which the verifier need not unroll.
+/// The walker's loops. The kernel runs them in `bpf_loop`, so the verifier need not unroll them.
 pub trait Loops: Memory {
     #[inline(always)]
     fn hash_strings(&mut self, walker: &mut Walker, count: u64) {
@@ -113,16 +113,16 @@ pub trait Loops: Memory {
     }
 }
 
-/// It has only integers, so that the kernel can keep it in a map.
+/// The state of one walk. It holds only integers, so that the kernel can keep it in a map.
 #[repr(C)]
 #[derive(Default)]
 pub struct Walker {
     pub layout: Layout,
-    /// That of the last frame's code.
+    /// The identity of the last frame's code.
     pub identity: u64,
     /// The last thread state that was found to be this thread's, with frames or without; or 0.
     pub thread: u64,
-    /// How many the search has taken.
+    /// How many steps the search for the thread's state has taken.
     pub steps: u64,
     next_thread: u64,
     next_interpreter: u64,
@@ -136,7 +136,7 @@ pub struct Walker {
     buffer: [u64; BUFFER_WORDS],
     /// The last code's file name, which its neighbours on the stack are likely to share.
     file: u64,
-    /// By [`part`]: of the name and the file.
+    /// The hashes of the code's name and file, indexed by [`part`].
     string_hashes: [u64; 2],
     first_string: u64,
     text: Text,
@@ -176,12 +176,12 @@ impl Walker {
         interpreter != 0
     }
 
-    /// Returns whether that is the state of this thread, and has frames.
+    /// Starts the walk at `thread`. Returns whether that state is this thread's and has frames.
     #[inline(always)]
     pub fn enter(&mut self, thread: u64, memory: &mut impl Memory) -> bool {
         let layout = &self.layout;
         let is_this_threads = match self.thread_pointer {
-            // Arm's kernel learns a main thread's at its first switch. That thread is listed last.
+            // On Arm a main thread's pointer is 0 until its first switch. Its state is listed last.
             0 => IS_ARM && memory.field(thread, layout.thread_next) == 0,
             pointer => is_thread_at(pointer, memory.field(thread, layout.thread_id)),
         };
@@ -252,7 +252,7 @@ impl Walker {
         }
     }
 
-    /// Where the instructions start that the frame in the buffer runs.
+    /// Returns the address of the first instruction of the code that the buffered frame runs.
     #[inline(always)]
     fn first_instruction(&self, code: u64, memory: &mut impl Memory) -> u64 {
         let layout = &self.layout;
@@ -265,7 +265,7 @@ impl Walker {
         memory.field(copies.wrapping_add(8 * index), 8)
     }
 
-    /// 0 at the root, which is inside the thread state and may have any `previous`.
+    /// Takes the next `CFrame`, or 0 at the root, whose `previous` cannot be trusted.
     #[inline(always)]
     fn next_c_frame(&mut self, memory: &mut impl Memory) -> u64 {
         const THREAD_STATE_BYTES: u64 = 512;
@@ -279,7 +279,7 @@ impl Walker {
         here % word::ENDS_RUN
     }
 
-    /// An address alone would not do: a freed code object's place soon goes to another.
+    /// Hashes `code` into an identity. Its address would not do, as a freed address is soon reused.
     #[inline(always)]
     fn identify(&mut self, code: u64, memory: &mut impl Loops) -> bool {
         let start = code.wrapping_add((self.layout.code_first_line & !7).into());
@@ -289,7 +289,7 @@ impl Walker {
         // Addresses and small counts need less stirring than text, and this runs for every frame.
         let add = |hash: u64, word: &u64| hash.wrapping_add(*word).wrapping_mul(MULTIPLIER);
         let mut hash = self.code_words[..CODE_WORDS].iter().fold(mix(self.image, &code), add);
-        // Before 3.12 those words hold no serial number, and its strings' places are reused too.
+        // Before 3.12 those words hold no serial number, and strings' addresses are reused too.
         if self.layout.grouping != grouping::ENTRY_FRAME {
             self.hash_strings(memory);
             hash = self.string_hashes.iter().fold(hash, mix);
@@ -298,7 +298,7 @@ impl Walker {
         true
     }
 
-    /// Most names are short, and most files are that of the frame before. Neither needs a loop.
+    /// Hashes the code's name and file. A short name, or the last frame's file, needs no loop.
     #[inline(always)]
     fn hash_strings(&mut self, memory: &mut impl Loops) {
         const SHORT_WORDS: usize = 4;
@@ -310,7 +310,7 @@ impl Walker {
         let length = words[0];
         self.string_hashes[part::NAME] =
             (0..).zip(&words[ASCII_HEADER_WORDS..]).fold(0, |hash, (index, text)| {
-                // All ones inside the text. A branch would double the verifier's work.
+                // The mask is all ones inside the text. A branch would double the verifier's work.
                 let mask = black_box(u64::wrapping_sub(8 * index, length) as i64 >> 63);
                 mix(hash, &(text & mask as u64))
             });
@@ -322,7 +322,7 @@ impl Walker {
         memory.hash_strings(self, needs_name + needs_file);
     }
 
-    /// One of those that [`Memory::hash_strings`] was asked for.
+    /// Hashes one of the strings that [`Loops::hash_strings`] was asked for.
     #[inline(always)]
     pub fn hash_nth_string(&mut self, index: u64, memory: &mut impl Loops) {
         let part = self.first_string.wrapping_add(index) as usize % 2;
@@ -330,7 +330,7 @@ impl Walker {
         self.string_hashes[part] = hash;
     }
 
-    /// Of the length and the text of a string before 3.12. 0 if it cannot be read.
+    /// Hashes the length and text of a string from before 3.12. Returns 0 if it cannot be read.
     #[inline(always)]
     fn hash_string(&mut self, string: u64, memory: &mut impl Loops) -> u64 {
         const USUAL_WORDS: u64 = 20;
@@ -350,7 +350,7 @@ impl Walker {
         if words as u64 > guess && !memory.read(start, &mut text.words[..words]) {
             return 0;
         }
-        // Neither what follows the text nor the rest of the header stays the same.
+        // The bytes after the text and the rest of the header can change, so they are not hashed.
         text.words[black_box(words.wrapping_sub(1)) % TEXT_WORDS] &= (1 << (bytes % 8 * 8)) - 1;
         (text.words[1], text.words[2], text.words[3], text.hash) = (0, 0, 0, 0);
         memory.mix_words(text, words);
@@ -388,7 +388,7 @@ pub fn is_thread_at(thread_pointer: u64, pthread: u64) -> bool {
     thread_pointer.wrapping_sub(pthread) < 4096
 }
 
-/// The smaller, without a branch for the verifier to follow.
+/// Returns the smaller number, without a branch for the verifier to follow.
 #[inline(always)]
 fn least(a: u64, b: u64) -> u64 {
     let excess = a.wrapping_sub(b);

@@ -11,7 +11,7 @@ use crate::registers::Registers;
 
 /// The lowest and highest addresses at which a program can have anything.
 const POINTERS: core::ops::Range<u64> = 1 << 16..1 << 48;
-/// A literal is this near to its code. Elsewhere, a guess must not make the kernel fetch a page.
+/// A literal lies this near its code. Further off, a guess must not make the kernel fetch a page.
 const NEAR: u64 = 64 << 20;
 
 struct Reading<'a> {

@@ -9,12 +9,12 @@ use profiler_common::probes::{MAX_TYPES, raised};
 use super::{PROBE_SEEN, Thread, text, word_at};
 use crate::task::Task;
 
-/// Back from the `_Unwind_Exception`, in libstdc++ and libc++abi alike.
+/// How far before the `_Unwind_Exception` the type lies, in libstdc++ and libc++abi alike.
 const TYPE: u64 = 80;
 const HANDLER_COUNT: u64 = 40;
-/// Back from the thrown object.
+/// How far before the thrown object its type lies.
 const TYPE_OF_OBJECT: u64 = 112;
-/// In the name of a `type_info`'s own class, after `N10__cxxabiv1`.
+/// The offset past `N10__cxxabiv1` in the name of a `type_info`'s class, which tells its kind.
 const KIND: u64 = 13;
 const ONE_BASE: u64 = u64::from_le_bytes(*b"20__si_c");
 const SEVERAL_BASES: u64 = u64::from_le_bytes(*b"21__vmi_");

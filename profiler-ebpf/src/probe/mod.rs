@@ -41,7 +41,7 @@ static PROBE_ARGUMENTS: Array<[Argument; MAX_ARGUMENTS]> =
 #[map]
 static PROBE_COUNTS: HashMap<CountKey, Count> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-/// By tid.
+/// Each thread's working space, by tid.
 #[map]
 static PROBE_THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(1, 0);
 
@@ -55,7 +55,7 @@ struct Record {
     arguments: [u64; MAX_ARGUMENTS],
 }
 
-/// A program that sleeps cannot keep its work in a CPU's scratch entry.
+/// A thread's working space. A program that sleeps cannot use a CPU's scratch entry.
 #[repr(C)]
 struct Thread {
     injected: u64,
@@ -124,7 +124,7 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
     Some(())
 }
 
-/// A program that sleeps may not use a cgroup array.
+/// Returns whether the current process is profiled. A sleeping program may not use a cgroup array.
 #[inline(always)]
 fn in_scope(pid: u32) -> bool {
     // SAFETY: the helper takes a number.
@@ -219,7 +219,7 @@ fn locate_call(hit: &mut Hit, site: &Site, registers: &Registers) {
     };
 }
 
-/// 0 if it cannot be read.
+/// Returns the word at `address` in the current process, or 0 if it cannot be read.
 #[inline(always)]
 fn word_at(address: u64) -> u64 {
     let mut word = 0_u64;

@@ -14,7 +14,7 @@ struct TextRecord<const BYTES: usize> {
     bytes: [u8; BYTES],
 }
 
-/// With `may_fault`, pages that the program has not touched are brought in.
+/// Sends the string at `address`. With `may_fault`, untouched pages are brought in first.
 #[inline(never)]
 pub fn send(thread: &mut Thread, position: u64, address: u64, may_fault: bool) {
     let mut length = send_within::<SHORT_TEXT>(thread, position, address);

@@ -7,7 +7,7 @@ use crate::window::StackWindow;
 
 pub struct UserMemory<'a>(pub &'a mut StackWindow);
 
-/// For what is not on a stack.
+/// Reads memory that is not on a stack, and so bypasses the window.
 pub struct Heap;
 
 impl Memory for Heap {

@@ -13,7 +13,7 @@ use crate::task::Task;
 #[unsafe(no_mangle)]
 static SKIPPED_WALKERS: u32 = 0;
 
-/// Comes after the native walk. Each walker does nothing in a process that is not in its map.
+/// Runs after the native walk. Each walker does nothing in a process that is not in its map.
 #[inline(always)]
 pub fn add_side_walk(task: Task, scratch: &mut Scratch) {
     // SAFETY: a static. Volatile, because the loader may replace it.

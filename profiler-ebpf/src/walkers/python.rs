@@ -16,7 +16,7 @@ use crate::scratch::Scratch;
 use crate::task::Task;
 
 const REMEMBERED_THREADS: u32 = 8192;
-/// So many steps are always taken. A thread that enters Python gets a state at the list's head.
+/// Even a paused search takes this many steps, as a new thread state goes at the list's head.
 const NEWEST_STATES: u32 = 4;
 /// Roughly what a step of the search takes.
 const STEP_NANOS: u64 = 150;
@@ -26,16 +26,16 @@ const STEP_NANOS: u64 = 150;
 struct KnownThread {
     tid: u32,
     failures: u32,
-    /// 0 if it has none.
+    /// The address of the thread's state, or 0 if it has none.
     state: u64,
     next_search: u64,
 }
 
-/// Direct-mapped, by tid.
+/// A direct-mapped cache of search results, by tid.
 #[map]
 static KNOWN_THREADS: Array<KnownThread> = Array::with_max_entries(REMEMBERED_THREADS, 0);
 
-/// By pid.
+/// The interpreter of each Python process, by pid.
 #[map]
 static WALK_PYTHON: HashMap<u32, Interpreter> = HashMap::with_max_entries(4096, 0);
 
@@ -115,7 +115,7 @@ unsafe fn known_thread(tid: u32) -> Option<&'static mut KnownThread> {
 /// each failure doubles the pause before the next such search, up to 1,024 times what one takes.
 #[inline(always)]
 fn search(known: &mut KnownThread, scratch: &mut Scratch) {
-    // All ones during a pause. A branch would have the verifier go through the loop twice.
+    // This is all ones during a pause. A branch would have the verifier go through the loop twice.
     let pause = black_box(scratch.record.header.time.wrapping_sub(known.next_search) as i64 >> 63);
     let steps = MAX_SEARCH_STEPS - (pause as u32 & (MAX_SEARCH_STEPS - NEWEST_STATES));
     repeat(steps, try_thread, scratch);

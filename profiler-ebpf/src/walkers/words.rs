@@ -23,7 +23,7 @@ pub trait Walk {
     fn part(&self, part: usize, memory: &mut UserMemory) -> (u64, u64);
 }
 
-/// `body` returns 1 to end the loop.
+/// Calls `body` up to `times` times, or until it returns 1.
 #[inline(always)]
 pub fn repeat(
     times: u32,

@@ -28,43 +28,43 @@ impl Instruction {
         self.word & mask == pattern
     }
 
-    /// A signed field, as a number of instructions from this one.
+    /// Returns the address that a signed field gives as a number of instructions from this one.
     fn relative(self, lowest_bit: u32, bits: u32) -> u64 {
         let distance = (self.word << (32 - lowest_bit - bits)) as i32 >> (32 - bits);
         self.address.wrapping_add_signed(4 * i64::from(distance))
     }
 
-    /// `bl`.
+    /// Returns the target, if this is a `bl`.
     pub fn callee(self) -> Option<u64> {
         self.is(0xfc00_0000, 0x9400_0000).then(|| self.relative(0, 26))
     }
 
-    /// `bl`, `blr` or one that authenticates.
+    /// Whether this is `bl`, `blr` or a form that authenticates its pointer.
     pub fn is_call(self) -> bool {
         self.callee().is_some() || self.is(0xfeff_f000, 0xd63f_0000)
     }
 
-    /// `b`.
+    /// Whether this is a plain `b`.
     pub fn is_jump(self) -> bool {
         self.is(0xfc00_0000, 0x1400_0000)
     }
 
-    /// `br`, or one that authenticates.
+    /// Whether this is `br` or a form that authenticates its pointer.
     pub fn is_indirect_jump(self) -> bool {
         self.is(0xfeff_f000, 0xd61f_0000)
     }
 
-    /// Of any kind.
+    /// Whether this is `ret` or a form that authenticates its pointer.
     pub fn is_return(self) -> bool {
         self.is(0xffff_f000, 0xd65f_0000)
     }
 
-    /// `b.cond`'s.
+    /// Returns the condition code, if this is a `b.cond`.
     pub fn condition(self) -> Option<u32> {
         self.is(0xff00_0010, 0x5400_0000).then_some(self.word & 15)
     }
 
-    /// Of `b`, `b.cond`, `cbz`, `tbz` and their opposites.
+    /// Returns the target of `b`, `b.cond`, `cbz`, `cbnz`, `tbz` or `tbnz`.
     pub fn branch_target(self) -> Option<u64> {
         if self.is_jump() {
             Some(self.relative(0, 26))
@@ -97,7 +97,7 @@ pub enum Mention {
     LoadFrom(u64),
 }
 
-/// It reads straight through, so a branch between the steps may mislead it.
+/// Finds the addresses that `code` makes. It reads straight through, so a branch may mislead it.
 pub fn mentions(code: impl Iterator<Item = Instruction>) -> impl Iterator<Item = Mention> {
     let mut pages = [None; 32];
     code.filter_map(move |it| {

@@ -1,3 +1,5 @@
+//! A file of code that a process has mapped: its identity, and its contents when they are needed.
+
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +16,7 @@ use crate::model::Module;
 use crate::system::root::Root;
 use crate::text;
 
-/// Never reused, unlike the address of a [`CodeFile`].
+/// Identifies a [`CodeFile`]. Unlike the file's address in memory, a key is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileKey(u64);
 
@@ -22,7 +24,7 @@ pub struct FileKey(u64);
 #[derive(Debug)]
 pub struct CodeFile {
     pub key: FileKey,
-    /// As the first process to map it named it.
+    /// The path under which the first process mapped the file.
     pub path: PathBuf,
     opened: Option<Opened>,
     image: OnceLock<Option<Image>>,
@@ -63,7 +65,7 @@ impl CodeFile {
         }
     }
 
-    /// JIT compilers map shared memory, which is a file but holds no ELF.
+    /// Returns `None` unless the file is ELF. JIT compilers map shared memory, which is a file too.
     pub fn if_elf(path: &Path, file: File, root: Root) -> Option<Self> {
         let mut magic = [0; 4];
         file.read_exact_at(&mut magic, 0).ok().filter(|()| magic == object::elf::ELFMAG)?;
@@ -75,7 +77,7 @@ impl CodeFile {
         })
     }
 
-    /// False once the file has been written in place: its bytes are no longer what ran.
+    /// Returns false once the file has been written in place: its bytes are no longer what ran.
     pub fn is_unchanged(&self) -> bool {
         self.opened.as_ref().is_some_and(|Opened { version, header, .. }| {
             let Some(file) = &self.file() else { return false };
@@ -88,7 +90,7 @@ impl CodeFile {
         })
     }
 
-    /// Whether both are of one inode. Where one could not be opened, the path has to do.
+    /// Whether both are the same inode. If one could not be opened, their paths are compared.
     pub fn may_be(&self, other: &Self) -> bool {
         match (&self.opened, &other.opened) {
             (Some(mine), Some(theirs)) => mine.version.inode == theirs.version.inode,

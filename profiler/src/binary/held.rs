@@ -15,7 +15,7 @@ static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 #[derive(Debug)]
 pub enum Held {
     Open(Arc<File>),
-    /// A machine can run more files than `ulimit -n` allows. A mapping holds one as well.
+    /// A machine can run more files than `ulimit -n` allows. A mapping needs no descriptor.
     Mapped(FileMap),
 }
 
@@ -29,7 +29,7 @@ impl Held {
         Self::Open(file.into())
     }
 
-    /// Only root can open a mapping.
+    /// Returns the open file. Only root can reopen one that is held by a mapping.
     pub fn file(&self) -> Option<Arc<File>> {
         match self {
             Self::Open(file) => Some(Arc::clone(file)),

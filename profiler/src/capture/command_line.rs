@@ -8,10 +8,11 @@ use profiler_common::records::LONGEST_COMMAND;
 use crate::model::Pid;
 use crate::text;
 
-/// The most that the kernel lets an exec have.
+/// The kernel lets an exec have at most this many bytes of arguments.
 const MOST_BYTES_READ: u64 = 6 << 20;
 
-/// `None` for a kernel thread, and for a process that has ended or is in the middle of an exec.
+/// Reads a process's command line. Returns `None` for a kernel thread, and for a process that has
+/// ended or is in the middle of an exec.
 pub fn read(pid: Pid) -> Option<String> {
     let (file, mut bytes) = (File::open(format!("/proc/{pid}/cmdline")).ok()?, Vec::new());
     file.take(MOST_BYTES_READ).read_to_end(&mut bytes).ok()?;
@@ -20,7 +21,7 @@ pub fn read(pid: Pid) -> Option<String> {
     Some(from_ends(&bytes, bytes.len()))
 }
 
-/// `bytes` is the whole command line, or as much of its start as of its end.
+/// Joins the arguments. `bytes` is the whole command line, or equal parts of its start and end.
 pub(super) fn from_ends(bytes: &[u8], whole_length: usize) -> String {
     let words = |bytes: &[u8]| text::from_bytes(bytes).replace('\0', " ");
     if whole_length <= LONGEST_COMMAND {

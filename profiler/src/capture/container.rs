@@ -5,13 +5,14 @@ use std::fs;
 use crate::model::Pid;
 use crate::text;
 
-/// As `docker ps` and `crictl ps` show one.
+/// A container's id is cut to this many digits, much as `docker ps` and `crictl ps` show it.
 const SHORT_ID: usize = 12;
 
-/// `None` if the process is gone, and `Some(None)` if it is in neither.
+/// Returns the container's id, or else the systemd unit's name. It is `None` if the process is
+/// gone, and `Some(None)` if it is in neither.
 pub fn container_of(pid: Pid) -> Option<Option<String>> {
     let lines = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
-    // Version 2 comes last.
+    // The line for cgroup version 2 comes last, and is tried first.
     let mut paths = lines.rsplit(|&byte| byte == b'\n').map(text::from_bytes);
     Some(paths.find_map(|line| label(line.splitn(3, ':').nth(2)?)))
 }
@@ -35,7 +36,7 @@ fn label(path: &str) -> Option<String> {
 fn runtime_id(name: &str) -> Option<&str> {
     let id = name.strip_suffix(".scope").unwrap_or(name).rsplit(['-', ':']).next()?;
     let is_id = id.len() == 64 && id.bytes().all(|it| it.is_ascii_hexdigit());
-    // That is a container's monitor, which runs outside it.
+    // conmon is a container's monitor, which runs outside it.
     (is_id && !name.contains("conmon")).then(|| &id[..SHORT_ID])
 }
 

@@ -57,7 +57,7 @@ pub struct Batch {
 
 #[cfg(test)]
 impl Batch {
-    /// A whole chunk, which ends at `time`.
+    /// Makes a batch that is a whole chunk, ending at `time`.
     pub fn of(events: Vec<Event>, time: Nanos) -> Self {
         let (bytes, queued_bytes) = Default::default();
         Self {
@@ -160,7 +160,7 @@ impl Reader {
         send(self.read_settled(true), None, true);
     }
 
-    /// Returns how many have come online.
+    /// Starts to watch the CPUs that have come online, and returns how many they are.
     fn follow_cpus(&mut self) -> u64 {
         let new = self.tasks.follow_cpus();
         if !new.is_empty() {

@@ -20,13 +20,13 @@ pub trait Sampling: Send {
     fn stop(&mut self);
     fn wakeups(&self) -> &Wakeups;
     fn read_into(&mut self, events: &mut Vec<Event>);
-    /// The totals of every thread, if the scheduler is followed.
+    /// Adds the totals of every thread to the events, if the scheduler is followed.
     fn account(&mut self, _events: &mut Vec<Event>) {}
     /// Completes events once they are in time order.
     fn complete(&mut self, _events: &mut [Event]) {}
-    /// Since the last call.
+    /// Returns what has been lost since the last call.
     fn take_losses(&mut self) -> Vec<(LossKind, u64)>;
-    /// These have come online.
+    /// Starts sampling on CPUs that have come online.
     fn restart_on(&mut self, cpus: &[u32]);
 }
 
@@ -35,8 +35,8 @@ impl Engine {
         if self == Self::Bpf { "bpf" } else { "perf" }
     }
 
-    /// `bpf_only` is an option that was given, and that perf cannot serve. With the engine comes a
-    /// notice, unless that is the one that was expected.
+    /// Picks the engine, with a notice for the user if it falls back to perf. `bpf_only` names an
+    /// option that was given and that perf cannot serve.
     pub fn choose(
         wanted: Option<Self>,
         bpf_only: Option<&'static str>,

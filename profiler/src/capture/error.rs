@@ -1,3 +1,5 @@
+//! Why capture can fail, in words that say what to do about it.
+
 use std::error::Error;
 use std::io;
 use std::path::PathBuf;

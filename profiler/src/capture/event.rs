@@ -24,7 +24,7 @@ pub enum EventKind {
     Hit(Box<ProbeHit>),
     Woken(Wakeup),
     Dequeued(QueueWait),
-    /// A thread's totals so far. `is_last` once it has ended.
+    /// A thread's totals so far. `is_last` is set once it has ended.
     Accounted {
         state: Box<ThreadState>,
         is_last: bool,
@@ -44,7 +44,7 @@ pub enum EventKind {
         pid: Pid,
         name: String,
     },
-    /// Follows `Executed`, if the eBPF engine is asked for it.
+    /// A process's arguments. It follows `Executed`, if the eBPF engine is asked for them.
     CommandLine {
         pid: Pid,
         text: String,
@@ -65,7 +65,7 @@ pub enum EventKind {
 }
 
 impl Event {
-    /// The process that it happened in, if its marks must first be played up to it.
+    /// Returns the event's process, if that process's marks must first be played up to the event.
     pub fn process(&self) -> Option<Pid> {
         match &self.kind {
             EventKind::Sample(sample) => Some(Pid(sample.header.task.pid)),
@@ -106,7 +106,7 @@ pub struct CodeMapping {
     pub end: u64,
     pub file_offset: u64,
     pub device: u64,
-    /// 0 if no file backs it.
+    /// The file's inode, or 0 if no file backs the mapping.
     pub inode: u64,
     pub path: PathBuf,
 }
@@ -123,7 +123,7 @@ pub struct ProbedMark {
 pub struct ProbeHit {
     pub header: Hit,
     pub arguments: Vec<u64>,
-    /// Each with its position.
+    /// The strings that were read, each with its position among the arguments or thrown types.
     pub texts: Vec<(usize, Box<[u8]>)>,
 }
 
@@ -144,7 +144,7 @@ impl ProbeHit {
 #[derive(Clone, Debug)]
 pub struct RawSample {
     pub header: SampleHeader,
-    /// The kernel's and then the user's, each innermost first.
+    /// The kernel's addresses and then the user's, each innermost first.
     pub addresses: Vec<u64>,
     pub stack: StackCopy,
     pub side_walk: SideWalk,
@@ -155,7 +155,7 @@ impl RawSample {
         self.header.block.odds != 0
     }
 
-    /// Of those that are [`Self::is_block`].
+    /// Whether the thread left its CPU while it could still run. [`Self::is_block`] holds too.
     pub fn is_preemption(&self) -> bool {
         self.is_block() && self.header.block.activity as usize <= activity::RUNNABLE
     }

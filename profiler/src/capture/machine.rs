@@ -35,7 +35,7 @@ pub fn check_privilege() -> Result<(), CaptureError> {
     if allowed { Ok(()) } else { Err(CaptureError::NoPrivilege) }
 }
 
-/// Without privilege, perf allows `what` up to that setting of its paranoia.
+/// Checks that rprof may sample `what`: with privilege, or if perf's paranoia is at most `highest`.
 pub fn check_perf(what: &'static str, highest: i64) -> Result<(), CaptureError> {
     let allowed = [CapabilitySet::SYS_ADMIN, CapabilitySet::PERFMON].into_iter().any(is_privileged)
         || sysctl("kernel.perf_event_paranoid").is_none_or(|it| it <= highest);
@@ -72,7 +72,7 @@ pub fn check_proc() -> Result<(), CaptureError> {
     if is_foreign { Err(CaptureError::ForeignProc) } else { Ok(()) }
 }
 
-/// 0 for the initial one.
+/// Returns the inode of rprof's pid namespace, or 0 for the initial one.
 pub fn own_pid_namespace() -> u32 {
     const INITIAL: u64 = 0xefff_fffc;
     let inode = fs::metadata("/proc/self/ns/pid").map_or(INITIAL, |namespace| namespace.ino());
@@ -92,7 +92,7 @@ pub fn check_frequency(wanted: u32) -> Result<(), CaptureError> {
     }
 }
 
-/// Returns the kernel's release.
+/// Checks that the kernel can run rprof's eBPF safely, and returns its release.
 pub fn check_kernel() -> Result<String, CaptureError> {
     let name = rustix::system::uname();
     let [release, build] = [name.release(), name.version()].map(|text| text.to_string_lossy());
@@ -125,7 +125,7 @@ fn version(text: &str) -> Option<(u32, u32, u32)> {
     Some((numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
 }
 
-/// Those that are `online`, `present` or `possible`.
+/// Lists the CPUs in a `state`, which is `online`, `present` or `possible`.
 pub fn cpus(state: &str) -> io::Result<Vec<u32>> {
     let path = format!("/sys/devices/system/cpu/{state}");
     let list = fs::read_to_string(&path).ok().and_then(|text| cpu_list(&text));
@@ -146,12 +146,12 @@ pub fn cgroup2_mount() -> Option<PathBuf> {
     mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
 }
 
-/// At this moment, on all CPUs.
+/// Returns how many threads are runnable at this moment, on all CPUs.
 pub fn runnable_threads() -> usize {
     <procfs::LoadAverage as procfs::Current>::current().map_or(0, |load| load.cur as usize)
 }
 
-/// A power of two, as `bytes` is.
+/// Divides `bytes` among the online CPUs. The share is a power of two if `bytes` is.
 pub fn share_of_each_cpu(bytes: usize) -> usize {
     bytes / cpus("online").map_or(1, |cpus| cpus.len().next_power_of_two())
 }

@@ -40,13 +40,13 @@ impl fmt::Display for NamePattern {
 }
 
 impl NamePattern {
-    /// By the name that it has now.
+    /// Whether the name that the process has now matches.
     pub fn matches(&self, pid: Pid) -> bool {
         let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
         name.strip_suffix(b"\n").is_some_and(|name| self.matcher.matches(name))
     }
 
-    /// What may surprise someone who starts a recording now.
+    /// Returns a notice if no process matches yet, or if only the start of the name is matched.
     pub fn notice(&self) -> Option<String> {
         if !snapshot::all_pids().into_iter().any(|pid| self.matches(pid)) {
             return Some(format!("no process is named {self} yet; `ps -e` lists the names"));

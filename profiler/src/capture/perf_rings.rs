@@ -15,22 +15,22 @@ use super::{machine, snapshot};
 use crate::model::Pid;
 
 const SMALLEST_RING: usize = 32 << 10;
-/// How often the threads are listed, for those that start while their parents' events are opened.
+/// Threads are listed this many times, to catch those that start while events are being opened.
 const ROUNDS: usize = 3;
 
 pub enum Watched {
     Machine,
     Cgroup(File),
-    /// With all that they start. A thread that starts just now may be watched twice.
+    /// These processes and all that they start. A thread that starts just now may be watched twice.
     Processes(Vec<Pid>),
-    /// What this thread starts, from its exec.
+    /// The command that this thread starts, from its exec on.
     LaunchedBy(Pid),
 }
 
 pub struct Ring {
     pub cpu: u32,
     pub sampler: Sampler,
-    /// Those of other threads, which write here too.
+    /// The events of other threads, which write to this ring too.
     others: Vec<Counter>,
     time_enabled: Option<Duration>,
 }
@@ -45,8 +45,8 @@ pub struct PerfRings {
 }
 
 impl PerfRings {
-    /// The rings are as large as locked memory allows, up to `ring_bytes`, and `event` is told how
-    /// large. The events start stopped.
+    /// Opens the events, stopped. The rings are as large as locked memory allows, up to
+    /// `ring_bytes`, and `event` is told how large.
     pub fn open(
         watched: Watched,
         ring_bytes: usize,

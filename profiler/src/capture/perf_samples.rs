@@ -25,9 +25,9 @@ const MAX_REMEMBERED_THREADS: usize = 1 << 16;
 
 pub struct PerfSamples {
     rings: PerfRings,
-    /// By thread and CPU: the event whose samples count, where a thread has two.
+    /// For each thread and CPU, the event whose samples count, in case a thread has two.
     chosen_events: FxHashMap<(u32, u32), u64>,
-    /// By thread: its name, and whether it is the kernel's.
+    /// Each thread's name, and whether it is a kernel thread.
     names: FxHashMap<Pid, ([u8; 16], bool)>,
     lost: u64,
     throttles: u64,

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crate::model::{Nanos, Owner, Pid, SeriesKind};
 
-/// What has counters.
+/// Something that has counters, such as a process or a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Subject {
     pub owner: Owner,
-    /// Empty for a process, which goes by its name.
+    /// The name of the group of series. It is empty for a process, which goes by its own name.
     pub group: String,
     pub pid: Pid,
-    /// Goes before the names of its series.
+    /// Text that goes before the names of the subject's series.
     pub prefix: String,
 }
 
@@ -24,7 +24,7 @@ impl Subject {
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {
     pub name: &'static str,
-    /// Empty for a plain number.
+    /// The unit is empty for a plain number.
     pub unit: &'static str,
     pub kind: SeriesKind,
 }

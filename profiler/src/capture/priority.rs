@@ -15,15 +15,16 @@ use super::{machine, now};
 use crate::model::Nanos;
 
 const NICENESS: i32 = -15;
-/// At that niceness a thread weighs as much as 28 others.
+/// More runnable threads than this on each CPU are a crowd. At nice -15 a thread weighs as 28.
 const CROWD_ON_A_CPU: usize = 32;
-/// Crowds come in waves.
+/// Real time is kept for this long after a crowd, because crowds come in waves.
 const HOLD: Nanos = Nanos::from_millis(2000);
 /// rprof earns real time at half a CPU, and can save this much.
 const MOST_CREDIT: Nanos = Nanos::from_millis(1000);
 
-/// Among thousands of runnable threads no niceness is enough, and only then are these real-time:
-/// a real-time thread that wakes displaces the target even if another CPU is idle.
+/// The priority of the threads that keep up with the kernel. They are real-time only among
+/// thousands of runnable threads, where no niceness is enough: a real-time thread that wakes
+/// displaces the target even if another CPU is idle.
 #[derive(Clone)]
 pub struct Priority(Arc<Mutex<State>>);
 
@@ -38,7 +39,7 @@ struct State {
 struct Ration {
     crowded_until: Nanos,
     credit: Nanos,
-    /// At the last look: the clock, and rprof's CPU time.
+    /// The clock at the last look. `used` is rprof's CPU time at that look.
     time: Nanos,
     used: Nanos,
 }
@@ -111,7 +112,8 @@ impl Drop for Preferred {
     }
 }
 
-/// At the lowest priority, and not for the threads that it starts. A refusal changes nothing.
+/// Switches a thread to or from the lowest real-time priority, which the threads that it starts do
+/// not inherit. A refusal changes nothing.
 fn set_real_time(thread: Pid, is_on: bool) {
     let policy = if is_on { libc::SCHED_RR } else { libc::SCHED_OTHER };
     let priority = libc::sched_param { sched_priority: is_on.into() };
@@ -129,7 +131,7 @@ fn set_real_time(thread: Pid, is_on: bool) {
 mod tests {
     use super::*;
 
-    /// In how many of 1,000 steps of 10 ms it is real-time, if it then uses all of each.
+    /// Counts how many of 1,000 steps of 10 ms are real-time, if rprof uses all of each such step.
     fn steps_granted(is_crowded: impl Fn(u64) -> bool) -> u64 {
         let (mut ration, mut granted) = (Ration::default(), 0);
         for step in 0..1000 {

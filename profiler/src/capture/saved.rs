@@ -26,7 +26,7 @@ pub trait Saved {
     fn load(value: &Value) -> Self;
 }
 
-/// For types that have another form, which can be saved.
+/// Implements [`Saved`] for types by converting them to another form that can be saved.
 macro_rules! saved_as {
     ($($type:ty => $form:ty: $to:expr, $from:expr;)*) => {$(
         impl Saved for $type {
@@ -171,7 +171,7 @@ impl<T: Saved> Saved for Vec<T> {
     }
 }
 
-/// As a list, so that one option inside another is kept.
+/// An option is saved as a list, so that one option inside another is kept.
 impl<T: Saved> Saved for Option<T> {
     fn save(&self) -> Value {
         self.iter().map(T::save).collect()

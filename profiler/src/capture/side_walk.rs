@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::bpf::Mapped;
 
-/// When the descriptions come to this, the kernel is made to send again those that are still used.
+/// Past this size the descriptions are forgotten, and the kernel sends those in use again.
 const MAX_CODE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -20,11 +20,11 @@ pub struct Code {
 
 #[derive(Clone, Debug, Default)]
 pub struct SideWalk {
-    /// Of the native frames that the kernel walked.
+    /// The stack pointers of the native frames that the kernel walked.
     pub stack_pointers: Vec<u64>,
     /// Each [`word`], and a frame's code unless its description was lost.
     pub words: Vec<(u64, Option<Arc<Code>>)>,
-    /// A [`profiler_common::unwind::Outcome`].
+    /// How the walk ended, as a [`profiler_common::unwind::Outcome`].
     pub outcome: u32,
 }
 
@@ -38,7 +38,7 @@ impl SideWalk {
 pub struct Codes {
     sent: Mapped<SentCodes>,
     newer: FxHashMap<u64, Arc<Code>>,
-    /// For the samples that were on their way when the kernel was made to forget.
+    /// The previous descriptions, for samples that were on their way when the kernel forgot them.
     older: FxHashMap<u64, Arc<Code>>,
     bytes: usize,
 }
@@ -60,7 +60,7 @@ impl Codes {
         self.bytes += bytes;
     }
 
-    /// `tail` is what follows the sample's addresses.
+    /// Decodes a sample's side walk from `tail`, which is what follows its addresses.
     pub(super) fn stack(&self, header: &SampleHeader, tail: &[u64]) -> SideWalk {
         let (pointers, words) =
             tail.split_at_checked(header.user_frames.into()).unwrap_or_default();

@@ -18,7 +18,7 @@ use crate::text;
 pub struct ProcessSnapshot {
     pub pid: Pid,
     pub name: String,
-    /// Never empty.
+    /// The live threads, of which there is always at least one.
     pub threads: Vec<Pid>,
     pub mappings: Vec<CodeMapping>,
 }
@@ -27,7 +27,7 @@ pub fn all_pids() -> Vec<Pid> {
     numbered_entries("/proc")
 }
 
-/// Leaves out a main thread that has exited before the others.
+/// Lists a process's threads, leaving out a main thread that has exited before the others.
 pub fn live_threads(pid: Pid) -> Vec<Pid> {
     let mut threads = numbered_entries(&format!("/proc/{pid}/task"));
     threads.retain(|&tid| tid != pid || stat(pid).is_some_and(|stat| !stat.exited));
@@ -53,12 +53,13 @@ pub fn with_descendants(roots: &[Pid], mut found: impl FnMut(Pid)) -> Vec<Pid> {
     family.into_iter().collect()
 }
 
-/// The text of `/proc/TID/status`.
+/// Returns the pid of the process that a thread belongs to.
 pub fn process_of_thread(tid: Pid) -> Option<Pid> {
     Status::of(tid)?.field("Tgid")?.parse().ok().map(Pid)
 }
 
-/// A thread's number in its own pid namespace, and how many namespaces lie from rprof's to that.
+/// Returns a thread's id in its own pid namespace, and how many namespaces number it, from rprof's
+/// down. That count is 1 for a thread in rprof's own.
 pub fn innermost_number(tid: Pid) -> Option<(u32, usize)> {
     let status = Status::of(tid)?;
     let numbers = status.field("NSpid")?.split_whitespace();
@@ -78,19 +79,19 @@ pub fn name(pid: Pid) -> Option<String> {
     stat(pid).map(|stat| stat.name)
 }
 
-/// Also whether it is a thread of the kernel.
+/// Returns a thread's name, and whether it is a kernel thread.
 pub fn thread_name(tid: Pid) -> Option<(String, bool)> {
     const PF_KTHREAD: u64 = 0x0020_0000;
     stat(tid).map(|stat| (stat.name, stat.flags & PF_KTHREAD != 0))
 }
 
-/// Whether it still runs the program that it was forked from.
+/// Whether the process still runs the program that it was forked from.
 pub fn has_not_executed(pid: Pid) -> bool {
     const PF_FORKNOEXEC: u64 = 0x40;
     stat(pid).is_some_and(|stat| stat.flags & PF_FORKNOEXEC != 0)
 }
 
-/// How long ago it started.
+/// How long ago the process started.
 pub fn age(pid: Pid) -> Option<Duration> {
     let started = stat(pid)?.start_ticks as f64 / rustix::param::clock_ticks_per_second() as f64;
     let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
@@ -147,7 +148,7 @@ pub fn locate(maps: &[u8], address: u64) -> Option<(FileOffset, CodeMapping)> {
     Some((FileOffset(address - mapping.start + mapping.file_offset), mapping))
 }
 
-/// A line of `maps`, and whether it is executable.
+/// Parses a line of `maps`, and says whether the mapping is executable.
 pub fn any_mapping(line: &[u8]) -> Option<(CodeMapping, bool)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();

@@ -17,7 +17,7 @@ pub struct Method {
     pub off_cpu: bool,
     pub carrier: Carrier,
     pub command_lines: bool,
-    /// For `rprof stacks`.
+    /// Whether to load the program that lists threads, for `rprof stacks`.
     pub lists_threads: bool,
     /// The bits of the [`profiler_common::walkers`] to leave out, to measure the programs without them.
     pub skipped_walkers: u32,
@@ -26,7 +26,7 @@ pub struct Method {
 }
 
 impl Method {
-    /// Samples alone.
+    /// Returns a method that takes CPU samples and nothing else.
     pub fn plain(engine: Engine, frequency: u32) -> Self {
         Self {
             engine,
@@ -55,7 +55,7 @@ pub enum Sampler {
 }
 
 impl Sources {
-    /// The sampler has not started.
+    /// Opens the sources. The sampler is not started yet.
     pub fn open(target: &Target, method: Method) -> Result<Self, CaptureError> {
         let Method { engine, trigger, has_small_buffers, .. } = method;
         if let Target::Processes(roots) = target {

@@ -10,19 +10,19 @@ use crate::system::descriptors::descriptor_path;
 
 #[derive(Debug)]
 pub enum Target {
-    /// With their threads and descendants, present and future.
+    /// These processes, with their threads and descendants, present and future.
     Processes(Vec<Pid>),
     /// Each process for as long as its name matches.
     Named(NamePattern),
     Everything,
     /// An open cgroup v2 directory, with the cgroups below it.
     Cgroup(File),
-    /// Whatever this process starts from now on, from its exec.
+    /// Whatever this process starts from now on, from the child's exec.
     LaunchedBy(Pid),
 }
 
 impl Target {
-    /// A thread id stands for its process.
+    /// Targets the processes with these ids. A thread's id stands for its process.
     pub fn processes(ids: &[Pid]) -> Result<Self, CaptureError> {
         let process_of = |&id: &Pid| {
             let pid = snapshot::process_of_thread(id).ok_or(CaptureError::NoSuchProcess(id))?;
@@ -34,7 +34,7 @@ impl Target {
         Ok(Self::Processes(ids.iter().map(process_of).collect::<Result<_, _>>()?))
     }
 
-    /// `path` is a directory, or a name as `/proc/PID/cgroup` gives it.
+    /// Targets a cgroup. `path` is a directory, or a name as `/proc/PID/cgroup` gives it.
     pub fn cgroup(path: &Path) -> Result<Self, CaptureError> {
         const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
         let refuse = |cause: String| CaptureError::Cgroup { path: path.to_owned(), cause };

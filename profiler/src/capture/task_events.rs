@@ -11,14 +11,14 @@ use super::{CaptureError, CodeMapping, Event, EventKind, machine, now};
 use crate::model::{LossKind, Nanos, Pid};
 use crate::text;
 
-/// A mapping with the longest path.
+/// The largest record is that of a mapping with the longest possible path.
 const LARGEST_RECORD: usize = 4096 + 128;
 const PERF_RECORD_MISC_COMM_EXEC: u16 = 1 << 13;
 
 pub struct TaskEvents(PerfRings);
 
 impl TaskEvents {
-    /// Records flow from this call on.
+    /// Opens the events and starts them, so records flow from this call on.
     pub fn open(watched: Watched, has_small_buffers: bool) -> Result<Self, CaptureError> {
         let event = |ring_bytes: usize| {
             Builder::new(Software::DUMMY)
@@ -30,7 +30,8 @@ impl TaskEvents {
                 .sample(SampleFlag::TIME)
                 .sample_id_all(true)
                 .clockid(Clock::MONOTONIC)
-                // At once, to open a file before it is deleted and to withdraw replaced mappings.
+                // rprof is woken at once, to open a file before it is deleted and to withdraw
+                // replaced mappings.
                 .wakeup_watermark(if has_small_buffers { ring_bytes / 4 } else { 1 })
                 .clone()
         };
@@ -46,7 +47,7 @@ impl TaskEvents {
         self.0.wakeups()
     }
 
-    /// Returns those that have come online.
+    /// Starts to watch the CPUs that have come online, and returns them.
     pub(super) fn follow_cpus(&mut self) -> Vec<u32> {
         let missed = self.0.missed_cpus();
         if !missed.is_empty() {

@@ -14,16 +14,17 @@ use super::{
 };
 use crate::model::Pid;
 
-/// It stands in place of a count of switches, where the caller has its own way to tell whether a
-/// thread has run.
+/// This stands in for a count of switches where the caller has its own way to tell whether a thread
+/// has run.
 pub const CHECKED_BY_CALLER: u64 = u64::MAX;
 
 const FREQUENCY: u32 = 997;
 
 pub struct ListedThread {
     pub status: ThreadStatus,
-    /// It has no addresses if the thread is on a CPU. Whoever completes it from the thread's memory
-    /// must then check, with a newer list, that the thread [has not run](Self::is_unmoved_since).
+    /// The sample has no addresses if the thread is on a CPU. Whoever completes it from the
+    /// thread's memory must then check, with a newer list, that the thread
+    /// [has not run](Self::is_unmoved_since).
     pub sample: RawSample,
 }
 
@@ -36,7 +37,7 @@ impl ListedThread {
         Pid(self.sample.header.task.tid)
     }
 
-    /// Whether it has been off a CPU the whole time.
+    /// Whether the thread has stayed off a CPU ever since `earlier` was read.
     pub fn is_unmoved_since(&self, earlier: &ThreadStatus) -> bool {
         (self.status.is_on_cpu, earlier.is_on_cpu) == (0, 0)
             && self.status.switches == earlier.switches
@@ -64,7 +65,7 @@ impl ThreadLister {
         Ok((Self { samples, tasks }, maps))
     }
 
-    /// Leaves out rprof itself, and the threads that have no id in its pid namespace.
+    /// Lists the threads, except rprof's own and those that have no id in its pid namespace.
     pub fn list(&mut self) -> Result<Vec<ListedThread>, CaptureError> {
         let bytes = self.samples.programs.list_threads()?;
         let mut rest = &bytes[..];

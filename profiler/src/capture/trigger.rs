@@ -21,7 +21,7 @@ pub enum SampledEvent {
 }
 
 impl SampledEvent {
-    /// Each is a prime, so that it does not keep step with a loop.
+    /// The default number of events to a sample. It is a prime, so as not to keep step with a loop.
     pub fn usual_period(self) -> u64 {
         match self {
             Self::PageFaults => 31,
@@ -38,9 +38,9 @@ impl SampledEvent {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger {
-    /// This many times a second.
+    /// A clock takes this many samples a second.
     Clock(u32),
-    /// At one in this many.
+    /// One event in this many is sampled.
     Event(SampledEvent, u64),
 }
 
@@ -54,7 +54,7 @@ impl Trigger {
         }
     }
 
-    /// Empty for the clock.
+    /// Returns the event's name with its period, or an empty string for the clock.
     pub fn event_name(self) -> String {
         match self {
             Self::Clock(_) => String::new(),
@@ -78,7 +78,7 @@ impl Trigger {
         builder
     }
 
-    /// Why its event could not be opened.
+    /// Makes the error that says why this trigger's event could not be opened.
     pub(super) fn explain(self, cause: io::Error) -> CaptureError {
         match (self, cause.raw_os_error()) {
             (Self::Event(event, _), Some(libc::ENOENT | libc::EOPNOTSUPP)) => {

@@ -8,8 +8,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 
 use crate::model::Nanos;
 
-/// Only edges count. An eBPF ring is readable whenever it holds anything, and a perf event for good
-/// once its thread has exited.
+/// A set of rings to wait for. Only edges count, because an eBPF ring is readable whenever it holds
+/// anything, and a perf event stays readable once its thread has exited.
 pub struct Wakeups(OwnedFd);
 
 impl Wakeups {
@@ -22,7 +22,7 @@ impl Wakeups {
         Ok(epoll::add(&self.0, ring, epoll::EventData::new_u64(0), edges)?)
     }
 
-    /// `at_most` is under a second.
+    /// Waits for a wake-up from either set, or for `at_most`, which must be under a second.
     pub fn wait_for_any(all: [&Self; 2], at_most: Nanos) {
         let mut waiting = all.map(|it| PollFd::new(&it.0, PollFlags::IN));
         // An interrupted wait is only a short one.

@@ -14,7 +14,7 @@ pub enum Job {
     Events(Vec<Event>),
     Command(Command, Sender<Result<Reply, Error>>),
     Launched(Pid, Sender<()>),
-    /// The sender is dropped when it is done.
+    /// Ends the probing. The sender is dropped once that is done.
     Finish(Sender<()>),
 }
 

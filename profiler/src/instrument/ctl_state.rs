@@ -12,13 +12,13 @@ use crate::resolve::Totals;
 struct Enabled {
     counter: Counter,
     request: u64,
-    /// The totals when it was enabled.
+    /// The totals at the time when the counter was enabled.
     zero: Totals,
 }
 
 pub struct CtlState {
     enabled: Vec<Enabled>,
-    /// These are not read from a glob, or a count of all exceptions, that covers them.
+    /// Counters that were disabled, although a glob or a count of all exceptions covers them.
     disabled: Vec<Counter>,
     timer: Timer,
 }
@@ -38,7 +38,7 @@ impl CtlState {
         Self { enabled: Vec::new(), disabled: Vec::new(), timer }
     }
 
-    /// For a spec of the command line's.
+    /// Records a spec from the command line as an enabled counter.
     pub fn adopt(&mut self, spec: &ProbeSpec, request: u64) {
         let counter = match spec {
             ProbeSpec::Count(pattern) => Counter::Count(pattern.to_string()),
@@ -112,7 +112,7 @@ impl CtlState {
         Ok(self.enabled.len() - 1)
     }
 
-    /// The counter itself, or else one that covers it.
+    /// Finds the enabled counter to read from: this counter itself, or else one that covers it.
     fn source_of(&self, counter: &Counter, prober: &Prober) -> Option<&Enabled> {
         let covers = |it: &&Enabled| match (&it.counter, counter) {
             (Counter::Count(_), Counter::Count(_)) | (Counter::Time(_), Counter::Time(_)) => {
@@ -130,7 +130,7 @@ impl CtlState {
     }
 }
 
-/// Those of the source's functions that `counter` is about.
+/// Returns the names of the source's functions that `counter` is about.
 fn names(counter: &Counter, source: &Enabled, prober: &Prober) -> Result<Vec<String>, Error> {
     let narrower =
         counter.function().filter(|_| *counter != source.counter).map(pattern).transpose()?;
@@ -191,7 +191,7 @@ fn thrown(
     zero: &Totals,
     now: &Totals,
 ) -> Vec<(String, Figures)> {
-    // With its scope or without.
+    // A type may be named with its scope or without.
     let of = of.map(|of| [Glob::new(of), Glob::new(&format!("*::{of}"))]);
     let is_chosen = |name: &String, bases: &[String]| {
         let names: BTreeSet<_> = bases.iter().filter(|_| subclasses).chain([name]).collect();

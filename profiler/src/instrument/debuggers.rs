@@ -10,7 +10,7 @@ use crate::capture::snapshot;
 use crate::model::Pid;
 use crate::system::status::Status;
 
-/// Each takes about 15 µs.
+/// Only this many processes are checked in a turn, as each check takes about 15 µs.
 const CHECKS_IN_A_TURN: usize = 16;
 
 #[derive(Default)]

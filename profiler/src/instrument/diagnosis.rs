@@ -41,7 +41,7 @@ fn file_name(file: &CodeFile) -> String {
     file.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Whether any of them asks the C library to load or run other code.
+/// Whether any of the files asks the C library to load or run other code.
 pub fn may_bring_more(files: &[Arc<CodeFile>]) -> bool {
     files.iter().filter_map(|file| file.image()?.elf()).any(|elf| {
         let mut imports = elf.dynamic_symbols().filter(|it| it.is_undefined());
@@ -49,7 +49,7 @@ pub fn may_bring_more(files: &[Arc<CodeFile>]) -> bool {
     })
 }
 
-/// `attempt` follows "cannot", and `files` are those that were searched.
+/// Makes the error for a spec that matched nothing in `files`. `attempt` follows "cannot".
 pub fn explain(spec: &ProbeSpec, attempt: &dyn Display, files: &[Arc<CodeFile>]) -> Error {
     let searched = files.iter().take(MAX_SEARCHED_FILES);
     let searched = Vec::from_iter(searched.filter_map(|file| Some((&**file, Symbols::of(file)?))));
@@ -102,7 +102,7 @@ fn of_function(
 ) -> (ErrorKind, String) {
     let (mut near, mut lacks_dwarf) = (Near::to(&pattern.name, NEAR_ENOUGH), false);
     for (file, symbols) in searched {
-        // The C library inlines thousands of its own, which nobody means without saying so.
+        // The C library inlines thousands of functions, which nobody means without naming it.
         if pattern.library.is_some() || !is_loader(symbols) {
             match inlined_calls(symbols, pattern) {
                 Some(1..) => {

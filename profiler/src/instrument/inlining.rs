@@ -13,15 +13,15 @@ use super::symbols::Symbols;
 use crate::binary::elf::{Elf, map_file, parse_elf, unpacked};
 use crate::binary::symbols::demangle;
 
-/// Reading more would take many seconds.
+/// A larger section is not read, as that would take many seconds.
 const MAX_SECTION_BYTES: u64 = 256 << 20;
-/// From an instance to its abstract function, and on to that one's declaration.
+/// References lead from an instance to its abstract function, and on to that one's declaration.
 const MAX_REFERENCES: usize = 3;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Unit<'a, 'b> = gimli::UnitRef<'b, Reader<'a>>;
 
-/// `None` if the file has no debug information that can be read.
+/// Counts the inlined calls that match. Returns `None` if the file has no readable DWARF.
 pub fn inlined_calls(symbols: &Symbols, pattern: &FunctionPattern) -> Option<usize> {
     let bytes = map_file(symbols.fullest_file())?;
     let elf = parse_elf(&bytes)?;

@@ -19,7 +19,7 @@ use crate::resolve::files::Files;
 use crate::resolve::host::{Live, Witness};
 use crate::system::root::Root;
 
-/// Longer lists go without the reading of each function's code.
+/// With more matches than this, the functions are listed without reading their code.
 const MAX_EXAMINED: usize = 1000;
 
 pub struct Listed {
@@ -33,7 +33,7 @@ pub struct Listed {
     pub arguments: Option<usize>,
 }
 
-/// A name without a slash is also looked for among programs and libraries.
+/// Opens the file to list. A name without a slash is also looked for among programs and libraries.
 pub fn file_at(path: &Path) -> Result<Arc<CodeFile>, Error> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Error::new(ErrorKind::NotSupported, format!("cannot read {}: {cause}", path.display()))

@@ -26,7 +26,7 @@ pub struct Surroundings {
     root: Root,
     directory: PathBuf,
     environment: Vec<u8>,
-    /// Holds the whole path of each library that the loader knows.
+    /// The bytes of `ld.so.cache`, which hold the whole path of each library that the loader knows.
     cache: Vec<u8>,
 }
 
@@ -76,7 +76,7 @@ impl Surroundings {
         self.places_of_program(word).iter().find_map(|path| self.code_at(path))
     }
 
-    /// `user` is the file that wants it.
+    /// Finds a library as the loader would. `user` is the file that needs it.
     pub fn library(&self, name: &Path, user: Option<&CodeFile>) -> Option<CodeFile> {
         if name.iter().count() > 1 {
             return self.code_at(name);

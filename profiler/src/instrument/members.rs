@@ -16,29 +16,29 @@ use crate::resolve::address_space::{AddressSpace, Mapping};
 use crate::resolve::files::Files;
 use crate::resolve::host::{Live, Witness};
 
-/// Any process on the machine is apt to run what is in these.
+/// Any process on the machine is apt to run the files in these directories.
 const SYSTEM_DIRECTORIES: [&str; 5] = ["/usr", "/lib", "/lib64", "/bin", "/sbin"];
 
 pub enum Scope {
     Everything,
     Cgroup(File),
-    /// Those that the kernel's fork hook follows.
+    /// The processes that the kernel's fork hook follows.
     Followed,
-    /// Those that the kernel follows by their names, which any process may take.
+    /// The processes that the kernel follows by their names, which any process may take.
     Named,
 }
 
-/// The same for two files exactly if the kernel would put one uprobe in both.
+/// A file's identity. Two files share it exactly if the kernel would put one uprobe in both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
-    /// `None` in overlays, several of which can show one file.
+    /// The device is `None` in an overlay, because several overlays can show one file.
     device: Option<u64>,
     pub inode: u64,
     version: (u64, i64, i64),
 }
 
 impl FileId {
-    /// Whatever has been written to it in between.
+    /// Whether both are the same file, whatever has been written to it in between.
     pub fn is_same_file(self, other: Self) -> bool {
         (self.device, self.inode) == (other.device, other.inode)
     }
@@ -68,7 +68,7 @@ impl Code {
 pub struct Member {
     space: AddressSpace,
     pub mapped: Vec<Code>,
-    /// The files that it has got since its probes were last seen to, and when.
+    /// The files that the process has mapped since its probes were last seen to, and when.
     pub new: Vec<(FileId, Nanos)>,
     is_launched: bool,
     has_lost_main_thread: bool,
@@ -83,7 +83,7 @@ impl Member {
 pub struct Members {
     scope: Scope,
     shared: Arc<SharedMaps>,
-    /// Its child is a copy of rprof until it has been held for its probes.
+    /// The process that launches the command. Its child is a copy of rprof until held for probes.
     launcher: Option<Pid>,
     files: Files,
     pub by_pid: FxHashMap<Pid, Member>,
@@ -94,7 +94,7 @@ pub struct Members {
 #[derive(Default)]
 pub struct Changes {
     pub changed: FxHashSet<Pid>,
-    /// Their links are of no more use.
+    /// The processes that have ended, whose links are of no more use.
     pub gone: Vec<Pid>,
     /// The inodes of the files that other processes have mapped.
     pub mapped_outside: FxHashSet<u64>,
@@ -165,7 +165,7 @@ impl Members {
         member.space.insert(Mapping::new(range, mapping.file_offset, file, Nanos(0)));
     }
 
-    /// Forgets what a file held, and reads again the processes that had it. Returns those.
+    /// Forgets what a file held, reads again the processes that had it, and returns their pids.
     pub fn forget(&mut self, file: FileId) -> Vec<Pid> {
         self.expected.retain(|code| code.id != file);
         let mut pids = Vec::new();
@@ -242,13 +242,13 @@ impl Members {
         changes
     }
 
-    /// `None` if a link to the process would never fire.
+    /// Says how to link to a process, or returns `None` if such a link would never fire.
     pub fn reach(&self, pid: Pid) -> Option<Reach> {
         let member = self.by_pid.get(&pid).filter(|member| !member.has_lost_main_thread)?;
         Some(if member.is_launched { Reach::AfterExec(pid) } else { Reach::Process(pid) })
     }
 
-    /// Each once, the expected ones first.
+    /// Returns every file of code once, with the expected ones first.
     pub fn all_code(&self) -> Vec<Code> {
         let (mapped, mut seen) =
             (self.by_pid.values().flat_map(|it| &it.mapped), FxHashSet::default());

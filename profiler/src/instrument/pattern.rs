@@ -12,7 +12,7 @@ const ABBREVIATED: &str = "operator allocator basic_string basic_istream basic_o
     anonymous namespace lambda closure constant vtable virtual override thunk offset delete impl \
     wchar_t usize isize u128 i128 shim reify unnamed decltype nullptr wrapper function";
 
-/// `*` stands for any text and `?` for any character. Spaces do not count.
+/// A pattern in which `*` stands for any text and `?` for any character. Spaces do not count.
 #[derive(Clone, Debug)]
 pub struct Glob {
     text: String,
@@ -44,10 +44,10 @@ impl Glob {
 #[derive(Clone, Debug)]
 pub struct FunctionPattern {
     pub library: Option<String>,
-    /// As it was given.
+    /// The function's name or glob, as it was given.
     pub name: String,
     glob: Glob,
-    /// Every matching symbol holds it, so the others need not be demangled.
+    /// A word that every matching symbol holds, so that the others need not be demangled.
     clue: String,
 }
 
@@ -110,7 +110,7 @@ impl FunctionPattern {
         self.is_literally(symbol) || self.name.starts_with("_Z") && self.glob.matches(symbol)
     }
 
-    /// Parameters and type arguments count only where the pattern has some.
+    /// Whether a name matches. Parameters and type arguments count only where the pattern has some.
     pub fn matches(&self, demangled: &str) -> bool {
         let is_match = |name: &str| {
             self.glob.matches(name) || self.glob.matches(&without_type_arguments(name))
@@ -122,7 +122,8 @@ impl FunctionPattern {
             }
     }
 
-    /// `libssl`, `ssl` and `libssl.so.3` all name `libssl.so.3.0`.
+    /// Whether the pattern covers a file. `libssl`, `ssl` and `libssl.so.3` all name
+    /// `libssl.so.3.0`.
     pub fn is_for(&self, path: &Path) -> bool {
         let Some(library) = &self.library else { return true };
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -147,8 +148,8 @@ pub fn without_parameters(name: &str) -> &str {
     &name[..opening.unwrap_or(name.len())]
 }
 
-/// Also makes Rust's `<Type as Trait>::f` into `Type::f`, and drops C++'s `[abi:…]` and anonymous
-/// namespaces.
+/// Drops a name's type arguments, and C++'s `[abi:…]` and anonymous namespaces. Rust's
+/// `<Type as Trait>::f` becomes `Type::f`.
 pub fn without_type_arguments(name: &str) -> String {
     let name = &*name.replace("(anonymous namespace)::", "");
     let (mut plain, mut depth, mut rest) = (String::new(), 0_u32, name);

@@ -17,21 +17,22 @@ use crate::model::{Nanos, Pid, ProbeKind};
 use crate::resolve::{Probe, ProbeNews, Role};
 use crate::text::grouped;
 
-/// For one spec. Without multi-uprobe links, each breakpoint takes a tenth of a second to remove.
+/// The most functions that one spec may match. The limit is lower without multi-uprobe links, where
+/// each breakpoint takes a tenth of a second to remove.
 const MAX_FUNCTIONS: usize = 1000;
 const MAX_FUNCTIONS_ONE_BY_ONE: usize = 50;
 
 pub struct Placement {
     pub program: ProbeProgram,
-    /// By the number that each was given.
+    /// The requests, each with the number that it was given.
     pub requests: Vec<(u64, Request)>,
-    /// What has been said of each probe: its definition, and whether it is on.
+    /// What the resolver has been told of each probe: its definition, and whether it is on.
     probes: Vec<(Probe, bool)>,
     ids: FxHashMap<(Arc<str>, ProbeKind, Role), u32>,
     news: Sender<ProbeNews>,
     /// Nothing is switched on before the recording begins.
     pub has_begun: bool,
-    /// For the user.
+    /// Messages that are waiting to be shown to the user.
     pub notes: Vec<String>,
     debuggers: Debuggers,
     /// The debugged processes whose gap has been reported.
@@ -56,9 +57,9 @@ impl Placement {
         })
     }
 
-    /// Attaches all that a new request matches. It is off until [`Placement::elect`].
+    /// Attaches all that a new request matches. The probes are off until [`Placement::elect`].
     pub fn fulfil(&mut self, request: &mut Request, members: &Members) -> Result<(), Error> {
-        // `guard` must be the one to see a debugger leave those, as it puts their probes back.
+        // Interrupted processes are left to `guard`, which restores probes when a debugger leaves.
         let unchecked = members.by_pid.keys().filter(|pid| !self.interrupted.contains(pid));
         unchecked.for_each(|&pid| _ = self.debuggers.check(pid));
         let refused = self.examine(request, &members.all_code(), members)?;
@@ -76,7 +77,7 @@ impl Placement {
         pids.try_for_each(|pid| self.cover(request, pid, members))
     }
 
-    /// Figures are kept by name.
+    /// Warns if a name is probed in more than one library, because figures are kept by name.
     fn note_namesakes(&mut self, request: &Request) {
         let library = |it: &Request| it.spec.pattern().map(|it| it.library.clone());
         let others = self
@@ -149,7 +150,7 @@ impl Placement {
         Ok(planting)
     }
 
-    /// Opens the links that a process lacks; without one, those that serve every process.
+    /// Opens the links that a process lacks or, without a pid, those that serve every process.
     fn cover(
         &self,
         request: &mut Request,
@@ -224,7 +225,7 @@ impl Placement {
         }
     }
 
-    /// Returns once the request's breakpoints are out.
+    /// Removes a request, and returns once its breakpoints are out.
     pub fn withdraw(&mut self, number: u64) {
         let gone = Vec::from_iter(self.requests.extract_if(.., |(it, _)| *it == number));
         self.uproot(gone.into_iter().flat_map(|(_, request)| request.plantings).collect());
@@ -241,7 +242,7 @@ impl Placement {
 
     /// Follows the target's new processes and files.
     pub fn follow(&mut self, changes: &Changes, members: &mut Members) {
-        // First, or a new probe would share the kernel's copy of an old instruction.
+        // This comes first, or a new probe would share the kernel's copy of an old instruction.
         let changed = self.uproot_overwritten(members);
         if !changed.is_empty() {
             self.apply(&Changes { changed, ..Changes::default() }, members);

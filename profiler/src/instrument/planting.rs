@@ -15,7 +15,7 @@ use crate::resolve::{Probe, Role};
 pub struct Plant {
     pub id: u32,
     pub probe: Probe,
-    /// Of the function. `None` for a place that a function in any file returns to.
+    /// The function's address, or `None` for a place that a function in any file returns to.
     pub address: Option<u64>,
     pub sites: Vec<SiteId>,
     pub is_on: bool,
@@ -23,7 +23,7 @@ pub struct Plant {
 
 struct Links {
     open: Vec<Link>,
-    /// How many of the breakpoints they hold.
+    /// How many of the breakpoints the open links hold.
     held: usize,
     since: Nanos,
 }
@@ -31,7 +31,7 @@ struct Links {
 pub struct Planting {
     pub code: Code,
     pub plants: Vec<Plant>,
-    /// One link serves every process.
+    /// Whether one link serves every process.
     pub is_wide: bool,
     /// Each probe's return addresses that have been seen to.
     pub callers: FxHashSet<(u32, u64)>,
@@ -45,7 +45,7 @@ impl Planting {
         Self { code, plants, is_wide, callers, breakpoints, links }
     }
 
-    /// False if it only serves the timing of functions in other files.
+    /// Returns false if these probes only serve the timing of functions in other files.
     pub fn is_wanted_itself(&self) -> bool {
         self.plants.iter().any(|plant| plant.address.is_some() && !is_witness(plant.probe.role))
     }
@@ -110,7 +110,7 @@ impl Planting {
         self.links.get(&Some(pid).filter(|_| !self.is_wide)).is_some_and(|it| it.since <= time)
     }
 
-    /// The links that the process had of its own.
+    /// Takes away and returns the links that the process had of its own.
     pub fn release(&mut self, pid: Pid) -> Vec<Link> {
         self.links.remove(&Some(pid)).map_or(Vec::new(), |links| links.open)
     }

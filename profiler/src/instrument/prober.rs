@@ -30,10 +30,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Prober {
     members: Members,
-    /// `None` until the first spec.
+    /// This is `None` until the first spec is added.
     placement: Option<Placement>,
     news: Sender<ProbeNews>,
-    /// While it is false, nobody need pass on events.
+    /// While this is false, nobody need pass on events.
     is_active: Arc<AtomicBool>,
     has_begun: bool,
     /// The process that will launch a command, and the command.
@@ -186,7 +186,7 @@ impl Prober {
         }
     }
 
-    /// On a thread of its own, as it reads all of a file's debug information.
+    /// Warns if the function is inlined too. A thread does it, as it reads all of a file's DWARF.
     fn warn_of_inlining(&self, request: &Request) {
         let Some(pattern) = request.spec.pattern().filter(|it| !it.is_glob()).cloned() else {
             return;
@@ -203,14 +203,14 @@ impl Prober {
         });
     }
 
-    /// Returns once its breakpoints are out.
+    /// Removes a request, and returns once its breakpoints are out.
     pub fn remove(&mut self, number: u64) {
         self.placement.iter_mut().for_each(|placement| placement.withdraw(number));
         self.read_counts();
         self.rest_if_idle();
     }
 
-    /// The process is rprof's child, which waits to become the command.
+    /// Gives probes to rprof's child, which is waiting to become the command.
     pub fn take_in_launched(&mut self, pid: Pid) {
         self.launch = None;
         if self.is_active() {
@@ -259,13 +259,13 @@ impl Prober {
         self.is_active.load(Ordering::SeqCst)
     }
 
-    /// To be called every few milliseconds while it is active.
+    /// Looks for debuggers and overwritten files. Call it every few milliseconds while active.
     pub fn guard(&mut self) {
         self.placement.iter_mut().for_each(|it| it.guard(&mut self.members));
         self.say_notes();
     }
 
-    /// To be called a few times a second.
+    /// Reads the counts, and notices processes that came or went. Call it a few times a second.
     pub fn tend(&mut self) {
         if self.is_active() {
             self.read_counts();
@@ -282,7 +282,7 @@ impl Prober {
         }
     }
 
-    /// With everything that has happened until now. `None` once the recording has ended.
+    /// Returns the totals up to now, or `None` once the recording has ended.
     pub fn totals(&mut self) -> Option<Totals> {
         self.read_counts();
         let (reply, answer) = mpsc::channel();
@@ -290,7 +290,7 @@ impl Prober {
         answer.recv_timeout(PATIENCE).ok()
     }
 
-    /// Switches everything off. Returns why each of `numbers` that never matched did not.
+    /// Switches everything off. Returns an error for each of `numbers` that never matched anything.
     pub fn finish(mut self, numbers: &[u64]) -> Vec<Error> {
         if let Some(placement) = &mut self.placement {
             placement.has_begun = false;

@@ -13,11 +13,11 @@ use crate::ctl::{Error, ErrorKind};
 
 pub struct Request {
     pub spec: ProbeSpec,
-    /// The file that its `LIBRARY` is, if that is known.
+    /// The file that the spec's `LIBRARY` names, if that is known.
     pub library: Option<FileId>,
     pub plantings: Vec<Planting>,
     pub matches: usize,
-    /// The names of what it has probes for.
+    /// The names of the functions or USDT probes that the request has probes for.
     pub names: BTreeSet<Arc<str>>,
     pub examined: FxHashSet<FileId>,
 }

@@ -20,20 +20,20 @@ const CLONES: [&str; 8] =
 
 #[derive(Clone, Debug)]
 pub struct Function {
-    /// Demangled, and the same for all its clones.
+    /// The demangled name, which is the same for all the function's clones.
     pub name: String,
     pub symbol: String,
     /// Every symbol at its address that matched.
     pub aliases: Vec<String>,
-    /// Empty if its end is unknown.
+    /// The function's code. The range is empty if its end is unknown.
     pub addresses: Range<u64>,
     pub cold_parts: Vec<Range<u64>>,
-    /// Its addresses are those of its resolver.
+    /// Whether this is an indirect function, whose addresses are then those of its resolver.
     pub is_indirect: bool,
 }
 
 impl Function {
-    /// The compiler has split it off a function's head, which it then inlines into callers.
+    /// Whether the compiler split this off a function's head, which it then inlines into callers.
     pub fn is_part(&self) -> bool {
         split_clone(&self.symbol).1.contains(".part")
     }
@@ -49,7 +49,7 @@ pub struct Symbols<'a> {
     debug_file: Option<File>,
 }
 
-/// Without a version or the suffixes of a clone, and then those suffixes.
+/// Drops a symbol's version, and splits the rest into its stem and the suffixes of a clone.
 fn split_clone(symbol: &str) -> (&str, &str) {
     let symbol = symbol.split('@').next().unwrap_or_default();
     let is_suffix = |&(at, _): &(usize, &str)| {
@@ -72,7 +72,7 @@ impl<'a> Symbols<'a> {
         })
     }
 
-    /// It has only the names that it exports.
+    /// Whether the file has only the names that it exports.
     pub fn is_stripped(&self) -> bool {
         self.lacks_symbol_table() && self.image.go().is_none()
     }
@@ -81,7 +81,7 @@ impl<'a> Symbols<'a> {
         self.debug_file.is_none() && self.image.elf().is_none_or(|it| it.symbol_table().is_none())
     }
 
-    /// The one that may have DWARF.
+    /// Returns the file that may have DWARF: the debug file, or else the file itself.
     pub fn fullest_file(&self) -> &File {
         self.debug_file.as_ref().unwrap_or(&self.own)
     }
@@ -124,8 +124,8 @@ impl<'a> Symbols<'a> {
         let tables = self.image.go().filter(|_| self.lacks_symbol_table());
         let all = tables.into_iter().flat_map(|it| it.functions_from(self.image, 0));
         let mut found = Vec::from_iter(all.filter(|it| is_candidate(it.name())));
-        // There, a wrapper between two calling conventions has the name of the function that it
-        // calls, and would count each call again.
+        // In that table, a wrapper between two calling conventions has the name of the function
+        // that it calls, and would count each call again.
         let real = FxHashSet::from_iter(
             found.iter().filter(|it| !it.is_wrapper()).map(go::Function::name),
         );
@@ -183,7 +183,7 @@ impl<'a> Symbols<'a> {
         bound("runtime.text")..bound("runtime.etext")
     }
 
-    /// Each once, however many names it has.
+    /// Returns each function that matches once, however many names it has.
     pub fn matching(&self, pattern: &FunctionPattern) -> Vec<Function> {
         let (mut found, mut cold_parts) = (Vec::new(), Vec::new());
         self.for_each(
@@ -208,7 +208,7 @@ impl<'a> Symbols<'a> {
                 }
             },
         );
-        // The `*` of a pointer or an operator is then no wildcard.
+        // If a name matches literally, its `*` is a pointer or an operator, and not a wildcard.
         let is_literal = |it: &Function| {
             pattern.is_literally(&it.name) || pattern.is_literally(without_parameters(&it.name))
         };

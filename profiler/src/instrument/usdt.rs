@@ -10,7 +10,7 @@ use crate::capture::probes::ArgumentList;
 use crate::text;
 
 const NOTE_TYPE: u32 = 3;
-/// In the order of `pt_regs`, by the letters that all their widths share.
+/// x86-64's registers in the order of `pt_regs`, by the letters that all their widths share.
 const REGISTERS: [&str; 20] = [
     "15", "14", "13", "12", "bp", "b", "11", "10", "9", "8", "a", "c", "d", "si", "di", "", "ip",
     "", "", "sp",
@@ -23,7 +23,7 @@ pub struct Note {
     pub name: String,
     pub address: u64,
     pub semaphore: Option<u64>,
-    /// As the assembler wrote them, such as `-4@%edi 8@16(%rsp)`.
+    /// The arguments as the assembler wrote them, such as `-4@%edi 8@16(%rsp)`.
     pub arguments: String,
 }
 
@@ -62,10 +62,10 @@ fn parse_note(bytes: &[u8], base: Option<u64>) -> Option<Note> {
     })
 }
 
-/// An argument that rprof cannot read, such as a float, is absent.
+/// Parses a note's arguments. One that rprof cannot read, such as a float, is absent.
 pub fn argument_list(note: &Note, address_of: impl Fn(&str) -> Option<u64>) -> ArgumentList {
     let from_probe = |name: &str| Some(address_of(name)?.wrapping_sub(note.address).cast_signed());
-    // Arm has `[sp, 16]`.
+    // Arm's operands can have a space in them, as in `[sp, 16]`.
     let arguments = note.arguments.replace(", ", ",");
     let mut words = arguments.split_whitespace();
     std::array::from_fn(|_| {
@@ -73,7 +73,7 @@ pub fn argument_list(note: &Note, address_of: impl Fn(&str) -> Option<u64>) -> A
     })
 }
 
-/// The whole of a register.
+/// Describes an argument that is the whole of a register.
 pub fn in_register(base: u8, form: u8) -> Argument {
     Argument {
         base,
@@ -120,7 +120,7 @@ fn argument(text: &str, from_probe: &impl Fn(&str) -> Option<i64>) -> Option<Arg
     Some(argument)
 }
 
-/// `x1`, `5`, `[sp,16]` or `[x1,x2]`.
+/// Parses an operand such as `x1`, `5`, `[sp,16]` or `[x1,x2]`.
 fn arm_operand(text: &str, mut argument: Argument) -> Option<Argument> {
     let inside = text.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
     argument.form |= if inside.is_some() { form::IN_MEMORY } else { 0 };

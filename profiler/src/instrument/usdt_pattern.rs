@@ -42,13 +42,13 @@ impl fmt::Display for UsdtPattern {
 }
 
 impl UsdtPattern {
-    /// Those that it names, or that begin its span.
+    /// Returns the notes that the pattern names, or that begin its span.
     pub fn first<'a>(&self, notes: &'a [Note]) -> Vec<&'a Note> {
         let [provider, name] = [&self.provider, &self.name].map(|it| Glob::new(it));
         notes.iter().filter(|it| provider.matches(&it.provider) && name.matches(&it.name)).collect()
     }
 
-    /// For a pair: its span's name, which is what the two names share, and the notes that end it.
+    /// Returns a pair's span name, which is what its two names share, and the notes that end it.
     pub fn span<'a>(&self, notes: &'a [Note]) -> Option<(String, Vec<&'a Note>)> {
         let (name, end) = (&self.name, self.end.as_ref()?);
         let shared = name.bytes().zip(end.bytes()).take_while(|(a, b)| a == b).count();

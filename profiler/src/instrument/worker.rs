@@ -20,15 +20,15 @@ use crate::resolve::ProbeNews;
 
 /// How often the kernel's counts go into the recording.
 const COUNT_INTERVAL: Nanos = Nanos::from_millis(100);
-/// Well under the time that a debugger takes from attaching to its first breakpoint.
+/// This is well under the time that a debugger takes from attaching to its first breakpoint.
 const GUARD_INTERVAL: Nanos = Nanos::from_millis(10);
 
 pub struct ProbeSettings {
     pub specs: Vec<ProbeSpec>,
     pub timer: Timer,
-    /// Empty unless one is to be launched.
+    /// The command to launch, or empty if there is none.
     pub command: Vec<OsString>,
-    /// Is given warnings, from any thread.
+    /// The handle by which other threads reach the one that places probes.
     pub control: Control,
     jobs: Receiver<Job>,
 }
@@ -41,7 +41,7 @@ impl ProbeSettings {
 }
 
 pub enum Prepared {
-    /// The first specs are attached, and off.
+    /// Probes can be used. The first specs are attached, but not yet switched on.
     Able(Box<Worker>),
     WithoutBpf(Receiver<Job>),
 }

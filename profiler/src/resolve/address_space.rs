@@ -17,9 +17,9 @@ const QUARANTINE: Nanos = Nanos::from_millis(2000);
 pub struct Mapping {
     pub start: u64,
     pub end: u64,
-    /// Of `start`.
+    /// The offset of `start` in the file.
     pub file_offset: u64,
-    /// `None` for generated code.
+    /// The mapped file, or `None` for generated code.
     pub file: Option<Arc<CodeFile>>,
     /// A sample from before this time saw something else here.
     pub since: Nanos,
@@ -28,7 +28,7 @@ pub struct Mapping {
     /// The process has copied the file's code into memory of its own.
     pub is_copy: bool,
     pub(super) publishable_from: Nanos,
-    /// The first generation of the kernel's list that held it. Every later one does too.
+    /// The first generation of the kernel's list that held this mapping. Every later one does too.
     pub generation: Option<u32>,
 }
 
@@ -96,7 +96,7 @@ pub struct Change {
 
 #[derive(Clone, Debug, Default)]
 pub struct AddressSpace {
-    /// Sorted and disjoint.
+    /// The mappings are sorted by address, and do not overlap.
     mappings: Vec<Mapping>,
 }
 
@@ -114,7 +114,7 @@ impl AddressSpace {
         &mut self.mappings
     }
 
-    /// The child's copy, of which the kernel has been told nothing.
+    /// Returns a copy for a forked child, of which the kernel has been told nothing.
     pub fn forked(&self, time: Nanos) -> Self {
         let inherit = |old: &Mapping| Mapping { since: time, generation: None, ..old.clone() };
         Self { mappings: self.mappings.iter().map(inherit).collect() }

@@ -15,8 +15,8 @@ pub struct BlockedThread {
 }
 
 impl BlockedThread {
-    /// What `read` finds in the sampled thread. `None` if the thread has run since the sample, so
-    /// that it may have found anything.
+    /// Returns what `read` finds in the sampled thread. It is `None` if the thread has run since
+    /// the sample, so that `read` may have found anything.
     pub fn visit<T>(
         host: &dyn Host,
         sample: &SampleHeader,
@@ -31,7 +31,7 @@ impl BlockedThread {
         (switches == CHECKED_BY_CALLER || host.is_still_blocked(tid, switches)).then_some(found)
     }
 
-    /// As many of the bytes as can be read.
+    /// Returns as many of the bytes as can be read.
     pub fn bytes_at(&self, address: u64, count: usize) -> Box<[u8]> {
         let mut bytes = vec![0; count];
         let read = self.memory.read(address, &mut bytes);

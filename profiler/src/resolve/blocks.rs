@@ -32,7 +32,7 @@ struct Thread {
     closed: Vec<Taken>,
     /// The time, track and stack of a thread that is waking this one.
     waking: Option<(Nanos, TrackId, Option<StackId>)>,
-    /// By activity, for stretches in which none of its stacks is taken.
+    /// The last stack of each activity, for stretches in which none of its stacks is taken.
     last_stack: [Option<Context>; activity::COUNT],
 }
 
@@ -76,7 +76,7 @@ impl Blocks {
         Some((*activity, (block.track, block.marks, block.stack)))
     }
 
-    /// It comes just before the wakeup, and may come before the stack of the block itself.
+    /// Notes a waker's stack. It comes just before the wakeup, maybe before the block's own stack.
     pub fn add_waker_stack(
         &mut self,
         time: Nanos,
@@ -95,7 +95,7 @@ impl Blocks {
         {
             (taken.block.length, taken.block.waker) =
                 (Nanos(wakeup.time) - taken.block.start, waker);
-            // After lost records it may be of an earlier block.
+            // After lost records, the waker's stack may belong to an earlier block.
             let is_of_this =
                 |&(time, track, _): &_| time >= taken.began && Waker::Thread(track) == waker;
             taken.block.cause.stack = thread.waking.take().filter(is_of_this).and_then(|it| it.2);
@@ -212,7 +212,7 @@ impl Blocks {
 pub type Context = (TrackId, Option<MarkId>, Option<StackId>);
 type Recipient = (Context, Waker);
 
-/// The shares add up to `unseen` exactly. There are none if no block of the activity was taken.
+/// Shares `unseen` exactly among the activity's blocks whose stacks were taken, if there are any.
 fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient, Nanos)> {
     let taken = || taken.iter().filter(|taken| taken.activity == activity);
     let any_was_chance = taken().any(|taken| taken.odds > 1);
@@ -226,7 +226,7 @@ fn share_out(unseen: Nanos, taken: &[Taken], activity: usize) -> Vec<(Recipient,
     divide(unseen, claims)
 }
 
-/// In proportion to the claims, with nothing lost to rounding.
+/// Divides `time` in proportion to the claims, with nothing lost to rounding.
 pub fn divide<T>(time: Nanos, claims: BTreeMap<T, u128>) -> Vec<(T, Nanos)> {
     let (mut time_left, mut claims_left) = (u128::from(time.0), claims.values().sum::<u128>());
     let pay = |(recipient, claim): (T, u128)| {

@@ -12,8 +12,8 @@ use crate::model::Pid;
 #[derive(Debug)]
 pub struct CommandLine {
     settled: OnceCell<Option<Arc<str>>>,
-    /// Present for a child that has not called exec: its parent's. It may give itself a title, as
-    /// the workers of PostgreSQL and nginx do.
+    /// The parent's command line, in a child that has not called exec. The child may give itself a
+    /// title, as the workers of PostgreSQL and nginx do.
     inherited: Option<Option<Arc<str>>>,
 }
 
@@ -31,7 +31,7 @@ impl CommandLine {
         Self { settled: OnceCell::new(), inherited: Some(own) }
     }
 
-    /// `name` is that of the process.
+    /// Returns the command line, and looks it up the first time. `name` is the process's name.
     pub fn text(&self, host: &dyn Host, pid: Pid, name: &str) -> Option<&str> {
         let is_same_program = || match self.inherited {
             Some(_) => host.has_not_executed(pid),

@@ -19,7 +19,7 @@ const SWEEP_INTERVAL: usize = 128;
 
 pub struct Files {
     pub host: Arc<dyn Host>,
-    /// By device and inode, which cannot be reused while the file is open.
+    /// The open files, by device and inode. Those cannot be reused while a file is open.
     open: FxHashMap<(u64, u64), (Arc<CodeFile>, u64)>,
     sweeps: u64,
     added_since_sweep: usize,
@@ -67,7 +67,7 @@ impl Files {
         Some(file)
     }
 
-    /// Closes those that nothing maps, and that have not been used since the last sweep.
+    /// Closes the files that nothing maps, and that have not been used since the last sweep.
     pub fn sweep(&mut self) {
         self.open.retain(|_, (file, used)| *used == self.sweeps || Arc::strong_count(file) > 1);
         self.sweeps += 1;

@@ -28,19 +28,19 @@ struct Launch {
     marks: Option<MarkId>,
 }
 
-/// Of one process.
+/// The GPU launches and tracks of one process.
 #[derive(Default)]
 pub struct Gpu {
-    /// What the process's clock is ahead by.
+    /// How many nanoseconds the process's clock is ahead by.
     pub clock_shift: i64,
-    /// The newer ones, and the older.
+    /// Launches by correlation id, in two generations: the newer, and then the older.
     launches: [FxHashMap<u32, Launch>; 2],
     /// The greatest correlation id that has been answered.
     answered: u32,
-    /// By thread: the frame and the caller of a launch that may go on to call another, and whether
-    /// the driver has yet to be called for it.
+    /// Each thread's launch that may go on to call another: its frame, its caller, and whether the
+    /// driver has yet to be called for it.
     outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
-    /// By a device and a stream, or by a thread for its event spans.
+    /// The track of each device and stream, and of each thread's event spans.
     tracks: FxHashMap<(Option<u32>, u32), TrackId>,
     names: FxHashMap<Box<[u8]>, (StringId, FrameId)>,
     trimmed: FxHashMap<StackId, Option<StackId>>,
@@ -51,7 +51,7 @@ fn named_frame(profile: &mut Profile, name: &str) -> FrameId {
     profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module: None })
 }
 
-/// Without CUPTI, our own library, and all of the driver but its entry.
+/// Cuts from a stack CUPTI, rprof's own library, and all of the driver but its entry.
 fn trim(profile: &Profile, stack: StackId) -> Option<StackId> {
     let mut kept = Some(stack);
     for id in profile.stack_and_callers(Some(stack)) {
@@ -67,7 +67,7 @@ fn trim(profile: &Profile, stack: StackId) -> Option<StackId> {
 }
 
 impl Gpu {
-    /// A hit of the probe in rprof's own CUDA library.
+    /// Notes a launch that the probe in rprof's own CUDA library has seen.
     pub fn add_launch(
         &mut self,
         id: u32,
@@ -87,7 +87,8 @@ impl Gpu {
         self.launches[0].insert(id, Launch { stack, marks });
     }
 
-    /// The runtime's launch calls the driver's, and only the first counts.
+    /// Whether this launch is inside another. The CUDA runtime's launch function calls the
+    /// driver's, and only the outer one counts.
     fn is_inside_launch(
         &mut self,
         hit: &Hit,
@@ -111,7 +112,7 @@ impl Gpu {
         false
     }
 
-    /// A process that is killed takes CUPTI's last buffers with it.
+    /// Counts unanswered launches as lost: a killed process takes CUPTI's last buffers with it.
     pub fn end_process(&self, time: Nanos, sink: &mut Sink) {
         let ids = self.launches.iter().flat_map(FxHashMap::keys);
         if let count @ 1.. = ids.filter(|&&id| id > self.answered).count() as u64 {
@@ -163,7 +164,7 @@ impl Gpu {
 }
 
 impl Threads {
-    /// `time` is when it was reported, which a true record has ended by.
+    /// Adds a record of GPU work. `time` is when it was reported, by which true work has ended.
     pub fn add_gpu_record(&mut self, time: Nanos, record: &GpuRecord, scene: &mut Scene) {
         let (gpu, earliest) = (&mut self.gpu, scene.sink.profile.info.start);
         gpu.answered = gpu.answered.max(record.correlation);
@@ -216,7 +217,7 @@ impl Threads {
         sink.chunk.spans.push(Span { stack, tags, ..span(kind, mark) });
     }
 
-    /// A call that was seen through a uprobe. `kernel` is its code on the host, if it names any.
+    /// Adds a launch that a uprobe saw. `kernel` is its code on the host, if the call names any.
     pub fn add_launch_call(
         &mut self,
         hit: &Hit,

@@ -82,7 +82,7 @@ pub struct Run {
     pub family: Family,
     /// The time that a sample stands for.
     pub period: Nanos,
-    /// No file of a process is opened until that is sampled, which a short one may not outlast.
+    /// A process's files are not opened until it is sampled, which a short one may not outlast.
     pub opens_files_lazily: bool,
     /// Each chunk is sent away for good, so it waits for its names.
     pub chunks_are_final: bool,
@@ -93,11 +93,11 @@ pub struct Run {
 /// How much of a process is over.
 #[derive(Clone, Copy, PartialEq)]
 enum End {
-    /// Its own code has stopped. The kernel still runs for it, and can be sampled.
+    /// The process's own code has stopped. The kernel still runs for it, and can be sampled.
     Exited,
-    /// It goes on as another program.
+    /// The process goes on as another program.
     Executed,
-    /// Nothing more can come from it, and its pid may be another's.
+    /// Nothing more can come from the process, and its pid may be another's.
     Gone,
 }
 

@@ -23,7 +23,7 @@ const KEPT_AFTER_EXIT: Nanos = Nanos::from_millis(1000);
 /// `/proc` gives the time of a start in ticks of 10 ms.
 const START_TIME_ERROR: Nanos = Nanos::from_millis(20);
 
-/// Of a process that is never sampled. With more, they are opened anyway.
+/// The most mappings that wait for a process's first sample. With more, they are opened anyway.
 const MAX_UNOPENED: usize = 1024;
 
 /// With more processes than this, the mappings of those outside the target are not compared with theirs.
@@ -33,11 +33,11 @@ const MOST_TOLD_OF_STRANGERS: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Everyone,
-    /// The processes that were adopted, and their descendants.
+    /// The processes that were read from `/proc`, and their descendants.
     Adopted,
     /// The descendants of this process.
     LaunchedBy(Pid),
-    /// Perf reports on no others.
+    /// Every process that perf reports on, as it reports on none outside the target.
     Reported,
 }
 
@@ -48,18 +48,19 @@ pub struct Process {
     pub space: AddressSpace,
     pub doubts: Doubts,
     host: Arc<dyn Host>,
-    /// `None` once files are opened as they are mapped. These are newer than all that is in `space`.
+    /// Mappings whose files are not open yet, which are newer than all that is in `space`. It is
+    /// `None` once files are opened as they are mapped.
     unopened: Option<Vec<Arc<Unopened>>>,
     /// A sample from before this time may have seen other mappings.
     pub known_since: Nanos,
-    /// A time at which it was alive. A process with its pid that began later is another.
+    /// A time at which the process was alive. One with its pid that began later is another.
     seen_at: Nanos,
-    /// Still a copy of the launcher, before its exec of the command.
+    /// The process is still a copy of the launcher, before its exec of the command.
     pub is_launcher: bool,
-    /// Itself, its parent and its grandparent, of which the others may be unknown.
+    /// The pids of the process, its parent and its grandparent. The last two may be unknown.
     lineage: [Option<Pid>; 3],
     container: OnceCell<Option<String>>,
-    /// `None` if command lines are not wanted.
+    /// This is `None` if command lines are not wanted.
     command_line: Option<CommandLine>,
     threads: FxHashSet<Pid>,
     exited_at: Option<Nanos>,
@@ -129,7 +130,7 @@ impl Process {
         self.command_line.as_ref()?.text(&*self.host, self.pid, &self.name)
     }
 
-    /// Looked up when it is first needed. A process that is gone by then was in its parent's.
+    /// Looks up the container when first needed. A process that is gone by then gets its parent's.
     pub fn container(&self) -> Option<&str> {
         let look_up = || {
             self.lineage.into_iter().flatten().find_map(|pid| self.host.container(pid)).flatten()
@@ -145,12 +146,12 @@ pub struct Processes {
     is_lazy: bool,
     wants_command_lines: bool,
     by_pid: FxHashMap<Pid, Process>,
-    /// Found to be gone, with no event that said so.
+    /// The processes that were found to be gone, with no event that said so.
     vanished: Vec<Pid>,
     /// When events were last lost, until `/proc` has been asked who is left.
     lost_at: Option<Nanos>,
     pub files: Files,
-    /// Those that have not been answered yet.
+    /// The greetings of processes that mark, which have not been answered yet.
     pub greetings: Vec<Greeting>,
 }
 
@@ -226,8 +227,8 @@ impl Processes {
         }
     }
 
-    /// After lost events nothing that was known can be trusted. Returns the pids of those that have
-    /// ended meanwhile, of which some may be in use again.
+    /// Reads every process again, because after lost events nothing known can be trusted. Returns
+    /// the pids of those that have ended meanwhile, of which some may be in use again.
     pub fn read_again(&mut self) -> Vec<Pid> {
         let mut ended = Vec::new();
         for (pid, old) in std::mem::take(&mut self.by_pid) {
@@ -323,12 +324,12 @@ impl Processes {
         }
     }
 
-    /// Returns whether the process is known.
+    /// Renames a process, and returns whether it is known.
     pub fn rename(&mut self, pid: Pid, name: &str) -> bool {
         self.by_pid.get_mut(&pid).map(|process| name.clone_into(&mut process.name)).is_some()
     }
 
-    /// Returns whether the process is known.
+    /// Sets a process's command line, and returns whether the process is known.
     pub fn set_command_line(&mut self, pid: Pid, text: &str) -> bool {
         let known = self.by_pid.get_mut(&pid);
         known.map(|it| it.command_line = Some(CommandLine::known(Some(text)))).is_some()
@@ -386,7 +387,7 @@ impl Processes {
     }
 
     pub fn forget_dead(&mut self, time: Nanos) -> Vec<Pid> {
-        // Freeing a large address space can take far longer.
+        // `/proc` is asked too, because freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
                 && (process.unopened.is_some() || self.host.live_threads(*pid).is_empty())

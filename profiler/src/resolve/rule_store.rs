@@ -65,7 +65,7 @@ impl RuleStore {
         }
         let mut mappings: Vec<&mut Mapping> =
             space.mappings_mut().iter_mut().filter(|it| it.is_publishable(time)).collect();
-        // A process with more is still unwound, in user space.
+        // A process with more mappings is still unwound, in user space.
         if mappings.len() > MAX_MAPPINGS {
             return;
         }

@@ -24,7 +24,7 @@ pub struct RunQueues {
 #[derive(Default)]
 struct Thread {
     last_seen: Nanos,
-    /// By the start of the wait. A stack can arrive after its wait has.
+    /// The context of each wait, by its start. A stack can arrive after its wait has.
     places: FxHashMap<Nanos, Context>,
     ended: Vec<QueueWait>,
     last_of_site: [Option<Context>; activity::COUNT],
@@ -90,7 +90,7 @@ impl RunQueues {
         for wait in std::mem::take(&mut thread.ended).into_iter().chain(open) {
             let start = Nanos(wait.start).max(times.start);
             let length = (Nanos(wait.start + wait.length) - start).min(unseen);
-            // With odds and no stack, it is from before the thread ran any code, or the stack was lost.
+            // A wait with odds and no stack is from before the thread ran, or lost its stack.
             let stand_in = match wait.odds {
                 0 => thread.last_of_site[wait.site as usize % activity::COUNT],
                 _ => Some(unknown),

@@ -14,7 +14,7 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    /// `None` for the launcher's child, until it has become the command.
+    /// Returns a task's track, or `None` for the launcher's child until it has become the command.
     pub fn track_of(&mut self, task: &TaskName) -> Option<TrackId> {
         let process = self.processes.get(Pid(task.pid)).filter(|_| task.flags == 0);
         if process.is_some_and(|process| process.is_launcher) {

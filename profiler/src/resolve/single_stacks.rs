@@ -19,7 +19,7 @@ pub struct SingleStacks(Resolver);
 pub struct SingleStack {
     pub track: TrackId,
     pub stack: Option<StackId>,
-    /// It is incomplete for a reason that may not hold at the next attempt.
+    /// The stack is incomplete for a reason that may not hold at the next attempt.
     pub is_worth_retrying: bool,
 }
 
@@ -74,7 +74,7 @@ impl SingleStacks {
         Some(SingleStack { track: added.track, stack: added.stack, is_worth_retrying })
     }
 
-    /// For a thread whose stack could not be had.
+    /// Returns a stand-in for a thread whose stack could not be had.
     pub fn missing_stack(&mut self, sample: &RawSample) -> Option<SingleStack> {
         let track = self.0.world.scene().track_of(&sample.header.task)?;
         let stack = self.0.world.draft.profile.stack_not_copied();

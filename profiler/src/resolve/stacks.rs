@@ -101,7 +101,7 @@ impl Stacks {
         (profile.intern_stack(frames), cut)
     }
 
-    /// `None` unless the address is in a file.
+    /// Returns the frame for an address, or `None` unless that is in a file.
     pub fn frame_at(
         &mut self,
         process: &Process,
@@ -114,7 +114,7 @@ impl Stacks {
         self.user_frame(Some(process), &frame, profile)
     }
 
-    /// `None` for generated code that no runtime names.
+    /// Interns a user frame. Returns `None` for generated code that no runtime names.
     fn user_frame(
         &mut self,
         process: Option<&Process>,

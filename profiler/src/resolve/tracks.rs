@@ -26,19 +26,19 @@ struct Threads {
 
 struct OpenTrack {
     id: TrackId,
-    /// As the last sample gave it, to notice a change without decoding.
+    /// The name as the last sample gave it, to notice a change without decoding.
     raw_name: [u8; 16],
     named_by: NamedBy,
 }
 
-/// A name is replaced only from the same source, or from one further down.
+/// Who named a thread. A name is replaced only from the same source, or one further down this list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NamedBy {
     Kernel,
-    /// A runtime numbered it. That gives way to a name that the kernel is given later.
+    /// A runtime made up a numbered name, which gives way to one that the kernel is given later.
     Default,
     Runtime,
-    /// Through its marks.
+    /// The program named the thread through its marks.
     Program,
 }
 
@@ -154,7 +154,7 @@ impl Tracks {
         }
     }
 
-    /// For a track that began during the exec, before the command line was in place.
+    /// Sets the command line of tracks that began during the exec, before it was in place.
     pub fn set_command_line(&self, profile: &mut Profile, pid: Pid, text: &str) {
         for open in self.by_process.get(&pid).into_iter().flat_map(|it| it.by_tid.values()) {
             profile.tracks[open.id.index()].command = Some(profile.strings.intern_str(text));
@@ -169,7 +169,7 @@ impl Tracks {
         }
     }
 
-    /// Also forgets the threads that `is_gone`, which a long-lived process piles up.
+    /// Renumbers the tracks, and forgets the ended threads that a long-lived process piles up.
     pub fn renumber(&mut self, copy: &mut Copier, is_gone: impl Fn(Pid, Pid) -> bool) {
         for (&pid, threads) in &mut self.by_process {
             threads.by_tid.retain(|&tid, _| !is_gone(pid, tid));

@@ -17,19 +17,19 @@ use crate::capture::RawSample;
 use crate::model::{FileOffset, Nanos, Pid, Truncation};
 
 pub struct UserFrame {
-    /// `None` in generated code.
+    /// The frame's file, or `None` in generated code.
     pub file: Option<Arc<CodeFile>>,
     pub offset: FileOffset,
-    /// Inside the instruction that it is executing.
+    /// An address inside the instruction that the frame is executing.
     pub address: u64,
-    /// 0 unless it is needed to place an interpreter's frames, or came free.
+    /// This is 0 unless it is needed to place an interpreter's frames, or was known anyway.
     pub stack_pointer: u64,
-    /// Its caller was found by a frame pointer, which it may not keep. Callers may then be missing.
+    /// A frame pointer found the caller. This code may not keep one, so callers may be missing.
     pub is_guessed: bool,
 }
 
 pub struct UserStack {
-    /// Innermost first.
+    /// The frames, innermost first.
     pub frames: Vec<UserFrame>,
     /// Why the frames stop short of the root, if they do.
     pub cut: Option<Truncation>,
@@ -116,7 +116,7 @@ impl<'a> Walk<'a> {
         };
         let follows_system_call = || {
             let image = file.image()?;
-            // While it is in the kernel, the address is still inside the call.
+            // While the thread is in the kernel, the address is still inside the call.
             let end = image.address_of(*offset)?.checked_add(SYSTEM_CALL.len() as u64)?;
             memchr::memmem::find(image.code(&(end.checked_sub(NEAR)?..end)), SYSTEM_CALL)
         };

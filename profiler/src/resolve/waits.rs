@@ -17,7 +17,7 @@ pub struct Waits {
 }
 
 impl Waits {
-    /// For the stack of a waker, or of a thread that has blocked or been preempted.
+    /// Adds the stack of a waker, or of a thread that has blocked or been preempted.
     pub fn add_stack(&mut self, time: Nanos, sample: &RawSample, context: Context) {
         let (info @ &BlockInfo { thread_id, activity, .. }, (track, _, stack)) =
             (&sample.header.block, context);

@@ -1,6 +1,6 @@
 //! What a run that never ends needs of the allocator.
 
-/// glibc otherwise keeps the pages of the old tables, and each copy would raise the process's size.
+/// Gives freed pages back. glibc would keep those of old tables, and so grow with each copy.
 #[expect(unsafe_code, reason = "the allocator has no safe interface")]
 pub fn return_free_memory() {
     #[cfg(target_env = "gnu")]

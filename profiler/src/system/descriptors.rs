@@ -10,7 +10,7 @@ pub fn descriptor_path(descriptor: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
 }
 
-/// How many a cache may hold. Two have such a share, and the rest is for everything else.
+/// How many descriptors a cache may hold. Two caches get a quarter each, which leaves half free.
 pub fn share_of_descriptors() -> usize {
     getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize / 4)
 }

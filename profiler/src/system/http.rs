@@ -8,7 +8,7 @@ use ureq::typestate::AgentScope;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It trusts the system's certificates, and waits for an answer for as long as its `patience`.
+/// Configures a client that trusts the system's certificates, and waits `patience` for an answer.
 pub fn client(patience: Duration) -> ConfigBuilder<AgentScope> {
     #[expect(deprecated, reason = "the post-quantum provider is a large C library, slow to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -43,7 +43,7 @@ impl Root {
         Some(Self { directory: shared(directory), owner: Some(owner) })
     }
 
-    /// A directory as a root of its own, which stays in reach after its mount namespace has gone.
+    /// Makes a directory a root of its own, which stays in reach once its mount namespace is gone.
     pub fn narrowed_to(self, path: &Path) -> Option<Self> {
         Some(Self { directory: shared(self.locate(path)?), ..self })
     }
@@ -85,7 +85,7 @@ fn shared(directory: OwnedFd) -> Arc<OwnedFd> {
     })
 }
 
-/// The subvolumes of a btrfs mount differ only in their device.
+/// Identifies a directory. The subvolumes of a btrfs mount differ only in their device.
 fn place(directory: &OwnedFd) -> Option<[u64; 3]> {
     let wanted = StatxFlags::MNT_ID | StatxFlags::INO;
     let status = rustix::fs::statx(directory, "", AtFlags::EMPTY_PATH, wanted).ok()?;

@@ -14,7 +14,8 @@ use super::{Image, MAX_FUNCTIONS_WALKED, Region};
 
 /// A CIE is read again for each of its entries. Compilers write a few dozen bytes.
 const MAX_CIE_BYTES: usize = 1024;
-/// Of the entries in one walk, each with its CIE. A block of one-byte functions has under half.
+/// The most bytes of entries, each with its CIE, that one walk reads. A block of one-byte functions
+/// needs under half of this.
 const MAX_BYTES_WALKED: usize = 2 << 20;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -33,7 +34,7 @@ pub struct Fde<'a> {
 }
 
 impl Fde<'_> {
-    /// Whether the return address is not known to be under other things on the stack there.
+    /// Returns false if the entry shows that the function has a frame on the stack at `address`.
     pub fn may_have_no_frame_at(&self, address: u64) -> bool {
         let (context, Self { entry, bases, .. }) = (&mut UnwindContext::new(), self);
         let row = match &self.section {
@@ -57,7 +58,7 @@ pub struct Index {
 enum Entries {
     /// The linker's sorted table in `.eh_frame_hdr`: pairs of 32-bit offsets from `base`.
     Linked { table: Region, base: u64 },
-    /// Sorted by address.
+    /// The entries that a scan of the sections found, sorted by address.
     Scanned(Vec<Located>),
 }
 
@@ -69,8 +70,8 @@ struct Located {
 }
 
 impl Image {
-    /// In address order, from the last one that starts at or before `address`. Damaged ones are
-    /// left out, and it ends after more than any block needs.
+    /// Returns the entries in address order, from the last that starts at or before `address`.
+    /// Damaged ones are left out, and the walk ends after more than any block needs.
     pub fn fdes_from(&self, address: u64) -> impl Iterator<Item = Fde<'_>> {
         let index = self.fde_index.get_or_init(|| Index::build(self));
         let (mut low, mut high) = (0, index.len());

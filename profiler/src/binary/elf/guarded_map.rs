@@ -15,10 +15,10 @@ use memmap2::Mmap;
 use procfs::process::Process;
 use rustix::param::page_size;
 
-/// Holes cost their maker nothing, and a table that lies in one could take hours to read.
+/// A file with more holes is refused. They cost its maker nothing, but could take hours to read.
 const MAX_HOLE_BYTES: u64 = 4 << 30;
 
-/// Held while a file is unmapped, after which its addresses may become anything.
+/// This lock is held while a file is unmapped, after which its addresses may become anything.
 static UNMAPPING: Mutex<()> = Mutex::new(());
 
 #[derive(Debug)]

@@ -19,9 +19,9 @@ pub use self::fdes::{Fde, FrameSection};
 pub use self::guarded_map::{FileMap, map_file, release_file_pages_beyond};
 use crate::model::FileOffset;
 
-/// In one walk through a table of functions. A block of rules has at most half as many.
+/// The most functions that one walk through a table visits. A block has at most half as many.
 const MAX_FUNCTIONS_WALKED: usize = 2 * BLOCK_BYTES as usize;
-/// Every lookup goes through them. A linker writes about a dozen.
+/// Program headers are limited because every lookup goes through them. A linker writes a dozen.
 const MAX_PROGRAM_HEADERS: usize = 256;
 /// The search for a section reads every name, and each may run to the end of their table.
 const MAX_NAME_SEARCH_BYTES: u64 = 1 << 32;
@@ -65,7 +65,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// Needs only the program headers, as the loader does. Sections add what they can.
+    /// Parses a file. Like the loader, it needs only program headers; sections add what they can.
     pub fn parse(file: &File) -> Option<Self> {
         let data = map_file(file)?;
         let header = elf::FileHeader64::<LE>::parse(&*data).ok()?;
@@ -129,13 +129,13 @@ impl Image {
         Some(segment.address + (offset - segment.offsets.start))
     }
 
-    /// What addresses of code are above their offsets, if that is the same for all.
+    /// Returns how far addresses of code are above their file offsets, if all segments agree.
     pub fn address_shift(&self) -> Option<u64> {
         let mut shifts = self.code_segments().map(|it| it.address.wrapping_sub(it.offsets.start));
         shifts.next().filter(|&first| shifts.all(|it| it == first))
     }
 
-    /// Of code or data.
+    /// Returns the file offset of an address of code or data.
     pub fn offset_of(&self, address: u64) -> Option<FileOffset> {
         self.rest_of_segment(address).map(|rest| FileOffset(rest.offsets.start))
     }
@@ -144,14 +144,14 @@ impl Image {
         self.code_segments().any(|segment| segment.addresses().contains(&address))
     }
 
-    /// From `address` to the end of its segment.
+    /// Returns the region from `address` to the end of its segment.
     fn rest_of_segment(&self, address: u64) -> Option<Region> {
         let (segment, _) = self.segments.iter().find(|(s, _)| s.addresses().contains(&address))?;
         let start = segment.offsets.start + (address - segment.address);
         Some(Region { offsets: start..segment.offsets.end, address })
     }
 
-    /// As much of `addresses` as one segment holds.
+    /// Returns the bytes at `addresses`, as far as one segment holds them.
     pub fn code(&self, addresses: &Range<u64>) -> &[u8] {
         let rest = self.rest_of_segment(addresses.start).map_or(&[][..], |rest| self.bytes(&rest));
         &rest[..rest.len().min(addresses.end.saturating_sub(addresses.start) as usize)]
@@ -163,7 +163,7 @@ impl Image {
     }
 }
 
-/// `None` also if following its headers would take time out of proportion to its size.
+/// Returns `None` if the file is damaged, or its headers would take unduly long to follow.
 pub fn parse_elf(data: &[u8]) -> Option<Elf<'_>> {
     let header = elf::FileHeader64::<LE>::parse(data).ok()?;
     has_usual_headers(header, data).then(|| Elf::parse(data).ok())?
@@ -183,7 +183,7 @@ pub fn unpacked<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {
     Some(bytes.into())
 }
 
-/// Sections that lie on top of each other would have the same bytes read once for each.
+/// Refuses headers that multiply the work, such as sections that lie on top of each other.
 fn has_usual_headers(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
     let sections = header.section_headers(LE, data).unwrap_or_default();
     let size = |it: &elf::SectionHeader64<LE>| it.data(LE, data).map_or(0, <[u8]>::len) as u64;

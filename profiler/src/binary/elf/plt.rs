@@ -73,7 +73,7 @@ pub fn in_slot(image: &Image, slot: u64) -> Option<Callee<'_>> {
     let (sections, data) = (elf.elf_section_table(), elf.data());
     let loaded = sections.iter().filter(|it| it.sh_flags(LE) & u64::from(SHF_ALLOC) != 0);
     let relocations = loaded.filter_map(|it| Some(it.rela(LE, data).ok()??.0));
-    // From the end, because linkers put first the many that only add the load address.
+    // The search runs backwards, as linkers put first the many that only add the load address.
     let relocation = relocations.flatten().rfind(|it| it.r_offset(LE) == slot)?;
     match relocation.symbol(LE, false) {
         Some(index) => {

@@ -7,7 +7,7 @@ use profiler_common::unwind::{BLOCK_BYTES, Rule};
 use super::{cfi, uncovered};
 use crate::binary::elf::{Image, Region};
 
-/// In one block. Each may cover the whole of it again.
+/// The most segments that are compiled for one block, as each may cover the whole of it again.
 const MAX_SEGMENTS: usize = 8;
 
 /// Collects the rows of a block, given rules by address in rising order.

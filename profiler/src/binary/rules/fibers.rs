@@ -19,7 +19,7 @@ const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// Runs only in a new greenlet. The frames above it were its parent's, which has moved on since.
 const GREENLET_START: &str = "UserGreenlet15inner_bootstrap";
 
-/// Makes roots of those in the `rows` of a block.
+/// Gives the code that starts fibers the root rule, among the `rows` of block `number`.
 pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u16, Rule)>) {
     let block = number * BLOCK_BYTES..(number + 1) * BLOCK_BYTES;
     let mut roots = if IS_ARM { Vec::new() } else { context_starts(image, &block) };
@@ -56,7 +56,7 @@ pub fn offset_to_name(file: &CodeFile, offset: FileOffset) -> FileOffset {
     FileOffset(offset.0 + u64::from(precedes_start() == Some(true)))
 }
 
-/// Each from the byte before it.
+/// Finds `__start_context` near the block. Each range starts at the byte before the function.
 fn context_starts(image: &Image, block: &Range<u64>) -> Vec<Range<u64>> {
     const MARGIN: u64 = 16;
     let near = block.start.saturating_sub(MARGIN)..block.end + MARGIN;
@@ -73,7 +73,7 @@ fn context_starts(image: &Image, block: &Range<u64>) -> Vec<Range<u64>> {
 }
 
 fn greenlet_starts(image: &Image) -> Vec<Range<u64>> {
-    // The function and its cold part, in two tables.
+    // This allows for the function and its cold part, in both symbol tables.
     const MOST: usize = 8;
     let Some(elf) = image.elf() else { return Vec::new() };
     let symbols = elf.symbols().chain(elf.dynamic_symbols());

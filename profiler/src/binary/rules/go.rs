@@ -9,10 +9,10 @@ use super::block::Rows;
 use crate::binary::elf::Image;
 use crate::binary::elf::go::{Function, flag};
 
-/// These leave a goroutine, or begin a thread, and keep no frame by which to get back.
+/// These functions leave a goroutine or begin a thread, and keep no frame by which to get back.
 const ROOTS: [&str; 4] =
     ["runtime.mcall", "runtime.morestack", "runtime.clone", "runtime.systemstack"];
-/// From where a frame is made until bp points into it.
+/// The bytes of code from where a frame is made to where bp points into it.
 const FRAME_SETUP_BYTES: u64 = if IS_ARM { 8 } else { 3 };
 
 pub fn push_rules(image: &Image, text: Range<u64>, rows: &mut Rows) {

@@ -10,7 +10,7 @@ use crate::fuzzing::unwind::{add_eh_frame, add_fde, add_go_tables, cie};
 
 const RETURN: u8 = 0xc3;
 
-/// 1,000 returns, and entries of one byte at these offsets in them.
+/// Builds a file of 1,000 `ret` instructions, with a one-byte entry at each of `offsets`.
 fn with_fdes(cie_program: &[u8], program: &[u8], offsets: &[u64]) -> Image {
     let (mut file, mut section) = (ElfFile::default(), cie(false, cie_program));
     let text = file.add_plain(".text", &[RETURN; 1000]);

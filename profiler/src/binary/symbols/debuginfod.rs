@@ -21,11 +21,11 @@ use crate::text;
 const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const USUAL_TIMEOUT_SECONDS: u64 = 90;
 const USUAL_MAX_BYTES: u64 = 8 << 30;
-/// Any file can claim one that is too long for a folder's name.
+/// A longer build id is not fetched: any file can claim one too long for a folder's name.
 const MAX_BUILD_ID_BYTES: usize = 64;
 
 pub struct Debuginfod {
-    /// Each with the time until which it is left alone.
+    /// Each server's URL, with the time until which it is left alone after a failure.
     servers: Vec<(String, AtomicU64)>,
     cache: PathBuf,
     /// Under sudo, the cache and the requests are the caller's.
@@ -69,7 +69,7 @@ impl Debuginfod {
         opened.ok()?.filter(|file| has_build_id(file, build_id))
     }
 
-    /// Returns whether it is in the cache now.
+    /// Downloads the debug file for a build id, and returns whether it is in the cache now.
     pub fn fetch(&self, build_id: &[u8]) -> bool {
         let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id));
         fetched.unwrap_or_else(|cause| {
@@ -96,12 +96,12 @@ impl Debuginfod {
         let directory = path.parent().unwrap_or(&self.cache);
         fs::create_dir_all(directory)?;
         for (server, until) in working() {
-            // It has no name until it is whole, so an interrupted download leaves nothing behind.
+            // The file has no name until it is whole, so an interrupted download leaves nothing.
             let mut file = tempfile::tempfile_in(directory)?;
             let url = format!("{server}/buildid/{}/debuginfo", text::hex(build_id));
             let problem = match download(&url, &mut file) {
                 Ok(false) => continue,
-                // That is no miss: another limit may let it through.
+                // This is not cached as a miss, because a higher limit may let the file through.
                 Err(ureq::Error::BodyExceedsLimit(_)) => return Ok(false),
                 Ok(true) if has_build_id(&file, build_id) => {
                     let mut named = tempfile::NamedTempFile::new_in(directory)?;
@@ -121,7 +121,7 @@ impl Debuginfod {
     }
 }
 
-/// Returns whether the server has it.
+/// Downloads `url`, and returns whether the server has the file.
 fn download(url: &str, into: &mut File) -> Result<bool, ureq::Error> {
     let patience =
         Duration::from_secs(setting("DEBUGINFOD_TIMEOUT").unwrap_or(USUAL_TIMEOUT_SECONDS));

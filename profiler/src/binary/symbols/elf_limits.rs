@@ -12,7 +12,7 @@ use object::{CompressionFormat, Object, ObjectSection};
 use super::debug_file::DEBUG_DIRECTORY;
 use crate::binary::elf::{Elf, map_file, parse_elf};
 
-/// Debug information packs to between a third and a tenth.
+/// A file may unpack to this many times its size. Debug information needs three to ten times.
 const MAX_RATIO: u64 = 64;
 const ALWAYS_UNPACKED_BYTES: u64 = 16 << 20;
 const MAX_UNPACKED_BYTES: u64 = 2 << 30;
@@ -21,7 +21,7 @@ const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 pub struct Usable {
     pub symbols: bool,
     pub dwarf: bool,
-    /// Something that was wanted would unpack to too much, or to other than it says.
+    /// A wanted section would unpack to too much, or to a size other than the one it states.
     pub is_refused: bool,
 }
 
@@ -35,7 +35,7 @@ pub fn check(file: &File, wants_dwarf: bool) -> Usable {
     Usable { symbols, dwarf, is_refused: !symbols || wants_dwarf != dwarf }
 }
 
-/// The same check, for a file that holds only split DWARF.
+/// Whether a file that holds only split DWARF unpacks within the limits.
 pub fn may_unpack_dwarf(file: &File) -> bool {
     let Some(bytes) = map_file(file) else { return false };
     parse_elf(&bytes).is_some_and(|elf| Allowance::of(file, bytes.len()).covers(&elf, true))
@@ -68,12 +68,12 @@ impl Allowance {
     fn of(file: &File, size: usize) -> Self {
         Self {
             bytes: (ALWAYS_UNPACKED_BYTES + MAX_RATIO * size as u64).min(MAX_UNPACKED_BYTES),
-            // Checking what a section says of its size means unpacking it twice.
+            // Root's files are trusted, as checking a section's size means unpacking it twice.
             is_trusted: file.metadata().is_ok_and(|it| it.uid() == 0),
         }
     }
 
-    /// Either the sections of DWARF, or all others.
+    /// Whether the allowance covers the DWARF sections or, without `of_dwarf`, all the others.
     fn covers(&mut self, elf: &Elf, of_dwarf: bool) -> bool {
         let is_dwarf = |name: &[u8]| name.starts_with(b".debug_");
         let mut sections =
@@ -93,7 +93,7 @@ impl Allowance {
         })
     }
 
-    /// It is an ELF file of its own, which does not say how large.
+    /// Whether the allowance covers `.gnu_debugdata`, a packed ELF file that states no size.
     fn covers_mini_debug_info(&mut self, elf: &Elf) -> bool {
         let Some(section) = elf.section_by_name(".gnu_debugdata") else { return true };
         let mut inner = Vec::new();

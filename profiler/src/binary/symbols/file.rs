@@ -31,9 +31,9 @@ pub struct FileNames {
     is_refused: bool,
     symbolizer: Symbolizer,
     dwarf: Option<Source<'static>>,
-    /// Where there is this, it is asked in place of `dwarf`.
+    /// If the file has split DWARF, that is asked in place of `dwarf`.
     split_dwarf: Option<SplitDwarf>,
-    /// The debug file's before the stripped one's.
+    /// The debug file's symbol table comes before the stripped file's.
     symbol_tables: Vec<Source<'static>>,
     /// Keeps the descriptors that the sources name.
     _files: Vec<Arc<File>>,
@@ -218,7 +218,7 @@ impl FileNames {
         Arc::clone(self.demangled.entry(raw.into()).or_insert(demangle(raw).into()))
     }
 
-    /// Empty unless DWARF describes the address.
+    /// Returns the functions that DWARF has at `address`, or none if it does not describe it.
     fn in_dwarf(&mut self, address: u64, extent: &Option<Range<u64>>) -> Vec<Function> {
         let mut look_up = |address| match (&mut self.split_dwarf, &self.dwarf) {
             (Some(split), _) => split.levels(address),
@@ -255,7 +255,7 @@ impl FileNames {
             let range = symbol.size.map(|size| symbol.addr..symbol.addr.saturating_add(size as _));
             Some((symbol.name.as_ref().into(), range.unwrap_or(here.clone())))
         });
-        // Without a source, the file is one that blazesym is not given.
+        // A file that is kept from blazesym has no sources, so its tables are searched directly.
         let raw = || raw_symbol(image, address);
         let named = named
             .or_else(|| Some((self.symbol_tables.is_empty().then(raw)??.into(), here.clone())));
@@ -304,7 +304,7 @@ fn symbol<'a>(
     Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
 }
 
-/// Outermost first. Empty unless the symbol has a line.
+/// Returns the function and those inlined in it, outermost first, or none if it has no line.
 fn levels(symbol: Option<Sym<'_>>) -> Vec<Level<'_>> {
     let Some(Sym { name, code_info: Some(place), inlined, .. }) = symbol else { return Vec::new() };
     let inlined =

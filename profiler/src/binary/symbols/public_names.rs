@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::demangle::{demangle, is_mangled};
 use crate::binary::elf::{Elf, Image, map_file, parse_elf};
 
-/// More names at one address are the result of folding, as of all the functions that do nothing.
+/// More names at one address come from folding, for example of all the functions that do nothing.
 const MAX_NAMES: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
@@ -30,15 +30,15 @@ pub struct PublicName {
 /// A function that is to be named, and what is known of it.
 #[derive(Clone, Copy)]
 pub struct Known<'a> {
-    /// As it stands in the debug information or in a symbol table.
+    /// The symbol as it stands in the debug information or in a symbol table.
     pub symbol: &'a str,
-    /// Unknown for a copy that is inlined.
+    /// The function's first address, which is unknown for an inlined copy.
     pub start: Option<u64>,
     /// `symbol` is any one of the symbols at `start`, and need not be the function's own.
     pub is_arbitrary: bool,
 }
 
-/// Of one file. Nothing is read until a name that is not mangled is asked for.
+/// The public names in one file. Nothing is read until a name that is not mangled is asked for.
 pub struct PublicNames {
     /// The file with the fullest symbol table.
     symbols: Option<Arc<File>>,
@@ -61,7 +61,7 @@ impl PublicNames {
         Self { symbols, exports: None, internal: None, answers: FxHashMap::default() }
     }
 
-    /// `None` for a function that has only one name.
+    /// Returns the function's public name and aliases, or `None` if it has only one name.
     pub fn find(&mut self, image: &Image, known: Known) -> Option<PublicName> {
         if is_mangled(known.symbol) {
             return None;
@@ -129,7 +129,7 @@ fn is_function(symbol: &elf::Sym64<LE>) -> bool {
     symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE)
 }
 
-/// `None` for one that is mangled or too long to be a C function's.
+/// Returns the symbol's name, or `None` if it is mangled or too long to be a C function's.
 fn name_of<'a>(table: &Table<'a>, symbol: &elf::Sym64<LE>) -> Option<&'a str> {
     let name = str::from_utf8(table.symbol_name(LE, symbol).ok()?).ok()?;
     Some(name).filter(|it| (1..=MAX_NAME_BYTES).contains(&it.len()) && !is_mangled(it))

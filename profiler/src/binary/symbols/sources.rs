@@ -20,7 +20,7 @@ pub struct DebugSources {
     /// Inlined functions and lines are left out, which spares most of the time and memory.
     pub skips_dwarf: bool,
     pub directories: Vec<PathBuf>,
-    /// Every ELF file below them, by build id.
+    /// Every ELF file below those directories, by build id.
     index: Arc<OnceLock<FxHashMap<Vec<u8>, PathBuf>>>,
     pub servers: Option<Arc<Debuginfod>>,
 }
@@ -40,7 +40,7 @@ impl DebugSources {
         self.directories.is_empty() && self.servers.is_none()
     }
 
-    /// It asks no server.
+    /// Looks for a debug file in the directories and in debuginfod's cache. It asks no server.
     pub fn at_hand(&self, build_id: &[u8]) -> Option<File> {
         let (relative, is_it) =
             (build_id_path(build_id)?, |file: &File| has_build_id(file, build_id));
@@ -66,7 +66,7 @@ pub fn has_build_id(file: &File, build_id: &[u8]) -> bool {
     })
 }
 
-/// Of a stripped program and its debug file, the one that says more is kept.
+/// Indexes files by build id. Of a program and its debug file, the one that says more is kept.
 fn scan(directories: &[PathBuf]) -> FxHashMap<Vec<u8>, PathBuf> {
     let identify = |path: &Path| {
         let bytes = map_file(&open_regular(path)?)?;

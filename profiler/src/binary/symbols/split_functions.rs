@@ -27,12 +27,12 @@ type Position = (u32, u32);
 pub struct Level<'a> {
     pub name: Cow<'a, str>,
     pub file: Option<PathBuf>,
-    /// Each of these two is 0 if it is unknown.
+    /// The line and the column are each 0 if unknown.
     pub line: u32,
     pub column: u32,
 }
 
-/// Of one file.
+/// Remembers which calls in one file GCC made up.
 #[derive(Default)]
 pub struct SplitFunctions {
     /// Whether a call is the compiler's, by the start of the code around it and its position.
@@ -90,7 +90,8 @@ fn precedes(position: Position, at: Position) -> bool {
     position < at && at.0 - position.0 <= MAX_LINES_BEFORE
 }
 
-/// Not if all of the function is at one position, as one that a macro defines is.
+/// Whether the call comes before all of its function's code. It does not if all that code is at one
+/// position, as in a function that a macro defines.
 fn is_before_all_code<'a>(
     call: &Level,
     at: Position,

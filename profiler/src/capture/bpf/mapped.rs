@@ -27,13 +27,13 @@ impl<T: FromBytes> Mapped<T> {
         Ok(Self { memory, value: PhantomData })
     }
 
-    /// Zeros, which no kernel program sees.
+    /// Maps zeroed memory that no kernel program sees.
     pub(super) fn private() -> Result<Self, CaptureError> {
         let memory = MmapOptions::new().len(size_of::<T>()).map_anon();
         Ok(Self { memory: memory.map_err(failed_to("map memory"))?.into(), value: PhantomData })
     }
 
-    /// For a part that the kernel programs write.
+    /// Reads a byte with a volatile load, for a part that the kernel programs write.
     pub fn byte(&self, offset: usize) -> Option<u8> {
         // SAFETY: the offset is inside the mapping.
         (offset < self.memory.len())

@@ -44,7 +44,7 @@ const MAX_THREADS: u32 = 32768;
 /// is taken in before all that can happen to it is followed.
 const SCHEDULER_HOOKS: [(&str, &[&str]); 6] = [
     ("rprof_packet", &["netif_rx"]),
-    // The first, from Linux 6.16, spares every system call a check.
+    // `sched_exit_tp`, from Linux 6.16, spares every system call a check.
     ("rprof_resumed", &["sched_exit_tp", "sys_exit"]),
     ("rprof_waking", &["sched_waking"]),
     ("rprof_wakeup", &["sched_wakeup"]),
@@ -100,13 +100,13 @@ pub struct StackMaps {
 }
 
 impl StackMaps {
-    /// For the perf engine, where user space alone unwinds.
+    /// Makes stand-in maps for the perf engine, where user space alone unwinds.
     pub fn without_kernel() -> Result<Self, CaptureError> {
         let native = UnwindMaps { tables: Mapped::private()?, processes: ProcessMap::absent() };
         Ok(Self { native, walkers: WalkerMaps::default() })
     }
 
-    /// For a saved capture of the eBPF engine's. The maps take what they took then.
+    /// Makes maps for replaying a capture of the eBPF engine's. They accept every entry.
     #[cfg(test)]
     pub fn replayed() -> Result<Self, CaptureError> {
         let mut maps = Self::without_kernel()?;
@@ -246,7 +246,8 @@ impl Programs {
         self.take_census()
     }
 
-    /// For [`Target::Named`], once the scheduler is followed.
+    /// Attaches the hook that starts or ends a thread's times when it is renamed. It is for
+    /// [`Target::Named`], once the scheduler is followed.
     pub fn time_renamed_threads(&mut self) -> Result<(), CaptureError> {
         attach_hook(&mut self.ebpf, "rprof_renamed", "task_rename")
     }
@@ -281,7 +282,7 @@ impl Programs {
         Arc::clone(&self.shared)
     }
 
-    /// `None` unless it was loaded for [`Carrier::Uprobe`].
+    /// Returns the program for marks, or `None` unless it was loaded for [`Carrier::Uprobe`].
     pub fn mark_program(&self) -> Option<OwnedFd> {
         self.ebpf.program("rprof_mark")?.fd().ok()?.as_fd().try_clone_to_owned().ok()
     }
@@ -325,7 +326,8 @@ impl Programs {
     }
 }
 
-/// Unless they are loaded. It takes a tenth of a second, which `rprof stacks` can often spare itself.
+/// Loads the hooks that are not loaded yet. That takes a tenth of a second, which `rprof stacks`
+/// can often spare itself.
 fn load_scheduler_hooks(ebpf: &mut Ebpf) -> Result<(), CaptureError> {
     for (name, _) in SCHEDULER_HOOKS {
         let hook: &mut RawTracePoint = program(ebpf, name)?;

@@ -16,13 +16,13 @@ struct Plain<T>(T);
 // SAFETY: zerocopy has checked that `T` has no padding, and that any bytes are valid for it.
 unsafe impl<T: Copy + FromBytes + IntoBytes + 'static> Pod for Plain<T> {}
 
-/// Without eBPF, or when the map is full, a process goes without its entry.
+/// An eBPF map by pid. Without eBPF, or when the map is full, a process goes without its entry.
 pub struct ProcessMap<T>(Entries<T>);
 
 enum Entries<T> {
     Absent,
     InKernel(HashMap<MapData, u32, Plain<T>>),
-    /// The kernel had them when a saved capture was made.
+    /// Stands in for the kernel's map while a saved capture is replayed.
     #[cfg(test)]
     Replayed,
 }
@@ -81,7 +81,7 @@ impl WalkerMaps {
         maps
     }
 
-    /// The map is absent under the perf engine.
+    /// Takes the map with this name. Under the perf engine the result is an absent map.
     pub fn take<T: Copy + FromBytes + IntoBytes + 'static>(&mut self, name: &str) -> ProcessMap<T> {
         #[cfg(test)]
         if self.is_replayed {

@@ -27,9 +27,9 @@ pub struct SampleRing {
     lost_so_far: [u64; lost::COUNT as usize],
     threads: ThreadMap,
     codes: Codes,
-    /// By scratch entry: the pages that await their sample, and its time.
+    /// For each scratch entry, a sample's time and the stack pages that await that sample.
     copies: FxHashMap<u32, (u64, StackCopy)>,
-    /// By tid: a hit of which only the time and the texts have come.
+    /// For each tid, a hit of which only the time and the texts have come so far.
     begun_hits: FxHashMap<u32, ProbeHit>,
 }
 

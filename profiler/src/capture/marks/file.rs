@@ -24,12 +24,12 @@ pub struct MarkFile {
     memory: MmapRaw,
     pub inode: u64,
     rings_in_file: usize,
-    /// This recorder's bit of the switch; 0 unless it has turned the rings on.
+    /// This recorder's bit of the switch, or 0 unless it has turned the rings on.
     seat: u64,
 }
 
 impl MarkFile {
-    /// `None` if the process is gone, or the file is not what it should be.
+    /// Opens the file. Returns `None` if the process is gone, or the file is not what it should be.
     pub fn open(tid: Pid, hello: Hello, mapping: &CodeMapping) -> Option<Self> {
         // A daemon closes its descriptors, and then only the mapping is left.
         let paths = [
@@ -94,7 +94,7 @@ impl MarkFile {
         &directory[..(header.rings_used.load(Acquire) as usize).min(self.rings_in_file)]
     }
 
-    /// Through the descriptor, so that reading a hole takes no memory.
+    /// Copies a ring from `position` on. It uses the descriptor, so that a hole takes no memory.
     pub fn read(&self, slot: usize, position: u64) -> Excerpt {
         copy_from(&self.shared().directory[slot].head, position, RING_WORDS, |index, into| {
             // What is not read stays zero, which is no record.
@@ -109,7 +109,7 @@ impl MarkFile {
         if others != 0 || header.keeps_history.load(Relaxed) != 0 {
             return;
         }
-        // Half a ring from the writer, so that it would have to go that far meanwhile to meet this.
+        // Only blocks within half a ring of the writer go, so that it cannot come round to them.
         let safe = directory[slot].head.load(Acquire).saturating_sub(RING_WORDS / 2) % (1 << 62);
         let first = block_start(positions.start).max(safe.next_multiple_of(BLOCK_WORDS));
         self.punch(slot, first..block_start(positions.end));

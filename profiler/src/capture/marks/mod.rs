@@ -24,7 +24,7 @@ pub enum Carrier {
     Off,
 }
 
-/// What a process says by this mapping, if it is not really code.
+/// Decodes a mapping that is not really code, but a process announcing its marks.
 pub fn hello_in(mapping: &CodeMapping) -> Option<Hello> {
     (mapping.path.as_os_str() == FILE_PATH).then(|| Hello::from_offset(mapping.file_offset))
 }
@@ -60,7 +60,7 @@ impl Notice {
     }
 }
 
-/// Until the file is closed, which even `kill -9` does.
+/// Sets or clears a lock on one byte. A lock ends when the file closes, even after `kill -9`.
 fn lock_byte(file: &File, kind: i32, byte: i64) -> bool {
     let lock = libc::flock { l_type: kind as _, l_whence: 0, l_start: byte, l_len: 1, l_pid: 0 };
     fcntl(file, FcntlArg::F_OFD_SETLK(&lock)).is_ok()

@@ -12,7 +12,7 @@ use crate::capture::probes::perf_uprobe;
 use crate::capture::snapshot;
 use crate::model::Pid;
 
-/// The kernel takes the breakpoint out and lowers the semaphore when it is closed.
+/// An attached uprobe. When it closes, the kernel removes the breakpoint and lowers the semaphore.
 pub struct Probe(Option<Counter>);
 
 impl Probe {
@@ -35,7 +35,7 @@ impl Probe {
     }
 }
 
-/// Closing waits a tenth of a second for the kernel, which recording cannot.
+/// Closing waits a tenth of a second for the kernel, so it is done on another thread.
 impl Drop for Probe {
     fn drop(&mut self) {
         let counter = self.0.take();

@@ -14,7 +14,7 @@ use crate::model::{FileOffset, Pid};
 
 const ROUNDS: usize = 300;
 const CALLS: u32 = 40;
-/// NetBeans's full rounds would take seconds at a uprobe's price.
+/// Rounds stop after this long, because NetBeans's full count would take seconds with uprobes.
 const PATIENCE: Duration = Duration::from_millis(15);
 const CAUTION: f64 = 0.88;
 

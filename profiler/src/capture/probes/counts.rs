@@ -12,7 +12,7 @@ use crate::model::{Nanos, Pid};
 
 type CountMap = HashMap<MapData, [u8; size_of::<CountKey>()], [u8; size_of::<Count>()]>;
 
-/// Since the last reading.
+/// What one probe has counted in one thread since the last reading.
 #[derive(Clone, Copy, Debug)]
 pub struct NewHits {
     pub probe: u32,
@@ -24,7 +24,7 @@ pub struct NewHits {
 pub struct Counts {
     map: Option<CountMap>,
     last: FxHashMap<CountKey, (u64, u64)>,
-    /// Their entries go after the next reading.
+    /// The threads that have ended. Their entries are removed after the next reading.
     pub ended_threads: FxHashSet<(Pid, Pid)>,
 }
 

@@ -20,7 +20,7 @@ const SEMAPHORE_SHIFT: u32 = 32;
 pub struct Breakpoint {
     pub offset: FileOffset,
     pub semaphore: Option<FileOffset>,
-    /// A uretprobe, which replaces the return address.
+    /// Whether this is a uretprobe, which replaces the return address.
     pub is_return: bool,
     pub site: SiteId,
 }
@@ -28,7 +28,7 @@ pub struct Breakpoint {
 /// Which processes get the breakpoints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// All that map the file, now or later.
+    /// Every process that maps the file, now or later.
     Everyone,
     Process(Pid),
     /// rprof's child, whose hits do not count until it has become the command.
@@ -44,7 +44,7 @@ impl Reach {
 pub struct Link(Vec<OwnedFd>);
 
 impl Link {
-    /// Without `is_multi`, each breakpoint takes a perf event of its own.
+    /// Places the breakpoints. Without `is_multi`, each takes a perf event of its own.
     pub(super) fn open(
         program: BorrowedFd,
         file: &File,
@@ -75,7 +75,7 @@ impl Link {
         Ok(link)
     }
 
-    /// Returns when the breakpoints are out. The kernel's waits overlap.
+    /// Closes links on several threads, so that the kernel's waits overlap, and waits for them all.
     pub fn close_all(mut links: Vec<Self>) {
         const THREADS: usize = 16;
         let share = links.len().div_ceil(THREADS).max(1);
@@ -103,7 +103,7 @@ fn path_of(file: &File) -> io::Result<CString> {
     )?)
 }
 
-/// One uprobe, in one process or in all. perf-event2's own cannot be built, and has no semaphore.
+/// Opens a uprobe in one process or all. perf-event2's own cannot be built, and has no semaphore.
 pub fn perf_uprobe(
     path: &CStr,
     offset: FileOffset,

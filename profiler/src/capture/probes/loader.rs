@@ -13,7 +13,7 @@ use crate::capture::CaptureError;
 use crate::capture::bpf::{OBJECT, SharedMaps, missing};
 use crate::capture::error::failed_to;
 
-/// Each pair of a function and a thread that has called it takes one.
+/// The size of the table of counts. Each probe takes an entry for each thread that hits it.
 const MAX_COUNTS: u32 = 1 << 17;
 const MAX_THREADS: u32 = 8192;
 const MAX_SEEN: u32 = 8192;

@@ -24,15 +24,15 @@ pub type ArgumentList = [Argument; MAX_ARGUMENTS];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SiteId(u32);
 
-/// Loaded when a probe is first wanted.
+/// The probes' kernel program and its tables. It is loaded when a probe is first wanted.
 pub struct ProbeProgram {
     program: OwnedFd,
     /// Whether one link can hold many breakpoints, and so be quick to close.
     pub has_multi_links: bool,
     sites: Mapped<[Site; MAX_SITES]>,
-    /// By site: what it does while it is on.
+    /// What each site does while it is on.
     actions: Vec<u32>,
-    /// Those that no link holds any more.
+    /// The sites that no link holds any more, and that can be used again.
     pub free_sites: Vec<SiteId>,
     pub sites_added: u64,
     arguments: Mapped<[ArgumentList; MAX_ARGUMENT_LISTS]>,
@@ -81,7 +81,7 @@ impl ProbeProgram {
         Ok(SiteId(index as u32))
     }
 
-    /// Returns the [`Site::detail`] that stands for it.
+    /// Stores a list of arguments, and returns the [`Site::detail`] that stands for it.
     pub fn add_arguments(&mut self, list: &ArgumentList) -> Result<u32, CaptureError> {
         let known = self.arguments[..self.argument_lists].iter().position(|it| it == list);
         let index = known.unwrap_or(self.argument_lists);
@@ -90,7 +90,7 @@ impl ProbeProgram {
         Ok(index as u32)
     }
 
-    /// Takes effect at once, whereas a link takes a while to open or close.
+    /// Turns a site on or off at once, whereas a link takes a while to open or close.
     pub fn switch(&mut self, SiteId(index): SiteId, is_on: bool) {
         let site = &mut self.sites[index as usize];
         if is_on && site.since == 0 {

@@ -42,7 +42,7 @@ pub fn load_btf(bytes: &[u8]) -> io::Result<OwnedFd> {
     unsafe { create(bpf_cmd::BPF_BTF_LOAD, &mut attributes) }
 }
 
-/// A uprobe program that may sleep. The verifier writes to `log` unless that is empty.
+/// Loads a uprobe program that may sleep. The verifier writes to `log` unless that is empty.
 pub fn load_program(
     function: &Function,
     license: &CStr,
@@ -81,7 +81,8 @@ pub fn verified_instructions(program: BorrowedFd) -> io::Result<u32> {
     unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut attributes) }.map(|_| info.verified_insns)
 }
 
-/// Each row is an offset, that of a semaphore or 0, and a cookie. Pid 0 is every process.
+/// Attaches many uprobes through one link. Each row is an offset, that of a semaphore or 0, and a
+/// cookie. Pid 0 is every process.
 pub fn link_uprobes(
     program: BorrowedFd,
     path: &CStr,
@@ -103,7 +104,7 @@ pub fn link_uprobes(
     unsafe { create(bpf_cmd::BPF_LINK_CREATE, &mut attributes) }
 }
 
-/// The link keeps the event open.
+/// Attaches `program` to a perf event. The link keeps the event open.
 pub fn link_event(program: BorrowedFd, event: &impl AsRawFd, cookie: u64) -> io::Result<OwnedFd> {
     let mut attributes = blank();
     attributes.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;

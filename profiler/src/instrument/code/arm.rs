@@ -15,11 +15,11 @@ const CONDITIONS: [u32; 16] = [4, 5, 3, 2, 8, 9, 0, 1, 7, 6, 13, 12, 15, 14, ALW
 pub struct Function<'a> {
     image: &'a Image,
     parts: Vec<Range<u64>>,
-    /// Without the constants that lie among them. Empty if the function cannot be read.
+    /// The code, without the constants among it. It is empty if the function cannot be read.
     instructions: Vec<Instruction>,
 }
 
-/// `bti`, `paciasp` and the like.
+/// Whether this is `bti`, `paciasp` or another hint, other than `nop`.
 fn is_hint(it: Instruction) -> bool {
     it.is(0xffff_f01f, 0xd503_201f) && it.word != a64::NOP
 }

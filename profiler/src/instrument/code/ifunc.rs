@@ -12,7 +12,7 @@ use crate::binary::a64::{self, Mention};
 use crate::binary::elf::Image;
 use crate::binary::elf::plt::{self, Callee};
 
-/// All of them get probes, so that it does not matter which one a process has picked, or when.
+/// Finds every function that a resolver may pick. All get probes, so its choice does not matter.
 pub fn implementations(
     image: &Image,
     resolver: &Range<u64>,

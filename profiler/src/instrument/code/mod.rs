@@ -16,9 +16,9 @@ use crate::binary::elf::Image;
 const MAX_FUNCTION_BYTES: u64 = 8 << 20;
 /// Go checks for room on the stack within this many instructions.
 const GO_CHECK_LENGTH: usize = 8;
-/// What a USDT probe is when it is off.
+/// The instruction that a USDT probe is while it is off.
 pub const NOP: &[u8] = if IS_ARM { &a64::NOP.to_le_bytes() } else { &[0x90] };
-/// What a call puts on the stack.
+/// How many bytes a call puts on the stack.
 pub const CALL_BYTES: u64 = if IS_ARM { 0 } else { 8 };
 
 /// An instruction that can take a breakpoint.
@@ -27,7 +27,7 @@ pub struct Breakable {
     pub address: u64,
     /// The bytes by which the stack has grown on the way there.
     pub pushed: u64,
-    /// The kernel carries it out itself. It single-steps the others, at ten times the cost.
+    /// Whether the kernel emulates the instruction. It single-steps others, at ten times the cost.
     pub is_emulated: bool,
 }
 
@@ -41,7 +41,8 @@ pub struct Unchanged {
 pub trait Body {
     /// A place that every call passes, once unless the function has [`Body::repeats`].
     fn entry(&self, unchanged: Unchanged) -> Option<Breakable>;
-    /// The same, after the check from which a Go function starts again once its stack has grown.
+    /// Like [`Body::entry`], but after the check from which a Go function starts again once its
+    /// stack has grown.
     fn entry_after_stack_check(&self) -> Option<Breakable>;
     /// The branches of a loop that begins at the very start, and the ways into `own_parts`, each with
     /// its condition. `None` if one cannot be probed.
@@ -49,15 +50,15 @@ pub trait Body {
     fn exits(&self) -> Vec<Breakable>;
     /// Whether a call can end without passing one of the [`Body::exits`], as a tail call does.
     fn may_jump_out(&self) -> bool;
-    /// Where it calls or jumps to directly.
+    /// The addresses outside the function that it calls or jumps to directly.
     fn callees(&self) -> Vec<u64>;
-    /// Where it jumps to at once, if it is only a stub.
+    /// Where the function jumps to at once, if it is only a stub.
     fn forwards_to(&self) -> Option<u64>;
     /// The place at which this function has control again after the call that ends at `address`.
     fn after_call(&self, address: u64) -> Option<Breakable>;
 }
 
-/// `parts` are the main one, and then the cold ones.
+/// Decodes a function. `parts` are its main range, and then its cold ones.
 pub fn read(image: &Image, parts: Vec<Range<u64>>) -> Box<dyn Body + '_> {
     if IS_ARM {
         Box::new(arm::Function::read(image, parts))

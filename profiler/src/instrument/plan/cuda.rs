@@ -4,7 +4,8 @@ use super::{Planned, support};
 use crate::instrument::symbols::Symbols;
 use crate::resolve::Role;
 
-/// Each with the argument that is the kernel's code on the host. The driver's handles are opaque.
+/// The launch functions, each with the argument that is the kernel's code on the host. The driver's
+/// have none, as its handles are opaque.
 const LAUNCHES: [(&str, Option<u8>); 9] = [
     ("cudaLaunchKernel", Some(0)),
     ("cudaLaunchCooperativeKernel", Some(0)),

@@ -14,7 +14,7 @@ use crate::instrument::symbols::{Function, Symbols};
 use crate::model::ProbeKind;
 use crate::resolve::{Probe, Role};
 
-/// A function's other callers are found as they call.
+/// At most this many callers are probed in advance. The others are found as they call.
 const MAX_KNOWN_CALLERS: usize = 32;
 
 pub fn plan(
@@ -125,7 +125,7 @@ fn leads_to_namesake(
     })
 }
 
-/// `C1` may call `C2`, `D1` may call `D2`, and `D0` either of those.
+/// Whether `outer` may call `inner`: `C1` may call `C2`, `D1` may call `D2`, and `D0` either `D`.
 fn is_outer_form(outer: &str, inner: &str) -> bool {
     let (outer, inner) = (outer.as_bytes(), inner.as_bytes());
     let mut differences = (1..outer.len()).filter(|&at| outer.get(at) != inner.get(at));
@@ -135,7 +135,7 @@ fn is_outer_form(outer: &str, inner: &str) -> bool {
         && differences.next().is_none()
 }
 
-/// `parts` have probes of their own, for the callers that go straight there.
+/// Returns a function's points. `parts` have their own, for callers that go straight there.
 fn points(
     body: &dyn Body,
     parts: &[u64],
@@ -192,7 +192,8 @@ fn add_known_callers(image: &Image, planned: &mut [Planned]) {
     }
 }
 
-/// `None` unless a call is sure to end at `address`. `entry_action` is that of the callee.
+/// Returns the point that sees a call return to `address`, or `None` unless a call is sure to end
+/// there. `entry_action` is that of the callee.
 pub fn return_point(image: &Image, address: u64, entry_action: u32) -> Option<Point> {
     let caller = image.fde_around(address.checked_sub(1)?)?.addresses;
     let place = code::read(image, vec![caller]).after_call(address)?;

@@ -34,7 +34,7 @@ pub enum ProbeSpec {
     Usdt(UsdtPattern),
     Remotery,
     Exceptions,
-    /// With rprof's own library, if that is to be injected.
+    /// CUDA launches, with the path of rprof's own library if that is to be injected.
     Cuda(Option<PathBuf>),
 }
 
@@ -44,7 +44,7 @@ impl ProbeSpec {
     }
 }
 
-/// As it follows "cannot".
+/// A spec prints as the words that follow "cannot" in an error.
 impl fmt::Display for ProbeSpec {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -63,7 +63,7 @@ pub struct Point {
     pub place: Breakable,
     pub action: u32,
     pub detail: u32,
-    /// From the stack pointer at the place to where it was before the call.
+    /// The distance from the stack pointer at the place to where it was before the call.
     pub frame_offset: u64,
     pub is_uretprobe: bool,
     pub semaphore: Option<u64>,
@@ -71,7 +71,7 @@ pub struct Point {
 }
 
 impl Point {
-    /// At a place inside the function.
+    /// Makes a point at a place inside the function.
     fn new(place: Breakable, action: u32) -> Self {
         let (detail, is_uretprobe, semaphore, arguments) = Default::default();
         let frame_offset = place.pushed.wrapping_add(code::CALL_BYTES);
@@ -94,12 +94,12 @@ pub struct Plan {
     pub planned: Vec<Planned>,
     /// Functions that matched, and why they cannot be probed.
     pub refused: Vec<(String, &'static str)>,
-    /// How many matched. If they are more than the limit, none is planned.
+    /// How many functions or probes matched. If the functions exceed the limit, none is planned.
     pub matches: usize,
     pub notes: Vec<String>,
 }
 
-/// `is_named` is false if the spec is for another library.
+/// Plans a spec's probes in one file. `is_named` is false if the spec is for another library.
 pub fn plan(spec: &ProbeSpec, symbols: &Symbols, is_named: bool, limit: usize) -> Plan {
     let mut plan = Plan::default();
     match spec {

@@ -12,7 +12,7 @@ use crate::instrument::usdt::in_register;
 use crate::model::ProbeKind;
 use crate::resolve::{Probe, Role};
 
-/// Every throw, rethrow and unwinding panic goes through it.
+/// Every throw, rethrow and unwinding panic goes through this function.
 const RAISE: &str = "_Unwind_RaiseException";
 
 pub const REMOTERY: [(&str, Role); 5] = [
@@ -22,7 +22,7 @@ pub const REMOTERY: [(&str, Role); 5] = [
     ("_rmt_LogText", Role::Remotery(Op::Log)),
     ("_rmt_SetCurrentThreadName", Role::Remotery(Op::Context)),
 ];
-/// A program that aborts on a panic raises nothing.
+/// `rust_panic` is probed too, because a program that aborts on a panic raises nothing.
 pub const EXCEPTIONS: [(&str, Role); 3] =
     [(RAISE, Role::Raise), ("__rustc::rust_panic", Role::Panic), ("rust_panic", Role::Panic)];
 pub const WITNESSES: [(&str, Role); 12] = [
@@ -44,7 +44,7 @@ pub fn plan(functions: &[(&str, Role)], symbols: &Symbols) -> Vec<Planned> {
     let mut planned = Vec::new();
     for &(name, role) in functions {
         let found = name.parse().map(|pattern| symbols.matching(&pattern)).unwrap_or_default();
-        // A clone may take its arguments otherwise.
+        // A compiler's clone of a function may take its arguments differently.
         for function in found.iter().filter(|it| it.name == name && !it.is_clone()) {
             let body = code::read(symbols.image, vec![function.addresses.clone()]);
             let (place, go) = match symbols.go_code().contains(&function.addresses.start) {

@@ -14,7 +14,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Kallsyms {
     symbolizer: Symbolizer,
-    /// `None` if it hides their addresses.
+    /// This is `None` if the kernel hides its symbols' addresses.
     source: Option<Source<'static>>,
     modules: Vec<String>,
     checked_at: Instant,
@@ -24,7 +24,7 @@ fn new_symbolizer() -> Symbolizer {
     Symbolizer::builder().enable_auto_reload(false).build()
 }
 
-/// Each one's name and address.
+/// Returns the name and address of each kernel module.
 fn loaded_modules() -> Vec<String> {
     let list = std::fs::read_to_string("/proc/modules").unwrap_or_default();
     list.lines().map(|line| line.split(' ').step_by(5).collect()).collect()
@@ -49,7 +49,8 @@ impl Kallsyms {
 }
 
 impl KernelNames for Kallsyms {
-    /// A new module's code would get the name of whatever symbol lies below it.
+    /// Reloads the names if modules have changed. Otherwise a new module's code would get the name
+    /// of whatever symbol lies below it.
     fn refresh(&mut self) {
         if self.checked_at.elapsed() > CHECK_INTERVAL {
             self.checked_at = Instant::now();

@@ -72,7 +72,7 @@ pub trait Host: Debug + Send + Sync {
         None
     }
 
-    /// `Some(None)` for a process that is in no container or systemd unit.
+    /// The container's id, or else the systemd unit's name. It is `Some(None)` if there is neither.
     fn container(&self, _pid: Pid) -> Option<Option<String>> {
         None
     }
@@ -113,10 +113,10 @@ pub trait Host: Debug + Send + Sync {
 
 /// The memory of a process, which runs on while it is read.
 pub trait TargetMemory {
-    /// Returns how many bytes could be read, from the first on.
+    /// Reads from `address` on, and returns how many bytes could be read.
     fn read(&self, address: u64, into: &mut [u8]) -> usize;
 
-    /// Returns whether all of them could be.
+    /// Fills `into` from `address`, and returns whether all of it could be read.
     fn fill(&self, address: u64, into: &mut [u8]) -> bool {
         self.read(address, into) == into.len()
     }
@@ -135,7 +135,7 @@ pub struct Witness {
     pub tid: Pid,
     /// The parent has the same root directory, as a rule, and outlives a short process.
     pub parent: Option<Pid>,
-    /// `None` if the mapping was found in `/proc`.
+    /// When the mapping was made, or `None` if it was found in `/proc`.
     pub mapped_at: Option<Nanos>,
 }
 

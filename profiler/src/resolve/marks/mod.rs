@@ -22,7 +22,7 @@ use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
 use crate::capture::{CodeMapping, ProbeHit, ProbedMark, now};
 use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
 
-/// For all processes. Past it, records stay in their rings.
+/// The most that all processes together may have queued. Past it, records stay in their rings.
 const MAX_QUEUED_BYTES: usize = 128 << 20;
 const MAX_FILES_OF_PROCESS: usize = 8;
 
@@ -32,7 +32,7 @@ pub struct Greeting {
     pub tid: Pid,
     pub hello: Hello,
     pub mapping: CodeMapping,
-    /// `None` if it was found in `/proc`.
+    /// When the greeting was made, or `None` if it was found in `/proc`.
     pub time: Option<Nanos>,
 }
 
@@ -42,7 +42,7 @@ pub struct Marks {
     uprobe: Option<OwnedFd>,
     /// Whether a known process is one of those that are recorded.
     is_member: Box<dyn Fn(Pid) -> bool + Send>,
-    /// `None` while no marks are wanted.
+    /// The notice that makes marking processes wait for rprof, or `None` if no marks are wanted.
     notice: Option<Notice>,
 }
 
@@ -127,7 +127,7 @@ impl Marks {
         self.by_pid.values_mut().for_each(|marked| marked.play_until(time, scene));
     }
 
-    /// As far as the thread's records have been played.
+    /// Returns the marks that are open on a thread, as far as its records have been played.
     pub fn open_on(&self, pid: Pid, tid: Pid) -> Option<MarkId> {
         self.by_pid.get(&pid)?.threads.spans.threads.get(&tid)?.marks()
     }
@@ -189,8 +189,8 @@ impl Marks {
         }
     }
 
-    /// It has exited, or become another program. Marks that were attached to after `time` were
-    /// found in `/proc`, and are those of whatever has the pid next.
+    /// Ends the marks of a process that has exited or become another program. Marks that were
+    /// attached to after `time` were found in `/proc`, and are those of whatever has the pid next.
     pub fn end_process(&mut self, pid: Pid, time: Nanos, scene: &mut Scene) {
         if let Entry::Occupied(known) = self.by_pid.entry(pid)
             && known.get().rings.since <= time

@@ -23,9 +23,9 @@ pub struct Marked {
     pub rings: Rings,
     pub threads: Threads,
     pub probes: Vec<(MarkFile, Probe)>,
-    /// By thread and probe: the number of the record that should come next.
+    /// The number of the record that should come next, for each thread and probe.
     sequences: FxHashMap<(Pid, u64), u64>,
-    /// By thread: the stack that was sent for its next record, and when.
+    /// For each thread, the stack that was sent for its next record, and when.
     pub stacks: FxHashMap<Pid, (Nanos, Option<StackId>)>,
     pub exceptions: Exceptions,
 }
@@ -34,7 +34,7 @@ pub struct Threads {
     pub pid: Pid,
     pub spans: Spans,
     pub gpu: Gpu,
-    /// From the process's own numbers to rprof's, if it is in another pid namespace.
+    /// Maps the process's own thread ids to rprof's, if it is in another pid namespace.
     pub numbers: Option<FxHashMap<u32, Pid>>,
 }
 
@@ -55,7 +55,7 @@ impl Marked {
         }
     }
 
-    /// For the first of its files.
+    /// Learns the process's thread ids and clock, when the first of its files is attached.
     pub fn prepare_for(&mut self, file: &MarkFile, since: Nanos) {
         let pid = self.threads.pid;
         let is_contained = file.shared().header.pid.load(Relaxed) != pid.0
@@ -116,7 +116,7 @@ impl Threads {
         self.numbers.as_ref().map_or(Some(Pid(own_number)), |it| it.get(&own_number).copied())
     }
 
-    /// Returns false if the process has no such thread. A ring could name any at all.
+    /// Starts to follow a thread. Returns false if there is no such thread: a ring could name any.
     pub fn take_in(&mut self, tid: Pid, scene: &mut Scene) -> bool {
         let (pid, Entry::Vacant(place)) = (self.pid, self.spans.threads.entry(tid)) else {
             return true;

@@ -19,7 +19,7 @@ const RELEASED_WORDS: u64 = 8192;
 /// No ring can have lost more since its last read, so a larger gap is a scribble.
 const LARGEST_GAP: u64 = 1 << 32;
 
-/// Threads are numbered as the process numbers them.
+/// Receives what the rings play. Threads are numbered as the process numbers them.
 pub trait Listener {
     fn record(&mut self, thread: u32, time: Nanos, record: &Record);
     /// The thread's next record does not follow from its last.
@@ -30,13 +30,13 @@ pub trait Listener {
 #[derive(Default)]
 struct Cursor {
     decoder: Decoder,
-    /// Each with the time at which it was read.
+    /// The copied pieces of the ring, each with the time at which it was read.
     excerpts: VecDeque<(Excerpt, Nanos)>,
     read_to: u64,
     released_to: u64,
     /// How many records were written before the recording, if they have not been passed yet.
     earlier_records: u64,
-    /// No later record of the ring is earlier.
+    /// The ring's time so far. No later record counts as earlier than this.
     time: Nanos,
     thread: u32,
     generation: Option<u64>,
@@ -52,11 +52,11 @@ struct Source {
 
 #[derive(Default)]
 pub struct Rings {
-    /// More than one if the process holds several copies of the library.
+    /// There is more than one source if the process holds several copies of the library.
     sources: Vec<Source>,
     /// The cursors that have excerpts, by a time that is not after their next records'.
     waiting: BinaryHeap<Reverse<(Nanos, usize, usize)>>,
-    /// What the process's clock is ahead by, in a time namespace.
+    /// How many nanoseconds the process's clock is ahead by, in a time namespace.
     pub clock_shift: i64,
     /// Records from before this are passed over.
     pub since: Nanos,
@@ -68,7 +68,7 @@ impl Rings {
         self.sources.iter().map(|source| &source.file)
     }
 
-    /// What is in a file that is not `new` was written for someone else.
+    /// Adds a file's rings. Unless it `is_new`, what it holds already was written for someone else.
     pub fn add(&mut self, file: MarkFile, is_new: bool) -> &mut MarkFile {
         let resume = |ring: &RingEntry| {
             let earlier_records = ring.sequence.load(Relaxed);
@@ -80,7 +80,7 @@ impl Rings {
         &mut self.sources.push_mut(Source { file, cursors, dropped, next_slot: 0 }).file
     }
 
-    /// The same, and has the process write to it. Returns false if it has no room for a recorder.
+    /// Adds a file and has the process write to it. Returns false if no recorder's seat is free.
     pub fn turn_on(&mut self, file: MarkFile, is_new: bool) -> bool {
         let own_time = now().0.wrapping_add(self.clock_shift as u64);
         // Where reading starts is settled before anything is written for this recorder.
@@ -95,7 +95,7 @@ impl Rings {
         self.sources.drain(..).map(|source| source.file)
     }
 
-    /// Stops once more than `allowance` bytes are queued. The rings then overwrite, and that counts.
+    /// Reads until over `allowance` bytes are queued. What the rings then overwrite counts as lost.
     pub fn read(&mut self, allowance: usize, listener: &mut impl Listener) {
         for (number, source) in self.sources.iter_mut().enumerate() {
             let Source { file, cursors, dropped, next_slot } = source;
@@ -142,7 +142,7 @@ impl Rings {
         }
     }
 
-    /// Returns the time of the ring's next record, if that has been read.
+    /// Plays one ring up to `until`. Returns the time of its next record, if that has been read.
     fn play(
         &mut self,
         source: usize,
@@ -194,8 +194,8 @@ impl Rings {
         }
     }
 
-    /// Once the process has ended and all is played: the records at the ends of its rings that could
-    /// not be read, which no later record will show to be missing.
+    /// Counts the records at the ends of the rings that could not be read, which no later record
+    /// will show to be missing. Call it once the process has ended and all is played.
     pub fn unread(&self) -> u64 {
         let of_source = |source: &Source| {
             let rings = source.file.shared().directory.iter().zip(&source.cursors);

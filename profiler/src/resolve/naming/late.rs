@@ -26,7 +26,7 @@ pub fn name_unnamed(profile: &mut Profile, sources: &DebugSources) {
         if module.build_id.is_empty() || !frames.iter().any(is_unnamed) {
             continue;
         }
-        // A debug file does not describe these.
+        // A debug file does not describe PLT entries or signal trampolines.
         let frames = frames
             .into_iter()
             .filter(|it| name(it.0).is_none_or(|it| !it.ends_with("@plt") && it != "[signal]"));

@@ -28,7 +28,7 @@ const LAST_DOWNLOADS: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Batches can come every few milliseconds, and a look at the resident size is not free.
 const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
-/// Each holds its file open, and brings in pages of it.
+/// This many requests are sent without delay, as each holds its file open and brings in pages.
 const MANY_REQUESTS: usize = 64;
 
 pub enum Place {
@@ -54,7 +54,7 @@ struct Downloads {
     asked: FxHashSet<FileKey>,
     unfinished: usize,
     wanted: Sender<Arc<CodeFile>>,
-    /// `None` for a file that no server had.
+    /// Each file whose download has ended, or `None` if that brought nothing new.
     finished: Receiver<Option<Arc<CodeFile>>>,
 }
 
@@ -134,7 +134,7 @@ impl Namer {
         }
     }
 
-    /// Returns whether one has ended.
+    /// Waits up to `patience` for a download to end, and returns whether one did.
     fn take_download(&mut self, profile: &Profile, patience: Duration) -> bool {
         let Some(downloads) = self.downloads.as_mut().filter(|it| it.unfinished > 0) else {
             return false;

@@ -18,7 +18,7 @@ use crate::system::descriptors::share_of_descriptors;
 
 /// Files whose symbols stay parsed. The one used longest ago makes room.
 const MAX_OPEN_FILES: usize = 48;
-/// A file and its debug file, each opened by rprof and by blazesym.
+/// Each file takes this many descriptors: rprof and blazesym both open it and its debug file.
 const DESCRIPTORS_A_FILE: usize = 4;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Requests {
     pub places: Vec<Place>,
 }
 
-/// Each with the position of its request.
+/// The functions that were found, each list with the position of its request.
 type Names = Vec<(usize, Vec<Function>)>;
 
 pub(super) struct Answers {
@@ -41,10 +41,10 @@ pub(super) struct Worker {
     sources: DebugSources,
     progress: Arc<AtomicU64>,
     warnings: SaidOnce,
-    /// The most recently used is last. `None` marks a file that broke its parser.
+    /// The parsed files, with the most recently used last. `None` marks one that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
     host: Arc<dyn Host>,
-    /// They are read when the first kernel frame needs them.
+    /// The kernel's names are read when the first kernel frame needs them.
     kernel: Option<Box<dyn KernelNames>>,
 }
 

@@ -25,12 +25,12 @@ pub enum Role {
     Remotery(Op),
     Raise,
     Panic,
-    /// These three tell timed calls that pass no exit apart from those that go on.
+    /// This role and the next two tell timed calls that pass no exit from those that go on.
     Unwinder,
     /// A handler, or the end of a frame's cleanup.
     Landing,
     StackSwitch,
-    /// In rprof's CUDA library. Its argument is the id by which CUPTI will report the work.
+    /// The probe in rprof's CUDA library, whose argument is the id that CUPTI will give the work.
     Launched,
     /// One of CUDA's own functions. Some have the kernel's code on the host as an argument.
     LaunchCall {
@@ -38,10 +38,10 @@ pub enum Role {
     },
 }
 
-/// Of one process.
+/// What is known of one process's exceptions.
 #[derive(Default)]
 pub struct Exceptions {
-    /// By the address of a `type_info`: its name, and then its bases'.
+    /// Each thrown type's name and then those of its bases, by the address of its `type_info`.
     types: FxHashMap<u64, Vec<String>>,
     /// Threads whose next raise is of a panic that has been counted.
     panicking: FxHashSet<u32>,
@@ -86,7 +86,7 @@ impl Marked {
                 let stack = self.stack_of(header).or_else(|| sink.profile.stack_not_copied());
                 self.threads.gpu.add_launch(id, stack, marks, sink.profile);
             }
-            // It has a way of its own, as it needs the address space.
+            // `add_launch_call` handles this role, because it needs the address space.
             Role::LaunchCall { .. } => {}
             Role::Raise | Role::Panic => self.add_throw(hit, role, sink),
             Role::Unwinder => {
@@ -104,7 +104,7 @@ impl Marked {
         }
     }
 
-    /// The one that was sent just before it.
+    /// Takes the stack that was sent just before this hit, if there is one.
     pub fn stack_of(&mut self, hit: &Hit) -> Option<StackId> {
         self.stacks.remove(&Pid(hit.tid)).filter(|(taken, _)| taken.0 == hit.since)?.1
     }

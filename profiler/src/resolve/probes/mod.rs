@@ -23,7 +23,7 @@ pub struct Probe {
 }
 
 pub enum ProbeNews {
-    /// Probes are numbered in the order of these.
+    /// A new probe. Probes are numbered in the order in which they are defined.
     Defined(Probe),
     On(u32),
     Off(u32, Nanos),
@@ -36,7 +36,7 @@ pub enum ProbeNews {
     Late,
     /// A process has had its probes taken out for a while.
     Interrupted(Pid, Nanos),
-    /// Is answered once all that happened before the time is in.
+    /// A request for the totals, which is answered once all that happened before the time is in.
     Question(Nanos, Sender<Totals>),
 }
 
@@ -65,8 +65,8 @@ impl Probes {
         self.defined.get(probe as usize).cloned()
     }
 
-    /// Comes before a batch, because a probe is defined before it can be hit. `cpu` is all the CPU
-    /// time that has been sampled so far.
+    /// Call this before a batch, because a probe is defined before it can be hit. `cpu` is all the
+    /// CPU time that has been sampled so far.
     pub fn read_news(&mut self, time: Nanos, cpu: Nanos, scene: &mut Scene) {
         while let Ok(news) = self.news.try_recv() {
             match news {

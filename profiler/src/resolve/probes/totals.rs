@@ -10,7 +10,7 @@ use crate::model::{Calls, Nanos, Profile, Span, SpanKind, TagId, span_flag};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FunctionTotals {
     pub calls: u64,
-    /// Whole spans.
+    /// How many calls were timed from start to end.
     pub timed: u64,
     pub gross: Nanos,
     pub injected: Nanos,
@@ -23,7 +23,7 @@ pub struct ThrowTotals {
     pub bases: Vec<String>,
 }
 
-/// Since the recording began, by name.
+/// The totals since the recording began, by the name of the function or thrown type.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub functions: FxHashMap<Arc<str>, FunctionTotals>,

@@ -40,8 +40,8 @@ trait Runtime: Send {
     /// A process has mapped some code. Reading the file is too slow here, so go by its name.
     fn notice_mapping(&mut self, _pid: Pid, _mapping: &Mapping) {}
 
-    /// Sees each native stack first. It may find itself there, cut off frames that are wrong, or vouch
-    /// for steps that were guessed.
+    /// Sees each native stack first. The runtime may find itself there, cut off frames that are
+    /// wrong, or vouch for steps that were guessed.
     fn notice_stack(&mut self, _process: &Process, _stack: &mut UserStack) {}
 
     fn fork(&mut self, _parent: Pid, _child: Pid) {}
@@ -55,13 +55,13 @@ trait Runtime: Send {
     /// The profile has been renumbered, so no [`FrameId`] is valid any more.
     fn forget_frames(&mut self) {}
 
-    /// What follows happened before now.
+    /// A batch begins. All its events happened before this call.
     fn begin_batch(&mut self, _profile: &mut Profile) {}
 
     /// The recording has ended.
     fn finish(&mut self, _profile: &mut Profile) {}
 
-    /// The frames of its side walk. `None` if the process is not one of its own.
+    /// Returns the frames of the sample's side walk, or `None` if the process lacks this runtime.
     fn interpreted_frames(
         &mut self,
         _sample: &RawSample,
@@ -81,7 +81,7 @@ trait Runtime: Send {
         None
     }
 
-    /// The name that it has for a sampled thread. It need only say so now and then.
+    /// Returns the runtime's name for a sampled thread. It need only say so now and then.
     fn thread_name(
         &mut self,
         _process: &Process,
@@ -91,7 +91,7 @@ trait Runtime: Send {
         None
     }
 
-    /// Whether the process is one of its own, which the kernel's walker did not know at `time`.
+    /// Whether the process has this runtime, but the kernel's walker did not know it at `time`.
     fn was_unknown_at(&self, _pid: Pid, _time: Nanos) -> bool {
         false
     }
@@ -99,17 +99,17 @@ trait Runtime: Send {
 
 #[derive(Default)]
 pub struct Interpreted {
-    /// Outermost first.
+    /// The runs of interpreted frames, outermost first.
     pub runs: Vec<Run>,
-    /// Why they stop short of the root, if they do.
+    /// Why the runs stop short of the root, if they do.
     pub cut: Option<Truncation>,
 }
 
 /// The frames that one call of an interpreter's evaluation loop runs.
 pub struct Run {
-    /// The depth of that call, unless the native stack is cut short of it.
+    /// The depth of that call in the native stack, unless the stack is cut short of it.
     pub native_frame: Option<usize>,
-    /// Outermost first, from the loop itself if its depth is known.
+    /// The frames, outermost first. They begin with the loop itself if its depth is known.
     pub frames: Vec<FrameId>,
 }
 

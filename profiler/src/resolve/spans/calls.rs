@@ -40,21 +40,21 @@ impl Key {
 #[derive(Clone, Copy)]
 pub struct Call {
     key: Key,
-    /// `None` between two USDT probes.
+    /// Where the call returns to, or `None` for a span between two USDT probes.
     return_address: Option<u64>,
     may_jump_out: bool,
     began: Nanos,
-    /// Its thread, and what probes had taken from that.
+    /// The thread that the call began on, and the time that probes had taken from it by then.
     injected: (u32, u64),
 }
 
 /// What is known of a thread's calls.
 #[derive(Clone, Copy, Default)]
 pub struct Evidence {
-    /// When all of them were last seen to be open.
+    /// When all of the thread's calls were last seen to be open.
     confirmed: Nanos,
     unwinder_ran: Option<Nanos>,
-    /// The latest hit's thread, and what probes had taken from that.
+    /// The latest hit's thread, and the time that probes had taken from it by then.
     injected: (u32, u64),
     losses: u16,
 }
@@ -65,7 +65,7 @@ impl Evidence {
         self.unwinder_ran.is_some_and(is_recent)
     }
 
-    /// For an open span that is cut off at `now`: the last time at which it is sure to have lasted.
+    /// Returns the time until which an open span that is cut off at `now` is sure to have lasted.
     pub fn lasted_until(&self, open: &Open, now: Nanos) -> Nanos {
         let may_be_gone = |call: Call| {
             call.return_address.is_some() && (call.may_jump_out || self.is_unwinding(open))
@@ -74,7 +74,7 @@ impl Evidence {
     }
 }
 
-/// Each with the last time at which it was seen.
+/// Calls that have left their threads and may resume, each with the last time it was seen.
 #[derive(Default)]
 pub struct Suspended(BTreeMap<Key, (Open, Nanos)>);
 
@@ -166,7 +166,7 @@ impl Spans {
         let Some(thread) = self.threads.get_mut(&Pid(hit.tid)) else { return };
         let (unwinder_ran, is_seen_returning) =
             (thread.evidence.unwinder_ran, self.probed_returns.contains(&hit.return_address));
-        // It has made a tail call, or this is the same call under another name.
+        // A call goes on if it has made a tail call, or this is the same call under another name.
         let goes_on = |call: &Call| {
             let is_other = call.key.probe != hit.probe;
             (call.key.frame, call.return_address) == (hit.frame, Some(hit.return_address))
@@ -194,7 +194,7 @@ impl Spans {
         }
     }
 
-    /// `stack` is whole, and innermost first.
+    /// Ends or suspends the calls that `stack` lacks. It must be whole, and innermost first.
     pub fn check_calls(&mut self, tid: Pid, time: Nanos, stack: &[UserFrame], sink: &mut Sink) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         thread.drop_calls(&mut self.suspended, sink, |call| {
@@ -319,7 +319,7 @@ impl Spans {
         }
     }
 
-    /// `add_tags` is given the tags from the pair's beginning.
+    /// Ends the span of a pair of USDT probes. `add_tags` is given the tags from its beginning.
     pub fn end_pair(
         &mut self,
         hit: &Hit,

@@ -21,7 +21,7 @@ use crate::text;
 /// Records past these limits are counted as lost.
 pub const MAX_DEPTH: usize = 1024;
 const MAX_TAGS: u8 = 64;
-/// How many of those still open a live view gets.
+/// The most open tasks that a live view gets.
 const MAX_TASKS_SHOWN: usize = 1000;
 
 /// Where the results go.
@@ -29,7 +29,7 @@ pub struct Sink<'a> {
     pub profile: &'a mut Profile,
     pub chunk: &'a mut Chunk,
     pub lost: &'a mut u64,
-    /// Numbers the async spans of all processes.
+    /// The counter that numbers the async spans of all processes.
     pub tasks_begun: &'a mut u32,
 }
 
@@ -39,13 +39,13 @@ pub struct Open {
     tag_count: u8,
     /// For a poll, the program's own id of the task.
     task_id: u64,
-    /// Present if a probe began it, and not the program.
+    /// This is present if a probe began the span, and not the program.
     pub call: Option<Call>,
 }
 
 pub struct Thread {
     pub track: TrackId,
-    /// Outermost first.
+    /// The spans that are open, outermost first.
     pub open: Vec<Open>,
     /// How many begins are open that were too deep to keep.
     excess: u64,
@@ -63,7 +63,7 @@ pub struct Spans {
     pub suspended: Suspended,
     /// The return addresses at which a probe is known to see calls end.
     pub probed_returns: FxHashSet<u64>,
-    /// By name: when the current frame began.
+    /// When the current frame of each name began.
     frames: FxHashMap<StringId, Nanos>,
 }
 
@@ -100,7 +100,7 @@ impl Thread {
         Open { span, tag_count: 0, task_id: 0, call: None }
     }
 
-    /// Where the innermost of the program's own spans is.
+    /// Returns the index of the innermost span that the program itself began.
     fn last_mark(&self) -> Option<usize> {
         self.open.iter().rposition(|open| open.call.is_none())
     }
@@ -198,7 +198,7 @@ impl Sink<'_> {
 }
 
 impl Spans {
-    /// Does nothing unless the thread is among [`Spans::threads`].
+    /// Applies one record. It does nothing unless the thread is among [`Spans::threads`].
     pub fn apply(
         &mut self,
         tid: Pid,
@@ -317,7 +317,7 @@ impl Spans {
         chunk.spans.extend(self.tasks.unfinished(time));
     }
 
-    /// As if they ended at `time`, each thread's innermost first.
+    /// Returns the open spans as if they ended at `time`, each thread's innermost first.
     pub fn open(&self, time: Nanos) -> impl Iterator<Item = Span> {
         let nested = self.threads.values().flat_map(move |Thread { open, evidence, .. }| {
             let shown = open.iter().take(MAX_DEPTH).rev();

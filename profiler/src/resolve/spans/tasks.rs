@@ -6,29 +6,29 @@ use rustc_hash::FxHashMap;
 use super::{Open, Sink};
 use crate::model::{Copier, Nanos, Span, span_flag};
 
-/// Records past it are counted as lost.
+/// The most tasks that may be open. Records of further ones are counted as lost.
 const MAX_TASKS: usize = 1 << 20;
 
 struct Task {
     open: Open,
     last_seen: Nanos,
-    /// How many gaps there had been by then.
+    /// How many gaps there had been when the task was last seen.
     gaps: u64,
 }
 
 #[derive(Default)]
 pub struct Tasks {
-    /// By the program's own ids.
+    /// The open tasks, by the program's own ids.
     open: FxHashMap<u64, Task>,
-    /// In the process's records. A task that has not been seen since one may have ended in it.
+    /// How many gaps the records have had. A task that is not seen after one may have ended in it.
     pub gaps: u64,
     gaps_when_purged: u64,
-    /// When marks went on, which a task of unknown start is at least as old as.
+    /// When marks were switched on. A task of unknown start is at least this old.
     pub since: Nanos,
 }
 
 impl Task {
-    /// At the last time at which it is known to have been open.
+    /// Returns the task's span, ended at the last time at which it is known to have been open.
     fn unfinished(&self, gaps: u64, now: Nanos) -> Span {
         self.open.ended(if self.gaps == gaps { now } else { self.last_seen }, span_flag::UNFINISHED)
     }

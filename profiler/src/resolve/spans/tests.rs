@@ -10,7 +10,7 @@ use crate::output::report::{tags_json, tags_text};
 use crate::query::Query;
 use crate::testing::seeded;
 
-/// `None` is a gap in the thread's records.
+/// A thread and its record. `None` is a gap in the thread's records.
 type Step = (u32, Option<Record<'static>>);
 
 fn step(op: Op, name: &'static str) -> Step {

@@ -24,12 +24,12 @@ pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
     }
 }
 
-/// `add x29, sp, #N`, of which `mov` is a form.
+/// Whether this is `add x29, sp, #N`, of which `mov x29, sp` is a form.
 fn makes_record(it: Instruction) -> bool {
     it.is(0xffc0_03ff, 0x9100_03fd)
 }
 
-/// `ldp x29, x30, [sp...]`.
+/// Whether this is `ldp x29, x30, [sp...]`.
 fn loads_record(it: Instruction) -> bool {
     it.is(0xfe40_7fff, 0xa840_7bfd)
 }

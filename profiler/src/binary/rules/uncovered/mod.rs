@@ -45,7 +45,7 @@ fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
         from = table.end;
         if table.start < rows.addresses.end && rows.addresses.start < table.end {
             let push = if IS_ARM { arm::push_plt } else { x86::push_plt };
-            // By whole margins, so that it starts at an instruction.
+            // Whole margins are skipped, so that decoding starts at an instruction.
             let skipped = rows.addresses.start.saturating_sub(table.start) / MARGIN_BYTES;
             let start = table.start + skipped.saturating_sub(1) * MARGIN_BYTES;
             let end = table.end.min(rows.addresses.end.saturating_add(MAX_INSTRUCTION_BYTES));

@@ -32,7 +32,7 @@ pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
 pub fn push_code(image: &Image, range: Range<u64>, rows: &mut Rows) {
     const INT3: u8 = 0xcc;
     let bytes = image.code(&range);
-    // This lies between most of LLVM's functions, and is slow to decode.
+    // `int3` fills the gaps between most of LLVM's functions, and is slow to decode.
     if bytes.iter().all(|&byte| byte == INT3) {
         return;
     }

@@ -30,7 +30,7 @@ impl<'a> Cursor<'a> {
         self.symbol.get(self.at..self.at.checked_add(length)?).inspect(|_| self.at += length)
     }
 
-    /// Passes `prefix` if that comes next.
+    /// Moves past `prefix` if it comes next, and returns whether it did.
     pub fn eat(&mut self, prefix: &str) -> bool {
         self.rest().starts_with(prefix.as_bytes()) && self.take(prefix.len()).is_some()
     }
@@ -47,7 +47,7 @@ impl<'a> Cursor<'a> {
         self.take_while(u8::is_ascii_digit)
     }
 
-    /// The letters and digits before an `_`, which is passed too.
+    /// Takes the letters and digits before an `_`, and moves past the `_` too.
     pub fn until_underscore(&mut self) -> Option<&'a str> {
         let text = self.take_while(u8::is_ascii_alphanumeric);
         self.eat("_").then_some(text)

@@ -6,13 +6,13 @@
 
 use std::ops::Range;
 
-/// Templates can demangle to megabytes.
+/// Names are shortened to this length, because templates can demangle to megabytes.
 pub const MAX_NAME_CHARS: usize = 1024;
 /// Stands for what is left out.
 pub const GAP: &str = "…";
-/// `#` and eight digits.
+/// The length of a hash in a name: `#` and eight digits.
 const HASH_CHARS: usize = 9;
-/// Brackets that hold no more, such as `<char>` and `(anonymous namespace)`, are not worth eliding.
+/// Brackets this short, such as `<char>` and `(anonymous namespace)`, are not worth eliding.
 const SHORT_BYTES: usize = 20;
 /// The operators that hold a bracket. Each comes before those that it starts with.
 const OPERATORS: [&str; 13] =
@@ -27,7 +27,8 @@ pub fn gap_with(hash: u32) -> String {
     format!("{GAP}#{hash:08x}")
 }
 
-/// `None` if its brackets do not pair up, or if it is too long even without their contents.
+/// Shortens `name`. Returns `None` if its brackets do not pair up, or if it is too long even
+/// without their contents.
 pub fn elided(name: &str) -> Option<String> {
     let brackets = brackets(name)?;
     let deepest = brackets.iter().map(|it| it.depth).max()?;
@@ -63,7 +64,7 @@ struct Gap {
     hashed: Option<Range<usize>>,
 }
 
-/// In the order in which they open.
+/// Finds the brackets that are worth eliding, in the order in which they open.
 fn brackets(name: &str) -> Option<Vec<Bracket>> {
     let (bytes, mut at, mut depth) = (name.as_bytes(), 0, 0);
     // What closes each open bracket, and its place in `found` if it may be elided.
@@ -98,7 +99,7 @@ fn brackets(name: &str) -> Option<Vec<Bracket>> {
                     depth -= usize::from(byte == b'>');
                 }
             }
-            // A comparison in parentheses, or a minus.
+            // This is a comparison in parentheses, or a minus.
             b'>' | b'-' => {}
             _ => return None,
         }
@@ -127,7 +128,7 @@ fn opens_rust_scope(before: &str, rest: &str) -> bool {
     before.is_empty() || rest.starts_with("<impl ") || before.ends_with(['<', '&'])
 }
 
-/// For eliding the template arguments that are at least `depth` deep.
+/// Returns the gaps that elide the template arguments that are at least `depth` deep.
 fn gaps(brackets: &[Bracket], depth: usize, elides_parameters: bool) -> Vec<Gap> {
     let (mut gaps, mut outermost) = (Vec::<Gap>::new(), 0..0);
     for bracket in brackets {
@@ -148,7 +149,7 @@ fn gaps(brackets: &[Bracket], depth: usize, elides_parameters: bool) -> Vec<Gap>
     gaps
 }
 
-/// In characters, of what `written` would return.
+/// Returns the length in characters of what `written` would return.
 fn length(name: &str, gaps: &[Gap]) -> usize {
     let (mut length, mut done) = (0, 0);
     for gap in gaps {
@@ -177,7 +178,7 @@ mod tests {
     use super::super::tests::without_hashes;
     use super::*;
 
-    /// `template` with a long list for each `@`, shortened.
+    /// Puts a long list in place of each `@` in `template`, and shortens the result.
     fn short(template: &str) -> String {
         without_hashes(&elided(&template.replace('@', &["Item"; 300].join(", "))).unwrap())
     }

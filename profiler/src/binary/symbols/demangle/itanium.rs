@@ -17,7 +17,7 @@ pub struct Rewritten {
     pub respelled: Option<String>,
     /// Only the scopes and the name, with a placeholder for each list of arguments or parameters.
     pub outline: String,
-    /// Of the whole symbol, but the same for all variants of a constructor or destructor.
+    /// A hash of the whole symbol, which all variants of a constructor or destructor share.
     pub hash: u32,
 }
 
@@ -48,7 +48,7 @@ fn edited(symbol: &str, mut edits: Edits) -> String {
     String::from_utf8_lossy(&text).into_owned()
 }
 
-/// Each method passes the production of the grammar that it is named after.
+/// A walk through a symbol. Each method moves past the production that it is named after.
 struct Walk<'a> {
     text: Cursor<'a>,
     is_gcc: bool,
@@ -65,7 +65,7 @@ impl<'a> Walk<'a> {
         Self { text: Cursor::new(symbol), is_gcc: false, respelling, outlining, variants }
     }
 
-    /// What `step` passes becomes `replacement` in the outline.
+    /// Runs `step`, and puts `replacement` in the outline for the text that it moved past.
     fn left_out(&mut self, replacement: &'static str, step: Step<'a>) -> Option<()> {
         let (start, earlier) = (self.text.at, self.outlining.len());
         step(self)?;
@@ -77,7 +77,7 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    /// A list that ends with `E`.
+    /// Moves past a list that ends with `E`.
     fn list(&mut self, item: Step<'a>) -> Option<()> {
         while !self.text.eat("E") {
             item(self)?;
@@ -85,7 +85,7 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    /// Passes the `length` bytes that open a production, and then its `parts`.
+    /// Moves past the `length` bytes that open a production, and then past its `parts`.
     fn parts(&mut self, length: usize, parts: &[Step<'a>]) -> Option<()> {
         self.text.descend()?;
         self.text.take(length)?;
@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
         self.text.expect("E")
     }
 
-    /// A number, which may be absent, and the `_` that ends it.
+    /// Moves past a number, which may be absent, and the `_` that ends it.
     fn index(&mut self) -> Option<()> {
         self.text.until_underscore().map(drop)
     }
@@ -116,7 +116,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// By which a thunk adjusts `this` or its result.
+    /// Moves past the offset by which a thunk adjusts `this` or its result.
     fn offset(&mut self) -> Option<()> {
         if self.text.byte()? == b'v' {
             self.index()?;
@@ -127,7 +127,7 @@ impl<'a> Walk<'a> {
     fn signature(&mut self) -> Option<()> {
         match self.text.peek() {
             None | Some(b'E') => Some(()),
-            // Twice, because a template's first type is that of its result.
+            // There are two placeholders, because a template's first type is that of its result.
             Some(_) => self.left_out("11__rprof_gap11__rprof_gap", Self::parameters),
         }
     }
@@ -168,7 +168,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// One of the parts between a name's `::`, or the arguments of one.
+    /// Moves past one of the parts between a name's `::`, or the arguments of one.
     fn component(&mut self) -> Option<()> {
         match self.text.rest() {
             [b'0'..=b'9', ..] => self.identifier(),
@@ -208,7 +208,7 @@ impl<'a> Walk<'a> {
     /// DWARF and the symbol table may name one constructor or destructor by different variants.
     fn variant(&mut self) -> Option<()> {
         let digit = self.text.at..self.text.at + 1;
-        // GCC's own variant for a group of the others.
+        // Variant 5 is GCC's own, and stands for a group of the others.
         if self.text.byte()? == b'5' {
             self.respelling.push((digit.clone(), "1"));
             self.outlining.push((digit.clone(), "1"));
@@ -232,7 +232,7 @@ impl<'a> Walk<'a> {
         self.list(Self::argument)
     }
 
-    /// Also C++20's constraints and declarations of template parameters, which stand among them.
+    /// Moves past an argument, or a C++20 constraint or parameter declaration among the arguments.
     fn argument(&mut self) -> Option<()> {
         match self.text.rest() {
             [b'X', ..] => self.parts(1, &[Self::expression, Self::end]),
@@ -355,7 +355,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// The parameters of a `requires` expression.
+    /// Moves past the parameters of a `requires` expression.
     fn locals(&mut self) -> Option<()> {
         while !self.text.eat("_") {
             self.type_()?;
@@ -372,7 +372,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// `Type::member`, after its `sr`.
+    /// Moves past `Type::member`, after its `sr`.
     ///
     /// GCC writes any type there, and the ABI allows only a few. The symbol of a variable,
     /// `L_ZN <type> <member> EE`, prints the same and numbers its back references the same.

@@ -17,7 +17,7 @@ use self::itanium::PLACEHOLDER;
 
 /// Printing stops here, because each few bytes of a symbol can double its name's length.
 const MAX_PRINTED_BYTES: usize = 32 << 10;
-/// Of what a compiler adds to the symbol of a function that it copies or splits.
+/// The most that is kept of the suffix that a compiler gives a function that it copies or splits.
 const MAX_SUFFIX_BYTES: usize = 128;
 
 pub fn is_mangled(raw: &str) -> bool {
@@ -35,7 +35,7 @@ pub fn demangle(raw: &str) -> String {
     demangled.flatten().unwrap_or_else(|| shortened(raw))
 }
 
-/// The name in a `type_info`, which starts with `*` if the type is local to its file.
+/// Demangles the name in a `type_info`, which starts with `*` if the type is local to its file.
 pub fn demangle_type(raw: &str) -> String {
     let (raw, options) = (raw.trim_start_matches('*'), DemangleOptions::new());
     cpp(raw, print_cpp(raw, &options), &options).unwrap_or_else(|| shortened(raw))
@@ -97,7 +97,7 @@ fn print_cpp(symbol: &str, options: &DemangleOptions) -> Option<String> {
     print(|out| parsed.structured_demangle(out, options))
 }
 
-/// `None` if `write` fails or writes too much.
+/// Returns what `write` writes, or `None` if it fails or writes too much.
 fn print(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
     let mut out = Bounded(String::new());
     write(&mut out).ok().map(|()| out.0)
@@ -188,7 +188,7 @@ mod tests {
         assert_eq!(without_hashes(&thrown), "B<…#>::Error");
     }
 
-    /// `<shop::Cart<…> as shop::Priced>::total`, where each argument is a pair of the one before.
+    /// Mangles `<shop::Cart<…> as shop::Priced>::total`. Each argument is a pair of the one before.
     fn doubling_rust(crate_hash: &str, leaf: char) -> String {
         let reference = |at: usize| {
             let digits = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

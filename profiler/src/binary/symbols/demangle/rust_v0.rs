@@ -49,7 +49,7 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    /// A list that ends with `E`.
+    /// Moves past a list that ends with `E`.
     fn list(&mut self, item: fn(&mut Self) -> Option<()>) -> Option<()> {
         while !self.text.eat("E") {
             item(self)?;
@@ -87,7 +87,7 @@ impl<'a> Walk<'a> {
         self.text.take(length).inspect(|it| self.hash.update(it.as_bytes()))
     }
 
-    /// A path, a type or a generic argument. Their tags do not overlap.
+    /// Walks a path, a type or a generic argument. Their tags do not overlap.
     fn item(&mut self) -> Option<()> {
         self.text.descend()?;
         match self.tag()? {
@@ -132,7 +132,7 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    /// `<Type>` or `<Type as Trait>`.
+    /// Prints `<Type>` or `<Type as Trait>`.
     fn implementation(&mut self, tag: u8) -> Option<()> {
         if tag != b'Y' {
             self.optional("s")?;
@@ -196,7 +196,7 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    /// Only the kinds that stable Rust has: integers, `bool` and `char`.
+    /// Moves past a constant of a kind that stable Rust has: an integer, `bool` or `char`.
     fn constant(&mut self) -> Option<()> {
         match self.tag()? {
             b'p' => Some(()),

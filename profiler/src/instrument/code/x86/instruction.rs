@@ -12,8 +12,9 @@ static HAS_SHADOW_STACKS: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|it| it.contains(" user_shstk"))
 });
 
-/// Only in their plain encodings. Longer `nop`s are left alone: some kernels turn one into a call,
-/// which overwrites the red zone, and others never fire on it.
+/// Whether the kernel emulates the instruction, as it does only in plain encodings. Longer `nop`s
+/// are left alone: some kernels turn one into a call, which overwrites the red zone, and others
+/// never fire on it.
 pub fn is_emulated(it: &Instruction) -> bool {
     match (it.code(), it.len()) {
         (Code::Nopd | Code::Push_r64, 1) | (Code::Jmp_rel8_64, 2) | (Code::Jmp_rel32_64, 5) => true,
@@ -46,7 +47,7 @@ pub fn can_be_stepped(it: &Instruction) -> bool {
         }
 }
 
-/// As x86 numbers it.
+/// Returns a conditional jump's condition, as x86 numbers it.
 pub fn condition(it: &Instruction) -> Option<u32> {
     let number = it.condition_code() as u32;
     it.is_jcc_short_or_near().then(|| number - ConditionCode::o as u32)
@@ -60,7 +61,7 @@ pub fn writes(it: &Instruction, registers: &[Register]) -> bool {
     })
 }
 
-/// In bytes. `None` if it cannot be told.
+/// Returns by how many bytes the instruction grows the stack, or `None` if that cannot be told.
 pub fn stack_growth(it: &Instruction) -> Option<i64> {
     let by_constant = it.op0_kind() == OpKind::Register
         && it.op0_register() == Register::RSP

@@ -24,7 +24,7 @@ pub struct Function<'a> {
     parts: Vec<Range<u64>>,
     instructions: Vec<Instruction>,
     branch_targets: FxHashSet<u64>,
-    /// It decodes without a flaw, so no part of it is data that a breakpoint would change.
+    /// The code decodes without a flaw, so none of it is data that a breakpoint would change.
     is_sound: bool,
 }
 

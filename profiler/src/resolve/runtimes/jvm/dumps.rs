@@ -25,7 +25,7 @@ impl Dumps {
         Self { file, count: 0, last: None, sampled: FxHashMap::default() }
     }
 
-    /// Reads the dump if it is a new one, and at least that old.
+    /// Reads the dump if it is a new one, and at least `least_age` old.
     pub fn read(&mut self, least_age: Duration, profile: &mut Profile) -> Option<()> {
         let (last, count, file) = (self.last, self.count, self.file.open()?);
         let written = file.metadata().ok()?.modified().ok().filter(|&time| Some(time) != last)?;

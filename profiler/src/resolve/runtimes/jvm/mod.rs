@@ -28,9 +28,9 @@ const NO_DUMP_YET: &str = "has unnamed methods: run `jcmd PID Compiler.perfmap` 
 
 struct Jvms {
     host: Arc<dyn Host>,
-    /// Those that have been seen to run generated code. `None` for one that is not a JVM.
+    /// The processes that have been seen to run generated code. `None` marks one that is not a JVM.
     by_pid: FxHashMap<Pid, Option<Jvm>>,
-    /// A dump at exit would come too late.
+    /// Chunks are sent away as they end, so a dump at exit would come too late.
     chunks_are_final: bool,
     notices: Notices,
 }
@@ -38,7 +38,7 @@ struct Jvms {
 struct Jvm {
     subject: String,
     dumps: Dumps,
-    /// A frame pointer in its generated code is any old number.
+    /// The JVM keeps no frame pointers, so that register holds any old number in generated code.
     lacks_frame_pointers: bool,
 }
 
@@ -121,7 +121,7 @@ impl Runtime for Jvms {
     }
 }
 
-/// They can be in files, and a program that embeds the JVM has its own way to give them.
+/// Options can also be in files, and a program that embeds the JVM has its own way to give them.
 fn may_have_options_elsewhere(options: &Options) -> bool {
     let all = options.0.as_deref().unwrap_or_default();
     !all.split('\0').next().unwrap_or_default().ends_with("java")

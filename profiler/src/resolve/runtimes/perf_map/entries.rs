@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use crate::text;
 
 const MAX_LINE_BYTES: usize = 8192;
-/// Past this, new code goes unnamed.
+/// Once the entries take this much memory, new code goes unnamed.
 const MAX_BYTES: usize = 128 << 20;
 const ENTRY_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct PerfMap {
-    /// By start: the end and the name. They do not overlap.
+    /// Each entry's end and name, by its start. Entries do not overlap.
     entries: BTreeMap<u64, (u64, Box<str>)>,
     bytes: usize,
     unfinished_line: Vec<u8>,
 }
 
 impl PerfMap {
-    /// The next bytes of the file.
+    /// Parses the next bytes of the file.
     pub fn extend(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let room = MAX_LINE_BYTES - self.unfinished_line.len();
@@ -59,7 +59,7 @@ impl PerfMap {
     }
 }
 
-/// The same for each tier of a function, so that they make one frame.
+/// A function's name and place, which are the same for each tier so that those make one frame.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Function<'a> {
     pub name: String,
@@ -67,7 +67,7 @@ pub struct Function<'a> {
     pub place: Option<(&'a str, u32)>,
 }
 
-/// V8 writes `JS:*name FILE:LINE:COLUMN`.
+/// Parses an entry's name, which V8 writes as `JS:*name FILE:LINE:COLUMN`.
 pub fn parse_name(entry: &str) -> Function<'_> {
     const TAGS: [&str; 6] =
         ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
@@ -89,7 +89,7 @@ pub fn parse_name(entry: &str) -> Function<'_> {
     of_v8().unwrap_or_else(|| Function { name: entry.into(), place: None })
 }
 
-/// The JVM writes `TYPE package.Class.method(TYPES)`.
+/// Drops the return type from an entry, which the JVM writes as `TYPE package.Class.method(TYPES)`.
 pub fn without_return_type(entry: &str) -> &str {
     let is_method = |rest: &&str| {
         rest.split_once('(').is_some_and(|it| it.0.contains('.') && !it.0.contains(' '))

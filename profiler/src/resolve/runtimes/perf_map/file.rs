@@ -27,7 +27,7 @@ pub struct MapFile {
     pub map: PerfMap,
     /// The process's `/tmp`.
     root: Option<Root>,
-    /// An older map is that of an earlier process with the same pid.
+    /// When the process started. An older map is that of an earlier process with the same pid.
     started: SystemTime,
     file: Option<File>,
     opened_at: Option<Nanos>,
@@ -51,7 +51,7 @@ impl MapFile {
         }
     }
 
-    /// False if the process had gone before its `/tmp` could be opened.
+    /// Returns false if the process had gone before its `/tmp` could be opened.
     pub fn is_in_reach(&self) -> bool {
         self.root.is_some()
     }
@@ -102,7 +102,7 @@ impl MapFile {
     }
 }
 
-/// A hole costs its maker nothing, and could take hours to read.
+/// Reads on, skipping holes. A hole costs its maker nothing, and could take hours to read.
 fn read_next_data(file: &mut File) -> io::Result<Vec<u8>> {
     let position = file.stream_position()?;
     let start = seek(&*file, SeekFrom::Data(position))?;

@@ -18,7 +18,7 @@ use crate::resolve::processes::Process;
 
 struct PerfMaps {
     host: Arc<dyn Host>,
-    /// Each with the batch in which it was last read.
+    /// Each process's map, with the batch in which it was last read.
     by_pid: FxHashMap<Pid, (MapFile, Option<u64>)>,
     batch: u64,
 }

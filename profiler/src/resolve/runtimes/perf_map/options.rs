@@ -9,7 +9,7 @@ pub fn has_mapped(process: &Process, start: &str) -> bool {
     names.any(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }
 
-/// A process's arguments and environment. `None` once it has gone.
+/// A process's arguments and environment, or `None` once it has gone.
 pub struct Options(pub Option<String>);
 
 impl Options {

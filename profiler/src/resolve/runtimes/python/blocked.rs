@@ -15,7 +15,7 @@ use crate::resolve::blocked_thread::BlockedThread;
 
 /// Memory from which whole objects can be copied.
 pub trait Copyable: Loops {
-    /// As many of the bytes as can be read.
+    /// Returns as many of the bytes as can be read.
     fn bytes_at(&self, address: u64, count: usize) -> Box<[u8]>;
 }
 
@@ -68,13 +68,13 @@ pub fn walk(
 #[derive(Default)]
 pub struct ThreadStates {
     listed_at: Nanos,
-    /// Each one's `pthread_t` and address.
+    /// Each thread state's `pthread_t` and address.
     states: Vec<(u64, u64)>,
     is_partial: bool,
 }
 
 impl ThreadStates {
-    /// The addresses of those that may be the sampled thread's.
+    /// Returns the addresses of the states that may be the sampled thread's.
     fn candidates<'a, M: Memory>(
         &'a mut self,
         header: &SampleHeader,
@@ -85,7 +85,7 @@ impl ThreadStates {
         // A thread that has been blocked since its sample is in any later list.
         if self.listed_at <= Nanos(header.time) {
             (self.listed_at, self.states) = (now, Vec::new());
-            // Twice, because a thread that ends meanwhile can cut a walk short.
+            // The list is walked twice, because a thread that ends meanwhile can cut a walk short.
             (0..2).for_each(|_| self.add_all(interpreter, memory));
         }
         let pointer = header.thread_pointer;

@@ -8,7 +8,7 @@ use crate::capture::Code;
 pub struct SourceLine {
     pub name: String,
     pub file: String,
-    /// 0 if unknown.
+    /// The line's number, or 0 if it is unknown.
     pub line: u32,
 }
 
@@ -30,7 +30,7 @@ pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<Source
     Some(SourceLine { name: name?, file: file?, line: line.unwrap_or(0) })
 }
 
-/// As much as was copied of an object's items.
+/// Returns an object's items, as far as they were copied.
 fn contents<'a>(object: &'a [u8], layout: &Layout, start: u16, width: usize) -> Option<&'a [u8]> {
     let length = u32::from_ne_bytes(*object.get(layout.object_length.into()..)?.first_chunk()?);
     let rest = object.get(start.into()..)?;
@@ -87,7 +87,7 @@ fn in_locations(table: &[u8], instruction: u64) -> Option<i64> {
     })?
 }
 
-/// Six bits a byte, lowest first, and the sign in the lowest of all.
+/// Decodes a number of six bits a byte, lowest first, with the sign in the lowest bit of all.
 fn signed_varint(bytes: &[u8]) -> i64 {
     let length = bytes.iter().take(6).position(|byte| byte & 0x40 == 0).map_or(0, |last| last + 1);
     let value = bytes[..length].iter().rfold(0, |value, byte| value << 6 | i64::from(byte & 0x3f));

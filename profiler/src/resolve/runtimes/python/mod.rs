@@ -45,10 +45,10 @@ struct Pythons {
     by_pid: FxHashMap<Pid, Found>,
     /// The files that have been examined. `None` for one that holds no interpreter.
     files: FxHashMap<FileKey, Option<Arc<PythonFile>>>,
-    /// Those for which the kernel's table has no room yet.
+    /// The processes for which the kernel's table has no room yet.
     waiting: BTreeSet<Pid>,
     threads: FxHashMap<Pid, Threads>,
-    /// By word. `None` for one that Python's own tracebacks leave out.
+    /// The frame for each word of a walk, or `None` for one that Python's own tracebacks leave out.
     frames: FxHashMap<u64, Option<FrameId>>,
     notices: Notices,
 }
@@ -62,7 +62,7 @@ struct Found {
 
 #[derive(Default)]
 struct Threads {
-    /// The kernel has walked their frames since then.
+    /// The kernel has walked the process's Python frames since this time.
     walked_since: Nanos,
     states: ThreadStates,
     names: ThreadNames,
@@ -120,7 +120,7 @@ impl Pythons {
         self.threads.insert(pid, Threads { walked_since: self.host.now(), ..Threads::default() });
     }
 
-    /// Outermost first, and why they stop short of the root if they do.
+    /// Returns a sample's runs, outermost first, and why they stop short of the root if they do.
     fn runs(
         &mut self,
         sample: &RawSample,
@@ -298,7 +298,7 @@ fn python_frame(
     };
     let module = Module::named(&place.file);
     let name = match &*place.name {
-        // The shim that checks what a constructor returns.
+        // This is the shim that checks what a constructor returns.
         _ if place.file == "__init__" => return None,
         "<module>" => format!("<module {}>", module.file_name()),
         _ => place.name,

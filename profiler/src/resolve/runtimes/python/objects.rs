@@ -12,7 +12,7 @@ use crate::resolve::host::TargetMemory;
 
 /// A dictionary with more entries is not read.
 const MOST_ENTRIES: u64 = 1 << 15;
-/// With its header. Only the start of a longer string is read.
+/// The most that is read of a string, with its header. A longer one is cut short.
 const STRING_BYTES: usize = 256;
 
 // Byte offsets that are the same from 3.8 to 3.14.
@@ -100,7 +100,7 @@ impl Objects<'_> {
         code::string(&bytes[..length], self.strings)
     }
 
-    /// `None` unless it is positive and has one digit, which is 30 bits.
+    /// Reads an integer. Returns `None` unless it is positive and has one digit, which is 30 bits.
     pub fn small_integer(&mut self, object: u64) -> Option<u32> {
         let [size, digit] = self.words(object, INTEGER_SIZE)?;
         // From 3.12 the sign and flags are in the three lowest bits.
@@ -132,13 +132,13 @@ impl Objects<'_> {
         Some(value)
     }
 
-    /// In the order in which they were added.
+    /// Returns a dictionary's entries, in the order in which they were added.
     pub fn entries(&mut self, dict: u64) -> Option<Vec<Entry>> {
         let [keys, values] = self.words(dict, DICT_KEYS)?;
         self.table(keys, values)
     }
 
-    /// Those of an instance of a class. From 3.11 it has no dictionary until one is asked for.
+    /// Returns an instance's attributes. From 3.11 it has no dictionary until one is asked for.
     pub fn attributes(&mut self, object: u64) -> Option<Vec<Entry>> {
         let class = self.field(object, OBJECT_TYPE)?;
         let flags = self.field(class, TYPE_FLAGS)?;
@@ -160,7 +160,7 @@ impl Objects<'_> {
         self.table(keys, values)
     }
 
-    /// `values` is 0 if they lie beside their keys.
+    /// Reads the entries of a dictionary's table. `values` is 0 if they lie beside their keys.
     fn table(&mut self, keys: u64, values: u64) -> Option<Vec<Entry>> {
         // A header, the indices of a hash table, and then entries that end in a key and a value.
         let [_, size, _, count, old_count] = self.words(keys, 0)?;

@@ -86,7 +86,7 @@ struct Stopped {
     memory: Saved,
     interpreter: Interpreter,
     thread_pointer: u64,
-    /// `name:line`, innermost first.
+    /// The thread's own traceback, as `name:line` for each frame, innermost first.
     traceback: Vec<String>,
 }
 
@@ -124,7 +124,7 @@ impl Stopped {
         )
     }
 
-    /// Before 3.11 a function's name has no class.
+    /// Names a walk's frames without their classes, which names lack before 3.11.
     fn frames(&self, walk: &SideWalk) -> Vec<String> {
         let frames = walk.words.iter().filter(|(word, _)| word & word::ANCHOR == 0);
         let name = |(word, code): &(u64, Option<Arc<Code>>)| {
@@ -139,7 +139,7 @@ impl Stopped {
     }
 }
 
-/// Debian's, and those of conda-forge's that `cargo xtask test` has installed.
+/// Lists Debian's Python, and those from conda-forge that `cargo xtask test` has installed.
 fn pythons() -> impl Iterator<Item = PathBuf> {
     let folder = std::env::var_os("RPROF_TEST_PYTHONS").map(PathBuf::from).unwrap_or_default();
     let others = ["8", "9", "10", "11", "12", "13", "13t", "14", "14t"]

@@ -18,7 +18,7 @@ const PERIOD: Nanos = Nanos::from_millis(10_000);
 const READS_PER_PERIOD: u32 = 100_000;
 const MOST_INTERPRETERS: usize = 64;
 
-/// Of one process.
+/// Finds the names of one process's Python threads.
 #[derive(Default)]
 pub struct ThreadNames {
     looks: FxHashMap<Pid, Looks>,
@@ -41,7 +41,7 @@ struct Found {
 }
 
 impl ThreadNames {
-    /// `None` also while it is too soon to look again.
+    /// Returns the thread's name, or `None` if it is not found or it is too soon to look again.
     pub fn look(
         &mut self,
         host: &dyn Host,
@@ -76,7 +76,7 @@ impl Found {
         let thread = *self.threads.get(&tid)?;
         let (_, name) = tid_and_name(thread, objects)?;
         let text = objects.string(name)?;
-        // Afterwards, because the object may have been freed, or given another name, meanwhile.
+        // The object is read again, as it may have been freed or given another name meanwhile.
         (tid_and_name(thread, objects)? == (tid, name)).then_some(text)
     }
 
@@ -97,7 +97,7 @@ impl Found {
     }
 }
 
-/// It is the last in the list.
+/// Finds the main interpreter, which is the last in the list.
 fn main_interpreter(
     Interpreter { runtime, layout }: &Interpreter,
     objects: &mut Objects,
@@ -107,7 +107,7 @@ fn main_interpreter(
     std::iter::successors(first, next).take(MOST_INTERPRETERS).last()
 }
 
-/// The name is the address of a string.
+/// Returns a thread object's tid, and the address of the string that is its name.
 fn tid_and_name(thread: u64, objects: &mut Objects) -> Option<(u32, u64)> {
     let attributes = objects.attributes(thread)?;
     let tid = objects.find(&attributes, "_native_id")?;
