@@ -6,8 +6,8 @@ const CHAIN: [&str; 3] =
     ["main", "shop::Cart<double>::check_out(int)", "shop::Cart<double>::add_up()_[i]"];
 const WARNING: &str = "lacks inlined functions";
 
-/// Builds `shop`, changes it with `script` and records it. Returns the first chain that it has, whole or
-/// without its inlined function, and whether rprof warned.
+/// Builds `shop`, changes it with `script` and records it. Returns how much of [`CHAIN`] it
+/// has, and whether rprof warned.
 fn record(flags: &[&str], script: &str, options: &[&str]) -> (usize, bool) {
     let work = Workspace::new();
     work.compile_as("shop.cpp", "shop", &[&["-g", "-gsplit-dwarf"], flags].concat());
@@ -15,7 +15,7 @@ fn record(flags: &[&str], script: &str, options: &[&str]) -> (usize, bool) {
     let run = work.record_running(Running::ready(&mut work.command(&["./shop", "300"])), options);
     let length = if run.folded.count(|it| it.has_part("add_up")) > 0 { 3 } else { 2 };
     run.folded.assert_chain(&CHAIN[..length]);
-    let lines = run.stderr.lines().filter(|it| it.contains("(shop.cpp:")).count();
+    let lines = run.stderr.lines().filter(|it| it.contains("(workload.h:")).count();
     assert!(lines > 0, "{}", run.stderr);
     (length, run.stderr.contains(WARNING))
 }

@@ -1,3 +1,5 @@
+//! The registers of the frame that a walk has reached.
+
 use crate::arch::IS_ARM;
 
 /// The places of registers in a cursor. They are x86-64's DWARF numbers, which Arm borrows.

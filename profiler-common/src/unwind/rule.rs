@@ -1,3 +1,5 @@
+//! A rule says how to get from a frame to its caller.
+
 use super::register;
 use crate::arch::IS_ARM;
 

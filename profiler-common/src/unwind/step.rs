@@ -1,3 +1,5 @@
+//! Applies one rule, to move a cursor from a frame to its caller.
+
 use super::{Cursor, Rule, register, rule_flag, rule_kind};
 use crate::arch::{CODE_ADDRESS_MASK, IS_ARM};
 
