@@ -60,14 +60,18 @@ fn sections_of(file: &File) -> Option<impl Fn(Option<&str>) -> gimli::Result<Rea
     let whole = reader(map_file(file)?);
     Some(move |name: Option<&str>| {
         let read = || {
-            let elf = parse_elf(whole.bytes())?;
-            let section = elf.section_by_name(name?)?;
-            let stored = section.compressed_file_range().ok()?;
-            if stored.format != CompressionFormat::None {
-                return Some(reader(unpacked(&section)?.into_owned()));
+            let elf = parse_elf(whole.bytes()).filter(|_| name.is_some())?;
+            // GCC gives each unit of types a section of its own, and they all have one name.
+            let sections = Vec::from_iter(elf.sections().filter(|it| it.name().ok() == name));
+            if let [only] = &sections[..]
+                && let stored = only.compressed_file_range().ok()?
+                && stored.format == CompressionFormat::None
+            {
+                let (start, length) = (stored.offset as usize, only.data().ok()?.len());
+                return (length > 0).then(|| whole.range(start..start + length));
             }
-            let (start, length) = (stored.offset as usize, section.data().ok()?.len());
-            (length > 0).then(|| whole.range(start..start + length))
+            let parts: Vec<_> = sections.iter().map(unpacked).collect::<Option<_>>()?;
+            Some(reader(parts.concat()))
         };
         Ok(read().unwrap_or_else(|| whole.range(0..0)))
     })
