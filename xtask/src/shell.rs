@@ -66,7 +66,15 @@ pub fn build_mark_libraries() -> Result<()> {
     let build = ["build", "--release", "--locked", "--package"];
     let libraries = ["rprof-marks-c", "--package", "rprof-libremotery", "--package", "rprof-cuda"];
     cargo().args(build).args(libraries).run()?;
-    cargo().args(build).args(["rprof-marks", "--examples", "--all-features"]).run()
+    // Cargo builds loom for the examples too, which do not use it.
+    let of_loom = ["loom", "regex-automata", "regex-syntax"];
+    let unoptimised =
+        of_loom.map(|name| format!("--config=profile.release.package.{name}.opt-level=0"));
+    cargo()
+        .args(build)
+        .args(["rprof-marks", "--examples", "--all-features"])
+        .args(unoptimised)
+        .run()
 }
 
 /// After [`build_mark_libraries`].

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// What each module may import, of those above it. `cli` may import any. The modules that are not
-/// listed are tools, such as `text`: any may import them, and they import nothing.
+/// listed are tools, such as `text`: any may import them, and they import only `text`.
 const LAYERS: [(&str, &[&str]); 18] = [
     ("model", &[]),
     ("recording", &["model"]),
@@ -43,10 +43,8 @@ fn files_below(directory: &Path) -> Vec<PathBuf> {
 fn sources(directory: &str) -> Vec<(String, PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory);
     let is_test = |path: &Path| {
-        ["tests.rs", "testing.rs"].iter().any(|it| path.ends_with(it))
-            || ["fuzzing", "query/tests", "resolve/tests"]
-                .iter()
-                .any(|it| path.starts_with(root.join(it)))
+        ["tests.rs", "testing.rs", "saved.rs"].iter().any(|it| path.ends_with(it))
+            || path.strip_prefix(&root).unwrap().iter().any(|it| it == "fuzzing" || it == "tests")
     };
     let mut files = files_below(&root);
     files.retain(|path| path.extension().is_some_and(|it| it == "rs") && !is_test(path));
@@ -73,7 +71,9 @@ fn no_module_imports_one_that_comes_after_it() {
     }
     for (module, path, code) in sources.iter().filter(|it| it.0 != "cli") {
         let is_allowed = |name: &str| {
-            imports_of(module).is_some_and(|it| it.contains(&name) || imports_of(name).is_none())
+            name == "text"
+                || imports_of(module)
+                    .is_some_and(|it| it.contains(&name) || imports_of(name).is_none())
         };
         for found in paths.captures_iter(code) {
             let names = found[1].split(|it: char| !it.is_alphanumeric() && it != '_');

@@ -43,9 +43,26 @@ pub const NEED_SHARED_FILES: Checks = Checks {
 pub const OTHER_PYTHONS: Checks = Checks { end_to_end: &["python::other_versions::"], ..NONE };
 pub const CARGO_INSTALL: Checks =
     Checks { end_to_end: &["installing::what_cargo_installed_from_git_records"], ..NONE };
+/// These take long, for large inputs or for more of the programs and readers that other tests have.
+pub const SLOW_BREADTH: Checks = Checks {
+    end_to_end: &[
+        "diff::recordings_of_different_lengths_are_compared_by_the_second",
+        "imports::depth_100_000_overflows_no_call_stack",
+        "imports::memory_follows_distinct_stacks_and_what_cannot_fit_is_refused_in_a_line",
+        "imports::reads_the_real_perfs_output_with_and_without_call_chains",
+        "measures::gos_heap_is_read_in_bytes_and_its_sampling_is_noise",
+        "other_readers::speedscope_reads_the_folded_stacks_and_the_trace",
+        "real_programs::unwinds_debians_python3",
+        "real_programs::unwinds_the_assembly_in_debians_openssl",
+        "unwinding::unwinds_an_lld_build",
+        "unwinding::unwinds_and_names_the_plt_of_each_linker",
+    ],
+    steps: &["most of the cases of cargo xtask vm"],
+    ..NONE
+};
 pub const ARM64: Checks = Checks { steps: &["cargo xtask vm --arm64"], ..NONE };
 
-const EVERY: [Checks; 8] = [
+const EVERY: [Checks; 9] = [
     NEED_CONDA_PYTHONS,
     NEED_CURRENT_GO,
     NEED_NEW_NODE,
@@ -53,6 +70,7 @@ const EVERY: [Checks; 8] = [
     NEED_SHARED_FILES,
     OTHER_PYTHONS,
     CARGO_INSTALL,
+    SLOW_BREADTH,
     ARM64,
 ];
 

@@ -16,7 +16,7 @@ use crate::{dist, ebpf, tools, vm};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also run what is slow: every version of Python, `cargo install --git`, and arm64 in QEMU
+    /// Also run what is slow: every version of Python, large inputs, `cargo install --git`, and more in QEMU
     #[arg(long)]
     all: bool,
     /// Install what the tests need, say what would be left out, and run nothing
@@ -178,6 +178,6 @@ fn lint_and_test(options: &Options, supplies: &Supplies) -> Result<()> {
     end_to_end(&LATER, prepared)?;
 
     // The tests have built it, and `cargo build` would do so again with other features.
-    vm::run()?;
+    vm::run(if options.all { vm::Breadth::Full } else { vm::Breadth::Brief })?;
     if options.all && supplies.has_rust_sources { vm::run_arm64() } else { Ok(()) }
 }

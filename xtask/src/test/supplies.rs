@@ -72,7 +72,12 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
     } else {
-        let slow = [left_out::OTHER_PYTHONS, left_out::CARGO_INSTALL, left_out::ARM64];
+        let slow = [
+            left_out::OTHER_PYTHONS,
+            left_out::CARGO_INSTALL,
+            left_out::SLOW_BREADTH,
+            left_out::ARM64,
+        ];
         left_out.add(&slow, Reason::OnlyWithAll);
     }
     if !["fixtures", "tools"].iter().all(|it| workspace().join("../shared").join(it).exists()) {

@@ -9,9 +9,34 @@ pub struct Case {
     pub share: f64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Breadth {
+    /// Each kind of program runs once, and so does what only a guest can try.
+    Brief,
+    Full,
+}
+
+const BRIEF: [&str; 9] = [
+    "deep",
+    "by name",
+    "marks through uprobes",
+    "wakers",
+    "Python",
+    "a CPU comes online",
+    "without CAP_SYS_ADMIN",
+    "hidden kernel symbols",
+    "lockdown",
+];
+
+impl Breadth {
+    pub fn cases(self) -> impl Iterator<Item = &'static Case> {
+        CASES.iter().filter(move |it| self == Self::Full || BRIEF.contains(&it.name))
+    }
+}
+
 // Under emulation a program's start and exit take many samples, so the shares are of a process
 // that is already running, except where the start is the point.
-pub const CASES: &[Case] = &[
+const CASES: &[Case] = &[
     Case {
         name: "deep",
         script: "attach recursion 1000",
@@ -105,7 +130,7 @@ pub const CASES: &[Case] = &[
     Case {
         name: "generated code",
         script: "attach generated_code",
-        chain: ";main;call_generated;[anonymous code]_[j];burn",
+        chain: ";main;call_generated;[callers may be missing];[anonymous code]_[j];burn",
         share: 0.8,
     },
     Case { name: "vDSO and PLT", script: "attach vdso", chain: ";main;read_clock", share: 0.95 },
@@ -192,3 +217,13 @@ pub const PRINTED: [&str; 14] = [
     "\nshop::Late,10,20,0,shop::pack(int)",
     r#"arg1_text="<b>" arg2=200 arg3=6 arg4=5"#,
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_brief_case_exists() {
+        assert_eq!(Breadth::Brief.cases().count(), BRIEF.len());
+    }
+}

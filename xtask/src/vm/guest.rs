@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::cases::{CASES, Case, INIT_PRELUDE};
+use super::cases::{Breadth, Case, INIT_PRELUDE};
 use crate::shell::{Run, cache_dir, cargo, target_dir, workspace};
 use crate::tools;
 
@@ -138,7 +138,7 @@ impl Processor {
     }
 
     /// `built` has rprof and the marks library.
-    pub fn build_initramfs(self, built: &Path, work: &Path) -> Result<PathBuf> {
+    pub fn build_initramfs(self, built: &Path, work: &Path, breadth: Breadth) -> Result<PathBuf> {
         let userland = self.unpacked("userland", ".", || Ok(USERLAND.map(Into::into).into()))?;
         let (root, bin, sources) =
             (work.join("root"), work.join("root/bin"), workspace().join("tests/programs"));
@@ -165,7 +165,7 @@ impl Processor {
         go.env("GOARCH", self.debian).env("CGO_ENABLED", "1").env("CC", self.tool("gcc")).run()?;
 
         let mut init = INIT_PRELUDE.to_owned();
-        for Case { name, script, .. } in CASES {
+        for Case { name, script, .. } in breadth.cases() {
             init += &format!(
                 "rm -f /out.folded; {script}\necho '<{name}>'; cat /out.folded; echo '</{name}>'\n"
             );

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use self::cases::{CASES, Case, PRINTED};
+pub use self::cases::Breadth;
+use self::cases::{Case, PRINTED};
 use self::guest::{AARCH64, Processor};
 use crate::shell::{build_mark_libraries, build_rprof, target_dir};
 use crate::{folded, tools};
@@ -29,12 +30,12 @@ pub fn build_and_run(wants_arm: bool) -> Result<()> {
     }
     build_rprof()?;
     build_mark_libraries()?;
-    run()
+    run(Breadth::Full)
 }
 
 /// Once rprof and the mark libraries are built.
-pub fn run() -> Result<()> {
-    run_on(Processor::of_host(), &target_dir().join("release"))
+pub fn run(breadth: Breadth) -> Result<()> {
+    run_on(Processor::of_host(), &target_dir().join("release"), breadth)
 }
 
 /// On aarch64 it has nothing to add to [`run`].
@@ -42,7 +43,7 @@ pub fn run_arm64() -> Result<()> {
     if Processor::of_host() == AARCH64 {
         return Ok(());
     }
-    run_on(AARCH64, &AARCH64.cross_compile()?)
+    run_on(AARCH64, &AARCH64.cross_compile()?, Breadth::Full)
 }
 
 pub fn install() -> Result<()> {
@@ -55,10 +56,10 @@ fn install_for(processor: Processor) -> Result<()> {
     KERNELS.into_iter().try_for_each(|series| processor.kernel(series).map(drop))
 }
 
-fn run_on(processor: Processor, built: &Path) -> Result<()> {
+fn run_on(processor: Processor, built: &Path, breadth: Breadth) -> Result<()> {
     install_for(processor)?;
     let work = tempfile::tempdir()?;
-    let initramfs = processor.build_initramfs(built, work.path())?;
+    let initramfs = processor.build_initramfs(built, work.path(), breadth)?;
     let images = KERNELS.map(|series| processor.kernel(series));
     let consoles = std::thread::scope(|scope| {
         let initramfs = &initramfs;
@@ -69,7 +70,7 @@ fn run_on(processor: Processor, built: &Path) -> Result<()> {
         let (console, log) =
             (console?, target_dir().join(format!("vm-{}-{series}.log", processor.name)));
         fs::write(&log, &console)?;
-        let verdict = check(series, &console);
+        let verdict = check(series, &console, breadth);
         let lines = console.lines().filter(|line| verdict.is_err() && !line.starts_with("rprof;"));
         lines.for_each(|line| eprintln!("{line:.300}"));
         verdict.with_context(|| format!("see {}", log.display()))
@@ -77,7 +78,7 @@ fn run_on(processor: Processor, built: &Path) -> Result<()> {
     Vec::from_iter(KERNELS.into_iter().zip(consoles).map(judge)).into_iter().collect()
 }
 
-fn check(series: &str, console: &str) -> Result<()> {
+fn check(series: &str, console: &str, breadth: Breadth) -> Result<()> {
     let between =
         |before: &str, after: &str| Some(console.split_once(before)?.1.split_once(after)?.0);
     ensure!(console.contains(&format!("Linux {series}.")), "Linux {series} did not run rprof");
@@ -115,7 +116,7 @@ fn check(series: &str, console: &str) -> Result<()> {
     }
 
     let mut failures = Vec::from_iter(PRINTED.into_iter().filter(|it| !console.contains(it)));
-    for Case { name, chain, share, .. } in CASES {
+    for Case { name, chain, share, .. } in breadth.cases() {
         let stacks = between(&format!("<{name}>"), &format!("</{name}>")).unwrap_or_default();
         let samples = folded::count(stacks, |_| true);
         let is_whole = |stack: &str| ROOTS.iter().any(|root| stack.contains(root));
