@@ -30,15 +30,12 @@ pub fn own_code(query: &mut Query, measure: Measure) -> Option<String> {
         return None;
     }
     let whole = query.whole().get(measure);
-    let below_own = sum_by(query, measure, |query, stack| {
-        query.own_call(stack).filter(|&own| Some(own) != query.innermost_call(stack)).map(drop)
-    });
-    below_own.into_values().find(|&it| it > whole / 5)?;
-    let mut own = query.own_code(measure);
-    own.retain(|it| it.amount > whole / 50);
-    let named = Vec::from_iter(own.iter().take(MOST_NAMED).map(|it| {
-        let name = abbreviated(&printable(&query.label(it.function)), NAME_CHARS);
-        format!("{name} {}", percent(it.amount, whole))
+    let (mut own, below_own) = query.own_totals(measure);
+    own.retain(|&(_, amount)| below_own > whole / 5 && amount > whole / 50);
+    own.sort_by_key(|&(function, amount)| (Reverse(amount), query.functions.name(function)));
+    let named = Vec::from_iter(own.iter().take(MOST_NAMED).map(|&(function, amount)| {
+        let name = abbreviated(&printable(&query.label(function)), NAME_CHARS);
+        format!("{name} {}", percent(amount, whole))
     }));
     (!named.is_empty())
         .then(|| format!("Your code, with what it calls (--show own): {}", named.join(", ")))

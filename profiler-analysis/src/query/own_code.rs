@@ -16,6 +16,29 @@ pub struct OwnFunction {
 }
 
 impl Query<'_> {
+    /// The amounts of [`Self::own_code`] in no order, and how much of them all is in what those
+    /// functions call. It finds no lines, and so is much quicker.
+    pub fn own_totals(&mut self, measure: Measure) -> (Vec<(FunctionId, u64)>, u64) {
+        let (mut by_function, mut below) = (FxHashMap::<FunctionId, u64>::default(), 0_u64);
+        for at in 0..self.costs.len() {
+            let (stack, amount) = (self.costs[at].stack, self.costs[at].cost.get(measure));
+            let Some(innermost) = self.innermost_call(stack) else { continue };
+            let Some(own) = self.shown.stacks.nearest_own(self.profile, &self.functions, innermost)
+            else {
+                continue;
+            };
+            let sum = by_function.entry(self.call(own).function).or_default();
+            *sum = sum.saturating_add(amount);
+            below = below.saturating_add(if own == innermost { 0 } else { amount });
+        }
+        let mut joined = FxHashMap::<FunctionId, u64>::default();
+        for (function, amount) in by_function {
+            let sum = joined.entry(self.functions.not_inlined(function)).or_default();
+            *sum = sum.saturating_add(amount);
+        }
+        (Vec::from_iter(joined), below)
+    }
+
     /// The costliest first.
     pub fn own_code(&mut self, measure: Measure) -> Vec<OwnFunction> {
         let mut by_line = FxHashMap::<Line, u64>::default();

@@ -78,7 +78,7 @@ impl Namer {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
         let downloads = Downloads::start(&sources);
-        let resident_bytes = if sources.skips_dwarf { 36 << 20 } else { 88 << 20 };
+        let resident_bytes = if sources.skips_dwarf { 30 << 20 } else { 88 << 20 };
         let progress = Arc::<AtomicU64>::default();
         let counted = Arc::clone(&progress);
         thread::spawn(move || {
