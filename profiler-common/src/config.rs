@@ -13,7 +13,6 @@ shared! {
         pub ring_bytes: u32,
         pub cpus: u32,
         pub own_pid: u32,
-        pub padding: u32,
         pub layout: KernelLayout,
     }
 }
@@ -53,6 +52,8 @@ shared! {
         pub uprobe_copy_address: u32,
         pub mm_start_code: u32,
         pub mm_code_pages: u32,
+        /// This is 0 in a kernel that does not count them.
+        pub mm_changes: u32,
         pub mm_start_stack: u32,
         pub mm_arguments_start: u32,
         pub mm_arguments_end: u32,

@@ -135,7 +135,9 @@ shared! {
         pub thread_pointer: u64,
         /// How many pages of code the process has mapped, or 0 if that is not known. It shows changes
         /// of which the kernel sends no event.
-        pub code_pages: u64,
+        pub code_pages: u32,
+        /// This changes whenever any of its mappings does, from Linux 6.4. Before that it is 0.
+        pub map_changes: u32,
         /// The registers of the last user frame, from which user space can carry on.
         pub cursor: Cursor,
     }

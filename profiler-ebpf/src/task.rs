@@ -162,6 +162,10 @@ impl Task {
             return UserMode::Absent;
         }
         header.code_pages = field(mm, config!(layout.mm_code_pages));
+        header.map_changes = match config!(layout.mm_changes) {
+            0 => 0,
+            offset => field(mm, offset),
+        };
         let cursor = &mut header.cursor;
         let Some((pc, is_in_call)) = saved.load(cursor) else { return UserMode::Compat32 };
         // io_uring and vhost workers belong to a process but never run its code.

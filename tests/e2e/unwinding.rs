@@ -78,6 +78,19 @@ fn so_does_a_greenlet() {
 }
 
 #[test]
+fn musls_own_functions_are_unwound_from_their_instructions() {
+    let work = Workspace::new();
+    let source = program_source("formatting.c");
+    for flag in ["-static", ""] {
+        work.shell(&format!("musl-gcc -O2 {flag} -o formatting {}", source.display()));
+        let folded = work.record_attached(&["./formatting", "700"]).checked();
+        folded.assert_share(0.99, |it| {
+            !it.has_part("[truncated") && it.has_chain(&["main", "format_prices"])
+        });
+    }
+}
+
+#[test]
 fn unwinds_a_200_kb_frame() {
     assert_unwinds("large_frame", &[], &[], &["main", "large_frame", "burn"]);
 }
@@ -157,6 +170,15 @@ fn text_that_is_moved_to_anonymous_memory_is_still_its_files() {
 }
 
 #[test]
+fn probes_are_said_to_miss_moved_text() {
+    let work = Workspace::new();
+    work.compile("moved_code", &[]);
+    let program = Running::ready(&mut work.command(&["./moved_code", "300", "before"]));
+    let said = work.record_running(program, &["--count", "./moved_code:own_code"]).stderr;
+    assert!(said.contains("runs a copy of its code, in which probes do not fire"), "{said}");
+}
+
+#[test]
 fn code_that_is_replaced_with_no_event_never_keeps_its_old_name() {
     let work = Workspace::new();
     work.compile("moved_code", &[]);
@@ -168,9 +190,10 @@ fn code_that_is_replaced_with_no_event_never_keeps_its_old_name() {
             &["-shared", "-fPIC", "-Wl,-Bsymbolic", &function, &pad],
         );
     }
-    for how in ["mremap", "shared"] {
+    // With no event to wake rprof, a swap has its stacks cut for up to 25 ms.
+    for (how, millis) in [("mremap", "2000"), ("shared", "2000"), ("swap", "4000")] {
         let folded =
-            work.record_attached(&["./moved_code", "2000", how, "./a.so", "./b.so"]).checked();
+            work.record_attached(&["./moved_code", millis, how, "./a.so", "./b.so"]).checked();
         let is_right = |it: &Stack| {
             it.has_chain(&["use_first", "run (a.so)", "spin_a"])
                 || it.has_chain(&["use_second", "run (b.so)", "spin_b"])

@@ -1,7 +1,8 @@
 /* Changes its code in ways of which the kernel reports little or nothing. argv[2] says which:
  *   before, during  it moves its text to anonymous memory, before it is ready or halfway through;
  *   mremap, shared  it runs the library argv[3], and then argv[4] at the same address. That gets there
- *                   by mremap, or by the mmap of another process that shares the address space. */
+ *                   by mremap, or by the mmap of another process that shares the address space;
+ *   swap            the same by mremap, with the second mapped early and the first moved out of its way. */
 #include "workload.h"
 
 #include <dlfcn.h>
@@ -29,6 +30,10 @@ static void *map_second(void *at) {
     return mmap(at, getpagesize(), PROT_READ | PROT_EXEC, MAP_PRIVATE | (at ? MAP_FIXED : 0), second, offset);
 }
 
+static void move_page(void *from, void *to) {
+    if (mremap(from, getpagesize(), getpagesize(), MREMAP_MAYMOVE | MREMAP_FIXED, to) != to) abort();
+}
+
 static int map_in_place(void *unused) { return map_second(page) != page; }
 
 FRAME void use_first(void (*run)(void)) { while (used_ns() < budget_ns / 2) run(); }
@@ -46,11 +51,15 @@ int main(int argc, char **argv) {
         second = open(argv[4], O_RDONLY);
     }
     if (!strcmp(argv[2], "before")) move_text();
+    void *early = strcmp(argv[2], "swap") ? 0 : map_second(0);
+    void *spare = mmap(0, getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     begin(argv);
     use_first(run);
     if (!strcmp(argv[2], "during")) move_text();
-    if (!strcmp(argv[2], "mremap")) mremap(map_second(0), getpagesize(), getpagesize(), MREMAP_MAYMOVE | MREMAP_FIXED, page);
+    if (!strcmp(argv[2], "mremap")) move_page(map_second(0), page);
+    if (early) move_page(page, spare), move_page(early, page);
     if (!strcmp(argv[2], "shared")) waitpid(clone(map_in_place, stack + sizeof stack, CLONE_VM | SIGCHLD, 0), 0, 0);
     use_second(run);
+    if (early) move_page(spare, page);
     return finish();
 }

@@ -125,6 +125,10 @@ impl AddressSpace {
         first..self.mappings.partition_point(|mapping| mapping.start < range.end).max(first)
     }
 
+    pub fn has_copied_code(&self) -> bool {
+        self.mappings.iter().any(|it| it.is_copy)
+    }
+
     pub fn overlapping(&self, range: &Range<u64>) -> &[Mapping] {
         &self.mappings[self.indices_of(range)]
     }

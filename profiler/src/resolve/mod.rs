@@ -50,6 +50,7 @@ use crate::binary::symbols::DebugSources;
 use crate::capture::bpf::StackMaps;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, Polled, ProbeHit, RawSample};
+use crate::log::SaidOnce;
 use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample};
 
 pub struct Resolver {
@@ -61,6 +62,7 @@ pub struct Resolver {
     polled: Receiver<Polled>,
     period: Nanos,
     chunks_are_final: bool,
+    warnings: SaidOnce,
 }
 
 /// What a [`Scene`] borrows.
@@ -120,6 +122,7 @@ impl Resolver {
             polled,
             period: run.period,
             chunks_are_final: run.chunks_are_final,
+            warnings: SaidOnce::default(),
         }
     }
 
@@ -210,6 +213,13 @@ impl Resolver {
             // An open file keeps its file system from being unmounted.
             self.world.processes.files.sweep();
             self.stacks.namer.close_unused();
+        }
+        if !self.probes.is_empty() {
+            for pid in self.world.processes.with_copied_code() {
+                self.warnings.warn(format!(
+                    "warning: pid {pid} runs a copy of its code, in which probes do not fire: its counts and times are too low"
+                ));
+            }
         }
         draft.seal_chunk();
         draft.profile.open_spans = self.marks.open_spans(batch.complete_until);

@@ -316,10 +316,7 @@ impl Processes {
         let (pid, time) = (Pid(sample.task.pid), Nanos(sample.time));
         let process = self.by_pid.get_mut(&pid);
         match process.filter(|it| sample.user_frames > 0 && it.known_since <= time) {
-            Some(Process { doubts, space, known_since, .. }) => {
-                let age = time - *known_since;
-                remapping::check(sample, age, doubts, space, &mut self.files)
-            }
+            Some(it) => remapping::check(sample, &mut it.doubts, &mut it.space, &mut self.files),
             None => Change::default(),
         }
     }
@@ -355,6 +352,10 @@ impl Processes {
 
     pub fn has_exited(&self, pid: Pid, tid: Pid) -> bool {
         self.by_pid.get(&pid).is_some_and(|process| pid != tid && !process.threads.contains(&tid))
+    }
+
+    pub fn with_copied_code(&self) -> impl Iterator<Item = Pid> {
+        self.by_pid.values().filter(|it| it.space.has_copied_code()).map(|it| it.pid)
     }
 
     pub fn count(&self) -> usize {

@@ -3,14 +3,15 @@
 //! The kernel reports no `mremap`, and reports an `mmap` only for the process that made it, although
 //! others may share its address space. Reading `/proc/PID/maps` at every sample would cost too much.
 //! So each sample says how many pages of code its process has, and `/proc` is read when that is not
-//! what the events add up to.
+//! what the events add up to. Code that only changes places leaves that number as it was, so `/proc` is
+//! also read when a process that has left its mappings alone touches any, and now and then if it keeps on.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::records::SampleHeader;
 use rustix::param::page_size;
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::address_space::{AddressSpace, Change, Mapping};
 use super::files::Files;
@@ -25,6 +26,11 @@ use crate::model::{Nanos, Pid};
 const SHORTEST_PAUSE: Nanos = Nanos::from_millis(10);
 const LONGEST_PAUSE: Nanos = Nanos::from_millis(1000);
 
+/// After so many samples with no change to any mapping, the next change is worth a look.
+const QUIET_SAMPLES: u32 = 50;
+/// A process whose mappings keep changing, or whose kernel does not say, is looked at this often.
+const SAMPLES_BETWEEN_LOOKS: u32 = 500;
+
 /// The reasons to distrust what is known of one process's mappings.
 #[derive(Clone, Debug, Default)]
 pub struct Doubts {
@@ -35,6 +41,11 @@ pub struct Doubts {
     maybe_shared: Option<Range<u64>>,
     next_look: Nanos,
     pause: Nanos,
+    /// The last sample's count of changes, and how many samples in a row have had it.
+    last_changes: (u32, u32),
+    /// How many samples have come since the first that may have seen other mappings than the last look.
+    unchecked: u32,
+    has_warned: bool,
 }
 
 impl Doubts {
@@ -60,22 +71,32 @@ impl Doubts {
         self.maybe_shared = Some(old.start.min(range.start)..old.end.max(range.end));
         self.is_suspected = true;
     }
+
+    /// Returns whether the sample calls for a look.
+    fn notice(&mut self, sample: &SampleHeader, code_bytes: u64) -> bool {
+        let (changes, quiet) = self.last_changes;
+        let has_changed = sample.map_changes != changes;
+        self.last_changes =
+            (sample.map_changes, if has_changed { 0 } else { quiet.saturating_add(1) });
+        if has_changed || sample.map_changes == 0 || self.unchecked > 0 {
+            self.unchecked = self.unchecked.saturating_add(1);
+        }
+        self.is_suspected |= has_changed && quiet >= QUIET_SAMPLES;
+        // The perf engine cannot count the pages.
+        let is_unexpected = code_bytes != 0 && code_bytes != self.expected_bytes;
+        self.is_suspected || is_unexpected || self.unchecked >= SAMPLES_BETWEEN_LOOKS
+    }
 }
 
-/// Brings `space` up to date for the sample, if there is reason to. `age` is how long its process has
-/// been known.
+/// Brings `space` up to date for the sample, if there is reason to.
 pub fn check(
     sample: &SampleHeader,
-    age: Nanos,
     doubts: &mut Doubts,
     space: &mut AddressSpace,
     files: &mut Files,
 ) -> Change {
-    let (time, bytes) = (Nanos(sample.time), sample.code_pages.wrapping_mul(page_size() as u64));
-    // The perf engine cannot count the pages, so only time gives it a reason.
-    let is_unexpected =
-        if bytes == 0 { age > LONGEST_PAUSE } else { bytes != doubts.expected_bytes };
-    if !(is_unexpected || doubts.is_suspected) || time < doubts.next_look {
+    let (time, bytes) = (Nanos(sample.time), u64::from(sample.code_pages) * page_size() as u64);
+    if !doubts.notice(sample, bytes) || time < doubts.next_look {
         return Change::default();
     }
     let tid = Pid(sample.task.tid);
@@ -86,7 +107,15 @@ pub fn check(
         read_at: files.host.now(),
         shared: doubts.maybe_shared.take(),
     };
-    let change = look.apply(space);
+    let (change, has_moved_unseen) = look.apply(space);
+    // With the count of pages as expected, the look may have come long after the change.
+    let is_late = doubts.unchecked > 1 && (bytes == 0 || bytes == doubts.expected_bytes);
+    if has_moved_unseen && is_late && !std::mem::replace(&mut doubts.has_warned, true) {
+        warn!(
+            "warning: pid {} moves code with mremap, so some samples may have the name of the code that was there before",
+            sample.task.pid
+        );
+    }
     if change.replaced_code {
         debug!("code in pid {} has moved or been replaced with no event", sample.task.pid);
     }
@@ -94,7 +123,8 @@ pub fn check(
         true => SHORTEST_PAUSE,
         false => (doubts.pause + doubts.pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
     };
-    *doubts = Doubts { expected_bytes: bytes, next_look: time + pause, pause, ..Doubts::default() };
+    (doubts.expected_bytes, doubts.is_suspected, doubts.unchecked) = (bytes, false, 0);
+    (doubts.next_look, doubts.pause) = (time + pause, pause);
     change
 }
 
@@ -153,14 +183,15 @@ struct Look {
 }
 
 impl Look {
-    fn apply(&self, space: &mut AddressSpace) -> Change {
+    /// Also returns whether a file's code has been moved to where other code was.
+    fn apply(&self, space: &mut AddressSpace) -> (Change, bool) {
         // A process that has exited lists nothing.
         if self.listed.is_empty() {
-            return Change::default();
+            return Default::default();
         }
         let vanished =
             Vec::from_iter(space.mappings().iter().filter(|it| !self.lists(it)).cloned());
-        let mut total = Change::default();
+        let (mut total, mut any_moved) = (Change::default(), false);
         for new in &self.listed {
             let known = space.overlapping(&(new.start..new.end));
             let is_same = |old: &&Mapping| {
@@ -172,10 +203,12 @@ impl Look {
             }
             let replaces =
                 known.iter().any(|old| !old.shows_same_code(new) && old.gone_at.is_none());
+            let is_moved = vanished.iter().any(|old| has_moved(old, new));
+            any_moved |= replaces && is_moved && !new.is_copy;
             // Otherwise the time of the change is unknown, and samples until now are cut.
             let is_explained = !replaces
                 || new.is_copy
-                || vanished.iter().any(|old| has_moved(old, new))
+                || is_moved
                 || self.shared.as_ref().is_some_and(|it| it.start < new.end && new.start < it.end);
             let since = if is_explained { self.wanted_at } else { self.read_at };
             let change = space.insert(Mapping { since, ..new.clone() });
@@ -187,7 +220,7 @@ impl Look {
         {
             old.gone_at.get_or_insert(self.read_at);
         }
-        total
+        (total, any_moved)
     }
 
     /// Whether any part of the mapping is still in its place.

@@ -77,7 +77,7 @@ impl FileNames {
             _ if file.image().is_some_and(|it| it.go_functions_from(0).next().is_some()) => {
                 "has names and lines from Go's tables"
             }
-            _ if split_dwarf.is_some() => "has names and lines from split DWARF",
+            _ if split_dwarf.is_some() => "has split DWARF, and lines of its own",
             (true, true) => "has names and lines from its debug file",
             (true, false) => "has names and lines from its own DWARF",
             (false, true) => "has names, and no lines, from its debug file",
@@ -111,7 +111,7 @@ impl FileNames {
         if let Some(part) = self.split_dwarf.as_ref().and_then(SplitDwarf::missing) {
             return Some(format!(
                 "warning: {path} lacks inlined functions: {} is missing or from another build. \
-                 Put its .dwo files or its .dwp beside it, or in a --debug-dir",
+                 Put its .dwo files, or a .dwp that has them, beside it or in a --debug-dir",
                 part.display()
             ));
         }

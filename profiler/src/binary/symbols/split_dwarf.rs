@@ -98,6 +98,7 @@ impl SplitDwarf {
             program: program.path.clone(),
             directories: sources.directories.clone(),
             packages: Vec::new(),
+            has_package_file: false,
             missing: None,
         };
         parts.open_packages();
@@ -162,6 +163,7 @@ struct Parts {
     /// The user gave these with `--debug-dir`.
     directories: Vec<PathBuf>,
     packages: Vec<DwarfPackage<Reader>>,
+    has_package_file: bool,
     missing: Option<PathBuf>,
 }
 
@@ -182,7 +184,7 @@ impl Parts {
             let section = sections_of(&file)?;
             DwarfPackage::load(|id| section(id.dwo_name()), section(None).ok()?).ok()
         };
-        self.packages = files.filter_map(load).collect();
+        self.packages = files.inspect(|_| self.has_package_file = true).filter_map(load).collect();
     }
 
     /// Only a unit with the skeleton's id is taken, so a file of another build names nothing.
@@ -210,6 +212,13 @@ impl Parts {
         let found =
             self.open(&[as_built.clone(), self.program.with_file_name(name)], name).find_map(load);
         if found.is_none() {
+            if self.has_package_file {
+                debug!(
+                    "the .dwp of {} is damaged, or lacks {}",
+                    self.program.display(),
+                    name.display()
+                );
+            }
             debug!(
                 "{} has no matching split DWARF at {}",
                 self.program.display(),

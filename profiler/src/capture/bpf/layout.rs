@@ -69,6 +69,7 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         )?,
         mm_start_code: offset(&mm, "start_code")?,
         mm_code_pages: offset(&mm, "exec_vm")?,
+        mm_changes: offset(&mm, "mm_lock_seq").unwrap_or(0),
         mm_start_stack: offset(&mm, "start_stack")?,
         mm_arguments_start: offset(&mm, "arg_start")?,
         mm_arguments_end: offset(&mm, "arg_end")?,

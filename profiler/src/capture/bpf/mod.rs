@@ -159,7 +159,6 @@ impl Programs {
                 _ => 0,
             },
             own_pid: std::process::id(),
-            padding: 0,
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,

@@ -53,6 +53,26 @@ fn code_that_is_moved_to_where_other_code_once_was_never_has_that_name() {
 }
 
 #[test]
+fn code_that_changes_places_is_noticed_at_once_after_a_quiet_time_and_soon_otherwise() {
+    for (is_busy, misnamed) in [(false, 0), (true, 398)] {
+        let (old, new, mut script) = running_old();
+        script.mapped(PID, &new.code_at(THERE));
+        script.set_maps(PID, &[old.code_at(HERE), new.code_at(THERE)]);
+        for round in 0..600 {
+            if round == 100 {
+                script.set_maps(PID, &[new.code_at(HERE), old.code_at(THERE)]);
+            }
+            script.map_changes += u32::from(is_busy || round == 100);
+            script.sample(PID, HERE, 2);
+        }
+        assert_eq!(script.machine().looks, 1);
+        let stacks = script.stacks();
+        assert_eq!(stacks.iter().position(|it| it == "new"), Some(101 + misnamed));
+        assert_eq!(stacks[600], "new");
+    }
+}
+
+#[test]
 fn code_that_another_process_maps_into_a_shared_address_space_has_its_own_name() {
     for is_followed in [true, false] {
         let (_old, new, mut script) = running_old();

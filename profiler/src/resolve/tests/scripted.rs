@@ -154,6 +154,8 @@ pub struct Script {
     pub probes: mpsc::Sender<ProbeNews>,
     /// The time of the next event.
     pub time: Nanos,
+    /// What the next sample has for its count of changes to mappings.
+    pub map_changes: u32,
 }
 
 impl Script {
@@ -164,7 +166,7 @@ impl Script {
         let mut resolver =
             super::resolver(host.clone(), StackMaps::without_kernel().unwrap(), news);
         resolver.begin_at(time);
-        Self { host, resolver, probes, time }
+        Self { host, resolver, probes, time, map_changes: 1 }
     }
 
     pub fn machine(&self) -> MutexGuard<'_, Machine> {
@@ -205,7 +207,8 @@ impl Script {
             task: TaskName { pid: pid.0, tid: pid.0, ..TaskName::default() },
             user_frames: 1,
             outcome: Outcome::RuleNotInstalled as u32,
-            code_pages: mappings * Library::TEXT / rustix::param::page_size() as u64,
+            code_pages: (mappings * Library::TEXT / rustix::param::page_size() as u64) as u32,
+            map_changes: self.map_changes,
             ..SampleHeader::default()
         };
         header.cursor.interrupted_at(address);

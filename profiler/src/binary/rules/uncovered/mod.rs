@@ -5,6 +5,7 @@
 //! Where that fails, code that sets up a frame pointer gets one frame-pointer step.
 
 mod arm;
+mod flow;
 mod x86;
 
 use std::ops::Range;

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
-use profiler_common::unwind::{Rule, register};
+use profiler_common::unwind::Rule;
 
+use super::flow::{self, LOST, before};
 use crate::binary::elf::{Image, plt};
 use crate::binary::rules::block::Rows;
-
-/// The registers that rules from instructions do not recover.
-const LOST: u16 = !(1 << register::SP | 1 << register::BP | 1 << register::BX);
 
 /// A PLT only pushes and jumps. Its first entry is reached with one word pushed already.
 pub fn push_plt(image: &Image, table: &Range<u64>, rows: &mut Rows) {
@@ -68,29 +66,13 @@ fn decode_skipping_fill(bytes: &[u8], address: u64) -> Vec<Instruction> {
     code
 }
 
-/// Works back from each return: an instruction's rule is that of its successor, less its own effect.
 fn rules_from_code(code: &[Instruction]) -> Vec<Option<Rule>> {
-    let mut rules: Vec<Option<Rule>> = vec![None; code.len()];
     let target_of = |instruction: &Instruction| {
         (instruction.op0_kind() == OpKind::NearBranch64 && instruction.mnemonic() != Mnemonic::Call)
             .then(|| code.binary_search_by_key(&instruction.near_branch64(), Instruction::ip))
     };
     let targets: Vec<_> = code.iter().map(target_of).collect();
-    // A second and third pass reach code whose way out starts with a backward jump.
-    for _ in 0..3 {
-        for (index, instruction) in code.iter().enumerate().rev() {
-            let next = rules.get(index + 1).copied().flatten();
-            rules[index] = match (instruction.mnemonic(), targets[index]) {
-                (Mnemonic::Ret, _) => Some(Rule::from_sp(8)),
-                (Mnemonic::Call, _) => next,
-                (Mnemonic::Jmp, Some(Ok(target))) => rules[target],
-                // A jump out of the code may be to another part of the same function.
-                (Mnemonic::Jmp, _) => None,
-                (_, Some(Ok(target))) => next.or(rules[target]),
-                _ => next.and_then(|next| before(instruction, next)),
-            };
-        }
-    }
+    let mut rules = flow::rules_from_exits(code, &targets);
     for entry in code.iter().filter_map(address_taken) {
         let entry = code.binary_search_by_key(&entry, Instruction::ip).ok();
         let found = entry.and_then(|entry| rules_of_starter(code, &targets, entry));
@@ -179,32 +161,6 @@ fn rules_of_starter(
     exits.then_some(rules)
 }
 
-fn before(instruction: &Instruction, mut rule: Rule) -> Option<Rule> {
-    let operand = instruction.op0_register();
-    let constant = || i32::try_from(instruction.try_immediate(1).ok()? as i64).ok();
-    let released = match instruction.mnemonic() {
-        Mnemonic::Push => -8,
-        Mnemonic::Pop => 8,
-        Mnemonic::Add if operand == Register::RSP => constant()?,
-        Mnemonic::Sub if operand == Register::RSP => constant()?.checked_neg()?,
-        Mnemonic::Leave | Mnemonic::Enter | Mnemonic::Pushfq | Mnemonic::Popfq => return None,
-        Mnemonic::INVALID | Mnemonic::Int3 | Mnemonic::Ud2 | Mnemonic::Hlt => return None,
-        _ if operand == Register::RSP => return None,
-        _ => 0,
-    };
-    rule.cfa_offset = rule.cfa_offset.checked_add(released).filter(|&offset| offset >= 8)?;
-    let top_of_stack = -i16::try_from(rule.cfa_offset).ok()?;
-    for (slot, saved) in [(&mut rule.bp_slot, Register::RBP), (&mut rule.bx_slot, Register::RBX)] {
-        if instruction.mnemonic() == Mnemonic::Pop && operand == saved && *slot == Rule::NOT_SAVED {
-            *slot = top_of_stack;
-        } else if *slot < top_of_stack {
-            *slot = Rule::NOT_SAVED;
-        }
-    }
-    rule.lost = LOST;
-    Some(rule)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -231,6 +187,32 @@ mod tests {
         let rules = rules_from_code(&decode_skipping_fill(&code, 0x1000));
         let is_root: Vec<bool> = rules.iter().map(|rule| *rule == Some(Rule::ROOT)).collect();
         assert_eq!(is_root, [false, true, true, true, true, true, false]);
+    }
+
+    fn cfas(bytes: &[u8]) -> Vec<Option<i32>> {
+        cfa_and_bp(bytes).into_iter().map(|it| Some(it?.0)).collect()
+    }
+
+    #[test]
+    fn a_call_that_never_returns_does_not_lead_into_the_next_function() {
+        // push rbx; jne fail; pop rbx; ret; fail: call rax; next: ret
+        let code = [0x53, 0x75, 2, 0x5b, 0xc3, 0xff, 0xd0, 0xc3];
+        assert_eq!(cfas(&code), [8, 16, 16, 8, 16, 8].map(Some));
+    }
+
+    #[test]
+    fn any_number_of_backward_jumps_and_a_jump_table_may_lie_before_the_return() {
+        // pop rbx; ret; then five jumps, each to the one before; ja to the last; nop; jmp rax
+        let mut code = vec![0x5b, 0xc3];
+        code.extend([0xeb, 0xfc].repeat(5));
+        code.extend([0x77, 0xfc, 0x90, 0xff, 0xe0]);
+        assert_eq!(cfas(&code), [16, 8, 16, 16, 16, 16, 16, 16, 16, 16].map(Some));
+    }
+
+    #[test]
+    fn a_far_jump_is_a_tail_call_only_after_an_epilogue() {
+        assert_eq!(cfas(&[0x5b, 0xe9, 0, 0, 1, 0]), [Some(16), Some(8)]);
+        assert_eq!(cfas(&[0x90, 0xe9, 0, 0, 1, 0]), [None, None]);
     }
 
     #[test]

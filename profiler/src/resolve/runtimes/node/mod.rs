@@ -46,9 +46,12 @@ impl Runtime for Nodes {
         }
         let (mut file, subject) =
             (MapFile::of(&self.host, pid), || format!("{} (pid {pid})", process.name));
-        if file.open().is_none() && file.is_in_reach() {
+        let options = Options(self.host.options(pid));
+        // With the option, the first sample may still come before the map.
+        let has_option = options.0.as_ref().is_some_and(|it| it.contains("--perf-basic-prof"));
+        if !has_option && file.open().is_none() && file.is_in_reach() {
             self.notices.tell(subject, NO_MAP);
-        } else if Options(self.host.options(pid)).lack("--interpreted-frames-native-stack") {
+        } else if options.lack("--interpreted-frames-native-stack") {
             self.notices.tell(subject, ONLY_COMPILED);
         }
     }
