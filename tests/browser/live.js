@@ -49,6 +49,8 @@ test('blocked time is in the timeline and in the weights, and lines have their f
   program.stdin.end();
   const server = await serve(['live', '-p', `${program.pid}`, '--off-cpu', '--listen', '0']);
   t.after(server.stop);
+  // A browser that starts meanwhile would keep the program waiting for a CPU, which is wall time too.
+  await sleep(2600);
   const page = await open(t, `${server.url}#shown=500_2500&search=nap`);
   await page.shows('#totals', /in 2\.0 s/);
   await page.shows('#matched', /^(7\d|8[0-4])\.\d% matches/);
