@@ -140,7 +140,8 @@ fn a_wait_in_the_middle_of_work_comes_before_a_longer_wait_for_work_and_idle_thr
             place("ledger_lock").is_some() && place("ledger_lock") < place("next_request"),
             "{text}"
         );
-        assert!(text.contains("4 idle threads") && !text.contains("spare"), "{text}");
+        // A spare thread may be sampled as it starts, and is then among the functions.
+        assert!(text.contains("4 idle threads") && place("spare").is_none(), "{text}");
     }
     assert!(work.shell("$RPROF report a.rprof --view wait-paths --idle").stdout.contains("spare"));
     let for_programs = work.report("a.rprof --view wait-paths");
