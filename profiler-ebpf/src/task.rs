@@ -1,8 +1,8 @@
 //! Reads `task_struct`, at offsets that user space took from the kernel's BTF.
 
-use core::hint::black_box;
+use core::ffi::c_void;
 
-use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_task};
+use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_task, bpf_loop};
 use profiler_common::records::{SampleHeader, flag};
 use profiler_common::threads::TaskName;
 
@@ -13,8 +13,6 @@ use crate::registers::SavedRegisters;
 
 const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x0020_0000;
-/// Pid namespaces nest up to 32 deep, but rprof itself is looked for only this far down.
-const MAX_NAMESPACE_LEVEL: u32 = 8;
 
 pub enum UserMode {
     /// A kernel worker, or a process that is exiting or between two programs.
@@ -69,22 +67,12 @@ impl Task {
     /// Returns the id in `namespace`. `bpf_get_ns_current_pid_tgid` would miss nested namespaces.
     #[inline(never)]
     fn id_in(self, namespace: u32) -> u32 {
-        // struct upid { int nr; struct pid_namespace *ns; }
-        const UPID_BYTES: u32 = 16;
         let pid: u64 = field(self.0, config!(layout.task_thread_pid));
         let deepest: u32 = field(pid, config!(layout.pid_level));
-        for level in 1..MAX_NAMESPACE_LEVEL {
-            // Without `black_box`, the compiler merges the bounds into one the verifier cannot see.
-            if level > black_box(deepest) {
-                break;
-            }
-            let upid = config!(layout.pid_numbers) + level * UPID_BYTES;
-            if field::<u32>(field(pid, upid + 8), config!(layout.pid_namespace_inode)) == namespace
-            {
-                return field(pid, upid);
-            }
-        }
-        0
+        let mut search = IdSearch { pid, namespace, found: 0 };
+        // SAFETY: the callback takes the context as the type that it has here.
+        unsafe { bpf_loop(deepest, try_level as *mut c_void, (&raw mut search).cast(), 0) };
+        search.found
     }
 
     #[inline(always)]
@@ -209,4 +197,24 @@ impl Task {
     pub fn thread_pointer(self) -> u64 {
         field(self.0, config!(layout.task_thread_pointer))
     }
+}
+
+#[repr(C)]
+struct IdSearch {
+    /// The address of the task's `struct pid`.
+    pid: u64,
+    namespace: u32,
+    found: u32,
+}
+
+/// Tries the namespace at level `index + 1`, since level 0 is the initial one.
+extern "C" fn try_level(index: u64, search: &mut IdSearch) -> u64 {
+    // struct upid { int nr; struct pid_namespace *ns; }
+    const UPID_BYTES: u64 = 16;
+    let upid = search.pid + u64::from(config!(layout.pid_numbers)) + (index + 1) * UPID_BYTES;
+    if field::<u32>(field(upid, 8), config!(layout.pid_namespace_inode)) != search.namespace {
+        return 0;
+    }
+    search.found = field(upid, 0);
+    1
 }

@@ -45,9 +45,10 @@ fn rprof_works_in_nested_namespaces_with_either_engine_and_refuses_a_foreign_pro
     let work = Workspace::new();
     work.compile("chain", &[]);
     let nest = "unshare -pfC --mount-proc";
+    let deep = [nest; 12].join(" ");
     for engine in ["bpf", "perf"] {
         work.shell(&format!(
-            "{nest} {nest} $RPROF record --engine {engine} -o out.folded -- {nest} ./chain 500"
+            "{deep} $RPROF record --engine {engine} -o out.folded -- {nest} ./chain 500"
         ));
         Folded::read(&work.path("out.folded"))
             .assert_share(0.95, |it| it.is_whole() && it.has("inner"));

@@ -62,7 +62,12 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn group_of(&mut self, scopes: &Scopes<'a>, id: FunctionId, by: Group) -> FunctionId {
+    pub(super) fn group_of(
+        &mut self,
+        scopes: &Scopes<'a>,
+        id: FunctionId,
+        by: Group,
+    ) -> FunctionId {
         let Function { kind: FunctionKind::Code(kind), .. } = self.functions.get(id) else {
             return id;
         };

@@ -7,10 +7,11 @@ mod text;
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC, BPF_NOEXIST, BPF_RB_FORCE_WAKEUP};
 use aya_ebpf::helpers::generated::{
-    bpf_copy_from_user, bpf_get_attach_cookie, bpf_get_current_ancestor_cgroup_id,
+    bpf_copy_from_user, bpf_get_attach_cookie, bpf_get_current_ancestor_cgroup_id, bpf_loop,
 };
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
+use core::ffi::c_void;
 use profiler_common::arch::{CODE_ADDRESS_MASK, IS_ARM, word};
 use profiler_common::config::{follow, lost, scope};
 use profiler_common::probes::{
@@ -26,8 +27,8 @@ use crate::registers::Registers;
 use crate::sample::now;
 use crate::task::Task;
 
-/// Cgroups nest deeper only if someone makes them on purpose.
-const MAX_CGROUP_LEVEL: i32 = 64;
+/// The most rounds that `bpf_loop` allows, which no nesting of cgroups comes near.
+const MOST_ROUNDS: u32 = 1 << 23;
 
 // User space makes these five when a probe is first wanted.
 
@@ -127,19 +128,26 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
 /// Returns whether the current process is profiled. A sleeping program may not use a cgroup array.
 #[inline(always)]
 fn in_scope(pid: u32) -> bool {
-    // SAFETY: the helper takes a number.
-    let ancestor = |level| unsafe { bpf_get_current_ancestor_cgroup_id(level) };
     match config!(scope) {
         _ if pid == 0 || pid == config!(own_pid) => false,
         scope::FOLLOWED | scope::NAMED => {
             follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
         }
-        scope::CGROUP => (0..MAX_CGROUP_LEVEL)
-            .map(ancestor)
-            .take_while(|&id| id != 0)
-            .any(|id| id == config!(cgroup)),
+        scope::CGROUP => {
+            let mut last = 0_u64;
+            // SAFETY: the callback takes the context as the type that it has here.
+            unsafe { bpf_loop(MOST_ROUNDS, try_cgroup as *mut c_void, (&raw mut last).cast(), 0) };
+            last == config!(cgroup)
+        }
         _ => true,
     }
+}
+
+/// Goes down the current task's cgroups from the root, until it meets the target or there are no more.
+extern "C" fn try_cgroup(level: u64, last: &mut u64) -> u64 {
+    // SAFETY: the helper takes a number.
+    *last = unsafe { bpf_get_current_ancestor_cgroup_id(level as i32) };
+    (*last == 0 || *last == config!(cgroup)).into()
 }
 
 #[inline(always)]

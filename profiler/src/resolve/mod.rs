@@ -134,7 +134,7 @@ impl Resolver {
     }
 
     pub fn begin_at(&mut self, start: Nanos) {
-        self.world.draft.begin_at(start, self.world.processes.host.wall_clock());
+        self.world.draft.begin_at(start, self.world.processes.files.host.wall_clock());
     }
 
     pub fn profile(&self) -> &Profile {

@@ -89,8 +89,9 @@ impl Process {
             let is_generated = file.is_none();
             let range = mapping.start..mapping.end;
             let change = self.space.insert(Mapping::new(range, mapping.file_offset, file, since));
+            // What looks like generated code may be a copy of a file's.
             if is_generated && (change.replaced_code || witness.mapped_at.is_none()) {
-                self.doubts.suspect_moved_text();
+                self.doubts.suspect();
             }
             return change;
         };
@@ -113,7 +114,7 @@ impl Process {
             name,
             space: AddressSpace::default(),
             doubts: Doubts::default(),
-            host: Arc::clone(&among.host),
+            host: Arc::clone(&among.files.host),
             unopened: among.is_lazy.then(Vec::new),
             known_since,
             seen_at: known_since,
@@ -140,7 +141,6 @@ impl Process {
 }
 
 pub struct Processes {
-    pub host: Arc<dyn Host>,
     family: Family,
     /// A process's files are opened only when it is sampled.
     is_lazy: bool,
@@ -164,8 +164,7 @@ impl Processes {
             by_pid: FxHashMap::default(),
             vanished: Vec::new(),
             lost_at: None,
-            files: Files::new(Arc::clone(&host)),
-            host,
+            files: Files::new(host),
             greetings: Vec::new(),
         }
     }
@@ -183,9 +182,9 @@ impl Processes {
             }
             process.doubts.expect(mapping);
         }
-        let read = || CommandLine::known(self.host.command_line(snapshot.pid).as_deref());
+        let read = || CommandLine::known(self.files.host.command_line(snapshot.pid).as_deref());
         process.command_line = self.wants_command_lines.then(read);
-        process.seen_at = self.host.now();
+        process.seen_at = self.files.host.now();
         process.threads = snapshot.threads.into_iter().collect();
         self.by_pid.insert(snapshot.pid, process);
     }
@@ -215,9 +214,9 @@ impl Processes {
     /// A sampled process is unknown only if its fork was missed or /proc hid it at the start.
     pub fn adopt_if_unknown(&mut self, pid: Pid) {
         if !self.by_pid.contains_key(&pid)
-            && let Some(snapshot) = self.host.process(pid)
+            && let Some(snapshot) = self.files.host.process(pid)
         {
-            self.adopt(snapshot, self.host.now());
+            self.adopt(snapshot, self.files.host.now());
         }
     }
 
@@ -233,16 +232,16 @@ impl Processes {
         let mut ended = Vec::new();
         for (pid, old) in std::mem::take(&mut self.by_pid) {
             self.adopt_if_unknown(pid);
-            let asked_at = self.host.now();
+            let asked_at = self.files.host.now();
             let is_younger = |age| asked_at - Nanos::from(age) > old.seen_at + START_TIME_ERROR;
             if self.get(pid).is_none() {
                 self.vanished.push(pid);
                 ended.push(pid);
-            } else if self.host.age(pid).is_some_and(is_younger) {
+            } else if self.files.host.age(pid).is_some_and(is_younger) {
                 ended.push(pid);
             }
         }
-        self.lost_at = Some(self.host.now());
+        self.lost_at = Some(self.files.host.now());
         ended
     }
 
@@ -379,7 +378,7 @@ impl Processes {
             return exited;
         }
         for (&pid, process) in self.by_pid.iter_mut().filter(|(_, it)| it.exited_at.is_none()) {
-            let live = FxHashSet::from_iter(self.host.live_threads(pid));
+            let live = FxHashSet::from_iter(self.files.host.live_threads(pid));
             process.threads.retain(|tid| live.contains(tid));
             process.exited_at = live.is_empty().then_some(time);
             exited.extend(live.is_empty().then_some(pid));
@@ -391,7 +390,7 @@ impl Processes {
         // `/proc` is asked too, because freeing a large address space can take far longer.
         let is_gone = |pid: &Pid, process: &mut Process| {
             process.exited_at.is_some_and(|exit| time - exit > KEPT_AFTER_EXIT)
-                && (process.unopened.is_some() || self.host.live_threads(*pid).is_empty())
+                && (process.unopened.is_some() || self.files.host.live_threads(*pid).is_empty())
         };
         let mut dead = std::mem::take(&mut self.vanished);
         dead.retain(|pid| !self.by_pid.contains_key(pid));

@@ -56,13 +56,8 @@ impl Doubts {
         }
     }
 
-    /// Generated code has been found where it could be a copy of a file's.
-    pub fn suspect_moved_text(&mut self) {
-        self.is_suspected = true;
-    }
-
-    /// A stack has led to an address at which no code is known.
-    pub fn suspect_unknown_code(&mut self) {
+    /// Calls for a look at the next sample.
+    pub fn suspect(&mut self) {
         self.is_suspected = true;
     }
 

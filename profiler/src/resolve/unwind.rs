@@ -64,7 +64,8 @@ pub fn complete(
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
     let frames = walk.frames;
     if cut == Some(Truncation::UnknownCode) {
-        process.doubts.suspect_unknown_code();
+        // The code may have moved there with no event.
+        process.doubts.suspect();
     }
     if outcome == Outcome::RuleNotInstalled {
         rules.publish(Pid(header.task.pid), header.image, &mut process.space, time);

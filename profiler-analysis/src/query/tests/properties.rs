@@ -1,5 +1,7 @@
 //! What holds for any profile under any filters.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use clap::ValueEnum;
 use proptest::prelude::*;
 
@@ -64,6 +66,21 @@ proptest! {
         let lines = export(&profile, Format::Folded, Shape { weight: Some(Measure::Samples), ..SHAPE });
         let counts = str::from_utf8(&lines).unwrap().lines().map(|it| it.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
         prop_assert_eq!(counts.sum::<u64>(), whole.samples());
+    }
+
+    #[test]
+    fn a_flat_row_is_the_sum_of_the_trees_paths_through_it(profile in any_profile()) {
+        let mut query = Query::new(&profile);
+        for &by in Group::value_variants() {
+            let (tree, mut expected) = (query.code_tree(by), BTreeMap::<_, Share>::new());
+            for node in tree.nodes() {
+                expected.entry(tree.key(node)).or_default().own += tree.own(node);
+                for key in BTreeSet::from_iter(tree.keys_up_from(node)) {
+                    expected.entry(key).or_default().total += tree.own(node);
+                }
+            }
+            prop_assert_eq!(BTreeMap::from_iter(query.flat(by)), expected, "{:?}", by);
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::Object;
 use tracing::debug;
@@ -18,6 +18,11 @@ use crate::system::root::{Root, open_regular};
 pub(super) const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// Larger files are matched by build id only, as a checksum means reading all of them.
 const MAX_CHECKSUMMED_BYTES: usize = 2 << 30;
+
+/// Where distributions keep the debug files of what is at `path`.
+pub(super) fn mirrored(path: &Path) -> PathBuf {
+    Path::new(DEBUG_DIRECTORY).join(path.strip_prefix("/").unwrap_or(path))
+}
 
 pub fn find(file: &CodeFile, sources: &DebugSources) -> Option<File> {
     let (image, root) = (file.image()?, file.root()?);
@@ -35,8 +40,7 @@ pub fn find(file: &CodeFile, sources: &DebugSources) -> Option<File> {
     let by_id = build_id_path(&image.build_id).map(|it| Path::new(DEBUG_DIRECTORY).join(it));
     let mut paths = Vec::from_iter(by_id.clone());
     if let (Some((name, _)), Some(beside)) = (link, file.path.parent()) {
-        let mirrored = Path::new(DEBUG_DIRECTORY).join(beside.strip_prefix("/").unwrap_or(beside));
-        let directories = [beside.to_owned(), beside.join(".debug"), mirrored];
+        let directories = [beside.to_owned(), beside.join(".debug"), mirrored(beside)];
         paths.extend(directories.map(|directory| directory.join(OsStr::from_bytes(name))));
     }
     paths.retain(|path| *path != file.path);

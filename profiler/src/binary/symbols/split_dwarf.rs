@@ -17,7 +17,7 @@ use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 use tracing::debug;
 
-use super::debug_file::DEBUG_DIRECTORY;
+use super::debug_file::mirrored;
 use super::split_functions::Level;
 use super::{DebugSources, elf_limits};
 use crate::binary::CodeFile;
@@ -89,10 +89,16 @@ impl SplitDwarf {
         // Every split unit has its addresses there, and this spares most files the next step.
         section(Some(".debug_addr")).ok().filter(|it| !it.is_empty())?;
         let [info, abbreviations] =
-            [".debug_info", ".debug_abbrev"].map(|it| section(Some(it)).ok());
-        has_skeleton(&info?.into(), &abbreviations?.into()).then_some(())?;
+            [SectionId::DebugInfo, SectionId::DebugAbbrev].map(|it| section(Some(it.name())).ok());
+        let (info, abbreviations) = (info?, abbreviations?);
+        has_skeleton(&info.clone().into(), &abbreviations.clone().into()).then_some(())?;
 
-        let context = Context::from_dwarf(Dwarf::load(|id| section(Some(id.name()))).ok()?).ok()?;
+        let load = |id| match id {
+            SectionId::DebugInfo => Ok(info.clone()),
+            SectionId::DebugAbbrev => Ok(abbreviations.clone()),
+            _ => section(Some(id.name())),
+        };
+        let context = Context::from_dwarf(Dwarf::load(load).ok()?).ok()?;
         let mut parts = Parts {
             root: program.root()?.clone(),
             program: program.path.clone(),
@@ -178,8 +184,8 @@ impl Parts {
 
     fn open_packages(&mut self) {
         let beside = self.program.with_added_extension("dwp");
-        let mirrored = Path::new(DEBUG_DIRECTORY).join(beside.strip_prefix("/").unwrap_or(&beside));
-        let files = self.open(&[beside.clone(), mirrored], beside.file_name().unwrap_or_default());
+        let files =
+            self.open(&[beside.clone(), mirrored(&beside)], beside.file_name().unwrap_or_default());
         let load = |file: File| {
             let section = sections_of(&file)?;
             DwarfPackage::load(|id| section(id.dwo_name()), section(None).ok()?).ok()

@@ -6,7 +6,6 @@
 //! recursive call comes after some of it: the test that ends the recursion.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -68,10 +67,8 @@ impl SplitFunctions {
 
 /// Where `other` is, if it is in the same function and file as `function`.
 fn position_in(function: &Level, other: &Level) -> Option<Position> {
-    let file_name =
-        |it: &Level| it.file.as_ref().and_then(|it| it.file_name()).map(OsStr::to_owned);
-    let is_same =
-        is_same_function(&function.name, &other.name) && file_name(function) == file_name(other);
+    let [own_file, other_file] = [function, other].map(|it| it.file.as_ref()?.file_name());
+    let is_same = is_same_function(&function.name, &other.name) && own_file == other_file;
     (is_same && other.line > 0).then_some((other.line, other.column))
 }
 

@@ -25,7 +25,7 @@ impl PerfMap {
             self.unfinished_line.extend(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
                 let line = text::from_bytes(&std::mem::take(&mut self.unfinished_line));
-                self.add(&line);
+                self.add(&if line.ends_with('\n') { line } else { line + "…" });
             }
         }
     }
@@ -126,6 +126,14 @@ mod tests {
                 prop_assert_eq!(map.name_at(address), expected.as_deref());
             }
         }
+    }
+
+    #[test]
+    fn a_name_that_is_cut_says_so() {
+        let mut map = PerfMap::default();
+        map.extend(format!("10 1 {}\n20 1 short\n", "x".repeat(MAX_LINE_BYTES)).as_bytes());
+        assert!(map.name_at(0x10).unwrap().ends_with("xx…"));
+        assert_eq!(map.name_at(0x20), Some("short"));
     }
 
     #[test]

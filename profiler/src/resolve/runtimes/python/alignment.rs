@@ -11,7 +11,7 @@ use super::layout::PythonFile;
 use crate::binary::CodeFile;
 use crate::binary::rules::fibers;
 use crate::capture::Code;
-use crate::resolve::unwind::{UserFrame, UserStack};
+use crate::resolve::unwind::UserStack;
 
 type Words = [(u64, Option<Arc<Code>>)];
 
@@ -29,6 +29,8 @@ pub fn align<'a>(
     let native = &stack.frames;
     let root = native.last().and_then(|frame| frame.file.as_deref());
     let is_greenlet = root.is_some_and(fibers::is_greenlet);
+    let is_interpreters =
+        |&depth: &usize| native[depth].file.as_ref().is_some_and(|it| Arc::ptr_eq(it, interpreter));
     for piece in words.split_inclusive(|(word, _)| word & word::ANCHOR != 0) {
         let (&(last, _), frames) = piece.split_last().unwrap_or((&(0, None), &[]));
         if last & word::ANCHOR == 0 {
@@ -39,9 +41,6 @@ pub fn align<'a>(
         let anchor = last % word::ENDS_RUN;
         let holds = |&depth: &usize| {
             (native[depth].stack_pointer..native[depth + 1].stack_pointer).contains(&anchor)
-        };
-        let is_interpreters = |&depth: &usize| {
-            native[depth].file.as_ref().is_some_and(|it| Arc::ptr_eq(it, interpreter))
         };
         let holders = (searched..native.len().saturating_sub(1)).filter(holds);
         match holders.clone().find(is_interpreters) {
@@ -56,11 +55,9 @@ pub fn align<'a>(
         }
     }
     if !python.loop_parts.is_empty() {
-        let is_loop = |frame: &UserFrame| {
-            frame.file.as_ref().is_some_and(|it| Arc::ptr_eq(it, interpreter))
-                && python.loop_parts.iter().any(|part| part.contains(&frame.offset))
-        };
-        depths.extend((0..native.len()).filter(|&depth| is_loop(&native[depth])).map(Some));
+        let is_loop =
+            |&depth: &usize| python.loop_parts.iter().any(|it| it.contains(&native[depth].offset));
+        depths.extend((0..native.len()).filter(is_interpreters).filter(is_loop).map(Some));
         // The calls that a cut stack lacks are its outermost.
         if stack.cut.is_some() {
             depths.resize(runs.len(), None);

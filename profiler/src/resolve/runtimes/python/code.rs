@@ -16,12 +16,12 @@ pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<Source
     let [name, file] = [part::NAME, part::FILE].map(|part| string(&code.parts[part], layout));
     let table =
         contents(&code.parts[part::LINES], layout, layout.bytes_data, 1).unwrap_or_default();
-    let is_whole = code.parts[part::LINES].len() < part::LONGEST;
+    let is_whole = length(&code.parts[part::LINES], layout) == Some(table.len());
     let lines_down = match position {
         0 => Some(0),
         word::NO_POSITION => None,
         _ if layout.grouping == grouping::EVERY_FRAME && layout.thread_c_frame == 0 => {
-            is_whole.then(|| in_steps(table, position - 1))
+            in_steps(table, is_whole, position - 1)
         }
         _ if layout.grouping == grouping::EVERY_FRAME => in_pairs(table, position - 1),
         _ => in_locations(table, position - 1),
@@ -30,11 +30,14 @@ pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<Source
     Some(SourceLine { name: name?, file: file?, line: line.unwrap_or(0) })
 }
 
+fn length(object: &[u8], layout: &Layout) -> Option<usize> {
+    Some(u32::from_ne_bytes(*object.get(layout.object_length.into()..)?.first_chunk()?) as usize)
+}
+
 /// Returns an object's items, as far as they were copied.
 fn contents<'a>(object: &'a [u8], layout: &Layout, start: u16, width: usize) -> Option<&'a [u8]> {
-    let length = u32::from_ne_bytes(*object.get(layout.object_length.into()..)?.first_chunk()?);
     let rest = object.get(start.into()..)?;
-    Some(&rest[..rest.len().min(length as usize * width)])
+    Some(&rest[..rest.len().min(length(object, layout)? * width)])
 }
 
 pub(super) fn string(object: &[u8], layout: &Layout) -> Option<String> {
@@ -53,13 +56,17 @@ pub(super) fn string(object: &[u8], layout: &Layout) -> Option<String> {
 }
 
 /// Before 3.10 there is a pair for each new line: how many bytes and lines it is from the last.
-fn in_steps(table: &[u8], byte: u64) -> i64 {
-    let mut start = 0;
-    let passed = table.as_chunks().0.iter().take_while(|&&[bytes, _]| {
+/// The last line reaches to the end of the code, so a cut table does not say where it stops.
+fn in_steps(table: &[u8], is_whole: bool, byte: u64) -> Option<i64> {
+    let (mut start, mut line) = (0, 0);
+    for &[bytes, step] in table.as_chunks().0 {
         start += u64::from(bytes);
-        start <= byte
-    });
-    passed.map(|&[_, step]| i64::from(step as i8)).sum()
+        if start > byte {
+            return Some(line);
+        }
+        line += i64::from(step as i8);
+    }
+    is_whole.then_some(line)
 }
 
 /// 3.10 has a pair for each run of instructions: its bytes, and how far its line is from the last.
@@ -92,4 +99,24 @@ fn signed_varint(bytes: &[u8]) -> i64 {
     let length = bytes.iter().take(6).position(|byte| byte & 0x40 == 0).map_or(0, |last| last + 1);
     let value = bytes[..length].iter().rfold(0, |value, byte| value << 6 | i64::from(byte & 0x3f));
     if value & 1 == 0 { value >> 1 } else { -(value >> 1) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_table_from_before_3_10_gives_the_lines_that_it_has_and_no_others() {
+        let layout = Layout { object_length: 0, bytes_data: 4, ..Layout::default() };
+        let layout = Layout { string_state: 4, ascii_text: 8, ..layout };
+        let name = || [&1_u32.to_ne_bytes()[..], &0b11001_u32.to_ne_bytes(), b"f"].concat().into();
+        // Each of 10,000 lines is one instruction of two bytes.
+        let table = [&20_000_u32.to_ne_bytes()[..], &[2, 1].repeat(10_000)].concat();
+        let line = |copied: usize, byte: u64| {
+            let code = Code { first_line: 1, parts: [name(), name(), table[..copied].into()] };
+            source_line(&code, &layout, byte + 1).unwrap().line
+        };
+        assert_eq!([100, 19_000].map(|byte| line(part::LONGEST - 1, byte)), [51, 0]);
+        assert_eq!([19_000, 20_000].map(|byte| line(table.len(), byte)), [9501, 10_001]);
+    }
 }
