@@ -27,6 +27,7 @@ pub struct Pace {
     long_waits: u64,
     /// What a crowded run queue adds to [`LONG_WAIT_NANOS`].
     crowding: u64,
+    random: u64,
 }
 
 impl Pace {
@@ -62,6 +63,8 @@ impl Pace {
             if self.long_waits < STACKS_PER_WINDOW / 2 {
                 self.crowding /= 2;
             }
+            // SAFETY: the helper takes no arguments.
+            self.random ^= u64::from(unsafe { bpf_get_prandom_u32() });
             (self.window_start, self.stacks, self.novel_stacks, self.long_waits) = (time, 0, 0, 0);
         }
         if site.key == 0 || (site.key != key && self.novel_stacks < NOVEL_STACKS_PER_WINDOW) {
@@ -70,8 +73,7 @@ impl Pace {
         }
 
         let odds = (self.stride / (u64::from(site.usual_length) + 1) + 1) as u32;
-        // SAFETY: the helper takes no arguments.
-        if (u64::from(unsafe { bpf_get_prandom_u32() }) * u64::from(odds)) >> 32 != 0 {
+        if (u64::from(self.random()) * u64::from(odds)) >> 32 != 0 {
             return None;
         }
         self.stacks += 1;
@@ -80,5 +82,15 @@ impl Pace {
             self.stacks -= STACKS_PER_WINDOW / 8;
         }
         Some(odds)
+    }
+
+    /// A linear congruential generator with Knuth's constants, which costs less than a helper call.
+    #[inline(always)]
+    fn random(&mut self) -> u32 {
+        self.random = self
+            .random
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
+        (self.random >> 32) as u32
     }
 }

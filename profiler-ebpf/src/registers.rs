@@ -62,25 +62,30 @@ impl SavedRegisters {
         field(self.0, 8 * first)
     }
 
+    /// Reads one register. The verifier knows the address for a `pt_regs`, so this needs no helper.
+    #[inline(always)]
+    fn word<T>(self, index: usize) -> T {
+        // SAFETY: the verifier checks the offset. Volatile, so that reads of fields are not merged.
+        unsafe { (self.0 as *const u64).add(index).cast::<T>().read_volatile() }
+    }
+
     #[inline(always)]
     pub fn system_call(self) -> i64 {
-        field::<i32>(self.0, 8 * word::SYSTEM_CALL as u32).into()
+        self.word::<i32>(word::SYSTEM_CALL).into()
     }
 
     #[inline(always)]
     pub fn entry(self) -> Entry {
-        if IS_ARM {
-            let ([stack_pointer, pc, _, x0, call], [x1, x2, _, x4]) =
-                (self.words(31), self.words(1));
-            return Entry {
-                pc,
-                stack_pointer,
-                system_call: (call as i32).into(),
-                arguments: [x0, x1, x2, x4],
-            };
+        // Arm puts the result where the first argument was, and keeps that apart.
+        const ARM_FIRST_ARGUMENT: usize = 34;
+        let [first, second, third, fifth] =
+            if IS_ARM { [ARM_FIRST_ARGUMENT, 1, 2, 4] } else { [14, 13, 12, 9] };
+        Entry {
+            pc: self.word(word::PC),
+            stack_pointer: self.word(word::SP),
+            system_call: self.system_call(),
+            arguments: [self.word(first), self.word(second), self.word(third), self.word(fifth)],
         }
-        let [r8, _, _, dx, si, di, call, pc, _, _, stack_pointer] = self.words(9);
-        Entry { pc, stack_pointer, system_call: call as i64, arguments: [di, si, dx, r8] }
     }
 
     /// Returns the pc and whether that is just after a system call, or `None` in a 32-bit process.

@@ -19,8 +19,10 @@ use crate::instrument::{self, Control, ProbeSettings};
 use crate::model::{Measures, Nanos, Pid, Profile, RunInfo};
 use crate::resolve::host::Live;
 use crate::resolve::{Family, Marks, Resolver, Run, Tally};
+use crate::system::allocator::return_free_memory;
 
 const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
+const BURST_BYTES: usize = 2 << 20;
 
 pub struct Settings {
     pub target: Target,
@@ -203,7 +205,9 @@ impl Recorder {
     pub fn stop(self) -> Recorded {
         self.control.stop();
         self.drain.stop();
-        crate::system::join(self.resolver)
+        let recorded = crate::system::join(self.resolver);
+        return_free_memory();
+        recorded
     }
 }
 
@@ -242,6 +246,7 @@ impl Resolving {
         let mut ended = Some(OnDrop(Some(on_end)));
         let (mut prober, mut unmet) = (Some(prober), Vec::new());
         let mut remembered_since = resolver.profile().info.start;
+        let mut has_had_burst = false;
         for batch in batches {
             // The prober's last counts belong in the last chunk.
             if let Some(prober) = prober.take_if(|_| batch.is_last) {
@@ -254,7 +259,12 @@ impl Resolving {
             if let Some(pollers) = pollers.as_ref().filter(|_| family != Family::Everyone) {
                 pollers.set_members(|| resolver.processes().living());
             }
+            has_had_burst |= batch.bytes() > BURST_BYTES;
             if batch.ends_chunk {
+                // What a burst of events took is in the reader's arena, where nothing else can use it.
+                if batch.bytes() < BURST_BYTES && std::mem::take(&mut has_had_burst) {
+                    return_free_memory();
+                }
                 on_chunk(resolver.profile());
                 if let Some(watcher) = &mut watcher {
                     watcher(resolver.news());

@@ -45,6 +45,7 @@ pub fn mix(hash: u64, number: u64) -> u64 {
 #[derive(Clone, Debug)]
 pub struct Table<I, T> {
     values: Vec<T>,
+    /// Of the first values. Those that were pushed come in when the next value is interned.
     indices: HashTable<u32>,
     /// Of the strings that were interned.
     text_bytes: usize,
@@ -65,12 +66,29 @@ impl<I, T: PartialEq> PartialEq for Table<I, T> {
 
 impl<I: Id, T: Hash + Eq> Table<I, T> {
     pub fn intern(&mut self, value: T) -> I {
+        if self.indices.len() < self.values.len() {
+            self.index_pushed();
+        }
         let hash = FxBuildHasher.hash_one(&value);
         self.find(hash, &value).unwrap_or_else(|| self.append(hash, value))
     }
 
     pub fn get(&self, value: &T) -> Option<I> {
         self.find(FxBuildHasher.hash_one(value), value)
+    }
+
+    /// Adds a value that should be new, without the time and room that it takes to make sure.
+    pub fn push(&mut self, value: T) {
+        self.values.push(value);
+    }
+
+    #[cold]
+    fn index_pushed(&mut self) {
+        let hash = |&i: &u32| FxBuildHasher.hash_one(&self.values[i as usize]);
+        self.indices.reserve(self.values.len() - self.indices.len(), hash);
+        for index in self.indices.len() as u32..self.values.len() as u32 {
+            self.indices.insert_unique(hash(&index), index, hash);
+        }
     }
 
     /// `None` if the value is there already.
@@ -83,12 +101,17 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
     where
         T: Borrow<Q>,
     {
-        let index = self.indices.find(hash, |&i| self.values[i as usize].borrow() == value)?;
-        Some(I::from_index(*index as usize))
+        let is_it = |index: usize| self.values[index].borrow() == value;
+        let indexed = self.indices.find(hash, |&i| is_it(i as usize)).map(|&i| i as usize);
+        let pushed = || (self.indices.len()..self.values.len()).find(|&i| is_it(i));
+        indexed.or_else(pushed).map(I::from_index)
     }
 
     fn append(&mut self, hash: u64, value: T) -> I {
         let index = self.values.len();
+        if self.indices.len() < index {
+            self.index_pushed();
+        }
         self.values.push(value);
         let rehash = |&i: &u32| FxBuildHasher.hash_one(&self.values[i as usize]);
         self.indices.insert_unique(hash, index as u32, rehash);
@@ -137,5 +160,21 @@ impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
     fn index(&self, id: I) -> &T {
         &self.values[id.index()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pushed_values_are_found_and_never_added_again() {
+        let mut table = Table::<StringId, Box<str>>::default();
+        table.intern_str("a");
+        table.push("b".into());
+        assert_eq!(table.get(&"b".into()).map(Id::index), Some(1));
+        assert_eq!(["c", "b", "a"].map(|it| table.intern_str(it).index()), [2, 1, 0]);
+        table.push("d".into());
+        assert_eq!(["d", "e", "c"].map(|it| table.intern(it.into()).index()), [3, 4, 2]);
     }
 }

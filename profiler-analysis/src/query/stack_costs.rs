@@ -6,18 +6,14 @@ use super::causes;
 use super::wait_kind::WaitKinds;
 use crate::model::{
     Block, BlockKind, Cause, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal,
-    TrackId, Waker,
+    Table, TrackId, Waker, id_type,
 };
 
+id_type!(SumId);
+
 pub fn sum(profile: &Profile) -> Vec<StackTotal> {
-    let mut blocked = FxHashMap::<(Context, Waker, Cause), Cost>::default();
     let mut kinds = WaitKinds::new(profile);
-    let causes = causes::of_blocks(profile, &mut kinds);
-    for (block, cause) in with_wakers(profile.blocks()).zip(causes.into_iter().rev()) {
-        let waker = if block.kind == BlockKind::Wait { block.waker } else { Waker::Unknown };
-        *blocked.entry(((block.track, block.marks, block.stack), waker, cause)).or_default() +=
-            (&block).into();
-    }
+    let mut costs = sum_blocks(profile, &mut kinds);
     let mut found = FxHashMap::<Context, Cost>::default();
     for &measure in Measure::ALL {
         for (context, amount) in
@@ -36,26 +32,34 @@ pub fn sum(profile: &Profile) -> Vec<StackTotal> {
         cause: Cause::default(),
         cost,
     };
-    let mut costs = Vec::from_iter(sum_samples(profile).chain(found).map(unwoken));
+    costs.extend(sum_samples(profile).chain(found).map(unwoken));
     costs.extend(profile.totals().map(|&total| match total.cost[Measure::Wait] {
         0 => total,
         _ => {
             StackTotal { cause: causes::direct(kinds.of(total.stack), total.waker, None), ..total }
         }
     }));
-    costs.extend(blocked.into_iter().map(|(((track, marks, stack), waker, cause), cost)| {
-        StackTotal {
-            track,
-            marks,
-            stack: without_scheduler_hook(profile, stack),
-            waker,
-            cause,
-            cost,
-        }
-    }));
     // Sorting the keys alone moves far fewer bytes.
     costs.sort_by_cached_key(|it| (it.track, it.marks, it.stack, it.waker, it.cause));
     costs
+}
+
+fn sum_blocks(profile: &Profile, kinds: &mut WaitKinds) -> Vec<StackTotal> {
+    // The table has only positions, since a sum is several times the size of its key.
+    let (mut keys, mut sums) = (Table::<SumId, _>::default(), Vec::<StackTotal>::new());
+    let causes = causes::of_blocks(profile, kinds);
+    for (block, cause) in with_wakers(profile.blocks()).zip(causes.into_iter().rev()) {
+        let Block { track, marks, stack, .. } = block;
+        let waker = if block.kind == BlockKind::Wait { block.waker } else { Waker::Unknown };
+        match sums.get_mut(keys.intern((track, marks, stack, waker, cause)).index()) {
+            Some(sum) => sum.cost += (&block).into(),
+            None => {
+                let (stack, cost) = (without_scheduler_hook(profile, stack), (&block).into());
+                sums.push(StackTotal { track, marks, stack, waker, cause, cost });
+            }
+        }
+    }
+    sums
 }
 
 /// Backwards, and each with the waker that only the last piece of a block knows.

@@ -33,7 +33,8 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
             (distance != 0).then(|| id((count as u64).wrapping_sub(distance.into()), count));
         let node =
             StackNode { caller: caller.transpose()?, frame: id(frame, profile.frames.len())? };
-        profile.stacks.insert_new(node).ok_or(TWICE)?;
+        // This is the largest table, and a stack that is in it twice changes no view.
+        profile.stacks.push(node);
     }
     for defined in new.tracks {
         let track = Track {

@@ -55,9 +55,14 @@ pub struct Batch {
     queued_bytes: Arc<AtomicUsize>,
 }
 
-#[cfg(test)]
 impl Batch {
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Makes a batch that is a whole chunk, ending at `time`.
+    #[cfg(test)]
     pub fn of(events: Vec<Event>, time: Nanos) -> Self {
         let (bytes, queued_bytes) = Default::default();
         Self {

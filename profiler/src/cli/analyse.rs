@@ -309,6 +309,7 @@ fn open_event(
     } else {
         import::load(path, &options)?
     };
+    crate::system::allocator::return_free_memory();
     let Loaded { profile, notices } = &mut loaded;
     name_unnamed(profile, &input.names.sources());
     let partial = partial_path(path, 1);

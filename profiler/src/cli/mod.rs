@@ -28,10 +28,12 @@ use self::launch::LaunchError;
 pub use self::memory::Allocator;
 use crate::counters::amd;
 use crate::log;
+use crate::system::allocator;
 
 const USAGE_ERROR: u8 = 2;
 
 pub fn main() -> ExitCode {
+    allocator::map_large_blocks();
     let parsed = args::parse(std::env::args_os().collect());
     log::start(parsed.as_ref().is_ok_and(|it| it.verbose));
     let cli = match parsed {

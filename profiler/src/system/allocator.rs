@@ -1,4 +1,4 @@
-//! What a run that never ends needs of the allocator.
+//! Keeps glibc's allocator from holding on to memory that rprof has freed.
 
 /// Gives freed pages back. glibc would keep those of old tables, and so grow with each copy.
 #[expect(unsafe_code, reason = "the allocator has no safe interface")]
@@ -7,5 +7,17 @@ pub fn return_free_memory() {
     // SAFETY: it takes no pointer, and locks what it touches.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+/// Gives each large block a mapping of its own, so that a table grows in place and leaves no hole.
+/// glibc stops doing that by itself once a large block has been freed.
+#[expect(unsafe_code, reason = "the allocator has no safe interface")]
+pub fn map_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes two numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }
 }

@@ -182,6 +182,11 @@ impl Functions {
         &self.by_frame[frame.index()]
     }
 
+    /// As [`Functions::at_frame`] has given them before.
+    pub fn known_at_frame(&self, frame: FrameId) -> &[FunctionId] {
+        &self.by_frame[frame.index()]
+    }
+
     fn name_frame(&mut self, profile: &Profile, frame: FrameId) -> Vec<FunctionId> {
         let symbols = profile.symbols(frame);
         let name = symbols.first().map(|symbol| &*profile.strings[symbol.name]);

@@ -46,8 +46,10 @@ pub struct ShownStacks {
     calls: Vec<Call>,
     /// The calls of runtimes' functions, each under the one before it.
     machinery: Vec<Call>,
-    /// These three are filled as they are asked for: by stack, by function, and by stack.
-    ends: Vec<Option<Ends>>,
+    /// By stack, for those that `is_known` marks.
+    ends: Vec<Ends>,
+    is_known: Vec<bool>,
+    /// By function, as they are asked for.
     roles: Vec<Option<Role>>,
     stand_ins: FxHashMap<StackId, CallId>,
     /// By function, as they are asked for: what `--show auto` makes of it, and whether it is the user's.
@@ -116,7 +118,7 @@ impl ShownStacks {
     ) -> FxHashMap<FunctionId, Cost> {
         let mut by_last = FxHashMap::<CallId, Cost>::default();
         for entry in costs.iter().filter(|_| !self.machinery.is_empty()) {
-            let ends = entry.stack.and_then(|stack| *self.ends.get(stack.index())?);
+            let ends = entry.stack.and_then(|stack| self.ends.get(stack.index()));
             if let Some(last) = ends.and_then(|it| it.machinery) {
                 *by_last.entry(last).or_default() += entry.cost;
             }
@@ -152,23 +154,24 @@ impl ShownStacks {
         functions: &mut Functions,
         stack: StackId,
     ) -> Option<CallId> {
-        self.ends.resize(profile.stacks.len(), None);
+        self.ends.resize(profile.stacks.len(), Ends::default());
+        self.is_known.resize(profile.stacks.len(), false);
         let mut ends = Ends::default();
         for id in profile.stack_and_callers(Some(stack)) {
-            if let Some(known) = self.ends[id.index()] {
-                ends = known;
+            if self.is_known[id.index()] {
+                ends = self.ends[id.index()];
                 break;
             }
             self.unvisited.push(id);
         }
         while let Some(id) = self.unvisited.pop() {
             let frame = profile.stacks[id].frame;
-            for level in 0..functions.at_frame(profile, frame).len() {
-                let function = functions.at_frame(profile, frame)[level];
-                let call = Call { caller: None, function, frame, level: level as u32 };
+            functions.at_frame(profile, frame);
+            for (level, &function) in (0..).zip(functions.known_at_frame(frame)) {
+                let call = Call { caller: None, function, frame, level };
                 ends = self.step(profile, functions, ends, call);
             }
-            self.ends[id.index()] = Some(ends);
+            (self.ends[id.index()], self.is_known[id.index()]) = (ends, true);
         }
         let is_code = |id| is_code(functions, self.call(id).function);
         let mut shown = std::iter::successors(ends.if_last, |&id| self.call(id).caller);
