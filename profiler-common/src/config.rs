@@ -84,6 +84,8 @@ pub mod lost {
     /// Hits that did not fit in the ring or in the table of counts.
     pub const PROBES: u32 = 3;
     pub const COUNT: u32 = 4;
+    /// They are one value, so that one system call reads them.
+    pub type Counts = [u64; COUNT as usize];
 }
 
 pub mod follow {

@@ -47,13 +47,13 @@ pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 pub static THREADS: HashMap<u64, ThreadState> = HashMap::with_max_entries(1, 0);
 
 #[map]
-static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(lost::COUNT, 0);
+static LOST: PerCpuArray<lost::Counts> = PerCpuArray::with_max_entries(1, 0);
 
 #[inline(always)]
 pub fn count_loss(what: u32) {
-    if let Some(count) = LOST.get_ptr_mut(what) {
+    if let Some(counts) = LOST.get_ptr_mut(0) {
         // SAFETY: the value is this CPU's own.
-        unsafe { *count += 1 };
+        unsafe { (*counts)[(what % lost::COUNT) as usize] += 1 };
     }
 }
 

@@ -15,6 +15,7 @@ pub mod naming;
 mod probes;
 pub mod processes;
 mod readings;
+mod recent_stacks;
 mod remapping;
 pub mod rule_store;
 mod run_queue;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::host::Host;
 use super::naming::{Namer, Place};
 use super::processes::{Process, Processes};
+use super::recent_stacks::{RecentStack, RecentStacks};
 use super::rule_store::RuleStore;
 use super::runtimes::Runtimes;
 use super::unwind::{self, UserFrame, UserStack};
@@ -24,6 +25,7 @@ pub struct Stacks {
     pub runtimes: Runtimes,
     pub namer: Namer,
     modules: FxHashMap<FileKey, ModuleId>,
+    recent: RecentStacks,
     most_kernel_frames: usize,
     host: Arc<dyn Host>,
 }
@@ -40,6 +42,7 @@ impl Stacks {
             runtimes: Runtimes::new(Arc::clone(host), maps.walkers, chunks_are_final),
             namer: Namer::start(Arc::clone(host), debug_sources),
             modules: FxHashMap::default(),
+            recent: RecentStacks::default(),
             most_kernel_frames: host.most_kernel_frames(),
             host: Arc::clone(host),
         }
@@ -73,6 +76,8 @@ impl Stacks {
         let mut frames = Vec::with_capacity(1 + user.frames.len() + kernel.len());
         frames.extend(cut.map(|why| profile.frames.intern(Frame::Truncated(why))));
 
+        let tid = Pid(sample.header.task.tid);
+        let mut recent = std::mem::take(self.recent.of(tid));
         let mut runs = interpreted.runs.into_iter().peekable();
         while let Some(run) = runs.next_if(|run| run.native_frame.is_none()) {
             frames.extend(run.frames);
@@ -82,7 +87,8 @@ impl Stacks {
                 frames.extend(run.frames);
                 continue;
             }
-            let named = self.user_frame(process, frame, profile);
+            let level = user.frames.len() - 1 - depth;
+            let named = self.recent_frame(&mut recent, level, process, frame, profile);
             // A runtime that names its code for profilers keeps frame pointers for them too.
             // Nameless code gets one mark for a whole stretch of it.
             let is_doubtful = |caller: &UserFrame| {
@@ -98,7 +104,26 @@ impl Stacks {
             let place = || Place::Kernel(address);
             frames.push(self.frame_to_name(Frame::Kernel { address }, place, profile));
         }
-        (profile.intern_stack(frames), cut)
+        let stack = recent.intern(&frames, profile);
+        *self.recent.of(tid) = recent;
+        (stack, cut)
+    }
+
+    /// As [`Self::user_frame`], for a frame that is `level` frames from the root.
+    fn recent_frame(
+        &mut self,
+        recent: &mut RecentStack,
+        level: usize,
+        process: Option<&Process>,
+        frame: &UserFrame,
+        profile: &mut Profile,
+    ) -> Option<FrameId> {
+        let Some(file) = &frame.file else { return self.user_frame(process, frame, profile) };
+        recent.frame(level, file.key, frame.offset).or_else(|| {
+            let id = self.user_frame(process, frame, profile)?;
+            recent.set_frame(level, file.key, frame.offset, id);
+            Some(id)
+        })
     }
 
     /// Returns the frame for an address, or `None` unless that is in a file.
@@ -147,6 +172,7 @@ impl Stacks {
     pub fn renumber(&mut self, copy: &mut Copier) {
         self.namer.renumber(copy);
         self.modules.clear();
+        self.recent = RecentStacks::default();
         self.runtimes.forget_frames();
     }
 }

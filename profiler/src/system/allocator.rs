@@ -18,6 +18,8 @@ pub fn map_large_blocks() {
     // SAFETY: it takes two numbers.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        // Setting that one also fixes these two, at sizes that cost a system call every few blocks.
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
     }
 }

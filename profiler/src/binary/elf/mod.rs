@@ -56,6 +56,8 @@ pub struct Image {
     pub entry: Option<u64>,
     /// The loader patches its code, which then differs from the file's.
     pub has_text_relocations: bool,
+    /// It asks other files for versions of their symbols, as all do that are linked against glibc.
+    pub needs_versions: bool,
     pub plt_sections: Vec<Region>,
     eh_frame_hdr: Option<Region>,
     eh_frame: Option<Region>,
@@ -102,6 +104,7 @@ impl Image {
                     || tag.d_tag(LE) == elf::DT_FLAGS
                         && tag.d_val(LE) & u64::from(elf::DF_TEXTREL) != 0
             }),
+            needs_versions: tags().any(|tag| tag.d_tag(LE) == elf::DT_VERNEED),
             plt_sections: plt::SECTIONS.into_iter().filter_map(section).collect(),
             eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).find_map(region),
             eh_frame: section(".eh_frame"),

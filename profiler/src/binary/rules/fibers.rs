@@ -22,7 +22,8 @@ const GREENLET_START: &str = "UserGreenlet15inner_bootstrap";
 /// Gives the code that starts fibers the root rule, among the `rows` of block `number`.
 pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u16, Rule)>) {
     let block = number * BLOCK_BYTES..(number + 1) * BLOCK_BYTES;
-    let mut roots = if IS_ARM { Vec::new() } else { context_starts(image, &block) };
+    let mut roots =
+        if may_hold_glibc(file, image) { context_starts(image, &block) } else { Vec::new() };
     if is_greenlet(file) {
         roots.extend(greenlet_starts(image));
     }
@@ -40,6 +41,12 @@ pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u
     }
 }
 
+/// It is glibc, or may have been linked with it statically. Other files' code need not be read.
+fn may_hold_glibc(file: &CodeFile, image: &Image) -> bool {
+    let name = file.path.file_name().unwrap_or_default().as_bytes();
+    !IS_ARM && (!image.needs_versions || name.starts_with(b"libc.") || name.starts_with(b"libc-"))
+}
+
 pub fn is_greenlet(file: &CodeFile) -> bool {
     file.path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"_greenlet."))
 }
@@ -48,7 +55,8 @@ pub fn is_greenlet(file: &CodeFile) -> bool {
 /// and that byte belongs to some other function.
 pub fn offset_to_name(file: &CodeFile, offset: FileOffset) -> FileOffset {
     let precedes_start = || {
-        let (image, length) = (file.image()?, (ENDBR64.len() + START_CONTEXT.len()) as u64);
+        let image = file.image().filter(|it| may_hold_glibc(file, it))?;
+        let length = (ENDBR64.len() + START_CONTEXT.len()) as u64;
         let next = image.address_of(offset)?.checked_add(1)?;
         let code = image.code(&(next..next.checked_add(length)?));
         Some(code.strip_prefix(ENDBR64).unwrap_or(code).starts_with(START_CONTEXT))

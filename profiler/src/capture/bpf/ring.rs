@@ -23,8 +23,8 @@ pub struct SampleRing {
     ring: RingBuf<MapData>,
     ring_bytes: usize,
     wakeups: Wakeups,
-    lost: PerCpuArray<MapData, u64>,
-    lost_so_far: [u64; lost::COUNT as usize],
+    lost: PerCpuArray<MapData, lost::Counts>,
+    lost_so_far: lost::Counts,
     threads: ThreadMap,
     codes: Codes,
     /// For each scratch entry, a sample's time and the stack pages that await that sample.
@@ -37,7 +37,7 @@ impl SampleRing {
     pub(super) fn new(
         ring: RingBuf<MapData>,
         ring_bytes: usize,
-        lost: PerCpuArray<MapData, u64>,
+        lost: PerCpuArray<MapData, lost::Counts>,
         threads: ThreadMap,
         codes: Codes,
     ) -> Result<Self, CaptureError> {
@@ -176,6 +176,7 @@ impl SampleRing {
 
     /// What the kernel has dropped since the last call.
     pub fn take_losses(&mut self) -> [(LossKind, u64); 4] {
+        let by_cpu = self.lost.get(&0, 0);
         [
             (LossKind::Samples, lost::SAMPLES),
             (LossKind::Scheduling, lost::SCHEDULING),
@@ -184,7 +185,9 @@ impl SampleRing {
         ]
         .map(|(kind, index)| {
             let so_far = &mut self.lost_so_far[index as usize];
-            let total = self.lost.get(&index, 0).map_or(*so_far, |counts| counts.iter().sum());
+            let total = by_cpu
+                .as_ref()
+                .map_or(*so_far, |it| it.iter().map(|counts| counts[index as usize]).sum());
             (kind, total - std::mem::replace(so_far, total))
         })
     }
