@@ -1,47 +1,27 @@
-/** A tree as rows that open and close: the call tree, and the callers of a function. */
+/** A tree as rows that open and close: the call tree, and the callers and callees of a function. */
 
-import { byId, make, refill, swatch } from './dom.js';
-import { number } from './format.js';
-import { amount, colourOf, isMatch, showNode } from './nodes.js';
-import { isOffline } from './source.js';
+import { openMenu, openView, select } from './actions.js';
+import { inOrderOf, make, refill, scrollToSelected, swatch } from './dom.js';
+import { amount, number } from './format.js';
+import { colourOf, growth, isMatch, matchesIn, showNode, subjectOf } from './nodes.js';
+import { isOffline } from './offline.js';
 import { change, state } from './state.js';
 import { percentCell, stepBy } from './table.js';
 
 /** @typedef {import('./nodes.js').TreeNode} TreeNode */
+/** @typedef {import('./nodes.js').Tree} Tree */
 
 const MAX_ROWS = 2000;
 /** A node starts open if it has this share of the tree. */
 const OPEN_SHARE = 0.1;
-const MAX_REMEMBERED = 1000;
+/** Of the nodes that were opened by hand, and of those that were closed. The URL holds them. */
+const MAX_REMEMBERED = 300;
 const INDENT = 12;
-const panel = byId('tree');
+/** Of the panel's width. A deep tree is indented less, so that its names stay whole. */
+const MOST_INDENTED = 0.22;
 
-/** @type {import('./nodes.js').Tree | null} */
-let tree = null;
-/** What the user opened or closed, by id. @type {Map<string, boolean>} */
-const choices = new Map();
-/** @type {TreeNode[]} */
-let shown = [];
-/** The nodes that have a match below them. @type {Set<TreeNode>} */
-let aboveMatches = new Set();
-let selected = ' ';
-
-/** The nodes whose children are wanted however small they are. */
-export function openIds() {
-  return [...choices]
-    .filter(([, isOpen]) => isOpen)
-    .map(([id]) => id)
-    .filter(Boolean)
-    .slice(-MAX_REMEMBERED);
-}
-
-/** @param {TreeNode} node */
-function isOpen(node) {
-  const isLarge = node.total >= OPEN_SHARE * (tree?.root.total ?? 0);
-  return (
-    !node.parent || (choices.get(node.id) ?? (state.search ? aboveMatches.has(node) : isLarge))
-  );
-}
+/** The panel whose selection the footer describes. @type {TreePanel | null} */
+let active = null;
 
 /** What is in children that rprof has not sent. @param {TreeNode} node */
 function unsent(node) {
@@ -53,145 +33,236 @@ function canOpen(node) {
   return node.children.length > 0 || unsent(node) > 0;
 }
 
-/**
- * @param {TreeNode} node
- * @param {boolean} open
- */
-function setOpen(node, open) {
-  choices.set(node.id, open);
-  for (let above = node.parent; above && open; above = above.parent) choices.set(above.id, true);
-  if (tree) showCallTree(tree);
-  change({}, false);
-}
+export class TreePanel {
+  /** @type {Tree | null} */
+  #tree = null;
+  /** @type {TreeNode[]} */
+  #shown = [];
+  /** The nodes that have a match below them. @type {Set<TreeNode>} */
+  #aboveMatches = new Set();
+  #selected = ' ';
 
-/** @param {import('./nodes.js').Tree} next */
-export function showCallTree(next) {
-  tree = next;
-  aboveMatches = new Set();
-  for (const match of [...next.byId.values()].filter(isMatch)) {
-    for (let node = match.parent; node && !aboveMatches.has(node); node = node.parent)
-      aboveMatches.add(node);
+  /**
+   * @param {HTMLElement} panel
+   * @param {string} heading Of the column of names.
+   * @param {string} prefix Keeps its nodes apart from another panel's in the URL.
+   */
+  constructor(panel, heading, prefix) {
+    this.panel = panel;
+    this.heading = heading;
+    this.prefix = prefix;
+    panel.onkeydown = (event) => this.#obey(event);
+    new ResizeObserver(() => this.#draw()).observe(panel);
   }
-  const hasCalls = next.answer.nodes.some((node) => node[7]);
-  const headings = [
-    'Total',
-    '',
-    ...(next.isReversed ? [] : ['Self', '']),
-    ...(hasCalls ? ['Calls'] : []),
-  ];
-  const rows = [];
-  shown = [];
-  /** @type {[node: TreeNode, isRest: boolean][]} */
-  const waiting = [[next.root, false]];
-  for (let entry; rows.length < MAX_ROWS && (entry = waiting.pop());) {
-    const [node, isRest] = entry;
-    if (isRest) rows.push(restRow(next, node, headings.length));
-    else if (node.parent) rows.push(nodeRow(next, node, hasCalls));
-    if (isRest || !isOpen(node)) continue;
-    if (unsent(node) > 0) waiting.push([node, true]);
-    for (const child of node.children.toSorted((a, b) => a.total - b.total))
-      waiting.push([child, false]);
+
+  /** The nodes whose children are wanted however small they are. */
+  openIds() {
+    return state.open
+      .filter((id) => id.startsWith(this.prefix))
+      .map((id) => id.slice(this.prefix.length));
   }
-  if (waiting.length > 0)
-    rows.push(
-      make(
-        'tr',
-        {},
-        make('td', { className: 'more', colSpan: 9 }, 'Close some nodes to see the rest'),
-      ),
+
+  /**
+   * @param {Tree} tree
+   * @param {boolean} isRefresh
+   */
+  show(tree, isRefresh) {
+    this.#tree = tree;
+    this.#aboveMatches = new Set();
+    for (const match of [...tree.byId.values()].filter(isMatch)) {
+      for (let node = match.parent; node && !this.#aboveMatches.has(node); node = node.parent)
+        this.#aboveMatches.add(node);
+    }
+    this.#draw(isRefresh);
+  }
+
+  /** For a change that needs nothing new from rprof. */
+  redraw() {
+    this.#draw();
+  }
+
+  /**
+   * Selects the next or the previous match.
+   * @param {number} step
+   * @returns {[index: number, count: number]}
+   */
+  step(step) {
+    const matches = this.#tree ? matchesIn(this.#tree) : [];
+    const last = matches.findIndex(({ id }) => id === this.#selected);
+    const index =
+      (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+    const match = matches[index];
+    if (!match) return [0, 0];
+    if (match.parent?.parent) this.#setOpen(match.parent, true);
+    this.#select(match);
+    return [index, matches.length];
+  }
+
+  /** @param {TreeNode} node */
+  #startsOpen(node) {
+    return node.total >= OPEN_SHARE * (this.#tree?.root.total ?? 0);
+  }
+
+  /** @param {TreeNode} node */
+  #isOpen(node) {
+    if (!node.parent || state.open.includes(this.prefix + node.id)) return true;
+    if (state.closed.includes(this.prefix + node.id)) return false;
+    return state.search ? this.#aboveMatches.has(node) : this.#startsOpen(node);
+  }
+
+  /**
+   * @param {TreeNode} node
+   * @param {boolean} isOpen
+   */
+  #setOpen(node, isOpen) {
+    const ids = [this.prefix + node.id];
+    for (let above = node.parent; isOpen && above?.parent; above = above.parent) {
+      if (!this.#startsOpen(above) || !this.#isOpen(above)) ids.push(this.prefix + above.id);
+    }
+    const list = (/** @type {string[]} */ old, /** @type {boolean} */ isJoined) =>
+      [...old.filter((id) => !ids.includes(id)), ...(isJoined ? ids : [])].slice(-MAX_REMEMBERED);
+    change({ open: list(state.open, isOpen), closed: list(state.closed, !isOpen) }, false);
+  }
+
+  /** @param {TreeNode | undefined} node */
+  #select(node) {
+    if (!node?.parent || !this.#tree) return;
+    [this.#selected, active] = [node.id, this];
+    select(subjectOf(node, this.#tree.by, []));
+    this.#draw();
+    scrollToSelected(this.panel);
+  }
+
+  #draw(isRefresh = true) {
+    const tree = this.#tree;
+    if (!tree || this.panel.hidden) return;
+    const hasCalls = tree.answer.nodes.some((node) => node[7]);
+    const perCost = tree.answer.baseline ? ['', 'Change'] : [''];
+    const headings = [
+      'Total',
+      ...perCost,
+      ...(tree.isReversed ? [] : ['Self', ...perCost]),
+      ...(hasCalls ? ['Calls'] : []),
+    ];
+    const earlier = isRefresh && this.panel.matches(':hover') ? this.#shown : [];
+    /** @type {[node: TreeNode, isRest: boolean][]} */
+    const waiting = [[tree.root, false]];
+    /** @type {typeof waiting} */
+    const listed = [];
+    for (let entry; listed.length < MAX_ROWS && (entry = waiting.pop());) {
+      const [node, isRest] = entry;
+      if (isRest || node.parent) listed.push(entry);
+      if (isRest || !this.#isOpen(node)) continue;
+      if (unsent(node) > 0) waiting.push([node, true]);
+      const children = node.children.toSorted((a, b) => b.total - a.total);
+      const ordered = children.length > 1 ? inOrderOf(children, earlier, ({ id }) => id) : children;
+      for (const child of ordered.reverse()) waiting.push([child, false]);
+    }
+    this.#shown = listed.filter(([, isRest]) => !isRest).map(([node]) => node);
+    const deepest = Math.max(1, ...this.#shown.map(({ depth }) => depth));
+    const indent = Math.min(INDENT, (MOST_INDENTED * this.panel.clientWidth) / deepest);
+    const rows = listed.map(([node, isRest]) =>
+      isRest
+        ? this.#restRow(tree, node, headings.length, indent)
+        : this.#nodeRow(tree, node, hasCalls, indent),
     );
-  const head = make('tr', {}, ...headings.map((text) => make('th', {}, text)));
-  head.append(
-    make('th', { className: 'name' }, 'Function'),
-    make('th', { className: 'text' }, 'Module'),
-  );
-  refill(panel, [
-    make('table', { role: 'treegrid' }, make('thead', {}, head), make('tbody', {}, ...rows)),
-  ]);
-  showNode(next, next.byId.get(selected));
-}
+    const more = make('td', { className: 'more', colSpan: 9 }, 'Close some nodes to see the rest');
+    if (waiting.length > 0) rows.push(make('tr', {}, more));
+    const head = make('tr', {}, ...headings.map((text) => make('th', {}, text)));
+    head.append(
+      make('th', { className: 'name' }, this.heading),
+      make('th', { className: 'path' }, 'Module'),
+    );
+    refill(this.panel, [
+      make('table', { role: 'treegrid' }, make('thead', {}, head), make('tbody', {}, ...rows)),
+    ]);
+    if (!active || active.panel.hidden || active === this)
+      showNode(tree, tree.byId.get(this.#selected));
+  }
 
-/**
- * @param {import('./nodes.js').Tree} tree
- * @param {TreeNode} node
- * @param {boolean} hasCalls
- */
-function nodeRow(tree, node, hasCalls) {
-  shown.push(node);
-  const cells = (tree.isReversed ? [node.total] : [node.total, node.own]).flatMap((value) => [
-    percentCell((100 * value) / tree.answer.whole),
-    make('td', {}, value ? amount(tree, value) : ''),
-  ]);
-  if (hasCalls) cells.push(make('td', {}, node.calls ? number(node.calls[0]) : ''));
-  const twist = make(
-    'span',
-    { className: 'twist' },
-    canOpen(node) ? (isOpen(node) ? '▾' : '▸') : '',
-  );
-  const text = make('span', { className: isMatch(node) ? 'match' : '' }, node.abbreviation);
-  const name = make(
-    'td',
-    { className: 'name', title: node.name },
-    twist,
-    swatch(colourOf(node)),
-    text,
-  );
-  indent(name, node.depth);
-  const row = make('tr', {
-    ariaLevel: String(node.depth),
-    ariaSelected: String(node.id === selected),
-  });
-  row.ariaExpanded = canOpen(node) ? String(isOpen(node)) : null;
-  row.onclick = (event) => {
-    selected = node.id;
-    if (event.target === twist || event.detail === 2) setOpen(node, !isOpen(node));
-    else showCallTree(tree);
-  };
-  row.append(...cells, name, make('td', { className: 'path' }, node.module ?? ''));
-  return row;
-}
+  /**
+   * @param {Tree} tree
+   * @param {TreeNode} node
+   * @param {boolean} hasCalls
+   * @param {number} indent
+   */
+  #nodeRow(tree, node, hasCalls, indent) {
+    const cells = (tree.isReversed ? [node.total] : [node.total, node.own]).flatMap((value, at) => [
+      percentCell((100 * value) / tree.answer.whole),
+      make('td', {}, value ? amount(value, tree.answer.unit) : ''),
+      ...(node.before ? [make('td', {}, growth(tree, value, node.before[at] ?? 0))] : []),
+    ]);
+    if (hasCalls) cells.push(make('td', {}, node.calls ? number(node.calls[0]) : ''));
+    const isOpen = this.#isOpen(node);
+    const twist = make('span', { className: 'twist' }, canOpen(node) ? (isOpen ? '▾' : '▸') : '');
+    const text = make('span', { className: isMatch(node) ? 'match' : '' }, node.abbreviation);
+    const name = make(
+      'td',
+      { className: 'name', title: node.name },
+      twist,
+      swatch(colourOf(tree, node)),
+      text,
+    );
+    name.style.paddingLeft = `${indent * (node.depth - 1)}px`;
+    const isSelected =
+      node.id === this.#selected && (active === this || Boolean(active?.panel.hidden));
+    const row = make('tr', { ariaLevel: String(node.depth), ariaSelected: String(isSelected) });
+    row.ariaExpanded = canOpen(node) ? String(isOpen) : null;
+    const subject = () => subjectOf(node, tree.by, []);
+    row.onclick = (event) => {
+      const isDouble = event.detail === 2 && event.target !== twist;
+      if (isDouble && state.view === 'callers' && subject().code)
+        return openView('callers', subject());
+      this.#select(node);
+      if (event.target === twist || isDouble) this.#setOpen(node, !isOpen);
+    };
+    row.oncontextmenu = (event) => (this.#select(node), openMenu(event, subject()));
+    row.append(
+      ...cells,
+      name,
+      make('td', { className: 'path', title: node.module ?? '' }, node.module ?? ''),
+    );
+    return row;
+  }
 
-/**
- * @param {import('./nodes.js').Tree} tree
- * @param {TreeNode} node
- * @param {number} columns
- */
-function restRow(tree, node, columns) {
-  const canAsk = !isOffline && node.parent && !choices.get(node.id);
-  const name = make(
-    'td',
-    { className: 'more', colSpan: 2 },
-    canAsk ? 'Show the smaller calls' : 'Smaller calls',
-  );
-  indent(name, node.depth + 2.3);
-  const numbers = [
-    percentCell((100 * unsent(node)) / tree.answer.whole),
-    make('td', {}, amount(tree, unsent(node))),
-  ];
-  const blanks = Array.from({ length: columns - 2 }, () => make('td'));
-  return make('tr', { onclick: () => setOpen(node, true) }, ...numbers, ...blanks, name);
-}
+  /**
+   * @param {Tree} tree
+   * @param {TreeNode} node
+   * @param {number} columns
+   * @param {number} indent
+   */
+  #restRow(tree, node, columns, indent) {
+    const canAsk = !isOffline && node.parent && !state.open.includes(this.prefix + node.id);
+    const name = make(
+      'td',
+      { className: 'more', colSpan: 2 },
+      canAsk ? 'Show the smaller calls' : 'Smaller calls',
+    );
+    name.style.paddingLeft = `${indent * node.depth + 16}px`;
+    const share = percentCell((100 * unsent(node)) / tree.answer.whole);
+    const blanks = Array.from({ length: columns - 2 }, () => make('td'));
+    const onclick = () => canAsk && this.#setOpen(node, true);
+    return make(
+      'tr',
+      { onclick },
+      share,
+      make('td', {}, amount(unsent(node), tree.answer.unit)),
+      ...blanks,
+      name,
+    );
+  }
 
-/**
- * Deep levels are indented less, so that their names stay on the screen.
- * @param {HTMLElement} cell
- * @param {number} depth
- */
-function indent(cell, depth) {
-  cell.style.paddingLeft = `${INDENT * Math.min(depth - 1, 24) + 3 * Math.min(Math.max(0, depth - 25), 100)}px`;
+  /** @param {KeyboardEvent} event */
+  #obey(event) {
+    const node = this.#shown.find(({ id }) => id === this.#selected);
+    const step = stepBy(event, node ? this.#shown.indexOf(node) : -1, this.#shown.length);
+    if (step !== null) this.#select(this.#shown[step]);
+    else if (!node || event.altKey) return;
+    else if (event.key === 'Enter') this.#setOpen(node, !this.#isOpen(node));
+    else if (event.key === 'ArrowRight') this.#setOpen(node, true);
+    else if (event.key !== 'ArrowLeft') return;
+    else if (this.#isOpen(node) && canOpen(node)) this.#setOpen(node, false);
+    else this.#select(node.parent ?? undefined);
+    event.preventDefault();
+  }
 }
-
-panel.onkeydown = (event) => {
-  const node = shown.find(({ id }) => id === selected);
-  const step = stepBy(event, node ? shown.indexOf(node) : -1, shown.length);
-  if (step !== null) selected = shown[step]?.id ?? ' ';
-  else if (!node || event.altKey) return;
-  else if (event.key === 'Enter') setOpen(node, !isOpen(node));
-  else if (event.key === 'ArrowRight') setOpen(node, true);
-  else if (event.key === 'ArrowLeft' && isOpen(node) && canOpen(node)) setOpen(node, false);
-  else if (event.key === 'ArrowLeft') selected = node.parent?.id || selected;
-  else return;
-  event.preventDefault();
-  if (tree) showCallTree(tree);
-  panel.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: 'nearest' });
-};

@@ -28,7 +28,7 @@ export function scatter(name) {
 export function fill(hue, saturation, shade) {
   return isDark()
     ? `hsl(${hue} ${saturation * 0.6}% ${28 + 8 * shade}%)`
-    : `hsl(${hue} ${saturation}% ${80 - 9 * shade}%)`;
+    : `hsl(${hue} ${Math.min(100, saturation)}% ${80 - 9 * shade}%)`;
 }
 
 /**

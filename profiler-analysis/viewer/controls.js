@@ -1,19 +1,25 @@
 /** The bars above the graphs, which show the state and change it. */
 
+import { openView } from './actions.js';
 import { byId, find, make, refill } from './dom.js';
-import { moment } from './format.js';
-import { address, isOffline } from './source.js';
-import { change, parseRange, state, toggled } from './state.js';
-import { frozen } from './timeline-input.js';
+import { showNotice, showNotices } from './notices.js';
+import { isOffline } from './offline.js';
+import { status, usesClock } from './run.js';
+import { showSave } from './save.js';
+import { baseline, breadcrumbs, hidesIdle, weightOf } from './selection.js';
+import { change, state } from './state.js';
+import { frozen } from './timeline-view.js';
 
-/** @typedef {import('./source.js').Status} Status */
+/** @typedef {import('./api.js').Status} Status */
 
 const ALWAYS = {
   flame: 'Flame graph',
   tree: 'Call tree',
   flat: 'Functions',
   callers: 'Callers',
+  source: 'Source',
   lines: 'Lines',
+  chart: 'Stack chart',
   threads: 'Threads',
 };
 const WHEN_RECORDED = {
@@ -34,36 +40,31 @@ const prefersDark = matchMedia('(prefers-color-scheme: dark)');
 const select = (/** @type {string} */ id) => find(`#${id}`, HTMLSelectElement);
 const input = (/** @type {string} */ id) => find(`#${id}`, HTMLInputElement);
 
-/** @type {Status | null} */
-let latest = null;
 let drawn = '';
 
 /** @param {Status} status */
 export function viewsOf(status) {
+  const isLacking = (/** @type {string} */ view) =>
+    (isOffline && ['source', 'chart'].includes(view)) || (view === 'chart' && !status.hasTimes);
   return [
-    ...Object.entries(ALWAYS),
+    ...Object.entries(ALWAYS).filter(([view]) => !isLacking(view)),
     ...Object.entries(WHEN_RECORDED).filter(([view]) => status.tables.includes(view)),
   ];
 }
 
-/** @param {Status} status */
-export function weightOf({ weights, tableWeight, treeWeight }) {
-  if (weights.some(({ name }) => name === state.weight)) return state.weight;
-  return ['flat', 'lines'].includes(state.view) ? tableWeight : treeWeight;
-}
-
-/** @param {Status} status */
-export function hidesIdle(status) {
-  return status.hidesIdle !== (state.idle !== '');
-}
-
-/** @param {string} view */
-function chooseView(view) {
-  change({ view, sort: '', ascending: '' });
-}
-
 export function togglePause() {
-  if (latest?.isLive) change(state.shown ? { shown: '', range: '' } : frozen());
+  if (status?.isLive) change(state.shown ? { shown: '', range: '' } : frozen());
+}
+
+/** The range that is picked becomes the baseline, and the next one is compared with it. */
+function compare() {
+  if (state.range) change({ baseline: state.range, range: '', zoom: '' });
+  else if (status?.baseline) change({ baseline: '' });
+  else if (state.shown) change({ baseline: state.shown, zoom: '' });
+  else
+    showNotice(
+      'To compare two ranges, drag over the first in the timeline or type it, press Compare, and pick the second. For two files: rprof view NEW --baseline OLD',
+    );
 }
 
 export function toggleInverted() {
@@ -81,83 +82,81 @@ export function showTheme() {
   );
 }
 
-/** What narrows the panel, each with the change that undoes it. */
-function narrowings() {
-  const range = parseRange(state.range);
-  const step = range ? (range.to - range.from) / 100 : 1;
-  /** @type {[unknown, string, Partial<import('./state.js').State>][]} */
-  const all = [
-    [state.zoom && state.view === 'flame', 'Zoomed in', { zoom: '' }],
-    [state.function && ['callers', 'lines'].includes(state.view), state.function, { function: '' }],
-  ];
-  if (isOffline) return all.filter(([applies]) => applies);
-  if (range)
-    all.push([true, `${moment(range.from, step)} to ${moment(range.to, step)}`, { range: '' }]);
-  for (const name of state.process)
-    all.push([true, name, { process: toggled(state.process, name) }]);
-  for (const tid of state.tid) all.push([true, `Thread ${tid}`, { tid: toggled(state.tid, tid) }]);
-  all.push([
-    state.mark,
-    `Inside ${state.slowest ? `the slowest ${state.slowest}% of ` : ''}${[state.mark, ...state.tag].join(' ')}`,
-    { mark: '', slowest: '', tag: [] },
-  ]);
-  all.push([state.span, `Inside span ${state.span}`, { span: '' }]);
-  return all.filter(([applies]) => applies);
-}
-
 /**
  * @param {Status} status
  * @param {string} trouble Why the server cannot be reached, if it cannot.
- * @param {import('./source.js').Parameters} picks
+ * @param {boolean} isStalled It answers, and has no new samples.
  */
-export function showControls(status, trouble, picks) {
-  latest = status;
+export function showControls(status, trouble, isStalled) {
   // Touching a list that is open would close it.
-  const signature = JSON.stringify([{ ...status, from: 0, to: 0 }, trouble, state]);
+  const signature = JSON.stringify([{ ...status, from: 0, to: 0 }, trouble, isStalled, state]);
   if (signature === drawn) return;
   drawn = signature;
 
   document.title = `${status.target} – rprof`;
   byId('target').textContent =
     status.target + (status.frequency ? `, at ${status.frequency} Hz` : '');
-  const running = state.shown ? 'Paused' : 'Live';
+  const running = state.shown
+    ? 'Paused'
+    : isStalled
+      ? 'No new samples'
+      : status.window
+        ? 'Live'
+        : 'Following the folder';
   byId('connection').textContent =
     trouble || (status.isLive ? running : status.window ? 'Ended' : '');
-  byId('connection').className = trouble ? 'broken' : status.isLive && !state.shown ? 'live' : '';
-  byId('notices').replaceChildren(...status.notices.map((notice) => make('div', {}, notice)));
+  byId('connection').className = trouble
+    ? 'broken'
+    : status.isLive && !state.shown && !isStalled
+      ? 'live'
+      : '';
+  showNotices(status.notices);
+  showSave(status, !trouble);
   byId('timeline').hidden = !status.hasTimes;
-  byId('pause').hidden = select('last').hidden = !status.isLive;
+  byId('pause').hidden = !status.isLive;
   byId('pause').textContent = state.shown ? 'Follow' : 'Pause';
+  select('last').hidden = !status.isLive || !status.window;
   select('last').value = state.last;
+  byId('clock').hidden = !status.unixOrigin;
+  byId('clock').ariaPressed = String(usesClock());
+  byId('go-to').hidden = isOffline;
+  for (const [id, value] of Object.entries({
+    search: state.search,
+    'track-search': state.trackSearch,
+  })) {
+    if (input(id).value !== value) input(id).value = value;
+  }
+  showViewControls(status);
+  const chip = (/** @type {[string, Partial<import('./state.js').State>]} */ [name, undo]) =>
+    make(
+      'button',
+      { name, title: `Remove: ${name}`, onclick: () => change(undo) },
+      make('span', { className: 'clipped' }, name),
+    );
+  refill(byId('chips'), breadcrumbs(status).map(chip));
+}
 
-  const range = parseRange(state.range);
-  const save = find('#save', HTMLAnchorElement);
-  save.hidden = isOffline || trouble !== '';
-  save.href = address('save', {
-    ...picks,
-    ...(range && { from: String(range.from), to: String(range.to) }),
-  });
-  save.textContent =
-    range || Object.values(picks).some((pick) => pick.length > 0)
-      ? 'Save selection'
-      : 'Save .rprof';
-
-  const tabs = viewsOf(status).map(([name, title]) =>
+/** @param {Status} status */
+function showViewControls(status) {
+  const tab = (/** @type {[string, string]} */ [name, title]) =>
     make(
       'button',
       {
         name,
         role: 'tab',
         ariaSelected: String(name === state.view),
-        onclick: () => chooseView(name),
+        onclick: () => openView(name),
       },
       title,
-    ),
-  );
-  refill(byId('tabs'), tabs);
+    );
+  refill(byId('tabs'), viewsOf(status).map(tab));
   const isTree = ['flame', 'tree'].includes(state.view);
-  select('by').hidden = !isTree && !['flat', 'callers'].includes(state.view);
-  select('weight').hidden = select('by').hidden && state.view !== 'lines';
+  const hasWeight = isTree || ['flat', 'callers', 'source', 'lines'].includes(state.view);
+  const hasStacks =
+    hasWeight || ['chart', 'waits', 'wait-paths', 'throws', 'spans'].includes(state.view);
+  select('by').hidden = !isTree && state.view !== 'flat';
+  select('by').value = state.by;
+  select('weight').hidden = !hasWeight;
   const weights = status.weights.map(({ name, title }) =>
     make('option', { value: name }, title.charAt(0).toUpperCase() + title.slice(1)),
   );
@@ -166,56 +165,61 @@ export function showControls(status, trouble, picks) {
   select('weight').title =
     status.hasOffCpu || !status.hasTimes ? '' : 'Record with --off-cpu for wall and off-CPU time';
   select('weight').value = weightOf(status);
-  select('by').value = state.by;
-  for (const id of /** @type {const} */ (['inverted', 'threads'])) {
-    input(id).checked = state[id] !== '';
-    input(id).parentElement?.toggleAttribute('hidden', !isTree || (isOffline && id === 'threads'));
-  }
-  input('noKernel').checked = state.noKernel !== '';
-  input('noKernel').parentElement?.toggleAttribute(
-    'hidden',
-    isOffline || !!select('weight').hidden,
-  );
   select('show').value = state.show || status.show;
-  select('show').hidden = isOffline;
-  input('idle').checked = !hidesIdle(status);
-  input('idle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasOffCpu);
-  input('gpuIdle').checked = state.gpuIdle !== '';
-  input('gpuIdle').parentElement?.toggleAttribute('hidden', isOffline || !status.hasGpu);
-  if (input('search').value !== state.search) input('search').value = state.search;
-  const chips = narrowings().map(([, name, undo]) =>
-    make(
-      'button',
-      { name, title: `Remove: ${name}`, onclick: () => change(undo) },
-      make('span', { className: 'clipped' }, name),
-    ),
-  );
-  refill(byId('chips'), chips);
+  select('show').hidden = isOffline || !hasStacks;
+  byId('compare').hidden =
+    isOffline ||
+    !isTree ||
+    !(status.hasTimes || status.baseline) ||
+    (baseline(status) !== null && !state.range);
+  /** Whether each is offered, and whether it is ticked. @type {Record<string, [boolean, unknown]>} */
+  const boxes = {
+    inverted: [isTree, state.inverted],
+    threads: [isTree && !isOffline, state.threads],
+    asm: [state.view === 'source', state.asm],
+    noKernel: [hasStacks && !isOffline, state.noKernel],
+    idle: [status.hasOffCpu && !isOffline, !hidesIdle(status)],
+    gpuIdle: [status.hasGpu && !isOffline, state.gpuIdle],
+  };
+  for (const [id, [isOffered, isTicked]] of Object.entries(boxes)) {
+    input(id).checked = Boolean(isTicked);
+    input(id).parentElement?.toggleAttribute('hidden', !isOffered);
+  }
 }
 
-/** @param {import('./source.js').Basis | null} basis */
-export function showBasis(basis) {
-  byId('totals').textContent = [basis?.totals, basis?.times, basis?.matched]
-    .filter(Boolean)
-    .join('. ');
+/**
+ * @param {import('./api.js').Basis | null} basis
+ * @param {boolean} isCut Whether a tree had no room for all its nodes.
+ */
+export function showBasis(basis, isCut = false) {
+  const totals = [basis?.totals, basis?.times, basis?.matched].filter(Boolean).join('. ');
+  byId('totals').textContent = byId('totals').title = totals;
   const hidden = basis?.hidden ? `Hidden: ${basis.hidden}` : '';
-  const how = isOffline ? 'export with --show all --idle' : 'choose All frames or Idle threads';
+  const how = isOffline
+    ? 'export with --show all --idle'
+    : `choose All frames${status?.hasOffCpu ? ' or Idle threads' : ''}`;
   byId('hidden').textContent = byId('hidden').title = hidden && `${hidden}. To see them, ${how}`;
   byId('context').classList.toggle('flawed', basis?.isFlawed ?? false);
-  byId('troubles').textContent = basis?.troubles.join('; ') ?? '';
-  byId('troubles').title = basis?.troubles.join('\n') ?? '';
+  const troubles = [
+    ...(basis?.troubles ?? []),
+    ...(isCut ? ['The deepest frames are left out: zoom in for them'] : []),
+  ];
+  byId('troubles').textContent = troubles.join('; ');
+  byId('troubles').title = troubles.join('\n');
 }
 
 select('last').onchange = () => change({ last: select('last').value, shown: '', range: '' });
 select('weight').onchange = () => change({ weight: select('weight').value });
 select('by').onchange = () => change({ by: select('by').value, zoom: '', function: '' });
 select('show').onchange = () => change({ show: select('show').value, zoom: '' });
-input('idle').onchange = () => change({ idle: state.idle ? '' : '1', zoom: '' });
-input('inverted').onchange = toggleInverted;
-input('threads').onchange = () => change({ threads: state.threads ? '' : '1', zoom: '' });
-input('noKernel').onchange = () => change({ noKernel: state.noKernel ? '' : '1', zoom: '' });
+for (const id of /** @type {const} */ (['idle', 'inverted', 'threads', 'noKernel'])) {
+  input(id).onchange = () => change({ [id]: state[id] ? '' : '1', zoom: '' });
+}
 input('gpuIdle').onchange = () => change({ gpuIdle: state.gpuIdle ? '' : '1' });
-input('search').oninput = () => change({ search: input('search').value }, false);
+input('asm').onchange = () => change({ asm: state.asm ? '' : '1' });
+input('track-search').oninput = () => change({ trackSearch: input('track-search').value }, false);
+byId('clock').onclick = () => change({ clock: usesClock() ? '0' : '1' }, false);
+byId('compare').onclick = compare;
 byId('pause').onclick = togglePause;
 byId('theme').onclick = toggleTheme;
 byId('show-help').onclick = () => find('#help', HTMLDialogElement).showModal();

@@ -32,10 +32,17 @@ export function byId(id) {
 
 /** @type {Map<HTMLElement, Node[]> | null} */
 let heldBack = null;
+/** What waits for the user to let go of the text that they selected. @type {Map<HTMLElement, Node[]>} */
+const underSelection = new Map();
 addEventListener('pointerdown', () => (heldBack ??= new Map()), true);
 for (const type of ['pointerup', 'pointercancel', 'click', 'contextmenu']) {
   addEventListener(type, () => setTimeout(release), true);
 }
+
+document.addEventListener('selectionchange', () => {
+  if (!getSelection()?.isCollapsed) return;
+  for (const [parent, children] of underSelection) refill(parent, children);
+});
 
 function release() {
   const held = heldBack ?? [];
@@ -44,12 +51,17 @@ function release() {
 }
 
 /**
- * Replaces an element's children without costing the user a click that is under way, or the focus.
+ * Replaces an element's children without costing the user a click that is under way, the focus,
+ * or text that they have selected.
  * @param {HTMLElement} parent
  * @param {Node[]} children
  */
 export function refill(parent, children) {
   if (heldBack) return void heldBack.set(parent, children);
+  const selection = getSelection();
+  if (selection && !selection.isCollapsed && parent.contains(selection.anchorNode))
+    return void underSelection.set(parent, children);
+  underSelection.delete(parent);
   const buttons = () => [...parent.querySelectorAll('button')];
   const focused = buttons().find((button) => button === document.activeElement);
   parent.replaceChildren(...children);
@@ -59,9 +71,31 @@ export function refill(parent, children) {
       ?.focus({ preventScroll: true });
 }
 
+/** Waits for the rows that a click is holding back. @param {HTMLElement} panel */
+export function scrollToSelected(panel) {
+  const scroll = () =>
+    panel.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: 'nearest' });
+  if (heldBack) setTimeout(scroll);
+  else scroll();
+}
+
 /** @param {string} colour */
 export function swatch(colour) {
   const element = make('span', { className: 'swatch' });
   element.style.background = colour;
   return element;
+}
+
+/**
+ * Puts `next` in the order of `earlier`, with what is new at the end. Rows that moved under the
+ * pointer could not be clicked.
+ * @template T
+ * @param {T[]} next
+ * @param {T[]} earlier
+ * @param {(item: T) => unknown} key
+ */
+export function inOrderOf(next, earlier, key) {
+  const places = new Map(earlier.map((item, at) => [key(item), at]));
+  const place = (/** @type {T} */ item) => places.get(key(item)) ?? earlier.length;
+  return next.toSorted((a, b) => place(a) - place(b));
 }

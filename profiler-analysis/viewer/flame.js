@@ -1,8 +1,9 @@
 /** The flame graph, with its root at the top. */
 
+import { openMenu, select } from './actions.js';
 import { colour, fill, prepare, writeInside } from './canvas.js';
 import { byId, find } from './dom.js';
-import { colourOf, facts, isMatch, showNode } from './nodes.js';
+import { colourOf, facts, isMatch, matchesIn, showNode, subjectOf } from './nodes.js';
 import { change, state } from './state.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
@@ -12,6 +13,8 @@ import { hideTooltip, showTooltip } from './tooltip.js';
 const ROW = 18;
 const NARROWEST_LABEL = 24;
 const PATIENCE = 80;
+/** A narrower match is zoomed in on. */
+const NARROWEST_MATCH = 30;
 const panel = byId('flame');
 const extent = find('#flame div', HTMLDivElement);
 const canvas = find('#flame canvas', HTMLCanvasElement);
@@ -25,11 +28,51 @@ let selected = null;
 /** @type {PointerEvent | null} */
 let pointer = null;
 let pendingLayout = 0;
+/** The zoom and the search that have been scrolled to. */
+let [scrolledZoom, scrolledSearch] = ['', ''];
+/** A node that is to be scrolled to once it is laid out. @type {string | null} */
+let wanted = null;
 
 /** @param {import('./nodes.js').Tree} next */
 export function showFlame(next) {
   tree = next;
   layOut();
+  if (scrolledSearch === state.search) return;
+  scrolledSearch = state.search;
+  const first = matchesIn(next).find(boxOf);
+  if (first) scrollTo(first);
+}
+
+/**
+ * Selects the next or the previous match.
+ * @param {number} step
+ * @returns {[index: number, count: number]}
+ */
+export function stepThroughFlame(step) {
+  const matches = tree ? matchesIn(tree) : [];
+  const last = matches.findIndex(({ id }) => id === selected);
+  const index =
+    (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+  const match = matches[index];
+  if (!match || !tree) return [0, 0];
+  selected = wanted = match.id;
+  if ((boxOf(match)?.width ?? 0) < NARROWEST_MATCH) {
+    let top = match;
+    while (top.parent && top.parent.total * NARROWEST_MATCH <= match.total * canvas.clientWidth)
+      top = top.parent;
+    scrolledZoom = top.id;
+    change({ zoom: top.id }, false);
+  }
+  select(subjectOf(match, tree.by, []));
+  layOut();
+  return [index, matches.length];
+}
+
+/** Unless it can be seen, it goes near the top with a few of its callers. @param {TreeNode} node */
+function scrollTo({ depth }) {
+  const top = depth * ROW;
+  if (top < panel.scrollTop || top + ROW > panel.scrollTop + panel.clientHeight)
+    panel.scrollTop = top - 3 * ROW;
 }
 
 /** Shows a zoom from the nodes at hand, unless the finer ones arrive first. */
@@ -64,11 +107,21 @@ function layOut() {
     row = below;
   }
   extent.style.height = `${Math.max(rows.length * ROW, height)}px`;
+  if (top.id === state.zoom && scrolledZoom !== state.zoom) {
+    [scrolledZoom, selected] = [state.zoom, top.id];
+    scrollTo(top);
+  }
+  const pending = tree.byId.get(wanted ?? ' ');
+  if (pending && boxOf(pending)) {
+    wanted = null;
+    scrollTo(pending);
+  }
   paint();
   showNode(tree, selectedBox()?.node);
 }
 
 function paint() {
+  if (!tree) return;
   const context = prepare(canvas, panel.clientHeight);
   const [text, first] = [colour('text'), Math.floor(panel.scrollTop / ROW)];
   context.translate(0, -panel.scrollTop);
@@ -78,7 +131,7 @@ function paint() {
     .flat()) {
     const [top, matches] = [node.depth * ROW, isMatch(node)];
     context.globalAlpha = !matches && (isAbove || state.search) ? 0.45 : 1;
-    const ownFill = matches ? fill(312, 95, 1) : colourOf(node, width < 3);
+    const ownFill = matches ? fill(312, 95, 1) : colourOf(tree, node, width < 3);
     // A canvas parses a colour even if it has it already.
     if (ownFill !== lastFill) context.fillStyle = lastFill = ownFill;
     context.fillRect(left, top, width > 2 ? width - 1 : width, ROW - 1);
@@ -94,10 +147,10 @@ function paint() {
 /**
  * The end of a name says most, so what does not fit loses its scope first.
  * @param {CanvasRenderingContext2D} context
- * @param {TreeNode} node
+ * @param {Pick<TreeNode, 'name' | 'short'>} node
  * @param {number} width
  */
-function labelFor(context, { name, short }, width) {
+export function labelFor(context, { name, short }, width) {
   const fits = (/** @type {string} */ text) =>
     text.length * 3 < width && context.measureText(text).width <= width - 8;
   const shorter = short ?? name;
@@ -110,10 +163,13 @@ function boxAt(event) {
   return row?.find(({ left, width }) => event.offsetX >= left && event.offsetX < left + width);
 }
 
+/** @param {TreeNode | undefined} node */
+function boxOf(node) {
+  return rows[node?.depth ?? -1]?.find((box) => box.node === node);
+}
+
 function selectedBox() {
-  return rows[tree?.byId.get(selected ?? ' ')?.depth ?? -1]?.find(
-    (box) => box.node.id === selected,
-  );
+  return boxOf(tree?.byId.get(selected ?? ' '));
 }
 
 function hover() {
@@ -132,8 +188,17 @@ canvas.onpointerleave = () => {
   hideTooltip();
 };
 canvas.onclick = (event) => {
-  selected = boxAt(event)?.node.id ?? null;
+  const node = boxAt(event)?.node;
+  selected = node?.id ?? null;
   change({ zoom: selected ?? state.zoom });
+  if (node && tree) select(subjectOf(node, tree.by, []));
+};
+canvas.oncontextmenu = (event) => {
+  const node = boxAt(event)?.node;
+  if (!node?.parent || !tree) return;
+  selected = node.id;
+  layOut();
+  openMenu(event, subjectOf(node, tree.by, []));
 };
 panel.onscroll = paint;
 new ResizeObserver(layOut).observe(panel);
@@ -144,8 +209,9 @@ panel.onkeydown = (event) => {
   if (!event.key.startsWith('Arrow') || event.altKey) return;
   event.preventDefault();
   const next = box ? neighbour(box, event.key) : rows[0]?.[0];
-  if (!next) return;
+  if (!next || !tree) return;
   selected = next.node.id;
+  select(subjectOf(next.node, tree.by, []));
   const top = next.node.depth * ROW;
   panel.scrollTop = Math.min(top, Math.max(panel.scrollTop, top + ROW - panel.clientHeight));
   layOut();

@@ -1,11 +1,14 @@
 /** Numbers, as the command line writes them. */
 
+const TINY = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
 const SMALL = new Intl.NumberFormat('en-US', { maximumFractionDigits: 3 });
 const LARGE = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 
 /** @param {number} value */
 export function number(value) {
-  return (Math.abs(value) < 1000 ? SMALL : LARGE).format(value);
+  const size = Math.abs(value);
+  if (size > 0 && size < 1e-6) return value.toExponential(2);
+  return (size < 1 ? TINY : size < 1000 ? SMALL : LARGE).format(value);
 }
 
 /**
@@ -59,4 +62,14 @@ export function moment(millis, step) {
  */
 export function counted(count, one, many = `${one}s`) {
   return `${number(count)} ${count === 1 ? one : many}`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit A measure's: `count`, `nanoseconds`, `bytes` or `millionths`.
+ */
+export function amount(value, unit) {
+  if (unit === 'nanoseconds') return duration(value);
+  if (unit === 'bytes') return quantity(value, 'B');
+  return number(unit === 'millionths' ? value / 1e6 : value);
 }

@@ -1,209 +1,115 @@
-/** Asks rprof for what the state calls for, and shows the answers. */
+/** Keeps in touch with rprof, and refreshes the page when the run or the state changes. */
 
-import { openIds, showCallTree } from './call-tree.js';
-import { hidesIdle, showBasis, showControls, showTheme, viewsOf, weightOf } from './controls.js';
+import { Channel, NoAnswer, Refused, ask } from './api.js';
+import { showControls, showTheme } from './controls.js';
 import { byId } from './dom.js';
-import { layOutSoon, showFlame } from './flame.js';
-import { percent } from './format.js';
+import { closeInspector } from './inspector.js';
 import { listenToKeys } from './keys.js';
-import { amount, link, showDetail, shownMatches } from './nodes.js';
+import { showNotice } from './notices.js';
+import { isOffline } from './offline.js';
+import { redrawPanels, refreshPanel, showEmpty } from './panels.js';
 import { offerProbes } from './probes.js';
-import { Channel, NoAnswer, Refused, ask, isOffline } from './source.js';
-import { change, onChange, parseRange, state } from './state.js';
-import { showTable } from './table.js';
-import { redrawTimeline, showTimeline } from './timeline-input.js';
+import { clockTime, setStatus, status } from './run.js';
+import { timesOf } from './selection.js';
+import { enterRun, onChange, parseRange, state } from './state.js';
+import { listenToTimeline } from './timeline-input.js';
+import { redrawTimeline, showTimeline } from './timeline-view.js';
+import { wantedRows } from './timeline.js';
 import { hideTooltip } from './tooltip.js';
 
-/** @typedef {import('./source.js').Status} Status */
-/** @typedef {import('./source.js').Parameters} Parameters */
+/** @typedef {import('./api.js').Status} Status */
 
 const LIVE_PAUSE = 60;
 const LONGEST_PAUSE = 2000;
 const RETRY_PAUSE = 1000;
-/** Names and blocked time can come this many milliseconds after their samples. */
-const SETTLING = 3000;
+/** After this long without an answer, or without new samples, a run is no longer called live. */
+const PATIENCE = 3000;
+const HOLD_RENEWAL = 20_000;
 const BUCKET_PIXELS = 2;
 
-/** @type {Status | null} */
-let status = null;
 let trouble = '';
-const [timelineChannel, panelChannel] = [new Channel(), new Channel()];
-
-/**
- * The parameters for a range, and a version that changes while its events still can.
- * @param {Status} status
- * @param {import('./state.js').Range | null} range
- * @returns {[Parameters, string]}
- */
-function timesOf({ run, from, to, isLive, window }, range) {
-  if (!range)
-    return [
-      window && state.last !== 'all' ? { last: state.last } : {},
-      [run, from, to, isLive].join(),
-    ];
-  const version = [
-    run,
-    Math.max(from, range.from),
-    Math.min(to, range.to + SETTLING),
-    isLive,
-  ].join();
-  return [{ from: String(range.from), to: String(range.to) }, version];
-}
-
-/**
- * @param {string} id A panel, or `empty`.
- * @param {string} text Why it is empty.
- */
-function openPanel(id, text = '') {
-  for (const panel of ['flame', 'tree', 'table', 'empty']) byId(panel).hidden = panel !== id;
-  byId('empty').textContent = text;
-  byId('matched').textContent = '';
-  if (id === 'empty') showDetail(null);
-}
-
-/** @param {Status} status */
-function whyEmpty(status) {
-  if (state.search && byId('table').hidden === false)
-    return `Nothing here matches “${state.search}”.`;
-  if (status.isLive && status.to < 1000) return 'Waiting for the first samples…';
-  if (
-    state.process.length + state.tid.length > 0 ||
-    state.range ||
-    state.mark ||
-    state.span ||
-    state.gpuIdle
-  ) {
-    return 'Nothing was recorded in this selection. Escape widens it.';
-  }
-  if (status.hasOffCpu) return 'Nothing of this kind was recorded in this time.';
-  return 'No samples in this time: nothing ran on a CPU. With --off-cpu, rprof also shows what threads wait for.';
-}
-
-/**
- * @param {Status} status
- * @param {string} view
- * @param {import('./nodes.js').TreeAnswer} answer
- */
-function showTree(status, view, answer) {
-  if (answer.nodes.length === 0 || (view === 'flame' && answer.total === 0)) {
-    byId('table').hidden = true;
-    return openPanel('empty', whyEmpty(status));
-  }
-  const tree = link(answer, view === 'callers' || state.inverted !== '');
-  openPanel(view === 'flame' ? 'flame' : 'tree');
-  (view === 'flame' ? showFlame : showCallTree)(tree);
-  const matched = answer.matched ?? shownMatches(tree);
-  const share = `${isOffline ? 'At least ' : ''}${percent(matched, answer.whole)} matches (${amount(tree, matched)})`;
-  if (state.search) byId('matched').textContent = matched > 0 ? share : 'No match';
-}
-
-/**
- * @param {Status} status
- * @param {Parameters} picks
- */
-function refreshPanel(status, picks) {
-  const view = viewsOf(status).some(([name]) => name === state.view) ? state.view : 'flame';
-  const isTree = ['flame', 'tree', 'callers'].includes(view);
-  const [times, version] = timesOf(status, parseRange(state.range) ?? parseRange(state.shown));
-  const { search, zoom, threads, sort, ascending } = state;
-  /** @type {Parameters} */
-  const parameters = {
-    ...times,
-    ...picks,
-    ...(isTree ? { threads } : { sort, ascending }),
-    ...(view === 'flame' ? { zoom } : isTree && { open: openIds() }),
-    ...(['callers', 'lines'].includes(view) && { function: state.function }),
-    show: state.show || status.show,
-    hideIdle: hidesIdle(status) ? '1' : '',
-    weight: weightOf(status),
-    by: isTree || view === 'flat' ? state.by : 'function',
-    search,
-  };
-  const lacksFunction = view === 'callers' && !state.function;
-  const name = lacksFunction
-    ? 'status'
-    : view === 'flame' || view === 'tree'
-      ? state.inverted
-        ? 'inverted'
-        : 'tree'
-      : view;
-  const asked = [state.view, state.inverted].join();
-  return panelChannel.want(
-    name,
-    lacksFunction ? {} : parameters,
-    `${view} ${version}`,
-    (answer) => {
-      if (asked !== [state.view, state.inverted].join()) return;
-      showBasis(answer.basis ?? null);
-      if (lacksFunction)
-        openPanel(
-          'empty',
-          'Choose a function in the flame graph, the call tree or the list of functions, and then Callers.',
-        );
-      else if (answer instanceof NoAnswer) openPanel('empty', answer.message);
-      else if (isTree) showTree(status, view, answer);
-      else {
-        openPanel('table');
-        if (showTable(answer) === 0) openPanel('empty', whyEmpty(status));
-      }
-    },
-  );
-}
+let lastAdvance = performance.now();
+const timelineChannel = new Channel();
+const page = Math.random().toString(36).slice(2);
+/** One for each range that rprof is asked to keep beyond its window. */
+const holds = { shown: new Channel(), range: new Channel(), baseline: new Channel() };
 
 /** @param {Status} status */
 function refreshTimeline(status) {
   if (!status.hasTimes) return null;
   const [times, version] = timesOf(status, parseRange(state.shown));
   const buckets = String(Math.ceil(byId('graphs').clientWidth / BUCKET_PIXELS));
-  return timelineChannel.want(
-    'timeline',
-    { ...times, buckets, unfold: state.toggled, counters: state.counters },
-    version,
-    (answer) => {
-      if (!(answer instanceof NoAnswer)) showTimeline(answer, status);
-    },
-  );
+  const parameters = { ...times, buckets, ...wantedRows() };
+  return timelineChannel.want('timeline', parameters, version, (answer) => {
+    if (!(answer instanceof NoAnswer)) showTimeline(answer);
+  });
+}
+
+function renewHolds() {
+  if (!status?.isLive || !status.window) return;
+  for (const key of /** @type {const} */ (['shown', 'range', 'baseline'])) {
+    const range = parseRange(state[key]);
+    const version = range ? `${status.run} ${Math.floor(performance.now() / HOLD_RENEWAL)}` : '';
+    void holds[key].want(
+      'hold',
+      { page: page + key, ...(range && timesOf(status, range)[0]) },
+      version,
+      () => {},
+    );
+  }
 }
 
 async function refresh() {
   if (!status) return;
-  const picks = {
-    process: state.process,
-    tid: state.tid,
-    mark: state.mark,
-    slowest: state.slowest,
-    tag: state.tag,
-    span: state.span,
-    gpuIdle: state.gpuIdle,
-    noKernel: state.noKernel,
-  };
-  const panel = trouble ? null : refreshPanel(status, picks);
-  showControls(status, trouble, picks);
-  if (!trouble) await Promise.all([refreshTimeline(status), panel]);
+  const panel = refreshPanel(status, trouble);
+  const isStalled = Boolean(status.window) && performance.now() - lastAdvance > PATIENCE;
+  showControls(status, trouble, isStalled);
+  if (trouble) return;
+  renewHolds();
+  await Promise.all([refreshTimeline(status), panel]);
+}
+
+/** @param {Status} next */
+function notice(next) {
+  const isNewRun = status !== null && status.to > 0 && status.run !== next.run;
+  if (next.to !== status?.to) lastAdvance = performance.now();
+  setStatus(next);
+  if (isNewRun) {
+    closeInspector();
+    showNotice(
+      `rprof was restarted${next.unixOrigin ? ` at ${clockTime(0, 1000)}` : ''}. This is its new run.`,
+    );
+  }
+  if (next.to > 0) enterRun(next.run);
 }
 
 async function poll() {
   const started = performance.now();
+  const impatience = setTimeout(() => {
+    trouble = 'rprof does not answer: it is busy, or stopped';
+    void refresh();
+  }, PATIENCE);
   try {
     /** @type {Status} */
     const next = await ask('status');
-    const isNewRun = status !== null && status.to > 0 && status.run !== next.run;
-    [status, trouble] = [next, ''];
+    trouble = '';
+    notice(next);
     await offerProbes(next);
-    if (isNewRun) change({ shown: '', range: '', tid: [], span: '' }, false);
   } catch (error) {
     trouble =
       error instanceof Refused
         ? 'Another run is at this address: open the URL that it printed'
         : 'Disconnected; trying again';
-    if (!status) openPanel('empty', trouble);
+    if (!status) showEmpty(trouble);
   }
+  // A stopped rprof leaves these questions unanswered too, so the timer runs on through them.
   await refresh().catch(reportError);
+  clearTimeout(impatience);
   if (isOffline) return;
   // On a large machine, answers take longer, and the page asks less often so as not to load it.
   const pause = Math.min(Math.max(LIVE_PAUSE, (performance.now() - started) / 2), LONGEST_PAUSE);
   await new Promise((resume) =>
-    setTimeout(resume, status?.isLive && !trouble ? pause : RETRY_PAUSE),
+    setTimeout(resume, status?.isLive && status.window && !trouble ? pause : RETRY_PAUSE),
   );
   // A tab in the background gets no frames.
   requestAnimationFrame(poll);
@@ -214,9 +120,12 @@ onChange(() => {
   hideTooltip();
   void refresh();
   redrawTimeline();
-  layOutSoon();
+  redrawPanels();
 });
 addEventListener('resize', () => void refresh());
+addEventListener('popstate', closeInspector);
+setInterval(renewHolds, HOLD_RENEWAL);
 showTheme();
 listenToKeys();
+listenToTimeline();
 void poll();

@@ -2,23 +2,27 @@
  * The part of a tree that rprof sent, linked up for drawing, and the footer that describes a node.
  */
 
+import { showDetail } from './actions.js';
 import { fill, scatter } from './canvas.js';
-import { byId, make, refill, swatch } from './dom.js';
-import { counted, duration, number, percent, quantity } from './format.js';
-import { isOffline } from './source.js';
-import { change, state } from './state.js';
+import { make, swatch } from './dom.js';
+import { amount, counted, duration, percent } from './format.js';
+import { state } from './state.js';
 
 /**
  * @typedef {object} TreeAnswer
- * @property {import('./source.js').Basis} basis
+ * @property {import('./api.js').Basis} basis
  * @property {string} unit Of the values: `count`, `nanoseconds`, `bytes` or `millionths`.
  * @property {number} whole The selection's value.
  * @property {number} total The tree's, which is less in a tree of callers.
  * @property {number | null} matched
+ * @property {number | null} matchCount
+ * @property {boolean} isCut There was no room for all the nodes that could be read.
+ * @property {{whole: number, factor: number} | null} baseline
  * @property {[name: string, kind: string, module: string | null, short: string | null,
  *   unique: string | null, abbreviation: string | null][]} labels
  * @property {[id: string, parent: number, label: number, total: number, own: number,
- *   samples: number, blocked: number, calls: [number, number] | null][]} nodes
+ *   samples: number, blocked: number, calls: [number, number] | null,
+ *   before?: [total: number, own: number]][]} nodes
  */
 
 /**
@@ -35,14 +39,15 @@ import { change, state } from './state.js';
  * @property {number} samples
  * @property {number} blocked
  * @property {[count: number, nanos: number] | null} calls
+ * @property {[total: number, own: number] | null} before In the baseline.
  * @property {number} depth
  * @property {TreeNode | null} parent
  * @property {TreeNode[]} children
  */
 
 /**
- * @typedef {{answer: TreeAnswer, root: TreeNode, byId: Map<string, TreeNode>, isReversed: boolean}}
- *   Tree
+ * @typedef {{answer: TreeAnswer, root: TreeNode, byId: Map<string, TreeNode>, isReversed: boolean,
+ *   by: string, largestChange: number}} Tree
  */
 
 /**
@@ -53,7 +58,7 @@ const KINDS = {
   native: [30, 90, 'Native'],
   inlined: [50, 80, 'Inlined'],
   kernel: [170, 45, 'Kernel'],
-  jit: [100, 55, 'Generated'],
+  jit: [100, 55, 'Script or JIT'],
   mark: [268, 70, 'Mark'],
   blocked: [214, 70, 'Mostly blocked'],
   cut: [355, 90, 'Cut stack'],
@@ -64,9 +69,10 @@ const CODE_KINDS = new Set(['native', 'inlined', 'kernel', 'jit']);
 /**
  * @param {TreeAnswer} answer
  * @param {boolean} isReversed
+ * @param {string} by What its nodes stand for.
  * @returns {Tree}
  */
-export function link(answer, isReversed) {
+export function link(answer, isReversed, by) {
   const blank = {
     short: null,
     module: null,
@@ -85,13 +91,26 @@ export function link(answer, isReversed) {
     abbreviation: 'all',
     kind: 'root',
     total: answer.total,
+    before: answer.baseline && [answer.baseline.whole, 0],
     depth: 0,
     children: [],
   };
   /** @type {TreeNode[]} */
   const nodes = [];
+  let largestChange = 1;
   const index = new Map([[root.id, root]]);
-  for (const [id, above, label, total, own, samples, blocked, calls] of answer.nodes) {
+  for (const [
+    id,
+    above,
+    label,
+    total,
+    own,
+    samples,
+    blocked,
+    calls,
+    before = null,
+  ] of answer.nodes) {
+    if (before) largestChange = Math.max(largestChange, Math.abs(own - before[1]));
     const [name, kind, module, short, unique, abbreviation] = answer.labels[label] ?? [
       '',
       '',
@@ -113,6 +132,7 @@ export function link(answer, isReversed) {
       samples,
       blocked,
       calls,
+      before,
       depth,
       parent,
       children: [],
@@ -126,60 +146,82 @@ export function link(answer, isReversed) {
     root,
     isReversed,
     byId: index,
+    by,
+    largestChange,
   };
 }
 
-/** @param {TreeNode} node */
-function paletteKind(node) {
-  return isCode(node) && node.blocked > node.total / 2 ? 'blocked' : node.kind;
-}
+/** @typedef {Pick<TreeNode, 'name' | 'unique' | 'kind' | 'module' | 'total' | 'blocked'>} Frame */
 
-/** @param {TreeNode} node */
-function isCode(node) {
-  return CODE_KINDS.has(node.kind);
+/** @param {Frame} node */
+function paletteKind(node) {
+  return CODE_KINDS.has(node.kind) && node.blocked > node.total / 2 ? 'blocked' : node.kind;
 }
 
 /**
- * @param {TreeNode} node
+ * @param {Frame} node
  * @param {boolean} isSliver Those share a shade, which a canvas draws much faster.
  */
-export function colourOf(node, isSliver = false) {
+export function colourOfKind(node, isSliver = false) {
   const kind = paletteKind(node);
   const [hue, saturation] = KINDS[kind] ?? [220, 12];
   const tint = kind === 'native' ? Math.round(20 * scatter(node.module ?? '')) - 12 : 0;
   return fill(hue + tint, saturation, isSliver ? 0.5 : Math.round(8 * scatter(node.name)) / 8);
 }
 
-/** @param {TreeNode} node */
-export function isMatch(node) {
+/** Red for growth and blue for shrinking. @param {number} change From -1 to 1. */
+function colourOfChange(change) {
+  const strength = Math.round(8 * Math.sqrt(Math.abs(change))) / 8;
+  return fill(change > 0 ? 2 : 214, 150 * strength, 2.5 * strength - 0.8);
+}
+
+/**
+ * In a comparison a frame goes by the change in its own amount, as in the graphs of `rprof diff`.
+ * @param {Tree} tree
+ * @param {TreeNode} node
+ * @param {boolean} isSliver
+ */
+export function colourOf(tree, node, isSliver = false) {
+  return node.before
+    ? colourOfChange((node.own - node.before[1]) / tree.largestChange)
+    : colourOfKind(node, isSliver);
+}
+
+/** @param {{name: string, kind: string}} node */
+export function isMatch({ name, kind }) {
   return (
     state.search !== '' &&
-    node.parent !== null &&
-    node.name.toLowerCase().includes(state.search.toLowerCase())
+    kind !== 'root' &&
+    name.toLowerCase().includes(state.search.toLowerCase())
   );
 }
 
 /**
- * A file cannot ask for a search, so it adds up the matches that it shows.
+ * The outermost among the nodes at hand, the widest first.
  * @param {Tree} tree
+ * @param {boolean} hasInner Also those below a match of another name.
  */
-export function shownMatches(tree) {
-  let sum = 0;
+export function matchesIn(tree, hasInner = true) {
+  const found = [];
   for (let waiting = [tree.root], node; (node = waiting.pop());) {
-    if (isMatch(node)) sum += node.total;
-    else waiting.push(...node.children);
+    const matches = isMatch(node);
+    let above = matches ? node.parent : null;
+    while (above && above.name !== node.name) above = above.parent;
+    if (matches && !above) found.push(node);
+    if (!matches || hasInner) waiting.push(...node.children);
   }
-  return sum;
+  return found.sort((a, b) => b.total - a.total || a.depth - b.depth || a.id.localeCompare(b.id));
 }
 
 /**
  * @param {Tree} tree
- * @param {number} value
+ * @param {number} now
+ * @param {number} before
  */
-export function amount({ answer }, value) {
-  if (answer.unit === 'nanoseconds') return duration(value);
-  if (answer.unit === 'bytes') return quantity(value, 'B');
-  return number(answer.unit === 'millionths' ? value / 1e6 : value);
+export function growth({ answer }, now, before) {
+  return now === before
+    ? ''
+    : `${now > before ? '+' : '−'}${amount(Math.abs(now - before), answer.unit)}`;
 }
 
 /**
@@ -187,11 +229,13 @@ export function amount({ answer }, value) {
  * @param {TreeNode} node
  */
 export function facts(tree, node) {
-  const share = (/** @type {number} */ value) =>
-    `${amount(tree, value)} (${percent(value, tree.answer.whole)})`;
+  const share = (/** @type {number} */ value, /** @type {number | undefined} */ before) => {
+    const change = before === undefined ? '' : `, ${growth(tree, value, before) || 'unchanged'}`;
+    return `${amount(value, tree.answer.unit)} (${percent(value, tree.answer.whole)})${change}`;
+  };
   return [
-    `Total ${share(node.total)}`,
-    node.parent && !tree.isReversed ? `Self ${share(node.own)}` : '',
+    `Total ${share(node.total, node.before?.[0])}`,
+    node.parent && !tree.isReversed ? `Self ${share(node.own, node.before?.[1])}` : '',
     node.blocked ? `Blocked ${duration(node.blocked)}` : '',
     node.samples && node.samples !== node.total ? counted(node.samples, 'sample') : '',
     node.calls ? `${counted(node.calls[0], 'call')}, ${duration(node.calls[1])} by the clock` : '',
@@ -199,42 +243,25 @@ export function facts(tree, node) {
   ].filter(Boolean);
 }
 
-let inspected = '';
-
-/** @param {'callers' | 'lines'} view */
-export function inspect(view) {
-  if (inspected) change({ view, function: inspected, sort: '', search: '' });
+/**
+ * @param {Frame} node
+ * @param {string} by
+ * @param {string[]} facts
+ * @returns {import('./actions.js').Subject}
+ */
+export function subjectOf({ name, unique, kind }, by, facts) {
+  const mark = kind === 'mark' ? name.replace('[mark] ', '') : undefined;
+  return { name, code: CODE_KINDS.has(kind) ? unique : undefined, by, mark, facts };
 }
 
-/**
- * Fills the footer.
- * @param {{name: string, unique?: string, isCode: boolean, facts: string[]} | null} chosen
- * @param {(Node | string)[]} otherwise
- */
-export function showDetail(chosen, otherwise = []) {
-  inspected = chosen?.isCode ? (chosen.unique ?? chosen.name) : '';
-  if (!chosen)
-    return refill(
-      byId('detail'),
-      otherwise.map((part) => make('span', { className: 'faint' }, part)),
+/** @param {Iterable<Frame>} nodes */
+export function legend(nodes) {
+  const used = new Set([...nodes].map(paletteKind));
+  return Object.entries(KINDS)
+    .filter(([kind]) => used.has(kind))
+    .map(([, [hue, saturation, word]]) =>
+      make('span', {}, swatch(fill(hue, saturation, 0.5)), word),
     );
-  const button = (/** @type {string} */ name, /** @type {() => void} */ onclick) =>
-    make('button', { name, onclick }, name);
-  const mark = /^\[mark\] (.*)$/s.exec(chosen.name)?.[1];
-  const actions = chosen.isCode ? [button('Callers', () => inspect('callers'))] : [];
-  if (chosen.isCode && state.by === 'function')
-    actions.push(button('Lines', () => inspect('lines')));
-  if (mark !== undefined && !isOffline) {
-    const only = (/** @type {string} */ slowest) => () =>
-      change({ view: 'flame', mark, slowest, tag: [], span: '', zoom: '' });
-    actions.push(button('Only inside it', only('')), button('Only its slowest 1%', only('1')));
-  }
-  refill(byId('detail'), [
-    make('strong', { className: 'clipped', title: chosen.name }, chosen.name),
-    make('span', { className: 'faint' }, chosen.facts.join(' · ')),
-    make('span', { className: 'spacer' }),
-    ...actions,
-  ]);
 }
 
 /**
@@ -243,19 +270,13 @@ export function showDetail(chosen, otherwise = []) {
  * @param {TreeNode | undefined} node
  */
 export function showNode(tree, node) {
-  if (node?.parent)
-    return showDetail({
-      name: node.name,
-      unique: node.unique,
-      isCode: isCode(node),
-      facts: facts(tree, node),
-    });
-  const used = new Set([...tree.byId.values()].map(paletteKind));
-  const entries = Object.entries(KINDS).filter(([kind]) => used.has(kind));
-  showDetail(
-    null,
-    entries.map(([, [hue, saturation, word]]) =>
-      make('span', {}, swatch(fill(hue, saturation, 0.5)), word),
-    ),
-  );
+  if (node?.parent) return showDetail(subjectOf(node, tree.by, facts(tree, node)));
+  const { baseline, unit, whole } = tree.answer;
+  if (!baseline) return showDetail(null, legend(tree.byId.values()));
+  const scaled = Math.abs(baseline.factor - 1) > 0.005 ? ' in as long a time' : '';
+  showDetail(null, [
+    make('span', {}, swatch(colourOfChange(1)), 'More in itself'),
+    make('span', {}, swatch(colourOfChange(-1)), 'Less, or a callee has gone'),
+    `${amount(whole, unit)}, beside the baseline’s ${amount(baseline.whole, unit)}${scaled}`,
+  ]);
 }

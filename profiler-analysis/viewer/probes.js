@@ -1,7 +1,8 @@
 /** The dialog that switches a running target's counters, as `rprof ctl` does. */
 
 import { byId, find, make, refill } from './dom.js';
-import { address, ask, isOffline } from './source.js';
+import { address, ask } from './api.js';
+import { isOffline } from './offline.js';
 
 /** @typedef {{name: string, text: string}} Reading */
 /** @typedef {{rows?: Reading[], notes?: string[], error?: string}} Reply */
@@ -54,7 +55,8 @@ function row({ name, text }) {
 }
 
 async function showCounters() {
-  const { rows = [], error } = await send('status');
+  const { rows = [], notes = [], error } = await send('status');
+  byId('probe-notes').textContent = notes.join('\n');
   const nothing = make('tr', {}, make('td', { className: 'more' }, error ?? 'Nothing is enabled'));
   refill(byId('probe-list'), rows.length > 0 ? rows.map(row) : [nothing]);
   clearTimeout(timer);
@@ -63,10 +65,10 @@ async function showCounters() {
 
 /**
  * Shows the dialog's button if this run takes commands.
- * @param {import('./source.js').Status} status
+ * @param {import('./api.js').Status} status
  */
 export async function offerProbes(status) {
-  if (!isOffline && status.isLive && askedOfRun !== status.run) {
+  if (!isOffline && status.isLive && status.window && askedOfRun !== status.run) {
     ({ isAllowed } = await ask('ctl'));
     askedOfRun = status.run;
   }

@@ -10,15 +10,32 @@ const DEFAULTS = {
   search: '',
   /** The id of the flame graph's top node. */
   zoom: '',
+  /** The function or group that is chosen, and what it is: a value of `by`. */
   function: '',
+  of: 'function',
+  /** Each as `ACTION:GROUP:NAME`, in the order in which they were chosen. */
+  transform: /** @type {string[]} */ ([]),
+  foldRecursion: '',
+  /** Whether the Source panel has instructions. */
+  asm: '',
+  /** The thread of the stack chart. Empty for the busiest. */
+  thread: '',
+  /** The range that trees are compared with. `off` is none, even with a baseline file. */
+  baseline: '',
+  /** The ids of the tree's nodes that were opened or closed by hand. */
+  open: /** @type {string[]} */ ([]),
+  closed: /** @type {string[]} */ ([]),
   sort: '',
   ascending: '',
   mark: '',
   slowest: '',
+  /** The lengths that the calls of `mark` must have, as `FROM_TO` in nanoseconds. */
+  lengths: '',
   /** Each as `KEY=VALUE`: those that the calls of `mark` must have. */
   tag: /** @type {string[]} */ ([]),
-  /** The id of one span or frame. */
+  /** The id of one span or frame, and the words for it. */
   span: '',
+  spanName: '',
   gpuIdle: '',
   noKernel: '',
   /** Which frames. Empty for what rprof was started with. */
@@ -32,16 +49,30 @@ const DEFAULTS = {
   /** The timeline's extent and the range picked in it, each as `FROM_TO` in milliseconds. */
   shown: '',
   range: '',
+  /** What stands out in the timeline, as `FROM_TO_TID`. */
+  place: '',
+  /** The run that times and ids belong to. */
+  run: '',
+  /** `1` for times by the clock, and `0` for times from the start. Empty for what suits the run. */
+  clock: '',
   theme: '',
   process: /** @type {string[]} */ ([]),
   tid: /** @type {string[]} */ ([]),
-  /** Processes that are folded or unfolded unlike how they start. */
-  toggled: /** @type {string[]} */ ([]),
+  /** The processes that were folded or unfolded by hand. */
+  folded: /** @type {string[]} */ ([]),
+  unfolded: /** @type {string[]} */ ([]),
+  /** The rows that stay at the top of the timeline, each as `KIND:NAME`. */
+  pinned: /** @type {string[]} */ ([]),
+  trackSearch: '',
 };
+
+/** What means nothing in another run. */
+const OF_ONE_RUN = { shown: '', range: '', baseline: '', place: '', span: '', thread: '', tid: [] };
 
 /** @typedef {typeof DEFAULTS} State */
 /** @typedef {{from: number, to: number}} Range */
 
+let run = '';
 /** @type {Readonly<State>} */
 export let state = read();
 /** @type {(() => void)[]} */
@@ -81,6 +112,8 @@ export function change(changes, isStep = true) {
   pendingWrite = 0;
   const before = url();
   state = { ...state, ...changes };
+  const isOfRun = Object.entries(state).some(([key, it]) => key in OF_ONE_RUN && it.length > 0);
+  state = { ...state, run: isOfRun ? run : '' };
   // They ask rprof, which can work while the browser writes its history.
   listeners.forEach((listener) => listener());
   if (!isStep) pendingWrite = setTimeout(() => history.replaceState(null, '', url()), 150);
@@ -92,11 +125,26 @@ export function onChange(listener) {
   listeners.push(listener);
 }
 
+/**
+ * Forgets the times and ids of any other run, now and after Back.
+ * @param {string} current
+ */
+export function enterRun(current) {
+  // The last digits of its start tell a run from another, and keep URLs short.
+  run = current.slice(-7);
+  if (state.run && state.run !== run) change(OF_ONE_RUN, false);
+}
+
 addEventListener('popstate', () => {
   clearTimeout(pendingWrite);
   pendingWrite = 0;
-  state = read();
-  listeners.forEach((listener) => listener());
+  const earlier = read();
+  state = {
+    ...earlier,
+    ...(run && earlier.run && earlier.run !== run && OF_ONE_RUN),
+    theme: state.theme,
+  };
+  change({}, false);
 });
 
 /**

@@ -1,27 +1,31 @@
 /** The views of `rprof report`, as tables that can be sorted. */
 
-import { byId, make, refill } from './dom.js';
+import { openMenu, select, showDetail } from './actions.js';
+import { byId, inOrderOf, make, refill, scrollToSelected } from './dom.js';
 import { counted, duration, number, percent, quantity } from './format.js';
-import { inspect, showDetail } from './nodes.js';
-import { isOffline } from './source.js';
+import { isOffline } from './offline.js';
+import { HINTS, activate, pointAt, subjectOfRow } from './row-actions.js';
+import { clockTime, fullTime, usesClock } from './run.js';
 import { change, state } from './state.js';
 
 /** @typedef {string | number | null} Cell */
 /** @typedef {{key: string, heading: string, style: string}} Column */
 /**
  * @typedef {object} TableAnswer
- * @property {import('./source.js').Basis} basis
+ * @property {import('./api.js').Basis} basis
  * @property {Column[]} columns
  * @property {Cell[][]} rows
  * @property {number} more
  * @property {Record<string, string[]>} abbreviations By key, for each row, in columns of functions.
  * @property {string[] | null} labels For each row, what stands for its function and no other.
+ * @property {(string[] | null)[] | null} stacks For each row, its functions from the outermost.
  */
+/** @typedef {{cells: Record<string, Cell>, stack: string[] | null}} Row */
 
 const panel = byId('table');
 /** @type {TableAnswer | null} */
 let answer = null;
-/** @type {Record<string, Cell>[]} */
+/** @type {Row[]} */
 let shown = [];
 let selected = '';
 
@@ -60,7 +64,11 @@ function cell(value, style, abbreviation) {
   }
   if (value === null || value === undefined) return make('td');
   if (style === 'percent') return percentCell(value);
-  return make('td', {}, figure(value, style));
+  return make(
+    'td',
+    { title: style === 'moment' ? fullTime(value / 1e6, 0.001) : '' },
+    figure(value, style),
+  );
 }
 
 /**
@@ -68,6 +76,7 @@ function cell(value, style, abbreviation) {
  * @param {string} style
  */
 function figure(value, style) {
+  if (style === 'moment' && usesClock()) return clockTime(value / 1e6, 1);
   if (style === 'moment' && value >= 1e9) return `${(value / 1e9).toFixed(3)} s`;
   if (style === 'time' || style === 'moment') return duration(value);
   if (style === 'bytes') return quantity(value, 'B');
@@ -87,20 +96,53 @@ function heading({ key, heading: text, style }) {
   return make('th', { className: isText ? style : '', ariaSort }, button);
 }
 
-/** What stays the same in a row while its figures change. @param {Record<string, Cell>} row */
-function identity({ name, label, module, line, tid, start_ns: start, waker, path, process }) {
-  return JSON.stringify([state.view, name, label, module, line, tid, start, waker, path, process]);
+/** What stays the same in a row while its figures change. @param {Row} row */
+function identity({ cells, stack }) {
+  const {
+    name,
+    label,
+    module,
+    line,
+    pid,
+    tid,
+    start_ns: start,
+    waker_tid: waker,
+    kind,
+    process,
+    group,
+  } = cells;
+  return JSON.stringify([
+    state.view,
+    name,
+    label,
+    module,
+    line,
+    pid,
+    tid,
+    start,
+    waker,
+    kind,
+    process,
+    group,
+    stack,
+  ]);
 }
 
 /**
  * A file cannot ask for another order or a search, so it rearranges the rows that it has.
- * @param {Record<string, Cell>[]} rows
+ * @param {Row[]} rows
+ * @param {Column[]} columns
  */
-function rearranged(rows) {
-  const holds = (/** @type {Cell} */ value) =>
-    typeof value === 'string' && value.toLowerCase().includes(state.search.toLowerCase());
-  const key = (/** @type {Record<string, Cell>} */ row) => row[state.sort] ?? -Infinity;
-  const kept = rows.filter((row) => !state.search || Object.values(row).some(holds));
+function rearranged(rows, columns) {
+  const searched = columns.filter(({ style }) => ['name', 'text', 'path', 'id'].includes(style));
+  const holds = (/** @type {Cell | undefined} */ value) =>
+    String(value ?? '')
+      .toLowerCase()
+      .includes(state.search.toLowerCase());
+  const key = (/** @type {Row} */ row) => row.cells[state.sort] ?? -Infinity;
+  const kept = rows.filter(
+    ({ cells }) => !state.search || searched.some((it) => holds(cells[it.key])),
+  );
   return kept.sort(
     (a, b) => (Number(key(a) > key(b)) - Number(key(a) < key(b))) * (state.ascending ? 1 : -1),
   );
@@ -108,97 +150,118 @@ function rearranged(rows) {
 
 /**
  * @param {TableAnswer} next
+ * @param {boolean} isRefresh
  * @returns {number} How many rows there are.
  */
-export function showTable(next) {
+export function showTable(next, isRefresh) {
   answer = next;
-  shown = next.rows.map((row, index) =>
-    Object.fromEntries([
+  const rows = next.rows.map((row, index) => ({
+    cells: Object.fromEntries([
       ...next.columns.map(({ key }, at) => [key, row[at] ?? null]),
       ...Object.entries(next.abbreviations).map(([key, all]) => [`short ${key}`, all[index]]),
       ['label', next.labels?.[index] ?? null],
     ]),
-  );
-  if (isOffline) shown = rearranged(shown);
+    stack: next.stacks?.[index] ?? null,
+  }));
+  const isSteady = isRefresh && panel.matches(':hover') && state.view !== 'logs';
+  shown = isOffline
+    ? rearranged(rows, next.columns)
+    : inOrderOf(rows, isSteady ? shown : [], identity);
+  const isChosen = (/** @type {Row} */ row) =>
+    state.view === 'flat' && row.cells.label === state.function;
+  const current = selectedRow() ?? shown.find(isChosen) ?? shown.find(isPlaced);
+  selected = current ? identity(current) : selected;
+  draw();
+  if (!isRefresh) scrollToSelected(panel);
+  return shown.length;
+}
+
+/** Whether it is what stands out in the timeline. @param {Row} row */
+function isPlaced({ cells }) {
+  const [from, , tid] = state.place.split('_').map(Number);
+  return cells.tid === tid && Math.abs(Number(cells.start_ns) / 1e6 - Number(from)) < 1e-6;
+}
+
+export function selectedRow() {
+  return shown.find((row) => identity(row) === selected);
+}
+
+/** For when the timeline leads to a row. */
+export function deselect() {
+  selected = '';
+}
+
+/** @param {Row} row */
+function choose(row) {
+  selected = identity(row);
+  draw();
+  select(subjectOfRow(row));
+  pointAt(row);
+}
+
+function draw() {
+  if (!answer) return;
   // Names take the room that is left, so they go between the figures and the places.
   const order = ['name', 'path'];
   const rank = (/** @type {Column} */ { style, key }) =>
     order.indexOf(key === 'line' ? 'path' : style);
-  const columns = next.columns.toSorted((a, b) => rank(a) - rank(b));
+  const isOfUse = (/** @type {Column} */ { key, style }) =>
+    state.view !== 'flat' ||
+    style === 'percent' ||
+    key === state.sort ||
+    shown.some(({ cells }) => cells[key]);
+  const columns = answer.columns.filter(isOfUse).toSorted((a, b) => rank(a) - rank(b));
   const rows = shown.map((row) => {
     const onclick = (/** @type {MouseEvent} */ event) => {
-      selected = identity(row);
-      showTable(next);
+      choose(row);
       if (event.detail === 2) activate(row);
     };
-    const cells = columns.map(({ key, style }) => cell(row[key], style, row[`short ${key}`]));
-    return make('tr', { onclick, ariaSelected: String(identity(row) === selected) }, ...cells);
+    const oncontextmenu = (/** @type {MouseEvent} */ event) => (
+      choose(row),
+      openMenu(event, subjectOfRow(row))
+    );
+    const cells = columns.map(({ key, style }) =>
+      cell(row.cells[key], style, row.cells[`short ${key}`]),
+    );
+    return make(
+      'tr',
+      { onclick, oncontextmenu, ariaSelected: String(identity(row) === selected) },
+      ...cells,
+    );
   });
-  const more = make(
-    'td',
-    { className: 'more', colSpan: columns.length },
-    `and ${counted(next.more, 'more row')}`,
-  );
-  if (next.more > 0) rows.push(make('tr', {}, more));
+  const more = `and ${counted(answer.more, state.view === 'logs' && !state.sort ? 'earlier line' : 'more row')}`;
+  if (answer.more > 0)
+    rows.push(make('tr', {}, make('td', { className: 'more', colSpan: columns.length }, more)));
   const head = make('thead', {}, make('tr', {}, ...columns.map(heading)));
   refill(panel, [make('table', { role: 'grid' }, head, make('tbody', {}, ...rows))]);
-
-  const { name, label } = shown.find((row) => identity(row) === selected) ?? {};
-  const isMark = ['marks', 'spans', 'frames'].includes(state.view);
-  const namesNoCode = ['threads', 'counters', 'kernels', 'exceptions', 'throws'].includes(
-    state.view,
-  );
-  if (typeof name !== 'string' || namesNoCode) showDetail(null, [hint()]);
-  else
-    showDetail({
-      name: isMark ? `[mark] ${name}` : name,
-      unique: String(label ?? name),
-      isCode: !isMark && !name.startsWith('[mark] '),
-      facts: [],
-    });
-  return shown.length;
+  const row = selectedRow();
+  showDetail(row ? subjectOfRow(row) : null, [(!isOffline && HINTS[state.view]) || '']);
 }
 
-function hint() {
-  if (state.view === 'threads' && !isOffline) return 'Double-click a thread to pick it';
-  if (state.view === 'spans' && !isOffline)
-    return 'Double-click a span for what ran in those with its tags';
-  return ['flat', 'lines', 'waits'].includes(state.view)
-    ? 'Double-click a function for its callers'
-    : '';
+/** @param {Row | undefined} row */
+function moveTo(row) {
+  if (row) choose(row);
+  scrollToSelected(panel);
 }
 
 /**
- * As `KEY=VALUE`, without the quotes. Those that hold a list are left out.
- * @param {Cell | undefined} text
+ * Every row is a match, so this selects the next or the previous row.
+ * @param {number} step
+ * @returns {[index: number, count: number]}
  */
-function tagsIn(text) {
-  const pairs = String(text ?? '').matchAll(
-    /(.+?)=(?:"((?:[^"\\]|\\.)*)"|(-?\d+)|\[.*?\])(?: |$)/g,
-  );
-  return [...pairs].flatMap(([, key, quoted, number]) => {
-    const value = number ?? quoted?.replace(/\\(["\\])/g, '$1');
-    return value === undefined ? [] : [`${key}=${value}`];
-  });
-}
-
-/** @param {Record<string, Cell>} row */
-function activate(row) {
-  if (state.view === 'spans' && !isOffline) {
-    const only = { mark: String(row.name), slowest: '', tag: tagsIn(row.tags), span: '' };
-    change({ view: 'flame', ...only, zoom: '', sort: '', search: '' });
-  } else if (state.view !== 'threads') inspect('callers');
-  else if (row.tid && !isOffline)
-    change({ view: 'flame', process: [], tid: [String(row.tid)], sort: '' });
+export function stepThroughTable(step) {
+  const last = shown.findIndex((row) => identity(row) === selected);
+  const index =
+    (last < 0 && step < 0 ? shown.length - 1 : last + step + shown.length) % shown.length;
+  moveTo(shown[index]);
+  return [index, shown.length];
 }
 
 panel.onkeydown = (event) => {
   const index = shown.findIndex((row) => identity(row) === selected);
   const [row, next] = [shown[index], shown[stepBy(event, index, shown.length) ?? -1]];
   if (event.key === 'Enter' && row && event.target === panel) activate(row);
-  if (!next || !answer) return;
+  if (!next) return;
   event.preventDefault();
-  selected = identity(next);
-  showTable(answer);
-  panel.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: 'nearest' });
+  moveTo(next);
 };

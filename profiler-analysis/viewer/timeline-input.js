@@ -1,85 +1,35 @@
-/** Moving about the timeline, and picking a range in it. */
+/** What the pointer does in the timeline: tooltips, picks, drags and the wheel. */
 
-import { byId } from './dom.js';
-import { counted, duration, moment, quantity } from './format.js';
-import { isOffline } from './source.js';
-import { change, parseRange, rangeText, state } from './state.js';
+import { byId, find } from './dom.js';
+import { counted, duration, quantity } from './format.js';
+import { closeInspector, inspectBar, inspectBlock } from './inspector.js';
+import { isOffline } from './offline.js';
+import { fullTime } from './run.js';
+import { change, rangeText, state } from './state.js';
 import { graphs, paint, ruler, tracks } from './timeline-paint.js';
-import { GRAPH, LANE, pick, rowsOf, showLabels } from './timeline.js';
+import {
+  frozen,
+  goTo,
+  holdStill,
+  move,
+  placeText,
+  scene,
+  showAll,
+  zoomIn,
+} from './timeline-view.js';
+import { GRAPH, LANE, pick } from './timeline.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
-/** @typedef {import('./state.js').Range} Range */
+/** @typedef {import('./timeline-paint.js').Scene} Scene */
 
-const SHORTEST = 0.001;
 const DRAG_PIXELS = 4;
 const REPAIRS = new Map([
   ['unknownStart', 'Its start was not recorded, so it was at least this long'],
   ['unfinished', 'It had not ended, so it was at least this long'],
 ]);
 
-/** @type {import('./timeline-paint.js').Scene | null} */
-let scene = null;
-/** All that there is. @type {Range} */
-let kept = { from: 0, to: 1 };
 /** @type {{left: number, time: number, hasMoved: boolean} | null} */
 let drag = null;
-
-/**
- * @param {import('./timeline.js').TimelineAnswer} answer
- * @param {Range} all
- */
-export function showTimeline(answer, all) {
-  kept = all;
-  // What is under a held pointer must not move away.
-  if (drag && scene) return;
-  scene = { answer, rows: [], shown: answer, range: null };
-  redrawTimeline();
-}
-
-/** Follows the state at once, with the buckets at hand. */
-export function redrawTimeline() {
-  if (!scene || drag) return;
-  const { answer } = scene;
-  const [shown, range] = [parseRange(state.shown), parseRange(isOffline ? '' : state.range)];
-  scene = {
-    answer,
-    rows: rowsOf(answer),
-    range,
-    shown: shown ?? { from: answer.from, to: Math.max(answer.to, answer.from + 1) },
-  };
-  showLabels(scene.rows);
-  paint(scene);
-}
-
-/** Stops following, at what is on the screen. */
-export function frozen() {
-  return { shown: scene ? rangeText(scene.shown) : '' };
-}
-
-/**
- * @param {number} factor What the length is multiplied by.
- * @param {number} shift How far to move, in lengths.
- * @param {number} pivot The share of the way across that stays in place.
- */
-export function move(factor, shift, pivot = 0.5) {
-  if (!scene) return;
-  const old = scene.shown.to - scene.shown.from;
-  const length = Math.min(Math.max(old * factor, SHORTEST), kept.to - kept.from);
-  const from = Math.max(
-    kept.from,
-    Math.min(scene.shown.from + (old - length) * pivot + old * shift, kept.to - length),
-  );
-  change({ shown: rangeText({ from, to: from + length }) }, false);
-}
-
-export function zoomIn() {
-  if (state.range) change({ shown: state.range, range: '' });
-  else move(0.5, 0);
-}
-
-export function showAll() {
-  change({ shown: '', range: '', last: 'all' });
-}
 
 /** @param {MouseEvent} event */
 function across(event) {
@@ -90,7 +40,7 @@ function across(event) {
 }
 
 /**
- * @param {import('./timeline-paint.js').Scene} scene
+ * @param {Scene} scene
  * @param {MouseEvent} event
  */
 function under({ shown, rows }, event) {
@@ -101,62 +51,108 @@ function under({ shown, rows }, event) {
   const lane = row?.thread?.lanes[Math.floor((y + tracks.scrollTop - row.top - GRAPH) / LANE)];
   const near = (/** @type {number} */ by) =>
     lane?.find(({ from, to }) => time >= from - by && time <= to + by);
-  return { time, row, bar: near(0) ?? near(slack) };
+  return { time, slack, row, isInLane: Boolean(lane), bar: near(0) ?? near(slack) };
 }
 
 /**
- * @param {import('./timeline-paint.js').Scene} scene
+ * @param {Scene} scene
  * @param {MouseEvent} event
  * @returns {string[]}
  */
 function describe(scene, event) {
   const { time, row, bar } = under(scene, event);
-  const { firstBucket, bucket, losses } = scene.answer;
+  const { firstBucket, bucket, losses, gaps } = scene.answer;
   if (bar) {
-    const length = duration((bar.to - bar.from) * 1e6);
-    const what =
-      bar.count > 1
-        ? `${counted(bar.count, ['kernel', 'copy'].includes(bar.kind) ? 'record' : 'mark')}, ${duration(bar.busy * 1e6)} in all; zoom in to tell them apart`
-        : `${bar.kind}${['instant', 'launch'].includes(bar.kind) ? '' : `, ${length}`}`;
+    const noun =
+      bar.kind === 'log' ? 'log line' : ['kernel', 'copy'].includes(bar.kind) ? 'record' : 'mark';
+    const several = `${counted(bar.count, noun)}${bar.busy ? `, ${duration(bar.busy * 1e6)} in all` : ''}; zoom in to tell them apart`;
+    const single = `${bar.kind}${bar.to > bar.from && bar.kind !== 'launch' ? `, ${duration((bar.to - bar.from) * 1e6)}` : ''}`;
     return [
       bar.name || 'Several',
-      what,
-      `At ${moment(bar.from, bucket)}`,
+      bar.count > 1 ? several : single,
+      fullTime(bar.from, bucket),
       bar.tags ?? '',
       REPAIRS.get(bar.repair ?? '') ?? '',
     ];
   }
-  if (!row || row.kind === 'note' || row.kind === 'counters') return [];
+  const gap = gaps.find(([from, to]) => time >= from && time <= to);
+  if (gap)
+    return [
+      'Not recorded, or no longer kept',
+      `For ${duration((gap[1] - gap[0]) * 1e6)}`,
+      fullTime(time, bucket),
+    ];
+  if (!row) return [fullTime(time, bucket)];
+  if (row.kind === 'note' || row.kind === 'counters') return [];
   const index = Math.floor((time - firstBucket) / bucket);
-  const value = row.values[index];
-  const part = (/** @type {string} */ word, /** @type {number | null | undefined} */ share) =>
-    share ? `${word} ${Math.min(share, 100)}%` : '';
-  const lines = row.thread
-    ? [
-        part('On a CPU', value),
-        part('Waiting', row.thread.wait[index]),
-        part('Asleep', row.thread.sleep[index]),
-      ]
-    : [
-        row.kind === 'counter'
-          ? typeof value === 'number'
-            ? quantity(value, row.unit ?? '')
-            : 'No reading'
-          : `${((value ?? 0) / 100).toFixed(2)} CPUs`,
-      ];
   const isLossy = row.kind === 'total' && losses.some((at) => Math.abs(at - index) < 2);
   return [
     row.name,
-    ...lines,
+    ...readings(row, index),
     isLossy ? 'Something was lost here' : '',
-    `At ${moment(time, bucket)}`,
+    fullTime(time, bucket),
   ];
 }
 
-for (const canvas of [ruler, graphs]) {
+/**
+ * @param {import('./timeline.js').Row} row
+ * @param {number} index Of a bucket.
+ */
+function readings({ kind, values, lows, unit = '', thread }, index) {
+  const [value, least] = [values[index], lows?.[index]];
+  if (thread) {
+    const layers = {
+      'On a CPU': thread.cpu,
+      'Waiting for a CPU': thread.runnable,
+      Waiting: thread.wait,
+      Asleep: thread.sleep,
+    };
+    return Object.entries(layers).map(([word, all]) =>
+      all[index] ? `${word} ${Math.min(all[index], 100)}%` : '',
+    );
+  }
+  if (kind !== 'counter') return [`${((value ?? 0) / 100).toFixed(2)} CPUs`];
+  if (typeof value !== 'number') return ['No reading'];
+  return [
+    (typeof least === 'number' && least < value ? `${quantity(least, unit)} to ` : '') +
+      quantity(value, unit),
+  ];
+}
+
+/**
+ * @param {Scene} scene
+ * @param {PointerEvent} event
+ */
+function click(scene, event) {
+  const { time, slack, row, isInLane, bar } = under(scene, event);
+  const [thread, index] = [
+    row?.thread,
+    Math.floor((time - scene.answer.firstBucket) / scene.answer.bucket),
+  ];
+  const isAdded = event.ctrlKey || event.metaKey || event.shiftKey;
+  if (bar && thread) {
+    const place = { from: bar.from, to: bar.to, tid: thread.tid };
+    // An async span's work is on whichever threads poll it.
+    const tid = bar.kind === 'async' || bar.kind === 'frame' ? [] : [String(thread.tid)];
+    const only = bar.to > bar.from &&
+      bar.kind !== 'log' && { range: rangeText(bar), process: [], tid };
+    change({ ...frozen(), ...only, place: placeText(place) });
+    return inspectBar(bar, place);
+  }
+  const isBlocked =
+    thread && [thread.wait, thread.sleep, thread.runnable].some((layer) => layer[index]);
+  if (isBlocked && !isInLane && !isAdded) return void inspectBlock(thread.tid, time, slack);
+  closeInspector();
+  if (state.range) change({ range: '', place: '' });
+  else if (row) pick(row, isAdded);
+}
+
+/** @param {HTMLCanvasElement} canvas */
+function listenTo(canvas) {
   canvas.onpointerdown = (event) => {
     if (!scene || event.button !== 0 || isOffline) return;
     drag = { left: event.clientX, time: under(scene, event).time, hasMoved: false };
+    holdStill(true);
     canvas.setPointerCapture(event.pointerId);
   };
   canvas.onpointermove = (event) => {
@@ -169,28 +165,19 @@ for (const canvas of [ruler, graphs]) {
     hideTooltip();
     paint(scene);
   };
-  canvas.onpointerup = (event) => {
+  canvas.onpointerup = canvas.onpointercancel = (event) => {
     const ended = drag;
     drag = null;
-    if (!scene || !ended) return;
-    const { row, bar } = under(scene, event);
+    holdStill(false);
+    if (!scene || !ended || event.type !== 'pointerup') return;
     if (ended.hasMoved && scene.range) change({ ...frozen(), range: rangeText(scene.range) });
-    else if (bar && bar.to > bar.from) {
-      // An async span's work is on whichever threads poll it.
-      const tid = bar.kind === 'async' || bar.kind === 'frame' ? [] : [String(row?.thread?.tid)];
-      change({ ...frozen(), range: rangeText(bar), process: [], tid });
-    } else if (state.range) change({ range: '' });
-    else if (row) pick(row, event.ctrlKey || event.metaKey || event.shiftKey);
+    else click(scene, event);
   };
-  canvas.onpointercancel = () => (drag = null);
   canvas.onpointerleave = hideTooltip;
   canvas.onwheel = (event) => {
     const isZoom = event.ctrlKey || event.metaKey || canvas === ruler;
-    const sideways = event.shiftKey
-      ? event.deltaX + event.deltaY
-      : Math.abs(event.deltaX) > Math.abs(event.deltaY)
-        ? event.deltaX
-        : 0;
+    const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
+    const sideways = event.shiftKey ? event.deltaX + event.deltaY : isSideways ? event.deltaX : 0;
     if (sideways) move(1, sideways / graphs.clientWidth);
     else if (isZoom) move(2 ** (event.deltaY / 200), 0, across(event));
     else return;
@@ -198,18 +185,32 @@ for (const canvas of [ruler, graphs]) {
   };
 }
 
-const repaint = () => void (scene && paint(scene));
-tracks.onscroll = repaint;
-const observer = new ResizeObserver(repaint);
-[tracks, byId('labels')].forEach((element) => observer.observe(element));
-byId('zoom-in').onclick = zoomIn;
-byId('zoom-out').onclick = () => move(2, 0);
-byId('zoom-all').onclick = showAll;
+export function listenToTimeline() {
+  [ruler, graphs].forEach(listenTo);
+  const repaint = () => void (scene && paint(scene));
+  tracks.onscroll = repaint;
+  const observer = new ResizeObserver(repaint);
+  [tracks, byId('labels')].forEach((element) => observer.observe(element));
+  byId('zoom-in').onclick = zoomIn;
+  byId('zoom-out').onclick = () => move(2, 0);
+  byId('zoom-all').onclick = showAll;
 
-const divider = byId('divider');
-divider.onpointerdown = (event) => divider.setPointerCapture(event.pointerId);
-divider.onpointermove = (event) => {
-  if (!divider.hasPointerCapture(event.pointerId)) return;
-  const height = Math.min(event.clientY, innerHeight - 160) - tracks.getBoundingClientRect().top;
-  tracks.style.setProperty('--tracks', `${Math.max(0, height)}px`);
-};
+  const box = find('#go-to', HTMLInputElement);
+  box.oninput = () => box.setCustomValidity('');
+  box.onkeydown = ({ key }) => {
+    if (key !== 'Enter') return;
+    box.setCustomValidity(goTo(box.value));
+    if (box.reportValidity()) box.blur();
+  };
+
+  const divider = byId('divider');
+  divider.onpointerdown = (event) => divider.setPointerCapture(event.pointerId);
+  divider.onpointermove = (event) => {
+    if (!divider.hasPointerCapture(event.pointerId)) return;
+    const bottom = Math.min(event.clientY, innerHeight - 160) - byId('timeline-bar').offsetHeight;
+    tracks.style.setProperty(
+      '--tracks',
+      `${Math.max(0, bottom - tracks.getBoundingClientRect().top)}px`,
+    );
+  };
+}

@@ -2,9 +2,10 @@
 
 import { colour, fill, prepare, scatter, writeInside } from './canvas.js';
 import { byId, find } from './dom.js';
-import { duration, moment } from './format.js';
-import { state } from './state.js';
-import { GRAPH, LANE, extremes } from './timeline.js';
+import { duration } from './format.js';
+import { status, timeText, usesClock } from './run.js';
+import { parseRange, state } from './state.js';
+import { GRAPH, LANE, extremes, placedTid } from './timeline.js';
 
 /**
  * @typedef {object} Scene
@@ -18,6 +19,10 @@ import { GRAPH, LANE, extremes } from './timeline.js';
  * @typedef {{context: CanvasRenderingContext2D, x: (time: number) => number, width: number, scene:
  *   Scene}} Brush
  */
+
+/** The steps between ticks by the clock, from ten seconds up, in seconds. */
+const CLOCK_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+const DAY = 86_400_000;
 
 export const ruler = find('#ruler', HTMLCanvasElement);
 export const graphs = find('#graphs', HTMLCanvasElement);
@@ -53,6 +58,8 @@ export function paint(scene) {
   context.fillStyle = colour('bad');
   for (const bucket of scene.answer.losses) context.fillRect(bucketEdge(brush, bucket), 0, 3, 34);
   paintLinks(brush);
+  paintGaps(brush, height);
+  paintPlace(brush, height);
   if (!range) return;
   const [left, right] = [x(range.from), x(range.to)];
   context.fillStyle = colour('page');
@@ -64,30 +71,105 @@ export function paint(scene) {
   [left, right].forEach((edge) => context.fillRect(Math.round(edge), tracks.scrollTop, 1, height));
 }
 
+/** The first round number of milliseconds from `least` on. @param {number} least */
+function tickStep(least) {
+  if (usesClock() && least > 5000)
+    return (
+      CLOCK_STEPS.map((it) => 1000 * it).find((it) => it >= least) ?? DAY * Math.ceil(least / DAY)
+    );
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+}
+
+/**
+ * Hatches the times of which nothing is known, which would look like an idle machine.
+ * @param {Brush} brush
+ * @param {number} height
+ */
+function paintGaps({ context, x, width, scene }, height) {
+  for (const [from, to] of scene.answer.gaps) {
+    const [left, right, top] = [Math.max(0, x(from)), Math.min(width, x(to)), tracks.scrollTop];
+    context.save();
+    context.beginPath();
+    context.rect(left, top, Math.max(2, right - left), height);
+    context.clip();
+    context.fillStyle = colour('bar');
+    context.fill();
+    context.beginPath();
+    for (let start = left - height; start < right; start += 8) {
+      context.moveTo(start, top + height);
+      context.lineTo(start + height, top);
+    }
+    context.strokeStyle = colour('line');
+    context.stroke();
+    context.fillStyle = colour('text');
+    writeInside(
+      context,
+      status?.window ? 'No longer kept' : 'Not recorded',
+      left,
+      top + 17,
+      right - left,
+    );
+    context.restore();
+  }
+}
+
+/**
+ * @param {Brush} brush
+ * @param {number} height
+ */
+function paintPlace({ context, x, scene }, height) {
+  if (!state.place) return;
+  const [from = 0, to = 0] = state.place.split('_').map(Number);
+  const row = scene.rows.find(({ thread }) => String(thread?.tid) === placedTid());
+  context.fillStyle = context.strokeStyle = colour('accent');
+  context.globalAlpha = 0.25;
+  context.fillRect(x(from), tracks.scrollTop, Math.max(2, x(to) - x(from)), height);
+  context.globalAlpha = 1;
+  context.lineWidth = 2;
+  if (row) context.strokeRect(x(from) - 2, row.top + 1, x(to) - x(from) + 4, row.height - 3);
+  context.lineWidth = 1;
+}
+
 /**
  * @param {Brush} brush
  * @returns {number[]} Where the ticks are.
  */
 function paintRuler({ x, width, scene: { shown, range } }) {
   const context = prepare(ruler, ruler.clientHeight);
-  const least = ((shown.to - shown.from) * 100) / Math.max(width, 1);
-  const power = 10 ** Math.floor(Math.log10(least));
-  const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-  const first = Math.ceil(shown.from / step);
+  const spacing = Math.max(
+    100,
+    context.measureText(timeText(shown.to, (shown.to - shown.from) / 10)).width + 24,
+  );
+  const step = tickStep(((shown.to - shown.from) * spacing) / Math.max(width, 1));
+  const origin = usesClock() ? (status?.unixOrigin ?? 0) : 0;
+  // Ticks lie on the round times of the browser's zone.
+  const offset = origin && (origin - 60_000 * new Date(origin).getTimezoneOffset()) % step;
+  const first = Math.ceil((shown.from + offset) / step);
   const times = Array.from(
-    { length: Math.ceil(width / 100) + 1 },
-    (_, index) => (first + index) * step,
+    { length: Math.ceil(width / spacing) + 1 },
+    (_, index) => (first + index) * step - offset,
   );
   context.fillStyle = colour('faint');
   for (const time of times) {
     context.fillRect(Math.round(x(time)), 16, 1, 8);
-    context.fillText(moment(time, step), x(time) + 4, 13);
+    const text = timeText(time, step);
+    if (x(time) + 4 + context.measureText(text).width <= width)
+      context.fillText(text, x(time) + 4, 13);
   }
-  if (range) {
+  const baseline = parseRange(state.baseline);
+  if (baseline) {
+    const [left, room] = [x(baseline.from), x(baseline.to) - x(baseline.from)];
+    context.fillRect(left, 4, Math.max(1, room), 20);
+    context.fillStyle = colour('page');
+    writeInside(context, 'Baseline', left, 14, room);
+  }
+  if (range && (range.from >= shown.from || range.to <= shown.to)) {
     const text = duration((range.to - range.from) * 1e6);
     const [left, right] = [Math.max(0, x(range.from)), Math.min(width, x(range.to))];
-    const room = Math.max(right - left, context.measureText(text).width + 10);
+    const room = context.measureText(text).width + 10;
     context.fillStyle = colour('accent');
+    context.fillRect(left, 20, right - left, 4);
     context.fillRect((left + right - room) / 2, 4, room, 20);
     context.fillStyle = colour('page');
     context.textAlign = 'center';
@@ -120,6 +202,7 @@ function paintActivity(brush, { values, thread, top, height }) {
   const stacked = [];
   for (const [name, layer] of Object.entries({
     cpu: values,
+    runnable: thread?.runnable,
     wait: thread?.wait,
     sleep: thread?.sleep,
   })) {
@@ -139,13 +222,13 @@ function paintActivity(brush, { values, thread, top, height }) {
 }
 
 /**
- * A bucket with no reading is a gap.
+ * A bucket with no reading is a gap. One with several is solid from the least to the most.
  * @param {Brush} brush
  * @param {import('./timeline.js').Row} row
  */
-function paintCounter(brush, { values, top, height }) {
+function paintCounter(brush, { values, lows = [], top, height }) {
   const { context } = brush;
-  const { least, most } = extremes(values);
+  const { least, most } = extremes([...values, ...lows]);
   const y = (/** @type {number} */ value) =>
     top + height - 2 - ((value - least) / (most - least || 1)) * (height - 5);
   context.fillStyle = colour('counter');
@@ -154,9 +237,10 @@ function paintCounter(brush, { values, top, height }) {
     const left = bucketEdge(brush, index);
     const width = bucketEdge(brush, index + 1) - left;
     context.globalAlpha = 0.25;
-    context.fillRect(left, y(value), width, y(0) - y(value));
+    const low = y(lows[index] ?? value);
+    context.fillRect(left, low, width, y(0) - low);
     context.globalAlpha = 1;
-    context.fillRect(left, y(value) - 0.75, width, 1.5);
+    context.fillRect(left, y(value) - 0.75, width, low - y(value) + 1.5);
   });
 }
 
@@ -168,14 +252,16 @@ function paintCounter(brush, { values, top, height }) {
 function paintBars({ context, x, width: limit }, bars, top) {
   const [text, bad] = [colour('text'), colour('bad')];
   for (const { from, to, name, kind, count, busy, repair } of bars) {
-    const left = Math.max(-2, x(from));
-    const width = Math.max(kind === 'instant' ? 3 : 1, Math.min(limit + 2, x(to)) - left);
+    const [left, isMoment] = [Math.max(-2, x(from)), kind === 'instant' || kind === 'log'];
+    const width = Math.max(isMoment ? 3 : 1, Math.min(limit + 2, x(to)) - left);
     context.fillStyle =
       kind === 'frame'
         ? fill(140, 35, 0.5)
-        : fill(225 + 100 * scatter(name), name ? 70 : 15, count > 1 ? 0 : 1);
+        : kind === 'log'
+          ? colour('faint')
+          : fill(225 + 100 * scatter(name), name ? 70 : 15, count > 1 ? 0 : 1);
     // A bar of several spans is as tall as the share of its time that they take.
-    const share = count > 1 && kind !== 'instant' ? Math.min(1, busy / (to - from)) : 1;
+    const share = count > 1 && !isMoment ? Math.min(1, busy / (to - from)) : 1;
     const height = Math.max(2, (LANE - 2) * share);
     context.fillRect(left, top + LANE - 2 - height, width > 3 ? width - 1 : width, height);
     context.fillStyle = bad;
@@ -185,7 +271,7 @@ function paintBars({ context, x, width: limit }, bars, top) {
     writeInside(
       context,
       count > 1
-        ? `${name || (['kernel', 'copy'].includes(kind) ? 'GPU work' : 'marks')} × ${count}`
+        ? `${name || (['kernel', 'copy'].includes(kind) ? 'GPU work' : kind === 'log' ? 'lines' : 'marks')} × ${count}`
         : name,
       left,
       top + LANE / 2 - 0.5,

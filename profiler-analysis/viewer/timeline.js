@@ -2,18 +2,20 @@
 
 import { byId, make, refill } from './dom.js';
 import { counted, duration, number, quantity } from './format.js';
-import { isOffline } from './source.js';
+import { isOffline } from './offline.js';
 import { change, state, toggled } from './state.js';
 
 /**
  * @typedef {{from: number, to: number, name: string, kind: string, count: number,
- *   busy: number, repair: string | null, tags: string | null}} Bar
+ *   busy: number, id?: number | null, thrown?: string | null, repair?: string | null,
+ *   tags?: string | null}} Bar
  * @typedef {{track: number, name: string, pid: number, tid: number, isStream: boolean,
- *   cpuMs: number, cpu: number[], wait: number[], sleep: number[], lanes: Bar[][]}} Thread
+ *   cpuMs: number, cpu: number[], wait: number[], sleep: number[], runnable: number[],
+ *   lanes: Bar[][]}} Thread
  * @typedef {{name: string, cpuMs: number, cpu: number[], startsUnfolded: boolean,
  *   threadCount: number, threads: Thread[]}} Process
  * @typedef {{group: string, name: string, unit: string, isMinor: boolean,
- *   values: (number | null)[]}} Counter
+ *   values: (number | null)[], lows: (number | null)[]}} Counter
  * @typedef {[track: number, lane: number, time: number]} LinkEnd
  */
 
@@ -25,6 +27,7 @@ import { change, state, toggled } from './state.js';
  * @property {number} bucket
  * @property {number[]} cpu
  * @property {number[]} losses
+ * @property {[from: number, to: number][]} gaps When nothing was recorded.
  * @property {Counter[]} counters
  * @property {number} moreCounters
  * @property {Process[]} processes
@@ -41,6 +44,8 @@ import { change, state, toggled } from './state.js';
  * @property {number} height
  * @property {boolean} isPicked
  * @property {(number | null)[]} values
+ * @property {string} [key] What it is pinned by.
+ * @property {(number | null)[]} [lows] A counter's least in each bucket.
  * @property {string} [unit]
  * @property {Process} [process]
  * @property {Thread} [thread]
@@ -48,10 +53,42 @@ import { change, state, toggled } from './state.js';
 
 export const GRAPH = 22;
 export const LANE = 15;
+/** Of the processes that started unfolded. rprof sends no more rows than this. */
+const MOST_UNFOLDED = 50;
+
+/**
+ * How each process was when it was first seen. rprof's choice changes as others come and go.
+ * @type {Map<string, boolean>}
+ */
+const startedUnfolded = new Map();
 
 /** @param {Process} process */
-function isUnfolded(process) {
-  return process.startsUnfolded !== state.toggled.includes(process.name);
+function isUnfolded({ name, startsUnfolded }) {
+  if (!startedUnfolded.has(name)) startedUnfolded.set(name, startsUnfolded);
+  return (
+    state.unfolded.includes(name) ||
+    (Boolean(startedUnfolded.get(name)) && !state.folded.includes(name))
+  );
+}
+
+/** The thread of what stands out, or of nothing. */
+export function placedTid() {
+  return state.place.split('_')[2] ?? '';
+}
+
+/** The rows that rprof must send, whatever it would choose. @returns {import('./api.js').Parameters} */
+export function wantedRows() {
+  const pinned = (/** @type {string} */ kind) =>
+    state.pinned.filter((key) => key.startsWith(kind)).map((key) => key.slice(kind.length));
+  const started = [...startedUnfolded].filter(([name, was]) => was && !state.folded.includes(name));
+  return {
+    unfold: [...state.unfolded, ...started.map(([name]) => name).slice(-MOST_UNFOLDED)],
+    counters: state.counters === '1' ? '1' : '',
+    keepProcess: [...pinned('process:'), ...state.process],
+    keepThread: [...pinned('thread:'), ...state.tid, placedTid()].filter(Boolean),
+    keepCounter: pinned('counter:'),
+    search: state.trackSearch,
+  };
 }
 
 /** @param {(number | null)[]} values */
@@ -65,66 +102,96 @@ export function extremes(values) {
  * @returns {Row[]}
  */
 export function rowsOf(answer) {
-  /** @type {Row[]} */
-  const rows = [];
-  /** @param {Pick<Row, 'kind' | 'name'> & Partial<Row>} row */
-  const add = (row) => {
-    const last = rows.at(-1);
-    rows.push({
-      figure: '',
-      values: [],
-      isPicked: false,
-      height: GRAPH,
-      top: last ? last.top + last.height : 0,
-      ...row,
-    });
-  };
-  const peak = `up to ${(extremes(answer.cpu).most / 100).toFixed(1)}`;
-  add({ kind: 'total', name: 'CPUs in use', figure: peak, values: answer.cpu, height: 34 });
+  /** @typedef {Pick<Row, 'kind' | 'name'> & Partial<Row>} Part */
+  const isFound = (/** @type {string} */ name) =>
+    name.toLowerCase().includes(state.trackSearch.toLowerCase());
+  const isPinned = (/** @type {Part} */ { key = '' }) => state.pinned.includes(key);
+  /** @type {[pinned: Part[], others: Part[]]} */
+  const [pinned, others] = [[], []];
+  /** @param {Part} row @param {boolean} isShown */
+  const add = (row, isShown = true) => (isPinned(row) ? pinned : isShown ? others : []).push(row);
   /** @param {Counter} counter */
-  const addCounter = ({ group, name, unit, values }) => {
-    const figure = `up to ${quantity(extremes(values).most, unit)}`;
-    add({ kind: 'counter', name: `${name} (${group})`, figure, unit, values, height: 28 });
+  const addCounter = ({ group, name: own, unit, values, lows, isMinor }) => {
+    const [name, figure] = [`${own} (${group})`, `up to ${quantity(extremes(values).most, unit)}`];
+    const isShown = state.trackSearch
+      ? isFound(name)
+      : state.counters !== 'none' && (!isMinor || state.counters !== '');
+    add(
+      { kind: 'counter', key: `counter:${name}`, name, figure, unit, values, lows, height: 28 },
+      isShown,
+    );
   };
   const minor = answer.counters.filter((counter) => counter.isMinor);
   answer.counters.filter((counter) => !counter.isMinor).forEach(addCounter);
-  const folded = minor.length + answer.moreCounters;
-  if (folded > 0) add({ kind: 'counters', name: counted(folded, 'more counter') });
-  if (state.counters) minor.forEach(addCounter);
-  if (state.counters && minor.length > 0 && answer.moreCounters > 0)
-    add({ kind: 'note', name: `and ${number(answer.moreCounters)} in the table of counters` });
+  const folded = (state.counters === 'none' ? answer.counters : minor).length + answer.moreCounters;
+  const name =
+    folded > 0
+      ? counted(folded, state.counters === 'none' ? 'counter' : 'more counter')
+      : 'Counters';
+  add({ kind: 'counters', name }, (folded > 0 || answer.counters.length > 1) && !state.trackSearch);
+  minor.forEach(addCounter);
+  const isCut =
+    (state.counters === '1' || state.trackSearch !== '') &&
+    minor.length > 0 &&
+    answer.moreCounters > 0;
+  add({ kind: 'note', name: `and ${number(answer.moreCounters)} in the table of counters` }, isCut);
   for (const process of answer.processes) {
-    const isPicked = state.process.includes(process.name);
-    const name = process.name || '[unnamed]';
-    add({
+    const [isPicked, name] = [state.process.includes(process.name), process.name || '[unnamed]'];
+    const threads = process.threads.map((thread) => ({
+      kind: /** @type {const} */ ('thread'),
+      key: `thread:${thread.tid}`,
+      name: thread.isStream ? thread.name : `${thread.name} (${thread.tid})`,
+      figure: thread.isStream ? '' : duration(thread.cpuMs * 1e6),
+      values: thread.cpu,
+      height: GRAPH + LANE * thread.lanes.length,
+      isPicked: isPicked || state.tid.includes(String(thread.tid)),
+      thread,
+    }));
+    const showsAll = isFound(name) && isUnfolded(process);
+    const isShown = (/** @type {typeof threads[0]} */ row) =>
+      showsAll || (!isFound(name) && isFound(row.name)) || String(row.thread.tid) === placedTid();
+    /** @type {Part} */
+    const own = {
       kind: 'process',
+      key: `process:${process.name}`,
       name,
       figure: duration(process.cpuMs * 1e6),
       values: process.cpu,
       isPicked,
       process,
-    });
-    if (!isUnfolded(process)) continue;
-    for (const thread of process.threads) {
-      add({
-        kind: 'thread',
-        name: thread.isStream ? thread.name : `${thread.name} (${thread.tid})`,
-        figure: thread.isStream ? '' : duration(thread.cpuMs * 1e6),
-        values: thread.cpu,
-        height: GRAPH + LANE * thread.lanes.length,
-        isPicked: isPicked || state.tid.includes(String(thread.tid)),
-        thread,
+    };
+    add(own, isFound(name) || threads.some(isShown));
+    // A pinned process takes its threads along.
+    for (const row of threads)
+      isPinned(own) && isShown(row) ? pinned.push(row) : add(row, isShown(row));
+    const more = process.threadCount - threads.length;
+    if (more > 0 && threads.length > 0 && showsAll)
+      (isPinned(own) ? pinned : others).push({
+        kind: 'note',
+        name: `and ${counted(more, 'quieter thread')}`,
       });
-    }
-    const more = process.threadCount - process.threads.length;
-    if (more > 0 && process.threads.length > 0)
-      add({ kind: 'note', name: `and ${counted(more, 'quieter thread')}` });
   }
-  const more = answer.moreProcesses;
-  if (more > 0)
-    add({ kind: 'note', name: `and ${counted(more, 'quieter process', 'quieter processes')}` });
-  if (!answer.links) add({ kind: 'note', name: 'Zoom in to see links' });
-  return rows;
+  add(
+    {
+      kind: 'note',
+      name: `and ${counted(answer.moreProcesses, 'quieter process', 'quieter processes')}`,
+    },
+    answer.moreProcesses > 0,
+  );
+  add(
+    { kind: 'note', name: 'No track or counter matches' },
+    state.trackSearch !== '' && others.length === 0,
+  );
+  add({ kind: 'note', name: 'Zoom in to see links' }, !answer.links);
+  const figure = `up to ${(extremes(answer.cpu).most / 100).toFixed(1)}`;
+  /** @type {Part} */
+  const total = { kind: 'total', name: 'CPUs in use', figure, values: answer.cpu, height: 34 };
+  let top = 0;
+  return [total, ...pinned, ...others].map((part) => {
+    const row = { figure: '', values: [], isPicked: false, height: GRAPH, top, ...part };
+    top += row.height;
+    return row;
+  });
 }
 
 /**
@@ -163,11 +230,19 @@ function label(row) {
   });
   element.style.height = `${row.height}px`;
   if (process) {
-    const opposite = { toggled: toggled(state.toggled, process.name) };
-    element.append(foldButton(`Threads of ${name}`, isUnfolded(process), opposite));
+    const [isOpen, others] = [
+      isUnfolded(process),
+      (/** @type {string[]} */ list) => list.filter((it) => it !== process.name),
+    ];
+    const [folded, unfolded] = [others(state.folded), others(state.unfolded)];
+    (isOpen ? folded : unfolded).push(process.name);
+    element.append(foldButton(`Threads of ${name}`, isOpen, { folded, unfolded }));
   } else if (kind === 'counters') {
-    const isOpen = state.counters !== '';
-    element.append(foldButton('All counters', isOpen, { counters: isOpen ? '' : '1' }));
+    // From the programs' own to all of them, then to none, and round again.
+    const counters = { '': name === 'Counters' ? 'none' : '1', 1: 'none' }[state.counters] ?? '';
+    element.append(
+      foldButton('All counters', state.counters === '1' || name === 'Counters', { counters }),
+    );
   }
   const common = {
     className: `name clipped${['note', 'counters'].includes(kind) ? ' faint' : ''}`,
@@ -182,6 +257,21 @@ function label(row) {
       : make('span', common, name),
     make('span', { className: 'faint' }, row.figure),
   );
+  const { key } = row;
+  if (key) {
+    const ariaPressed = String(state.pinned.includes(key));
+    const pin = () => change({ pinned: toggled(state.pinned, key) }, false);
+    element.append(
+      make('button', {
+        className: 'pin',
+        name: key,
+        ariaLabel: `Pin ${name}`,
+        title: 'Keep at the top',
+        ariaPressed,
+        onclick: pin,
+      }),
+    );
+  }
   return element;
 }
 

@@ -9,7 +9,7 @@ const GAP = 14;
  * @param {string[]} lines The first is the title. With none, it hides.
  */
 export function showTooltip({ clientX, clientY }, lines) {
-  tooltip.hidden = lines.length === 0;
+  tooltip.hidden = lines.length === 0 || !byId('menu').hidden;
   const cut = (/** @type {string} */ line) =>
     line.length > MAX_CHARS ? `${line.slice(0, MAX_CHARS)}…` : line;
   tooltip.replaceChildren(...lines.filter(Boolean).map((line) => make('div', {}, cut(line))));

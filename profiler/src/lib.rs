@@ -5,6 +5,7 @@
 compile_error!("rprof runs on Linux, on x86-64 and aarch64");
 
 mod agent;
+mod annotate;
 mod binary;
 mod capture;
 #[doc(hidden)]

@@ -104,7 +104,14 @@ fn drawable(name: &str) -> String {
 pub fn log_line(text: &str) -> Message {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        if matches!(c, ' '..='~') { line.push(c) } else { line.extend(c.escape_default()) }
+        match c {
+            ' '..='~' => line.push(c),
+            'µ' => line.push('u'),
+            '×' => line.push('x'),
+            '…' => line += "...",
+            '←' => line += "<-",
+            _ => line.extend(c.escape_default()),
+        }
     }
     Message::Log(line.into_bytes())
 }

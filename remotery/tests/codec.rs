@@ -76,6 +76,11 @@ fn hashes_colours_and_ids_are_remoterys() {
 }
 
 #[test]
+fn the_console_has_units_in_ascii() {
+    assert_eq!(viewer::log_line("3 µs × 2"), Message::Log(b"3 us x 2".into()));
+}
+
+#[test]
 fn names_are_drawable_and_stop_short_of_the_viewers_room() {
     let mut names = viewer::Names::default();
     let mut text_of = |name: &str| match names.admit(name)?.1? {

@@ -41,7 +41,7 @@ for (const source of ['server', 'file']) {
     await page.getByRole('button', { name: 'Callers' }).click();
     await shown(page, ['init (pay.so)', 'from_pay', 'main']);
     await page.tab('Functions');
-    await page.getByRole('row', { name: /main.*db/ }).dblclick();
+    await page.doubleClick(page.getByRole('row', { name: /main.*db/ }));
     await shown(page, ['main', 'boot']);
   });
 

@@ -6,7 +6,7 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { after, test } from 'node:test';
 import { serve } from '../../xtask/browser/driver.js';
-import { eventually, open } from './support.js';
+import { eventually, open, report, same } from './support.js';
 
 const MARKUP = '</script><img src=x onerror=window.hacked=1>';
 const sample = (name, tid, tick, stack) =>
@@ -25,7 +25,6 @@ execFileSync(process.env.RPROF, ['export', 'known.txt', '-o', 'known.html'], { s
 const { url, stop } = await serve(['view', 'known.txt', '--listen', '0']);
 after(stop);
 
-const same = (get, expected) => eventually(async () => assert.deepEqual(await get(), expected));
 const sorted = (page) => async () => (await page.painted()).sort();
 const column = (page, index) => async () => (await page.rows()).map((row) => row.at(index));
 
@@ -121,16 +120,14 @@ test('a range and a pick narrow everything below, stay in the URL, and are what 
   await same(sorted(page), ['all', 'compare', 'main', 'shop', 'text::Reader::parse']);
   await page.shows('#totals', /^7[1-3] samples/);
   await page.locator('#labels').getByRole('button', { name: '<i>db', exact: true }).click();
-  await page.shows('#empty', /Nothing was recorded in this selection/);
+  await page.shows('#empty', /No samples in this selection/);
   await page.keyboard.press('Escape');
   await page.shows('#totals', /^100 samples/);
 
   const copy = await open(t, page.url());
   await same(sorted(copy), [MARKUP, '<i>db', 'all', 'main']);
-  const [download] = await Promise.all([copy.waitForEvent('download'), copy.click('#save')]);
-  const report = execFileSync(process.env.RPROF, ['report', await download.path(), '--json']);
   assert.deepEqual(
-    JSON.parse(report).rows.map((row) => [row.name, row.samples]),
+    report(await copy.save()).map((row) => [row.name, row.samples]),
     [
       [MARKUP, 100],
       ['main', 100],

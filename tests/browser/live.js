@@ -5,7 +5,7 @@ import { spawn } from 'node:child_process';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { serve } from '../../xtask/browser/driver.js';
-import { eventually, open } from './support.js';
+import { eventually, open, report } from './support.js';
 
 function startProgram(t) {
   const program = spawn('./work_and_sleep', ['100000'], { stdio: ['pipe', 'ignore', 'ignore'] });
@@ -39,9 +39,24 @@ test('it explains an empty run, follows, pauses, and finds the next run by itsel
   await first.stop();
   await page.shows('#connection', /Disconnected/);
   assert.ok((await page.painted()).includes('work_for'));
-  t.after((await live(new URL(first.url).port)).stop);
+  await page.tab('Functions');
+  await page.shows('#empty', /cannot be shown until rprof answers/);
+  const second = await live(new URL(first.url).port);
+  t.after(second.stop);
   await page.shows('#connection', /Live/);
   await page.shows('#totals', /samples in [0-2]\.\d s/);
+  await page.shows('#notices', /rprof was restarted/);
+
+  // To the pause in the first run.
+  await page.goBack();
+  await page.goBack();
+  await page.pointAt('#flame canvas', 'work_for');
+  await page.shows('#connection', /Live/);
+  process.kill(second.pid, 'SIGSTOP');
+  await page
+    .shows('#connection', /does not answer/)
+    .finally(() => process.kill(second.pid, 'SIGCONT'));
+  await page.shows('#connection', /Live/);
 });
 
 test('blocked time is in the timeline and in the weights, and lines have their file', async (t) => {
@@ -77,4 +92,52 @@ test('blocked time is in the timeline and in the weights, and lines have their f
   await eventually(async () =>
     assert.match((await page.rows())[0].slice(-2).join(':'), /^stopwatch\.h:\d+$/),
   );
+});
+
+test('a paused range outlasts the window, and a failed Save leaves the page', async (t) => {
+  const program = startProgram(t);
+  program.stdin.end();
+  const server = await serve(['live', '-p', `${program.pid}`, '--window', '2s', '--listen', '0']);
+  const page = await open(t, `${server.url}#view=flat`);
+  t.after(server.stop);
+  await page.shows('#totals', /samples in [12]\.\d s/);
+  // Space is for the page, though a tab has the focus.
+  await page.tab('Flame graph');
+  await page.keyboard.press('Space');
+  await page.shows('#connection', /Paused/);
+  await sleep(500);
+  const paused = await samples(page);
+  await sleep(4000);
+  assert.deepEqual(
+    [await samples(page), report(await page.save(), '--view', 'summary')[0].samples],
+    [paused, paused],
+  );
+
+  await page.goto(`${server.url}#shown=99000000_99001000`);
+  await page.shows('#empty', /Nothing is kept/);
+  await page.click('#save');
+  await page.shows('#notices', /Nothing was saved/);
+});
+
+test('rows stay as they are while processes come and go, and can be picked', async (t) => {
+  const script =
+    'read; for name in a b c d e f g h; do ln -sf work_and_sleep $name; ./$name 400 < /dev/null & done; wait; read';
+  const shell = spawn('bash', ['-c', `./work_and_sleep 60000 < /dev/null & ${script}`], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  });
+  t.after(() => process.kill(-shell.pid));
+  const server = await serve(['live', '-p', `${shell.pid}`, '--listen', '0']);
+  const page = await open(t, `${server.url}#last=2000`);
+  t.after(server.stop);
+  const thread = /work_and_sleep \(\d+\)/;
+  await page.shows('#labels', thread);
+  shell.stdin.write('\n');
+  await page.shows('#labels', /\nh\n/);
+  assert.match(await page.innerText('#labels'), thread);
+  await page.tab('Functions');
+  await page.mouse.click(...(await page.cell('work_for')), { delay: 400 });
+  await sleep(500);
+  await page.shows('#table [aria-selected="true"]', /work_for/);
+  await page.shows('#connection', /Live/);
 });

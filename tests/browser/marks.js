@@ -50,8 +50,8 @@ test('the table of marks leads to what the slowest of them did', async (t) => {
 test('the table of spans leads to what one of them did, with or without the kernel', async (t) => {
   const page = await open(t, url);
   await page.tab('Spans');
-  await page.getByRole('gridcell', { name: 'id=99 user="<b>ann"' }).dblclick();
-  await page.shows('#chips', /Inside request id=99 user=<b>ann/);
+  await page.doubleClick(page.getByRole('gridcell', { name: 'id=99 user="<b>ann"' }));
+  await page.shows('#chips', /Inside request id=99 user="<b>ann" \(\d+\.?\d* ms\)/);
   await page.shows('#totals', /^[345]\d samples/);
   const answer = page.waitForResponse(/api\/tree.*noKernel=1/);
   await page.getByLabel('No kernel').check();

@@ -1,64 +1,76 @@
-//! The viewer, in Chromium. The tests themselves are in `tests/browser`.
+//! The viewer, in real browsers. The tests themselves are in `tests/browser`.
 
 use crate::support::{Finished, Workspace, repository};
 
-fn run_in_browser(work: &Workspace, file: &str) {
+/// The same tests for each browser. Each has the workspace that its script expects.
+macro_rules! in_each_browser {
+    ($($name:ident: $script:literal in $workspace:expr;)*) => {
+        mod chromium {
+            use super::*;
+            $(#[test] fn $name() { run("chromium", &$workspace, $script) })*
+        }
+        mod firefox {
+            use super::*;
+            $(#[test] fn $name() { run("firefox-esr", &$workspace, $script) })*
+        }
+    };
+}
+
+in_each_browser! {
+    a_profile_with_known_counts: "known.js" in Workspace::new();
+    namesakes_long_names_and_bytes: "identity.js" in with_heap();
+    the_flame_graph_file: "svg.js" in Workspace::new();
+    hidden_frames: "show.js" in Workspace::new();
+    transforms_search_and_comparisons: "tools.js" in Workspace::new();
+    it_shows_and_saves_what_is_there: "truth.js" in Workspace::new();
+    it_keeps_your_place: "place.js" in Workspace::new();
+    source_and_instructions: "source.js" in crate::annotate::recorded();
+    a_live_run: "live.js" in with_live_programs();
+    an_agents_folder: "folder.js" in with_live_programs();
+    marks_links_frames_and_counters: "marks.js" in with_marks("marked", "-- ./marked 100");
+    from_a_moment_to_its_cause: "moments.js" in with_marks("game", "--off-cpu -- ./game 0");
+    counters_and_throws: "probes.js" in with_probed_programs();
+    kernels_gpu_time_and_idle_time: "gpu.js" in with_kernels();
+}
+
+fn run(browser: &str, work: &Workspace, file: &str) {
     let script = repository("tests/browser").join(file);
-    let run = Finished::run(&mut work.node(&["--test-reporter=tap", script.to_str().unwrap()]))
-        .succeeded();
+    let mut node = work.node(&["--test-reporter=tap", script.to_str().unwrap()]);
+    let run = Finished::run(node.env("RPROF_BROWSER", browser)).succeeded();
     assert!(run.stdout.contains("\nok 1 ") && run.stdout.contains("# fail 0"), "{}", run.stdout);
 }
 
-#[test]
-fn a_profile_with_known_counts() {
-    run_in_browser(&Workspace::new(), "known.js");
-}
-
-#[test]
-fn namesakes_long_names_and_bytes() {
+fn with_heap() -> Workspace {
     let work = Workspace::new();
     crate::measures::build_heap_program(&work);
     work.shell("./heap 50000 > heap.pb.gz");
-    run_in_browser(&work, "identity.js");
+    work
 }
 
-#[test]
-fn the_flame_graph_file() {
-    run_in_browser(&Workspace::new(), "svg.js");
-}
-
-#[test]
-fn hidden_frames() {
-    run_in_browser(&Workspace::new(), "show.js");
-}
-
-#[test]
-fn a_live_run() {
+fn with_live_programs() -> Workspace {
     let work = Workspace::new();
     work.compile("work_and_sleep", &["-g"]);
-    run_in_browser(&work, "live.js");
+    work
 }
 
-#[test]
-fn marks_links_frames_and_counters() {
+fn with_marks(program: &str, recording: &str) -> Workspace {
     let work = Workspace::new();
-    work.compile_with_library("marked.c", "marked", "librprof_marks.a");
-    work.shell("$RPROF record -o a.rprof -- ./marked 100");
-    run_in_browser(&work, "marks.js");
+    work.compile_with_library(&format!("{program}.c"), program, "librprof_marks.a");
+    work.shell(&format!("$RPROF record -o a.rprof {recording}"));
+    work
 }
 
-#[test]
-fn counters_are_switched_from_the_page() {
+fn with_probed_programs() -> Workspace {
     let work = Workspace::new();
     work.compile("on_demand", &[]);
-    run_in_browser(&work, "probes.js");
+    work.compile_as("deep_throws.cpp", "deep_throws", &[]);
+    work
 }
 
-#[test]
-fn kernels_gpu_time_and_idle_time() {
+fn with_kernels() -> Workspace {
     let work = Workspace::with_cuda();
     work.add_nvml();
     work.compile_for_cuda("cuda_work.c", &[]);
     work.shell("LD_LIBRARY_PATH=. $RPROF record --cuda -o a.rprof -- ./cuda_work 5");
-    run_in_browser(&work, "gpu.js");
+    work
 }

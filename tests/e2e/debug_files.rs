@@ -24,7 +24,7 @@ fn is_named(work: &Workspace, command: &str) -> bool {
 }
 
 /// Returns its URL too.
-fn serve(work: &Workspace, directory: &str) -> (Running, String) {
+pub fn serve(work: &Workspace, directory: &str) -> (Running, String) {
     let script =
         format!("exec python3 -u -m http.server -b 127.0.0.1 -d {directory} 0 2>> requests");
     let mut server = Running::start(&mut work.script(&script));

@@ -76,6 +76,11 @@ fn node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
         (line.rows[0].0["file"].as_str(), line.rows[0].number("line")),
         (Some("/tmp/tiers.mjs"), 7.0)
     );
+    let listing = work.shell("$RPROF annotate a.rprof --function burn --source-dir .").stdout;
+    assert!(
+        listing.contains("only the line at which") && listing.contains("7  function burn"),
+        "{listing}"
+    );
 
     let (_, stderr) = record(&work, contained(&work, &["node", "tiers.mjs", "200"]));
     assert!(stderr.contains(&NODE_FLAGS.join(" ")), "{stderr}");

@@ -5,6 +5,7 @@
 
 mod agent_folder;
 mod amd_counters;
+mod annotate;
 mod browser;
 mod containers;
 mod ctl;

@@ -110,6 +110,10 @@ fn reports_find_the_slow_requests_and_what_they_did() {
     let slowest = work.report("a.rprof --mark request --slowest 1");
     assert_near(slowest.row("slow_path").seconds("total_cpu_ns"), 0.08, 0.1, "two slow requests");
     assert!(!slowest.names().contains(&"unmarked"));
+    let has_slow_path = |limit| {
+        work.report(&format!("a.rprof --mark request {limit}")).names().contains(&"slow_path")
+    };
+    assert!(has_slow_path("--min-length 35ms") && !has_slow_path("--max-length 35ms"));
     let [slow, quick] =
         [49, 48].map(|id| work.report(&format!("a.rprof --mark request --tag id={id}")));
     assert_near(slow.row("slow_path").seconds("total_cpu_ns"), 0.04, 0.1, "one slow request");

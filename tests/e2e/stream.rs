@@ -74,6 +74,9 @@ fn the_whole_machine_is_safe_for_the_stock_viewer_and_the_console_narrows_it() {
     let mut stream = server.stream().unwrap();
     let is_row = |it: &Message, start: &[u8]| matches!(it, Message::Tree { thread, .. } if thread.starts_with(start));
     stream.until(|_, it| is_row(it, b"&#60;b&#62;&#38;"));
+    stream.say("CONIonly chian");
+    stream.until_logged("No process called chian");
+    stream.until(|_, it| is_row(it, b"chain ("));
     stream.say("CONIonly chain");
     stream.until_logged("Showing only");
     stream.say("CONItop");

@@ -28,6 +28,23 @@ function whenShown([selector, text]) {
   });
 }
 
+/**
+ * Runs in the page. It times the next click, up to the frame that has rprof's answer and not a
+ * coarse one that may come sooner.
+ * @returns {Promise<number>}
+ */
+function untilAnswered() {
+  return new Promise((resolve) => {
+    addEventListener('click', ({ timeStamp }) => {
+      const afterPaint = () =>
+        requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - timeStamp)));
+      new MutationObserver(afterPaint).observe(document.querySelector('#totals') ?? document, {
+        childList: true,
+      });
+    });
+  });
+}
+
 for (let run = 0; run < Number(runs); run++) {
   const server = await serve(['view', largeProfile, '--listen', '0']);
   const page = await newPage();
@@ -37,23 +54,24 @@ for (let run = 0; run < Number(runs); run++) {
   const legend = ['#detail', 'Native'];
   console.log('paint', (await page.evaluate(whenShown, legend)) - opened);
 
-  // To the frame that has the finer nodes, and not to a coarse one that may come sooner.
   const box = await page.locator('#flame canvas').boundingBox();
-  const zoomed = page.evaluate(
-    () =>
-      new Promise((resolve) => {
-        addEventListener('click', ({ timeStamp }) => {
-          const afterPaint = () =>
-            requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - timeStamp)));
-          new MutationObserver(afterPaint).observe(document.querySelector('#totals') ?? document, {
-            childList: true,
-          });
-        });
-      }),
-  );
-  await sleep(300);
-  await page.mouse.click(500, (box?.y ?? 0) + 18 * 3 + 9);
-  console.log('zoom', await zoomed);
+  const [x, y] = [500, (box?.y ?? 0) + 18 * 3 + 9];
+  /** @param {() => Promise<void>} click */
+  const timed = async (click) => {
+    await sleep(300);
+    const answered = page.evaluate(untilAnswered);
+    await sleep(100);
+    await click();
+    const millis = await answered;
+    await page.keyboard.press('Escape');
+    return millis;
+  };
+  console.log('zoom', await timed(() => page.mouse.click(x, y)));
+  for (const name of ['Focus', 'Hide', 'Drop', 'Fold']) {
+    await sleep(500);
+    await page.mouse.click(x, y, { button: 'right' });
+    console.log(name, await timed(() => page.getByRole('menuitem', { name }).click()));
+  }
   await Promise.all([page.close(), server.stop()]);
 }
 

@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Loaded, Problem};
-use crate::model::{Period, Profile};
+use crate::model::{Nanos, Period, Profile, RunInfo};
 use crate::recording::folder::{self, Member};
 use crate::recording::{self, Ending, RecordingError};
 use crate::text::local_time;
@@ -68,6 +68,51 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
 
 fn read_member(member: &Member) -> Result<(Profile, Option<Ending>), RecordingError> {
     recording::read(&mut BufReader::new(File::open(&member.path)?))
+}
+
+/// Reads what an agent adds to its folder after a profile of it was read.
+pub struct Follower {
+    folder: PathBuf,
+    info: RunInfo,
+    /// Of what has been read, on that profile's clock.
+    end: Nanos,
+    /// The start and the size of the last file that was read.
+    last_read: (Nanos, u64),
+}
+
+impl Follower {
+    pub fn new(folder: &Path, profile: &Profile) -> Self {
+        let (info, end) = (profile.info.clone(), profile.info.start + profile.duration());
+        let members = folder::members(folder).unwrap_or_default();
+        let current = members.iter().rfind(|it| it.start < info.unix_start + profile.duration());
+        Self {
+            folder: folder.into(),
+            info,
+            end,
+            last_read: (current.map_or(Nanos(0), |it| it.start), 0),
+        }
+    }
+
+    /// Later excerpts of that profile. A file that cannot be read yet is tried again once it has grown.
+    pub fn news(&mut self) -> Vec<Profile> {
+        let mut news = Vec::new();
+        for member in folder::members(&self.folder).unwrap_or_default() {
+            let version = (member.start, member.metadata.len());
+            if version <= self.last_read {
+                continue;
+            }
+            self.last_read = version;
+            let Ok((mut part, _)) = read_member(&member) else { continue };
+            let by = part.info.wall_clock_lead().wrapping_sub(self.info.wall_clock_lead());
+            part.chunks.iter_mut().for_each(|chunk| chunk.shift(by));
+            part.chunks.retain(|chunk| chunk.end > self.end);
+            if let Some(last) = part.chunks.last() {
+                (self.end, part.info) = (last.end, self.info.clone());
+                news.push(part.compacted());
+            }
+        }
+        news
+    }
 }
 
 /// The clocks of two boots have nothing in common but the wall's.

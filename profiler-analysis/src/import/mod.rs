@@ -19,6 +19,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 
 pub use self::error::{ImportError, Limit, LineError, PprofError, Problem};
+pub use self::folder::Follower;
 use self::lines::Lines;
 use crate::model::{Period, Profile};
 use crate::recording;

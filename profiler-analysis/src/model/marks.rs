@@ -72,6 +72,11 @@ impl Span {
         self.has(span_flag::UNKNOWN_START | span_flag::UNFINISHED)
     }
 
+    /// Both of its ends were seen, and it is a call of its own.
+    pub fn has_true_length(&self) -> bool {
+        !self.is_repaired() && !self.has(span_flag::REENTRY)
+    }
+
     pub fn repair(&self) -> Option<&'static str> {
         let start = self.has(span_flag::UNKNOWN_START).then_some("unknownStart");
         start.or(self.has(span_flag::UNFINISHED).then_some("unfinished"))

@@ -5,6 +5,7 @@ mod chrome_trace;
 pub mod closing;
 pub mod diff;
 mod folded;
+pub mod listing;
 pub mod page;
 pub mod pprof;
 pub mod remotery;

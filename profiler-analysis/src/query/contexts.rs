@@ -24,7 +24,8 @@ impl Query<'_> {
         let mut unplaced: Vec<CallId> = Vec::new();
         let costs = std::mem::take(&mut self.costs);
         for of_track in costs.chunk_by(|a, b| (a.track, a.marks) == (b.track, b.marks)) {
-            let root = self.place_marks(&mut tree, of_track[0].track, of_track[0].marks, roots);
+            let marks = of_track[0].marks.filter(|_| !self.is_focused());
+            let root = self.place_marks(&mut tree, of_track[0].track, marks, roots);
             for entry in of_track {
                 let mut node = root;
                 let innermost = self.innermost_call(entry.stack);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Query;
-use crate::model::{Id, Nanos, Owner, Profile, Reading, SeriesId, SeriesKind};
+use crate::model::{
+    Id, MarkId, Nanos, Owner, Pid, Profile, Reading, SeriesId, SeriesKind, SpanKind,
+};
 
 /// A stretch of time in which a series had one level, or grew at one rate.
 #[derive(Clone, Debug)]
@@ -17,11 +19,41 @@ pub struct Piece {
 /// In order of time for each series. A gap has none.
 pub fn pieces(profile: &Profile) -> impl Iterator<Item = Piece> {
     let mut latest: Vec<Option<&Reading>> = vec![None; profile.series.len()];
+    let frames = FrameEnds::of(profile);
     profile.readings().filter_map(move |reading| {
-        let earlier = latest[reading.series.index()].replace(reading)?;
-        let level = reading.level_since(earlier, &profile.series[reading.series])?;
-        Some(Piece { series: reading.series, times: earlier.time..reading.time, level })
+        let (earlier, series) =
+            (latest[reading.series.index()].replace(reading)?, &profile.series[reading.series]);
+        let times = earlier.time..reading.time;
+        // A snapshot at the end of each frame says what that frame did, and not what the next will.
+        let level = match series.is_property() && frames.has_one_in(series.pid, &times) {
+            true => Some(reading.value).filter(|it| it.is_finite())?,
+            false => reading.level_since(earlier, series)?,
+        };
+        Some(Piece { series: reading.series, times, level })
     })
+}
+
+/// When each process's frames of each name ended, in order.
+struct FrameEnds(BTreeMap<Pid, BTreeMap<MarkId, Vec<Nanos>>>);
+
+impl FrameEnds {
+    fn of(profile: &Profile) -> Self {
+        let mut all = BTreeMap::<Pid, BTreeMap<MarkId, Vec<Nanos>>>::new();
+        for frame in profile.spans().filter(|it| it.kind == SpanKind::Frame) {
+            let of_process = all.entry(profile.track(frame.track).pid).or_default();
+            of_process.entry(frame.mark).or_default().push(frame.end());
+        }
+        all.values_mut().flat_map(BTreeMap::values_mut).for_each(|it| it.sort_unstable());
+        Self(all)
+    }
+
+    fn has_one_in(&self, pid: Pid, times: &Range<Nanos>) -> bool {
+        self.0.get(&pid).into_iter().flat_map(BTreeMap::values).any(|ends| {
+            let [first, end] =
+                [times.start, times.end].map(|at| ends.partition_point(|&it| it <= at));
+            end == first + 1
+        })
+    }
 }
 
 /// Levels times seconds, and the seconds in which there was a level.

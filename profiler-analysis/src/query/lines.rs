@@ -31,50 +31,61 @@ impl Query<'_> {
     /// The lines of the functions called `name`, where a line's total includes what it calls. With
     /// no name, the line at which each sample ended.
     pub fn lines(&mut self, name: Option<&str>) -> Result<Lines, QueryError> {
-        let find = |name| self.find(name, self.labels.used.iter().copied());
-        let matched = name.map(find).transpose()?.unwrap_or_default();
-        let (chosen, mut seen) =
-            (FxHashSet::from_iter(matched.iter().copied()), FxHashSet::default());
+        if let Some(name) = name {
+            return Ok(self.lines_of(self.find(name, self.labels.used.iter().copied())?));
+        }
         let mut rows = FxHashMap::<Line, Share>::default();
+        for at in 0..self.costs.len() {
+            let StackTotal { stack, cost, .. } = self.costs[at];
+            let line = self.innermost_call(stack).map(|it| self.line_of(it));
+            let line = line.unwrap_or_else(|| Line {
+                function: self.functions.no_stack(),
+                file: None,
+                number: 0,
+            });
+            *rows.entry(line).or_default() += Share { own: cost, total: cost };
+        }
+        Ok(Lines { matched: Vec::new(), rows: rows.into_iter().collect() })
+    }
+
+    pub fn lines_of(&mut self, matched: Vec<FunctionId>) -> Lines {
+        let mut rows = FxHashMap::<Line, Share>::default();
+        self.visit_calls(&matched, |query, call, innermost, total| {
+            let own = if call == innermost { total } else { Cost::default() };
+            *rows.entry(query.line_of(call)).or_default() += Share { own, total };
+        });
+        Lines { matched, rows: rows.into_iter().collect() }
+    }
+
+    /// Gives `visit` the innermost call of each of `functions` in each stack, with the stack's
+    /// innermost call and its cost.
+    pub(super) fn visit_calls(
+        &mut self,
+        functions: &[FunctionId],
+        mut visit: impl FnMut(&mut Self, CallId, CallId, Cost),
+    ) {
+        let (chosen, mut seen) = (FxHashSet::from_iter(functions), FxHashSet::default());
         // By call: itself or its nearest caller that is of a chosen function.
         let mut nearest: Vec<Option<CallId>> = Vec::new();
         for at in 0..self.costs.len() {
             let StackTotal { stack, cost, .. } = self.costs[at];
-            let innermost = self.innermost_call(stack);
-            if name.is_none() {
-                let line = innermost.map(|it| self.line_of(it));
-                let line = line.unwrap_or_else(|| Line {
-                    function: self.functions.no_stack(),
-                    file: None,
-                    number: 0,
-                });
-                *rows.entry(line).or_default() += Share { own: cost, total: cost };
-                continue;
-            }
-            for id in
-                (nearest.len()..innermost.map_or(0, |it| it.index() + 1)).map(CallId::from_index)
-            {
+            let Some(innermost) = self.innermost_call(stack) else { continue };
+            for id in (nearest.len()..=innermost.index()).map(CallId::from_index) {
                 let Call { caller, function, .. } = self.call(id);
                 let is_chosen = chosen.contains(&self.functions.not_inlined(function));
-                nearest.push(if is_chosen {
-                    Some(id)
-                } else {
-                    caller.and_then(|it| nearest[it.index()])
-                });
+                let above = caller.and_then(|it| nearest[it.index()]);
+                nearest.push(is_chosen.then_some(id).or(above));
             }
-            // Each function's innermost call has the time, whichever others are around or inside it.
-            let (mut next, from) = (innermost, |call: Option<CallId>| nearest[call?.index()]);
+            let (mut next, from) = (Some(innermost), |call: Option<CallId>| nearest[call?.index()]);
             seen.clear();
             while let Some(call) = from(next).filter(|_| seen.len() < chosen.len()) {
-                let line = self.line_of(call);
-                if seen.insert(line.function) {
-                    let own = if innermost == Some(call) { cost } else { Cost::default() };
-                    *rows.entry(line).or_default() += Share { own, total: cost };
+                let Call { caller, function, .. } = self.call(call);
+                if seen.insert(self.functions.not_inlined(function)) {
+                    visit(self, call, innermost, cost);
                 }
-                next = self.call(call).caller;
+                next = caller;
             }
         }
-        Ok(Lines { matched, rows: rows.into_iter().collect() })
     }
 
     pub fn line_of(&mut self, call: CallId) -> Line {

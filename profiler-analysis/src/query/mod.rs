@@ -1,6 +1,8 @@
 //! Views of a profile. They need no privilege and know nothing of how it was made.
 
+mod annotation;
 mod blame;
+mod blocked;
 mod callees;
 mod callers;
 mod causes;
@@ -30,28 +32,32 @@ mod summary;
 mod tests;
 mod threads;
 mod throttling;
+mod transform;
 mod tree;
 mod wait_kind;
 mod wait_rank;
 mod waits;
 
+pub use annotation::{Annotation, Site};
 pub use blame::Blame;
 pub use contexts::CallTree;
 pub use counters::{Piece, pieces};
 pub use estimates::Estimates;
+pub use exceptions::ThrowSite;
 pub use filter::Filters;
 pub use flat::Share;
 pub use function::{
     Function, FunctionId, FunctionKind, Functions, Language, abbreviated, abbreviated_apart,
-    short_name,
+    match_functions, short_name,
 };
 pub use group::Group;
-pub use lines::Line;
+pub use lines::{Line, Lines};
 pub use marks::link_pairs;
 pub use show::{Call, CallId, Frames, Show, ShowOptions};
 pub use span_work::Work;
 pub use stack_costs::without_scheduler_hook;
 pub use summary::Summary;
+pub use transform::{Action, Targets, Transform};
 pub use tree::{NodeId, Tree};
 pub use wait_kind::{WaitKinds, wait_kind, wait_kind_of_stack};
 
@@ -118,6 +124,11 @@ impl<'a> Query<'a> {
             labels,
             shown: Default::default(),
         }
+    }
+
+    /// Of those that have a cost.
+    pub fn function_count(&self) -> usize {
+        self.labels.used.len()
     }
 
     pub fn whole(&self) -> Cost {

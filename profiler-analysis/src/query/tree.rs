@@ -1,13 +1,15 @@
 //! A tree of keys, with a value at the nodes where paths end.
 //!
 //! A node is its parent and its key, and parents come first. So every pass is a loop over the
-//! nodes, and no depth can overflow the call stack. With four-byte keys a node takes 12 bytes and
-//! about 8 in the hash index; only nodes that have a value of their own take more.
+//! nodes, and no depth can overflow the call stack. With four-byte keys a node takes 16 bytes; only
+//! those that have a value of their own, or an elder sibling, take more.
 
 use std::hash::Hash;
 use std::ops::AddAssign;
 
-use crate::model::{Id, Table, id_type};
+use rustc_hash::FxHashMap;
+
+use crate::model::{Id, id_type};
 
 id_type!(NodeId);
 
@@ -18,7 +20,11 @@ struct Node<K> {
 }
 
 pub struct Tree<K, V> {
-    nodes: Table<NodeId, Node<K>>,
+    nodes: Vec<Node<K>>,
+    /// By node. Most nodes have one child at most, which is then found without hashing.
+    first_child: Vec<Option<NodeId>>,
+    /// The roots, and all children but the first.
+    others: FxHashMap<Node<K>, NodeId>,
     /// By node: its place in `values`, whose first entry is zero and shared.
     value_at: Vec<u32>,
     values: Vec<V>,
@@ -26,7 +32,8 @@ pub struct Tree<K, V> {
 
 impl<K, V: Default> Default for Tree<K, V> {
     fn default() -> Self {
-        Self { nodes: Table::default(), value_at: Vec::new(), values: vec![V::default()] }
+        let (nodes, first_child, others, value_at) = Default::default();
+        Self { nodes, first_child, others, value_at, values: vec![V::default()] }
     }
 }
 
@@ -34,6 +41,8 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
     pub fn with_capacity(nodes: usize) -> Self {
         let mut tree = Self::default();
         tree.nodes.reserve(nodes);
+        tree.first_child.reserve(nodes);
+        tree.value_at.reserve(nodes);
         tree
     }
 
@@ -43,11 +52,11 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
     }
 
     pub fn key(&self, node: NodeId) -> K {
-        self.nodes[node].key
+        self.nodes[node.index()].key
     }
 
     pub fn parent(&self, node: NodeId) -> Option<NodeId> {
-        self.nodes[node].parent
+        self.nodes[node.index()].parent
     }
 
     /// The keys from `node` up to its root.
@@ -65,12 +74,27 @@ impl<K: Copy + Eq + Hash, V: Copy + Default + PartialEq + AddAssign> Tree<K, V> 
     }
 
     pub fn find(&self, parent: Option<NodeId>, key: K) -> Option<NodeId> {
-        self.nodes.get(&Node { parent, key })
+        if let Some(parent) = parent {
+            let first = self.first_child[parent.index()]?;
+            if self.key(first) == key {
+                return Some(first);
+            }
+        }
+        self.others.get(&Node { parent, key }).copied()
     }
 
     pub fn child(&mut self, parent: Option<NodeId>, key: K) -> NodeId {
-        let node = self.nodes.intern(Node { parent, key });
-        self.value_at.resize(self.nodes.len(), 0);
+        if let Some(known) = self.find(parent, key) {
+            return known;
+        }
+        let node = NodeId::from_index(self.nodes.len());
+        match parent.map(|it| &mut self.first_child[it.index()]) {
+            Some(first @ None) => *first = Some(node),
+            _ => _ = self.others.insert(Node { parent, key }, node),
+        }
+        self.nodes.push(Node { parent, key });
+        self.first_child.push(None);
+        self.value_at.push(0);
         node
     }
 

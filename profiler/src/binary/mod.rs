@@ -4,6 +4,7 @@
 
 pub mod a64;
 mod code_file;
+pub mod disassemble;
 pub mod elf;
 mod held;
 pub mod rules;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod analyse;
+mod annotate;
 mod args;
 mod cuda;
 mod doctor;
@@ -47,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Stacks(args) => stacks::run(&args),
         Command::View(args) => serving::view(&args),
         Command::Report(args) => analyse::report(&args),
+        Command::Annotate(args) => annotate::run(&args),
         Command::Export(args) => analyse::export(&args),
         Command::Diff(args) => analyse::diff(&args),
         Command::Probes(args) => probing::probes(&args),

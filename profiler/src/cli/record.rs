@@ -36,7 +36,8 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     }
     let port = args.serve.map(|address| serving::bind(address, args.no_token)).transpose()?;
     let (history, control) = (
-        History::live(args.history.window.into()).showing(&args.graph.layout.frames),
+        History::live(args.history.window.into())
+            .showing(&args.graph.layout.frames, args.sources.search(&args.capture.names)),
         plan.probes.control.executor(),
     );
     let server = port.map(|it| it.serve(history, Some(control))).transpose()?;

@@ -11,7 +11,9 @@ use super::session::{self, Session};
 use super::wake::{Wake, Wakes};
 use super::{analyse, memory, sudo};
 use crate::capture::Cadence;
+use crate::import::Follower;
 use crate::model::Nanos;
+use crate::query::diff::match_processes;
 use crate::recorder::Settings;
 use crate::serve::{self, History, Port, Server};
 
@@ -48,8 +50,9 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
     }
     let window = Nanos::from(args.history.window);
     let port = bind(args.port.listen, args.port.no_token)?;
-    let server = port
-        .serve(History::live(window).showing(&args.frames), Some(plan.probes.control.executor()))?;
+    let history =
+        History::live(window).showing(&args.frames, args.sources.search(&args.capture.names));
+    let server = port.serve(history, Some(plan.probes.control.executor()))?;
     let (watcher, forget_every) = (Some(server.watcher()), Some(window.min(FORGET_EVERY)));
     let announce = || introduce(&server, args.port.no_token);
     let settings = Settings { watcher, forget_every, cadence: Cadence::WATCHED, ..plan };
@@ -77,12 +80,26 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     if loaded.profile.info.target.is_empty() {
         loaded.profile.info.target = args.file.display().to_string();
     }
+    let mut baseline = None;
+    if let Some(path) = &args.baseline {
+        let mut earlier = analyse::open(path, &args.input, None)?.profile;
+        match_processes(&mut earlier, &loaded.profile);
+        baseline = Some((path.display().to_string(), earlier));
+    }
+    // What is added to a folder lies after any `--from`. Other filters are about what was there.
+    let mut filters = args.input.filters.clone();
+    filters.range.from = None;
+    let follower = (args.file.is_dir() && filters.is_empty())
+        .then(|| Follower::new(&args.file, &loaded.profile));
+
+    let mut history = History::of_file(loaded.profile, loaded.notices)
+        .showing(&args.frames, args.sources.search(&args.input.names));
+    history.baseline = baseline;
+    crate::system::allocator::reuse_large_blocks();
     let wakes = Wakes::listen()?;
-    introduce(
-        &port
-            .serve(History::of_file(loaded.profile, loaded.notices).showing(&args.frames), None)?,
-        args.port.no_token,
-    );
+    let server = port.serve(if follower.is_some() { history.growing() } else { history }, None)?;
+    follower.into_iter().for_each(|it| server.follow(it));
+    introduce(&server, args.port.no_token);
     wait_for_signal(&wakes);
     Ok(ExitCode::SUCCESS)
 }

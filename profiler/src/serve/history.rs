@@ -1,16 +1,30 @@
 //! What the server shows: a whole file, or the last minutes of a run.
 
 use std::io;
+use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{Nanos, Profile};
+use crate::annotate::Search;
+use crate::model::{Chunk, Nanos, Profile};
 use crate::query::{Functions, ShowOptions};
 use crate::recording;
 use crate::system::allocator::return_free_memory;
 use crate::text::duration;
 
 const MAX_BYTES: usize = 256 << 20;
+/// A page renews its hold every few seconds, and once a minute from a tab in the background.
+const HOLD_LIFETIME: Nanos = Nanos::from_millis(180_000);
+const MAX_HOLDS: usize = 16;
+/// Names and blocked time can come this long after the samples that they belong with.
+pub const SETTLING: Nanos = Nanos::from_millis(3000);
+
+/// The range that a paused page shows, which outlasts the window. Times are from the start of the run.
+struct Hold {
+    page: String,
+    range: Range<Nanos>,
+    until: Nanos,
+}
 
 pub struct History {
     pub profile: Profile,
@@ -23,8 +37,16 @@ pub struct History {
     pub has_ended: bool,
     /// What the command line asked to be shown.
     pub frames: ShowOptions,
+    /// Where sources and binaries are looked for. `None` if they may not be read.
+    pub search: Option<Search>,
+    /// An earlier profile that this one is compared with, and its name.
+    pub baseline: Option<(String, Profile)>,
     notices: Vec<String>,
+    holds: Vec<Hold>,
+    max_bytes: usize,
+    has_dropped: bool,
     is_short_of_room: bool,
+    is_hold_too_large: bool,
     /// The size of the tables when they last held nothing but what the chunks refer to.
     tidy_bytes: usize,
 }
@@ -43,14 +65,35 @@ impl History {
             window: Some(window),
             has_ended: false,
             frames: ShowOptions::default(),
+            search: None,
+            baseline: None,
             notices: Vec::new(),
+            holds: Vec::new(),
+            max_bytes: MAX_BYTES,
+            has_dropped: false,
             is_short_of_room: false,
+            is_hold_too_large: false,
             tidy_bytes: 0,
         }
     }
 
-    pub fn showing(self, frames: &ShowOptions) -> Self {
-        Self { frames: frames.clone(), ..self }
+    pub fn showing(self, frames: &ShowOptions, search: Search) -> Self {
+        Self { frames: frames.clone(), search: Some(search), ..self }
+    }
+
+    /// For a folder that is still being written. There is as much room for what comes as a run has.
+    pub fn growing(self) -> Self {
+        let held = self.profile.table_bytes()
+            + self.profile.chunks.iter().map(Chunk::bytes).sum::<usize>();
+        Self { has_ended: false, max_bytes: MAX_BYTES + held, ..self }
+    }
+
+    /// Keeps `range` for a page, in place of what it held before.
+    pub fn hold(&mut self, page: &str, range: Option<Range<Nanos>>) {
+        self.holds.retain(|it| it.page != page);
+        let until = self.profile.elapsed() + HOLD_LIFETIME;
+        self.holds.splice(..0, range.map(|range| Hold { page: page.into(), range, until }));
+        self.holds.truncate(MAX_HOLDS);
     }
 
     pub fn append(&mut self, slice: Profile) {
@@ -59,51 +102,80 @@ impl History {
         let named = profile.named_frames().len();
         profile.absorb(slice);
         profile.named_frames()[named..].iter().for_each(|&frame| self.functions.forget(frame));
+        self.drop_old_chunks();
 
-        let oldest =
-            profile.info.start + profile.duration() - self.window.unwrap_or(Nanos(u64::MAX));
-        let expired = profile.chunks.partition_point(|chunk| chunk.end <= oldest);
-        let mut room = MAX_BYTES.saturating_sub(self.tidy_bytes);
-        let fitting = profile.chunks.iter().rev().take_while(|chunk| {
-            room = room.saturating_sub(chunk.bytes());
-            room > 0
-        });
-        let unfitting = profile.chunks.len().saturating_sub(fitting.count().max(1));
-        self.is_short_of_room = unfitting > expired || self.is_short_of_room && expired == 0;
-        let dropped = Vec::from_iter(profile.chunks.drain(..expired.max(unfitting)));
-        if let Some(end) = dropped.last().map(|chunk| chunk.end) {
-            // Those of processes that have gone would otherwise pile up for ever.
-            let living =
-                FxHashSet::from_iter(profile.readings().map(|it| profile.series[it.series].pid));
-            let readings = dropped.iter().flat_map(|chunk| &chunk.readings);
-            let held = profile.properties_held(
-                readings.filter(|it| living.contains(&profile.series[it.series].pid)),
-                end,
-            );
-            profile
-                .chunks
-                .first_mut()
-                .into_iter()
-                .for_each(|first| _ = first.readings.splice(..0, held.clone()));
-        }
-        self.first = profile.chunks.first().map_or(self.first, |it| it.start - profile.info.start);
-
+        let profile = &mut self.profile;
+        self.first =
+            profile.chunks.first().map_or(self.first, |it| it.start - profile.info.origin());
         let bytes = profile.table_bytes();
-        if self.first == Nanos(0) {
+        if !self.has_dropped {
             self.tidy_bytes = bytes;
-        } else if bytes > self.tidy_bytes + self.tidy_bytes / 4 || self.tidy_bytes > MAX_BYTES {
+        } else if bytes > self.tidy_bytes + self.tidy_bytes / 4 || self.tidy_bytes > self.max_bytes
+        {
             *profile = std::mem::take(profile).compacted();
             (self.tidy_bytes, self.functions) = (profile.table_bytes(), Functions::default());
             return_free_memory();
         }
     }
 
+    /// Those that are older than the window or do not fit, unless a page holds them.
+    fn drop_old_chunks(&mut self) {
+        let Self { profile, holds, .. } = self;
+        let (origin, elapsed) = (profile.info.origin(), profile.elapsed());
+        holds.retain(|it| it.until > elapsed);
+        let oldest = origin + elapsed - self.window.unwrap_or(Nanos(u64::MAX));
+        let expired = profile.chunks.partition_point(|chunk| chunk.end <= oldest);
+        let is_held = |chunk: &Chunk, Hold { range, .. }: &Hold| {
+            chunk.end > origin + range.start && chunk.start < origin + range.end + SETTLING
+        };
+        let held = profile.chunks.iter().filter(|chunk| holds.iter().any(|it| is_held(chunk, it)));
+        let (room, mut held_bytes) =
+            (self.max_bytes.saturating_sub(self.tidy_bytes), held.map(Chunk::bytes).sum::<usize>());
+        // The present needs room too.
+        self.is_hold_too_large = held_bytes > room / 2;
+        if self.is_hold_too_large {
+            held_bytes = 0;
+        }
+        let is_held = |chunk: &Chunk| held_bytes > 0 && holds.iter().any(|it| is_held(chunk, it));
+        let mut room = room - held_bytes;
+        let fitting = profile.chunks.iter().rev().take_while(|chunk| {
+            room = room.saturating_sub(if is_held(chunk) { 0 } else { chunk.bytes() });
+            room > 0
+        });
+        let unfitting = profile.chunks.len().saturating_sub(fitting.count().max(1));
+        let is_expiring = profile.chunks[..expired].iter().any(|it| !is_held(it));
+        self.is_short_of_room = unfitting > expired || self.is_short_of_room && !is_expiring;
+
+        let (mut living, mut at) = (None, 0);
+        for _ in 0..expired.max(unfitting) {
+            if is_held(&profile.chunks[at]) {
+                at += 1;
+                continue;
+            }
+            let dropped = profile.chunks.remove(at);
+            // The properties of processes that have gone would otherwise pile up for ever.
+            let living = living.get_or_insert_with(|| {
+                FxHashSet::from_iter(profile.readings().map(|it| profile.series[it.series].pid))
+            });
+            let readings = dropped
+                .readings
+                .iter()
+                .filter(|it| living.contains(&profile.series[it.series].pid));
+            let Some(start) = profile.chunks.get(at).map(|next| next.start) else { break };
+            let values = profile.properties_held(readings, start);
+            profile.chunks[at].readings.splice(..0, values);
+            self.has_dropped = true;
+        }
+    }
+
     pub fn notices(&self) -> Vec<String> {
         let cut = self.is_short_of_room.then(|| {
             let kept = duration(self.profile.duration() - self.first);
-            format!("Only the last {kept} fit in {} MB", MAX_BYTES >> 20)
+            format!("Only the last {kept} fit in {} MB", self.max_bytes >> 20)
         });
-        self.notices.iter().cloned().chain(cut).collect()
+        let unheld = self.is_hold_too_large && self.window.is_some();
+        let unheld = unheld.then(|| "The paused range is too large to keep; save it soon".into());
+        self.notices.iter().cloned().chain(cut).chain(unheld).collect()
     }
 }
 
@@ -144,6 +216,23 @@ mod tests {
         let samples = vec![Sample { time: start, weight: 1, track, stack, marks: None, cpu: 0 }];
         profile.chunks.push(Chunk { start, end, samples, ..Chunk::default() });
         profile
+    }
+
+    #[test]
+    fn a_held_range_outlasts_the_window_until_it_is_let_go_or_forgotten() {
+        let seconds = |count: u64| Nanos::from_millis(1000 * count);
+        let mut history = History::live(seconds(10));
+        let mut kept_after = |numbers: Range<u64>, hold: Option<Option<Range<Nanos>>>| {
+            hold.into_iter().for_each(|range| history.hold("page", range));
+            numbers.for_each(|number| history.append(second(number)));
+            Vec::from_iter(history.profile.samples().map(|it| it.time.seconds() as u64))
+        };
+        kept_after(0..10, None);
+        let kept = kept_after(10..100, Some(Some(seconds(2)..seconds(4))));
+        assert_eq!(kept, Vec::from_iter((2..7).chain(90..100)));
+        assert_eq!(kept_after(100..101, Some(None)), Vec::from_iter(91..101));
+        assert_eq!(kept_after(101..200, Some(Some(seconds(95)..seconds(96))))[0], 95);
+        assert_eq!(kept_after(200..300, None), Vec::from_iter(290..300));
     }
 
     #[test]

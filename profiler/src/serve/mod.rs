@@ -4,6 +4,7 @@
 //! questions, and tokio tends the sockets on another.
 
 mod access;
+mod answers;
 mod history;
 mod query_worker;
 mod question;
@@ -25,6 +26,7 @@ use self::access::Access;
 pub use self::history::{History, save};
 use self::query_worker::Job;
 use crate::ctl::{self, ErrorKind, Executor, Reply};
+use crate::import::Follower;
 use crate::model::Profile;
 use crate::output::remotery::Slice;
 
@@ -38,6 +40,7 @@ const MAX_REQUEST_BYTES: usize = 64 << 10;
 const IDLE_LIMIT: Duration = Duration::from_secs(15);
 /// How many slices a stream may fall behind before it skips to the present.
 const BACKLOG: usize = 16;
+const FOLDER_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -102,8 +105,14 @@ impl Port {
     }
 
     /// Serves until the process ends.
-    pub fn serve(self, history: History, control: Option<Executor>) -> Result<Server, ServeError> {
+    pub fn serve(
+        self,
+        mut history: History,
+        control: Option<Executor>,
+    ) -> Result<Server, ServeError> {
         let Self { listener, access, address } = self;
+        // Without a token nobody knows who asks, and so whose rights a file would be read with.
+        history.search.take_if(|_| !access.has_token());
         let (jobs, queue) = mpsc::channel();
         let shared = Arc::new(Shared {
             control: control.filter(|_| access.has_token()),
@@ -178,6 +187,17 @@ impl Server {
             held = (shared.slices.receiver_count() > 0).then(|| slice.clone());
             let _ = shared.jobs.send(Job::Append(slice.into()));
         })
+    }
+
+    /// Shows what an agent adds to the folder that is being served.
+    pub fn follow(&self, mut folder: Follower) {
+        let jobs = self.shared.jobs.clone();
+        thread::spawn(move || {
+            loop {
+                thread::sleep(FOLDER_PAUSE);
+                folder.news().into_iter().for_each(|it| _ = jobs.send(Job::Append(it.into())));
+            }
+        });
     }
 
     pub fn end_run(&self) {

@@ -5,22 +5,81 @@ use std::str::FromStr;
 use clap::{ArgAction, ValueEnum};
 
 use crate::model::{Measure, Nanos};
+use crate::output::page::chart::ChartRequest;
+use crate::output::page::events::EventRequest;
+use crate::output::page::source::SourceRequest;
 use crate::output::page::table::TableRequest;
+use crate::output::page::timeline::TimelineRequest;
 use crate::output::page::{Detail, TreeKind, TreeShape};
 use crate::output::report::View;
 use crate::query::filter::Picks;
-use crate::query::{Filters, Frames, Group};
+use crate::query::{Action, Filters, Frames, Group, Targets, Transform};
 
 const MAX_BUCKETS: usize = 2000;
+const MAX_PIXELS: u64 = 4000;
 const FLAME_RESOLUTION: u64 = 1500;
 const LABEL_RESOLUTION: u64 = 100;
 
 pub enum Question {
     Status,
-    Timeline { times: Times, buckets: usize, unfolded: Vec<String>, all_counters: bool },
-    Tree { selection: Selection, shape: TreeShape, detail: Detail },
-    Table { selection: Selection, request: TableRequest },
-    Save { selection: Selection },
+    /// Its range is filled in from `times`.
+    Timeline {
+        times: Times,
+        request: TimelineRequest,
+    },
+    Tree {
+        selection: Selection,
+        shape: TreeShape,
+        baseline: Option<Baseline>,
+        detail: Detail,
+    },
+    Table {
+        selection: Selection,
+        request: TableRequest,
+    },
+    Source {
+        selection: Selection,
+        request: SourceRequest,
+    },
+    Chart {
+        selection: Selection,
+        request: ChartRequest,
+    },
+    Events {
+        selection: Selection,
+        request: EventRequest,
+    },
+    Block {
+        selection: Selection,
+        tid: u32,
+        at: Nanos,
+        slack: Nanos,
+    },
+    Histogram {
+        selection: Selection,
+        mark: String,
+    },
+    FrameTimes {
+        selection: Selection,
+        name: Option<String>,
+        width: u64,
+    },
+    /// Keeps a range for a page, or with no times lets go of it.
+    Hold {
+        page: String,
+        times: Times,
+    },
+    Save {
+        selection: Selection,
+    },
+}
+
+/// What a tree is compared with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Baseline {
+    /// That of `view --baseline`.
+    File,
+    Range(Times),
 }
 
 /// From the start of the run. What is not given is as early, or as late, as there is.
@@ -40,6 +99,8 @@ pub struct Selection {
     pub options: Vec<String>,
     pub frames: Option<Frames>,
     pub hides_idle: bool,
+    pub folds_recursion: bool,
+    pub transforms: Vec<Transform>,
 }
 
 impl Selection {
@@ -63,23 +124,66 @@ impl Question {
         let (function, search) = (given.text("function"), given.text("search").unwrap_or_default());
         Ok(Some(match route {
             "status" => Self::Status,
-            "timeline" => Self::Timeline {
-                times: given.times()?,
-                buckets: given.number("buckets")?.unwrap_or(500).clamp(1, MAX_BUCKETS),
-                unfolded: given.all("unfold").map(Into::into).collect(),
-                all_counters: given.text("counters").is_some(),
+            "timeline" => Self::Timeline { times: given.times()?, request: given.timeline()? },
+            "source" => Self::Source {
+                selection: given.selection()?,
+                request: SourceRequest {
+                    function: function.ok_or("source needs a function")?,
+                    weight,
+                    with_instructions: given.text("asm").is_some(),
+                },
             },
-            "tree" | "inverted" | "callers" => {
+            "chart" => Self::Chart {
+                selection: given.selection()?,
+                request: ChartRequest { tid: given.number("thread")?, width: given.width()? },
+            },
+            "events" => Self::Events {
+                selection: given.selection()?,
+                request: EventRequest {
+                    thrown: given.text("thrown"),
+                    tid: given.number("thread")?,
+                    process: given.text("of"),
+                    kind: given.text("kind"),
+                    functions: given.all("in").map(Into::into).collect(),
+                },
+            },
+            "block" => Self::Block {
+                selection: given.selection()?,
+                tid: given.number("thread")?.ok_or("block needs a thread")?,
+                at: given.time("at")?.ok_or("block needs a time")?,
+                slack: given.time("slack")?.unwrap_or_default(),
+            },
+            "histogram" => Self::Histogram {
+                selection: given.selection()?,
+                mark: given.text("name").ok_or("histogram needs a name")?,
+            },
+            "frame-times" => Self::FrameTimes {
+                selection: given.selection()?,
+                name: given.text("name"),
+                width: given.width()?,
+            },
+            "hold" => {
+                Self::Hold { page: given.text("page").unwrap_or_default(), times: given.times()? }
+            }
+            "tree" | "inverted" | "callers" | "callees" => {
                 let kind = match route {
                     "tree" => TreeKind::TopDown,
                     "inverted" => TreeKind::Inverted,
-                    _ => TreeKind::Callers(function.ok_or("callers needs a function")?),
+                    "callers" => TreeKind::Callers(function.ok_or("callers needs a function")?),
+                    _ => TreeKind::Callees(function.ok_or("callees needs a function")?),
                 };
+                let baseline = match (given.time("baselineFrom")?, given.time("baselineTo")?) {
+                    (None, None) => given.text("baselineFile").map(|_| Baseline::File),
+                    (from, to) => Some(Baseline::Range(Times { from, to, last: None })),
+                };
+                let baseline =
+                    baseline.filter(|_| matches!(kind, TreeKind::TopDown | TreeKind::Inverted));
                 let paths = |key| given.all(key).filter_map(|it| u64::from_str_radix(it, 16).ok());
                 let (zoom, open) = (paths("zoom").next(), paths("open").collect());
                 Self::Tree {
                     selection: given.selection()?,
                     shape: TreeShape { kind, by, threads: given.text("threads").is_some() },
+                    baseline,
                     detail: Detail {
                         weight,
                         zoom,
@@ -122,19 +226,58 @@ impl Parameters {
         self.text(key).map_or(Ok(usual), parse)
     }
 
-    fn times(&self) -> Result<Times, String> {
+    fn time(&self, key: &'static str) -> Result<Option<Nanos>, String> {
         // Over a century, and far from overflowing when added to a clock.
         let nanos = |millis: f64| Nanos(((millis * 1e6).round() as u64).min(1 << 62));
-        let time = |key| self.number(key).map(|millis| millis.map(nanos));
-        Ok(Times { from: time("from")?, to: time("to")?, last: time("last")? })
+        Ok(self.number(key)?.map(nanos))
+    }
+
+    fn times(&self) -> Result<Times, String> {
+        Ok(Times { from: self.time("from")?, to: self.time("to")?, last: self.time("last")? })
+    }
+
+    fn width(&self) -> Result<u64, String> {
+        Ok(self.number("width")?.unwrap_or(1000).clamp(1, MAX_PIXELS))
+    }
+
+    fn tids(&self, key: &'static str) -> Result<Vec<u32>, String> {
+        self.all(key).map(|it| it.parse().map_err(|_| format!("{key} is not a number"))).collect()
+    }
+
+    fn timeline(&self) -> Result<TimelineRequest, String> {
+        let list = |key| Vec::from_iter(self.all(key).map(String::from));
+        Ok(TimelineRequest {
+            range: Default::default(),
+            buckets: self.number("buckets")?.unwrap_or(500).clamp(1, MAX_BUCKETS),
+            unfolded: Some(list("unfold")),
+            all_counters: self.text("counters").is_some(),
+            kept_processes: list("keepProcess"),
+            kept_tids: self.tids("keepThread")?,
+            kept_counters: list("keepCounter"),
+            search: self.text("search").unwrap_or_default(),
+        })
+    }
+
+    /// Each is `ACTION:GROUP:NAME`.
+    fn transforms(&self) -> Result<Vec<Transform>, String> {
+        let parse = |text: &str| {
+            let (action, rest) = text.split_once(':')?;
+            let (by, name) = rest.split_once(':')?;
+            let (action, by) =
+                (Action::from_str(action, false).ok()?, Group::from_str(by, false).ok()?);
+            Some(Transform { action, by, name: name.into() })
+        };
+        if self.all("transform").count() > Targets::MOST {
+            return Err(format!("There is room for only {} transforms.", Targets::MOST));
+        }
+        self.all("transform")
+            .map(|it| parse(it).ok_or(format!("no such transform: {it}")))
+            .collect()
     }
 
     fn selection(&self) -> Result<Selection, String> {
-        let tids = self.all("tid").map(|it| it.parse().map_err(|_| "tid is not a number"));
-        let picks = Picks {
-            processes: self.all("process").map(Into::into).collect(),
-            tids: tids.collect::<Result<_, _>>()?,
-        };
+        let processes = self.all("process").map(Into::into).collect();
+        let picks = Picks { processes, tids: self.tids("tid")?, stacks: None };
         self.number::<f64>("slowest")?;
         Ok(Selection {
             times: self.times()?,
@@ -142,6 +285,8 @@ impl Parameters {
             options: self.filter_options(),
             frames: self.text("show").map(|_| self.choice("show", Frames::All)).transpose()?,
             hides_idle: self.text("hideIdle").is_some(),
+            folds_recursion: self.text("foldRecursion").is_some(),
+            transforms: self.transforms()?,
         })
     }
 
@@ -150,7 +295,8 @@ impl Parameters {
         // The page has its own meanings for the first three. The others say nothing without a mark.
         let is_skipped = |name: &str| {
             ["from", "to", "process"].contains(&name)
-                || ["tag", "slowest"].contains(&name) && self.text("mark").is_none()
+                || ["tag", "slowest", "min-length", "max-length"].contains(&name)
+                    && self.text("mark").is_none()
         };
         let mut options = Vec::new();
         for option in Filters::command().get_arguments() {

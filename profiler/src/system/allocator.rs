@@ -23,3 +23,17 @@ pub fn map_large_blocks() {
         libc::mallopt(libc::M_TOP_PAD, 1 << 20);
     }
 }
+
+/// For a server of a file. Each question builds tables as large as the last one's, and fresh pages
+/// would take a quarter of its time.
+#[expect(unsafe_code, reason = "the allocator has no safe interface")]
+pub fn reuse_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes two numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 256 << 20);
+        // With less than the size of a thread's heap, an empty one is unmapped.
+        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
+    }
+}

@@ -1,6 +1,7 @@
 //! Speed and memory, as ratios to a peer in the same run. `docs/performance.md` has the method.
 
 mod agent;
+mod annotate;
 mod attached;
 mod build;
 mod files;
@@ -48,8 +49,10 @@ enum Benchmark {
     Switches,
     /// Drawing folded stacks, and opening long recordings
     Files,
-    /// How soon the page shows a sample, a large profile and a zoom
+    /// How soon the page shows a sample, a large profile, a zoom and a transform
     Viewer,
+    /// How long `annotate` takes on rustc, beside perf's
+    Annotate,
     /// Twenty clients of a live run, and its memory
     Live,
     /// The CPU that `top` takes, beside `record`
@@ -128,6 +131,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Switches => switches::run(&bench, &mut table)?,
                 Benchmark::Files => files::run(&bench, &mut table)?,
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,
+                Benchmark::Annotate => annotate::run(&bench, &mut table)?,
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,

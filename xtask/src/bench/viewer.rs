@@ -1,4 +1,4 @@
-//! How soon the page shows a sample, a profile of a million nodes, and a zoom into it.
+//! How soon the page shows a sample, a profile of a million nodes, and a zoom or a transform in it.
 
 use std::fmt::Write;
 use std::fs;
@@ -32,6 +32,10 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     table.add("The same: the slowest", "ms", &[slowest], &[], Goal::AtMost(500.0));
     table.add("A million nodes: first paint", "ms", &readings("paint"), &[], Goal::AtMost(1000.0));
     table.add("The same: zoom", "ms", &readings("zoom"), &[], Goal::AtMost(100.0));
+    for transform in ["Focus", "Hide", "Drop", "Fold"] {
+        let name = format!("The same: {}", transform.to_lowercase());
+        table.add(&name, "ms", &readings(transform), &[], Goal::AtMost(200.0));
+    }
     Ok(())
 }
 

@@ -60,9 +60,10 @@ pub const SLOW_BREADTH: Checks = Checks {
     steps: &["most of the cases of cargo xtask vm"],
     ..NONE
 };
+pub const FIREFOX: Checks = Checks { end_to_end: &["browser::firefox::"], ..NONE };
 pub const ARM64: Checks = Checks { steps: &["cargo xtask vm --arm64"], ..NONE };
 
-const EVERY: [Checks; 9] = [
+const EVERY: [Checks; 10] = [
     NEED_CONDA_PYTHONS,
     NEED_CURRENT_GO,
     NEED_NEW_NODE,
@@ -71,6 +72,7 @@ const EVERY: [Checks; 9] = [
     OTHER_PYTHONS,
     CARGO_INSTALL,
     SLOW_BREADTH,
+    FIREFOX,
     ARM64,
 ];
 

@@ -16,7 +16,7 @@ use crate::{dist, ebpf, tools, vm};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also run what is slow: every version of Python, large inputs, `cargo install --git`, and more in QEMU
+    /// Also run what is slow: every version of Python, large inputs, Firefox, `cargo install --git`, and more in QEMU
     #[arg(long)]
     all: bool,
     /// Install what the tests need, say what would be left out, and run nothing

@@ -68,6 +68,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
     let mut need_pythons = vec![left_out::NEED_CONDA_PYTHONS];
     let mut need_sources = vec![left_out::NEED_RUST_SOURCES];
     if wants_all {
+        tools::install_debian_packages(&["firefox-esr"])?;
         pythons.extend(OTHER_PYTHONS);
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
@@ -76,6 +77,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
             left_out::OTHER_PYTHONS,
             left_out::CARGO_INSTALL,
             left_out::SLOW_BREADTH,
+            left_out::FIREFOX,
             left_out::ARM64,
         ];
         left_out.add(&slow, Reason::OnlyWithAll);

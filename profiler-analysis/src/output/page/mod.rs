@@ -3,8 +3,13 @@
 //! Times in that JSON are milliseconds from the start of the run.
 
 pub mod assets;
+mod baseline;
+pub mod chart;
+pub mod events;
+pub mod lengths;
 mod offline;
 mod outline;
+pub mod source;
 pub mod table;
 pub mod timeline;
 
@@ -22,6 +27,11 @@ use crate::text::printable;
 
 fn millis(time: Nanos) -> f64 {
     time.0 as f64 / 1e6
+}
+
+/// A moment on the profile's clock, as the page has it. A repaired span can begin before the run.
+fn since_origin(profile: &Profile, time: Nanos) -> f64 {
+    time.0.wrapping_sub(profile.info.origin().0) as i64 as f64 / 1e6
 }
 
 /// What there is to look at. The profile holds nothing from before `first`.
@@ -48,6 +58,7 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
     json!({
         "target": printable(&info.target),
         "run": info.unix_start.0.to_string(),
+        "unixOrigin": (info.unix_start > Nanos(0)).then(|| millis(info.unix_start - info.skipped)),
         "from": millis(first.max(info.skipped)),
         "to": millis(profile.elapsed()),
         "frequency": info.frequency,
@@ -73,5 +84,16 @@ pub fn add_show(status: &mut Value, show: &Show) {
 fn basis(query: &mut Query, has_stacks: bool) -> Value {
     let Heading { totals, troubles, is_flawed, times } = summary::heading(query);
     let hidden = has_stacks.then(|| query.hidden()).flatten().map(|(what, _)| what);
-    json!({"totals": totals, "troubles": troubles, "isFlawed": is_flawed, "times": times, "hidden": hidden, "matched": null})
+    let (whole, measures) = (query.whole(), &query.measures);
+    let present = measures.menu().filter(|&it| whole.get(it) > 0).map(Measure::name);
+    json!({
+        "totals": totals,
+        "troubles": troubles,
+        "isFlawed": is_flawed,
+        "times": times,
+        "hidden": hidden,
+        "matched": null,
+        "weights": Vec::from_iter(present),
+        "hasIdle": !query.idle_cost().is_zero(),
+    })
 }

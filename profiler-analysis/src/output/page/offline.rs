@@ -1,6 +1,5 @@
 //! The viewer as one file, with the answers that a server would give for the whole profile.
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
@@ -10,15 +9,12 @@ use serde_json::{Map, Value, json};
 use super::table::{self, TableRequest};
 use super::timeline::{self, TimelineRequest};
 use super::{Detail, Outline, TreeKind, TreeShape, assets};
-use crate::model::{Cost, Measure, Nanos};
+use crate::model::{Measure, Nanos};
 use crate::output::report::View;
 use crate::query::{Group, Query};
-use crate::text::printable;
 
 const RESOLUTION: u64 = 5000;
 const BUCKETS: usize = 600;
-/// How many of the costliest functions have their callers and lines in the file.
-const INSPECTED: usize = 30;
 const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; \
                       style-src 'unsafe-inline'; img-src data:";
 const ESCAPED_IN_URL: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?');
@@ -55,13 +51,18 @@ fn name(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
 }
 
-/// By the keys that `source.js` asks for: `VIEW WEIGHT GROUP`, and then a function if there is one.
+/// By the keys that `offline.js` asks for: `VIEW WEIGHT GROUP`.
 fn answers(query: &mut Query) -> Map<String, Value> {
     let profile = query.profile;
     let range = profile.info.skipped..profile.elapsed();
     let timeline = timeline::describe(
         profile,
-        &TimelineRequest { range, buckets: BUCKETS, unfolded: None, all_counters: true },
+        &TimelineRequest {
+            range,
+            buckets: BUCKETS,
+            all_counters: true,
+            ..TimelineRequest::default()
+        },
     );
     let mut status = super::status(profile, Nanos(0), &[]);
     super::add_show(&mut status, query.showing());
@@ -71,31 +72,35 @@ fn answers(query: &mut Query) -> Map<String, Value> {
     for &by in Group::value_variants() {
         for (view, kind) in [("tree", TreeKind::TopDown), ("inverted", TreeKind::Inverted)] {
             if let Ok(outline) = Outline::new(query, &TreeShape { kind, by, threads: false }) {
-                answers.add_tree(&outline, view, by, None);
+                answers.add_tree(&outline, view, by);
             }
         }
-        answers.add_table(query, View::Flat, by, None);
+        answers.add_table(query, View::Flat, by);
     }
     use View::*;
     for view in [
         Lines, Threads, Waits, WaitPaths, Marks, Spans, Frames, Logs, Counters, Kernels, Probes,
         Exceptions, Throws,
     ] {
-        answers.add_table(query, view, Group::Function, None);
+        answers.add_table(query, view, Group::Function);
     }
 
-    let mut functions = query.flat(Group::Function);
-    let rank = |own: Cost| Reverse([query.measures.main, Measure::Wall].map(|it| own.get(it)));
-    functions.sort_by_cached_key(|(id, it)| (rank(it.own), *id));
-    let code = query.code_tree(Group::Function);
-    for (function, _) in functions.into_iter().take(INSPECTED) {
-        let function = query.unique_label(function).into_owned();
-        if let Ok(outline) = Outline::of_callers(query, &code, &function) {
-            answers.add_tree(&outline, "callers", Group::Function, Some(&function));
-        }
-        answers.add_table(query, Lines, Group::Function, Some(&function));
-    }
+    // The page finds callers and callees in the trees, and a function's lines in this one table.
+    let (functions, whole) = (query.flat(Group::Function), query.whole());
+    answers.add("function-lines", Group::Function, |weight| {
+        let is_drawn = |total: u64| total >= (whole.get(weight) / RESOLUTION).max(1);
+        let drawn = functions.iter().filter(|it| is_drawn(it.1.total.get(weight))).map(|it| it.0);
+        Some(table::describe_lines(
+            query,
+            &table_request(Lines, Group::Function, weight),
+            drawn.collect(),
+        ))
+    });
     answers.all
+}
+
+fn table_request(view: View, by: Group, weight: Measure) -> TableRequest {
+    TableRequest { view, by, weight, function: None, order: None, search: String::new() }
 }
 
 struct Answers {
@@ -104,38 +109,33 @@ struct Answers {
 }
 
 impl Answers {
-    fn add(
-        &mut self,
-        (view, by, function): (&str, Group, Option<&str>),
-        mut answer: impl FnMut(Measure) -> Option<Value>,
-    ) {
-        let function = function.map(|it| format!(" {}", printable(it))).unwrap_or_default();
+    fn add(&mut self, view: &str, by: Group, mut answer: impl FnMut(Measure) -> Option<Value>) {
         for &weight in &self.weights {
-            let key = format!("{view} {} {}{function}", name(weight), name(by));
+            let key = format!("{view} {} {}", name(weight), name(by));
             self.all.extend(answer(weight).map(|answer| (key, answer)));
         }
     }
 
-    fn add_tree(&mut self, outline: &Outline, view: &str, by: Group, function: Option<&str>) {
-        self.add((view, by, function), |weight| {
+    fn add_tree(&mut self, outline: &Outline, view: &str, by: Group) {
+        self.add(view, by, |weight| {
             let (open, search) = Default::default();
-            let resolution = if function.is_some() { RESOLUTION / 20 } else { RESOLUTION };
+            let (resolution, label_resolution) = (RESOLUTION, RESOLUTION);
             Some(outline.describe(&Detail {
                 weight,
                 zoom: None,
                 resolution,
-                label_resolution: resolution,
+                label_resolution,
                 open,
                 search,
             }))
         });
     }
 
-    fn add_table(&mut self, query: &mut Query, view: View, by: Group, function: Option<&str>) {
-        self.add((&name(view), by, function), |weight| {
-            let (function, search) = (function.map(Into::into), String::new());
-            let request = TableRequest { view, by, weight, function, order: None, search };
-            table::describe(query, &request).ok()
+    fn add_table(&mut self, query: &mut Query, view: View, by: Group) {
+        self.add(&name(view), by, |weight| {
+            // A little less than the trees' share, since both are rounded.
+            let least_percent = 90.0 / RESOLUTION as f64;
+            table::describe_for_file(query, &table_request(view, by, weight), least_percent).ok()
         });
     }
 }

@@ -9,16 +9,24 @@ use std::num::Saturating;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
+use super::baseline::Baseline;
 use crate::model::{Calls, CodeKind, Cost, Id, Measure, Measures, Unit, mix};
 use crate::output::report::matched_in_words;
+use crate::query::diff::{DiffError, Scale};
 use crate::query::{
     CallTree, FunctionId, FunctionKind, Group, NodeId, Query, QueryError, abbreviated_apart,
-    short_name,
+    match_functions, short_name,
 };
 use crate::text::printable;
 
 /// For each part of the resolution. The widest nodes are sent first.
 const NODES_PER_PART: u64 = 4;
+/// So many nodes that are as wide as their parents count as one. They add depth and no detail.
+const CHAIN_NODES_PER_NODE: usize = 8;
+/// A node this deep must be twice as wide as a root to be sent as early. So width comes before depth.
+const DEPTH_OF_DOUBLING: u64 = 32;
+/// Of the nodes that match a search, those sent however small they are.
+const MAX_MATCHES: usize = 100;
 /// Of a node that is open in the call tree, however small they are.
 const MAX_CHILDREN: usize = 200;
 /// Of a name in a row of the call tree.
@@ -29,6 +37,7 @@ pub enum TreeKind {
     TopDown,
     Inverted,
     Callers(String),
+    Callees(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +73,7 @@ pub struct Outline {
     tree: CallTree,
     labels: FxHashMap<FunctionId, Label>,
     calls: FxHashMap<NodeId, Calls>,
+    baseline: Option<Baseline>,
     /// By measure and then by node. Each is worked out when it is first asked for.
     totals: Vec<OnceCell<Vec<Saturating<u64>>>>,
     /// By node.
@@ -76,6 +86,14 @@ pub struct Outline {
     basis: Value,
 }
 
+struct Chosen {
+    nodes: Vec<NodeId>,
+    /// The value of the zoomed node.
+    width: u64,
+    /// There was no room for all that is wide enough to be read.
+    is_cut: bool,
+}
+
 fn slot(parent: Option<NodeId>) -> usize {
     parent.map_or(0, |node| node.index() + 1)
 }
@@ -86,9 +104,13 @@ impl Outline {
             let code = query.code_tree(shape.by);
             return Self::of_callers(query, &code, name);
         }
+        if let TreeKind::Callees(name) = &shape.kind {
+            let callees = query.callees(name, shape.by)?;
+            return Ok(Self::index(query, callees.tree));
+        }
         let mut tree = query.grouped_tree(shape.threads, shape.by);
         Ok(match shape.kind {
-            TreeKind::TopDown if !shape.by.is_of_threads() => {
+            TreeKind::TopDown if !shape.by.is_of_threads() && !query.is_focused() => {
                 let calls = query.calls_in(&mut tree, shape.threads);
                 Self { calls, ..Self::index(query, tree) }
             }
@@ -97,7 +119,24 @@ impl Outline {
         })
     }
 
-    pub fn of_callers(query: &mut Query, code: &CallTree, name: &str) -> Result<Self, QueryError> {
+    /// The second query's tree, in which each node also has what the first had there.
+    pub fn compared(
+        queries: &mut [Query; 2],
+        shape: &TreeShape,
+        per_second: Option<bool>,
+    ) -> Result<Self, DiffError> {
+        let scale = Scale::of(queries, None, per_second)?;
+        match_functions(queries);
+        let trees = queries.each_mut().map(|query| {
+            let tree = query.grouped_tree(shape.threads, shape.by);
+            if shape.kind == TreeKind::Inverted { tree.reversed() } else { tree }
+        });
+        let baseline = Baseline::new(queries, &trees, &scale);
+        let [_, tree] = trees;
+        Ok(Self { baseline: Some(baseline), ..Self::index(&mut queries[1], tree) })
+    }
+
+    fn of_callers(query: &mut Query, code: &CallTree, name: &str) -> Result<Self, QueryError> {
         let (callers, mut tree) = (query.callers_in(code, name)?, CallTree::default());
         tree.graft(&callers.tree, |node, _| Some(callers.tree.key(node)), |share| share.total);
         let matched =
@@ -109,9 +148,10 @@ impl Outline {
     }
 
     fn index(query: &mut Query, tree: CallTree) -> Self {
-        let mut labels = FxHashMap::default();
-        let mut hashes = FxHashMap::default();
-        let mut paths: Vec<u64> = Vec::new();
+        let functions = query.function_count().min(tree.nodes().count());
+        let mut labels = FxHashMap::with_capacity_and_hasher(functions, FxBuildHasher);
+        let mut hashes = FxHashMap::with_capacity_and_hasher(functions, FxBuildHasher);
+        let mut paths: Vec<u64> = Vec::with_capacity(tree.nodes().count());
         let mut first_child = vec![0_u32; tree.nodes().count() + 2];
         for node in tree.nodes() {
             let function = tree.key(node);
@@ -149,6 +189,7 @@ impl Outline {
             measures: query.measures.clone(),
             basis: super::basis(query, true),
             calls: FxHashMap::default(),
+            baseline: None,
             tree,
             labels,
             paths,
@@ -168,25 +209,26 @@ impl Outline {
     }
 
     fn sum_of_roots(&self, measure: Measure) -> u64 {
-        self.children(None).iter().fold(0, |sum, &it| self.total(measure, it).saturating_add(sum))
+        self.sum_of(measure, self.children(None))
     }
 
-    /// Parents come before their children. Also returns the value of the zoomed node.
-    fn choose(&self, detail: &Detail, weight: Measure) -> (Vec<NodeId>, u64) {
+    /// Parents come before their children.
+    fn choose(&self, detail: &Detail, weight: Measure, matches: &[NodeId]) -> Chosen {
         let total = |node: NodeId| self.total(weight, node);
         let find = |path| self.paths.iter().position(|&it| it == path).map(NodeId::from_index);
         let zoom = detail.zoom.and_then(find);
-        let mut chosen: Vec<NodeId> =
-            std::iter::successors(zoom, |&node| self.tree.parent(node)).collect();
-        chosen.reverse();
+        let up_from = |node| std::iter::successors(node, |&node| self.tree.parent(node));
+        let mut nodes = Vec::from_iter(up_from(zoom));
+        nodes.reverse();
 
         let width = zoom.map_or_else(|| self.sum_of_roots(weight), total);
         let least = (width / detail.resolution).max(1);
         let mut waiting = BinaryHeap::new();
-        let mut parent = zoom;
+        let (mut parent, mut depth) = (zoom, 0);
         let for_graph = detail.resolution.saturating_mul(NODES_PER_PART) as usize;
-        let most = for_graph.saturating_add(chosen.len() + MAX_CHILDREN * detail.open.len());
-        while chosen.len() < most {
+        let most = for_graph.saturating_add(MAX_CHILDREN * detail.open.len());
+        let mut room = most.saturating_mul(CHAIN_NODES_PER_NODE);
+        while room > 0 {
             let is_open = parent.is_none_or(|it| detail.open.contains(&self.paths[it.index()]));
             let mut children: Vec<(u64, NodeId)> = (self.children(parent).iter())
                 .map(|&node| (total(node), node))
@@ -196,30 +238,51 @@ impl Outline {
                 .collect();
             children.sort_unstable_by_key(|&child| Reverse(child));
             let kept = children.partition_point(|&(total, _)| total >= least).max(MAX_CHILDREN);
-            waiting.extend(children.into_iter().take(kept).map(|child| (is_open, child)));
-            let Some((_, (_, next))) = waiting.pop() else { break };
-            chosen.push(next);
-            parent = Some(next);
+            waiting.extend(children.into_iter().take(kept).map(|(total, node)| {
+                let urgency = (u128::from(total) << 16) / u128::from(DEPTH_OF_DOUBLING + depth);
+                (is_open, urgency, node, depth + 1)
+            }));
+            let Some((.., next, its_depth)) = waiting.pop() else { break };
+            let is_chain = self.tree.parent(next).is_some_and(|it| total(it) == total(next));
+            room = room.saturating_sub(if is_chain { 1 } else { CHAIN_NODES_PER_NODE });
+            nodes.push(next);
+            (parent, depth) = (Some(next), its_depth);
         }
-        (chosen, width)
+        if !matches.is_empty() {
+            let mut is_sent = FxHashSet::from_iter(nodes.iter().copied());
+            for &found in matches.iter().take(MAX_MATCHES) {
+                let first = nodes.len();
+                nodes.extend(up_from(Some(found)).take_while(|&it| is_sent.insert(it)));
+                nodes[first..].reverse();
+            }
+        }
+        // Less than a box of the graph that has room for a label is no loss.
+        let is_cut =
+            waiting.iter().any(|it| total(it.2) >= (width / detail.label_resolution).max(1));
+        Chosen { nodes, width, is_cut }
     }
 
-    /// What is in or under a function whose name holds `search`.
-    fn matched(&self, search: &str, weight: Measure) -> u64 {
+    /// The outermost nodes whose names hold `search`, the widest first.
+    fn matches(&self, search: &str, weight: Measure) -> Vec<NodeId> {
         let search = search.to_lowercase();
         let is_match = |(_, label): &(_, &Label)| {
-            (label.name.clone() + &label.place).to_lowercase().contains(&search)
+            printable(&(label.name.clone() + &label.place)).to_lowercase().contains(&search)
         };
         let functions: FxHashSet<_> = self.labels.iter().filter(is_match).map(|it| *it.0).collect();
-        let (mut sum, mut is_under) = (0, vec![false; self.paths.len() + 1]);
+        let (mut found, mut is_under) = (Vec::new(), vec![false; self.paths.len() + 1]);
         for node in self.tree.nodes() {
             let is_counted = is_under[slot(self.tree.parent(node))];
             is_under[slot(Some(node))] = is_counted || functions.contains(&self.tree.key(node));
-            if is_under[slot(Some(node))] && !is_counted {
-                sum = self.total(weight, node).saturating_add(sum);
+            if is_under[slot(Some(node))] && !is_counted && self.total(weight, node) > 0 {
+                found.push(node);
             }
         }
-        sum
+        found.sort_by_key(|&node| Reverse(self.total(weight, node)));
+        found
+    }
+
+    fn sum_of(&self, measure: Measure, nodes: &[NodeId]) -> u64 {
+        nodes.iter().fold(0, |sum, &it| self.total(measure, it).saturating_add(sum))
     }
 
     pub fn describe(&self, detail: &Detail) -> Value {
@@ -231,7 +294,11 @@ impl Outline {
         let (mut functions, mut label_at) = (Vec::new(), FxHashMap::default());
         let mut position = FxHashMap::<NodeId, usize>::default();
         let mut nodes = Vec::new();
-        let (chosen, width) = self.choose(detail, weight);
+        let search = Some(&detail.search).filter(|it| !it.is_empty());
+        let matches = search.map(|search| self.matches(search, weight));
+        let Chosen { nodes: chosen, width, is_cut } =
+            self.choose(detail, weight, matches.as_deref().unwrap_or_default());
+        let before = self.baseline.as_ref().map(|it| it.amounts(&self.tree, weight));
         for node in chosen {
             let total = self.total(weight, node);
             let label = *label_at.entry(self.tree.key(node)).or_insert_with_key(|function| {
@@ -241,7 +308,7 @@ impl Outline {
             let parent = self.tree.parent(node).map_or(-1, |it| position[&it] as i64);
             let calls = self.calls.get(&node).map(|it| [it.count, it.wall.0]);
             position.insert(node, nodes.len());
-            nodes.push(json!([
+            let mut facts = json!([
                 format!("{:x}", self.paths[node.index()]),
                 parent,
                 label,
@@ -254,16 +321,22 @@ impl Outline {
                 },
                 if has_blocks { self.total(Measure::OffCpu, node) } else { 0 },
                 calls,
-            ]));
+            ]);
+            if let Some((facts, before)) = facts.as_array_mut().zip(before.as_ref()) {
+                facts.push(json!(before[node.index()]));
+            }
+            nodes.push(facts);
         }
-        let search = Some(&detail.search).filter(|it| !it.is_empty());
         json!({
             "basis": self.basis,
             "isTime": unit == Unit::Nanoseconds,
             "unit": unit.name(),
             "whole": self.whole.get(weight),
             "total": self.sum_of_roots(weight),
-            "matched": search.map(|search| self.matched(search, weight)),
+            "matched": matches.as_ref().map(|it| self.sum_of(weight, it)),
+            "matchCount": matches.map(|it| it.len()),
+            "isCut": is_cut,
+            "baseline": self.baseline.as_ref().map(|it| it.describe(weight)),
             "labels": describe_labels(&functions),
             "nodes": nodes,
         })
@@ -291,7 +364,7 @@ fn describe_labels(functions: &[(&Label, bool)]) -> Vec<Value> {
     all.map(describe).collect()
 }
 
-fn kind_name(kind: FunctionKind) -> &'static str {
+pub(super) fn kind_name(kind: FunctionKind) -> &'static str {
     match kind {
         FunctionKind::Container | FunctionKind::Process => "process",
         FunctionKind::Thread => "thread",
@@ -348,7 +421,8 @@ mod tests {
         fn a_search_counts_recursion_once(profile in any_profile()) {
             let mut query = Query::new(&profile);
             let shape = TreeShape { kind: TreeKind::TopDown, by: Group::Function, threads: false };
-            let matched = Outline::new(&mut query, &shape).unwrap().matched("B::STEP", Measure::Wall);
+            let outline = Outline::new(&mut query, &shape).unwrap();
+            let matched = outline.sum_of(Measure::Wall, &outline.matches("B::STEP", Measure::Wall));
             let (code, mut expected) = (query.code_tree(Group::Function), 0);
             for node in code.nodes() {
                 let has_it = code.keys_up_from(node).any(|id| query.functions.name(id) == "a::B::step");

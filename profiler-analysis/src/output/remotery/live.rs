@@ -1,5 +1,6 @@
 //! One live viewer, and its console.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use rprof_remotery::Message;
@@ -22,6 +23,9 @@ const HELP: [&str; 5] = [
     "enable, disable or get, and then count FN, time FN or exceptions [TYPE] [--subclasses]",
 ];
 
+/// With more names of processes than this, `only` takes any.
+const MOST_SEEN: usize = 10_000;
+
 /// A moment of a run, which all viewers share.
 pub struct Slice {
     profile: Profile,
@@ -43,6 +47,8 @@ pub struct Live {
     samples: u64,
     lost: u64,
     only: Option<String>,
+    /// The names of the processes that this viewer could have seen, as far as there is room.
+    seen: BTreeSet<String>,
     /// While `top` counts: when it ends, and each function's own samples.
     top: Option<(Nanos, FxHashMap<Arc<str>, u64>)>,
     now: Nanos,
@@ -50,6 +56,12 @@ pub struct Live {
 
 impl Live {
     pub fn advance(&mut self, slice: &Slice) -> Vec<Message> {
+        let names = slice.profile.tracks.iter().map(|it| &slice.profile.strings[it.process_name]);
+        for name in names {
+            if self.seen.len() < MOST_SEEN && !self.seen.contains(&**name) {
+                self.seen.insert(name.to_string());
+            }
+        }
         let narrowed = self.only.as_ref().and_then(|name| {
             let mut copy = slice.profile.clone();
             let mut filter = Filters::default();
@@ -133,6 +145,15 @@ impl Live {
             ("top", "") => {
                 self.top = Some((self.now + Nanos::from_millis(1000), FxHashMap::default()));
                 Vec::new()
+            }
+            ("only", name)
+                if !name.is_empty() && !self.seen.contains(name) && self.seen.len() < MOST_SEEN =>
+            {
+                let near =
+                    self.seen.iter().filter(|it| it.to_lowercase().contains(&name.to_lowercase()));
+                let others = Vec::from_iter(near.chain(&self.seen).take(5).map(String::as_str));
+                let others = Vec::from_iter(BTreeSet::from_iter(others)).join(", ");
+                vec![format!("No process called {name} has been seen. These have: {others}")]
             }
             ("only", name) if !name.is_empty() => {
                 self.only = Some(name.into());

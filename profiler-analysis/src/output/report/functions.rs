@@ -8,7 +8,8 @@ use serde_json::json;
 use super::{Column, Request, Rows, Sort, Style, View, measures};
 use crate::model::{Calls, Cost, Id, Measure};
 use crate::query::{
-    CallTree, FunctionId, FunctionKind, Group, Language, NodeId, Query, QueryError, Share, Tree,
+    CallTree, FunctionId, FunctionKind, Group, Language, Lines, NodeId, Query, QueryError, Share,
+    Tree,
 };
 
 /// In a table, a tree leaves out nodes below this share, unless every row is asked for.
@@ -82,8 +83,17 @@ pub fn callees<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, 
 }
 
 pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, QueryError> {
+    let is_of_group = request.by != Group::Function && !request.by.is_of_threads();
+    let group = request.function.filter(|_| is_of_group).map(|it| query.members(it, request.by));
+    let lines = match group.filter(|it| !it.is_empty()) {
+        Some(members) => Lines { matched: Vec::new(), ..query.lines_of(members) },
+        None => query.lines(request.function)?,
+    };
+    Ok(line_rows(query, request, lines))
+}
+
+pub fn line_rows<'q>(query: &'q Query, request: &Request, lines: Lines) -> Rows<'q> {
     let costs = Costs::new(query, request);
-    let lines = query.lines(request.function)?;
     let (mut rows, matched) = (lines.rows, labels(query, &lines.matched));
     rows.sort_by_cached_key(|(line, share)| {
         (costs.rank(*share), line.function, line.file, line.number)
@@ -98,7 +108,7 @@ pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Qu
     });
     const PLACE: &[Column] =
         &[Column::new("file", "File", Style::Path), Column::new("line", "Line", Style::Id)];
-    Ok(costs.table(query, PLACE, rows).matching(matched))
+    costs.table(query, PLACE, rows).matching(matched)
 }
 
 #[derive(Clone, Copy)]

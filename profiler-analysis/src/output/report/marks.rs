@@ -86,7 +86,11 @@ pub fn marks<'q>(query: &'q Query) -> Rows<'q> {
     Rows::new(columns, rows)
 }
 
-pub fn spans<'q>(query: &'q mut Query, is_wanted: fn(&Span) -> bool, limit: usize) -> Rows<'q> {
+pub fn spans<'q>(
+    query: &'q mut Query,
+    is_wanted: impl Fn(&Span) -> bool,
+    limit: usize,
+) -> Rows<'q> {
     let columns = vec![
         Column::new("name", "Mark", Style::Text),
         Column::new("wall_ns", "Length", Style::Time),

@@ -5,7 +5,7 @@ mod counters;
 mod functions;
 mod gpu;
 mod marks;
-mod measures;
+pub(super) mod measures;
 mod probes;
 mod processes;
 mod rows;
@@ -14,8 +14,9 @@ mod threads;
 
 use serde_json::json;
 
+pub use self::functions::line_rows;
 pub use self::gpu::kernels;
-pub use self::marks::{is_listed_span, kind_name, marks, tags_json};
+pub use self::marks::{is_listed_span, kind_name, marks, spans, tags_json};
 pub use self::probes::{exceptions, probes};
 pub use self::rows::{Column, Rows, Style, tags_text};
 pub use self::table::abbreviations;

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{Column, Rows, Style};
-use crate::query::{Query, abbreviated};
+use crate::query::{Query, ThrowSite, abbreviated};
 
-/// How many callers a table shows of a stack that threw.
+/// How many frames are shown of a stack that threw, at least.
 const SHOWN_FRAMES: usize = 4;
 const SHOWN_CHARS: usize = 40;
 
@@ -79,14 +79,39 @@ pub fn throws<'q>(query: &'q mut Query, is_table: bool) -> Rows<'q> {
         Column::new("stack", "", Style::Hidden),
     ];
     let (sites, query) = (query.throw_sites(), &*query);
-    let rows = sites.into_iter().map(move |site| {
+    let depths = match is_table {
+        true => telling_depths(query, &sites),
+        false => vec![SHOWN_FRAMES; sites.len()],
+    };
+    let rows = sites.into_iter().zip(depths).map(move |(site, depth)| {
         let stack = Vec::from_iter(site.stack.iter().map(|&id| query.functions.name(id)));
-        let innermost = stack.iter().rev().take(SHOWN_FRAMES);
         let max_chars = if is_table { SHOWN_CHARS } else { usize::MAX };
-        let innermost = Vec::from_iter(innermost.map(|it| abbreviated(it, max_chars)));
+        let shown = stack.iter().rev().take(depth).map(|it| abbreviated(it, max_chars));
+        let mut innermost = Vec::from_iter(shown);
+        // The thrower and the callers that tell the stack apart say more than those between.
+        if innermost.len() > 2 * SHOWN_FRAMES {
+            let own = site.stack.iter().rev().position(|&id| query.is_own(id));
+            let is_kept = |at: usize| at < 2 || at + 3 >= depth || Some(at) == own;
+            (0..depth).filter(|&at| !is_kept(at)).for_each(|at| innermost[at] = "…".into());
+            innermost.dedup_by(|next, last| next == "…" && last == "…");
+        }
         let counts = if site.is_rethrow { [0, site.count] } else { [site.count, 0] };
         let [throws, rethrows] = counts.map(Value::from);
         vec![throws, rethrows, json!(site.name), json!(innermost.join(" < ")), json!(stack)]
     });
     Rows::new(columns, rows)
+}
+
+/// For each site, how many frames it takes to reach the user's code and to tell it from the others.
+fn telling_depths(query: &Query, sites: &[ThrowSite]) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..sites.len());
+    let frames = |at: usize| sites[at].stack.iter().rev();
+    order.sort_by(|&a, &b| sites[a].name.cmp(sites[b].name).then_with(|| frames(a).cmp(frames(b))));
+    let to_own = |at| frames(at).position(|&id| query.is_own(id)).map_or(0, |it| it + 1);
+    let mut depths = Vec::from_iter((0..sites.len()).map(|at| to_own(at).max(SHOWN_FRAMES)));
+    for pair in order.windows(2).filter(|it| sites[it[0]].name == sites[it[1]].name) {
+        let common = frames(pair[0]).zip(frames(pair[1])).take_while(|(a, b)| a == b).count();
+        pair.iter().for_each(|&at| depths[at] = depths[at].max(common + 1));
+    }
+    depths.into_iter().zip(sites).map(|(depth, site)| depth.min(site.stack.len())).collect()
 }

@@ -42,6 +42,10 @@ pub fn offset(text: &str) -> Result<Duration, &'static str> {
     parsed.ok_or("give a time from the start, as in 10, 10s or 2m")
 }
 
+pub fn length(text: &str) -> Result<Duration, &'static str> {
+    offset(text).or(Err("give a length of time, as in 5ms or 1.5"))
+}
+
 pub fn moment(text: &str) -> Result<Moment, &'static str> {
     let parsed = offset(text).ok().map(Moment::AfterStart).or_else(|| Moment::parse_clock(text));
     parsed

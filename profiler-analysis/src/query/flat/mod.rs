@@ -83,6 +83,7 @@ impl<'a> Query<'a> {
         let mut labels = Vec::new();
         for at in 0..self.costs.len() {
             let StackTotal { stack, marks, cost, .. } = self.costs[at];
+            let marks = marks.filter(|_| !self.is_focused());
             labels.clear();
             labels.extend(stack.is_none().then(|| self.functions.no_stack()));
             for mark in profile.mark_and_outer(marks).filter(|&it| !profile.is_recursive(it)) {

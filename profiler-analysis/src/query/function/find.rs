@@ -8,6 +8,7 @@ use super::places::ends_with;
 use super::syntax::{plain_name, without_arguments};
 use super::{FunctionId, abbreviated_apart, short_name};
 use crate::query::{Query, QueryError};
+use crate::text::printable;
 
 /// glibc's debug information puts these before the names that it exports.
 const INTERNAL_PREFIXES: [&str; 6] = ["__libc_", "_IO_new_", "_IO_", "___", "__new_", "__"];
@@ -49,6 +50,19 @@ impl Query<'_> {
         Ok(found)
     }
 
+    /// Whether a page has shown it so. That may have been in a selection with other namesakes.
+    pub(in crate::query) fn has_label(&self, id: FunctionId, label: &str) -> bool {
+        let Some(rest) = label.strip_prefix(&*printable(self.functions.name(id))) else {
+            return false;
+        };
+        let paths =
+            [self.functions.file(self.profile, id), self.functions.module(self.profile, id)];
+        let place = rest.strip_prefix(" (").and_then(|it| it.strip_suffix(')'));
+        rest.is_empty()
+            || printable(&self.unique_label(id)) == label
+            || place.is_some_and(|place| paths.iter().flatten().any(|it| ends_with(it, place)))
+    }
+
     /// A function matches by its name, by an alias, or by its name and place as a graph shows them.
     pub fn matches(&self, id: FunctionId, patterns: &[Regex]) -> bool {
         let (name, label) = (self.functions.name(id), self.label(id));
@@ -74,7 +88,9 @@ impl Query<'_> {
         let fits = |id| wanted.contains('…') && has_in_order(&self.label(id), wanted.split('…'));
         let tests: [&dyn Fn(FunctionId) -> bool; 6] = [
             &|id| {
-                name(id) == wanted || self.unique_label(id) == wanted || self.has_alias(id, wanted)
+                name(id) == wanted
+                    || printable(&self.unique_label(id)) == printable(wanted)
+                    || self.has_alias(id, wanted)
             },
             &has_tag,
             &|id| plain_name(name(id)) == wanted,

@@ -25,6 +25,8 @@ pub fn plain_name(name: &str) -> &str {
     // `(anonymous namespace)::f` and Go's `pkg.(*T).M` open no parameter list.
     let parameters =
         find_outside(name, "(").filter(|&at| at > 0 && !name[..at].ends_with([':', '.']));
+    // An inlined lambda has no more of a name than this.
+    let parameters = parameters.filter(|&at| &name[..at] != "operator");
     let ends = ["::{", "@"].into_iter().flat_map(|end| find_outside(name, end));
     let clones = CLONES.into_iter().flat_map(|clone| find_outside(name, clone));
     let go_closures = [".func", ".gowrap", ".deferwrap"].into_iter().flat_map(|mark| {
@@ -231,6 +233,7 @@ mod tests {
             ("std::sort<a::B*>(a::B*)", "std::sort"),
             ("net/http.(*Server).Serve", "net/http.(*Server).Serve"),
             ("parse.cold", "parse"),
+            ("operator()", "operator()"),
         ];
         assert_eq!(cases.map(|(name, _)| short_name(name)), cases.map(|(_, short)| short));
     }

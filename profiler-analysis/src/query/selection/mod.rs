@@ -132,8 +132,9 @@ impl Selection {
     }
 
     fn keeps_span(&self, span: &Span) -> bool {
-        // The stack of a mark is only where it began. That of GPU work is what it is charged to.
-        let launcher = span.stack.filter(|_| !span.kind.is_mark());
+        // The stack of a mark is only where it began. GPU work and throws are charged to theirs.
+        let launcher =
+            span.stack.filter(|_| !span.kind.is_mark() || span.has(crate::model::span_flag::THROW));
         self.reaches(span)
             && self.keeps_context((span.track, Some(span.mark), launcher))
             && self.times.iter().all(|it| it.keeps_span(span))

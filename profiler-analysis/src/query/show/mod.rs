@@ -13,8 +13,8 @@ use regex::Regex;
 use self::idle::IdleThreads;
 pub use self::stacks::{Call, CallId, ShownStacks};
 use super::filter::values;
-use super::{FunctionId, Query, Share};
-use crate::model::{Cost, Measure, StackId, TrackId};
+use super::{FunctionId, Query, Share, Targets, Transform};
+use crate::model::{Cost, Id, Measure, StackId, TrackId};
 use crate::text::{duration, grouped};
 
 /// With fewer samples than this, a table by CPU time says nothing of a program that mostly waits.
@@ -66,6 +66,7 @@ pub struct Show {
     pub hides_idle: bool,
     /// A table may then go by wall time, if there is next to no CPU time.
     pub is_for_people: bool,
+    pub transforms: Vec<Transform>,
 }
 
 impl ShowOptions {
@@ -79,7 +80,7 @@ impl ShowOptions {
     pub fn for_programs(&self) -> Show {
         let &Self { show, ref hide, no_inlines, fold_recursion, idle: _ } = self;
         let (frames, hide) = (show.unwrap_or_default(), hide.clone());
-        Show { frames, hide, no_inlines, fold_recursion, hides_idle: false, is_for_people: false }
+        Show { frames, hide, no_inlines, fold_recursion, ..Show::default() }
     }
 }
 
@@ -89,6 +90,7 @@ impl Show {
             && self.hide.is_empty()
             && !self.no_inlines
             && !self.fold_recursion
+            && self.transforms.is_empty()
     }
 }
 
@@ -100,12 +102,20 @@ pub struct Shown {
 }
 
 impl Query<'_> {
-    /// Applies to every view that is asked for from now on.
+    /// Applies to every view that is asked for from now on. What a transform drops stays dropped.
     pub fn show(&mut self, show: Show) {
         std::mem::take(&mut self.shown.idle).put_back(&mut self.costs);
         self.measures.main = self.profile.info.measures.main;
         let (hides_idle, is_for_people) = (show.hides_idle, show.is_for_people);
-        self.shown.stacks = ShownStacks::new(self, show);
+        if show.transforms.iter().any(|it| it.by != super::Group::Function) {
+            self.shown.stacks = ShownStacks::new(self, show.clone(), Targets::default());
+        }
+        let targets = Targets::of(self, &show.transforms);
+        if let Some(kept) = targets.kept_stacks(self) {
+            let keeps_none = !targets.has_focus();
+            self.costs.retain(|it| it.stack.map_or(keeps_none, |stack| kept[stack.index()]));
+        }
+        self.shown.stacks = ShownStacks::new(self, show, targets);
         if hides_idle {
             self.shown.idle = IdleThreads::take_out(self);
         }
@@ -119,6 +129,11 @@ impl Query<'_> {
 
     pub fn showing(&self) -> &Show {
         self.shown.stacks.show()
+    }
+
+    /// Stacks then begin at a function, with no marks above it.
+    pub fn is_focused(&self) -> bool {
+        self.shown.stacks.targets().has_focus()
     }
 
     /// The innermost call that is shown of a stack.

@@ -12,7 +12,7 @@ use crate::model::{
     CodeKind, Cost, FrameId, GPU_FRAME, GUESSED_STEP, Id, Measure, Profile, StackId, StackTotal,
     WAITING_FOR_CPU, id_type,
 };
-use crate::query::{FunctionId, FunctionKind, Functions, Query};
+use crate::query::{FunctionId, FunctionKind, Functions, Query, Targets};
 
 /// `--fold-recursion` looks for cycles of up to this many functions.
 const LONGEST_CYCLE: usize = 16;
@@ -42,13 +42,15 @@ struct Ends {
 #[derive(Default)]
 pub struct ShownStacks {
     show: Show,
+    targets: Targets,
     installations: Installations,
     calls: Vec<Call>,
     /// The calls of runtimes' functions, each under the one before it.
     machinery: Vec<Call>,
-    /// By stack, for those that `is_known` marks.
+    /// By stack, as they are asked for.
     ends: Vec<Ends>,
-    is_known: Vec<bool>,
+    /// By stack: 0 until its ends are known, and then one more than the focuses that it has passed.
+    progress: Vec<u8>,
     /// By function, as they are asked for.
     roles: Vec<Option<Role>>,
     stand_ins: FxHashMap<StackId, CallId>,
@@ -56,6 +58,8 @@ pub struct ShownStacks {
     natures: Vec<Option<(Role, bool)>>,
     /// By call: itself or its nearest caller that is the user's.
     nearest_own: Vec<Option<CallId>>,
+    /// By call, while recursion is folded: a bit for its function and for each of its callers'.
+    bits_above: Vec<u64>,
     has_waits: bool,
     /// The functions with costs that `--hide` matches. Those of other stacks go by their names.
     matching: FxHashSet<FunctionId>,
@@ -64,16 +68,21 @@ pub struct ShownStacks {
 }
 
 impl ShownStacks {
-    pub fn new(query: &Query, show: Show) -> Self {
+    pub fn new(query: &Query, show: Show, targets: Targets) -> Self {
         let installations = Installations::new(query.profile, &query.functions, &query.labels.used);
         let has_waits = query.measures.has(Measure::Wait);
         let used = query.labels.used.iter().copied().filter(|_| !show.hide.is_empty());
-        let matching = used.filter(|&id| query.matches(id, &show.hide)).collect();
-        Self { show, installations, has_waits, matching, ..Self::default() }
+        let matching = used.filter(|&id| query.matches(id, &show.hide));
+        let matching = matching.chain(targets.hidden.iter().copied()).collect();
+        Self { show, targets, installations, has_waits, matching, ..Self::default() }
     }
 
     pub fn show(&self) -> &Show {
         &self.show
+    }
+
+    pub fn targets(&self) -> &Targets {
+        &self.targets
     }
 
     pub fn call(&self, id: CallId) -> Call {
@@ -154,12 +163,15 @@ impl ShownStacks {
         functions: &mut Functions,
         stack: StackId,
     ) -> Option<CallId> {
+        if self.ends.is_empty() {
+            self.calls.reserve(profile.stacks.len());
+        }
         self.ends.resize(profile.stacks.len(), Ends::default());
-        self.is_known.resize(profile.stacks.len(), false);
-        let mut ends = Ends::default();
+        self.progress.resize(profile.stacks.len(), 0);
+        let (mut ends, mut passed) = (Ends::default(), 0);
         for id in profile.stack_and_callers(Some(stack)) {
-            if self.is_known[id.index()] {
-                ends = self.ends[id.index()];
+            if let Some(known) = self.progress[id.index()].checked_sub(1) {
+                (ends, passed) = (self.ends[id.index()], known);
                 break;
             }
             self.unvisited.push(id);
@@ -168,10 +180,13 @@ impl ShownStacks {
             let frame = profile.stacks[id].frame;
             functions.at_frame(profile, frame);
             for (level, &function) in (0..).zip(functions.known_at_frame(frame)) {
+                if self.targets.is_next_focus(passed, functions, function) {
+                    (ends, passed) = (Ends::default(), passed + 1);
+                }
                 let call = Call { caller: None, function, frame, level };
                 ends = self.step(profile, functions, ends, call);
             }
-            (self.ends[id.index()], self.is_known[id.index()]) = (ends, true);
+            (self.ends[id.index()], self.progress[id.index()]) = (ends, passed + 1);
         }
         let is_code = |id| is_code(functions, self.call(id).function);
         let mut shown = std::iter::successors(ends.if_last, |&id| self.call(id).caller);
@@ -231,12 +246,9 @@ impl ShownStacks {
         caller: Option<CallId>,
         call: Call,
     ) -> Option<CallId> {
-        let caller = match self
-            .show
-            .fold_recursion
-            .then(|| self.before_cycle(functions, caller, call))
-            .flatten()
-        {
+        let may_fold =
+            self.show.fold_recursion && self.may_repeat(functions, caller, call.function);
+        let caller = match may_fold.then(|| self.before_cycle(functions, caller, call)).flatten() {
             Some(earlier) => {
                 self.reasons.insert(Reason::Recursion);
                 earlier.caller
@@ -245,6 +257,21 @@ impl ShownStacks {
         };
         self.calls.push(Call { caller, ..call });
         Some(CallId::from_index(self.calls.len() - 1))
+    }
+
+    /// A quick test, which is right whenever it says that `function` is not among the callers.
+    fn may_repeat(
+        &mut self,
+        functions: &Functions,
+        caller: Option<CallId>,
+        function: FunctionId,
+    ) -> bool {
+        let bit = |id| 1_u64 << (functions.as_called(id).unwrap_or(id).index() % 64);
+        for call in &self.calls[self.bits_above.len()..] {
+            let above = call.caller.map_or(0, |it| self.bits_above[it.index()]);
+            self.bits_above.push(above | bit(call.function));
+        }
+        caller.is_some_and(|it| self.bits_above[it.index()] & bit(function) != 0)
     }
 
     /// If `call` completes the second round of a cycle, the call that completed the first. Every
@@ -257,6 +284,13 @@ impl ShownStacks {
     ) -> Option<Call> {
         let callers =
             std::iter::successors(caller, |&id| self.call(id).caller).map(|id| self.call(id));
+        if !callers
+            .clone()
+            .take(LONGEST_CYCLE)
+            .any(|it| functions.are_same(it.function, call.function))
+        {
+            return None;
+        }
         let recent = Vec::from_iter([call].into_iter().chain(callers).take(2 * LONGEST_CYCLE));
         let are_same = |(a, b): (&Call, &Call)| functions.are_same(a.function, b.function);
         let length = (1..=recent.len() / 2)
@@ -314,7 +348,7 @@ impl ShownStacks {
             Frames::Own if name == GUESSED_STEP => Role::Hidden(Reason::NotOwn),
             // A cut stack must say so, and a kernel's name is what its time is of.
             _ if !is_code(functions, id) || name.starts_with(GPU_FRAME) => Role::Program,
-            _ if !self.show.hide.is_empty()
+            _ if !(self.show.hide.is_empty() && self.matching.is_empty())
                 && (is_match(name)
                     || functions.as_called(id).is_some_and(|it| self.matching.contains(&it))) =>
             {

@@ -1,6 +1,7 @@
 //! A debuginfod client, which shares the cache and the variables of elfutils' own.
 
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,6 +9,8 @@ use std::time::Duration;
 use std::time::Instant;
 use std::{env, io};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rustc_hash::FxBuildHasher;
 use tracing::warn;
 
 use super::sources::has_build_id;
@@ -30,6 +33,34 @@ pub struct Debuginfod {
     cache: PathBuf,
     /// Under sudo, the cache and the requests are the caller's.
     user: Option<Credentials>,
+}
+
+/// One of the files that a server has of a build.
+#[derive(Clone, Copy)]
+pub enum Artifact<'a> {
+    DebugInfo,
+    Executable,
+    /// By the absolute path that it had in the build, without `..`.
+    Source(&'a str),
+}
+
+impl Artifact<'_> {
+    fn route(self) -> String {
+        const ESCAPED: &AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+        match self {
+            Self::DebugInfo => "debuginfo".into(),
+            Self::Executable => "executable".into(),
+            Self::Source(path) => format!("source{}", utf8_percent_encode(path, ESCAPED)),
+        }
+    }
+
+    fn may_be(self, file: &File, build_id: &[u8]) -> bool {
+        match self {
+            Self::Source(_) => file.metadata().is_ok_and(|it| it.len() > 0),
+            _ => has_build_id(file, build_id),
+        }
+    }
 }
 
 fn setting(name: &str) -> Option<u64> {
@@ -60,18 +91,28 @@ impl Debuginfod {
         (!servers.is_empty()).then_some(Self { servers, cache, user })
     }
 
-    fn path(&self, build_id: &[u8]) -> PathBuf {
-        self.cache.join(text::hex(build_id)).join("debuginfo")
+    fn path(&self, build_id: &[u8], artifact: Artifact) -> PathBuf {
+        let name = match artifact {
+            Artifact::Source(path) => format!("source-{:016x}", FxBuildHasher.hash_one(path)),
+            _ => artifact.route(),
+        };
+        self.cache.join(text::hex(build_id)).join(name)
     }
 
-    pub fn cached(&self, build_id: &[u8]) -> Option<File> {
-        let opened = act_as(self.user.as_ref(), || Ok(open_regular(&self.path(build_id))));
-        opened.ok()?.filter(|file| has_build_id(file, build_id))
+    pub fn cached(&self, build_id: &[u8], artifact: Artifact) -> Option<File> {
+        let open = || Ok(open_regular(&self.path(build_id, artifact)));
+        act_as(self.user.as_ref(), open).ok()?.filter(|file| artifact.may_be(file, build_id))
     }
 
-    /// Downloads the debug file for a build id, and returns whether it is in the cache now.
-    pub fn fetch(&self, build_id: &[u8]) -> bool {
-        let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id));
+    /// From the cache, or else from a server.
+    pub fn get(&self, build_id: &[u8], artifact: Artifact) -> Option<File> {
+        let cached = || self.cached(build_id, artifact);
+        cached().or_else(|| self.fetch(build_id, artifact).then(cached)?)
+    }
+
+    /// Downloads a file of a build, and returns whether it is in the cache now.
+    pub fn fetch(&self, build_id: &[u8], artifact: Artifact) -> bool {
+        let fetched = act_as(self.user.as_ref(), || self.ask_servers(build_id, artifact));
         fetched.unwrap_or_else(|cause| {
             warn!("cannot use debuginfod's cache, {}: {cause}", self.cache.display());
             self.servers.iter().for_each(|(_, until)| leave_alone(until));
@@ -79,8 +120,8 @@ impl Debuginfod {
         })
     }
 
-    fn ask_servers(&self, build_id: &[u8]) -> io::Result<bool> {
-        let path = self.path(build_id);
+    fn ask_servers(&self, build_id: &[u8], artifact: Artifact) -> io::Result<bool> {
+        let path = self.path(build_id, artifact);
         let is_fresh = |it: fs::Metadata| {
             it.len() == 0
                 && it.modified().is_ok_and(|it| it.elapsed().is_ok_and(|age| age < MISS_LIFETIME))
@@ -98,12 +139,17 @@ impl Debuginfod {
         for (server, until) in working() {
             // The file has no name until it is whole, so an interrupted download leaves nothing.
             let mut file = tempfile::tempfile_in(directory)?;
-            let url = format!("{server}/buildid/{}/debuginfo", text::hex(build_id));
+            let url = format!("{server}/buildid/{}/{}", text::hex(build_id), artifact.route());
             let problem = match download(&url, &mut file) {
                 Ok(false) => continue,
                 // This is not cached as a miss, because a higher limit may let the file through.
                 Err(ureq::Error::BodyExceedsLimit(_)) => return Ok(false),
-                Ok(true) if has_build_id(&file, build_id) => {
+                Ok(true)
+                    if file.metadata()?.len() == 0 && matches!(artifact, Artifact::Source(_)) =>
+                {
+                    continue;
+                }
+                Ok(true) if artifact.may_be(&file, build_id) => {
                     let mut named = tempfile::NamedTempFile::new_in(directory)?;
                     io::Seek::rewind(&mut file).and_then(|()| io::copy(&mut file, &mut named))?;
                     return Ok(named.persist(path).map(|_| true)?);

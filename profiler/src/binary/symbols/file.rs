@@ -198,6 +198,16 @@ impl FileNames {
         functions
     }
 
+    /// The addresses of the function around `address`, or of its piece there.
+    pub fn extent_at(&self, image: &Image, address: u64) -> Option<Range<u64>> {
+        let go = image.go_functions_from(address).next().map(|it| it.addresses);
+        let fde = || image.fde_around(address).map(|it| it.addresses);
+        let symbol = || Some(self.in_symbol_tables(image, address, &None)?.1);
+        let plt = || Some(plt::entry_at(image, address)?.addresses);
+        let known = go.filter(|it| it.contains(&address)).or_else(plt).or_else(fde);
+        known.or_else(symbol).filter(|it| it.end - it.start > 1)
+    }
+
     fn remember(&mut self, range: Range<u64>, function: Function) -> Vec<Function> {
         self.plain_functions.insert(range.start, (range.end, function.clone()));
         vec![function]

@@ -12,6 +12,7 @@ mod split_functions;
 
 use std::sync::Arc;
 
+pub use self::debuginfod::Artifact;
 pub use self::demangle::{demangle, demangle_type};
 pub use self::sources::DebugSources;
 

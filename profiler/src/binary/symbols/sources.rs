@@ -8,7 +8,7 @@ use object::Object;
 use rustc_hash::FxHashMap;
 use tracing::warn;
 
-use super::debuginfod::Debuginfod;
+use super::debuginfod::{Artifact, Debuginfod};
 use crate::binary::elf::{map_file, parse_elf};
 use crate::system::root::open_regular;
 use crate::text;
@@ -51,7 +51,7 @@ impl DebugSources {
             || open_regular(self.index.get_or_init(|| scan(&self.directories)).get(build_id)?);
         usual()
             .or_else(|| anywhere().filter(is_it))
-            .or_else(|| self.servers.as_ref()?.cached(build_id))
+            .or_else(|| self.servers.as_ref()?.cached(build_id, Artifact::DebugInfo))
     }
 }
 

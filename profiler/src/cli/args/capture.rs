@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::gpu::GpuArgs;
-use super::names::NameArgs;
+use super::names::{NameArgs, SourceArgs};
 use super::probing::WishArgs;
 use super::reading::GraphArgs;
 use super::values::{address, duration, frequency, pid};
@@ -49,6 +49,9 @@ pub struct RecordArgs {
     pub history: HistoryArgs,
 
     #[command(flatten)]
+    pub sources: SourceArgs,
+
+    #[command(flatten)]
     pub graph: GraphArgs,
 }
 
@@ -66,6 +69,9 @@ pub struct LiveArgs {
 
     #[command(flatten)]
     pub history: HistoryArgs,
+
+    #[command(flatten)]
+    pub sources: SourceArgs,
 
     #[command(flatten)]
     pub frames: crate::query::ShowOptions,

@@ -18,7 +18,9 @@ pub use self::agent::AgentArgs;
 pub use self::capture::{CaptureArgs, DEFAULT_OUTPUTS, LiveArgs, RecordArgs, TargetArgs};
 pub use self::habits::parse;
 pub use self::probing::{CtlArgs, ProbesArgs};
-pub use self::reading::{DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs};
+pub use self::reading::{
+    AnnotateArgs, DiffArgs, ExportArgs, GraphArgs, InputArgs, ReportArgs, ViewArgs,
+};
 pub use self::terminal::{StacksArgs, TopArgs};
 use crate::counters::amd;
 
@@ -70,6 +72,11 @@ pub enum Command {
         rprof report profile.rprof --mark request --tag id=42 --no-kernel\n  \
         rprof report profile.rprof --view threads --from 2 --to 5 --json")]
     Report(ReportArgs),
+    /// Print a function's source or instructions, with the cost beside each line
+    #[command(after_help = "Examples:\n  \
+        rprof annotate --function parse_request\n  \
+        rprof annotate profile.rprof --function parse_request --asm --source-dir ~/server")]
+    Annotate(AnnotateArgs),
     /// Convert a profile, or part of one, to other formats
     #[command(override_usage = "rprof export [FILE] [OPTIONS] --output <FILE>...")]
     Export(ExportArgs),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::annotate::Search;
 use crate::binary::symbols::DebugSources;
 
 #[derive(Debug, Args)]
@@ -20,5 +21,18 @@ fn directory(text: &str) -> Result<PathBuf, String> {
 impl NameArgs {
     pub fn sources(&self) -> DebugSources {
         DebugSources::new(self.debug_dir.clone())
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct SourceArgs {
+    /// Also look for source files below this directory. May be repeated
+    #[arg(long, value_name = "DIR", value_parser = directory, help_heading = "Names")]
+    source_dir: Vec<PathBuf>,
+}
+
+impl SourceArgs {
+    pub fn search(&self, names: &NameArgs) -> Search {
+        Search { source_directories: self.source_dir.clone(), debug: names.sources() }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::capture::{DEFAULT_RECORDING, PortArgs};
-use super::names::NameArgs;
+use super::names::{NameArgs, SourceArgs};
 use super::values::{frequency, percent};
 use crate::model::Measure;
 use crate::output::report::{Sort, View};
@@ -18,8 +18,15 @@ pub struct ViewArgs {
     #[arg(default_value = DEFAULT_RECORDING)]
     pub file: PathBuf,
 
+    /// Compare it with this earlier profile, as a red and blue flame graph
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
     #[command(flatten)]
     pub port: PortArgs,
+
+    #[command(flatten)]
+    pub sources: SourceArgs,
 
     #[command(flatten)]
     pub frames: ShowOptions,
@@ -59,6 +66,42 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     pub layout: LayoutArgs,
+
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct AnnotateArgs {
+    /// The profile, in any format that rprof reads, or an agent's folder; - is standard input
+    #[arg(default_value = DEFAULT_RECORDING)]
+    pub file: PathBuf,
+
+    /// The function, as in malloc or "load (db.py)"
+    #[arg(long, value_name = "NAME")]
+    pub function: String,
+
+    /// Print its instructions, each under its line
+    #[arg(long)]
+    pub asm: bool,
+
+    /// Print all of a long function, and not only what is near a sample
+    #[arg(long)]
+    pub all: bool,
+
+    /// What the percentages stand for [default: cpu, or wall for a function that mostly waits]
+    #[arg(long, value_enum)]
+    pub weight: Option<Measure>,
+
+    /// Print {"rows": [...]}
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub sources: SourceArgs,
+
+    #[command(flatten)]
+    pub frames: ShowOptions,
 
     #[command(flatten)]
     pub input: InputArgs,

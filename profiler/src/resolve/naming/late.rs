@@ -8,7 +8,7 @@ use tracing::warn;
 use super::name_frame;
 use crate::binary::CodeFile;
 use crate::binary::symbols::file::FileNames;
-use crate::binary::symbols::{DebugSources, Function};
+use crate::binary::symbols::{Artifact, DebugSources, Function};
 use crate::model::{FileOffset, Frame, FrameId, Module, ModuleId, Profile};
 use crate::system::root::Root;
 
@@ -43,7 +43,7 @@ fn names(
     sources: &DebugSources,
 ) -> Option<Vec<(FrameId, Vec<Function>)>> {
     let build_id = &module.build_id;
-    let fetch = || sources.servers.as_ref().filter(|it| it.fetch(build_id))?.cached(build_id);
+    let fetch = || sources.servers.as_ref()?.get(build_id, Artifact::DebugInfo);
     let found = sources.at_hand(build_id).or_else(fetch)?;
     let file = CodeFile::if_elf(module.path.as_ref(), found, Root::of_rprof()?)?;
     let (image, mut names) = (file.image()?, FileNames::open(&file, &DebugSources::default()));

@@ -18,7 +18,7 @@ pub use self::late::name_unnamed;
 use self::worker::{Answers, Requests, Worker};
 use super::host::Host;
 use crate::binary::elf::release_file_pages_beyond;
-use crate::binary::symbols::{DebugSources, Function};
+use crate::binary::symbols::{Artifact, DebugSources, Function};
 use crate::binary::{CodeFile, FileKey};
 use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
 
@@ -64,7 +64,10 @@ impl Downloads {
         let ((wanted, to_fetch), (done, finished)) =
             (mpsc::channel::<Arc<CodeFile>>(), mpsc::channel());
         thread::spawn(move || {
-            let is_new = |id: &[u8]| servers.cached(id).is_none() && servers.fetch(id);
+            let is_new = |id: &[u8]| {
+                servers.cached(id, Artifact::DebugInfo).is_none()
+                    && servers.fetch(id, Artifact::DebugInfo)
+            };
             to_fetch
                 .iter()
                 .try_for_each(|file| done.send(is_new(&file.module().build_id).then_some(file)))

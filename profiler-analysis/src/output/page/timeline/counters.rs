@@ -1,9 +1,10 @@
-//! The most that each series read in each bucket. A total shows as its growth a second.
+//! The least and the most that each series read in each bucket. A total shows as its growth a second.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::TimelineRequest;
 use super::axis::Axis;
 use crate::model::{Nanos, Owner, Profile, Reading, Series, SeriesId, gpu_series};
 use crate::query::{Piece, pieces};
@@ -19,8 +20,9 @@ fn is_minor(profile: &Profile, series: &Series) -> bool {
 }
 
 /// Also returns how many series have values in the range, in all.
-pub fn graphs(profile: &Profile, axis: &Axis, with_minor: bool) -> (Vec<Value>, usize) {
-    let (mut graphs, mut drawn) = (BTreeMap::<SeriesId, Vec<Option<f64>>>::new(), [0, 0]);
+pub fn graphs(profile: &Profile, axis: &Axis, request: &TimelineRequest) -> (Vec<Value>, usize) {
+    let (mut graphs, mut drawn) = (BTreeMap::<SeriesId, Vec<Option<[f64; 2]>>>::new(), [0, 0]);
+    let (with_minor, mut unwanted) = (request.all_counters || !request.search.is_empty(), 0);
     // A property has a value from its first reading on.
     let is_set =
         |it: &&Reading| profile.series[it.series].owner == Owner::Program && it.value.is_finite();
@@ -33,23 +35,34 @@ pub fn graphs(profile: &Profile, axis: &Axis, with_minor: bool) -> (Vec<Value>, 
             continue;
         }
         let buckets = graphs.entry(series).or_insert_with(|| {
-            let rank = usize::from(is_minor(profile, &profile.series[series]));
-            drawn[rank] += 1;
-            let is_drawn = drawn[rank] <= MAX_GRAPHS[rank] && (rank == 0 || with_minor);
+            let series = &profile.series[series];
+            let title =
+                format!("{} ({})", &profile.strings[series.name], &profile.strings[series.group]);
+            let (rank, is_found) =
+                (usize::from(is_minor(profile, series)), request.is_found(&title));
+            let is_kept = request.kept_counters.iter().any(|it| *it == printable(&title));
+            drawn[rank] += usize::from(is_found);
+            unwanted += usize::from(!is_found && !is_kept);
+            let is_drawn =
+                is_kept || is_found && drawn[rank] <= MAX_GRAPHS[rank] && (rank == 0 || with_minor);
             vec![None; if is_drawn { axis.len() } else { 0 }]
         });
         for bucket in buckets.get_mut(covered).unwrap_or_default() {
-            *bucket = Some(bucket.map_or(level, |most| most.max(level)));
+            *bucket = Some(
+                bucket.map_or([level; 2], |[least, most]| [least.min(level), most.max(level)]),
+            );
         }
     }
-    let count = graphs.len();
+    let count = graphs.len() - unwanted;
     let mut graphs = Vec::from_iter(graphs.into_iter().filter(|(_, values)| !values.is_empty()));
     graphs.sort_by_key(|&(id, _)| (profile.series[id].owner, profile.series[id].group));
-    let graph = |(id, values): (SeriesId, Vec<Option<f64>>)| {
+    let graph = |(id, values): (SeriesId, Vec<Option<[f64; 2]>>)| {
+        let [lows, values] =
+            [0, 1].map(|end| Vec::from_iter(values.iter().map(|it| it.map(|it| it[end]))));
         let series = profile.series[id];
         let [group, name] = [series.group, series.name].map(|it| printable(&profile.strings[it]));
         let unit = printable(&profile.unit_of_level(&series)).into_owned();
-        json!({"group": group, "name": name, "unit": unit, "isMinor": is_minor(profile, &series), "values": values})
+        json!({"group": group, "name": name, "unit": unit, "isMinor": is_minor(profile, &series), "values": values, "lows": lows})
     };
     (graphs.into_iter().map(graph).collect(), count)
 }
@@ -70,8 +83,11 @@ mod tests {
         });
         let readings = readings.collect();
         profile.chunks.push(Chunk { readings, ..Chunk::default() });
-        let (graphs, count) =
-            graphs(&profile, &Axis::new(Nanos(0), &(Nanos(20)..Nanos(40)), 2), false);
+        let (graphs, count) = graphs(
+            &profile,
+            &Axis::new(Nanos(0), &(Nanos(20)..Nanos(40)), 2),
+            &TimelineRequest::default(),
+        );
         assert_eq!((graphs.len(), count, &graphs[0]["values"]), (16, 20, &json!([20.0, null])));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::axis::Axis;
-use crate::model::{Chunk, Id, Link, Nanos, Profile, Span, SpanKind, TrackId, span_flag};
+use crate::model::{Chunk, Id, Link, LogLine, Nanos, Profile, Span, SpanKind, TrackId, span_flag};
 use crate::output::report::{kind_name, tags_json, tags_text};
 use crate::query::link_pairs;
 use crate::text::printable;
@@ -40,6 +40,8 @@ pub struct Lanes<'a> {
     /// By mark, from 1.
     depths: Vec<usize>,
     bars: BTreeMap<(TrackId, Lane), Vec<Bar<'a>>>,
+    /// Each bar of log lines: the first of them, the last's time, and their number.
+    logs: BTreeMap<TrackId, Vec<(&'a LogLine, Nanos, u64)>>,
 }
 
 impl<'a> Lanes<'a> {
@@ -50,7 +52,16 @@ impl<'a> Lanes<'a> {
         is_shown: impl Fn(TrackId) -> bool,
     ) -> Self {
         let depths = profile.fold_marks(0, |outer, _| outer + 1);
-        let mut lanes = Self { profile, axis, depths, bars: BTreeMap::new() };
+        let mut lanes =
+            Self { profile, axis, depths, bars: BTreeMap::new(), logs: BTreeMap::new() };
+        let lines = chunks.iter().flat_map(|chunk| &chunk.logs);
+        for line in lines.filter(|it| axis.range.contains(&it.time) && is_shown(it.track)) {
+            let bars = lanes.logs.entry(line.track).or_default();
+            match bars.last_mut().filter(|(_, end, _)| line.time - *end < axis.step) {
+                Some((_, end, count)) => (*end, *count) = (line.time, *count + 1),
+                None => bars.push((line, line.time, 1)),
+            }
+        }
         let (mut tasks, mut frame_marks) = (Vec::new(), Vec::new());
         let spans = chunks.iter().flat_map(|chunk| &chunk.spans).chain(&profile.open_spans);
         for span in spans.filter(|it| axis.overlaps(it.start, it.length) && is_shown(it.track)) {
@@ -123,13 +134,21 @@ impl<'a> Lanes<'a> {
                 "to": self.axis.millis(bar.end),
                 "name": if bar.is_mixed { "" } else { &name },
                 "kind": kind_name(bar.first.kind),
+                "id": single.map(|it| self.profile.span_id(it)),
+                "thrown": single.filter(|it| it.has(span_flag::THROW)).map(|it| printable(self.profile.thrown(it.tags).name)),
                 "count": bar.count,
                 "busy": bar.busy.0 as f64 / 1e6,
                 "repair": single.and_then(Span::repair),
                 "tags": tags.as_ref().and_then(Value::as_object).map(|it| printable(&tags_text(it)).into_owned()),
             })
         };
-        self.of_track(track).map(|(_, bars)| bars.iter().map(describe).collect()).collect()
+        let log = |&(first, end, count): &(&LogLine, Nanos, u64)| {
+            let text = if count == 1 { &self.profile.strings[first.text] } else { "" };
+            let [from, to] = [first.time, end].map(|it| self.axis.millis(it));
+            json!({"from": from, "to": to, "name": printable(text), "kind": "log", "count": count, "busy": 0})
+        };
+        let spans = self.of_track(track).map(|(_, bars)| bars.iter().map(describe).collect());
+        spans.chain(self.logs.get(&track).map(|it| it.iter().map(log).collect())).collect()
     }
 
     /// Each as two ends of a track, a lane and a time. `None` if there are too many.

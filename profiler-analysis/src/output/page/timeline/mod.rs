@@ -3,9 +3,8 @@
 mod axis;
 mod counters;
 mod lanes;
+mod rows;
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -13,14 +12,16 @@ use serde_json::{Value, json};
 
 use self::axis::Axis;
 use self::lanes::Lanes;
+use self::rows::{Process, Rows};
 use super::millis;
 use crate::model::{Block, BlockKind, Chunk, Id, Nanos, Profile, TrackId};
 use crate::query::Estimates;
 use crate::text::printable;
 
-const MAX_PROCESSES: usize = 50;
-const MAX_THREADS: usize = 50;
+/// The agent's files follow each other more closely than this.
+const SHORTEST_GAP: Nanos = Nanos::from_millis(500);
 
+#[derive(Default)]
 pub struct TimelineRequest {
     /// From the start of the run.
     pub range: Range<Nanos>,
@@ -29,42 +30,35 @@ pub struct TimelineRequest {
     pub unfolded: Option<Vec<String>>,
     /// Also the graphs that start folded away.
     pub all_counters: bool,
+    /// The processes, threads and counters that have rows whatever else has.
+    pub kept_processes: Vec<String>,
+    pub kept_tids: Vec<u32>,
+    pub kept_counters: Vec<String>,
+    /// Other rows are left out unless their names hold this.
+    pub search: String,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Activity {
-    cpu: Nanos,
-    is_seen: bool,
-    has_marks: bool,
+impl TimelineRequest {
+    fn is_found(&self, name: &str) -> bool {
+        self.search.is_empty()
+            || printable(name).to_lowercase().contains(&self.search.to_lowercase())
+    }
 }
 
-/// Processes of one name are one row, as they are one root of a tree.
-struct Process<'a> {
-    name: &'a str,
-    cpu: Nanos,
-    has_marks: bool,
-    tracks: Vec<TrackId>,
-}
+/// A thread's time on a CPU, waiting, asleep and in the run queue, by bucket.
+type Layers = [Vec<u64>; 4];
 
 pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     let axis = Axis::new(profile.info.origin(), &request.range, request.buckets);
     let chunks: Vec<&Chunk> =
         profile.chunks.iter().filter(|it| it.may_reach(&axis.range)).collect();
-    let activity = activity(profile, &chunks, &axis);
-    let mut processes = processes(profile, &activity);
-    let more = processes.len().saturating_sub(MAX_PROCESSES);
-    processes.truncate(MAX_PROCESSES);
-
-    let starts_unfolded = |process: &Process| process.has_marks || processes.len() == 1;
+    let Rows { processes, more, cpu: cpu_by_track } =
+        Rows::choose(profile, &chunks, &axis, request);
     let mut process_of = vec![None; profile.tracks.len()];
-    let mut threads = FxHashMap::<TrackId, [Vec<u64>; 3]>::default();
+    let mut threads = FxHashMap::<TrackId, Layers>::default();
     for (index, process) in processes.iter().enumerate() {
         process.tracks.iter().for_each(|track| process_of[track.index()] = Some(index));
-        let is_asked = |names: &Vec<String>| names.iter().any(|it| *it == printable(process.name));
-        if starts_unfolded(process) || request.unfolded.as_ref().is_none_or(is_asked) {
-            let shown = process.tracks.iter().take(MAX_THREADS);
-            threads.extend(shown.map(|&track| (track, std::array::from_fn(|_| axis.empty()))));
-        }
+        threads.extend(process.shown.iter().map(|&it| (it, std::array::from_fn(|_| axis.empty()))));
     }
 
     let (mut all, mut by_process) = (axis.empty(), vec![axis.empty(); processes.len()]);
@@ -80,17 +74,18 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     let lanes = Lanes::new(profile, &chunks, &axis, |track| threads.contains_key(&track));
 
     let thread_row = |&id: &TrackId| {
-        let (track, [cpu, wait, sleep]) = (profile.track(id), threads.get(&id)?);
+        let (track, [cpu, wait, sleep, runnable]) = (profile.track(id), threads.get(&id)?);
         Some(json!({
             "track": id.index(),
             "name": printable(&profile.strings[track.thread_name]),
             "pid": track.pid.0,
             "tid": track.tid.0,
             "isStream": track.tid.is_stream(),
-            "cpuMs": millis(activity[id.index()].cpu),
+            "cpuMs": millis(cpu_by_track[id.index()]),
             "cpu": axis.percentages(cpu),
             "wait": axis.percentages(wait),
             "sleep": axis.percentages(sleep),
+            "runnable": axis.percentages(runnable),
             "lanes": lanes.of(id),
         }))
     };
@@ -99,15 +94,15 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
             "name": printable(process.name),
             "cpuMs": millis(process.cpu),
             "cpu": axis.percentages(cpu),
-            "startsUnfolded": starts_unfolded(process),
+            "startsUnfolded": process.starts_unfolded,
             "threadCount": process.tracks.len(),
-            "threads": Vec::from_iter(process.tracks.iter().filter_map(thread_row)),
+            "threads": Vec::from_iter(process.shown.iter().filter_map(thread_row)),
         })
     };
     let losses = chunks.iter().flat_map(|chunk| &chunk.losses);
     let mut losses: Vec<usize> = losses.filter_map(|loss| axis.bucket(loss.time)).collect();
     losses.dedup();
-    let (counters, series) = counters::graphs(profile, &axis, request.all_counters);
+    let (counters, series) = counters::graphs(profile, &axis, request);
     let more_counters = series - counters.len();
     json!({
         "from": millis(request.range.start),
@@ -116,6 +111,7 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
         "bucket": millis(axis.step),
         "cpu": axis.percentages(&all),
         "losses": losses,
+        "gaps": gaps(profile, &axis),
         "counters": counters,
         "moreCounters": more_counters,
         "processes": Vec::from_iter(processes.iter().zip(&by_process).map(process_row)),
@@ -124,7 +120,7 @@ pub fn describe(profile: &Profile, request: &TimelineRequest) -> Value {
     })
 }
 
-fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<u64>; 3]>) {
+fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, Layers>) {
     let estimates = Estimates::of(chunk);
     // The estimates of a period lie end to end, and are spread as one.
     let are_alike = |one: &Block, next: &Block| {
@@ -136,11 +132,11 @@ fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<
     for blocks in chunk.blocks.chunk_by(are_alike) {
         let length = blocks.iter().fold(Nanos(0), |sum, it| sum + it.length);
         let block = &Block { length, ..blocks[0] };
-        let Some([_, wait, sleep]) = threads.get_mut(&block.track) else { continue };
+        let Some([_, wait, sleep, runnable]) = threads.get_mut(&block.track) else { continue };
         let buckets = match block.kind {
             BlockKind::Wait => wait,
             BlockKind::Sleep => sleep,
-            BlockKind::Runnable => continue,
+            BlockKind::Runnable => runnable,
         };
         if !block.is_estimate {
             axis.spread_thinly(buckets, block.start, block.length, block.length);
@@ -153,52 +149,12 @@ fn add_blocks(chunk: &Chunk, axis: &Axis, threads: &mut FxHashMap<TrackId, [Vec<
     }
 }
 
-/// By track.
-fn activity(profile: &Profile, chunks: &[&Chunk], axis: &Axis) -> Vec<Activity> {
-    let mut tracks = vec![Activity::default(); profile.tracks.len()];
-    for chunk in chunks {
-        for sample in chunk.samples.iter().filter(|it| axis.range.contains(&it.time)) {
-            let track = &mut tracks[sample.track.index()];
-            (track.cpu, track.is_seen) = (track.cpu + profile.info.measures.cpu_time(sample), true);
-        }
-        for block in chunk.blocks.iter().filter(|it| axis.overlaps(it.start, it.length)) {
-            tracks[block.track.index()].is_seen = true;
-        }
-    }
-    let spans = chunks.iter().flat_map(|chunk| &chunk.spans).chain(&profile.open_spans);
-    for span in spans.filter(|it| axis.overlaps(it.start, it.length)) {
-        let track = &mut tracks[span.track.index()];
-        (track.has_marks, track.is_seen) = (true, true);
-    }
-    tracks
-}
-
-/// Rows whose times are within a factor of two go by name, so that they seldom swap while live.
-fn rank(cpu: Nanos) -> Reverse<Option<u32>> {
-    Reverse(cpu.0.checked_ilog2())
-}
-
-fn processes<'a>(profile: &'a Profile, activity: &[Activity]) -> Vec<Process<'a>> {
-    let mut by_name = BTreeMap::new();
-    for (index, own) in activity.iter().enumerate().filter(|(_, own)| own.is_seen) {
-        let name = &*profile.strings[profile.tracks[index].process_name];
-        let blank = || Process { name, cpu: Nanos(0), has_marks: false, tracks: Vec::new() };
-        let process = by_name.entry(name).or_insert_with(blank);
-        (process.cpu, process.has_marks) =
-            (process.cpu + own.cpu, process.has_marks | own.has_marks);
-        process.tracks.push(TrackId::from_index(index));
-    }
-    let mut processes: Vec<Process> = by_name.into_values().collect();
-    processes.sort_by_key(|process| (rank(process.cpu), !process.has_marks));
-    for Process { tracks, cpu, .. } in &mut processes {
-        tracks.sort_by_key(|id| (!activity[id.index()].has_marks, rank(activity[id.index()].cpu)));
-        let shown = tracks.len().min(MAX_THREADS);
-        let is_idle = |own: Activity| !own.has_marks && own.cpu.0 < cpu.0 / 1000;
-        tracks[..shown].sort_by_key(|&id| {
-            (is_idle(activity[id.index()]), profile.track(id).pid, profile.track(id).tid)
-        });
-    }
-    processes
+/// The stretches in which nothing was recorded, or of which nothing is kept.
+fn gaps(profile: &Profile, axis: &Axis) -> Vec<[f64; 2]> {
+    let between = profile.chunks.windows(2).map(|it| (it[0].end, it[1].start - it[0].end));
+    let gaps =
+        between.filter(|&(start, length)| length >= SHORTEST_GAP && axis.overlaps(start, length));
+    gaps.map(|(start, length)| [start, start + length].map(|it| axis.millis(it))).collect()
 }
 
 #[cfg(test)]
@@ -244,7 +200,7 @@ mod tests {
         #[test]
         fn rows_hold_each_sample_and_span_once(profile in any_profile(), buckets in 1..300_usize) {
             let range = Nanos(0)..profile.duration() + Nanos(1);
-            let reply = describe(&profile, &TimelineRequest { range, buckets, unfolded: None, all_counters: false });
+            let reply = describe(&profile, &TimelineRequest { range, buckets, ..TimelineRequest::default() });
             let list = |value: &Value| value.as_array().unwrap().clone();
             let threads: Vec<Value> =
                 list(&reply["processes"]).iter().flat_map(|it| list(&it["threads"])).collect();
@@ -252,7 +208,7 @@ mod tests {
             let sampled: f64 = profile.samples().map(|it| millis(Nanos(it.weight))).sum();
             prop_assert!((cpu - sampled).abs() < 1e-6);
             let bars = threads.iter().flat_map(|it| list(&it["lanes"])).flat_map(|it| list(&it));
-            let spans: u64 = bars.map(|bar| bar["count"].as_u64().unwrap()).sum();
+            let spans: u64 = bars.filter(|bar| bar["kind"] != "log").map(|bar| bar["count"].as_u64().unwrap()).sum();
             prop_assert_eq!(spans, profile.spans().count() as u64);
         }
     }
