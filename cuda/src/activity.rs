@@ -1,20 +1,25 @@
 //! Reads CUPTI's buffers. Of each record it reads only fields that every version has in one place.
 
+use std::ops::RangeInclusive;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::time::UNIX_EPOCH;
 
 use cudarc::cupti::sys::{
-    self, CUpti_Activity, CUpti_ActivityKernel9, CUpti_ActivityKind as Kind, CUpti_ActivityMemcpy6,
+    CUpti_Activity, CUpti_ActivityKernel9, CUpti_ActivityKind as Kind, CUpti_ActivityMemcpy6,
     CUpti_ActivityMemcpyPtoP4, CUpti_ActivityMemset4, CUptiResult,
 };
 use cudarc::driver::sys::CUcontext;
 use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
 
 use crate::cupti::HAS_OWN_CLOCK;
-use crate::{bytes, guarded};
+use crate::{bytes, guarded, library};
 
-const BUFFER_BYTES: usize = 256 << 10;
+/// CUPTI keeps a buffer until all its work has ended, and on a busy GPU until it is full too. So
+/// buffers start with room for a few records, and grow only while they fill quickly.
+const BUFFER_BYTES: RangeInclusive<usize> = 1 << 10..=256 << 10;
+const NANOS_TO_FILL: RangeInclusive<u64> = 10_000_000..=50_000_000;
 /// By `CUpti_ActivityMemcpyKind`.
 const COPIES: [&str; 11] = [
     "memcpy",
@@ -30,12 +35,30 @@ const COPIES: [&str; 11] = [
     "memcpy peer to peer",
 ];
 
+/// The greatest correlation id of a record.
+pub static LATEST: AtomicU32 = AtomicU32::new(0);
+
+fn next_buffer_bytes() -> usize {
+    static BYTES: AtomicUsize = AtomicUsize::new(0);
+    static LENT_AT: AtomicU64 = AtomicU64::new(0);
+    let now = rprof_marks::interop::now();
+    let (last, took) = (BYTES.load(Relaxed), now.saturating_sub(LENT_AT.swap(now, Relaxed)));
+    let wanted = match took {
+        _ if took < *NANOS_TO_FILL.start() => 2 * last,
+        _ => last >> (took / NANOS_TO_FILL.end()).checked_ilog2().map_or(0, |it| it + 1),
+    };
+    let bytes = wanted.clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
+    BYTES.store(bytes, Relaxed);
+    bytes
+}
+
 /// Without memory it lends none, and CUPTI counts what it then drops.
 pub unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    let bytes = next_buffer_bytes();
     // SAFETY: CUPTI passes three places to write to.
     unsafe {
-        *buffer = libc::malloc(BUFFER_BYTES).cast();
-        (*size, *most_records) = (if (*buffer).is_null() { 0 } else { BUFFER_BYTES }, 0);
+        *buffer = libc::malloc(bytes).cast();
+        (*size, *most_records) = (if (*buffer).is_null() { 0 } else { bytes }, 0);
     }
 }
 
@@ -48,6 +71,7 @@ pub unsafe extern "C" fn take_back(
 ) {
     // SAFETY: the buffer is one from `lend`, and CUPTI finds the records in it.
     guarded(|| unsafe {
+        let Some(cupti) = library::loaded() else { return };
         let shift = match HAS_OWN_CLOCK.load(Relaxed) {
             true => 0,
             false => {
@@ -55,22 +79,23 @@ pub unsafe extern "C" fn take_back(
                 wall.wrapping_sub(rprof_marks::interop::now())
             }
         };
-        let (mut next, mut dropped, mut untimed) = (null_mut(), 0, 0);
-        while sys::cuptiActivityGetNextRecord(buffer, filled, &mut next)
-            == CUptiResult::CUPTI_SUCCESS
-        {
-            match read(next) {
-                Some(record) if record.times.contains(&0) => untimed += 1,
-                Some(mut record) => {
-                    record.times = record.times.map(|time| time.wrapping_sub(shift));
-                    record.write();
-                }
-                None => {}
+        let (mut next, mut dropped, mut lost) = (null_mut(), 0, GpuRecord::lost(0));
+        while (cupti.next_record)(buffer, filled, &mut next) == CUptiResult::CUPTI_SUCCESS {
+            let Some(mut record) = read(next) else { continue };
+            LATEST.fetch_max(record.correlation, Relaxed);
+            if record.times.contains(&0) {
+                // With its id, rprof does not count its launch as unanswered too.
+                (lost.amount, lost.correlation) =
+                    (lost.amount + 1, lost.correlation.max(record.correlation));
+            } else {
+                record.times = record.times.map(|time| time.wrapping_sub(shift));
+                record.write();
             }
         }
-        sys::cuptiActivityGetNumDroppedRecords(context, stream, &mut dropped);
-        if dropped + untimed > 0 {
-            GpuRecord::lost((dropped + untimed) as u64).write();
+        (cupti.dropped_records)(context, stream, &mut dropped);
+        lost.amount += dropped as u64;
+        if lost.amount > 0 {
+            lost.write();
         }
     });
     // SAFETY: it is null or came from `malloc`, and CUPTI is done with it.

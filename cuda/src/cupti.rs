@@ -1,17 +1,16 @@
 //! Starts CUPTI, and has it hand over its buffers.
 
-use std::ffi::CString;
-use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, Once};
+use std::thread;
 use std::time::Duration;
-use std::{env, fs, thread};
 
-use cudarc::cupti::sys::{self, CUpti_ActivityKind as Kind, CUptiResult};
+use cudarc::cupti::sys::{CUpti_ActivityKind as Kind, CUptiResult};
 use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
 
+use crate::library::{self, Cupti};
 use crate::{activity, bytes, guarded, launches, lock, warn};
 
 /// CUPTI by itself hands over only full buffers.
@@ -36,16 +35,14 @@ pub static HAS_OWN_CLOCK: AtomicBool = AtomicBool::new(false);
 extern "C" fn InitializeInjection() -> i32 {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let outcome =
-            guarded(start).unwrap_or(Err("this CUPTI lacks a function that is needed".into()));
-        outcome.unwrap_or_else(|why| {
-            _ = guarded(|| warn(&format!("no CUDA kernels are recorded: {why}")))
+        guarded(|| {
+            start().unwrap_or_else(|why| warn(&format!("no CUDA kernels are recorded: {why}")))
         });
     });
     1
 }
 
-fn check(status: CUptiResult) -> Result<(), String> {
+fn check(cupti: &Cupti, status: CUptiResult) -> Result<(), String> {
     let mut text = std::ptr::null();
     match status {
         CUptiResult::CUPTI_SUCCESS => Ok(()),
@@ -55,37 +52,29 @@ fn check(status: CUptiResult) -> Result<(), String> {
         ),
         // SAFETY: the pointer is to a local, and CUPTI's texts are static.
         _ => unsafe {
-            sys::cuptiGetResultString(status, &mut text);
-            Err(format!(
-                "CUPTI answered {} {}",
-                status as u32,
-                String::from_utf8_lossy(bytes(text))
-            ))
+            (cupti.explain)(status, &mut text);
+            let (path, text) = (cupti.path.display(), String::from_utf8_lossy(bytes(text)));
+            Err(format!("{path} answered {} {text}", status as u32))
         },
     }
 }
 
 fn start() -> Result<(), String> {
-    // SAFETY: it only loads the library.
-    let is_present = || unsafe { sys::is_culib_present() };
-    if !(is_present() || load_from_usual_places() && is_present()) {
-        return Err("libcupti was not found; add its directory to LD_LIBRARY_PATH".into());
-    }
+    let cupti = library::load()?;
+    let check = |status| check(cupti, status);
     // rprof finds this process by its first mark.
     rprof_marks::is_on();
+    rprof_marks::log(format!("rprof: CUPTI is {}", cupti.path.display()));
     let mut subscriber = null_mut();
-    // SAFETY: the pointer is to a local, and the callbacks have the types that CUPTI asks for.
+    // SAFETY: the callbacks have the types that CUPTI asks for.
     unsafe {
-        check(sys::cuptiSubscribe(&mut subscriber, Some(launches::on_call), null_mut()))?;
-        launches::enable(subscriber);
-        let clock = guarded(|| check(sys::cuptiActivityRegisterTimestampCallback(Some(monotonic))));
-        HAS_OWN_CLOCK.store(clock == Some(Ok(())), Relaxed);
-        check(sys::cuptiActivityRegisterCallbacks(
-            Some(activity::lend),
-            Some(activity::take_back),
-        ))?;
-        check(sys::cuptiActivityEnable(KINDS[0]))?;
-        KINDS[1..].iter().for_each(|&kind| _ = sys::cuptiActivityEnable(kind));
+        check((cupti.subscribe)(&mut subscriber, Some(launches::on_call), null_mut()))?;
+        launches::enable(cupti, subscriber);
+        let has_clock = cupti.set_clock.is_some_and(|set| check(set(Some(monotonic))).is_ok());
+        HAS_OWN_CLOCK.store(has_clock, Relaxed);
+        check((cupti.set_buffers)(Some(activity::lend), Some(activity::take_back)))?;
+        check((cupti.enable_activity)(KINDS[0]))?;
+        KINDS[1..].iter().for_each(|&kind| _ = (cupti.enable_activity)(kind));
         libc::atexit(flush_at_exit);
     }
     FLUSHER.store(std::process::id(), Relaxed);
@@ -112,38 +101,24 @@ fn block_signals() {
 fn flush(flags: u32, is_wanted: impl FnOnce() -> bool) -> bool {
     let _one_at_a_time = lock(&FLUSHING);
     // SAFETY: it takes no pointer.
-    is_wanted() && guarded(|| unsafe { sys::cuptiActivityFlushAll(flags) }).is_some()
+    is_wanted() && library::loaded().map(|it| unsafe { (it.flush)(flags) }).is_some()
 }
 
 extern "C" fn flush_at_exit() {
     if FLUSHER.swap(0, Relaxed) == std::process::id() {
         flush(FORCED, || true);
-        guarded(|| GpuRecord::new(WorkKind::Farewell, &[], [0; 2]).write());
+        guarded(|| {
+            if launches::LATEST.load(Relaxed) > activity::LATEST.load(Relaxed) {
+                warn(
+                    "the last CUDA launches have no records, so their GPU time is unknown; \
+                     another tool, such as PyTorch's profiler, may have taken CUPTI over",
+                );
+            }
+            GpuRecord::new(WorkKind::Farewell, &[], [0; 2]).write();
+        });
     }
 }
 
 extern "C" fn monotonic() -> u64 {
     rprof_marks::interop::now()
-}
-
-/// CUDA's installer and its Python wheels both put CUPTI where the loader does not look. Once it is
-/// loaded, the loader finds it by its name.
-fn load_from_usual_places() -> bool {
-    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let runtime =
-        maps.lines().find(|it| it.contains("/libcudart")).and_then(|it| Some(&it[it.find('/')?..]));
-    let beside = runtime.and_then(|it| Path::new(it).parent());
-    let beside = beside.into_iter().flat_map(|it| [it.to_owned(), it.join("../../cuda_cupti/lib")]);
-    let toolkits =
-        env::var_os("CUDA_HOME").map(PathBuf::from).into_iter().chain(["/usr/local/cuda".into()]);
-    let directories =
-        beside.chain(toolkits.flat_map(|it| [it.join("lib64"), it.join("extras/CUPTI/lib64")]));
-    let files = directories.flat_map(fs::read_dir).flatten().flatten();
-    let mut libraries =
-        files.filter(|it| it.file_name().as_encoded_bytes().starts_with(b"libcupti.so"));
-    libraries.any(|file| {
-        let path = CString::new(file.path().into_os_string().into_encoded_bytes());
-        // SAFETY: it is a C string.
-        path.is_ok_and(|path| !unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) }.is_null())
-    })
 }

@@ -6,6 +6,7 @@
 mod activity;
 mod cupti;
 mod launches;
+mod library;
 mod nvtx;
 
 use std::io::Write;
@@ -14,8 +15,7 @@ use std::sync::Once;
 
 use rprof_marks::interop::{bytes, lock};
 
-/// Every function that C calls goes through here, so that no panic crosses into it. cudarc panics
-/// when a library or a function is missing.
+/// Every function that C calls goes through here, so that no panic crosses into it.
 fn guarded<T>(action: impl FnOnce() -> T) -> Option<T> {
     // The hook is that of this library's own copy of `std`, and not the program's.
     static SILENCE: Once = Once::new();

@@ -1,5 +1,8 @@
 /* Stands in for libcuda.so.1. Each stream does its work in order, as time passes: a kernel takes as
- * many nanoseconds as its first parameter says, and a copy or a fill one for each byte. */
+ * many nanoseconds as its first parameter says, and a copy or a fill one for each byte.
+ *
+ *   DOUBLE_VERSION  its version of CUDA, as in 12040; 0 makes it the toolkit's stub
+ *   DOUBLE_OVERLAP  a kernel starts this many nanoseconds before the last has ended, as on Hopper */
 #include "gpu_model.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -28,6 +31,7 @@ struct CUevent_st {
 };
 
 struct tool double_tool;
+static uint64_t overlap;
 static struct CUstream_st usual_stream = {.id = 7};
 static atomic_uint last_correlation, streams_made;
 static _Thread_local uint32_t correlation, depth;
@@ -56,13 +60,20 @@ static void enqueue(CUstream stream, struct work work) {
         return;
     }
     work.start = next_free(stream);
+    if (work.start == of(stream)->busy_until) work.start -= overlap;
     of(stream)->busy_until = work.end += work.start;
     work.correlation = correlation;
     work.stream = of(stream)->id;
     if (double_tool.on_work) double_tool.on_work(work);
 }
 
+CUresult cuDriverGetVersion(int *version) {
+    *version = getenv("DOUBLE_VERSION") ? atoi(getenv("DOUBLE_VERSION")) : CUDA_VERSION;
+    return *version ? CUDA_SUCCESS : CUDA_ERROR_STUB_LIBRARY;
+}
+
 CUresult cuInit(unsigned flags) {
+    overlap = atoi(getenv("DOUBLE_OVERLAP") ?: "0");
     const char *path = getenv("CUDA_INJECTION64_PATH");
     if (!path) return CUDA_SUCCESS;
     int (*initialise)(void) = dlsym(dlopen(path, RTLD_NOW), "InitializeInjection");

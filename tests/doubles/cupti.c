@@ -1,4 +1,5 @@
-/* Stands in for libcupti.so, over the double of the driver.
+/* Stands in for libcupti.so, over the double of the driver. As from CUDA 13.2, each thread fills
+ * buffers of its own, and a buffer is held back while any of its work is unfinished.
  *
  *   DOUBLE_TAKEN   another tool has subscribed
  *   DOUBLE_DROPS   drops this many records, the first ones
@@ -36,24 +37,54 @@ static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static int is_enabled[CUPTI_ACTIVITY_KIND_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct work *pending;
-static size_t count, room, to_drop, dropped;
+static size_t to_drop, dropped;
+
+/* In the order in which they were lent. */
+static struct buffer {
+    struct buffer *next;
+    pthread_t owner;
+    uint8_t *memory;
+    size_t size, count;
+    uint64_t last_end;
+    struct work works[];
+} *oldest, **end_of_list = &oldest;
+static _Thread_local struct buffer *filling;
+static _Thread_local unsigned flushes_seen;
+static unsigned flushes;
 
 static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData *data) {
     EACH_CALLBACK(domain, id) if (it->is_enabled) subscriber(NULL, domain, id, data);
 }
 
-static void keep(struct work work) {
-    pthread_mutex_lock(&lock);
-    if (count == room) pending = realloc(pending, (room = 2 * room + 64) * sizeof work);
-    if (to_drop) to_drop--, dropped++;
-    else pending[count++] = work;
-    pthread_mutex_unlock(&lock);
+static int has_room(struct buffer *it) { return (it->count + 1) * sizeof(union record) <= it->size; }
+
+static struct buffer *buffer_with_room(void) {
+    /* A flush may have taken it. */
+    if (flushes_seen != flushes) {
+        flushes_seen = flushes, filling = NULL;
+        for (struct buffer *it = oldest; it; it = it->next)
+            if (pthread_equal(it->owner, pthread_self())) filling = it;
+    }
+    if (filling && has_room(filling)) return filling;
+    uint8_t *memory;
+    size_t size, most;
+    request(&memory, &size, &most);
+    filling = malloc(sizeof *filling + size / sizeof(union record) * sizeof(struct work));
+    *filling = (struct buffer){.owner = pthread_self(), .memory = memory, .size = size};
+    *end_of_list = filling, end_of_list = &filling->next;
+    return filling;
 }
 
 static void on_work(struct work work) {
-    if (is_enabled[work.kind]) keep(work);
+    if (!is_enabled[work.kind]) return;
+    pthread_mutex_lock(&lock);
+    struct buffer *it = buffer_with_room();
+    if (to_drop) to_drop--, dropped++;
+    else it->works[it->count++] = work, it->last_end = work.end > it->last_end ? work.end : it->last_end;
+    pthread_mutex_unlock(&lock);
 }
+
+CUptiResult cuptiGetResultString(CUptiResult status, const char **text) { return *text = "a status", CUPTI_SUCCESS; }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *user) {
     if (subscriber || getenv("DOUBLE_TAKEN")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
@@ -98,6 +129,8 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return is_enabled[kind] = 0, CUPTI_SUCCESS; }
+
 #define COMMON .kind = it.kind, .start = it.start, .end = it.end, .streamId = it.stream, .correlationId = it.correlation
 
 static union record record_of(struct work it) {
@@ -107,31 +140,28 @@ static union record record_of(struct work it) {
     return (union record){.kernel = {COMMON, .name = it.name, .graphId = it.graph}};
 }
 
-/* Work that has not ended stays, or if it is forced out has no times. */
+/* Work that is forced out before it has ended has no times. */
 CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
-    pthread_mutex_lock(&lock);
-    struct work *taken = pending, *end = pending + count;
-    pending = NULL, count = room = 0;
-    pthread_mutex_unlock(&lock);
     uint64_t shift = own_clock ? own_clock() : nanos_of(CLOCK_REALTIME), now = nanos_of(CLOCK_MONOTONIC);
     shift -= now;
-    for (struct work *it = taken; it < end;) {
-        uint8_t *buffer;
-        size_t size, filled = 0, most;
-        request(&buffer, &size, &most);
-        for (; it < end && filled + sizeof(union record) <= size; it++) {
-            if (it->end <= now) it->start += shift, it->end += shift;
-            else if (is_forced) it->start = it->end = 0;
-            else {
-                keep(*it);
-                continue;
-            }
-            *(union record *)(buffer + filled) = record_of(*it);
-            filled += sizeof(union record);
-        }
-        complete(NULL, 0, buffer, size, filled);
+    struct buffer *taken = NULL, **end_of_taken = &taken;
+    pthread_mutex_lock(&lock);
+    flushes++;
+    for (end_of_list = &oldest; *end_of_list;) {
+        struct buffer *it = *end_of_list;
+        if (!is_forced && it->last_end > now) end_of_list = &it->next;
+        else *end_of_list = it->next, *end_of_taken = it, end_of_taken = &it->next, it->next = NULL;
     }
-    free(taken);
+    pthread_mutex_unlock(&lock);
+    for (struct buffer *it; (it = taken); taken = it->next, free(it)) {
+        for (size_t at = 0; at < it->count; at++) {
+            struct work work = it->works[at];
+            if (work.end <= now) work.start += shift, work.end += shift;
+            else work.start = work.end = 0;
+            ((union record *)it->memory)[at] = record_of(work);
+        }
+        complete(NULL, 0, it->memory, it->size, it->count * sizeof(union record));
+    }
     return CUPTI_SUCCESS;
 }
 

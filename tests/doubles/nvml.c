@@ -127,13 +127,27 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
     GIVE(*kilobytes, way == NVML_PCIE_UTIL_TX_BYTES ? 300 : 7000);
 }
 
+/* DOUBLE_PID comes last, after some processes that have ended. */
+static nvmlReturn_t list_processes(nvmlDevice_t device, unsigned *count, char *list, size_t entry_bytes) {
+    unsigned room = *count, pid = device->index == 0 ? setting("DOUBLE_PID", 0) : 0;
+    *count = pid ? 20 : 0;
+    if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
+    for (unsigned at = 0; at < *count; at++) {
+        nvmlProcessInfo_v2_t entry = {.pid = at == *count - 1 ? pid : 5000000 + at, .usedGpuMemory = 3ULL << 30};
+        memcpy(memset(list + at * entry_bytes, 0, entry_bytes), &entry, sizeof entry);
+    }
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *list) {
+    MAY_FAIL(device->index);
+    return list_processes(device, count, (char *)list, sizeof *list);
+}
+
+/* As in the early R535 drivers, whose entries are 8 bytes longer than any other's. */
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *list) {
     MAY_FAIL(device->index);
-    unsigned room = *count, pid = device->index == 0 ? setting("DOUBLE_PID", 0) : 0;
-    *count = pid != 0;
-    if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
-    if (pid) *list = (nvmlProcessInfo_t){.pid = pid, .usedGpuMemory = 3ULL << 30};
-    return NVML_SUCCESS;
+    return list_processes(device, count, (char *)list, sizeof *list + 8);
 }
 
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *list,

@@ -108,6 +108,88 @@ fn the_kernels_that_die_with_a_process_are_counted_and_their_time_is_not_idle() 
 }
 
 #[test]
+fn work_that_cupti_holds_back_or_gives_to_another_tool_is_not_idle_time() {
+    let work = Workspace::with_cuda();
+    work.compile_for_cuda("cuda_unreported.c", &[]);
+    for (case, lost) in [("threads || test $? = 137", 1.0), ("takeover", 3.0)] {
+        let said = record(&work, "", &format!("--cuda -- ./cuda_unreported 0 {case}")).stderr;
+        assert!(said.contains("unknown whether the GPU was idle"), "{said}");
+        assert_eq!(said.contains("may have taken CUPTI over"), case == "takeover", "{said}");
+        assert_eq!(work.report("a.rprof --view summary").sum("gpu_lost"), lost, "{case}");
+        let idle = work.report("a.rprof --gpu-idle");
+        assert!(
+            idle.names().contains(&"while_idle") && !idle.names().contains(&"while_busy"),
+            "{case}"
+        );
+    }
+
+    record(&work, "", "--cuda -d 1.5 -- ./cuda_unreported 2000 busy");
+    let launches = work.report("a.rprof --view kernels").sum("launches");
+    assert!(
+        launches >= 12.0,
+        "only {launches} of about 30 kernels came out of a busy GPU's buffers"
+    );
+}
+
+#[test]
+fn the_cupti_that_suits_the_program_and_the_driver_is_the_only_one_loaded() {
+    let work = Workspace::with_cuda();
+    work.shell("mkdir -p toolkit wheel/cuda_runtime/lib wheel/cuda_cupti/lib; mv libcupti.so.13 toolkit/libcupti.so");
+    let (older, runtime) =
+        ("wheel/cuda_cupti/lib/libcupti.so.12", "wheel/cuda_runtime/lib/libcudart.so.12");
+    work.compile_double(
+        "cupti.c",
+        older,
+        &["-Wl,-soname,libcupti.so.12", "-L.", "-l:libcuda.so.1"],
+    );
+    work.compile_double("cuda_runtime.c", runtime, &["-L.", "-l:libcuda.so.1"]);
+    work.compile_for_cuda("cuda_work.c", &[]);
+    let run = |settings: &str| {
+        let said = record(&work, "", &format!("--cuda -- env {settings} ./cuda_work 1")).stderr;
+        let logs = work.report("a.rprof --view logs").rows;
+        (said, String::from_iter(logs.iter().map(|it| it.0["text"].to_string())))
+    };
+    for (settings, expected) in [
+        ("LD_LIBRARY_PATH=.:toolkit".into(), "toolkit/libcupti.so"),
+        (format!("LD_LIBRARY_PATH=.:toolkit LD_PRELOAD={older}"), older),
+        (format!("LD_LIBRARY_PATH=.:toolkit LD_PRELOAD={runtime}"), older),
+        ("LD_LIBRARY_PATH=.:wheel/cuda_cupti/lib:toolkit".into(), older),
+        ("LD_LIBRARY_PATH=.:toolkit:wheel/cuda_cupti/lib DOUBLE_VERSION=12040".into(), older),
+    ] {
+        let (said, log) = run(&settings);
+        assert!(log.contains(expected) && !said.contains("rprof:"), "{settings}: {log}{said}");
+        assert_eq!(work.report("a.rprof --view kernels").sum("launches"), 45.0);
+    }
+
+    // NVIDIA's own, which overflows its stack in any call without a real driver.
+    let real = format!("LD_LIBRARY_PATH=.:{}/../lib", tool("RPROF_TEST_CUDA_INCLUDE"));
+    for (version, why) in
+        [(12040, "libcupti.so.13 is of CUDA 13, and the driver only of CUDA 12"), (0, "is a stub")]
+    {
+        let (said, _) = run(&format!("{real} DOUBLE_VERSION={version}"));
+        assert!(said.contains(why), "{said}");
+    }
+}
+
+#[test]
+fn kernels_that_overlap_on_a_stream_are_all_in_the_trace() {
+    let work = Workspace::with_cuda();
+    work.compile_for_cuda("cuda_work.c", &[]);
+    record(&work, "DOUBLE_OVERLAP=200000", "--cuda -o a.trace.json -- ./cuda_work 5");
+    let trace: Value = serde_json::from_str(&work.read("a.trace.json")).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["cat"] == "kernel");
+    let whole = Vec::from_iter(events.clone().filter(|it| it["ph"] == "X"));
+    let number = |event: &Value, key: &str| event[key].as_f64().unwrap();
+    assert!(
+        whole
+            .windows(2)
+            .all(|it| number(it[0], "ts") + number(it[0], "dur") < number(it[1], "ts") + 0.01)
+    );
+    let others = events.filter(|it| it["ph"] == "b").count();
+    assert!(others > 0 && whole.len() + others == 42, "{} and {others}", whole.len());
+}
+
+#[test]
 fn a_burst_is_joined_whole_and_what_cupti_drops_is_counted() {
     let work = Workspace::with_cuda();
     work.compile_for_cuda(
@@ -172,6 +254,8 @@ fn nvtx_ranges_from_c_and_python_are_marks() {
         [1.0, 10.0, 10.0, 10.0, 1.0]
     );
     assert_eq!(marks.sum("repaired"), 0.0);
+    let [short, long] = ["short", "long"].map(|it| marks.row(it).seconds("total_wall_ns"));
+    assert!(short < 0.04 && long >= 0.05, "{short} and {long}");
     assert_eq!(
         work.report("a.rprof --view spans").row("read").0["tags"],
         json!({"payload": -7, "domain": "loader"})

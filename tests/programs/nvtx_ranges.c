@@ -26,6 +26,13 @@ int main(void) {
         nvtxMarkA("done");
         nvtxRangePop();
     }
+    /* They cross, so each pop must find its own domain's range. */
+    nvtxRangePushA("short");
+    read.message.registered = nvtxDomainRegisterStringA(domain, "long");
+    if (nvtxDomainRangePushEx(domain, &read) != 0 || nvtxRangePop() != 0) abort();
+    usleep(50000);
+    if (nvtxDomainRangePop(domain) != 0) abort();
+
     pthread_t thread;
     pthread_create(&thread, NULL, end_elsewhere, &job);
     pthread_join(thread, NULL);

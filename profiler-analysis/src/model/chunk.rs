@@ -189,11 +189,13 @@ pub enum LossKind {
     GpuWork,
     /// CPUs that came online, and ran unseen for a moment.
     NewCpus,
+    /// Nanoseconds, from its time on, in which work that was launched may have run unreported.
+    GpuTime,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Samples,
         Self::TaskEvents,
         Self::Throttles,
@@ -204,5 +206,6 @@ impl LossKind {
         Self::Readings,
         Self::GpuWork,
         Self::NewCpus,
+        Self::GpuTime,
     ];
 }

@@ -63,6 +63,10 @@ pub fn heading(query: &Query) -> Heading {
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
     let losses =
         losses.filter(|it| it.0 > 0).map(|(count, what)| format!("{} {what}", grouped(count)));
+    let unknown = Some(profile.lost(LossKind::GpuTime)).filter(|&it| it > 0).map(|nanos| {
+        let time = crate::text::duration(crate::model::Nanos(nanos));
+        format!("launches have no records, so for {time} it is unknown whether the GPU was idle")
+    });
     let burden = query.probe_warning(cost.time(Measure::Cpu));
     Heading {
         is_flawed: burden.is_some()
@@ -71,6 +75,7 @@ pub fn heading(query: &Query) -> Heading {
         totals,
         troubles: cuts
             .chain(losses)
+            .chain(unknown)
             .chain(burden.map(|it| format!("warning: {it}")))
             .chain(query.untimed_warning())
             .chain(query.throttling_warnings())

@@ -43,20 +43,26 @@ fn curves(profile: &Profile, name: &str) -> BTreeMap<StringId, Curve> {
     curves
 }
 
-/// When some kernel ran, and the time of which that is known. `None` if CUPTI saw none.
-fn kernel_times(profile: &Profile) -> Option<(Vec<Range<Nanos>>, Range<Nanos>)> {
+/// When some kernel ran, and when none did for certain. `None` if CUPTI saw none.
+fn kernel_times(profile: &Profile) -> Option<[Vec<Range<Nanos>>; 2]> {
     let kernels = profile.spans().filter(|span| span.kind == SpanKind::Kernel);
     let busy = union(kernels.map(|span| span.start..span.end()));
     // Until a command exits, its latest kernels have not been reported.
     let last = busy.last()?.end;
-    let mut losses = profile.chunks.iter().flat_map(|chunk| &chunk.losses);
-    let lacks_last = losses.any(|it| it.kind == LossKind::GpuWork && it.time >= last);
+    let losses = profile.chunks.iter().flat_map(|chunk| &chunk.losses);
+    let lacks_last = losses.clone().any(|it| it.kind == LossKind::GpuWork && it.time >= last);
     let end = if profile.is_fixed_length() || lacks_last {
         last
     } else {
         last.max(profile.info.start + profile.duration())
     };
-    Some((busy, profile.info.start..end))
+    let unknown = losses.filter(|it| it.kind == LossKind::GpuTime);
+    let unknown = unknown.map(|it| it.time..Nanos(it.time.0.saturating_add(it.count)));
+    let idle = without(
+        std::slice::from_ref(&(profile.info.start..end)),
+        &union(unknown.chain(busy.iter().cloned())),
+    );
+    Some([busy, idle])
 }
 
 /// When every GPU was idle.
@@ -67,8 +73,8 @@ pub struct IdleTimes {
 }
 
 pub fn idle_times(profile: &Profile) -> Result<IdleTimes, QueryError> {
-    if let Some((busy, known)) = kernel_times(profile) {
-        return Ok(IdleTimes { source: GpuIdle::BetweenKernels, times: without(&[known], &busy) });
+    if let Some([_, times]) = kernel_times(profile) {
+        return Ok(IdleTimes { source: GpuIdle::BetweenKernels, times });
     }
     let devices = devices(profile);
     let all = Vec::from_iter(pieces(profile).filter(|piece| {
@@ -109,8 +115,8 @@ impl<'a> Query<'a> {
         let profile = self.profile;
         let mut utilisation =
             Vec::from_iter(curves(profile, gpu_series::UTILISATION).into_values());
-        if let Some((busy, known)) = kernel_times(profile) {
-            let idle = without(&[known], &busy).into_iter().map(|times| (times, 0.0));
+        if let Some([busy, idle]) = kernel_times(profile) {
+            let idle = idle.into_iter().map(|times| (times, 0.0));
             let mut all = Vec::from_iter(busy.into_iter().map(|times| (times, 100.0)).chain(idle));
             all.sort_by_key(|(times, _)| times.start);
             utilisation = vec![Curve::default()];

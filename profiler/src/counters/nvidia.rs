@@ -207,7 +207,8 @@ impl<'a> Gpu<'a> {
     }
 
     fn read_memory_of_processes(&mut self, buffer: &mut ReadingBuffer) -> Outcome {
-        let list = || self.device.running_compute_processes();
+        // Early R535 drivers overrun the list of the third version, with larger entries.
+        let list = || self.device.running_compute_processes_v2();
         // The list can grow between the question of its length and the answer.
         let processes = list()
             .or_else(|it| if let NvmlError::InsufficientSize(_) = it { list() } else { Err(it) })?;

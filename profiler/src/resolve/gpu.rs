@@ -3,7 +3,7 @@
 use profiler_common::probes::Hit;
 use profiler_common::threads::TaskName;
 use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::marks::process::Threads;
 use super::scene::Scene;
@@ -19,6 +19,8 @@ use crate::text;
 /// A launch is forgotten after between one and two times this many later ones.
 const REMEMBERED_LAUNCHES: usize = 1 << 18;
 const MAX_CACHED: usize = 1 << 16;
+const MOST_PIECES: u64 = 10_000;
+const SHORTEST_PIECE: Nanos = Nanos::from_millis(20);
 const UNKNOWN_LAUNCH: &str = "[launch not seen]";
 const EVENTS_SUFFIX: &str = " (CUDA)";
 
@@ -26,6 +28,8 @@ const EVENTS_SUFFIX: &str = " (CUDA)";
 struct Launch {
     stack: Option<StackId>,
     marks: Option<MarkId>,
+    tid: u32,
+    time: Nanos,
 }
 
 /// The GPU launches and tracks of one process.
@@ -35,8 +39,12 @@ pub struct Gpu {
     pub clock_shift: i64,
     /// Launches by correlation id, in two generations: the newer, and then the older.
     launches: [FxHashMap<u32, Launch>; 2],
-    /// The greatest correlation id that has been answered.
+    /// The greatest correlation id that has been answered, and that of each launching thread. CUPTI
+    /// may have a buffer for each thread, and hold one back while it hands over another.
     answered: u32,
+    answered_of_thread: FxHashMap<u32, u32>,
+    /// Whether CUPTI has handed over all that it had.
+    is_flushed: bool,
     /// Each thread's launch that may go on to call another: its frame, its caller, and whether the
     /// driver has yet to be called for it.
     outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
@@ -70,6 +78,7 @@ impl Gpu {
     /// Notes a launch that the probe in rprof's own CUDA library has seen.
     pub fn add_launch(
         &mut self,
+        hit: &Hit,
         id: u32,
         stack: Option<StackId>,
         marks: Option<MarkId>,
@@ -78,13 +87,17 @@ impl Gpu {
         if self.launches[0].len() >= REMEMBERED_LAUNCHES {
             self.launches.swap(0, 1);
             self.launches[0].clear();
+            if self.answered_of_thread.len() >= MAX_CACHED {
+                let launching = FxHashSet::from_iter(self.launches[1].values().map(|it| it.tid));
+                self.answered_of_thread.retain(|tid, _| launching.contains(tid));
+            }
         }
         if self.trimmed.len() >= MAX_CACHED {
             self.trimmed.clear();
         }
         let stack =
             stack.and_then(|it| *self.trimmed.entry(it).or_insert_with(|| trim(profile, it)));
-        self.launches[0].insert(id, Launch { stack, marks });
+        self.launches[0].insert(id, Launch { stack, marks, tid: hit.tid, time: Nanos(hit.time) });
     }
 
     /// Whether this launch is inside another. The CUDA runtime's launch function calls the
@@ -112,12 +125,35 @@ impl Gpu {
         false
     }
 
+    /// The launches that no later record has followed, and when the first of them was. A launch in
+    /// the midst of answered ones made no work, as while a graph is captured, or was counted as dropped.
+    fn unanswered(&self) -> Option<(u64, Nanos)> {
+        let answered = |launch: &Launch| match self.is_flushed {
+            true => self.answered,
+            false => self.answered_of_thread.get(&launch.tid).copied().unwrap_or(0),
+        };
+        let all = self.launches.iter().flatten().filter(|(id, launch)| **id > answered(launch));
+        Some((all.clone().count() as u64, all.map(|(_, launch)| launch.time).min()?))
+    }
+
     /// Counts unanswered launches as lost: a killed process takes CUPTI's last buffers with it.
     pub fn end_process(&self, time: Nanos, sink: &mut Sink) {
-        let ids = self.launches.iter().flat_map(FxHashMap::keys);
-        if let count @ 1.. = ids.filter(|&&id| id > self.answered).count() as u64 {
-            sink.chunk.losses.push(Loss { time, kind: LossKind::GpuWork, count });
-        }
+        let lost =
+            self.unanswered().map(|(count, _)| Loss { time, kind: LossKind::GpuWork, count });
+        sink.chunk.losses.extend(lost);
+        self.end_recording(time, sink);
+    }
+
+    /// From the first unanswered launch on, the GPU may have been busy.
+    pub fn end_recording(&self, time: Nanos, sink: &mut Sink) {
+        let Some((_, first)) = self.unanswered() else { return };
+        // In pieces, so that a range of the recording keeps its part.
+        let piece = ((time - first).0 / MOST_PIECES).max(SHORTEST_PIECE.0);
+        sink.chunk.losses.extend((first.0..time.0).step_by(piece as usize).map(|start| Loss {
+            time: Nanos(start),
+            kind: LossKind::GpuTime,
+            count: piece.min(time.0 - start),
+        }));
     }
 
     pub fn end_thread(&mut self, tid: Pid) {
@@ -126,7 +162,11 @@ impl Gpu {
 
     pub fn renumber(&mut self, copy: &mut Copier) {
         for launch in self.launches.iter_mut().flat_map(FxHashMap::values_mut) {
-            *launch = Launch { stack: copy.stack(launch.stack), marks: copy.marks(launch.marks) };
+            *launch = Launch {
+                stack: copy.stack(launch.stack),
+                marks: copy.marks(launch.marks),
+                ..*launch
+            };
         }
         self.outer_launches.values_mut().for_each(|(_, caller, _)| *caller = copy.stack(*caller));
         self.tracks.values_mut().for_each(|track| *track = copy.track(*track));
@@ -168,8 +208,12 @@ impl Threads {
     pub fn add_gpu_record(&mut self, time: Nanos, record: &GpuRecord, scene: &mut Scene) {
         let (gpu, earliest) = (&mut self.gpu, scene.sink.profile.info.start);
         gpu.answered = gpu.answered.max(record.correlation);
+        if let Some(launch) = gpu.launches.iter().find_map(|it| it.get(&record.correlation)) {
+            let answered = gpu.answered_of_thread.entry(launch.tid).or_default();
+            *answered = record.correlation.max(*answered);
+        }
         if record.kind == WorkKind::Farewell {
-            return gpu.answered = u32::MAX;
+            return gpu.is_flushed = true;
         }
         let [start, end] = record.times.map(|it| Nanos(it.wrapping_sub(gpu.clock_shift as u64)));
         if record.kind == WorkKind::Lost

@@ -19,7 +19,11 @@ impl Workspace {
     }
 
     pub fn add_cupti(&self, define: &str) {
-        self.compile_double("cupti.c", "libcupti.so.13", &[define, "-L.", "-l:libcuda.so.1"]);
+        self.compile_double(
+            "cupti.c",
+            "libcupti.so.13",
+            &[define, "-Wl,-soname,libcupti.so.13", "-L.", "-l:libcuda.so.1"],
+        );
     }
 
     pub fn with_cuda() -> Self {

@@ -38,7 +38,7 @@ fn build_doubles(bench: &Bench) -> Result<()> {
     let (doubles, driver) = (workspace().join("tests/doubles"), bench.path("libcuda.so.1"));
     let libraries = [
         ("cuda_driver.c", "libcuda.so.1"),
-        ("cupti.c", "libcupti.so"),
+        ("cupti.c", "libcupti.so.13"),
         ("nvml.c", "libnvidia-ml.so.1"),
     ];
     for (source, library) in libraries {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::Writer;
@@ -17,19 +18,28 @@ fn thread(profile: &Profile, track: TrackId) -> (Pid, Pid) {
 impl Writer<'_> {
     pub(super) fn marks(&mut self, profile: &Profile) -> io::Result<()> {
         self.nested_spans(profile)?;
-        for (id, span) in profile.spans().filter(|span| !span.kind.nests()).enumerate() {
+        let mut spans = Vec::from_iter(profile.spans().filter(|span| !span.kind.nests()));
+        spans.sort_by_key(|span| span.start);
+        let mut busy_until = FxHashMap::<TrackId, Nanos>::default();
+        for (id, span) in spans.into_iter().enumerate() {
             let (thread, name) = (thread(profile, span.track), profile.mark_name(span.mark));
             let args = tags_json(profile, span.tags);
             if matches!(span.kind, SpanKind::Instant | SpanKind::Launch) {
                 self.event("i", span.start, thread, name, json!({ "s": "t", "args": args }))?;
                 continue;
-            } else if span.kind.is_on_gpu() {
+            } else if span.kind.is_on_gpu() && busy_until.get(&span.track) <= Some(&span.start) {
+                // A stream's kernels can overlap, and Perfetto drops such an event, but not an async one.
+                busy_until.insert(span.track, span.end());
                 let (cat, micros) = (kind_name(span.kind), span.length.0 as f64 / 1e3);
                 let more = json!({ "cat": cat, "dur": micros, "args": args });
                 self.event("X", span.start, thread, name, more)?;
                 continue;
             }
-            let usual = if span.kind == SpanKind::Frame { "frame" } else { "async" };
+            let usual = match span.kind {
+                SpanKind::Frame => "frame",
+                kind if kind.is_on_gpu() => kind_name(kind),
+                _ => "async",
+            };
             let cat = span.repair().unwrap_or(usual);
             self.event(
                 "b",

@@ -50,8 +50,9 @@ fn current_level(levels: &str) -> Option<f64> {
 
 fn energy(metrics: &[u8]) -> Option<f64> {
     let offset = match metrics.get(2..4)? {
-        [1, 1..=4] => 24,
+        [1, 1..=4 | 7 | 8] => 24,
         [1, 5] => 88,
+        [1, 6] => 16,
         _ => return None,
     };
     let count = u64::from_le_bytes(*metrics.get(offset..)?.first_chunk()?);
@@ -61,6 +62,16 @@ fn energy(metrics: &[u8]) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_version_of_the_table_has_its_energy_elsewhere() {
+        for (version, offset) in [(3, 24), (5, 88), (6, 16), (7, 24), (8, 24), (9, 0)] {
+            let mut metrics = [7; 400];
+            metrics[offset..][..8].copy_from_slice(&65_536_u64.to_le_bytes());
+            metrics[2..4].copy_from_slice(&[1, version]);
+            assert_eq!(energy(&metrics), (version < 9).then_some(65_536.0 * ENERGY_STEP));
+        }
+    }
 
     #[test]
     fn a_deep_sleep_level_and_an_unknown_table_are_no_trouble() {

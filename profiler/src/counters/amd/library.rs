@@ -14,11 +14,13 @@ pub use super::helper::COMMAND;
 use super::helper::FAILED;
 
 /// The soname does not tell the versions apart.
-const NAMES: [&str; 4] = [
+const NAMES: [&str; 6] = [
     "librocm_smi64.so",
     "librocm_smi64.so.7",
     "librocm_smi64.so.1",
     "/opt/rocm/lib/librocm_smi64.so",
+    "/opt/rocm/lib/librocm_smi64.so.7",
+    "/opt/rocm/lib/librocm_smi64.so.1",
 ];
 const VRAM: u32 = 0;
 const GPU_CLOCK: u32 = 0;

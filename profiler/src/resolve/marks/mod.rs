@@ -208,6 +208,7 @@ impl Marks {
     pub fn finish(&mut self, time: Nanos, scene: &mut Scene) {
         self.notice = None;
         for (_, marked) in self.by_pid.drain() {
+            marked.threads.gpu.end_recording(time, &mut scene.sink);
             marked.threads.spans.finish(time, scene.sink.chunk);
         }
     }

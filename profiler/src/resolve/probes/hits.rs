@@ -84,7 +84,7 @@ impl Marked {
             Role::Launched => {
                 let (id, marks) = (hit.argument(0) as u32, spans.threads[&tid].marks());
                 let stack = self.stack_of(header).or_else(|| sink.profile.stack_not_copied());
-                self.threads.gpu.add_launch(id, stack, marks, sink.profile);
+                self.threads.gpu.add_launch(header, id, stack, marks, sink.profile);
             }
             // `add_launch_call` handles this role, because it needs the address space.
             Role::LaunchCall { .. } => {}

@@ -1,7 +1,9 @@
 //! NVTX's ranges and marks, as rprof's.
 
+mod pushed;
+
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_char, c_void};
 use std::sync::Mutex;
@@ -11,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::wchar_t;
 use rprof_marks::{AsyncSpan, TagValue, is_on};
 
+use self::pushed::Pushed;
 use crate::{bytes, guarded, lock};
 
 const CALLBACK_TABLE: u32 = 1;
@@ -46,7 +49,7 @@ static RANGES: Mutex<BTreeMap<u64, AsyncSpan>> = Mutex::new(BTreeMap::new());
 static LAST_RANGE: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static DEPTH: Cell<i32> = const { Cell::new(0) };
+    static PUSHED: RefCell<Pushed> = const { RefCell::new(Pushed::new()) };
 }
 
 /// The three ways in which NVTX passes a text.
@@ -139,22 +142,24 @@ extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
     });
 }
 
+/// Each domain has a stack of its own, and NVTX returns the level in that.
 extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> i32 {
+    let mut kept = None;
     with_event(domain, message, |name, tags| {
         rprof_marks::begin(name);
         tags.iter().for_each(|&(key, value)| rprof_marks::tag(key, value));
+        kept = Some(name.to_vec());
     });
-    DEPTH.replace(DEPTH.get().saturating_add(1))
+    let push = |pushed: &mut Pushed| pushed.push(domain, kept);
+    guarded(|| PUSHED.with_borrow_mut(push)).unwrap_or(-1)
 }
 
-/// Also takes a domain, which it has no use for.
+extern "C" fn pop_in(domain: Handle) -> i32 {
+    guarded(|| PUSHED.with_borrow_mut(|it| it.pop(domain))).flatten().unwrap_or(-1)
+}
+
 extern "C" fn pop() -> i32 {
-    if DEPTH.get() == 0 {
-        return -1;
-    }
-    guarded(rprof_marks::end);
-    DEPTH.set(DEPTH.get() - 1);
-    DEPTH.get()
+    pop_in(None)
 }
 
 extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
@@ -230,7 +235,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         14 => name_thread::<Narrow>, 15 => name_thread::<Wide>
     ];
     let domains = slots![
-        1 => mark_in::<Full>, 2 => start_in::<Full>, 3 => end_in, 4 => push_in::<Full>, 5 => pop,
+        1 => mark_in::<Full>, 2 => start_in::<Full>, 3 => end_in, 4 => push_in::<Full>, 5 => pop_in,
         10 => register_in::<Narrow>, 11 => register_in::<Wide>,
         12 => create_domain::<Narrow>, 13 => create_domain::<Wide>
     ];
