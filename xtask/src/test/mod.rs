@@ -96,6 +96,10 @@ fn install_from_git() -> Result<PathBuf> {
     let snapshot = "git init -q .; git --work-tree=\"$0\" add --all
         git -c user.name=test -c user.email= -c commit.gpgsign=false commit -qm snapshot";
     Command::new("sh").args(["-ec", snapshot]).arg(workspace()).current_dir(&work).run()?;
+    // Cargo takes a git checkout for unchanged, so the libraries that it shares must be up to date.
+    let mut refresh = cargo();
+    refresh.args(["build", "--quiet", "--release", "--locked", "--package", "rprof", "--lib"]);
+    refresh.args(["--config", UNOPTIMISED]).run()?;
     let mut install = cargo();
     install.args(["install", "--locked", "--force", "--config", UNOPTIMISED, "rprof", "--git"]);
     install.arg(format!("file://{}", work.path().display())).arg("--root").arg(&root);
