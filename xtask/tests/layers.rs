@@ -9,7 +9,7 @@ use regex::Regex;
 
 /// What each module may import, of those above it. `cli` may import any. The modules that are not
 /// listed are tools, such as `text`: any may import them, and they import only `text`.
-const LAYERS: [(&str, &[&str]); 18] = [
+const LAYERS: [(&str, &[&str]); 19] = [
     ("model", &[]),
     ("recording", &["model"]),
     ("import", &["model", "recording"]),
@@ -17,6 +17,7 @@ const LAYERS: [(&str, &[&str]); 18] = [
     ("output", &["model", "recording", "query"]),
     ("system", &["model"]),
     ("binary", &["model", "system"]),
+    ("annotate", &["model", "query", "output", "system", "binary"]),
     ("saving", &["model", "recording", "query", "output", "system"]),
     ("capture", &["model", "system"]),
     ("counters", &["model", "system", "capture"]),
@@ -27,7 +28,7 @@ const LAYERS: [(&str, &[&str]); 18] = [
         "recorder",
         &["model", "system", "binary", "capture", "counters", "ctl", "resolve", "instrument"],
     ),
-    ("serve", &["model", "recording", "query", "output", "system", "ctl"]),
+    ("serve", &["model", "recording", "import", "query", "output", "system", "annotate", "ctl"]),
     ("agent", &["model", "recording", "query", "output", "system", "capture"]),
     ("terminal", &["model", "query", "output", "system", "binary", "capture", "resolve", "serve"]),
     ("cli", &[]),
