@@ -19,7 +19,7 @@ const MAX_RECURSION: usize = 1 << 17;
 const MAX_SUSPENDED: usize = 1 << 17;
 /// An unwinder that ran longer ago than this does not explain a call's absence.
 const UNWINDING: Nanos = Nanos::from_millis(2);
-/// The hits of two probes on one instruction are no further apart.
+/// The hits of two probes on one instruction are no further apart, unless the thread is interrupted.
 const SAME_TRAP: Nanos = Nanos(50_000);
 /// How far after a return address its probe can be.
 pub const RETURN_SITE_BYTES: u64 = 64;
@@ -261,7 +261,10 @@ impl Spans {
             hit.action & action::RETURNED != 0 && call.key.frame == key.frame
         });
         thread.confirm(hit);
-        if is_found {
+        // With two names for one function, an interrupt between their entries suspends the first.
+        let is_also_suspended =
+            hit.action & action::LEAVE != 0 && self.suspended.0.contains_key(&key);
+        if is_found && !is_also_suspended {
             return;
         }
 
