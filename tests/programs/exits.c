@@ -9,7 +9,14 @@ static long steady_calls, jumper_calls, deep_calls, fiber_calls, tail_calls, poi
 static jmp_buf landing;
 static ucontext_t scheduler, fibers[2];
 
-FRAME void f_steady(void) { CALLED(steady_calls); spin_for(1000000); }
+static long long inside_steady_ns;
+
+FRAME void f_steady(void) {
+    long long began = clock_ns(CLOCK_MONOTONIC);
+    CALLED(steady_calls);
+    spin_for(1000000);
+    inside_steady_ns += clock_ns(CLOCK_MONOTONIC) - began;
+}
 
 FRAME void f_jumper(int round) {
     CALLED(jumper_calls);
@@ -91,6 +98,7 @@ int main(int argc, char **argv) {
     long sum = 0;
     for (int round = 0; round < 100; round++) f_steady();
     fprintf(stderr, "steady_ns %lld\n", clock_ns(CLOCK_MONOTONIC) - began);
+    fprintf(stderr, "inside_ns %lld\n", inside_steady_ns);
     sum += f_deep(1000);
 
     for (int which = 0; which < 2; which++) {
