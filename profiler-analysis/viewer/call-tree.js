@@ -5,6 +5,7 @@ import { inOrderOf, make, refill, scrollToSelected, swatch } from './dom.js';
 import { amount, number } from './format.js';
 import { colourOf, growth, isMatch, matchesIn, showNode, subjectOf } from './nodes.js';
 import { isOffline } from './offline.js';
+import { nextMatch } from './search.js';
 import { change, state } from './state.js';
 import { percentCell, stepBy } from './table.js';
 
@@ -89,8 +90,7 @@ export class TreePanel {
   step(step) {
     const matches = this.#tree ? matchesIn(this.#tree) : [];
     const last = matches.findIndex(({ id }) => id === this.#selected);
-    const index =
-      (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+    const index = nextMatch(last, step, matches.length);
     const match = matches[index];
     if (!match) return [0, 0];
     if (match.parent?.parent) this.#setOpen(match.parent, true);

@@ -7,6 +7,7 @@ import { labelFor } from './flame.js';
 import { counted, duration } from './format.js';
 import { colourOfKind, isMatch, legend, subjectOf } from './nodes.js';
 import { fullTime, timeText } from './run.js';
+import { nextMatch } from './search.js';
 import { change, rangeText } from './state.js';
 import { frozen } from './timeline-view.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
@@ -139,8 +140,7 @@ function choose(box) {
 export function stepThroughChart(step) {
   const matches = boxes.filter(isMatch);
   const last = matches.findIndex((box) => box === selected);
-  const index =
-    (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+  const index = nextMatch(last, step, matches.length);
   panel.scrollTop = (matches[index]?.depth ?? 0) * ROW - panel.clientHeight / 2;
   choose(matches[index]);
   return [index, matches.length];

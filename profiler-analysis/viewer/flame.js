@@ -4,6 +4,7 @@ import { openMenu, select } from './actions.js';
 import { colour, fill, prepare, writeInside } from './canvas.js';
 import { byId, find } from './dom.js';
 import { colourOf, facts, isMatch, matchesIn, showNode, subjectOf } from './nodes.js';
+import { nextMatch } from './search.js';
 import { change, state } from './state.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
@@ -51,8 +52,7 @@ export function showFlame(next) {
 export function stepThroughFlame(step) {
   const matches = tree ? matchesIn(tree) : [];
   const last = matches.findIndex(({ id }) => id === selected);
-  const index =
-    (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+  const index = nextMatch(last, step, matches.length);
   const match = matches[index];
   if (!match || !tree) return [0, 0];
   selected = wanted = match.id;

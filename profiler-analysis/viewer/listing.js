@@ -3,6 +3,7 @@
 import { showDetail } from './actions.js';
 import { byId, make, refill } from './dom.js';
 import { amount, percent } from './format.js';
+import { nextMatch } from './search.js';
 import { state } from './state.js';
 import { percentCell } from './table.js';
 
@@ -125,8 +126,7 @@ export function showSource(answer) {
 export function stepThroughSource(step) {
   const matches = [...panel.querySelectorAll('tr:has(.match)')];
   const last = matches.findIndex((row) => row.ariaSelected === 'true');
-  const index =
-    (last < 0 && step < 0 ? matches.length - 1 : last + step + matches.length) % matches.length;
+  const index = nextMatch(last, step, matches.length);
   moveTo(matches[index]);
   return [index, matches.length];
 }

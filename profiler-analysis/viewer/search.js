@@ -26,6 +26,16 @@ export function showMatches(words, step = null, count = null) {
   searched = [state.view, state.search].join();
 }
 
+/**
+ * The index of the match that a step leads to, going round at the ends.
+ * @param {number} last The selected match, or -1.
+ * @param {number} step 1 or -1.
+ * @param {number} count
+ */
+export function nextMatch(last, step, count) {
+  return (last < 0 && step < 0 ? count - 1 : last + step + count) % count;
+}
+
 /** @param {number} step 1 or -1. */
 export function stepToMatch(step) {
   const [index, count] = stepThrough?.(step) ?? [0, 0];

@@ -6,6 +6,7 @@ import { counted, duration, number, percent, quantity } from './format.js';
 import { isOffline } from './offline.js';
 import { HINTS, activate, pointAt, subjectOfRow } from './row-actions.js';
 import { clockTime, fullTime, usesClock } from './run.js';
+import { nextMatch } from './search.js';
 import { change, state } from './state.js';
 
 /** @typedef {string | number | null} Cell */
@@ -98,34 +99,8 @@ function heading({ key, heading: text, style }) {
 
 /** What stays the same in a row while its figures change. @param {Row} row */
 function identity({ cells, stack }) {
-  const {
-    name,
-    label,
-    module,
-    line,
-    pid,
-    tid,
-    start_ns: start,
-    waker_tid: waker,
-    kind,
-    process,
-    group,
-  } = cells;
-  return JSON.stringify([
-    state.view,
-    name,
-    label,
-    module,
-    line,
-    pid,
-    tid,
-    start,
-    waker,
-    kind,
-    process,
-    group,
-    stack,
-  ]);
+  const keys = 'name label module line pid tid start_ns waker_tid kind process group'.split(' ');
+  return JSON.stringify([state.view, keys.map((key) => cells[key]), stack]);
 }
 
 /**
@@ -251,8 +226,7 @@ function moveTo(row) {
  */
 export function stepThroughTable(step) {
   const last = shown.findIndex((row) => identity(row) === selected);
-  const index =
-    (last < 0 && step < 0 ? shown.length - 1 : last + step + shown.length) % shown.length;
+  const index = nextMatch(last, step, shown.length);
   moveTo(shown[index]);
   return [index, shown.length];
 }

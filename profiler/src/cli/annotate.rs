@@ -33,10 +33,11 @@ pub fn run(args: &AnnotateArgs) -> Result<ExitCode> {
     }
     let search = args.sources.search(&args.input.names);
     let mut weight = query.measures.weight(args.weight);
-    let cost = query.annotations(&args.function, weight)?[0].share.total;
-    if args.weight.is_none() && cost.get(Measure::Cpu) < cost.get(Measure::OffCpu) / MOSTLY_BLOCKED
-    {
-        weight = Measure::Wall;
+    if args.weight.is_none() && query.measures.has(Measure::OffCpu) {
+        let cost = query.annotations(&args.function, weight)?[0].share.total;
+        if cost.get(Measure::Cpu) < cost.get(Measure::OffCpu) / MOSTLY_BLOCKED {
+            weight = Measure::Wall;
+        }
     }
     let mut files = LocalFiles::new(&search, &profile.info);
     let listings = listing::listings(&mut query, &args.function, weight, args.asm, &mut files)?;
