@@ -141,3 +141,27 @@ test('rows stay as they are while processes come and go, and can be picked', asy
   await page.shows('#table [aria-selected="true"]', /work_for/);
   await page.shows('#connection', /Live/);
 });
+
+test('a thread that has been stuck for longer than the window keeps its row', async (t) => {
+  const script = `
+import ctypes, sys, threading, time
+def get_stuck():
+    ctypes.CDLL(None).prctl(15, b'stuck')
+    sys.stdin.read()
+    while time.thread_time() < 0.2: pass
+    threading.Event().wait()
+threading.Thread(target=get_stuck).start()
+while True: time.sleep(0.001)`;
+  for (const options of [[], ['--off-cpu']]) {
+    const program = spawn('python3', ['-c', script], { stdio: ['pipe', 'ignore', 'ignore'] });
+    t.after(() => program.kill());
+    const target = ['-p', `${program.pid}`, '--window', '1s', ...options];
+    const server = await serve(['live', ...target, '--listen', '0']);
+    const page = await open(t, server.url);
+    t.after(server.stop);
+    program.stdin.end();
+    await page.shows('#labels', /stuck \(\d+\)/);
+    await sleep(3000);
+    assert.match(await page.innerText('#labels'), /stuck \(\d+\)/);
+  }
+});

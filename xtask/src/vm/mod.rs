@@ -7,6 +7,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 pub use self::cases::Breadth;
 use self::cases::{Case, PRINTED};
@@ -115,6 +116,9 @@ fn check(series: &str, console: &str, breadth: Breadth) -> Result<()> {
         );
     }
 
+    check_instructions(between("<annotated>", "</annotated>").unwrap_or_default())
+        .with_context(|| format!("Linux {series} failed on annotate"))?;
+
     let mut failures = Vec::from_iter(PRINTED.into_iter().filter(|it| !console.contains(it)));
     for Case { name, chain, share, .. } in breadth.cases() {
         let stacks = between(&format!("<{name}>"), &format!("</{name}>")).unwrap_or_default();
@@ -125,5 +129,25 @@ fn check(series: &str, console: &str, breadth: Breadth) -> Result<()> {
         failures.extend((samples < FEWEST_SAMPLES || found < *share).then_some(name));
     }
     ensure!(failures.is_empty(), "Linux {series} failed on {failures:?}");
+    Ok(())
+}
+
+/// Nearly all of `burn`'s own samples are in its loop, which runs from a jump's target to that jump.
+fn check_instructions(printed: &str) -> Result<()> {
+    let listing: Value = serde_json::from_str(&printed[printed.find('{').context("no JSON")?..])?;
+    let rows = listing["rows"].as_array().context("no rows")?;
+    let is_product = |row: &Value| row["text"].as_str().is_some_and(|it| it.contains("mul "));
+    let in_loop = |jump: &Value| {
+        let addresses = jump["target"].as_u64()?..=jump["address"].as_u64()?;
+        let is_inside =
+            |it: &&Value| it["address"].as_u64().is_some_and(|it| addresses.contains(&it));
+        let inside = Vec::from_iter(rows.iter().filter(is_inside));
+        (inside.len() <= 4 && inside.iter().any(|it| is_product(it))).then_some(inside)
+    };
+    let inside = rows.iter().find_map(in_loop).context("no short loop multiplies")?;
+    let samples = |row: &Value| row["self_samples"].as_u64().unwrap_or_default();
+    let (all, own) =
+        (rows.iter().map(samples).sum::<u64>(), inside.into_iter().map(samples).sum::<u64>());
+    ensure!(all >= FEWEST_SAMPLES && 10 * own >= 9 * all, "its loop has {own} of {all} samples");
     Ok(())
 }
