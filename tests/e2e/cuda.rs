@@ -169,6 +169,11 @@ fn the_cupti_that_suits_the_program_and_the_driver_is_the_only_one_loaded() {
         let (said, _) = run(&format!("{real} DOUBLE_VERSION={version}"));
         assert!(said.contains(why), "{said}");
     }
+
+    // NVIDIA's CUPTI 12 is mapped, as by PyTorch's wheel, and its 13 is first on the path.
+    let wheel = format!("{}/libcupti.so.12", tool("RPROF_TEST_CUPTI_12"));
+    let (said, log) = run(&format!("{real} LD_PRELOAD={wheel}"));
+    assert!(format!("{said}{log}").contains(&wheel) && !log.contains(".so.13"), "{said}{log}");
 }
 
 #[test]

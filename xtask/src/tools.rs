@@ -14,6 +14,9 @@ const BPF_LINKER_VERSION: &str = "0.10.4";
 const CARGO_FUZZ_VERSION: &str = "0.13.2";
 const INFERNO_VERSION: &str = "0.12.8";
 const CUDA_VERSION: &str = "13.2";
+/// The software drivers of OpenGL and Vulkan, and their headers.
+pub const MESA: [&str; 5] =
+    ["libegl-dev", "libgl-dev", "libgl1-mesa-dri", "libvulkan-dev", "mesa-vulkan-drivers"];
 const OLDEST_NODE: u32 = 20;
 
 /// Nothing on this machine can supply a tool. It says which, and what would.
@@ -129,6 +132,16 @@ pub fn cuda_headers() -> Result<PathBuf> {
         pypi_packages(&parts.map(|part| format!("nvidia-{part}=={CUDA_VERSION}.*")), &directory)?;
     }
     Ok(headers)
+}
+
+/// The directory of the CUPTI that PyTorch's wheels for CUDA 12 bring.
+pub fn older_cupti() -> Result<PathBuf> {
+    let directory = cache_dir()?.join("cupti-12");
+    let libraries = directory.join("nvidia/cuda_cupti/lib");
+    if !libraries.exists() {
+        pypi_packages(&["nvidia-cuda-cupti-cu12==12.8.*".into()], &directory)?;
+    }
+    Ok(libraries)
 }
 
 /// The prefix of conda-forge's build, which is `python-VERSION` in the cache. `3.14t` is free-threaded.

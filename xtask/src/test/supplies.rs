@@ -19,6 +19,8 @@ const PACKAGES: &[&str] = &[
     "gcc",
     "gdb",
     "git",
+    "glmark2-es2-x11",
+    "glmark2-x11",
     "libc6-dbg",
     "libc6-dev",
     "librocm-smi64-1",
@@ -37,6 +39,9 @@ const PACKAGES: &[&str] = &[
     "systemd",
     "systemtap-sdt-dev",
     "util-linux",
+    "vulkan-tools",
+    "vulkan-validationlayers",
+    "xvfb",
     "xz-utils",
 ];
 
@@ -57,7 +62,7 @@ pub struct Supplies {
 }
 
 pub fn install(wants_all: bool) -> Result<Supplies> {
-    tools::install_debian_packages(PACKAGES)?;
+    tools::install_debian_packages(&[PACKAGES, &tools::MESA].concat())?;
     if !on_path("javac") {
         tools::install_debian_packages(&["default-jdk-headless"])?;
     }
@@ -102,6 +107,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         ("RPROF_TEST_GO", tools::go()?.into()),
         ("RPROF_TEST_PATH", path),
         ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),
+        ("RPROF_TEST_CUPTI_12", tools::older_cupti()?.into()),
         ("RPROF_TEST_NVTX", tools::python_nvtx()?.into()),
         ("RPROF_TEST_PYTHONS", cache_dir()?.into()),
     ];

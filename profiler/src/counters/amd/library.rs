@@ -13,15 +13,18 @@ use super::Values;
 pub use super::helper::COMMAND;
 use super::helper::FAILED;
 
-/// The soname does not tell the versions apart.
-const NAMES: [&str; 6] = [
+/// The soname is 7 in ROCm 6, and 1 in ROCm 7 and in distributions' builds. AMD SMI, which replaces
+/// ROCm SMI, has a copy of it inside.
+const NAMES: [&str; 7] = [
     "librocm_smi64.so",
-    "librocm_smi64.so.7",
     "librocm_smi64.so.1",
-    "/opt/rocm/lib/librocm_smi64.so",
-    "/opt/rocm/lib/librocm_smi64.so.7",
-    "/opt/rocm/lib/librocm_smi64.so.1",
+    "librocm_smi64.so.7",
+    "librocm_smi64.so.5",
+    "libamd_smi.so",
+    "libamd_smi.so.27",
+    "libamd_smi.so.26",
 ];
+const DIRECTORIES: [&str; 2] = ["", "/opt/rocm/lib/"];
 const VRAM: u32 = 0;
 const GPU_CLOCK: u32 = 0;
 const MEMORY_CLOCK: u32 = 4;
@@ -53,9 +56,9 @@ macro_rules! read {
 pub fn serve() -> io::Result<()> {
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     let mut stream = &UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut paths = NAMES.iter().flat_map(|name| DIRECTORIES.map(|it| format!("{it}{name}")));
     // SAFETY: the library's initialisers are its own affair, in a process of its own.
-    let Some(smi) = NAMES.iter().find_map(|&name| unsafe { Library::new(name) }.ok()).map(Smi)
-    else {
+    let Some(smi) = paths.find_map(|path| unsafe { Library::new(path) }.ok()).map(Smi) else {
         return writeln!(stream, "{FAILED}ROCm SMI is not installed");
     };
     let count = call!(smi, "rsmi_init", 0 => u64)
