@@ -120,6 +120,38 @@ void rprof_link_in(uint64_t link);
 /* In profiles, up to 64 bytes. The kernel's name for the thread stays as it is. */
 void rprof_set_thread_name(const char *name);
 
+/* Spans on a GPU ------------------------------------------------------------------------------- */
+
+/* Each is timed by two timestamp queries, and ends on the thread that began it. Names are cut at 256
+ * bytes. Only the unbinds wait for the GPU. docs/gpu.md says what the driver must have. */
+
+/* In the thread's current context, which comes from EGL or GLX. Later spans pick up the results. */
+void rprof_opengl_begin(const char *name);
+void rprof_opengl_end(void);
+/* Picks up all that is finished now. It is optional, and best called between frames. */
+void rprof_opengl_collect(void);
+/* Call it before the context is destroyed, or its last spans are counted as lost. */
+void rprof_opengl_unbind(void);
+
+/* The device must have hostQueryReset, timelineSemaphore and VK_EXT_calibrated_timestamps on. */
+typedef struct rprof_vulkan_handles {
+    void *instance, *physical_device, *device, *queue;
+    uint32_t queue_family;
+    void (*get_instance_proc_addr)(void); /* vkGetInstanceProcAddr, cast to PFN_vkVoidFunction. */
+} rprof_vulkan_handles;
+typedef struct rprof_vulkan_queue rprof_vulkan_queue;
+
+/* NULL, which the other functions accept, if the queue cannot be timed. *why then says why, unless
+ * why is NULL. */
+rprof_vulkan_queue *rprof_vulkan_bind(const rprof_vulkan_handles *handles, const char **why);
+/* The command buffer must be submitted at most once, to this queue. */
+void rprof_vulkan_begin(rprof_vulkan_queue *queue, void *command_buffer, const char *name);
+void rprof_vulkan_end(void);
+/* Once a frame, after its submissions. It submits too, so no other thread may be using the queue. */
+void rprof_vulkan_collect(rprof_vulkan_queue *queue);
+/* Call it before the device is destroyed. It waits until the queue is idle. */
+void rprof_vulkan_unbind(rprof_vulkan_queue *queue);
+
 /* Properties ----------------------------------------------------------------------------------- */
 
 enum rprof_type { RPROF_BOOL = 1, RPROF_S32, RPROF_U32, RPROF_F32, RPROF_S64, RPROF_U64, RPROF_F64 };

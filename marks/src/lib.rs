@@ -18,15 +18,22 @@
 pub mod cuda;
 mod events;
 pub mod flight;
+#[cfg(any(feature = "cuda", feature = "opengl", feature = "vulkan"))]
+#[doc(hidden)]
+pub mod gpu;
 #[doc(hidden)]
 pub mod interop;
 #[cfg(feature = "tracing")]
 mod layer;
+#[cfg(feature = "opengl")]
+pub mod opengl;
 mod property;
 mod runtime;
 mod spans;
 mod tags;
 mod task;
+#[cfg(feature = "vulkan")]
+pub mod vulkan;
 #[doc(hidden)]
 pub mod wire;
 

@@ -215,7 +215,7 @@ typedef struct rmtCUDABind {
         *EventQuery, *EventElapsedTime;
 } rmtCUDABind;
 
-/* Nothing in it is called. */
+/* Each is Vulkan's function of that name, or its twin of an extension. */
 typedef struct rmtVulkanFunctions {
     void *vkGetPhysicalDeviceProperties, *vkQueueSubmit, *vkQueueWaitIdle, *vkCreateQueryPool,
         *vkDestroyQueryPool, *vkResetQueryPool, *vkGetQueryPoolResults, *vkCmdWriteTimestamp,
@@ -272,7 +272,7 @@ void _rmt_BindCUDA(const rmtCUDABind *binding);
 void _rmt_BeginCUDASample(rmtPStr name, rmtU32 *hash_cache, void *stream);
 void _rmt_EndCUDASample(void *stream);
 
-/* These time only the CPU's side, as samples of the calling thread. */
+/* Vulkan's samples are picked up by rmt_MarkFrame, which submits to each queue that is bound. */
 void _rmt_BindOpenGL(void);
 void _rmt_UnbindOpenGL(void);
 void _rmt_BeginOpenGLSample(rmtPStr name, rmtU32 *hash_cache);

@@ -2,6 +2,7 @@
 
 #![expect(unsafe_code, reason = "a C interface")]
 
+mod gpu;
 mod property;
 
 use std::ffi::{c_int, c_void};

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::Listener;
 use super::driver::{Driver, Event, allow_calls_during_captures};
+use crate::gpu::{Timed, write_tree};
 use crate::interop::lock;
 use crate::runtime::system;
 use crate::wire::gpu::{GpuRecord, WorkKind};
@@ -36,15 +37,6 @@ pub struct Tree {
     /// Outermost first.
     pub spans: Vec<Pending>,
     pub listener: Option<Listener>,
-}
-
-/// In `CLOCK_MONOTONIC` nanoseconds.
-pub struct Timed {
-    pub name: Vec<u8>,
-    pub depth: usize,
-    pub issued: u64,
-    pub start: u64,
-    pub end: u64,
 }
 
 /// The first event of a context's latest tree.
@@ -157,20 +149,9 @@ impl Tree {
     }
 
     fn report(&mut self, spans: &[Timed]) {
-        // A span goes out after those inside it.
-        let mut open: Vec<&Timed> = Vec::new();
-        for next in spans.iter().map(Some).chain([None]) {
-            while let Some(span) =
-                open.last().filter(|_| open.len() > next.map_or(0, |it| it.depth))
-            {
-                let path = Vec::from_iter(open.iter().map(|it| &it.name[..])).join(&0);
-                let mut record = GpuRecord::new(WorkKind::EventSpan, &path, [span.start, span.end]);
-                record.stream = self.thread;
-                record.write();
-                open.pop();
-            }
-            open.extend(next);
-        }
+        let mut common = GpuRecord::new(WorkKind::EventSpan, &[], [0; 2]);
+        common.stream = self.thread;
+        write_tree(common, spans);
         self.listener.take().into_iter().for_each(|listener| listener(spans));
     }
 }

@@ -40,12 +40,8 @@ unsafe impl Send for Event {}
 
 /// From the driver, only if the program has loaded that. `F` must be the function's type.
 unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: both are C strings; and the caller's promise.
-    unsafe {
-        let library = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let address = if library.is_null() { library } else { libc::dlsym(library, name.as_ptr()) };
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-    }
+    // SAFETY: the caller's promise.
+    unsafe { crate::gpu::loaded_function(c"libcuda.so.1", name) }
 }
 
 /// In the usual mode of capture, asking about an event would spoil any thread's capture of a graph.

@@ -19,11 +19,13 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
+#[doc(hidden)]
+pub use self::collector::collect;
 use self::collector::{Pending, Tree};
 #[doc(hidden)]
-pub use self::collector::{Timed, collect};
-#[doc(hidden)]
 pub use self::driver::Driver;
+#[doc(hidden)]
+pub use crate::gpu::Timed;
 use crate::runtime::system;
 
 /// A `CUstream` or a `cudaStream_t`. Null is the default stream.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::record::{MAX_TEXT_BYTES, Op, Record};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum WorkKind {
     Kernel = 1,
@@ -12,15 +12,43 @@ pub enum WorkKind {
     GraphKernel,
     /// Or a fill.
     Copy,
-    /// The name is its path, with a NUL after each span around it. The stream is a thread.
+    /// A span of CUDA. The name is its path, with a NUL after each span around it. The stream is
+    /// the thread that began it.
     EventSpan,
-    /// Only the amount means anything.
+    /// The amount is how many. During its times, if it has any, the GPU may have been busy with them.
     Lost,
     /// The process is exiting, and has reported all that it will.
     Farewell,
+    /// As [`Self::EventSpan`]. The device numbers the context, and the correlation the span's tree.
+    OpenGlSpan,
+    /// The same for a queue.
+    VulkanSpan,
+    /// The thread that writes this has begun the tree with this device and correlation.
+    Issued,
+}
+
+impl WorkKind {
+    const ALL: [Self; 9] = {
+        use WorkKind::*;
+        [Kernel, GraphKernel, Copy, EventSpan, Lost, Farewell, OpenGlSpan, VulkanSpan, Issued]
+    };
+
+    pub fn is_span(self) -> bool {
+        matches!(self, Self::EventSpan | Self::OpenGlSpan | Self::VulkanSpan)
+    }
+
+    /// The interface that work of this kind comes through.
+    pub fn api(self) -> &'static str {
+        match self {
+            Self::OpenGlSpan => "OpenGL",
+            Self::VulkanSpan => "Vulkan",
+            _ => "CUDA",
+        }
+    }
 }
 
 const FIXED_BYTES: usize = 12;
+pub const MAX_NAME_BYTES: usize = 2 * MAX_TEXT_BYTES - FIXED_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GpuRecord<'a> {
@@ -59,8 +87,13 @@ impl<'a> GpuRecord<'a> {
     }
 
     fn with_record(&self, take: impl FnOnce(&Record)) {
-        let value =
-            [&self.device.to_le_bytes()[..], &self.amount.to_le_bytes(), self.name[1]].concat();
+        let mut fixed = [0; FIXED_BYTES];
+        fixed[..4].copy_from_slice(&self.device.to_le_bytes());
+        fixed[4..].copy_from_slice(&self.amount.to_le_bytes());
+        let value: Cow<[u8]> = match self.name[1] {
+            [] => fixed[..].into(),
+            tail => [&fixed, tail].concat().into(),
+        };
         let ids = u64::from(self.stream) << 32 | u64::from(self.correlation);
         let record = Record::new(Op::Instant, self.name[0]).with_flags(self.kind as u8);
         take(&record.with_value(&value).with_operands([self.times[0], self.times[1], ids]));
@@ -68,10 +101,8 @@ impl<'a> GpuRecord<'a> {
 
     /// `None` for any other record.
     pub fn read(record: &Record<'a>) -> Option<Self> {
-        use WorkKind::*;
         let is_it = |kind: &WorkKind| record.op == Op::Instant && *kind as u8 == record.flags;
-        let kind =
-            [Kernel, GraphKernel, Copy, EventSpan, Lost, Farewell].into_iter().find(is_it)?;
+        let kind = WorkKind::ALL.into_iter().find(is_it)?;
         let ([start, end, ids], (device, rest)) =
             (record.operands, record.value.split_first_chunk()?);
         let (amount, tail) = rest.split_first_chunk()?;

@@ -133,11 +133,14 @@ pub enum SpanKind {
     Copy,
     /// A call that launched a kernel whose own times are not known. It has no length.
     Launch,
+    /// A part of an OpenGL or Vulkan span that is in no span inside it. It weighs as a kernel does,
+    /// and is never drawn or listed, as the span itself is.
+    GpuSlice,
 }
 
 impl SpanKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Nested,
         Self::Async,
         Self::Poll,
@@ -146,10 +149,16 @@ impl SpanKind {
         Self::Kernel,
         Self::Copy,
         Self::Launch,
+        Self::GpuSlice,
     ];
 
     pub fn is_on_gpu(self) -> bool {
-        matches!(self, Self::Kernel | Self::Copy)
+        matches!(self, Self::Kernel | Self::Copy | Self::GpuSlice)
+    }
+
+    /// Whether the table of kernels has it.
+    pub fn is_launched(self) -> bool {
+        matches!(self, Self::Kernel | Self::Copy | Self::Launch)
     }
 
     pub fn is_mark(self) -> bool {

@@ -59,13 +59,19 @@ pub enum GpuIdle {
     BetweenKernels,
     /// From utilisation, which a driver averages over as much as a second.
     Coarse,
+    /// Between the spans that the program put around its work, and any kernels.
+    BetweenSpans,
 }
 
 impl GpuIdle {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 2] = [Self::BetweenKernels, Self::Coarse];
+    pub const ALL: [Self; 3] = [Self::BetweenKernels, Self::Coarse, Self::BetweenSpans];
 
     pub fn name(self) -> &'static str {
-        if self == Self::Coarse { "coarse" } else { "between kernels" }
+        match self {
+            Self::BetweenKernels => "between kernels",
+            Self::Coarse => "coarse",
+            Self::BetweenSpans => "between spans",
+        }
     }
 }

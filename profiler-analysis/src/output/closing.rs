@@ -26,7 +26,7 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
     let has_span = |is_wanted: fn(&Span) -> bool| query.profile.spans().any(is_wanted);
     let has_marks =
         has_span(|it| it.kind.is_mark() && !it.has(span_flag::PROBED | span_flag::THROW));
-    let has_kernels = has_span(|it| !it.kind.is_mark());
+    let has_kernels = has_span(|it| it.kind.is_launched());
     let has_throws = has_span(|it| it.has(span_flag::THROW));
     let has_probes = query.profile.probe_hits().any(|it| it.kind != ProbeKind::Support);
     let is_empty =

@@ -20,6 +20,7 @@ pub struct Heading {
 pub fn while_gpu_idle(info: &RunInfo) -> Option<&'static str> {
     info.gpu_idle.map(|source| match source {
         GpuIdle::BetweenKernels => " while no kernel ran",
+        GpuIdle::BetweenSpans => " while the GPU was in no span",
         GpuIdle::Coarse => " while the GPU was idle (coarse: by its utilisation)",
     })
 }

@@ -43,26 +43,28 @@ fn curves(profile: &Profile, name: &str) -> BTreeMap<StringId, Curve> {
     curves
 }
 
-/// When some kernel ran, and when none did for certain. `None` if CUPTI saw none.
-fn kernel_times(profile: &Profile) -> Option<[Vec<Range<Nanos>>; 2]> {
-    let kernels = profile.spans().filter(|span| span.kind == SpanKind::Kernel);
-    let busy = union(kernels.map(|span| span.start..span.end()));
-    // Until a command exits, its latest kernels have not been reported.
-    let last = busy.last()?.end;
+/// When a kernel or a span ran, and when none did for certain. `None` if there are none.
+fn busy_times(profile: &Profile) -> Option<(Vec<Range<Nanos>>, IdleTimes)> {
+    let work =
+        || profile.spans().filter(|it| matches!(it.kind, SpanKind::Kernel | SpanKind::GpuSlice));
+    let busy = union(work().map(|span| span.start..span.end()));
+    let (first, last) = (busy.first()?.start, busy.last()?.end);
     let losses = profile.chunks.iter().flat_map(|chunk| &chunk.losses);
     let lacks_last = losses.clone().any(|it| it.kind == LossKind::GpuWork && it.time >= last);
-    let end = if profile.is_fixed_length() || lacks_last {
-        last
+    let (source, known) = if work().any(|it| it.kind == SpanKind::GpuSlice) {
+        // Spans that were begun before the recording, or read after it, are not in it.
+        (GpuIdle::BetweenSpans, first..last)
+    } else if profile.is_fixed_length() || lacks_last {
+        // Until a command exits, its latest kernels have not been reported.
+        (GpuIdle::BetweenKernels, profile.info.start..last)
     } else {
-        last.max(profile.info.start + profile.duration())
+        let end = last.max(profile.info.start + profile.duration());
+        (GpuIdle::BetweenKernels, profile.info.start..end)
     };
     let unknown = losses.filter(|it| it.kind == LossKind::GpuTime);
     let unknown = unknown.map(|it| it.time..Nanos(it.time.0.saturating_add(it.count)));
-    let idle = without(
-        std::slice::from_ref(&(profile.info.start..end)),
-        &union(unknown.chain(busy.iter().cloned())),
-    );
-    Some([busy, idle])
+    let times = without(&[known], &union(unknown.chain(busy.iter().cloned())));
+    Some((busy, IdleTimes { source, times }))
 }
 
 /// When every GPU was idle.
@@ -73,8 +75,8 @@ pub struct IdleTimes {
 }
 
 pub fn idle_times(profile: &Profile) -> Result<IdleTimes, QueryError> {
-    if let Some([_, times]) = kernel_times(profile) {
-        return Ok(IdleTimes { source: GpuIdle::BetweenKernels, times });
+    if let Some((_, idle)) = busy_times(profile) {
+        return Ok(idle);
     }
     let devices = devices(profile);
     let all = Vec::from_iter(pieces(profile).filter(|piece| {
@@ -115,8 +117,8 @@ impl<'a> Query<'a> {
         let profile = self.profile;
         let mut utilisation =
             Vec::from_iter(curves(profile, gpu_series::UTILISATION).into_values());
-        if let Some([busy, idle]) = kernel_times(profile) {
-            let idle = idle.into_iter().map(|times| (times, 0.0));
+        if let Some((busy, idle)) = busy_times(profile) {
+            let idle = idle.times.into_iter().map(|times| (times, 0.0));
             let mut all = Vec::from_iter(busy.into_iter().map(|times| (times, 100.0)).chain(idle));
             all.sort_by_key(|(times, _)| times.start);
             utilisation = vec![Curve::default()];

@@ -22,7 +22,7 @@ impl Query<'_> {
     /// The most GPU time first, and then the most launches.
     pub fn kernels(&mut self) -> Vec<KernelRow> {
         let mut by_stack = FxHashMap::<_, (u64, Nanos, Nanos)>::default();
-        for span in self.profile.spans().filter(|span| !span.kind.is_mark()) {
+        for span in self.profile.spans().filter(|span| span.kind.is_launched()) {
             let (count, time, longest) = by_stack.entry((span.kind, span.stack)).or_default();
             (*count, *time, *longest) = (
                 *count + 1,

@@ -82,7 +82,7 @@ pub enum QueryError {
     NoSuchFunction { name: String, hint: String },
     #[error("no mark `{0}` in the profile; `--view marks` lists them")]
     NoSuchMark(String),
-    #[error("--gpu-idle needs a GPU's utilisation or kernels, and this profile has neither")]
+    #[error("--gpu-idle needs a GPU's utilisation, kernels or spans, and this profile has none")]
     NoGpu,
     #[error("--weight {} needs {}", .0.name(), .0.definition().needs)]
     NoSuchMeasure(Measure),

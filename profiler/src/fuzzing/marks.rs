@@ -103,6 +103,9 @@ fn seeds() -> Vec<Vec<u8>> {
         work(WorkKind::Kernel, b"_Z3addIfEvPT_S1_"),
         work(WorkKind::Copy, b"_RNvCs1_1a1b"),
         work(WorkKind::EventSpan, b"a\0b"),
+        work(WorkKind::Issued, b""),
+        work(WorkKind::VulkanSpan, b"a\0b"),
+        work(WorkKind::VulkanSpan, b"a"),
         work(WorkKind::Lost, b""),
     ];
     let write = |ring: usize, records: &[Record]| {

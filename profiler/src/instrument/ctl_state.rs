@@ -44,7 +44,10 @@ impl CtlState {
             ProbeSpec::Count(pattern) => Counter::Count(pattern.to_string()),
             ProbeSpec::Time(pattern, _) => Counter::Time(pattern.to_string()),
             ProbeSpec::Exceptions => ALL_EXCEPTIONS,
-            ProbeSpec::Usdt(_) | ProbeSpec::Remotery | ProbeSpec::Cuda(_) => return,
+            ProbeSpec::FrameAt(_)
+            | ProbeSpec::Usdt(_)
+            | ProbeSpec::Remotery
+            | ProbeSpec::Cuda(_) => return,
         };
         self.enabled.push(Enabled { counter, request, zero: Totals::default() });
     }

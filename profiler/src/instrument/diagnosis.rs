@@ -65,12 +65,18 @@ pub fn explain(spec: &ProbeSpec, attempt: &dyn Display, files: &[Arc<CodeFile>])
         None => (ErrorKind::NoSuchFunction, format!("the target does not have {what}")),
     };
     let (kind, cause) = match spec {
-        ProbeSpec::Count(pattern) | ProbeSpec::Time(pattern, _) => match &pattern.library {
-            Some(library) if searched.is_empty() => {
-                (ErrorKind::NoSuchFunction, format!("no such library: {library} is not loaded"))
+        ProbeSpec::Count(pattern) | ProbeSpec::Time(pattern, _) | ProbeSpec::FrameAt(pattern) => {
+            match &pattern.library {
+                Some(library) if searched.is_empty() => {
+                    (ErrorKind::NoSuchFunction, format!("no such library: {library} is not loaded"))
+                }
+                _ if is_of_graphics(&pattern.name) => {
+                    let cause = "no library of the target has it".into();
+                    of_function(pattern, &searched, Some((ErrorKind::NoSuchFunction, cause)))
+                }
+                _ => of_function(pattern, &searched, stripped.is_some().then(|| missing("it"))),
             }
-            _ => of_function(pattern, &searched, stripped.is_some().then(|| missing("it"))),
-        },
+        }
         ProbeSpec::Usdt(pattern) => {
             let notes = searched.iter().flat_map(|(_, symbols)| usdt::notes(symbols.image));
             let names: BTreeSet<String> = notes.map(|note| note.full_name()).collect();
@@ -84,6 +90,12 @@ pub fn explain(spec: &ProbeSpec, attempt: &dyn Display, files: &[Arc<CodeFile>])
         ProbeSpec::Exceptions => missing("a C++ or Rust unwinder"),
     };
     Error::new(kind, format!("cannot {attempt}: {cause}"))
+}
+
+/// Such a function is exported by its library, so a stripped program is not why it is missing.
+pub fn is_of_graphics(name: &str) -> bool {
+    let rest = ["egl", "glX", "vk"].into_iter().find_map(|it| name.strip_prefix(it));
+    rest.is_some_and(|it| it.starts_with(char::is_uppercase))
 }
 
 fn is_loader(symbols: &Symbols) -> bool {

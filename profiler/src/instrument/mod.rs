@@ -19,6 +19,7 @@ mod request;
 mod symbols;
 pub mod usdt;
 mod usdt_pattern;
+mod vulkan;
 mod worker;
 
 pub use self::control::Control;

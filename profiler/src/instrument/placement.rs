@@ -305,11 +305,13 @@ impl Placement {
                     Err(error) => self.notes.push(format!("warning: in a new file, {error}")),
                 }
                 self.cover_or_note(request, pid, members);
+                // Frames that start late are whole all the same.
+                let can_miss = !matches!(request.spec, ProbeSpec::FrameAt(_));
                 let missed = |&(id, since): &(FileId, Nanos)| {
                     let mut own = request.plantings.iter().filter(|it| it.code.id == id);
                     own.any(|it| it.is_wanted_itself() && !it.covered(pid, since))
                 };
-                is_late.extend(member.new.iter().any(missed).then_some(pid));
+                is_late.extend((can_miss && member.new.iter().any(missed)).then_some(pid));
             }
         }
         self.requests = requests;
@@ -380,13 +382,7 @@ impl Placement {
             {
                 continue;
             }
-            let at = request.plantings.iter().position(|it| it.code.id == code.id).unwrap_or_else(
-                || {
-                    request.plantings.push(Planting::new(code.clone(), false));
-                    request.plantings.len() - 1
-                },
-            );
-            let planting = &mut request.plantings[at];
+            let planting = request.planting_in(&code);
             if planting.callers.insert((id, address))
                 && let Some(point) =
                     code.file.image().and_then(|it| plan::return_point(it, address, action))
@@ -397,6 +393,29 @@ impl Placement {
         }
         self.requests = requests;
         self.elect();
+    }
+
+    /// Ends frames also at the functions that Vulkan's loader hands out in place of its own.
+    pub fn follow_vulkan(&mut self, members: &Members) {
+        let mut requests = std::mem::take(&mut self.requests);
+        let sites_before = self.program.sites_added;
+        for (_, request) in &mut requests {
+            let ProbeSpec::FrameAt(pattern) = request.spec.clone() else { continue };
+            for (pid, code, address) in request.vulkan.look(&request.plantings, members) {
+                let planting = request.planting_in(&code);
+                if !planting.plants.iter().any(|it| it.address == Some(address))
+                    && let Some(planned) =
+                        code.file.image().and_then(|it| plan::frames::at(&pattern, it, address))
+                {
+                    let _ = planting.add(self.id_of(&planned.probe), planned, &mut self.program);
+                }
+                self.cover_or_note(request, pid, members);
+            }
+        }
+        self.requests = requests;
+        if self.program.sites_added > sites_before {
+            self.elect();
+        }
     }
 }
 

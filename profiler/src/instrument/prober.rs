@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tracing::warn;
 
-use super::diagnosis::{explain, may_bring_more};
+use super::diagnosis::{explain, is_of_graphics, may_bring_more};
 use super::inlining::inlined_calls;
 use super::loader_paths::Surroundings;
 use super::members::{Changes, Code, Members};
@@ -40,6 +41,8 @@ pub struct Prober {
     launch: Option<(Pid, Vec<OsString>)>,
     requests_made: u64,
     counted_until: Nanos,
+    /// The probes that have been hit.
+    called: FxHashSet<u32>,
     notes: SaidOnce,
 }
 
@@ -60,6 +63,7 @@ impl Prober {
             launch,
             requests_made,
             counted_until,
+            called: FxHashSet::default(),
             notes: SaidOnce::default(),
         }
     }
@@ -179,6 +183,12 @@ impl Prober {
             _ => files.is_empty() || self.members.is_open() || may_bring_more(&files),
         };
         match waits {
+            // Nearly every game loads its graphics library after its start.
+            true if matches!(&request.spec, ProbeSpec::FrameAt(it) if is_of_graphics(&it.name))
+                && self.members.by_pid.is_empty() =>
+            {
+                Ok(None)
+            }
             true => Ok(Some(format!(
                 "warning: for now, {error}. Waiting for code that is loaded later"
             ))),
@@ -270,6 +280,7 @@ impl Prober {
         if self.is_active() {
             self.read_counts();
             let changes = self.members.sweep(self.counted_until);
+            self.placement.iter_mut().for_each(|it| it.follow_vulkan(&self.members));
             self.follow(&changes);
         }
     }
@@ -277,6 +288,7 @@ impl Prober {
     fn read_counts(&mut self) {
         if let Some(placement) = &mut self.placement {
             let (hits, end) = (placement.program.counts.read(), now());
+            self.called.extend(hits.iter().map(|it| it.probe));
             let start = std::mem::replace(&mut self.counted_until, end);
             let _ = self.news.send(ProbeNews::Counted { start, end, hits });
         }
@@ -297,7 +309,16 @@ impl Prober {
             placement.elect();
         }
         self.read_counts();
-        let unmet = numbers.iter().filter_map(|&it| self.request(it)).filter(|it| it.matches == 0);
+        let requests = || numbers.iter().filter_map(|&it| self.request(it));
+        for request in requests().filter(|it| it.matches > 0) {
+            let mut plants = request.plantings.iter().flat_map(|it| &it.plants);
+            if let ProbeSpec::FrameAt(pattern) = &request.spec
+                && !plants.any(|it| self.called.contains(&it.id))
+            {
+                warn!("warning: `{pattern}` was never called, so there are no frames");
+            }
+        }
+        let unmet = requests().filter(|it| it.matches == 0);
         unmet
             .map(|request| explain(&request.spec, &request.spec, &self.searched(request)))
             .collect()

@@ -9,6 +9,7 @@ use super::members::{Code, FileId};
 use super::plan::{self, Plan, ProbeSpec};
 use super::planting::Planting;
 use super::symbols::Symbols;
+use super::vulkan;
 use crate::ctl::{Error, ErrorKind};
 
 pub struct Request {
@@ -20,12 +21,20 @@ pub struct Request {
     /// The names of the functions or USDT probes that the request has probes for.
     pub names: BTreeSet<Arc<str>>,
     pub examined: FxHashSet<FileId>,
+    pub vulkan: vulkan::Search,
 }
 
 impl Request {
     pub fn new(spec: ProbeSpec, library: Option<FileId>) -> Self {
-        let (plantings, matches, names, examined) = Default::default();
-        Self { spec, library, plantings, matches, names, examined }
+        let (plantings, matches, names, examined, vulkan) = Default::default();
+        Self { spec, library, plantings, matches, names, examined, vulkan }
+    }
+
+    pub fn planting_in(&mut self, code: &Code) -> &mut Planting {
+        match self.plantings.iter().position(|it| it.code.id == code.id) {
+            Some(at) => &mut self.plantings[at],
+            None => self.plantings.push_mut(Planting::new(code.clone(), false)),
+        }
     }
 
     pub fn names_file(&self, code: &Code) -> bool {

@@ -247,7 +247,9 @@ fn explain(error: QueryError) -> String {
         QueryError::NoOffCpu(_) => "This needs blocked time: record with --off-cpu.".into(),
         QueryError::NoSuchFunction { name, .. } => format!("{name} is not in this selection."),
         QueryError::NoSuchMark(name) => format!("There is no mark called {name}."),
-        QueryError::NoGpu => "There is no reading of a GPU's utilisation, and no kernel.".into(),
+        QueryError::NoGpu => {
+            "There is no reading of a GPU's utilisation, and no kernel or GPU span.".into()
+        }
         QueryError::NoSuchMeasure(measure) => format!("This needs {}.", measure.definition().needs),
         QueryError::NoSuchSpan(_) => "That span is no longer kept.".into(),
     }

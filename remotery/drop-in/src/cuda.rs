@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 
 use rprof_marks::cuda::{self, Driver, Stream, Timed};
-use rprof_remotery::{Message, Sample, colour};
+use rprof_marks::wire::gpu::WorkKind;
 
 use crate::handle::with;
-use crate::{Text, instance, lock, names, samples};
+use crate::{Text, gpu, lock, samples};
 
 static BOUND: Mutex<Option<Driver>> = Mutex::new(None);
 
@@ -32,10 +32,8 @@ pub extern "C" fn bind(driver: Option<&Driver>) {
 
 pub extern "C" fn begin(name: Text, stream: Stream) {
     let Some(driver) = *lock(&BOUND) else { return };
-    let row = [&samples::thread_name()[..], b" (CUDA)"].concat();
-    let send = move |spans: &[Timed]| {
-        instance::send(&Message::Tree { thread: row, is_partial: false, samples: flatten(spans) });
-    };
+    let thread = samples::thread_name();
+    let send = move |spans: &[Timed]| gpu::send(WorkKind::EventSpan, &thread, spans);
     // SAFETY: Remotery's interface asks for a stream of the bound context.
     unsafe { cuda::begin(driver, name.bytes(), stream, Some(Box::new(send))) };
 }
@@ -43,26 +41,4 @@ pub extern "C" fn begin(name: Text, stream: Stream) {
 pub extern "C" fn end(stream: Stream) {
     // SAFETY: as above.
     unsafe { cuda::end(stream) };
-}
-
-fn flatten(spans: &[Timed]) -> Vec<Sample> {
-    let micros = |time: u64| time.saturating_sub(instance::origin()) as f64 / 1e3;
-    let length = |span: &Timed| (span.end - span.start) as f64 / 1e3;
-    let sample = |(at, span): (usize, &Timed)| {
-        let inside = spans[at + 1..].iter().take_while(|it| it.depth > span.depth);
-        let children: f64 = inside.filter(|it| it.depth == span.depth + 1).map(length).sum();
-        let name = names::register(&span.name);
-        Some(Sample {
-            name,
-            colour: colour(name),
-            depth: span.depth.try_into().ok()?,
-            start: micros(span.start),
-            length: length(span),
-            own_length: (length(span) - children).max(0.0),
-            gpu_issue_time: micros(span.issued),
-            calls: 1,
-            recursion: 0,
-        })
-    };
-    spans.iter().enumerate().filter_map(sample).collect()
 }

@@ -1,72 +1,59 @@
-//! OpenGL and Vulkan samples, which time only the CPU's side of the work.
+//! Sends the trees that a GPU has timed. Each thread has a row for each of CUDA, OpenGL and Vulkan.
 
-use std::ffi::c_void;
-use std::sync::Once;
-use std::sync::atomic::AtomicU32;
+use rprof_marks::gpu::{Listener, Timed};
+use rprof_marks::wire::gpu::WorkKind;
+use rprof_remotery::{Message, Sample, colour};
 
-use crate::handle::{_rmt_BeginCPUSample, _rmt_EndCPUSample};
-use crate::{Error, Text, warn};
+use crate::{instance, names, samples};
 
-type Opaque = *mut c_void;
+pub const LISTENER: Listener = Listener { thread_name: samples::thread_name, tree: send, lost };
 
-/// Stands for every Vulkan binding, since none holds anything.
-static BINDING: u8 = 0;
+/// Each kind of span, with its `rmtSampleType`.
+const TYPES: [(WorkKind, u32); 3] =
+    [(WorkKind::EventSpan, 1), (WorkKind::OpenGlSpan, 4), (WorkKind::VulkanSpan, 6)];
+const CPU_TYPE: u32 = 0;
 
-fn warn_once() {
-    static WARNED: Once = Once::new();
-    WARNED.call_once(|| {
-        warn("OpenGL and Vulkan samples have no GPU timing; they time the CPU's side")
-    });
+fn suffix(kind: WorkKind) -> String {
+    format!(" ({})", kind.api())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_BindOpenGL() {
-    warn_once();
+/// The `rmtSampleType` of the samples in a row.
+pub fn type_of_row(row: &[u8]) -> u32 {
+    TYPES
+        .iter()
+        .find(|(kind, _)| row.ends_with(suffix(*kind).as_bytes()))
+        .map_or(CPU_TYPE, |it| it.1)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_UnbindOpenGL() {}
-
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_BeginOpenGLSample(name: Text, hash: Option<&AtomicU32>) {
-    warn_once();
-    _rmt_BeginCPUSample(name, 0, hash);
+pub fn send(kind: WorkKind, thread: &[u8], spans: &[Timed]) {
+    let thread = [thread, suffix(kind).as_bytes()].concat();
+    instance::send(&Message::Tree { thread, is_partial: false, samples: flatten(spans) });
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_EndOpenGLSample() {
-    _rmt_EndCPUSample();
+fn lost(kind: WorkKind, count: u64) {
+    let why = "too many were waiting, or the GPU did not finish them";
+    let line = format!("{} samples without a time: {count}; {why}", kind.api());
+    instance::send(&Message::Log(line.into()));
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_BindVulkan(
-    _instance: Opaque,
-    _physical_device: Opaque,
-    _device: Opaque,
-    _queue: Opaque,
-    _functions: Opaque,
-    binding: Option<&mut *const u8>,
-) -> Error {
-    warn_once();
-    let Some(binding) = binding else { return Error::InvalidInput.because("the pointer is null") };
-    *binding = &BINDING;
-    Error::None
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_UnbindVulkan(_binding: Opaque) {}
-
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_BeginVulkanSample(
-    _binding: Opaque,
-    _commands: Opaque,
-    name: Text,
-    hash: Option<&AtomicU32>,
-) {
-    _rmt_BeginOpenGLSample(name, hash);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn _rmt_EndVulkanSample() {
-    _rmt_EndCPUSample();
+fn flatten(spans: &[Timed]) -> Vec<Sample> {
+    let micros = |time: u64| time.saturating_sub(instance::origin()) as f64 / 1e3;
+    let length = |span: &Timed| (span.end - span.start) as f64 / 1e3;
+    let sample = |(at, span): (usize, &Timed)| {
+        let inside = spans[at + 1..].iter().take_while(|it| it.depth > span.depth);
+        let children: f64 = inside.filter(|it| it.depth == span.depth + 1).map(length).sum();
+        let name = names::register(&span.name);
+        Some(Sample {
+            name,
+            colour: colour(name),
+            depth: span.depth.try_into().ok()?,
+            start: micros(span.start),
+            length: length(span),
+            own_length: (length(span) - children).max(0.0),
+            gpu_issue_time: micros(span.issued),
+            calls: 1,
+            recursion: 0,
+        })
+    };
+    spans.iter().enumerate().filter_map(sample).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 use rprof_marks::cuda::{Driver, Stream};
 
 use crate::properties::{self, Property};
-use crate::{Error, Text, cuda, instance, samples};
+use crate::{Error, Text, cuda, gpu, graphics, instance, samples};
 
 #[repr(C)]
 pub struct Handle {
@@ -24,6 +24,22 @@ pub struct Handle {
     pub bind_cuda: extern "C" fn(Option<&Driver>),
     pub begin_cuda: extern "C" fn(Text, Stream),
     pub end_cuda: extern "C" fn(Stream),
+    /// The table of release 0.1.0 ends here and has no version. So this word, which there belongs
+    /// to some other constant, tells whether there is more.
+    mark: u64,
+    graphics: *const graphics::Functions,
+}
+
+// SAFETY: its pointer is to a static.
+unsafe impl Sync for Handle {}
+
+const MARK: u64 = u64::from_le_bytes(*b"rprof v2");
+
+impl Handle {
+    pub fn graphics(&self) -> Option<&'static graphics::Functions> {
+        // SAFETY: with the mark, it points to a static.
+        (self.mark == MARK).then(|| unsafe { &*self.graphics })
+    }
 }
 
 static OWN: Handle = Handle {
@@ -39,17 +55,21 @@ static OWN: Handle = Handle {
     bind_cuda: cuda::bind,
     begin_cuda: cuda::begin,
     end_cuda: cuda::end,
+    mark: MARK,
+    graphics: &graphics::OWN,
 };
 
 static GLOBAL: AtomicPtr<Handle> = AtomicPtr::new(null_mut());
 
 extern "C" fn mark_frame() {
     rprof_marks::frame("frame");
+    graphics::mark_frame();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn _rmt_CreateGlobalInstance(created: Option<&mut Option<&Handle>>) -> Error {
     let Some(created) = created else { return Error::InvalidInput.because("the pointer is null") };
+    rprof_marks::gpu::listen(gpu::LISTENER);
     let outcome = instance::start();
     *created = outcome.is_ok().then_some(&OWN);
     created.iter().for_each(|_| _rmt_SetGlobalInstance(Some(&OWN)));
@@ -60,6 +80,8 @@ extern "C" fn _rmt_CreateGlobalInstance(created: Option<&mut Option<&Handle>>) -
 extern "C" fn _rmt_DestroyGlobalInstance(handle: Option<&Handle>) {
     if handle.is_some_and(|handle| std::ptr::eq(handle, &OWN)) {
         rprof_marks::cuda::collect();
+        rprof_marks::opengl::collect();
+        rprof_marks::gpu::finish();
         instance::stop();
     }
 }
@@ -70,7 +92,7 @@ extern "C" fn _rmt_SetGlobalInstance(handle: Option<&'static Handle>) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn _rmt_GetGlobalInstance() -> Option<&'static Handle> {
+pub extern "C" fn _rmt_GetGlobalInstance() -> Option<&'static Handle> {
     // SAFETY: it is null or points to a static.
     unsafe { GLOBAL.load(Acquire).as_ref() }.filter(|handle| (handle.is_running)())
 }

@@ -4,9 +4,7 @@ use std::ffi::{CString, c_char};
 
 use rprof_remotery::Sample;
 
-use crate::names;
-
-const CPU_SAMPLE: u32 = 0;
+use crate::{gpu, names};
 
 pub struct SampleTree {
     thread: CString,
@@ -16,6 +14,7 @@ pub struct SampleTree {
 
 pub struct Node {
     sample: Sample,
+    sample_type: u32,
     has_children: bool,
     /// How many nodes further on the next sibling is; 0 if there is none.
     to_sibling: usize,
@@ -30,6 +29,7 @@ struct SampleIterator {
 impl SampleTree {
     pub fn new(thread: &[u8], samples: &[Sample]) -> Self {
         let (mut nodes, mut path) = (Vec::<Node>::new(), Vec::<usize>::new());
+        let sample_type = gpu::type_of_row(thread);
         for (index, &sample) in samples.iter().enumerate() {
             match path.get(usize::from(sample.depth)) {
                 Some(&elder) => nodes[elder].to_sibling = index - elder,
@@ -37,7 +37,7 @@ impl SampleTree {
             }
             path.truncate(sample.depth.into());
             path.push(index);
-            nodes.push(Node { sample, has_children: false, to_sibling: 0 });
+            nodes.push(Node { sample, sample_type, has_children: false, to_sibling: 0 });
         }
         Self { thread: CString::new(thread).unwrap_or_default(), nodes }
     }
@@ -111,8 +111,7 @@ extern "C" fn _rmt_SampleGetColour(node: &Node, red: &mut u8, green: &mut u8, bl
     [*red, *green, *blue] = node.sample.colour;
 }
 
-/// GPU samples are recorded as their CPU side.
 #[unsafe(no_mangle)]
-extern "C" fn _rmt_SampleGetType(_: &Node) -> u32 {
-    CPU_SAMPLE
+extern "C" fn _rmt_SampleGetType(node: &Node) -> u32 {
+    node.sample_type
 }

@@ -5,6 +5,7 @@
 
 mod cuda;
 mod gpu;
+mod graphics;
 mod handle;
 mod inspect;
 mod instance;

@@ -128,6 +128,10 @@ impl Workspace {
 
     /// With warnings as errors, so that the headers stay clean.
     pub fn compile_with_library(&self, source: &str, output: &str, library: &str) {
+        self.compile_with_flags(source, output, library, &[]);
+    }
+
+    pub fn compile_with_flags(&self, source: &str, output: &str, library: &str, flags: &[&str]) {
         // A copy, because another user may not be able to reach the original.
         let copy = self.path(library);
         fs::copy(built(library), &copy).unwrap();
@@ -136,7 +140,7 @@ impl Workspace {
         self.compile_as(
             source,
             output,
-            &["-Wall", "-Werror", &marks, &remotery, copy.to_str().unwrap()],
+            &[&["-Wall", "-Werror", &marks, &remotery, copy.to_str().unwrap()], flags].concat(),
         );
     }
 

@@ -6,6 +6,7 @@ mod attached;
 mod build;
 mod files;
 mod gpu;
+mod graphics;
 mod live;
 mod marks;
 mod measure;
@@ -65,6 +66,8 @@ enum Benchmark {
     Probes,
     /// Polling eight GPUs, and a flood of kernels, on the doubles
     Gpu,
+    /// A span of OpenGL or Vulkan, against the bare queries
+    Graphics,
     /// What Python's frames cost, beside py-spy
     Python,
     /// The same build under --engine perf
@@ -134,6 +137,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Annotate => annotate::run(&bench, &mut table)?,
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
+                Benchmark::Graphics => graphics::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,
                 Benchmark::Python => python::run(&bench, &mut table)?,
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,

@@ -25,11 +25,13 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 16] = [
+const LATER: [&str; 18] = [
     "agent_folder::",
     "browser::",
     "containers::",
     "faults::",
+    "frames::",
+    "graphics::",
     "installing::",
     "off_cpu::",
     "pushing::",

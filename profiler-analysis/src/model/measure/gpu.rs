@@ -1,4 +1,4 @@
-//! What a GPU spent on kernels and copies. It is no part of any other time.
+//! What a GPU spent on kernels, copies and spans. It is no part of any other time.
 
 use super::definition::exact;
 use super::{Amounts, Definition, Field, Kind, Unit};
@@ -7,7 +7,7 @@ use crate::model::Profile;
 pub const DEFINITION: Definition = Definition {
     name: "gpu",
     title: "GPU time",
-    help: "Time of kernels and copies, under the code that launched them",
+    help: "Time of kernels, copies and GPU spans, under the code that launched them",
     unit: Unit::Nanoseconds,
     kind: Kind::Sum,
     parts: &[],
@@ -16,12 +16,12 @@ pub const DEFINITION: Definition = Definition {
     overall: Field::shown("gpu_ns", "GPU"),
     own: Field::as_weight("self_gpu_ns", "Self GPU"),
     total: Field::shown("gpu_ns", "GPU"),
-    needs: "the times of kernels: record with --cuda -- COMMAND",
+    needs: "the times of kernels or GPU spans: record with --cuda -- COMMAND, or see docs/gpu.md for OpenGL and Vulkan",
     variance: exact,
-    from_events: Some(kernels_and_copies),
+    from_events: Some(work_on_gpus),
 };
 
-fn kernels_and_copies(profile: &Profile) -> Amounts<'_> {
+fn work_on_gpus(profile: &Profile) -> Amounts<'_> {
     // Most profiles have no streams, and need no search of their spans.
     let has_streams = profile.tracks.iter().any(|it| it.tid.is_stream());
     let spans = profile.spans().take_while(move |_| has_streams).filter(|it| it.kind.is_on_gpu());

@@ -18,7 +18,8 @@ fn thread(profile: &Profile, track: TrackId) -> (Pid, Pid) {
 impl Writer<'_> {
     pub(super) fn marks(&mut self, profile: &Profile) -> io::Result<()> {
         self.nested_spans(profile)?;
-        let mut spans = Vec::from_iter(profile.spans().filter(|span| !span.kind.nests()));
+        let is_left = |span: &&Span| !span.kind.nests() && span.kind != SpanKind::GpuSlice;
+        let mut spans = Vec::from_iter(profile.spans().filter(is_left));
         spans.sort_by_key(|span| span.start);
         let mut busy_until = FxHashMap::<TrackId, Nanos>::default();
         for (id, span) in spans.into_iter().enumerate() {

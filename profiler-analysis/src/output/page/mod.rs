@@ -46,7 +46,7 @@ pub fn status(profile: &Profile, first: Nanos, notices: &[String]) -> Value {
         ("waits", has_off_cpu),
         ("wait-paths", has_off_cpu),
         ("marks", profile.spans().any(|span| span.kind.is_mark())),
-        ("kernels", profile.spans().any(|span| !span.kind.is_mark())),
+        ("kernels", profile.spans().any(|span| span.kind.is_launched())),
         ("spans", profile.spans().any(is_listed_span)),
         ("frames", has_span(SpanKind::Frame)),
         ("probes", profile.probe_hits().next().is_some()),

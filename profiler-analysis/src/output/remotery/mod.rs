@@ -26,7 +26,7 @@ use self::outbox::Outbox;
 use self::processors::Processors;
 use self::properties::Properties;
 use self::stacks::StackRows;
-use crate::model::{LogLine, Measure, Nanos, Profile, Reading, Sample, Span};
+use crate::model::{LogLine, Measure, Nanos, Profile, Reading, Sample, Span, SpanKind};
 use crate::query::Query;
 
 const SHORTEST_WINDOW: Nanos = Nanos::from_millis(100);
@@ -94,7 +94,7 @@ fn sort_into<'a>(
         for sample in &chunk.samples {
             windows.entry(number(sample.time)).or_default().samples.push(sample);
         }
-        for span in &chunk.spans {
+        for span in chunk.spans.iter().filter(|it| it.kind != SpanKind::GpuSlice) {
             windows.entry(number(span.end())).or_default().spans.push(span);
         }
         for line in &chunk.logs {

@@ -16,6 +16,7 @@ pub fn kind_name(kind: SpanKind) -> &'static str {
         SpanKind::Kernel => "kernel",
         SpanKind::Copy => "copy",
         SpanKind::Launch => "launch",
+        SpanKind::GpuSlice => "slice",
     }
 }
 

@@ -66,6 +66,8 @@ impl Times for InsideSpans {
         };
         match span.kind {
             SpanKind::Frame if !self.is_named[span.mark.index()] => false,
+            // Its marks are those of the thread that issued it, and not the spans that it is part of.
+            SpanKind::GpuSlice if holds(span.start) => true,
             _ => {
                 self.tasks.contains(&span.task)
                     || self.frames.hold(span.track, span.start)

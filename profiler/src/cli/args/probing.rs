@@ -23,6 +23,10 @@ pub struct WishArgs {
     #[arg(help_heading = "Probes")]
     pub time_via: Timer,
 
+    /// End a frame at each call of a function, such as eglSwapBuffers. May be repeated
+    #[arg(long, value_name = "FN", help_heading = "Probes")]
+    frame_at: Vec<FunctionPattern>,
+
     /// Record PROVIDER:NAME as instants, or PROVIDER:BEGIN..END as spans. May be repeated
     #[arg(long, value_name = "PROBE", help_heading = "Probes")]
     usdt: Vec<UsdtPattern>,
@@ -41,6 +45,7 @@ impl WishArgs {
         self.specs().first().map(|spec| match spec {
             ProbeSpec::Count(_) => "--count",
             ProbeSpec::Time(..) => "--time",
+            ProbeSpec::FrameAt(_) => "--frame-at",
             ProbeSpec::Usdt(_) => "--usdt",
             ProbeSpec::Exceptions => "--exceptions",
             ProbeSpec::Remotery => "--remotery",
@@ -58,6 +63,7 @@ impl WishArgs {
         ];
         counts
             .chain(times)
+            .chain(self.frame_at.iter().map(|it| ProbeSpec::FrameAt(it.with_absolute_path())))
             .chain(self.usdt.iter().cloned().map(ProbeSpec::Usdt))
             .chain(others.into_iter().flatten())
             .collect()

@@ -67,6 +67,11 @@ pub fn read(image: &Image, parts: Vec<Range<u64>>) -> Box<dyn Body + '_> {
     }
 }
 
+/// For a function that only goes on through a table, the offset in that table. Only on x86-64.
+pub fn table_offset(image: &Image, function: &Range<u64>) -> Option<u64> {
+    if IS_ARM { None } else { x86::table_offset(image, function) }
+}
+
 /// The return addresses of what look like direct calls of `functions`, each with its callee.
 pub fn direct_calls(image: &Image, functions: &FxHashSet<u64>) -> Vec<(u64, u64)> {
     let find = if IS_ARM { arm::calls_in } else { x86::calls_in };

@@ -136,7 +136,7 @@ fn is_outer_form(outer: &str, inner: &str) -> bool {
 }
 
 /// Returns a function's points. `parts` have their own, for callers that go straight there.
-fn points(
+pub fn points(
     body: &dyn Body,
     parts: &[u64],
     timer: Option<Timer>,

@@ -1,6 +1,7 @@
 //! Turns a spec into the breakpoints that one file needs for it.
 
 mod cuda;
+pub mod frames;
 mod function;
 mod support;
 mod usdt;
@@ -31,6 +32,8 @@ pub enum Timer {
 pub enum ProbeSpec {
     Count(FunctionPattern),
     Time(FunctionPattern, Timer),
+    /// Each call ends a frame.
+    FrameAt(FunctionPattern),
     Usdt(UsdtPattern),
     Remotery,
     Exceptions,
@@ -40,7 +43,10 @@ pub enum ProbeSpec {
 
 impl ProbeSpec {
     pub fn pattern(&self) -> Option<&FunctionPattern> {
-        if let Self::Count(pattern) | Self::Time(pattern, _) = self { Some(pattern) } else { None }
+        match self {
+            Self::Count(pattern) | Self::Time(pattern, _) | Self::FrameAt(pattern) => Some(pattern),
+            _ => None,
+        }
     }
 }
 
@@ -50,6 +56,7 @@ impl fmt::Display for ProbeSpec {
         match self {
             Self::Count(pattern) => write!(out, "count `{pattern}`"),
             Self::Time(pattern, _) => write!(out, "time `{pattern}`"),
+            Self::FrameAt(pattern) => write!(out, "end frames at `{pattern}`"),
             Self::Usdt(pattern) => write!(out, "probe `{pattern}`"),
             Self::Remotery => write!(out, "read Remotery's samples"),
             Self::Exceptions => write!(out, "count exceptions"),
@@ -103,7 +110,7 @@ pub struct Plan {
 pub fn plan(spec: &ProbeSpec, symbols: &Symbols, is_named: bool, limit: usize) -> Plan {
     let mut plan = Plan::default();
     match spec {
-        ProbeSpec::Count(_) | ProbeSpec::Cuda(_) if !is_named => {}
+        ProbeSpec::Count(_) | ProbeSpec::FrameAt(_) | ProbeSpec::Cuda(_) if !is_named => {}
         ProbeSpec::Count(pattern) => function::plan(pattern, None, symbols, limit, &mut plan),
         ProbeSpec::Time(pattern, timer) => {
             if is_named {
@@ -111,6 +118,7 @@ pub fn plan(spec: &ProbeSpec, symbols: &Symbols, is_named: bool, limit: usize) -
             }
             plan.planned.extend(support::plan(&WITNESSES, symbols));
         }
+        ProbeSpec::FrameAt(pattern) => frames::plan(pattern, symbols, limit, &mut plan),
         ProbeSpec::Usdt(pattern) => usdt::plan(pattern, symbols, &mut plan),
         // Our own libremotery gives its marks without probes.
         ProbeSpec::Remotery if has_our_libremotery(symbols) => {

@@ -199,7 +199,7 @@ impl Marks {
             marked.read(2 * MAX_QUEUED_BYTES, scene);
             marked.play_until(Nanos(u64::MAX), scene);
             *scene.sink.lost = scene.sink.lost.saturating_add(marked.rings.unread());
-            marked.threads.gpu.end_process(time, &mut scene.sink);
+            marked.threads.gpu.cuda.end_process(time, &mut scene.sink);
             marked.threads.spans.finish(time, scene.sink.chunk);
         }
     }
@@ -208,7 +208,7 @@ impl Marks {
     pub fn finish(&mut self, time: Nanos, scene: &mut Scene) {
         self.notice = None;
         for (_, marked) in self.by_pid.drain() {
-            marked.threads.gpu.end_recording(time, &mut scene.sink);
+            marked.threads.gpu.cuda.end_recording(time, &mut scene.sink);
             marked.threads.spans.finish(time, scene.sink.chunk);
         }
     }

@@ -13,6 +13,7 @@ use crate::capture::marks::{MarkFile, Probe};
 use crate::capture::{ProbedMark, snapshot};
 use crate::model::{Nanos, Pid, StackId};
 use crate::resolve::gpu::Gpu;
+use crate::resolve::probes::frames::FrameCalls;
 use crate::resolve::probes::hits::Exceptions;
 use crate::resolve::scene::Scene;
 use crate::resolve::spans::{Spans, Thread};
@@ -28,6 +29,7 @@ pub struct Marked {
     /// For each thread, the stack that was sent for its next record, and when.
     pub stacks: FxHashMap<Pid, (Nanos, Option<StackId>)>,
     pub exceptions: Exceptions,
+    pub frame_calls: FrameCalls,
 }
 
 pub struct Threads {
@@ -43,7 +45,7 @@ pub struct Player<'a, 'b>(pub &'a mut Threads, pub &'a mut Scene<'b>);
 
 impl Marked {
     pub fn new(pid: Pid) -> Self {
-        let (rings, spans, gpu, numbers, probes, sequences, stacks, exceptions) =
+        let (rings, spans, gpu, numbers, probes, sequences, stacks, exceptions, frame_calls) =
             Default::default();
         Self {
             rings,
@@ -52,6 +54,7 @@ impl Marked {
             sequences,
             stacks,
             exceptions,
+            frame_calls,
         }
     }
 
@@ -98,9 +101,12 @@ impl Marked {
         self.threads.numbers.iter_mut().for_each(|numbers| numbers.retain(|_, it| *it != tid));
         self.sequences.retain(|(it, _), _| *it != tid);
         self.stacks.remove(&tid);
-        self.threads.gpu.end_thread(tid);
+        self.frame_calls.end_thread(tid);
+        self.threads.gpu.cuda.end_thread(tid);
         // A uprobe ends with the main thread, and nobody counts the marks until the rings are on.
         for (file, _) in self.probes.extract_if(.., |_| tid == self.threads.pid) {
+            // A program that keeps its own marks has in its rings what the probe has already given.
+            self.rings.since = time;
             self.rings.turn_on(file, false);
             *scene.sink.lost += 1;
             let threads = Vec::from_iter(self.threads.spans.threads.keys().copied());
@@ -142,7 +148,7 @@ impl Threads {
         scene: &mut Scene,
     ) {
         if let Some(work) = GpuRecord::read(record) {
-            return self.add_gpu_record(time, &work, scene);
+            return self.add_gpu_record((tid, time), &work, stack, scene);
         } else if !self.take_in(tid, scene) {
             return *scene.sink.lost += u64::from(record.op != Op::Context);
         }

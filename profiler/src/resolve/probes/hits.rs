@@ -23,6 +23,10 @@ pub enum Role {
     Usdt,
     /// One of Remotery's functions, whose first two arguments are a name and flags.
     Remotery(Op),
+    /// A function whose calls end frames. Each has a probe of its own, told apart by its address.
+    Frame {
+        function: u64,
+    },
     Raise,
     Panic,
     /// This role and the next two tell timed calls that pass no exit from those that go on.
@@ -81,10 +85,18 @@ impl Marked {
                 let flags = if op == Op::Begin { hit.argument(1) as u8 } else { 0 };
                 self.threads.apply(tid, Nanos(header.time), &record.with_flags(flags), None, scene);
             }
+            Role::Frame { .. } => {
+                let name =
+                    name.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(name);
+                if hit.does(action::ENTER) && self.frame_calls.ends_frame(tid, name, header.probe) {
+                    let record = Record::new(Op::Frame, name.as_bytes());
+                    self.threads.apply(tid, Nanos(header.time), &record, None, scene);
+                }
+            }
             Role::Launched => {
                 let (id, marks) = (hit.argument(0) as u32, spans.threads[&tid].marks());
                 let stack = self.stack_of(header).or_else(|| sink.profile.stack_not_copied());
-                self.threads.gpu.add_launch(header, id, stack, marks, sink.profile);
+                self.threads.gpu.cuda.add_launch(header, id, stack, marks, sink.profile);
             }
             // `add_launch_call` handles this role, because it needs the address space.
             Role::LaunchCall { .. } => {}

@@ -1,5 +1,6 @@
 //! Follows what the prober reports: which probes there are, their counts, and when they are switched.
 
+pub mod frames;
 pub mod hits;
 mod overhead;
 mod totals;

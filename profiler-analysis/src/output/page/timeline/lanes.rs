@@ -69,6 +69,7 @@ impl<'a> Lanes<'a> {
                 SpanKind::Async => tasks.push(span),
                 // It lies around spans that are not marked as inside it.
                 SpanKind::Nested if span.has(span_flag::UNKNOWN_START) => tasks.push(span),
+                SpanKind::GpuSlice => {}
                 SpanKind::Kernel => lanes.add(Lane::Nested(0), span),
                 SpanKind::Copy => lanes.add(Lane::Nested(1), span),
                 SpanKind::Instant | SpanKind::Launch => lanes.add(Lane::Instants, span),

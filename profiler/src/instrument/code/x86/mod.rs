@@ -35,6 +35,18 @@ pub fn decode<'a>(
     Decoder::with_ip(64, image.code(range), range.start, 0).into_iter()
 }
 
+pub fn table_offset(image: &Image, function: &Range<u64>) -> Option<u64> {
+    let is_in_table = |it: &Instruction| {
+        let (base, is_load) =
+            (it.memory_base(), it.mnemonic() == Mnemonic::Mov && it.op1_kind() == OpKind::Memory);
+        (is_load || it.is_jmp_near_indirect() || it.is_call_near_indirect())
+            && base.is_gpr64()
+            && !matches!(base, Register::RSP | Register::RBP)
+    };
+    let offsets = decode(image, function).filter(is_in_table).map(|it| it.memory_displacement64());
+    offsets.max().filter(|it| (1..1 << 16).contains(it))
+}
+
 fn branch_target(it: &Instruction) -> Option<u64> {
     (it.op0_kind() == OpKind::NearBranch64 && !it.is_call_near()).then(|| it.near_branch64())
 }

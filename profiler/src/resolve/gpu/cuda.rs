@@ -1,28 +1,24 @@
-//! Joins what a GPU ran with the stack that launched it, by CUPTI's correlation id.
+//! Joins what CUDA ran with the stack that launched it, by CUPTI's correlation id.
+
+use std::ops::Range;
 
 use profiler_common::probes::Hit;
-use profiler_common::threads::TaskName;
 use rprof_marks::wire::gpu::{GpuRecord, WorkKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marks::process::Threads;
-use super::scene::Scene;
-use super::spans::Sink;
-use super::tracks::NamedBy;
+use super::{MAX_CACHED, mark_called, named_frame, unknown_time};
 use crate::binary::symbols::demangle;
 use crate::model::{
-    CodeKind, Copier, Frame, FrameId, GPU_FRAME, Loss, LossKind, MarkId, Nanos, Pid, Profile, Span,
-    SpanKind, StackId, StackNode, StringId, Symbol, Tag, TagValue, TrackId,
+    Copier, Frame, FrameId, GPU_FRAME, Loss, LossKind, MarkId, Nanos, Pid, Profile, Span, SpanKind,
+    StackId, StackNode, StringId, Tag, TagValue, TrackId,
 };
+use crate::resolve::marks::process::Threads;
+use crate::resolve::spans::Sink;
 use crate::text;
 
 /// A launch is forgotten after between one and two times this many later ones.
 const REMEMBERED_LAUNCHES: usize = 1 << 18;
-const MAX_CACHED: usize = 1 << 16;
-const MOST_PIECES: u64 = 10_000;
-const SHORTEST_PIECE: Nanos = Nanos::from_millis(20);
 const UNKNOWN_LAUNCH: &str = "[launch not seen]";
-const EVENTS_SUFFIX: &str = " (CUDA)";
 
 #[derive(Clone, Copy)]
 struct Launch {
@@ -32,11 +28,9 @@ struct Launch {
     time: Nanos,
 }
 
-/// The GPU launches and tracks of one process.
+/// The launches of one process.
 #[derive(Default)]
-pub struct Gpu {
-    /// How many nanoseconds the process's clock is ahead by.
-    pub clock_shift: i64,
+pub struct Cuda {
     /// Launches by correlation id, in two generations: the newer, and then the older.
     launches: [FxHashMap<u32, Launch>; 2],
     /// The greatest correlation id that has been answered, and that of each launching thread. CUPTI
@@ -48,15 +42,8 @@ pub struct Gpu {
     /// Each thread's launch that may go on to call another: its frame, its caller, and whether the
     /// driver has yet to be called for it.
     outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
-    /// The track of each device and stream, and of each thread's event spans.
-    tracks: FxHashMap<(Option<u32>, u32), TrackId>,
     names: FxHashMap<Box<[u8]>, (StringId, FrameId)>,
     trimmed: FxHashMap<StackId, Option<StackId>>,
-}
-
-fn named_frame(profile: &mut Profile, name: &str) -> FrameId {
-    let symbol = Symbol::without_line(profile.strings.intern_str(name));
-    profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Native, module: None })
 }
 
 /// Cuts from a stack CUPTI, rprof's own library, and all of the driver but its entry.
@@ -74,7 +61,7 @@ fn trim(profile: &Profile, stack: StackId) -> Option<StackId> {
     kept
 }
 
-impl Gpu {
+impl Cuda {
     /// Notes a launch that the probe in rprof's own CUDA library has seen.
     pub fn add_launch(
         &mut self,
@@ -147,13 +134,7 @@ impl Gpu {
     /// From the first unanswered launch on, the GPU may have been busy.
     pub fn end_recording(&self, time: Nanos, sink: &mut Sink) {
         let Some((_, first)) = self.unanswered() else { return };
-        // In pieces, so that a range of the recording keeps its part.
-        let piece = ((time - first).0 / MOST_PIECES).max(SHORTEST_PIECE.0);
-        sink.chunk.losses.extend((first.0..time.0).step_by(piece as usize).map(|start| Loss {
-            time: Nanos(start),
-            kind: LossKind::GpuTime,
-            count: piece.min(time.0 - start),
-        }));
+        sink.chunk.losses.extend(unknown_time(first..time));
     }
 
     pub fn end_thread(&mut self, tid: Pid) {
@@ -169,7 +150,6 @@ impl Gpu {
             };
         }
         self.outer_launches.values_mut().for_each(|(_, caller, _)| *caller = copy.stack(*caller));
-        self.tracks.values_mut().for_each(|track| *track = copy.track(*track));
         (self.names, self.trimmed) = Default::default();
     }
 
@@ -187,69 +167,35 @@ impl Gpu {
         *self.names.entry(raw.into()).or_insert(new)
     }
 
-    fn track(&mut self, pid: Pid, key: (Option<u32>, u32), scene: &mut Scene) -> TrackId {
-        let tid = Pid::FIRST_STREAM.0 + self.tracks.len() as u32;
-        *self.tracks.entry(key).or_insert_with(|| {
-            let name = match key {
-                (Some(device), stream) => format!("CUDA device {device}, stream {stream}"),
-                (None, thread) => format!("CUDA events of {thread}"),
-            };
-            let task = TaskName { pid: pid.0, tid, ..TaskName::default() };
-            let process = scene.processes.get(pid);
-            let track = scene.tracks.of(scene.sink.profile, &task, process);
-            scene.tracks.give_name(scene.sink.profile, pid, Pid(tid), &name, NamedBy::Program);
-            track
-        })
-    }
-}
-
-impl Threads {
-    /// Adds a record of GPU work. `time` is when it was reported, by which true work has ended.
-    pub fn add_gpu_record(&mut self, time: Nanos, record: &GpuRecord, scene: &mut Scene) {
-        let (gpu, earliest) = (&mut self.gpu, scene.sink.profile.info.start);
-        gpu.answered = gpu.answered.max(record.correlation);
-        if let Some(launch) = gpu.launches.iter().find_map(|it| it.get(&record.correlation)) {
-            let answered = gpu.answered_of_thread.entry(launch.tid).or_default();
+    /// Notes that CUPTI has got as far as this record.
+    pub(super) fn note_answer(&mut self, record: &GpuRecord) {
+        self.answered = self.answered.max(record.correlation);
+        if let Some(launch) = self.launches.iter().find_map(|it| it.get(&record.correlation)) {
+            let answered = self.answered_of_thread.entry(launch.tid).or_default();
             *answered = record.correlation.max(*answered);
         }
-        if record.kind == WorkKind::Farewell {
-            return gpu.is_flushed = true;
-        }
-        let [start, end] = record.times.map(|it| Nanos(it.wrapping_sub(gpu.clock_shift as u64)));
-        if record.kind == WorkKind::Lost
-            || start > end
-            || end > time + Nanos::from_millis(1000)
-            || gpu.tracks.len() >= MAX_CACHED
-        {
-            let count = if record.kind == WorkKind::Lost { record.amount } else { 1 };
-            return scene.sink.chunk.losses.push(Loss { time, kind: LossKind::GpuWork, count });
-        } else if end < earliest {
-            return;
-        }
-        let is_events = record.kind == WorkKind::EventSpan;
-        let track =
-            gpu.track(self.pid, ((!is_events).then_some(record.device), record.stream), scene);
-        let sink = &mut scene.sink;
-        let span = |kind, mark| Span::plain(start..end, track, mark, kind);
-        if is_events {
-            let name = record.name();
-            let path = name.split(|&byte| byte == 0).map(|it| text::from_bytes(it) + EVENTS_SUFFIX);
-            let mark = path.fold(None, |outer, name| Some(mark_called(&name, outer, sink)));
-            return sink.chunk.spans.extend(mark.map(|mark| span(SpanKind::Nested, mark)));
-        }
+        self.is_flushed |= record.kind == WorkKind::Farewell;
+    }
 
+    pub(super) fn add_work(
+        &mut self,
+        record: &GpuRecord,
+        times: Range<Nanos>,
+        track: TrackId,
+        sink: &mut Sink,
+    ) {
         // A graph's kernels share their launch, and so may the pieces of a copy.
         let is_last = record.kind == WorkKind::Kernel;
         let find = |launches: &mut FxHashMap<u32, Launch>| match is_last {
             true => launches.remove(&record.correlation),
             false => launches.get(&record.correlation).copied(),
         };
-        let launch = gpu.launches.iter_mut().find_map(find);
+        let launch = self.launches.iter_mut().find_map(find);
         let caller = launch.and_then(|it| it.stack).or_else(|| {
             let unknown = named_frame(sink.profile, UNKNOWN_LAUNCH);
             sink.profile.intern_stack([unknown])
         });
-        let (name, frame) = gpu.name(&record.name(), sink.profile);
+        let (name, frame) = self.name(&record.name(), sink.profile);
         let stack = Some(sink.profile.stacks.intern(StackNode { caller, frame }));
         let tags = (record.amount > 0).then(|| {
             let key = Some(sink.profile.strings.intern_str("bytes"));
@@ -258,9 +204,11 @@ impl Threads {
         });
         let kind = if record.kind == WorkKind::Copy { SpanKind::Copy } else { SpanKind::Kernel };
         let mark = sink.named_mark(launch.and_then(|it| it.marks), name);
-        sink.chunk.spans.push(Span { stack, tags, ..span(kind, mark) });
+        sink.chunk.spans.push(Span { stack, tags, ..Span::plain(times, track, mark, kind) });
     }
+}
 
+impl Threads {
     /// Adds a launch that a uprobe saw. `kernel` is its code on the host, if the call names any.
     pub fn add_launch_call(
         &mut self,
@@ -270,7 +218,7 @@ impl Threads {
         sink: &mut Sink,
     ) {
         let Some(thread) = self.spans.threads.get(&Pid(hit.tid)) else { return };
-        if self.gpu.is_inside_launch(hit, name, stack, sink.profile) {
+        if self.gpu.cuda.is_inside_launch(hit, name, stack, sink.profile) {
             return;
         }
         let frame = kernel
@@ -282,9 +230,4 @@ impl Threads {
             .spans
             .push(Span { stack, ..Span::plain(time..time, thread.track, mark, SpanKind::Launch) });
     }
-}
-
-fn mark_called(name: &str, outer: Option<MarkId>, sink: &mut Sink) -> MarkId {
-    let name = sink.profile.strings.intern_str(name);
-    sink.named_mark(outer, name)
 }
