@@ -123,7 +123,7 @@ void rprof_set_thread_name(const char *name);
 /* Spans on a GPU ------------------------------------------------------------------------------- */
 
 /* Each is timed by two timestamp queries, and ends on the thread that began it. Names are cut at 256
- * bytes. Only the unbinds wait for the GPU. docs/gpu.md says what the driver must have. */
+ * bytes. Only the unbinds wait for the GPU. docs/graphics.md says what the driver must have. */
 
 /* In the thread's current context, which comes from EGL or GLX. Later spans pick up the results. */
 void rprof_opengl_begin(const char *name);
@@ -133,7 +133,8 @@ void rprof_opengl_collect(void);
 /* Call it before the context is destroyed, or its last spans are counted as lost. */
 void rprof_opengl_unbind(void);
 
-/* The device must have hostQueryReset, timelineSemaphore and VK_EXT_calibrated_timestamps on. */
+/* The device must have hostQueryReset, timelineSemaphore and VK_EXT_calibrated_timestamps on.
+ * Vulkan gives no way to check the first two. */
 typedef struct rprof_vulkan_handles {
     void *instance, *physical_device, *device, *queue;
     uint32_t queue_family;

@@ -131,6 +131,34 @@ fn the_programs_state_is_kept_nothing_waits_and_what_has_no_time_is_counted() {
 }
 
 #[test]
+fn a_secondary_command_buffer_counts_once_inside_its_primary() {
+    let work = programs("librprof_marks.a");
+    record(&work, &format!("{} secondary", VULKAN.1));
+    assert_eq!(counts(&work, "Vulkan"), "after 1, before 1, scene 1, secondary 1; lost 0");
+    let scene = work.report("a.rprof --view marks").row("scene (Vulkan)").number("total_wall_ns");
+    assert_eq!(work.report("a.rprof --view summary").rows[0].number("gpu_ns"), scene);
+    work.shell("$RPROF export a.rprof --weight gpu -o gpu.folded");
+    assert!(work.read("gpu.folded").contains(";[gpu] scene;[gpu] secondary "));
+}
+
+#[test]
+fn a_frame_has_what_the_gpu_ran_meanwhile() {
+    let work = programs("librprof_marks.a");
+    work.shell(&format!("$RPROF record --frame-at think -o a.rprof -- {} passes core", OPENGL.1));
+    let calls = |filter| {
+        work.report(&format!("a.rprof --view marks {filter}")).row("heavy (OpenGL)").number("calls")
+    };
+    assert_eq!(["--mark think", "--mark think --slowest 10"].map(calls), [19.0, 2.0]);
+    let slowest = "a.rprof --mark think --slowest 10";
+    assert_eq!(
+        work.report(&format!("{slowest} --weight gpu")).row("[gpu] heavy").number("gpu_ns"),
+        work.report(&format!("{slowest} --view marks"))
+            .row("heavy (OpenGL)")
+            .number("total_wall_ns")
+    );
+}
+
+#[test]
 fn queries_are_used_again_and_validation_has_nothing_to_say() {
     let work = programs("librprof_marks.a");
     record(&work, &format!("{} reuse", VULKAN.1));

@@ -216,6 +216,31 @@ static void strays(void) {
     await(late, command_pool);
 }
 
+static void *record_secondary(void *commands) {
+    VkCommandBufferInheritanceInfo nothing = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO};
+    MUST(vkBeginCommandBuffer(commands, &(VkCommandBufferBeginInfo){VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, .pInheritanceInfo = &nothing}));
+    pass(commands, "secondary", 100, 0);
+    MUST(vkEndCommandBuffer(commands));
+    return NULL;
+}
+
+/* Another thread records a command buffer first, which then runs between two spans of this one. */
+static void secondary(void) {
+    pthread_t thread;
+    VkCommandBuffer inner, commands = begin_commands(command_pool);
+    VkCommandBufferAllocateInfo one = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, command_pool, VK_COMMAND_BUFFER_LEVEL_SECONDARY, 1};
+    MUST(vkAllocateCommandBuffers(device, &one, &inner));
+    pthread_create(&thread, NULL, record_secondary, inner);
+    pthread_join(thread, NULL);
+    gpu_begin(commands, "scene");
+    pass(commands, "before", 10, 2);
+    vkCmdExecuteCommands(commands, 1, &inner);
+    pass(commands, "after", 10, 4);
+    gpu_end();
+    submit(commands, NULL);
+    await(commands, command_pool);
+}
+
 static long long costed_frame(int is_bare) {
     static uint64_t times[2 * COST_SPANS];
     VkCommandBuffer commands = begin_commands(command_pool);
@@ -260,7 +285,8 @@ static void create_device(int has_calibration) {
 
 int main(int argc, char **argv) {
     const struct { const char *name; void (*run)(void); } scenes[] = {
-        {"passes", passes}, {"busy", busy}, {"flood", flood}, {"reuse", reuse}, {"strays", strays}, {"cost", cost}};
+        {"passes", passes}, {"busy", busy}, {"flood", flood}, {"reuse", reuse}, {"strays", strays},
+        {"secondary", secondary}, {"cost", cost}};
     const char *layer = "VK_LAYER_KHRONOS_validation", *extension = "VK_EXT_debug_utils";
     VkDebugUtilsMessengerCreateInfoEXT listener = {
         VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT, NULL, 0,

@@ -9,7 +9,7 @@ use super::report::{self, Rows, Style};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, WaitKind, span_flag};
 use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
-use crate::text::{cut_in_middle, percent, printable};
+use crate::text::{cut_in_middle, grouped, percent, printable};
 
 const TOP_FUNCTIONS: usize = 10;
 /// Of each list, when there is one of the user's functions and one of the rest.
@@ -50,7 +50,10 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
 
     let mut table = |rows: Rows, limit| {
         writeln!(out)?;
-        rows.write_table(limit, width, out).map(drop)
+        match rows.write_table(limit, width, out)? {
+            0 => Ok(()),
+            more => writeln!(out, "and {} more", grouped(more as u64)),
+        }
     };
     if has_marks {
         table(report::marks(query), TOP_MARKS)?;

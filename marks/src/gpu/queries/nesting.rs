@@ -1,7 +1,7 @@
 //! Turns a tree's timestamps into spans that nest in time.
 //!
 //! Spans nest as they were begun, unless the GPU ran them apart, as it may those of two command
-//! buffers. The inner one is then a tree of its own.
+//! buffers. The inner one is then a tree of its own. Trees that ran inside one another are joined.
 
 use super::clock::Calibration;
 use super::timer::Tree;
@@ -77,6 +77,22 @@ pub fn settle(
         Some(Timed { name, depth, issued: span.issued, start, end })
     };
     paths.iter().filter_map(timed).collect()
+}
+
+/// Moves a tree into another if it ran inside that, as a secondary command buffer does in its primary.
+pub fn graft(inner: &mut Vec<Timed>, outer: &mut Vec<Timed>) -> bool {
+    let (start, end) = (inner[0].start, inner[0].end);
+    let holds = |it: &Timed| (it.start..it.end).contains(&start) && end <= it.end;
+    // An empty span at the very start of another may as well have come before it.
+    let Some(parent) = outer.iter().rposition(holds).filter(|_| end > outer[0].start) else {
+        return false;
+    };
+    let depth = outer[parent].depth + 1;
+    let is_before = |it: &&Timed| it.depth >= depth && it.end <= start;
+    let at = parent + 1 + outer[parent + 1..].iter().take_while(is_before).count();
+    inner.iter_mut().for_each(|it| it.depth += depth);
+    outer.splice(at..at, inner.drain(..));
+    true
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The slots of one context or queue, and the trees that hold them.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
@@ -137,22 +138,25 @@ impl Timer {
     /// Reports the spans whose timestamps have been read, and counts the others as lost.
     pub fn report(&self, trees: &[Tree]) {
         let (clock, now, mut latest) = (*lock(&self.calibration), now(), lock(&self.latest));
-        let settled = Vec::from_iter(trees.iter().map(|tree| {
-            clock.map_or(Vec::new(), |it| nesting::settle(tree, &it, now, &mut latest))
-        }));
         let mut roots = Vec::new();
-        for (tree, spans) in trees.iter().zip(&settled) {
-            roots.extend(spans.chunk_by(|_, next| next.depth > 0).map(|it| (tree, it)));
-        }
-        roots.sort_by_key(|(_, spans)| spans[0].start);
-        for (tree, spans) in roots {
-            if crate::is_on() {
-                write_tree(self.record(self.kind, tree), spans);
+        for tree in trees {
+            let mut spans =
+                clock.map_or(Vec::new(), |it| nesting::settle(tree, &it, now, &mut latest));
+            while let Some(root) = spans.iter().rposition(|it| it.depth == 0) {
+                roots.push((tree, spans.split_off(root)));
             }
-            LISTENER.get().inspect(|it| (it.tree)(self.kind, &tree.thread_name, spans));
         }
         let begun: usize = trees.iter().map(|it| it.spans.len()).sum();
-        self.lose((begun - settled.iter().map(Vec::len).sum::<usize>()) as u64, [0; 2]);
+        let timed: usize = roots.iter().map(|it| it.1.len()).sum();
+        roots.sort_by_key(|(_, spans)| (spans[0].start, Reverse(spans[0].end)));
+        roots.dedup_by(|inner, outer| nesting::graft(&mut inner.1, &mut outer.1));
+        for (tree, spans) in roots {
+            if crate::is_on() {
+                write_tree(self.record(self.kind, tree), &spans);
+            }
+            LISTENER.get().inspect(|it| (it.tree)(self.kind, &tree.thread_name, &spans));
+        }
+        self.lose((begun - timed) as u64, [0; 2]);
         let refused = lock(&self.pool).refused.take();
         refused.inspect(|&(count, since)| self.lose(count, [since, now]));
     }

@@ -16,7 +16,7 @@ pub const DEFINITION: Definition = Definition {
     overall: Field::shown("gpu_ns", "GPU"),
     own: Field::as_weight("self_gpu_ns", "Self GPU"),
     total: Field::shown("gpu_ns", "GPU"),
-    needs: "the times of kernels or GPU spans: record with --cuda -- COMMAND, or see docs/gpu.md for OpenGL and Vulkan",
+    needs: "the times of kernels or GPU spans: record with --cuda -- COMMAND, or see docs/graphics.md for OpenGL and Vulkan",
     variance: exact,
     from_events: Some(work_on_gpus),
 };

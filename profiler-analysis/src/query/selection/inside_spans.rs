@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ALL_TIME, OpenMarks, Times};
 use crate::model::{Id, MarkId, Nanos, Profile, Span, SpanKind, TrackId};
@@ -18,6 +18,8 @@ pub struct InsideSpans {
     tasks: FxHashSet<u32>,
     stretches: Stretches,
     frames: Stretches,
+    /// For each track of a GPU, the tracks of its process that have chosen frames.
+    drawn_by: FxHashMap<TrackId, Vec<TrackId>>,
 }
 
 impl InsideSpans {
@@ -31,9 +33,18 @@ impl InsideSpans {
         // An async span is inside its thread only while it is polled.
         let polls = named().filter(|it| it.kind == SpanKind::Poll && tasks.contains(&it.task));
         let others = chosen.iter().copied().filter(|it| it.kind != SpanKind::Async);
+        let frames = || chosen.iter().copied().filter(|it| it.kind == SpanKind::Frame);
+        let drawing = FxHashSet::from_iter(frames().map(|it| it.track));
+        let of_process = |pid| {
+            Vec::from_iter(drawing.iter().copied().filter(|&it| profile.track(it).pid == pid))
+        };
+        let streams = profile.tracks.iter().enumerate().filter(|(_, it)| it.tid.is_stream());
         Self {
+            drawn_by: streams
+                .map(|(at, it)| (TrackId::from_index(at), of_process(it.pid)))
+                .collect(),
             stretches: Stretches::of(others.chain(polls)),
-            frames: Stretches::of(chosen.iter().copied().filter(|it| it.kind == SpanKind::Frame)),
+            frames: Stretches::of(frames()),
             is_within: profile.fold_marks(false, |outer, own| outer || own == name),
             is_named,
             keeps_all,
@@ -70,7 +81,10 @@ impl Times for InsideSpans {
             SpanKind::GpuSlice if holds(span.start) => true,
             _ => {
                 self.tasks.contains(&span.task)
-                    || self.frames.hold(span.track, span.start)
+                    || [span.track]
+                        .iter()
+                        .chain(self.drawn_by.get(&span.track).into_iter().flatten())
+                        .any(|&it| self.frames.hold(it, span.start))
                     || self.is_within(span.mark) && (self.keeps_all || is_inside())
             }
         }
