@@ -106,9 +106,50 @@ shared! {
     }
 }
 
+/// Values of [`ManagedFrame::kind`].
+pub mod managed {
+    /// It stands for no function.
+    pub const UNSHOWN: u8 = 0;
+    /// The code is a `Method`, and the check is the low half of its bytecode's address, or 0.
+    pub const INTERPRETED: u8 = 1;
+    /// The same, for a frame that was interrupted and has not called another.
+    pub const INTERPRETING: u8 = 2;
+    /// The code is a block of the code cache, and the check is its compile id.
+    pub const COMPILED: u8 = 3;
+    /// The same, for a frame that was interrupted.
+    pub const RUNNING: u8 = 4;
+    /// The code is a block of the code cache that holds no method.
+    pub const STUB: u8 = 5;
+    /// A frame of V8's. The code is a `SharedFunctionInfo` with the offset of the bytecode above it,
+    /// and the check is the function's number.
+    pub const SCRIPT: u8 = 6;
+    /// The same, read after the sample from a copy of the stack.
+    pub const COPIED_SCRIPT: u8 = 7;
+
+    /// The native walk steps over such a frame by its own rules, and it may be in a file.
+    pub fn is_script(kind: u8) -> bool {
+        kind >= SCRIPT
+    }
+}
+
+shared! {
+    /// What a virtual machine's frame on the native stack is running.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct ManagedFrame {
+        pub code: u64,
+        pub check: u32,
+        /// Which of the sample's user frames it is.
+        pub depth: u16,
+        pub kind: u8,
+        /// The size of the frame, up to 255, if the kernel guessed that. Otherwise 0.
+        pub guessed_words: u8,
+    }
+}
+
 shared! {
     /// The kernel addresses follow this header, then the user addresses, each innermost first.
-    /// After a side walk, the user frames' stack pointers and the walk's words come next.
+    /// After a side walk, the user frames' stack pointers and the walk's words come next. The
+    /// [`ManagedFrame`]s are last.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct SampleHeader {
         pub kind: u32,
@@ -131,6 +172,11 @@ shared! {
         /// How the side walk ended. `NoUnwindInfo` says that the search for the thread's state in
         /// the interpreter was cut short.
         pub side_outcome: u32,
+        pub managed_frames: u32,
+        /// One more than the number of classes that the process's JVM has unloaded, or 0.
+        pub runtime_epoch: u32,
+        /// If the innermost frame is V8's, what may be its return address.
+        pub top_of_stack: u64,
         /// With [`rest::IN_THREAD`], user space finds the thread in its interpreter by this.
         pub thread_pointer: u64,
         /// How many pages of code the process has mapped, or 0 if that is not known. It shows changes

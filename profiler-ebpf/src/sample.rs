@@ -18,7 +18,7 @@ use crate::registers::{Registers, SavedRegisters};
 use crate::scratch::{self, Lane, SampleRecord, Scratch};
 use crate::task::{Task, UserMode};
 use crate::walk::walk_user_stack;
-use crate::walkers::add_side_walk;
+use crate::walkers::{add_side_walk, managed};
 
 /// Waking the reader costs the target an interrupt, so each CPU does it at most this often.
 const WAKEUP_GAP_NANOS: u64 = 4_000_000;
@@ -95,6 +95,7 @@ pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
     header.side_words = 0;
+    (header.managed_frames, header.runtime_epoch) = (0, 0);
     header.side_outcome = Outcome::Whole as u32;
 }
 
@@ -144,5 +145,6 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
     };
     let (user, side) = (usize::from(header.user_frames), header.side_words as usize);
     let words = usize::from(header.kernel_frames) + user + if side == 0 { 0 } else { user + side };
+    let words = managed::append(&mut scratch.record, words);
     maps::send(&scratch.record, size_of::<SampleHeader>() + words * 8, wakeup, loss);
 }

@@ -12,9 +12,11 @@ use profiler_common::walkers::Walkers;
 use crate::maps::config;
 use crate::pace::Pace;
 use crate::waker_budget::WakerBudget;
+use crate::walkers::{hotspot, v8};
 use crate::window::StackWindow;
 
 pub const CACHE_BITS: u32 = 11;
+pub const MANAGED_WORD: usize = 6 * MAX_USER_FRAMES;
 
 /// How much of their stacks this CPU has lately copied for user space.
 #[repr(C)]
@@ -45,8 +47,9 @@ pub struct RuleCache(pub [CachedRule; 1 << CACHE_BITS]);
 #[repr(C)]
 pub struct SampleRecord {
     pub header: SampleHeader,
-    /// Room for the kernel's frames, the user's with their stack pointers, and a side walk's words.
-    pub frames: [u64; 4 * MAX_USER_FRAMES],
+    /// Room for the kernel's frames, the user's with their stack pointers, a side walk's words and
+    /// the managed frames. Those wait from [`MANAGED_WORD`] on, until the others are in place.
+    pub frames: [u64; 8 * MAX_USER_FRAMES],
 }
 
 /// The walk keeps its state here and not on the BPF stack: the verifier does not track what a map
@@ -69,6 +72,8 @@ pub struct Scratch {
     pub window: StackWindow,
     pub cache: RuleCache,
     pub walkers: Walkers,
+    pub hotspot: hotspot::State,
+    pub v8: v8::State,
     /// How many parts of the code that is being described have been sent.
     pub parts_sent: u64,
     /// The native frames' stack pointers, which say which of them runs which interpreted frames.

@@ -3,11 +3,14 @@
 use core::ffi::c_void;
 
 use aya_ebpf::helpers::generated::bpf_loop;
+use profiler_common::arch::IS_ARM;
 use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
-use profiler_common::unwind::{Outcome, Tables, step};
+use profiler_common::unwind::{Outcome, Tables, rule_flag, step};
+use profiler_common::walkers::{HOTSPOT, V8};
 
 use crate::maps::{PROCESSES, TABLES};
 use crate::scratch::{CACHE_BITS, CachedRule, Scratch};
+use crate::walkers::{hotspot, is_loaded, managed, v8};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -30,6 +33,9 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
     header.generation = scratch.process.generation;
     header.outcome = Outcome::TooDeep as u32;
     scratch.window.forget();
+    if has_hotspot() {
+        hotspot::begin(scratch);
+    }
 
     let mut walk = Walk { scratch, tables };
     // SAFETY: the callback takes the context as the type that it has here.
@@ -42,15 +48,24 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
     }
 }
 
+#[inline(always)]
+fn has_hotspot() -> bool {
+    !IS_ARM && is_loaded(HOTSPOT)
+}
+
 /// Returns 1 to end the loop.
 extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
-    let Scratch { record, window, cache, process, stack_pointers, .. } = &mut *walk.scratch;
+    let Scratch { record, cache, process, stack_pointers, hotspot, .. } = &mut *walk.scratch;
     let header = &mut record.header;
     let address = header.cursor.address();
     let depth = depth as usize % MAX_USER_FRAMES;
     record.frames[usize::from(header.kernel_frames) % (MAX_KERNEL_FRAMES + 1) + depth] = address;
     header.user_frames = depth as u16 + 1;
     stack_pointers[depth] = header.cursor.stack_pointer();
+
+    if has_hotspot() && hotspot.walker.jvm.has(address) {
+        return visit_java(depth, walk.scratch);
+    }
 
     let generation = u64::from(process.generation);
     let hash = (address ^ generation).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
@@ -65,11 +80,29 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
         *cached = CachedRule { address, generation, rule };
     }
 
-    match step(&mut header.cursor, &cached.rule, window) {
+    if !IS_ARM && is_loaded(V8) && cached.rule.has(rule_flag::GUESSED) {
+        v8::note_frame(walk.scratch);
+    }
+    let Scratch { record, window, cache, .. } = &mut *walk.scratch;
+    let header = &mut record.header;
+    match step(&mut header.cursor, &cache.0[hash as usize].rule, window) {
         Ok(()) => 0,
         Err(outcome) => {
             header.outcome = outcome as u32;
             1
         }
     }
+}
+
+#[inline(always)]
+fn visit_java(depth: usize, scratch: &mut Scratch) -> u64 {
+    if !hotspot::leave_frame(scratch) {
+        scratch.record.header.outcome = Outcome::RuleNotInstalled as u32;
+        return 1;
+    }
+    let (record, walker) = (&mut scratch.record, &scratch.hotspot.walker);
+    let first = usize::from(record.header.kernel_frames) % (MAX_KERNEL_FRAMES + 1);
+    record.frames[first + depth] = walker.address;
+    managed::push(record, walker.frame, depth);
+    0
 }

@@ -20,8 +20,11 @@ fn record(work: &Workspace, program: Running) -> (Folded, String) {
     (recording.folded, recording.stderr)
 }
 
+/// Makes a JVM one that rprof cannot read from outside.
+const UNREADABLE: &str = "-agentpath:./libcall_graph.so=0";
+
 fn with_orders() -> Workspace {
-    let work = Workspace::new();
+    let work = crate::java::Java::debians().work;
     work.shell(&format!("javac -d . '{}'", program_source("Orders.java").display()));
     work
 }
@@ -32,25 +35,48 @@ fn is_in_orders(stack: &Stack) -> bool {
 }
 
 #[test]
-fn the_jvm_is_named_by_its_dump_at_exit_and_told_the_flags_that_it_lacks() {
+fn an_unreadable_jvm_is_named_by_its_dump_at_exit_and_told_the_flags_that_it_lacks() {
     let work = with_orders();
     let dump = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"];
-    let java = ["java", FRAME_POINTERS, dump[0], dump[1], "shop.Orders", "1500"];
+    let java = ["java", UNREADABLE, FRAME_POINTERS, dump[0], dump[1], "shop.Orders", "1500"];
     let (folded, stderr) = record(&work, contained(&work, &java));
     folded.assert_share(0.95, is_in_orders);
     assert!(!stderr.contains("-XX"), "{stderr}");
     assert!(work.report("a.rprof --by class").names().contains(&"shop.Orders"));
 
-    let (folded, stderr) = record(&work, contained(&work, &["java", "shop.Orders", "300"]));
+    let (folded, stderr) =
+        record(&work, contained(&work, &["java", UNREADABLE, "shop.Orders", "300"]));
     folded.assert_share(0.8, |it| it.frames[1].starts_with("[truncated"));
-    assert!([FRAME_POINTERS, dump[1], "jcmd"].iter().all(|it| stderr.contains(it)), "{stderr}");
+    assert!(
+        ["is not read", FRAME_POINTERS, dump[1], "jcmd"].iter().all(|it| stderr.contains(it)),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn a_jvm_in_a_container_needs_no_flags_and_is_named_as_its_dump_would_have_it() {
+    let work = with_orders();
+    for flags in [&[][..], &[FRAME_POINTERS]] {
+        let java = [&["java"], flags, &["shop.Orders", "1000"]].concat();
+        let (folded, stderr) = record(&work, contained(&work, &java));
+        folded.assert_share(0.95, |it| is_in_orders(it) && it.has("shop.Orders.burn(int)_[j]"));
+        assert!(
+            !stderr.contains("-XX")
+                && work.report("a.rprof --view threads").names().contains(&"main")
+        );
+    }
 }
 
 #[test]
 fn a_running_jvm_is_named_by_a_dump_that_is_asked_for_meanwhile() {
     let work = with_orders();
-    let mut java =
-        Running::ready(&mut work.command(&["java", FRAME_POINTERS, "shop.Orders", "60000"]));
+    let mut java = Running::ready(&mut work.command(&[
+        "java",
+        UNREADABLE,
+        FRAME_POINTERS,
+        "shop.Orders",
+        "60000",
+    ]));
     let rprof = work.start_recording(&["-p", &java.pid()]);
     java.release();
     work.shell(&format!("sleep 1.5; jcmd {} Compiler.perfmap", java.pid()));

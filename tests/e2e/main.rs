@@ -22,6 +22,7 @@ mod habits;
 mod identity;
 mod imports;
 mod installing;
+mod java;
 mod libremotery;
 mod limits;
 mod marks;

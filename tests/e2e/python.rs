@@ -7,7 +7,7 @@ use crate::support::{Finished, Folded, Running, Stack, Workspace, program_source
 const THROUGH_C: [&str; 4] = ["through_c", "generate", "key", "spin"];
 
 fn python(version: &str) -> String {
-    format!("{}/python-{version}/bin/python3", tool("RPROF_TEST_PYTHONS"))
+    format!("{}/python-{version}/bin/python3", tool("RPROF_TEST_RUNTIMES"))
 }
 
 fn script() -> String {

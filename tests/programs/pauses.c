@@ -1,6 +1,10 @@
-/* Reads the clock in a loop below 30 frames, and prints the start and length of each gap that an
+/* Reads the clock in a loop below DEPTH frames, and prints the start and length of each gap that an
  * interrupt leaves. */
 #include "workload.h"
+
+#ifndef DEPTH
+#define DEPTH 30
+#endif
 
 enum { SHORTEST_PAUSE_NS = 1500, MOST_PAUSES = 1 << 16 };
 static struct { long long start, length; } pauses[MOST_PAUSES];
@@ -22,8 +26,8 @@ FRAME void descend(int depth) {
 
 int main(int argc, char **argv) {
     begin(argv);
-    /* With the start-up code, main, watch_clock and the clock's own two, that makes 30. */
-    descend(23);
+    /* The start-up code, main, watch_clock and the clock's own two are the rest. */
+    descend(DEPTH - 7);
     for (int i = 0; i < count; i++) printf("pause %lld %lld\n", pauses[i].start, pauses[i].length);
     return 0;
 }

@@ -157,6 +157,15 @@ pub fn python(version: &str) -> Result<PathBuf> {
     Ok(prefix)
 }
 
+/// The prefix of conda-forge's OpenJDK, which is `java-RELEASE` in the cache.
+pub fn java(release: &str) -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(format!("java-{release}"));
+    if !prefix.join("bin/java").exists() {
+        conda_package("other Javas than Debian's", &format!("openjdk={release}"), &prefix, &[])?;
+    }
+    Ok(prefix)
+}
+
 pub fn py_spy() -> Result<PathBuf> {
     let prefix = cache_dir()?.join("py-spy");
     if !prefix.join("bin/py-spy").exists() {

@@ -8,6 +8,8 @@ pub const WAITING_FOR_CPU: &str = "[waiting for a CPU]";
 
 /// Generated code that no perf map names.
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
+/// The module of the functions that are part of JavaScript itself, such as `map`.
+pub const BUILT_IN_MODULE: &str = "[built-in]";
 
 /// Stands above a frame whose caller was found by a guess, which may have passed over others.
 pub const GUESSED_STEP: &str = "[callers may be missing]";
@@ -133,11 +135,12 @@ pub enum Truncation {
     Compat32,
     PythonNotRead,
     KernelTooDeep,
+    JavaNotRead,
 }
 
 impl Truncation {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnreadableFile,
@@ -148,6 +151,7 @@ impl Truncation {
         Self::Compat32,
         Self::PythonNotRead,
         Self::KernelTooDeep,
+        Self::JavaNotRead,
     ];
 
     pub fn label(self) -> String {
@@ -170,6 +174,7 @@ impl Truncation {
             Self::StackNotCopied => "stack not copied",
             Self::Compat32 => "32-bit process",
             Self::PythonNotRead => "Python frames not read",
+            Self::JavaNotRead => "Java frames not read",
             Self::KernelTooDeep => "kernel stack too deep",
         }
     }

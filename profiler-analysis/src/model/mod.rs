@@ -23,8 +23,8 @@ pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, Thr
 pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{
-    ANONYMOUS_CODE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, Module, ModuleId, Symbol,
-    Truncation, WAITING_FOR_CPU,
+    ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, Module,
+    ModuleId, Symbol, Truncation, WAITING_FOR_CPU,
 };
 pub use latency::Latency;
 pub use marks::{

@@ -43,7 +43,7 @@ shared! {
         /// An address inside the instruction that the frame is executing: for a caller, the return
         /// address minus one. Set only through the two methods, so the rule cannot be forgotten.
         address: u64,
-        /// A bit for each register that holds this frame's value, and [`Cursor::HAS_GUESSED`].
+        /// A bit for each register that holds this frame's value, and above them the flags below.
         pub known: u64,
     }
 }
@@ -52,6 +52,19 @@ impl Cursor {
     pub const ALL_KNOWN: u64 = (1 << register::COUNT) - 1;
     /// Some step on the way to this frame was by a guessed rule.
     pub const HAS_GUESSED: u64 = (super::rule_flag::GUESSED as u64) << register::COUNT;
+    /// The frame has called a method of a virtual machine, and not a stub or native code.
+    pub const HAS_MANAGED_CALLEE: u64 = 1 << 24;
+    const IS_INTERRUPTED: u64 = 1 << 25;
+
+    #[inline(always)]
+    pub fn has_managed_callee(&self) -> bool {
+        self.known & Self::HAS_MANAGED_CALLEE != 0
+    }
+
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.known & Self::IS_INTERRUPTED != 0
+    }
 
     #[inline(always)]
     pub fn address(&self) -> u64 {
@@ -62,12 +75,14 @@ impl Cursor {
     #[inline(always)]
     pub fn interrupted_at(&mut self, pc: u64) {
         self.address = pc;
+        self.known |= Self::IS_INTERRUPTED;
     }
 
     /// The frame is inside the call or system call that ends at `pc`.
     #[inline(always)]
     pub fn returning_to(&mut self, pc: u64) {
         self.address = pc.wrapping_sub(1);
+        self.known &= !(Self::IS_INTERRUPTED | Self::HAS_MANAGED_CALLEE);
     }
 
     /// Loads a perf sample's [`perf_registers`]. Returns `None` if there are too few values.

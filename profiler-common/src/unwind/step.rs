@@ -7,6 +7,12 @@ pub trait StackMemory {
     fn read(&mut self, address: u64) -> Option<u64>;
 }
 
+impl StackMemory for &mut dyn StackMemory {
+    fn read(&mut self, address: u64) -> Option<u64> {
+        (**self).read(address)
+    }
+}
+
 /// Why a walk ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]

@@ -1,16 +1,21 @@
-//! Side walks, for interpreters that keep their frames beside the native stack.
+//! The walkers of runtimes. The frames of HotSpot and V8 are on the native stack, so their walkers are
+//! part of the native walk. An interpreter that keeps its frames beside that stack has a side walk.
 //!
 //! A walker reads a thread's frames through [`Memory`], so the same code runs in the kernel, on a
-//! blocked thread from user space, and on saved memory in tests. It gives a [`word`] for each frame,
+//! blocked thread from user space, and on saved memory in tests. A side walk gives a [`word`] for each frame,
 //! and anchors that say which native frame runs them.
 
+pub mod hotspot;
 pub mod python;
+pub mod v8;
 
 /// Each walker has a bit, by which the loader can leave it out.
 pub const PYTHON: u32 = 1;
-pub const ALL: [(u32, &str); 1] = [(PYTHON, "Python")];
+pub const HOTSPOT: u32 = 2;
+pub const V8: u32 = 4;
+pub const ALL: [(u32, &str); 3] = [(PYTHON, "Python"), (HOTSPOT, "HotSpot"), (V8, "V8")];
 
-/// The state of every walker. The kernel keeps one for each CPU.
+/// The state of every side walk. The kernel keeps one for each CPU.
 #[repr(C)]
 pub struct Walkers {
     pub python: python::Walker,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use profiler_common::probes::Hit;
-use profiler_common::records::{MarkHeader, SampleHeader, kind};
+use profiler_common::records::{ManagedFrame, MarkHeader, SampleHeader, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup, activity};
 use profiler_common::unwind::StackMemory;
 
@@ -84,6 +84,7 @@ impl Event {
             EventKind::Sample(sample) => {
                 size_of::<RawSample>()
                     + sample.addresses.len() * 8
+                    + size_of_val(&*sample.managed)
                     + sample.stack.bytes()
                     + sample.side_walk.bytes()
             }
@@ -148,6 +149,8 @@ pub struct RawSample {
     pub addresses: Vec<u64>,
     pub stack: StackCopy,
     pub side_walk: SideWalk,
+    /// Innermost first.
+    pub managed: Vec<ManagedFrame>,
 }
 
 impl RawSample {

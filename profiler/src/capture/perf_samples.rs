@@ -105,7 +105,7 @@ fn convert(sample: &Sample, cpu: u32) -> Option<RawSample> {
         }
         _ => {}
     }
-    Some(RawSample { header, addresses, stack, side_walk: Default::default() })
+    Some(RawSample { header, addresses, stack, side_walk: Default::default(), managed: Vec::new() })
 }
 
 impl Sampling for PerfSamples {

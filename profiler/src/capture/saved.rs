@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use profiler_common::probes::Hit;
-use profiler_common::records::{MarkHeader, SampleHeader};
+use profiler_common::records::{ManagedFrame, MarkHeader, SampleHeader};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
 use serde_json::{Value, json};
 use zerocopy::{FromBytes, IntoBytes};
@@ -96,7 +96,7 @@ macro_rules! saved_by_variants {
 }
 
 saved_by_serde!(bool, u32, u64, usize, String, Duration, SystemTime);
-saved_as_bytes!(SampleHeader, MarkHeader, Hit, Wakeup, QueueWait, ThreadState);
+saved_as_bytes!(SampleHeader, ManagedFrame, MarkHeader, Hit, Wakeup, QueueWait, ThreadState);
 saved_as! {
     Box<[u8]> => String: |it| BASE64_STANDARD.encode(it), |it| BASE64_STANDARD.decode(it).unwrap().into();
     Pid => u32: |it| it.0, Pid;
@@ -111,7 +111,7 @@ saved_by_fields! {
     CodeMapping { start, end, file_offset, device, inode, path }
     ProbedMark { header, bytes }
     ProbeHit { header, arguments, texts }
-    RawSample { header, addresses, stack, side_walk }
+    RawSample { header, addresses, stack, side_walk, managed }
     StackCopy { pieces }
     SideWalk { stack_pointers, words, outcome }
     ProcessSnapshot { pid, name, threads, mappings }

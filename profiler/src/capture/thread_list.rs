@@ -98,5 +98,8 @@ fn take_thread(bytes: &mut &[u8]) -> Option<ListedThread> {
     header.block.voluntary_switches = CHECKED_BY_CALLER;
     let addresses = words.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     let (stack, side_walk) = (StackCopy::default(), SideWalk::default());
-    Some(ListedThread { status, sample: RawSample { header, addresses, stack, side_walk } })
+    Some(ListedThread {
+        status,
+        sample: RawSample { header, addresses, stack, side_walk, managed: Vec::new() },
+    })
 }

@@ -130,8 +130,7 @@ fn sampler() -> Finding {
             "the programs load and attach ({all} instructions verified): {base} without walkers"
         );
         for (bit, name) in walkers::ALL {
-            // With a single walker, that has been measured already.
-            let with_it = if walkers::ALL.len() == 1 { all } else { attempt(!bit)? };
+            let with_it = attempt(!bit)?;
             text += &format!(", {} for {name}'s walker", with_it.saturating_sub(base));
         }
         Ok(text)

@@ -53,10 +53,15 @@ impl Stacks {
         if processes.check_mappings(&sample.header).kernel_is_outdated {
             self.rules.withdraw(pid);
         }
-        let mut user =
-            unwind::complete(sample, processes.get_mut(pid), &mut self.rules, &*self.host);
+        let mut user = unwind::complete(
+            sample,
+            processes.get_mut(pid),
+            &mut self.rules,
+            &mut self.runtimes,
+            &*self.host,
+        );
         if let Some(process) = processes.get(pid) {
-            self.runtimes.notice_stack(process, &mut user);
+            self.runtimes.notice_stack(process, &sample.header, &mut user);
         }
         user
     }
@@ -86,6 +91,19 @@ impl Stacks {
             if let Some(run) = runs.next_if(|run| run.native_frame == Some(depth)) {
                 frames.extend(run.frames);
                 continue;
+            }
+            if frame.managed.is_some() {
+                frames.extend(frame.is_guessed.then(|| profile.guess_frame()));
+                self.runtimes.name_managed(
+                    &sample.header,
+                    (frame, depth == 0),
+                    profile,
+                    &mut frames,
+                );
+                // One of V8's built-in functions may be running in the frame of a script's.
+                if frame.file.is_none() {
+                    continue;
+                }
             }
             let level = user.frames.len() - 1 - depth;
             let named = self.recent_frame(&mut recent, level, process, frame, profile);
@@ -135,7 +153,8 @@ impl Stacks {
     ) -> Option<FrameId> {
         let mapping = process.space.find(address)?;
         let (file, offset) = (Some(mapping.file.clone()?), mapping.offset_of(address));
-        let frame = UserFrame { file, offset, address, stack_pointer: 0, is_guessed: false };
+        let frame =
+            UserFrame { file, offset, address, stack_pointer: 0, is_guessed: false, managed: None };
         self.user_frame(Some(process), &frame, profile)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
-use profiler_common::records::{MAX_USER_FRAMES, rest};
+use profiler_common::records::{MAX_USER_FRAMES, ManagedFrame, managed, rest};
 use profiler_common::unwind::{Cursor, Outcome, Rule, StackMemory, rule_flag, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
@@ -12,6 +12,7 @@ use super::blocked_thread::BlockedThread;
 use super::host::Host;
 use super::processes::Process;
 use super::rule_store::RuleStore;
+use super::runtimes::{Left, Runtimes};
 use crate::binary::CodeFile;
 use crate::capture::RawSample;
 use crate::model::{FileOffset, Nanos, Pid, Truncation};
@@ -26,6 +27,7 @@ pub struct UserFrame {
     pub stack_pointer: u64,
     /// A frame pointer found the caller. This code may not keep one, so callers may be missing.
     pub is_guessed: bool,
+    pub managed: Option<ManagedFrame>,
 }
 
 pub struct UserStack {
@@ -36,9 +38,9 @@ pub struct UserStack {
 }
 
 impl UserStack {
-    /// The depth of the innermost frame that is in generated code.
+    /// The depth of the innermost frame that is in generated code of which nothing is known.
     pub fn first_generated(&self) -> Option<usize> {
-        self.frames.iter().position(|frame| frame.file.is_none())
+        self.frames.iter().position(|frame| frame.file.is_none() && frame.managed.is_none())
     }
 }
 
@@ -46,6 +48,7 @@ pub fn complete(
     sample: &RawSample,
     process: Option<&mut Process>,
     rules: &mut RuleStore,
+    runtimes: &mut Runtimes,
     host: &dyn Host,
 ) -> UserStack {
     let header = &sample.header;
@@ -60,7 +63,10 @@ pub fn complete(
         return UserStack { frames: Vec::new(), cut: Some(Truncation::MappingsChanged) };
     };
 
-    let mut walk = Walk { sample, host, space: &process.space, frames: Vec::new() };
+    if outcome == Outcome::RuleNotInstalled {
+        runtimes.prepare_walk(process);
+    }
+    let mut walk = Walk { sample, host, runtimes, space: &process.space, frames: Vec::new() };
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
     let frames = walk.frames;
     if cut == Some(Truncation::UnknownCode) {
@@ -76,6 +82,7 @@ pub fn complete(
 struct Walk<'a> {
     sample: &'a RawSample,
     host: &'a dyn Host,
+    runtimes: &'a mut Runtimes,
     space: &'a AddressSpace,
     frames: Vec<UserFrame>,
 }
@@ -85,9 +92,17 @@ impl<'a> Walk<'a> {
         let addresses = self.sample.kernel_and_user_addresses().1;
         // The kernel left every frame by a rule, except the one at which it handed over.
         let walked = addresses.len() - usize::from(outcome == Outcome::RuleNotInstalled);
+        let mut in_runtimes = self.sample.managed.iter().peekable();
         for (depth, &address) in addresses[..walked].iter().enumerate() {
-            let stack_pointer = self.sample.side_walk.stack_pointers.get(depth);
-            let mapping = self.push(address, stack_pointer.copied().unwrap_or(0))?;
+            let stack_pointer =
+                self.sample.side_walk.stack_pointers.get(depth).copied().unwrap_or(0);
+            let found = in_runtimes.next_if(|it| usize::from(it.depth) == depth).copied();
+            if let Some(frame) = found.filter(|it| !managed::is_script(it.kind)) {
+                self.push_managed(frame, address, stack_pointer, false);
+                continue;
+            }
+            let mapping = self.push(address, stack_pointer)?;
+            self.frames[depth].managed = found;
             let kernel_had_it =
                 mapping.generation.is_some_and(|g| g <= self.sample.header.generation);
             if !kernel_had_it || outcome == Outcome::TablesCleared {
@@ -145,10 +160,24 @@ impl<'a> Walk<'a> {
         let mut cursor = self.sample.header.cursor;
         let was_rationed = self.sample.header.rest == rest::RATIONED;
         while self.frames.len() < MAX_USER_FRAMES {
-            let mapping = self.push(cursor.address(), cursor.stack_pointer())?;
+            let (pid, stack_pointer) = (Pid(self.sample.header.task.pid), cursor.stack_pointer());
+            if let Some(Left { frame, address, may_lack_callers }) =
+                self.runtimes.leave_frame(pid, &mut cursor, stack)
+            {
+                self.push_managed(frame, address, stack_pointer, may_lack_callers == Some(true));
+                let why = if was_rationed {
+                    Truncation::StackNotCopied
+                } else {
+                    Truncation::NoUnwindInfo
+                };
+                may_lack_callers.ok_or(why)?;
+                continue;
+            }
+            let mapping = self.push(cursor.address(), stack_pointer)?;
             let rule = rules.rule_at(mapping, cursor.address());
-            if let Some(frame) = self.frames.last_mut() {
-                frame.is_guessed = rule.has(rule_flag::GUESSED);
+            if let Some(frame) = self.frames.last_mut().filter(|_| rule.has(rule_flag::GUESSED)) {
+                frame.is_guessed = true;
+                frame.managed = self.runtimes.describe_frame(pid, frame, &cursor, stack);
             }
             match step(&mut cursor, &rule, stack) {
                 Ok(()) => {}
@@ -174,8 +203,20 @@ impl<'a> Walk<'a> {
             address,
             stack_pointer,
             is_guessed: false,
+            managed: None,
         });
         Ok(mapping)
+    }
+
+    fn push_managed(
+        &mut self,
+        frame: ManagedFrame,
+        address: u64,
+        stack_pointer: u64,
+        is_guessed: bool,
+    ) {
+        let (file, offset, managed) = (None, FileOffset(0), Some(frame));
+        self.frames.push(UserFrame { file, offset, address, stack_pointer, is_guessed, managed });
     }
 
     fn conclude(&self, outcome: Outcome) -> Result<(), Truncation> {

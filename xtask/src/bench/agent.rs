@@ -23,14 +23,14 @@ const SOAK_MINUTES: usize = 30;
 const PROCESSES_A_SECOND: usize = 56;
 
 /// With its defaults, pushing to the tests' receiver and writing a folder.
-struct Agent {
+pub struct Agent {
     rprof: Measured,
     /// It ends with its standard input.
     _receiver: Child,
 }
 
 impl Agent {
-    fn start(bench: &Bench) -> Result<Self> {
+    pub fn start(bench: &Bench) -> Result<Self> {
         let mut node = Command::new("node");
         node.arg(workspace().join("tests/doubles/pyroscope.js")).env("PATH", tools::node()?);
         node.current_dir(&bench.scratch).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -55,7 +55,7 @@ impl Agent {
         Ok(100.0 * (self.cpu_seconds()? - own) / (busy_seconds()? - all))
     }
 
-    fn megabytes(&self, field: &str) -> Result<f64> {
+    pub fn megabytes(&self, field: &str) -> Result<f64> {
         let resident =
             status_megabytes(self.rprof.child.id(), field).context("the agent is gone")?;
         Ok(resident + self.rprof.map_megabytes()?)

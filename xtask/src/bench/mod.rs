@@ -13,6 +13,7 @@ mod measure;
 mod pauses;
 mod probes;
 mod python;
+mod runtimes;
 mod scaling;
 mod stacks;
 mod stress;
@@ -68,6 +69,8 @@ enum Benchmark {
     Gpu,
     /// A span of OpenGL or Vulkan, against the bare queries
     Graphics,
+    /// What the frames of a JVM add to a sample, and to the agent
+    Runtimes,
     /// What Python's frames cost, beside py-spy
     Python,
     /// The same build under --engine perf
@@ -138,6 +141,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Graphics => graphics::run(&bench, &mut table)?,
+                Benchmark::Runtimes => runtimes::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,
                 Benchmark::Python => python::run(&bench, &mut table)?,
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,

@@ -41,6 +41,7 @@ pub const NEED_SHARED_FILES: Checks = Checks {
     steps: &["a second checker's reading of Remotery's format"],
 };
 pub const OTHER_PYTHONS: Checks = Checks { end_to_end: &["python::other_versions::"], ..NONE };
+pub const OTHER_JAVAS: Checks = Checks { end_to_end: &["java::other_versions::"], ..NONE };
 pub const CARGO_INSTALL: Checks =
     Checks { end_to_end: &["installing::what_cargo_installed_from_git_records"], ..NONE };
 /// These take long, for large inputs or for more of the programs and readers that other tests have.
@@ -63,13 +64,14 @@ pub const SLOW_BREADTH: Checks = Checks {
 pub const FIREFOX: Checks = Checks { end_to_end: &["browser::firefox::"], ..NONE };
 pub const ARM64: Checks = Checks { steps: &["cargo xtask vm --arm64"], ..NONE };
 
-const EVERY: [Checks; 10] = [
+const EVERY: [Checks; 11] = [
     NEED_CONDA_PYTHONS,
     NEED_CURRENT_GO,
     NEED_NEW_NODE,
     NEED_RUST_SOURCES,
     NEED_SHARED_FILES,
     OTHER_PYTHONS,
+    OTHER_JAVAS,
     CARGO_INSTALL,
     SLOW_BREADTH,
     FIREFOX,

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 18] = [
+const LATER: [&str; 19] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -33,6 +33,7 @@ const LATER: [&str; 18] = [
     "frames::",
     "graphics::",
     "installing::",
+    "java::",
     "off_cpu::",
     "pushing::",
     "run_queue::",

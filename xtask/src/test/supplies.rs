@@ -49,6 +49,8 @@ const PACKAGES: &[&str] = &[
 const USUAL_PYTHONS: [&str; 2] = ["3.8", "3.14"];
 /// A `t` marks a free-threaded build. rprof does not read 3.7, and must say so.
 const OTHER_PYTHONS: [&str; 8] = ["3.7", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14t"];
+/// Debian's is 17.
+const OTHER_JAVAS: [&str; 2] = ["21", "25"];
 
 /// The variables that tell the tests where their tools are.
 pub type Variables = Vec<(&'static str, OsString)>;
@@ -77,9 +79,12 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         pythons.extend(OTHER_PYTHONS);
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
+        let installed = OTHER_JAVAS.into_iter().try_for_each(|it| tools::java(it).map(drop));
+        or_leave_out(installed, &[left_out::OTHER_JAVAS], &mut left_out)?;
     } else {
         let slow = [
             left_out::OTHER_PYTHONS,
+            left_out::OTHER_JAVAS,
             left_out::CARGO_INSTALL,
             left_out::SLOW_BREADTH,
             left_out::FIREFOX,
@@ -109,7 +114,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),
         ("RPROF_TEST_CUPTI_12", tools::older_cupti()?.into()),
         ("RPROF_TEST_NVTX", tools::python_nvtx()?.into()),
-        ("RPROF_TEST_PYTHONS", cache_dir()?.into()),
+        ("RPROF_TEST_RUNTIMES", cache_dir()?.into()),
     ];
     Ok(Supplies { variables, left_out, new_node, has_rust_sources: rust_sources.is_some() })
 }

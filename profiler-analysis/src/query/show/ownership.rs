@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{CodeKind, ModuleId, Profile};
+use crate::model::{BUILT_IN_MODULE, CodeKind, ModuleId, Profile};
 use crate::query::{FunctionId, FunctionKind, Functions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +11,7 @@ pub enum Owner {
     Library,
     /// The standard library of a language.
     Standard,
-    /// The native code of a Python interpreter.
+    /// The native code of an interpreter or a virtual machine, and its stubs.
     Interpreter,
     /// The kernel, and the C library.
     System,
@@ -34,7 +34,7 @@ const SYSTEM_MODULES: [&str; 15] = [
     "libtcmalloc",
     "libmimalloc",
 ];
-const STANDARD_SCOPES: [&str; 11] = [
+const STANDARD_SCOPES: [&str; 10] = [
     "std::",
     "core::",
     "alloc::",
@@ -44,7 +44,6 @@ const STANDARD_SCOPES: [&str; 11] = [
     "__rust_",
     "__rdl_",
     "java/",
-    "java.",
     "jdk",
 ];
 /// Parts of the paths of sources.
@@ -58,6 +57,8 @@ const STANDARD_FILES: [&str; 8] = [
     "node:",
     "/lib/clang/",
 ];
+const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
+const VIRTUAL_MACHINES: [&str; 5] = ["libjvm", "libjli", "node", "nodejs", "libnode"];
 const PYTHON_LIBRARY: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
 const INSTALLED: [&str; 7] = [
     "/site-packages/",
@@ -105,6 +106,7 @@ pub struct Installations {
     /// The `lib` folders of Python installations, which in conda hold every other library too.
     library_folders: Vec<String>,
     go_roots: Vec<String>,
+    java_homes: Vec<String>,
     /// Python runs a file of the user's, so code from a string is generated code.
     has_script: bool,
 }
@@ -127,6 +129,14 @@ impl Installations {
                 found.go_roots.extend(root.map(|(root, _)| format!("{root}/")));
             }
         }
+        let homes = profile
+            .modules
+            .iter()
+            .filter_map(|(_, it)| it.path.rsplit_once("lib/"))
+            .filter(|it| it.1.ends_with("/libjvm.so"));
+        found
+            .java_homes
+            .extend(homes.map(|it| it.0.to_owned()).filter(|it| it.len() > "/usr/".len()));
         found
     }
 
@@ -143,6 +153,9 @@ impl Installations {
         let is_interpreters = function.module.is_some_and(|it| self.interpreters.contains(&it))
             && (["python", "libpython"].iter().any(|it| module.starts_with(it))
                 || name.trim_start_matches('_').starts_with("Py"));
+        let is_virtual_machines = VIRTUAL_MACHINES
+            .contains(&module.split_once(".so").map_or(module, |it| it.0))
+            || ["[JVM stub", "[V8 stub]"].iter().any(|it| name.starts_with(it));
         let is_in_folder = || {
             let folders =
                 LIBRARY_FOLDERS.into_iter().chain(self.library_folders.iter().map(String::as_str));
@@ -156,9 +169,12 @@ impl Installations {
             || name.ends_with("@plt")
         {
             Owner::System
-        } else if is_interpreters || path.contains("/lib-dynload/") {
+        } else if is_interpreters || path.contains("/lib-dynload/") || is_virtual_machines {
             Owner::Interpreter
-        } else if self.is_standard(name, file) {
+        } else if path == BUILT_IN_MODULE
+            || self.is_standard(name, file)
+            || self.java_homes.iter().any(|it| path.starts_with(it))
+        {
             Owner::Standard
         } else if is_in(&INSTALLED)
             || is_in_folder()
@@ -178,6 +194,10 @@ impl Installations {
     }
 
     fn is_standard(&self, name: &str, file: Option<&str>) -> bool {
+        // The JVM makes a class for each lambda, which only passes the call on.
+        if JDK_PACKAGES.iter().any(|it| name.starts_with(it)) || name.contains("$$Lambda") {
+            return true;
+        }
         let Some(file) = file else {
             let scope = name.trim_start_matches(['<', '&', '*']).trim_start_matches("mut ");
             // `<u64 as core::fmt::Display>::fmt`, but not `<shop::Cart as core::fmt::Display>::fmt`.

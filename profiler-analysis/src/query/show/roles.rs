@@ -52,7 +52,7 @@ impl Reason {
 }
 
 /// The first that matches a name decides. They apply only to code that is not the user's.
-const RULES: [(Role, &str); 16] = [
+const RULES: [(Role, &str); 19] = [
     // The collector explains cost, wherever it is.
     (
         Role::Support,
@@ -89,6 +89,18 @@ const RULES: [(Role, &str); 16] = [
     (
         Role::Hidden(Reason::SystemCallEntry),
         r"^(entry_SYSCALL_64|do_syscall_(64|x64)|x64_sys_call|el0t_64_sync|el0_svc|do_el0_svc|invoke_syscall|_+(internal_)?syscall_cancel)",
+    ),
+    (
+        Role::Hidden(Reason::StartUp),
+        r"^(thread_native_entry|Thread::call_run|JavaThread::(run|thread_main_inner)|java\.lang\.(Virtual)?Thread\.run(With)?)\(",
+    ),
+    (
+        Role::Hidden(Reason::Trampoline),
+        r"\$\$Lambda|^java\.lang\.invoke\.(LambdaForm\$|\w+\$Holder\.)|^jdk\.internal\.(reflect\.\w*Accessor|vm\.Continuation\.)",
+    ),
+    (
+        Role::Hidden(Reason::Interpreter),
+        r"^Builtins_(\w*(Trampoline|Handler)$|JSEntry|CEntry_|Baseline)",
     ),
     // Every wait ends in these.
     (

@@ -8,3 +8,5 @@ mod go;
 #[cfg(target_arch = "x86_64")]
 mod tests;
 mod uncovered;
+
+pub use self::uncovered::has_v8;

@@ -69,7 +69,11 @@ impl SharedMaps {
         const ACTION: &str = "share the eBPF maps";
         let mut descriptors = Vec::new();
         for (name, map) in ebpf.maps() {
-            if let Map::Array(it) | Map::HashMap(it) | Map::PerCpuArray(it) | Map::RingBuf(it) = map
+            if let Map::Array(it)
+            | Map::HashMap(it)
+            | Map::LruHashMap(it)
+            | Map::PerCpuArray(it)
+            | Map::RingBuf(it) = map
             {
                 let copy = it.fd().as_fd().try_clone_to_owned().map_err(failed_to(ACTION))?;
                 descriptors.push((name.to_owned(), copy));

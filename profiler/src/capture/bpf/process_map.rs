@@ -16,12 +16,12 @@ struct Plain<T>(T);
 // SAFETY: zerocopy has checked that `T` has no padding, and that any bytes are valid for it.
 unsafe impl<T: Copy + FromBytes + IntoBytes + 'static> Pod for Plain<T> {}
 
-/// An eBPF map by pid. Without eBPF, or when the map is full, a process goes without its entry.
-pub struct ProcessMap<T>(Entries<T>);
+/// An eBPF map by pid, or by some other key. Without eBPF, or when the map is full, a process goes without its entry.
+pub struct ProcessMap<T, Key = u32>(Entries<T, Key>);
 
-enum Entries<T> {
+enum Entries<T, Key> {
     Absent,
-    InKernel(HashMap<MapData, u32, Plain<T>>),
+    InKernel(HashMap<MapData, Key, Plain<T>>),
     /// Stands in for the kernel's map while a saved capture is replayed.
     #[cfg(test)]
     Replayed,
@@ -48,17 +48,23 @@ impl<T: Copy + FromBytes + IntoBytes + 'static> ProcessMap<T> {
     /// Returns whether the kernel has the entry now.
     #[must_use]
     pub fn insert(&mut self, pid: Pid, entry: T) -> bool {
-        match &mut self.0 {
-            Entries::Absent => false,
-            Entries::InKernel(map) => map.insert(pid.0, Plain(entry), 0).is_ok(),
-            #[cfg(test)]
-            Entries::Replayed => true,
-        }
+        self.insert_key(pid.0, entry)
     }
 
     pub fn remove(&mut self, pid: Pid) {
         if let Entries::InKernel(map) = &mut self.0 {
             _ = map.remove(&pid.0);
+        }
+    }
+}
+
+impl<T: Copy + FromBytes + IntoBytes + 'static, Key: Pod> ProcessMap<T, Key> {
+    pub fn insert_key(&mut self, key: Key, entry: T) -> bool {
+        match &mut self.0 {
+            Entries::Absent => false,
+            Entries::InKernel(map) => map.insert(key, Plain(entry), 0).is_ok(),
+            #[cfg(test)]
+            Entries::Replayed => true,
         }
     }
 }
@@ -82,10 +88,13 @@ impl WalkerMaps {
     }
 
     /// Takes the map with this name. Under the perf engine the result is an absent map.
-    pub fn take<T: Copy + FromBytes + IntoBytes + 'static>(&mut self, name: &str) -> ProcessMap<T> {
+    pub fn take<T: Copy + FromBytes + IntoBytes + 'static, Key: Pod>(
+        &mut self,
+        name: &str,
+    ) -> ProcessMap<T, Key> {
         #[cfg(test)]
         if self.is_replayed {
-            return ProcessMap::replayed();
+            return ProcessMap(Entries::Replayed);
         }
         let found = self.by_name.extract_if(.., |it| it.0 == name).next();
         ProcessMap(

@@ -7,7 +7,7 @@ use profiler_common::records::{CommandHeader, MarkHeader, SampleHeader, StackPag
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
 use profiler_common::walkers::PartHeader;
 use rustc_hash::{FxHashMap, FxHashSet};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::capture::error::failed_to;
 use crate::capture::side_walk::Codes;
@@ -86,7 +86,12 @@ impl SampleRing {
                     let words = <[u64]>::ref_from_bytes(frames).unwrap_or_default();
                     let count = usize::from(header.kernel_frames + header.user_frames);
                     let (addresses, tail) = words.split_at(count.min(words.len()));
+                    let side_words = tail.len().saturating_sub(2 * header.managed_frames as usize);
+                    let (tail, managed) = tail.split_at(side_words);
                     let sample = RawSample {
+                        managed: <[_]>::ref_from_bytes(managed.as_bytes())
+                            .unwrap_or_default()
+                            .to_vec(),
                         header,
                         addresses: addresses.to_vec(),
                         side_walk: self.codes.stack(&header, tail),

@@ -112,7 +112,7 @@ pub trait Host: Debug + Send + Sync {
 }
 
 /// The memory of a process, which runs on while it is read.
-pub trait TargetMemory {
+pub trait TargetMemory: Send {
     /// Reads from `address` on, and returns how many bytes could be read.
     fn read(&self, address: u64, into: &mut [u8]) -> usize;
 

@@ -4,13 +4,17 @@
 //! resolver talks only to [`Runtimes`], which tells every one of them of forks, execs and exits.
 
 mod jvm;
+mod looks;
 mod node;
 pub mod perf_map;
 mod python;
+mod target;
 
 use std::sync::Arc;
 
+use profiler_common::records::{ManagedFrame, SampleHeader};
 use profiler_common::threads::TaskName;
+use profiler_common::unwind::{Cursor, StackMemory};
 use rustc_hash::FxHashSet;
 use tracing::warn;
 
@@ -18,10 +22,10 @@ use super::address_space::Mapping;
 use super::host::Host;
 use super::processes::Process;
 use super::tracks::NamedBy;
-use super::unwind::UserStack;
+use super::unwind::{UserFrame, UserStack};
 use crate::capture::RawSample;
 use crate::capture::bpf::WalkerMaps;
-use crate::model::{FrameId, Nanos, Pid, Profile, Truncation};
+use crate::model::{ANONYMOUS_CODE, FrameId, Nanos, Pid, Profile, Truncation};
 
 type Start = fn(&mut Setup) -> Box<dyn Runtime>;
 
@@ -40,9 +44,41 @@ trait Runtime: Send {
     /// A process has mapped some code. Reading the file is too slow here, so go by its name.
     fn notice_mapping(&mut self, _pid: Pid, _mapping: &Mapping) {}
 
+    /// User space is about to walk on where the kernel stopped, and then to give it the mappings.
+    fn prepare_walk(&mut self, _process: &Process) {}
+
+    /// Takes a step of that walk, if the cursor is in the runtime's own code.
+    fn leave_frame(&mut self, _: Pid, _: &mut Cursor, _: &mut dyn StackMemory) -> Option<Left> {
+        None
+    }
+
+    /// Looks into a frame that this walk is about to leave by its frame pointer.
+    fn describe_frame(
+        &mut self,
+        _: Pid,
+        _: &UserFrame,
+        _: &Cursor,
+        _: &mut dyn StackMemory,
+    ) -> Option<ManagedFrame> {
+        None
+    }
+
+    /// Appends what a managed frame stands for, outermost first. It comes with whether it is the
+    /// innermost frame. Returns false if it is another runtime's.
+    fn name_managed(
+        &mut self,
+        _sample: &SampleHeader,
+        _frame: (&UserFrame, bool),
+        _profile: &mut Profile,
+        _into: &mut Vec<FrameId>,
+    ) -> bool {
+        false
+    }
+
     /// Sees each native stack first. The runtime may find itself there, cut off frames that are
     /// wrong, or vouch for steps that were guessed.
-    fn notice_stack(&mut self, _process: &Process, _stack: &mut UserStack) {}
+    fn notice_stack(&mut self, _process: &Process, _sample: &SampleHeader, _stack: &mut UserStack) {
+    }
 
     fn fork(&mut self, _parent: Pid, _child: Pid) {}
 
@@ -97,6 +133,14 @@ trait Runtime: Send {
     }
 }
 
+/// A frame that a runtime has tried to step out of.
+pub struct Left {
+    pub frame: ManagedFrame,
+    pub address: u64,
+    /// `None` if it found no caller.
+    pub may_lack_callers: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct Interpreted {
     /// The runs of interpreted frames, outermost first.
@@ -125,8 +169,48 @@ impl Runtimes {
         self.0.iter_mut().for_each(|it| it.notice_mapping(pid, mapping));
     }
 
-    pub fn notice_stack(&mut self, process: &Process, stack: &mut UserStack) {
-        self.0.iter_mut().for_each(|it| it.notice_stack(process, stack));
+    pub fn prepare_walk(&mut self, process: &Process) {
+        self.0.iter_mut().for_each(|it| it.prepare_walk(process));
+    }
+
+    pub fn leave_frame(
+        &mut self,
+        pid: Pid,
+        cursor: &mut Cursor,
+        stack: &mut dyn StackMemory,
+    ) -> Option<Left> {
+        self.0.iter_mut().find_map(|it| it.leave_frame(pid, cursor, stack))
+    }
+
+    pub fn describe_frame(
+        &mut self,
+        pid: Pid,
+        frame: &UserFrame,
+        cursor: &Cursor,
+        stack: &mut dyn StackMemory,
+    ) -> Option<ManagedFrame> {
+        self.0.iter_mut().find_map(|it| it.describe_frame(pid, frame, cursor, stack))
+    }
+
+    pub fn name_managed(
+        &mut self,
+        sample: &SampleHeader,
+        frame: (&UserFrame, bool),
+        profile: &mut Profile,
+        into: &mut Vec<FrameId>,
+    ) {
+        if !self.0.iter_mut().any(|it| it.name_managed(sample, frame, profile, into)) {
+            into.push(profile.generated_frame(ANONYMOUS_CODE));
+        }
+    }
+
+    pub fn notice_stack(
+        &mut self,
+        process: &Process,
+        sample: &SampleHeader,
+        stack: &mut UserStack,
+    ) {
+        self.0.iter_mut().for_each(|it| it.notice_stack(process, sample, stack));
     }
 
     pub fn fork(&mut self, parent: Pid, child: Pid) {

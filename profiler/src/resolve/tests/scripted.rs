@@ -215,7 +215,9 @@ impl Script {
         header.cursor.set(register::SP, Some(4096));
         let (addresses, stack, side_walk) =
             (vec![address], StackCopy::default(), Default::default());
-        self.event(EventKind::Sample(RawSample { header, addresses, stack, side_walk }.into()));
+        self.event(EventKind::Sample(
+            RawSample { header, addresses, stack, side_walk, managed: Vec::new() }.into(),
+        ));
     }
 
     /// The stack of each sample.

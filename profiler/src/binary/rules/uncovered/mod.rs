@@ -10,6 +10,7 @@ mod x86;
 
 use std::ops::Range;
 
+use object::{Object, ObjectSection};
 use profiler_common::arch::IS_ARM;
 use profiler_common::unwind::Rule;
 
@@ -23,7 +24,20 @@ const MARGIN_BYTES: u64 = 4096;
 const ENTRY_BYTES: u64 = 128;
 const MAX_INSTRUCTION_BYTES: u64 = 15;
 
+/// V8's built-in functions are well over a megabyte, and have no unwind information.
+const LEAST_V8_BYTES: u64 = 512 << 10;
+
+/// Whether V8 is in the file, which then exports constants for debuggers.
+pub fn has_v8(image: &Image) -> bool {
+    let names = image.elf().and_then(|elf| elf.section_by_name(".dynstr")?.data().ok());
+    names.is_some_and(|it| memchr::memmem::find(it, b"v8dbg_off_fp_function").is_some())
+}
+
 pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    // They keep frame pointers, and each frame is looked into on the way.
+    if !IS_ARM && gap.end.saturating_sub(gap.start) >= LEAST_V8_BYTES && has_v8(image) {
+        return rows.push(gap.start, Rule::FRAME_POINTER);
+    }
     let Some(text) =
         image.go().map(|it| &it.text).filter(|it| it.start < gap.end && gap.start < it.end)
     else {

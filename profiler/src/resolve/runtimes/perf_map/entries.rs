@@ -67,6 +67,11 @@ pub struct Function<'a> {
     pub place: Option<(&'a str, u32)>,
 }
 
+/// What a JavaScript function without a name is called.
+pub fn anonymous(file: &str, line: u32) -> String {
+    format!("<anonymous {}:{line}>", file.rsplit('/').next().unwrap_or(file))
+}
+
 /// Parses an entry's name, which V8 writes as `JS:*name FILE:LINE:COLUMN`.
 pub fn parse_name(entry: &str) -> Function<'_> {
     const TAGS: [&str; 6] =
@@ -81,7 +86,7 @@ pub fn parse_name(entry: &str) -> Function<'_> {
         let (name, file) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
         let (file, line) = (file[1..].trim_start_matches("file://"), line.parse().ok()?);
         let name = match name {
-            "" => format!("<anonymous {}:{line}>", file.rsplit('/').next()?),
+            "" => anonymous(file, line),
             _ => name.into(),
         };
         Some(Function { name, place: Some((file, line)) })

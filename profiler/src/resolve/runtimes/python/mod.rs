@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use profiler_common::records::rest;
+use profiler_common::records::{SampleHeader, rest};
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::Outcome;
 use profiler_common::walkers::python::Interpreter;
@@ -193,7 +193,7 @@ impl Runtime for Pythons {
     }
 
     /// A program of any name may have Python built in.
-    fn notice_stack(&mut self, process: &Process, stack: &mut UserStack) {
+    fn notice_stack(&mut self, process: &Process, _: &SampleHeader, stack: &mut UserStack) {
         if self.by_pid.contains_key(&process.pid) {
             return;
         }

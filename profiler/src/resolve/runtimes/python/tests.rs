@@ -141,7 +141,7 @@ impl Stopped {
 
 /// Lists Debian's Python, and those from conda-forge that `cargo xtask test` has installed.
 fn pythons() -> impl Iterator<Item = PathBuf> {
-    let folder = std::env::var_os("RPROF_TEST_PYTHONS").map(PathBuf::from).unwrap_or_default();
+    let folder = std::env::var_os("RPROF_TEST_RUNTIMES").map(PathBuf::from).unwrap_or_default();
     let others = ["8", "9", "10", "11", "12", "13", "13t", "14", "14t"]
         .into_iter()
         .map(move |minor| folder.join(format!("python-3.{minor}/bin/python3")));

@@ -8,12 +8,9 @@ use rustc_hash::FxHashMap;
 use super::objects::{Memo, ObjectLayout, Objects};
 use crate::model::{Nanos, Pid};
 use crate::resolve::host::Host;
+use crate::resolve::runtimes::looks::Looks;
 
-/// A thread may be renamed, most likely as it starts. So it is looked at again each time that its
-/// age has doubled, within these bounds.
-const SHORTEST_GAP: Nanos = Nanos::from_millis(50);
-const LONGEST_GAP: Nanos = Nanos::from_millis(5000);
-/// After each period the objects are looked for afresh, and the threads that went quiet forgotten.
+/// After each period the objects are looked for afresh.
 const PERIOD: Nanos = Nanos::from_millis(10_000);
 const READS_PER_PERIOD: u32 = 100_000;
 const MOST_INTERPRETERS: usize = 64;
@@ -21,15 +18,10 @@ const MOST_INTERPRETERS: usize = 64;
 /// Finds the names of one process's Python threads.
 #[derive(Default)]
 pub struct ThreadNames {
-    looks: FxHashMap<Pid, Looks>,
+    looks: Looks,
     found: Found,
     memo: Memo,
     period_end: Nanos,
-}
-
-struct Looks {
-    first: Nanos,
-    next: Nanos,
 }
 
 #[derive(Default)]
@@ -51,15 +43,12 @@ impl ThreadNames {
         layout: ObjectLayout,
     ) -> Option<String> {
         if time >= self.period_end {
-            self.looks.retain(|_, it| it.next + PERIOD > time);
             (self.found, self.period_end) = (Found::default(), time + PERIOD);
             self.memo.reads_left = READS_PER_PERIOD;
         }
-        let looks = self.looks.entry(tid).or_insert(Looks { first: time, next: time });
-        if time < looks.next || self.memo.reads_left == 0 {
+        if self.memo.reads_left == 0 || !self.looks.is_due(tid, time) {
             return None;
         }
-        looks.next = time + (time - looks.first).clamp(SHORTEST_GAP, LONGEST_GAP);
 
         let (own_tid, memory) = (host.innermost_id(tid)?, host.memory(tid)?);
         let objects =

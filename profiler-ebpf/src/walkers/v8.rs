@@ -1,0 +1,34 @@
+//! Notes the functions of V8's frames, as the native walk passes them.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::HashMap;
+use profiler_common::walkers::v8::{Layout, SHARED_WORDS, top_of_stack};
+
+use super::managed;
+use super::memory::Heap;
+use crate::scratch::Scratch;
+
+#[map]
+static WALK_V8: HashMap<u32, Layout> = HashMap::with_max_entries(4096, 0);
+
+#[repr(C)]
+pub struct State {
+    fields: [u64; SHARED_WORDS],
+}
+
+/// For a frame that is left by its frame pointer.
+#[inline(never)]
+pub fn note_frame(scratch: &mut Scratch) {
+    let Scratch { record, window, v8, .. } = scratch;
+    let header = &mut record.header;
+    // SAFETY: the map does not free an entry while a program runs.
+    let Some(layout) = (unsafe { WALK_V8.get(header.task.pid) }) else { return };
+    let Some(frame) = layout.describe(&header.cursor, &mut v8.fields, window, &mut Heap) else {
+        return;
+    };
+    let depth = usize::from(header.user_frames).wrapping_sub(1);
+    if depth == 0 {
+        header.top_of_stack = top_of_stack(&header.cursor, window).unwrap_or(0);
+    }
+    managed::push(record, frame, depth);
+}
