@@ -33,7 +33,8 @@ shared! {
         /// The word whose high half is the function's place in its script.
         pub place_word: u16,
         pub script_id: u16,
-        pub padding: u16,
+        /// Baseline code takes the bytecode's place in a function, and leads to it by this field.
+        pub code_data: u16,
     }
 }
 
@@ -82,17 +83,16 @@ impl Layout {
         let shared = object(heap.field(object(slot(FUNCTION)?)?, self.shared))?;
         let check = self.identify(shared, fields, heap)?;
 
-        let bytecode = Some(Self::word(fields, self.bytecode_word));
+        let (own, bytecode) = (Self::word(fields, self.bytecode_word), slot(BYTECODE).unwrap_or(0));
+        let stored = slot(BYTECODE_OFFSET).filter(|&it| it as u32 == 0).map(|it| it >> 32);
         let mut offset = 0;
-        if slot(BYTECODE) == bytecode {
-            let is_running = cursor.is_interrupted() && cursor.get(R12) == bytecode;
-            offset = if is_running {
-                cursor.get(R9)
-            } else {
-                slot(BYTECODE_OFFSET).filter(|&it| it as u32 == 0).map(|it| it >> 32)
-            }
-            .unwrap_or(0);
-            // 1 says only that the frame has the function's bytecode, as baseline code's does.
+        if let Some((stored, data)) = stored.zip(object(own))
+            && object(bytecode).is_some()
+            && (bytecode == own || bytecode == heap.field(data, self.code_data))
+        {
+            let is_running = cursor.is_interrupted() && cursor.get(R12) == Some(bytecode);
+            offset = if is_running { cursor.get(R9).unwrap_or(0) } else { stored };
+            // 1 says only that the frame has the function's bytecode.
             offset = if offset >> (64 - ADDRESS_BITS) == 0 { offset.max(1) } else { 1 };
         }
         let code = shared | offset << ADDRESS_BITS;

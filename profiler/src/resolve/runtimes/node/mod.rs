@@ -40,14 +40,12 @@ struct Nodes {
     files: FxHashMap<FileKey, InFile>,
     /// Each V8, and since when the kernel has known it. `None` for one that cannot be read.
     by_pid: FxHashMap<Pid, Option<(V8, Nanos)>>,
-    /// The thread of the stack that is being named.
-    tid: Pid,
     flagged: FlaggedNodes,
     notices: Notices,
 }
 
 pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
-    let (files, by_pid, tid, notices) = Default::default();
+    let (files, by_pid, notices) = Default::default();
     let (host, kernel) = (Arc::clone(&setup.host), setup.maps.take("WALK_V8"));
     Box::new(Nodes {
         flagged: FlaggedNodes::new(Arc::clone(&host)),
@@ -55,7 +53,6 @@ pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
         kernel,
         files,
         by_pid,
-        tid,
         notices,
     })
 }
@@ -82,7 +79,7 @@ impl Nodes {
         let v8 = match found.clone() {
             InFile::Nothing => return,
             _ if IS_ARM => Err("is not read: that needs x86-64"),
-            InFile::Unknown => Err("is not read: rprof knows that of Node 20 to 24"),
+            InFile::Unknown => Err("is not read: rprof knows that of Node 20, 22 and 24"),
             InFile::Known(layout) => match self.host.memory(pid) {
                 None => return,
                 Some(_) if !self.kernel.insert(pid, layout.walk) && !self.kernel.is_absent() => {
@@ -118,12 +115,13 @@ impl Runtime for Nodes {
     }
 
     fn notice_stack(&mut self, process: &Process, sample: &SampleHeader, stack: &mut UserStack) {
-        let Some(v8) = self.by_pid.get(&process.pid) else { return };
+        let Some(v8) = self.by_pid.get_mut(&process.pid) else { return };
         // V8 keeps frame pointers in its built-in functions and in all that it generates.
         stack.frames.iter_mut().for_each(|it| it.is_guessed = false);
-        self.tid = Pid(sample.task.tid);
-        if v8.is_none() && stack.first_generated().is_some() {
-            self.flagged.tell_what_it_lacks(process);
+        match v8 {
+            Some((v8, _)) => v8.notice_stack(&process.space, sample, stack),
+            None if stack.first_generated().is_some() => self.flagged.tell_what_it_lacks(process),
+            None => {}
         }
     }
 
@@ -136,7 +134,7 @@ impl Runtime for Nodes {
     ) -> bool {
         let is_script = frame.0.managed.is_some_and(|it| managed::is_script(it.kind));
         let v8 = self.v8(Pid(sample.task.pid)).filter(|_| is_script);
-        v8.map(|it| it.name(sample, frame, profile, into)).is_some()
+        v8.map(|it| it.name(frame, profile, into)).is_some()
     }
 
     fn generated_frame(
@@ -145,8 +143,7 @@ impl Runtime for Nodes {
         address: u64,
         profile: &mut Profile,
     ) -> Option<FrameId> {
-        let tid = self.tid;
-        self.v8(process.pid)?.generated_frame(tid, address, profile)
+        self.v8(process.pid)?.generated_frame(address, profile)
     }
 
     fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {

@@ -1,4 +1,4 @@
-//! Finds the compiled code around an address, and what is inlined at each place in it.
+//! Finds the compiled code around an address.
 //!
 //! A function may have been compiled again since, so its own pointer to its code is no guide. The
 //! header of the code itself lies before the address.
@@ -7,29 +7,25 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use profiler_common::walkers::v8::object;
 use rustc_hash::FxHashSet;
 
 use super::functions::{Function, Functions};
 use super::heap::Heap;
-use super::positions::{Position, position_at};
+use super::optimised::Optimised;
+use super::positions::bytecode_offset;
 use crate::model::Pid;
 
 const ALIGNMENT: u64 = 32;
 const MAX_CODE_BYTES: u64 = 1 << 20;
 const MAX_KEPT_BYTES: usize = 8 << 20;
-const PAGE_BITS: u32 = 12;
 /// In an `InstructionStream`, its `Code`.
 const CODE: u64 = 8;
 const KIND: u32 = 15;
 const REGULAR_EXPRESSION: u32 = 3;
 
 pub enum Contents {
-    Optimised {
-        function: Arc<Function>,
-        positions: Vec<u8>,
-        /// Each inlined call's position in its caller, and the function that it calls.
-        inlinings: Vec<(Position, Arc<Function>)>,
-    },
+    Optimised(Optimised),
     /// It goes by its function's bytecode, and does not say whose that is.
     Baseline,
     RegularExpression,
@@ -46,29 +42,27 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn function(&self) -> Option<&Arc<Function>> {
-        if let Contents::Optimised { function, .. } = &self.contents {
-            Some(function)
-        } else {
-            None
-        }
+    pub fn optimised(&self) -> Option<&Optimised> {
+        if let Contents::Optimised(it) = &self.contents { Some(it) } else { None }
     }
 
-    /// Outermost first: each function that `address` is in, and the offset in its script.
-    pub fn functions_at(&self, address: u64) -> Vec<(&Function, Option<u32>)> {
-        let Contents::Optimised { function, positions, inlinings } = &self.contents else {
-            return Vec::new();
-        };
-        let (mut position, mut chain) =
-            (position_at(positions, address - self.addresses.start), Vec::new());
-        while let Some((call, callee)) = position.and_then(|it| inlinings.get(it.inlining()?))
-            && chain.len() < inlinings.len()
-        {
-            chain.push((&**callee, position.replace(*call).and_then(Position::offset)));
-        }
-        chain.push((function, position.and_then(Position::offset)));
-        chain.reverse();
-        chain
+    pub fn function(&self) -> Option<&Arc<Function>> {
+        Some(&self.optimised()?.function)
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        matches!(self.contents, Contents::Baseline)
+    }
+
+    /// The offset in the bytecode of the function at `shared`, if this is its baseline code.
+    pub fn bytecode_offset(&self, address: u64, shared: u64, heap: Heap) -> Option<u64> {
+        let (layout, [code, bytecode, table]) = (heap.layout, self.witness);
+        (heap.field(shared, 8 * u64::from(layout.walk.bytecode_word))? == code).then_some(())?;
+        let (bytecode, table) = (object(bytecode)?, heap.bytes(object(table)?)?);
+        let (start, length) =
+            (bytecode.checked_add(layout.bytecode_start)?, heap.integer(bytecode, 8)?);
+        let bytecode = heap.target.list(start, length.into(), MAX_CODE_BYTES)?;
+        bytecode_offset(&table, address - self.addresses.start, &bytecode, &layout.bytecode_sizes)
     }
 }
 
@@ -79,7 +73,7 @@ pub struct Codes {
     bytes: usize,
     serial: u64,
     batch: u64,
-    /// The pages in which, in this batch, no code was found.
+    /// The addresses at which, in this batch, no code was found.
     barren: FxHashSet<u64>,
     /// The first word of every `InstructionStream`, once one has been seen.
     stream_map: Option<u64>,
@@ -89,8 +83,8 @@ fn witness(stream: u64, heap: Heap) -> Option<[u64; 3]> {
     let code = heap
         .field(stream, CODE)
         .filter(|&it| heap.field(it, heap.layout.code_stream) == Some(stream))?;
-    let [data, positions] =
-        [heap.layout.code_data, heap.layout.code_positions].map(|it| heap.target.word(code, it));
+    let [data, positions] = [heap.layout.walk.code_data.into(), heap.layout.code_positions]
+        .map(|it| heap.target.word(code, it));
     heap.is(stream, heap.layout.stream_type).then_some([code, data?, positions?])
 }
 
@@ -98,17 +92,6 @@ impl Codes {
     pub fn begin_batch(&mut self) {
         self.batch += 1;
         self.barren.clear();
-    }
-
-    /// Whether an address is near known code. V8 keeps an isolate's in one range.
-    pub fn may_hold(&self, address: u64) -> bool {
-        const RANGE: u64 = 512 << 20;
-        self.known.is_empty()
-            || self
-                .known
-                .range(address.saturating_sub(RANGE)..address.saturating_add(RANGE))
-                .next()
-                .is_some()
     }
 
     pub fn around(
@@ -133,11 +116,11 @@ impl Codes {
             }
             self.known.remove(&start);
         }
-        if self.barren.contains(&(address >> PAGE_BITS)) {
+        if self.barren.contains(&address) {
             return None;
         }
         let Some(code) = self.read(tid, address, functions, heap).map(Arc::new) else {
-            self.barren.insert(address >> PAGE_BITS);
+            self.barren.insert(address);
             return None;
         };
         if self.bytes > MAX_KEPT_BYTES {
@@ -170,39 +153,17 @@ impl Codes {
             .checked_add(heap.target.get::<u32>(code, layout.code_bytes)?.into())
             .filter(|&it| it > address)?;
         let contents = match heap.target.get::<u32>(code, layout.code_flags)? & KIND {
-            kind if kind > layout.baseline_kind => read_optimised(tid, code, functions, heap)?,
+            kind if kind > layout.baseline_kind => {
+                let is_maglevs = kind == layout.baseline_kind + 1;
+                Contents::Optimised(Optimised::read(tid, (code, &(start..end)), is_maglevs, functions, heap)?)
+            }
             kind if kind == layout.baseline_kind => Contents::Baseline,
             REGULAR_EXPRESSION => Contents::RegularExpression,
             _ => Contents::Other,
         };
         self.serial += 1;
-        self.bytes += size_of::<Code>();
-        if let Contents::Optimised { positions, inlinings, .. } = &contents {
-            self.bytes += positions.len() + size_of_val(&**inlinings);
-        }
-        Some(Code { serial: self.serial, addresses: start..end, contents, witness })
+        let code = Code { serial: self.serial, addresses: start..end, contents, witness };
+        self.bytes += size_of::<Code>() + code.optimised().map_or(0, Optimised::bytes);
+        Some(code)
     }
-}
-
-fn read_optimised(tid: Pid, code: u64, functions: &mut Functions, heap: Heap) -> Option<Contents> {
-    let (layout, data) = (heap.layout, heap.field(code, heap.layout.code_data)?);
-    // Newer releases put it in a wrapper.
-    let own = heap.item(data, layout.optimised_function)?;
-    let own = if heap.is(own, layout.shared_type) { own } else { heap.field(own, 8)? };
-    let (function, literals) = (functions.at(tid, own, heap)?, heap.item(data, layout.literals)?);
-    let calls = heap.bytes(heap.item(data, layout.inlinings)?)?;
-    let inlinings = calls.as_chunks::<16>().0.iter().map(|entry| {
-        let (position, rest) = entry.split_first_chunk()?;
-        let callee = match u64::try_from(i32::from_le_bytes(*rest.first_chunk()?)) {
-            Ok(literal) => functions.at(tid, heap.item(literals, literal)?, heap)?,
-            Err(_) => Arc::clone(&function),
-        };
-        Some((Position(u64::from_le_bytes(*position)), callee))
-    });
-    let inlinings = inlinings.collect::<Option<_>>()?;
-    Some(Contents::Optimised {
-        function,
-        positions: heap.bytes(heap.field(code, layout.code_positions)?)?,
-        inlinings,
-    })
 }

@@ -6,6 +6,7 @@ use profiler_common::walkers::v8::SHARED_WORDS;
 use rustc_hash::FxHashMap;
 
 use super::heap::Heap;
+use super::positions::position_at;
 use crate::model::Pid;
 
 const MAX_FUNCTIONS: usize = 1 << 15;
@@ -149,4 +150,17 @@ fn name_and_start(name_or_scope: Option<u64>, heap: Heap) -> Option<(String, u32
             Some((text(after).or_else(|| text(after + 2)).unwrap_or_default(), start.unwrap_or(0)))
         }
     }
+}
+
+/// From an offset in a function's bytecode to one in its script.
+///
+/// V8 makes a function's table only once it is optimised, or has been in a stack trace.
+pub fn place_in_script(shared: u64, offset: u64, heap: Heap) -> Option<u32> {
+    let layout = heap.layout;
+    let bytecode = heap.field(shared, 8 * u64::from(layout.walk.bytecode_word));
+    let behind_baseline = || heap.field(bytecode?, layout.walk.code_data.into());
+    let is_bytecode = |it: &u64| heap.is(*it, layout.bytecode_type);
+    let bytecode =
+        bytecode.filter(is_bytecode).or_else(|| behind_baseline().filter(is_bytecode))?;
+    position_at(&heap.bytes(heap.field(bytecode, layout.bytecode_positions)?)?, offset)?.offset()
 }

@@ -40,9 +40,16 @@ impl Heap<'_> {
         self.target.word(of, offset).filter(|&it| it as u32 == 0).map(|it| (it >> 32) as u32)
     }
 
+    fn place_of_item(&self, array: u64, index: u64) -> Option<u64> {
+        (index < self.target.get::<u32>(array, LENGTH)?.into()).then(|| ITEMS + 8 * index)
+    }
+
     pub fn item(&self, array: u64, index: u64) -> Option<u64> {
-        let length = self.target.get::<u32>(array, LENGTH)?;
-        self.field(array, ITEMS + 8 * Some(index).filter(|&it| it < length.into())?)
+        self.field(array, self.place_of_item(array, index)?)
+    }
+
+    pub fn integer_item(&self, array: u64, index: u64) -> Option<u32> {
+        self.integer(array, self.place_of_item(array, index)?)
     }
 
     pub fn bytes(&self, array: u64) -> Option<Vec<u8>> {

@@ -3,8 +3,6 @@
 //! Those have gaps, which grow with each release. A field that is not listed is found from a
 //! neighbour that is, so the gaps are filled only for the releases in [`RELEASES`].
 
-use std::ops::RangeInclusive;
-
 use object::{Object, ObjectSymbol};
 use profiler_common::walkers::v8;
 use rustc_hash::FxHashMap;
@@ -13,13 +11,15 @@ use crate::binary::elf::Image;
 
 const PREFIX: &str = "v8dbg_";
 const VERSION: [&str; 2] = ["_ZN2v88internal7Version6major_E", "_ZN2v88internal7Version6minor_E"];
-/// Those of Node 20 to Node 24.
-const RELEASES: RangeInclusive<[u64; 2]> = [11, 3]..=[13, 6];
+const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
+/// Those of Node 20, 22 and 24.
+const RELEASES: [[u64; 2]; 3] = [[11, 3], [12, 4], [13, 6]];
 
 /// Offsets of fields, and numbers of types.
 #[derive(Debug)]
 pub struct Layout {
     pub walk: v8::Layout,
+    pub is_of_node_24: bool,
     pub map_type: u64,
     pub first_non_string: u16,
     pub shared_type: u16,
@@ -38,10 +38,11 @@ pub struct Layout {
     /// In a `BytecodeArray`.
     pub bytecode_start: u64,
     pub bytecode_positions: u64,
+    /// The size of each instruction, with narrow, wide and extra wide operands. It may be empty.
+    pub bytecode_sizes: Vec<u8>,
     /// The size of an `InstructionStream`'s header.
     pub stream_header: u64,
     /// In a `Code`.
-    pub code_data: u64,
     pub code_positions: u64,
     pub code_stream: u64,
     pub code_flags: u64,
@@ -74,13 +75,14 @@ impl Layout {
             });
             u16::try_from(*all.next()?.1).ok()
         };
-        let is_known = RELEASES.contains(&[get(VERSION[0])?, get(VERSION[1])?]);
+        let release = [get(VERSION[0])?, get(VERSION[1])?];
         // Chromium's own builds compress their pointers.
-        (is_known && get("TaggedSize")? == 8).then_some(())?;
+        (RELEASES.contains(&release) && get("TaggedSize")? == 8).then_some(())?;
 
         let word = |offset: u64| {
             u16::try_from(offset / 8).ok().filter(|&it| usize::from(it) < v8::SHARED_WORDS)
         };
+        let code_data = field("Code__deoptimization_data").unwrap_or(8);
         let walk = v8::Layout {
             shared: field("JSFunction__shared")?.try_into().ok()?,
             bytecode_word: 1,
@@ -89,12 +91,16 @@ impl Layout {
             )?)?,
             place_word: word(field("SharedFunctionInfo__flags")?)?,
             script_id: (field("Script__line_ends")? + 8).try_into().ok()?,
-            padding: 0,
+            code_data: code_data.try_into().ok()?,
         };
-        let code_data = field("Code__deoptimization_data").unwrap_or(8);
         let code_flags = field("Code__flags").unwrap_or(48);
+        let sizes =
+            elf.dynamic_symbols().chain(elf.symbols()).find(|it| it.name() == Ok(BYTECODE_SIZES));
+        let sizes = sizes
+            .map(|it| image.code(&(it.address()..it.address().saturating_add(it.size()))).to_vec());
         Some(Self {
             walk,
+            is_of_node_24: release == RELEASES[2],
             map_type: field("Map__instance_type")?,
             first_non_string: get("FirstNonstringType")?.try_into().ok()?,
             shared_type: kind("SharedFunctionInfo")?,
@@ -109,8 +115,8 @@ impl Layout {
             first_line: field("Script__name")? + 8,
             bytecode_start: field("BytecodeArray__data")?,
             bytecode_positions: field("BytecodeArray__wrapper").map_or(32, |it| it + 8),
+            bytecode_sizes: sizes.unwrap_or_default(),
             stream_header: field("InstructionStream__instruction_start")?,
-            code_data,
             code_positions: code_data + 8,
             code_stream: field("Code__instruction_stream").unwrap_or(code_data + 16),
             code_flags,

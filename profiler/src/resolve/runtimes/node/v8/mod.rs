@@ -1,9 +1,11 @@
 //! The V8 of one process, read from outside.
 
 mod code;
+mod deopt;
 mod functions;
 mod heap;
 mod layout;
+mod optimised;
 mod positions;
 
 use std::sync::Arc;
@@ -14,13 +16,13 @@ use profiler_common::walkers::v8::{ADDRESS_BITS, SHARED_WORDS, top_of_stack};
 use rustc_hash::FxHashMap;
 
 use self::code::{Code, Codes, Contents};
-use self::functions::{Function, Functions};
+use self::functions::{Function, Functions, place_in_script};
 use self::heap::Heap;
 pub use self::layout::Layout;
-use self::positions::position_at;
 use crate::model::{BUILT_IN_MODULE, CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol};
+use crate::resolve::address_space::AddressSpace;
 use crate::resolve::runtimes::target::Target;
-use crate::resolve::unwind::UserFrame;
+use crate::resolve::unwind::{UserFrame, UserStack};
 
 /// Stands for a function that was moved or freed, or whose process had gone, before it could be read.
 const GONE: &str = "[JavaScript function that has gone]";
@@ -30,8 +32,8 @@ const MAX_PLACES: usize = 1 << 17;
 enum Place {
     /// The code's serial number, and an address in it.
     Compiled(u64, u64),
-    /// A frame's code and check.
-    Other(Pid, u64, u32),
+    /// A frame's code and check, and its place in baseline code.
+    Plain(Pid, u64, u32, Option<(u64, u64)>),
 }
 
 pub struct V8 {
@@ -39,15 +41,20 @@ pub struct V8 {
     target: Target,
     functions: Functions,
     codes: Codes,
-    places: FxHashMap<Place, Box<[FrameId]>>,
+    /// The frames of each place, and whether they may hide the caller of what is called there.
+    places: FxHashMap<Place, (Box<[FrameId]>, bool)>,
     /// [`top_of_stack`] of the sample that user space last walked from its start.
     top_of_stack: u64,
+    /// The thread of the stack that is being named.
+    tid: Pid,
+    /// The call that the top of that stack would return to, and whether it is in generated code.
+    call: Option<(u64, bool)>,
 }
 
 impl V8 {
     pub fn new(layout: Arc<Layout>, target: Target) -> Self {
         let (functions, codes, places) = Default::default();
-        Self { layout, target, functions, codes, places, top_of_stack: 0 }
+        Self { layout, target, functions, codes, places, top_of_stack: 0, tid: Pid(0), call: None }
     }
 
     pub fn begin_batch(&mut self) {
@@ -73,112 +80,140 @@ impl V8 {
         Some(ManagedFrame { kind: managed::COPIED_SCRIPT, ..frame })
     }
 
-    fn code_around(&mut self, tid: Pid, address: u64) -> Option<Arc<Code>> {
+    fn code_around(&mut self, address: u64) -> Option<Arc<Code>> {
         self.codes.around(
-            tid,
+            self.tid,
             address,
             &mut self.functions,
             Heap { target: &self.target, layout: &self.layout },
         )
     }
 
-    fn remembered(
-        &mut self,
-        place: Place,
-        into: &mut Vec<FrameId>,
-        make: impl FnOnce(Heap) -> Box<[FrameId]>,
-    ) {
+    fn remembered(&mut self, place: Place, into: &mut Vec<FrameId>, make: impl FnOnce(&mut Functions, Heap) -> (Box<[FrameId]>, bool)) -> bool {
         if self.places.len() >= MAX_PLACES {
             self.places.clear();
         }
         let heap = Heap { target: &self.target, layout: &self.layout };
-        into.extend(&*self.places.entry(place).or_insert_with(|| make(heap)));
+        let (frames, may_hide_callers) = self.places.entry(place).or_insert_with(|| make(&mut self.functions, heap));
+        into.extend(&**frames);
+        *may_hide_callers
     }
 
-    fn name_compiled(
-        &mut self,
-        code: &Code,
-        address: u64,
-        profile: &mut Profile,
-        into: &mut Vec<FrameId>,
-    ) {
-        self.remembered(Place::Compiled(code.serial, address), into, |_| {
-            code.functions_at(address)
-                .into_iter()
-                .map(|(it, offset)| script_frame(it, offset, profile))
-                .collect()
-        });
+    /// Returns whether the frames may hide the caller of what is called at `address`.
+    fn name_compiled(&mut self, code: &Code, address: u64, profile: &mut Profile, into: &mut Vec<FrameId>) -> bool {
+        let (tid, Some(optimised)) = (self.tid, code.optimised()) else { return true };
+        self.remembered(Place::Compiled(code.serial, address), into, |functions, heap| {
+            let chain = optimised.chain_at(tid, address - code.addresses.start, functions, heap);
+            let frames = chain.functions.iter().map(|(it, offset)| script_frame(it, *offset, profile));
+            (frames.collect(), chain.may_hide_callers)
+        })
+    }
+
+    /// Comes before the frames of each stack are named.
+    pub fn notice_stack(&mut self, space: &AddressSpace, sample: &SampleHeader, stack: &UserStack) {
+        let leaf = stack.frames.first().and_then(|it| it.managed);
+        let is_from_kernel = leaf.is_some_and(|it| it.kind == managed::SCRIPT);
+        let call =
+            if is_from_kernel { sample.top_of_stack } else { self.top_of_stack }.wrapping_sub(1);
+        self.tid = Pid(sample.task.tid);
+        self.call = space.find(call).map(|it| (call, it.file.is_none()));
     }
 
     /// Appends the functions that a frame runs, outermost first.
     pub fn name(
         &mut self,
-        sample: &SampleHeader,
         (frame, is_leaf): (&UserFrame, bool),
         profile: &mut Profile,
         into: &mut Vec<FrameId>,
     ) {
-        let (tid, Some(managed)) = (Pid(sample.task.tid), frame.managed) else { return };
-        let (shared, offset) = (managed.code % (1 << ADDRESS_BITS), managed.code >> ADDRESS_BITS);
-        let code = frame.file.is_none().then(|| self.code_around(tid, frame.address)).flatten();
+        let Some(managed) = frame.managed else { return };
+        let is_interpreted = managed.code >> ADDRESS_BITS != 0;
+        let code = frame.file.is_none().then(|| self.code_around(frame.address)).flatten();
+        let function = code.as_ref().and_then(|it| it.function());
         // Only a frame's own bytecode shows that a closure which was read late is still the same.
-        let is_sure = managed.kind == managed::SCRIPT || offset != 0;
-        let is_own = |code: &Code| code.function().is_some_and(|it| it.id == managed.check);
-        let is_baseline = code.as_ref().is_some_and(|it| matches!(it.contents, Contents::Baseline));
-        match &code {
-            Some(code) if is_own(code) || !is_sure && !is_leaf && code.function().is_some() => {
-                return self.name_compiled(code, frame.address, profile, into);
-            }
-            _ => {}
+        let is_sure = managed.kind == managed::SCRIPT || is_interpreted;
+        if let Some((code, function)) = code.as_ref().zip(function)
+            && (function.id == managed.check || !is_sure && !is_leaf)
+        {
+            let may_hide_callers = self.name_compiled(code, frame.address, profile, into);
+            return into.extend((may_hide_callers && !is_leaf).then(|| profile.guess_frame()));
         }
 
         // The innermost code may have no frame, so that this one is its caller's.
-        let top =
-            if managed.kind == managed::SCRIPT { sample.top_of_stack } else { self.top_of_stack };
-        let call = top.wrapping_sub(1);
-        let may_be_optimised = is_leaf && offset == 0 && self.codes.may_hold(call);
-        let caller =
-            may_be_optimised.then(|| self.code_around(tid, call)).flatten().filter(|it| is_own(it));
-        let callee = code.as_ref().and_then(|it| it.function()).filter(|_| is_leaf);
-        let heap = Heap { target: &self.target, layout: &self.layout };
-        let function = self.functions.with_id(tid, managed.check, shared, heap);
-        let function =
-            function.filter(|it| is_sure || is_baseline || it.script.is_none() || is_leaf);
-        match (&caller, function) {
-            (Some(caller), _) => self.name_compiled(caller, call, profile, into),
-            (None, Some(function)) => {
-                self.remembered(Place::Other(tid, managed.code, managed.check), into, |heap| {
-                    [script_frame(&function, place_in_script(shared, offset, heap), profile)].into()
-                });
+        let is_callee =
+            is_leaf && (frame.file.is_some() || code.as_ref().is_some_and(|it| !it.is_baseline()));
+        let call = self.call.filter(|_| is_callee && !is_interpreted);
+        let (place, is_generated) = call.unwrap_or((frame.address, frame.file.is_none()));
+        let running = if is_callee {
+            call.filter(|it| it.1).and_then(|_| self.code_around(place))
+        } else {
+            code.clone()
+        };
+        let is_baseline = running.as_ref().is_some_and(|it| it.is_baseline());
+        let may_hide_callers = match &running {
+            Some(code) if code.function().is_some_and(|it| it.id == managed.check) => {
+                self.name_compiled(code, place, profile, into)
             }
-            (None, None) => into.push(profile.generated_frame(GONE)),
-        }
+            _ => {
+                let baseline = running.as_deref().filter(|_| is_baseline).map(|it| (it, place));
+                self.name_plain(
+                    managed,
+                    baseline,
+                    is_sure || is_baseline || is_leaf,
+                    profile,
+                    into,
+                );
+                // It ran optimised code, which was not found.
+                is_generated && !is_baseline && !is_interpreted
+            }
+        };
+        let callee = function.filter(|_| is_leaf);
+        into.extend(
+            (may_hide_callers && (!is_leaf || callee.is_some())).then(|| profile.guess_frame()),
+        );
         into.extend(callee.map(|it| script_frame(it, None, profile)));
     }
 
-    /// For code that runs without a function's frame.
-    pub fn generated_frame(
+    /// For a frame that has no inlined functions. `baseline` is its code, and the address in that.
+    fn name_plain(
         &mut self,
-        tid: Pid,
-        address: u64,
+        managed: ManagedFrame,
+        baseline: Option<(&Code, u64)>,
+        is_sure: bool,
         profile: &mut Profile,
-    ) -> Option<FrameId> {
-        match &self.code_around(tid, address)?.contents {
-            Contents::Optimised { function, .. } => Some(script_frame(function, None, profile)),
+        into: &mut Vec<FrameId>,
+    ) {
+        let (shared, offset) = (managed.code % (1 << ADDRESS_BITS), managed.code >> ADDRESS_BITS);
+        let heap = Heap { target: &self.target, layout: &self.layout };
+        let function = self.functions.with_id(self.tid, managed.check, shared, heap);
+        let Some(function) = function.filter(|it| is_sure || it.script.is_none()) else {
+            return into.push(profile.generated_frame(GONE));
+        };
+        let place = Place::Plain(
+            self.tid,
+            managed.code,
+            managed.check,
+            baseline.map(|(code, address)| (code.serial, address)),
+        );
+        self.remembered(place, into, |_, heap| {
+            let offset = match baseline {
+                Some((code, address)) => code.bytecode_offset(address, shared, heap),
+                // The interpreter counts from the tagged pointer.
+                None => (offset + 1).checked_sub(heap.layout.bytecode_start),
+            };
+            let offset = offset.and_then(|it| place_in_script(shared, it, heap));
+            ([script_frame(&function, offset, profile)].into(), false)
+        });
+    }
+
+    /// For code that runs without a function's frame.
+    pub fn generated_frame(&mut self, address: u64, profile: &mut Profile) -> Option<FrameId> {
+        match &self.code_around(address)?.contents {
+            Contents::Optimised(code) => Some(script_frame(&code.function, None, profile)),
             Contents::RegularExpression => Some(profile.generated_frame("[regular expression]")),
             Contents::Baseline | Contents::Other => Some(profile.generated_frame("[V8 stub]")),
         }
     }
-}
-
-/// V8 makes a function's table only once it is optimised, or has been in a stack trace.
-fn place_in_script(shared: u64, offset: u64, heap: Heap) -> Option<u32> {
-    let layout = heap.layout;
-    let bytecode = heap.field(shared, 8 * u64::from(layout.walk.bytecode_word));
-    let bytecode = bytecode.filter(|&it| heap.is(it, layout.bytecode_type))?;
-    // The offset counts from the tagged pointer.
-    let offset = (offset + 1).checked_sub(layout.bytecode_start)?;
-    position_at(&heap.bytes(heap.field(bytecode, layout.bytecode_positions)?)?, offset)?.offset()
 }
 
 /// Without an offset it has the line at which the function starts.

@@ -15,21 +15,43 @@ impl Position {
     }
 }
 
+/// Seven bits to a byte, the lowest first.
+pub fn number(bytes: &mut std::slice::Iter<u8>) -> Option<u64> {
+    let mut sum = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = bytes.next()?;
+        sum |= u64::from(byte & 0x7f) << shift;
+        if byte & 0x80 == 0 {
+            break;
+        }
+    }
+    Some(sum)
+}
+
+/// The offset of the instruction from which baseline code was made at `offset`.
+///
+/// The table has the length of the prologue, and then that of the code for each instruction.
+pub fn bytecode_offset(table: &[u8], offset: u64, bytecode: &[u8], sizes: &[u8]) -> Option<u64> {
+    let mut lengths = table.iter();
+    let (mut end, mut at, mut next) = (number(&mut lengths)?, None, 0);
+    while end <= offset {
+        end = end.checked_add(number(&mut lengths)?)?;
+        at = Some(next as u64);
+        // The first four instructions are prefixes, which widen the operands of the next.
+        let width =
+            Some(usize::from(*bytecode.get(next)?)).filter(|&it| it < 4).map_or(0, |it| 1 + it % 2);
+        next += usize::from(width != 0);
+        next +=
+            usize::from(*sizes.get(width * sizes.len() / 3 + usize::from(*bytecode.get(next)?))?);
+    }
+    at
+}
+
 /// The position of the last entry at or before `offset`.
 pub fn position_at(table: &[u8], offset: u64) -> Option<Position> {
     let mut bytes = table.iter();
-    // Seven bits to a byte, the lowest first, with the sign in the lowest of all.
-    let mut number = || {
-        let mut sum = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = bytes.next()?;
-            sum |= u64::from(byte & 0x7f) << shift;
-            if byte & 0x80 == 0 {
-                break;
-            }
-        }
-        Some((sum >> 1, sum & 1))
-    };
+    // The lowest bit is the sign.
+    let mut number = || number(&mut bytes).map(|it| (it >> 1, it & 1));
     let (mut at, mut position, mut found) = (0_u64, 0_u64, None);
     // The sign of a step in the code only tells statements from expressions. The steps count from -1.
     while let Some(((step, _), (change, sign))) = number().zip(number()) {
