@@ -1,4 +1,4 @@
-//! The JVM, Node, and the perf maps by which their code is named.
+//! Perf maps, and the JVMs and Nodes that rprof cannot read without them.
 
 use crate::support::{Folded, Running, Stack, Workspace, program_source};
 
@@ -6,14 +6,13 @@ const FRAME_POINTERS: &str = "-XX:+PreserveFramePointer";
 const NODE_FLAGS: [&str; 2] = ["--perf-basic-prof", "--interpreted-frames-native-stack"];
 
 /// As pid 1, in a `/tmp` of its own that starts as a copy of the workspace.
-fn contained(work: &Workspace, command: &[&str]) -> Running {
+pub fn contained(work: &Workspace, command: &[&str]) -> Running {
     let enter = "mount -t tmpfs none /tmp; cp -r . /tmp; chmod 1777 /tmp; cd /tmp; exec \"$@\"";
     let mut unshare = work.command(&["unshare", "-mpf", "--mount-proc", "sh", "-ec", enter, "-"]);
-    unshare.envs(std::env::var_os("RPROF_TEST_PATH").map(|path| ("PATH", path)));
     Running::ready(unshare.args(command))
 }
 
-fn record(work: &Workspace, program: Running) -> (Folded, String) {
+pub fn record(work: &Workspace, program: Running) -> (Folded, String) {
     let rprof = work.start_recording(&["-p", &program.pid(), "-o", "a.rprof"]);
     program.finish().succeeded();
     let recording = work.recorded(rprof.finish(), 0.0);
@@ -87,11 +86,12 @@ fn a_running_jvm_is_named_by_a_dump_that_is_asked_for_meanwhile() {
 }
 
 #[test]
-fn node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
+fn an_older_node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
     let work = Workspace::new();
     std::fs::copy(program_source("tiers.js"), work.path("tiers.mjs")).unwrap();
-    let node = ["node", NODE_FLAGS[0], NODE_FLAGS[1], "tiers.mjs", "1500"];
-    let (folded, _) = record(&work, contained(&work, &node));
+    let node = crate::node::program("18");
+    let flagged = [&node, NODE_FLAGS[0], NODE_FLAGS[1], "tiers.mjs", "1500"];
+    let (folded, _) = record(&work, contained(&work, &flagged));
     folded.assert_share(0.95, |it| {
         let is_named = it.has("<anonymous tiers.mjs:1>_[j]") && !it.has_part("[anonymous code");
         it.is_whole() && is_named && it.has("run (tiers.mjs)_[j]")
@@ -108,8 +108,8 @@ fn node_is_named_through_recompilation_and_told_the_flags_that_it_lacks() {
         "{listing}"
     );
 
-    let (_, stderr) = record(&work, contained(&work, &["node", "tiers.mjs", "200"]));
-    assert!(stderr.contains(&NODE_FLAGS.join(" ")), "{stderr}");
+    let (_, stderr) = record(&work, contained(&work, &[&node, "tiers.mjs", "200"]));
+    assert!(stderr.contains("is not read") && stderr.contains(&NODE_FLAGS.join(" ")), "{stderr}");
 }
 
 #[test]

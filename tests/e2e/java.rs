@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::support::call_graph::{is_whole_and_named, own_functions};
 use crate::support::{Agent, Folded, Running, Stack, Workspace, program_source, tool};
 
 const NOT_INLINED: &str = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,graph.*::*";
@@ -51,34 +52,6 @@ impl Java {
     }
 }
 
-/// The program's own methods, outermost first, without their classes and parameters.
-fn own_methods(stack: &Stack) -> Vec<&str> {
-    let own = stack.frames.iter().filter(|it| it.starts_with("graph.") && !it.contains("$$Lambda"));
-    own.filter_map(|it| it.split('(').next()?.rsplit('.').next()).collect()
-}
-
-fn is_whole_and_named(stack: &Stack) -> bool {
-    stack.is_whole()
-        && !["has gone]", "[anonymous", "may be missing"].iter().any(|it| stack.has_part(it))
-}
-
-#[track_caller]
-fn assert_no_impossible_caller(folded: &Folded) {
-    let is_possible = |pair: &[&str]| match (pair[1].len(), pair[1].rsplit_once('_')) {
-        (_, Some((caller, _))) => pair[0] == caller,
-        (1, None) => pair[0] == "main" || pair == ["r", "r"],
-        _ => true,
-    };
-    folded.assert_share(1.0, |it| own_methods(it).windows(2).all(is_possible));
-}
-
-fn only_in(folded: &Folded, method: &str) -> Folded {
-    let stacks = folded.stacks.iter().filter(|it| own_methods(it).contains(&method));
-    Folded::parse(&String::from_iter(
-        stacks.map(|it| format!("{} {}\n", it.frames.join(";"), it.count)),
-    ))
-}
-
 fn every_tier_and_collector(java: &Java) {
     let tiny_cache = "-XX:ReservedCodeCacheSize=3m -XX:InitialCodeCacheSize=1m -XX:CompileThresholdScaling=0.01 -XX:-PrintWarnings -Xlog:disable";
     for flags in [
@@ -94,22 +67,22 @@ fn every_tier_and_collector(java: &Java) {
         println!("{flags}");
         let folded = java.record(&flags, "mixed 1200", "-F 2999");
         folded.assert_share(0.99, is_whole_and_named);
-        assert_no_impossible_caller(&folded);
-        let seen = BTreeSet::from_iter(folded.stacks.iter().flat_map(own_methods));
+        folded.assert_no_impossible_caller();
+        let seen = BTreeSet::from_iter(folded.stacks.iter().flat_map(own_functions));
         assert!(["g_h", "m_n_o", "t_u"].iter().all(|it| seen.contains(it)), "{seen:?}");
     }
 }
 
 fn shares_lines_and_groups(java: &Java) {
     let flight = "-XX:StartFlightRecording=filename=a.jfr,settings=profile -Xlog:jfr+startup=off";
-    let folded = only_in(&java.record(&format!("{flight} {NOT_INLINED}"), "split 2500", ""), "s");
+    let folded = java.record(&format!("{flight} {NOT_INLINED}"), "split 2500", "").only_in("s");
     let printed = java
         .work
         .shell(&format!("{}/jfr print --events ExecutionSample --stack-depth 1 a.jfr", java.bin));
     let in_flight =
         |name: &str| printed.stdout.matches(&format!("CallGraph.{name}")).count() as f64;
     for (method, percent) in [("s_sixty", 60.0), ("s_thirty", 30.0), ("s_ten", 10.0)] {
-        let own = 100.0 * only_in(&folded, method).total() as f64 / folded.total() as f64;
+        let own = 100.0 * folded.only_in(method).total() as f64 / folded.total() as f64;
         // JFR takes 100 samples a second.
         let peers = 100.0 * in_flight(method) / in_flight("s_");
         assert!(
@@ -154,31 +127,32 @@ fn inlining_depth_and_native_code(java: &Java) {
     // Without this the JVM notes what is inlined only where it can stop.
     let exact = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:CompileCommand=quiet -XX:CompileCommand=inline,graph.*::s_*";
     for flags in ["", exact] {
-        let folded = only_in(&java.record(flags, "split 1500", ""), "s");
-        let share = only_in(&folded, "s_sixty").total() as f64 / folded.total() as f64;
+        let folded = java.record(flags, "split 1500", "").only_in("s");
+        let share = folded.only_in("s_sixty").total() as f64 / folded.total() as f64;
         assert!((0.57..0.63).contains(&share), "{share} {flags}");
     }
 
     for flags in ["-Xint", NOT_INLINED] {
-        only_in(&java.record(flags, "900 500", ""), "r_s").assert_share(0.99, |it| {
-            it.is_whole() && own_methods(it).iter().filter(|it| **it == "r").count() == 901
+        java.record(flags, "900 500", "").only_in("r_s").assert_share(0.99, |it| {
+            it.is_whole() && own_functions(it).iter().filter(|it| **it == "r").count() == 901
         });
-        only_in(&java.record(flags, "native 500", ""), "j_n_b_c").assert_share(0.99, |it| {
+        java.record(flags, "native 500", "").only_in("j_n_b_c").assert_share(0.99, |it| {
             let native =
                 ["graph.CallGraph.j_n()_[j]", "Java_graph_CallGraph_j_1n", "back_into_java"];
             it.is_whole()
                 && it.has_chain(&native)
-                && own_methods(it) == ["main", "j", "j_n", "j_n_b", "j_n_b_c"]
+                && own_functions(it) == ["main", "j", "j_n", "j_n_b", "j_n_b_c"]
         });
     }
-    only_in(&java.record("-Xint", "1500 300", ""), "r_s")
+    java.record("-Xint", "1500 300", "")
+        .only_in("r_s")
         .assert_share(0.99, |it| it.frames[1] == "[truncated: deeper than 1024 frames]");
 }
 
 /// Copies with even numbers are called from `even`, and take the memory of earlier ones.
 fn unloading(java: &Java) {
     for flags in ["-XX:+UseG1GC -XX:-TieredCompilation", "-XX:+UseSerialGC"] {
-        let folded = only_in(&java.record(flags, "unload 1500", ""), "run");
+        let folded = java.record(flags, "unload 1500", "").only_in("run");
         let number = |stack: &Stack| {
             stack
                 .frames
@@ -187,7 +161,7 @@ fn unloading(java: &Java) {
         };
         folded.assert_share(1.0, |it| {
             number(it).is_none_or(|number| {
-                !own_methods(it).contains(&["odd", "even"][number as usize % 2])
+                !own_functions(it).contains(&["odd", "even"][number as usize % 2])
             })
         });
         let copies = BTreeSet::from_iter(folded.stacks.iter().filter_map(number));
@@ -198,8 +172,8 @@ fn unloading(java: &Java) {
 fn threads_and_waits(java: &Java, flag_sets: &[&str]) {
     for flags in flag_sets {
         let folded = java.record(flags, "thread 600", "--off-cpu --weight off-cpu");
-        assert!(only_in(&folded, "w_x").total() > 0);
-        only_in(&folded, "w_x").assert_share(0.99, |it| {
+        assert!(folded.only_in("w_x").total() > 0);
+        folded.only_in("w_x").assert_share(0.99, |it| {
             it.is_whole() && it.has_part("java.lang.Thread.sleep") && it.has_part("_[k]")
         });
         let threads = java.work.report("a.rprof --view threads");
@@ -258,7 +232,7 @@ fn stacks_the_agent_and_the_perf_engine_read_it_too() {
     java.work.shell(&format!("{perf}; $RPROF export kept --pid {} -o agent.folded", program.pid()));
     for file in ["agent.folded", "perf.folded"] {
         Folded::read(&java.work.path(file))
-            .assert_share(0.95, |it| it.is_whole() && own_methods(it).len() == 33);
+            .assert_share(0.95, |it| it.is_whole() && own_functions(it).len() == 33);
     }
 }
 
@@ -273,8 +247,8 @@ fn a_jvm_that_scribbles_over_its_tables_costs_only_its_own_frames() {
         "$RPROF record -o a.folded -- sh -c '{script}; java graph.CallGraph 30 500'"
     ));
     let folded = Folded::read(&java.work.path("a.folded"));
-    let sound = only_in(&folded, "r_s");
-    sound.assert_share(0.99, |it| it.is_whole() && own_methods(it).len() == 33);
+    let sound = folded.only_in("r_s");
+    sound.assert_share(0.99, |it| it.is_whole() && own_functions(it).len() == 33);
     assert!(sound.total() > 400);
 }
 
@@ -291,10 +265,10 @@ mod other_versions {
 
         for flags in ["-Xint", NOT_INLINED] {
             let folded = java.record(flags, "virtual 800", "");
-            only_in(&folded, "w_y").assert_share(0.99, |it| {
+            folded.only_in("w_y").assert_share(0.99, |it| {
                 it.is_whole()
                     && it.has_part("ForkJoinWorkerThread.run")
-                    && own_methods(it).ends_with(&["w", "w_y"])
+                    && own_functions(it).ends_with(&["w", "w_y"])
             });
         }
     }

@@ -108,6 +108,8 @@ function main() {
 }
 
 if (isMainThread) {
+  // The shares hold once all three have been optimised.
+  for (let round = 0; scene === 'split' && round < 300; round++) phase = s(phase);
   writeSync(1, 'ready\n');
   readFileSync(0);
 }

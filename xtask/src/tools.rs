@@ -157,13 +157,26 @@ pub fn python(version: &str) -> Result<PathBuf> {
     Ok(prefix)
 }
 
-/// The prefix of conda-forge's OpenJDK, which is `java-RELEASE` in the cache.
-pub fn java(release: &str) -> Result<PathBuf> {
-    let prefix = cache_dir()?.join(format!("java-{release}"));
-    if !prefix.join("bin/java").exists() {
-        conda_package("other Javas than Debian's", &format!("openjdk={release}"), &prefix, &[])?;
+/// The prefix of one of conda-forge's packages, which is `name` in the cache.
+fn runtime(name: &str, specification: &str, program: &str) -> Result<PathBuf> {
+    let prefix = cache_dir()?.join(name);
+    if !prefix.join(program).exists() {
+        conda_package("runtimes that Debian lacks", specification, &prefix, &[])?;
     }
     Ok(prefix)
+}
+
+pub fn java(release: &str) -> Result<PathBuf> {
+    runtime(&format!("java-{release}"), &format!("openjdk={release}"), "bin/java")
+}
+
+pub fn node_release(release: &str) -> Result<PathBuf> {
+    runtime(&format!("node-{release}"), &format!("nodejs={release}"), "bin/node")
+}
+
+pub fn dotnet_and_erlang() -> Result<()> {
+    runtime("dotnet", "dotnet-sdk=9", "lib/dotnet/dotnet")?;
+    runtime("erlang", "erlang", "bin/erl").map(drop)
 }
 
 pub fn py_spy() -> Result<PathBuf> {

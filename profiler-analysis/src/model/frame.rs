@@ -28,6 +28,12 @@ pub struct Module {
     pub address_shift: Option<u64>,
 }
 
+pub fn is_jitdump(path: &str) -> bool {
+    path.strip_suffix(".dump")
+        .and_then(|it| it.rsplit_once("/jit-"))
+        .is_some_and(|it| it.1.parse::<u32>().is_ok())
+}
+
 impl Module {
     pub fn named(path: &str) -> Self {
         Self { path: path.into(), ..Self::default() }
@@ -35,7 +41,7 @@ impl Module {
 
     /// Whether it stands for a process's generated code.
     pub fn is_perf_map(&self) -> bool {
-        self.path.starts_with("/tmp/perf-") && self.path.ends_with(".map")
+        self.path.starts_with("/tmp/perf-") && self.path.ends_with(".map") || is_jitdump(&self.path)
     }
 
     pub fn file_name(&self) -> &str {
@@ -65,7 +71,7 @@ pub enum Frame {
     Kernel {
         address: u64,
     },
-    /// Generated code that is named later, from the perf map that is its module.
+    /// Generated code that is named later, from the perf map or jitdump that is its module.
     Generated {
         module: ModuleId,
         /// Its address, with whatever else tells it from other code that was there.

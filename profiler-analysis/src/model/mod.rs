@@ -24,7 +24,7 @@ pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{
     ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, Module,
-    ModuleId, Symbol, Truncation, WAITING_FOR_CPU,
+    ModuleId, Symbol, Truncation, WAITING_FOR_CPU, is_jitdump,
 };
 pub use latency::Latency;
 pub use marks::{

@@ -69,6 +69,10 @@ impl CodeFile {
     pub fn if_elf(path: &Path, file: File, root: Root) -> Option<Self> {
         let mut magic = [0; 4];
         file.read_exact_at(&mut magic, 0).ok().filter(|()| magic == object::elf::ELFMAG)?;
+        Self::of(path, file, root)
+    }
+
+    pub fn of(path: &Path, file: File, root: Root) -> Option<Self> {
         let version = Version::of(&file)?;
         let header = identifying_header(&file);
         Some(Self {

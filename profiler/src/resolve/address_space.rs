@@ -98,6 +98,8 @@ pub struct Change {
 pub struct AddressSpace {
     /// The mappings are sorted by address, and do not overlap.
     mappings: Vec<Mapping>,
+    /// Only user space has those rules, so the kernel is not told of such code, and hands its stacks over.
+    pub generated_code_has_rules: bool,
 }
 
 impl AddressSpace {
@@ -117,7 +119,7 @@ impl AddressSpace {
     /// Returns a copy for a forked child, of which the kernel has been told nothing.
     pub fn forked(&self, time: Nanos) -> Self {
         let inherit = |old: &Mapping| Mapping { since: time, generation: None, ..old.clone() };
-        Self { mappings: self.mappings.iter().map(inherit).collect() }
+        Self { mappings: self.mappings.iter().map(inherit).collect(), ..Self::default() }
     }
 
     fn indices_of(&self, range: &Range<u64>) -> Range<usize> {

@@ -11,6 +11,7 @@ use tracing::debug;
 use super::host::{Host, Witness};
 use crate::binary::CodeFile;
 use crate::capture::CodeMapping;
+use crate::model::is_jitdump;
 use crate::system::root::Root;
 
 /// Files that no process maps any more stay open, ready for the next run of the same program,
@@ -58,7 +59,9 @@ impl Files {
             debug!("{} has no names: it is gone, replaced or out of reach", path.display());
             return Some(Arc::new(CodeFile::unreadable(path)));
         };
-        let file = Arc::new(CodeFile::if_elf(path, opened, root)?);
+        let keep =
+            if path.to_str().is_some_and(is_jitdump) { CodeFile::of } else { CodeFile::if_elf };
+        let file = Arc::new(keep(path, opened, root)?);
         self.added_since_sweep += 1;
         if self.added_since_sweep >= SWEEP_INTERVAL {
             self.sweep();

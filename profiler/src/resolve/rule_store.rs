@@ -63,8 +63,10 @@ impl RuleStore {
         if self.maps.processes.is_absent() {
             return;
         }
+        let is_generated_withheld = space.generated_code_has_rules;
         let mut mappings: Vec<&mut Mapping> =
             space.mappings_mut().iter_mut().filter(|it| it.is_publishable(time)).collect();
+        mappings.retain(|it| it.file.is_some() || !is_generated_withheld);
         // A process with more mappings is still unwound, in user space.
         if mappings.len() > MAX_MAPPINGS {
             return;

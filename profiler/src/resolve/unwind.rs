@@ -66,9 +66,19 @@ pub fn complete(
     if outcome == Outcome::RuleNotInstalled {
         runtimes.prepare_walk(process);
     }
-    let mut walk = Walk { sample, host, runtimes, space: &process.space, frames: Vec::new() };
+    let mut walk = Walk {
+        sample,
+        host,
+        runtimes,
+        space: &process.space,
+        frames: Vec::new(),
+        has_met_rule: false,
+    };
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
-    let frames = walk.frames;
+    let Walk { frames, has_met_rule, .. } = walk;
+    if has_met_rule && !std::mem::replace(&mut process.space.generated_code_has_rules, true) {
+        rules.withdraw(Pid(header.task.pid));
+    }
     if cut == Some(Truncation::UnknownCode) {
         // The code may have moved there with no event.
         process.doubts.suspect();
@@ -85,6 +95,8 @@ struct Walk<'a> {
     runtimes: &'a mut Runtimes,
     space: &'a AddressSpace,
     frames: Vec<UserFrame>,
+    /// A runtime had a rule for generated code, which the kernel would have left by frame pointer.
+    has_met_rule: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -108,6 +120,9 @@ impl<'a> Walk<'a> {
             if !kernel_had_it || outcome == Outcome::TablesCleared {
                 return Err(Truncation::MappingsChanged);
             }
+            if found.is_none() && self.rule_of_runtime(mapping, address).is_some() {
+                return Err(Truncation::StackNotCopied);
+            }
             if self.sample.header.cursor.known & Cursor::HAS_GUESSED != 0 {
                 self.frames[depth].is_guessed =
                     rules.rule_at(mapping, address).has(rule_flag::GUESSED);
@@ -120,6 +135,16 @@ impl<'a> Walk<'a> {
             Outcome::RuleNotInstalled => self.finish(&mut &self.sample.stack, rules),
             ended => self.conclude(ended),
         }
+    }
+
+    /// `None` where a step by frame pointer will do.
+    fn rule_of_runtime(&mut self, mapping: &Mapping, address: u64) -> Option<Rule> {
+        let header = Some(&self.sample.header).filter(|_| mapping.file.is_none())?;
+        let rule = self.runtimes.rule_at(Pid(header.task.pid), address, Nanos(header.time))?;
+        let place = |it: &Rule| (it.base_and_index, it.cfa_offset, it.bp_slot);
+        let rule = Some(rule).filter(|it| place(it) != place(&Rule::FRAME_POINTER));
+        self.has_met_rule |= rule.is_some();
+        rule
     }
 
     /// A new thread returns from `clone` through its parent's code, but on an empty stack. A few
@@ -174,7 +199,9 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let mapping = self.push(cursor.address(), stack_pointer)?;
-            let rule = rules.rule_at(mapping, cursor.address());
+            let rule = self
+                .rule_of_runtime(mapping, cursor.address())
+                .unwrap_or_else(|| rules.rule_at(mapping, cursor.address()));
             if let Some(frame) = self.frames.last_mut().filter(|_| rule.has(rule_flag::GUESSED)) {
                 frame.is_guessed = true;
                 frame.managed = self.runtimes.describe_frame(pid, frame, &cursor, stack);

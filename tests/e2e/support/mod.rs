@@ -1,4 +1,5 @@
 mod agent;
+pub mod call_graph;
 mod calls;
 mod doubles;
 mod folded;

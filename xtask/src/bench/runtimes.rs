@@ -1,4 +1,5 @@
-//! What a JVM's frames add to a sample, how much rprof slows one, and what the agent keeps for two.
+//! What the frames of a JVM and of Node add to a sample, how much rprof slows each, and what the agent
+//! keeps for two JVMs.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -27,42 +28,39 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         .try_for_each(|it| symlink(jdk.join("bin").join(it), bench.path(it)))?;
     fs::copy(workspace().join("tests/programs/Pauses.java"), bench.path("Pauses.java"))?;
     in_scratch("./javac Pauses.java")?;
+    symlink(tools::node_release("24")?.join("bin/node"), bench.path("node"))?;
+    fs::copy(workspace().join("tests/programs/pauses.js"), bench.path("pauses.mjs"))?;
     compile_program("pauses", &["-DDEPTH=60"], bench.scratch.path())?;
 
     let tiers = [
         (
+            "Java",
             "compiled",
             "java -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Pauses::* Pauses gaps",
         ),
-        ("interpreted", "java -Xint Pauses gaps"),
+        ("Java", "interpreted", "java -Xint Pauses gaps"),
+        ("Node", "optimised", "node --no-turbo-inlining --no-maglev-inlining pauses.mjs gaps"),
+        ("Node", "interpreted", "node --no-opt --no-maglev --no-sparkplug pauses.mjs gaps"),
     ];
-    for (tier, program) in tiers {
+    for (runtime, tier, program) in tiers {
         let (mut own, mut native) = (Vec::new(), Vec::new());
         for _ in 0..bench.runs {
             own.push(microseconds_a_sample(bench, RPROF, program)?);
             native.push(microseconds_a_sample(bench, RPROF, "pauses 3000")?);
         }
-        let measure = format!("Java: pause at 60 {tier} frames, against 60 native ones");
+        let measure = format!("{runtime}: pause at 60 {tier} frames, against 60 native ones");
         table.add(&measure, "µs", &own, &native, Goal::WithinTimesPeer(2.0));
     }
 
-    let (mut sampled, mut alone) = (Vec::new(), Vec::new());
-    for _ in 0..bench.runs {
-        let millis = |profiler| {
-            Ok::<_, anyhow::Error>(
-                bench.microseconds(profiler, "java Pauses work", "work_ns")? / 1e3,
-            )
-        };
-        sampled.push(millis(RPROF)?);
-        alone.push(millis("")?);
+    for (runtime, program) in [("Java", "java Pauses work"), ("Node", "node pauses.mjs work")] {
+        let (mut sampled, mut alone) = (Vec::new(), Vec::new());
+        for _ in 0..bench.runs {
+            sampled.push(bench.microseconds(RPROF, program, "work_ns")? / 1e3);
+            alone.push(bench.microseconds("", program, "work_ns")? / 1e3);
+        }
+        let measure = format!("{runtime}: time at 997 Hz, against no profiler");
+        table.add(&measure, "ms", &sampled, &alone, Goal::WithinTimesPeer(1.02));
     }
-    table.add(
-        "Java: time at 997 Hz, against no profiler",
-        "ms",
-        &sampled,
-        &alone,
-        Goal::WithinTimesPeer(1.02),
-    );
 
     let archive = jdk.join("lib/jvm/lib/src.zip");
     let archive = archive.to_str().context("the cache's path is not UTF-8")?;

@@ -22,11 +22,7 @@ pub const NEED_CONDA_PYTHONS: Checks =
     Checks { end_to_end: &["python::oldest_and_newest"], ..NONE };
 pub const NEED_CURRENT_GO: Checks = Checks { end_to_end: &["go::current::"], ..NONE };
 pub const NEED_NEW_NODE: Checks = Checks {
-    end_to_end: &[
-        "browser::",
-        "generated_code::node_is_named_through_recompilation_and_told_the_flags_that_it_lacks",
-        "other_readers::speedscope_reads_the_folded_stacks_and_the_trace",
-    ],
+    end_to_end: &["browser::", "other_readers::speedscope_reads_the_folded_stacks_and_the_trace"],
     steps: &["prettier, eslint and tsc"],
     ..NONE
 };
@@ -41,7 +37,14 @@ pub const NEED_SHARED_FILES: Checks = Checks {
     steps: &["a second checker's reading of Remotery's format"],
 };
 pub const OTHER_PYTHONS: Checks = Checks { end_to_end: &["python::other_versions::"], ..NONE };
-pub const OTHER_JAVAS: Checks = Checks { end_to_end: &["java::other_versions::"], ..NONE };
+pub const NEED_CONDA_NODES: Checks = Checks {
+    end_to_end: &["node::", "generated_code::an_older_node", "jitdump::an_older_node"],
+    ..NONE
+};
+pub const OTHER_RUNTIMES: Checks = Checks {
+    end_to_end: &["java::other_versions::", "node::other_versions::", "jitdump::other_runtimes::"],
+    ..NONE
+};
 pub const CARGO_INSTALL: Checks =
     Checks { end_to_end: &["installing::what_cargo_installed_from_git_records"], ..NONE };
 /// These take long, for large inputs or for more of the programs and readers that other tests have.
@@ -71,7 +74,8 @@ const EVERY: [Checks; 11] = [
     NEED_RUST_SOURCES,
     NEED_SHARED_FILES,
     OTHER_PYTHONS,
-    OTHER_JAVAS,
+    NEED_CONDA_NODES,
+    OTHER_RUNTIMES,
     CARGO_INSTALL,
     SLOW_BREADTH,
     FIREFOX,

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 19] = [
+const LATER: [&str; 20] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -34,6 +34,7 @@ const LATER: [&str; 19] = [
     "graphics::",
     "installing::",
     "java::",
+    "node::",
     "off_cpu::",
     "pushing::",
     "run_queue::",

@@ -51,6 +51,9 @@ const USUAL_PYTHONS: [&str; 2] = ["3.8", "3.14"];
 const OTHER_PYTHONS: [&str; 8] = ["3.7", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14t"];
 /// Debian's is 17.
 const OTHER_JAVAS: [&str; 2] = ["21", "25"];
+/// rprof cannot read 18 without flags.
+const USUAL_NODES: [&str; 2] = ["18", "24"];
+const OTHER_NODES: [&str; 2] = ["20", "22"];
 
 /// The variables that tell the tests where their tools are.
 pub type Variables = Vec<(&'static str, OsString)>;
@@ -79,12 +82,15 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         pythons.extend(OTHER_PYTHONS);
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
-        let installed = OTHER_JAVAS.into_iter().try_for_each(|it| tools::java(it).map(drop));
-        or_leave_out(installed, &[left_out::OTHER_JAVAS], &mut left_out)?;
+        let javas = OTHER_JAVAS.into_iter().map(tools::java);
+        let mut others = javas.chain(OTHER_NODES.into_iter().map(tools::node_release));
+        let installed =
+            others.try_for_each(|it| it.map(drop)).and_then(|()| tools::dotnet_and_erlang());
+        or_leave_out(installed, &[left_out::OTHER_RUNTIMES], &mut left_out)?;
     } else {
         let slow = [
             left_out::OTHER_PYTHONS,
-            left_out::OTHER_JAVAS,
+            left_out::OTHER_RUNTIMES,
             left_out::CARGO_INSTALL,
             left_out::SLOW_BREADTH,
             left_out::FIREFOX,
@@ -98,6 +104,8 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
 
     let installed = pythons.into_iter().try_for_each(|version| tools::python(version).map(drop));
     or_leave_out(installed, &need_pythons, &mut left_out)?;
+    let installed = USUAL_NODES.into_iter().try_for_each(|it| tools::node_release(it).map(drop));
+    or_leave_out(installed, &[left_out::NEED_CONDA_NODES], &mut left_out)?;
     or_leave_out(tools::current_go(), &[left_out::NEED_CURRENT_GO], &mut left_out)?;
     let rust_sources = or_leave_out(tools::rust_library_sources(), &need_sources, &mut left_out)?;
     let new_node = or_leave_out(tools::node(), &[left_out::NEED_NEW_NODE], &mut left_out)?;

@@ -191,9 +191,10 @@ impl Functions {
         let symbols = profile.symbols(frame);
         let name = symbols.first().map(|symbol| &*profile.strings[symbol.name]);
         match profile.frames[frame] {
-            Frame::Generated { .. } => {
-                vec![self.label(name.unwrap_or(ANONYMOUS_CODE), FunctionKind::Code(CodeKind::Jit))]
-            }
+            Frame::Generated { .. } => vec![match symbols.first() {
+                Some(&symbol) => self.add_symbol(profile, symbol, CodeKind::Jit, None),
+                None => self.label(ANONYMOUS_CODE, FunctionKind::Code(CodeKind::Jit)),
+            }],
             Frame::Native { module, offset } if symbols.is_empty() => {
                 let name = profile.modules[module].name_for_offset(offset);
                 vec![self.add(&name, FunctionKind::Code(CodeKind::Native), Some(module))]

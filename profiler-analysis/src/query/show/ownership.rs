@@ -103,7 +103,7 @@ const COMMON_CRATES: [&str; 24] = [
 #[derive(Default)]
 pub struct Installations {
     interpreters: FxHashSet<ModuleId>,
-    /// The `lib` folders of Python installations, which in conda hold every other library too.
+    /// The `lib` folders of Python's and Node's installations, which in conda hold every other library too.
     library_folders: Vec<String>,
     go_roots: Vec<String>,
     java_homes: Vec<String>,
@@ -129,6 +129,11 @@ impl Installations {
                 found.go_roots.extend(root.map(|(root, _)| format!("{root}/")));
             }
         }
+        let folders =
+            profile.modules.iter().filter_map(|(_, it)| it.path.rsplit_once("libnode.so"));
+        found
+            .library_folders
+            .extend(folders.map(|it| it.0.to_owned()).filter(|it| it.ends_with("/lib/")));
         let homes = profile
             .modules
             .iter()

@@ -100,7 +100,7 @@ const RULES: [(Role, &str); 19] = [
     ),
     (
         Role::Hidden(Reason::Interpreter),
-        r"^Builtins_(\w*(Trampoline|Handler)$|JSEntry|CEntry_|Baseline)",
+        r"^Builtins_(\w*(Trampoline|Handler|IC$|IC_|_Baseline|_WithFeedback)|JS|CEntry_|Baseline|Interpreter|Call|Construct|RecordWrite|Fast(New|Create)|Create\w*Literal)",
     ),
     // Every wait ends in these.
     (

@@ -33,7 +33,20 @@ pub struct Fde<'a> {
     pub bases: BaseAddresses,
 }
 
-impl Fde<'_> {
+impl<'a> Fde<'a> {
+    /// For a section that is in no file, so that its addresses mean nothing but as offsets.
+    pub fn first_in(eh_frame: &'a [u8]) -> Option<Self> {
+        let (section, bases) =
+            (EhFrame::new(eh_frame, LittleEndian), BaseAddresses::default().set_eh_frame(1 << 40));
+        let mut entries = section.entries(&bases);
+        let entry = std::iter::from_fn(|| entries.next().ok()?).find_map(|it| match it {
+            CieOrFde::Fde(partial) => partial.parse(EhFrame::cie_from_offset).ok(),
+            CieOrFde::Cie(_) => None,
+        })?;
+        let addresses = entry.initial_address()..entry.end_address();
+        Some(Self { addresses, entry, section: FrameSection::Eh(section), bases })
+    }
+
     /// Returns false if the entry shows that the function has a frame on the stack at `address`.
     pub fn may_have_no_frame_at(&self, address: u64) -> bool {
         let (context, Self { entry, bases, .. }) = (&mut UnwindContext::new(), self);

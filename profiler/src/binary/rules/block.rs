@@ -5,7 +5,7 @@ use std::ops::Range;
 use profiler_common::unwind::{BLOCK_BYTES, Rule};
 
 use super::{cfi, uncovered};
-use crate::binary::elf::{Image, Region};
+use crate::binary::elf::{Fde, Image, Region};
 
 /// The most segments that are compiled for one block, as each may cover the whole of it again.
 const MAX_SEGMENTS: usize = 8;
@@ -50,6 +50,17 @@ pub fn compile(image: Option<&Image>, number: u64) -> Rows {
         compile_segment(image, segment.addresses(), &mut rows);
     }
     rows
+}
+
+/// The rule at an offset in a generated function, whose table is the first in `eh_frame`.
+pub fn rule_in_generated(eh_frame: &[u8], offset: u64) -> Option<Rule> {
+    let fde = Fde::first_in(eh_frame)?;
+    let address =
+        fde.addresses.start.checked_add(offset).filter(|it| fde.addresses.contains(it))?;
+    let mut rows =
+        Rows { rows: Vec::new(), decoded: 0, addresses: address..address + 1, offset_of_start: 0 };
+    cfi::push_rules(&fde, &mut cfi::Context::new(), &mut rows);
+    rows.rows.pop().map(|it| it.1).filter(|&it| it != Rule::UNUSABLE)
 }
 
 fn compile_segment(image: &Image, segment: Range<u64>, rows: &mut Rows) {

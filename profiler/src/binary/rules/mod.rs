@@ -9,4 +9,5 @@ mod go;
 mod tests;
 mod uncovered;
 
-pub use self::uncovered::has_v8;
+pub use self::block::rule_in_generated;
+pub use self::uncovered::{has_v8, rules_of_function};

@@ -3,18 +3,21 @@
 //! Each runtime is a folder that implements [`Runtime`], and a line in [`ALL`]. The rest of the
 //! resolver talks only to [`Runtimes`], which tells every one of them of forks, execs and exits.
 
+mod code_ranges;
+mod jitdump;
 mod jvm;
 mod looks;
 mod node;
 pub mod perf_map;
 mod python;
+mod switches;
 mod target;
 
 use std::sync::Arc;
 
 use profiler_common::records::{ManagedFrame, SampleHeader};
 use profiler_common::threads::TaskName;
-use profiler_common::unwind::{Cursor, StackMemory};
+use profiler_common::unwind::{Cursor, Rule, StackMemory};
 use rustc_hash::FxHashSet;
 use tracing::warn;
 
@@ -29,8 +32,9 @@ use crate::model::{ANONYMOUS_CODE, FrameId, Nanos, Pid, Profile, Truncation};
 
 type Start = fn(&mut Setup) -> Box<dyn Runtime>;
 
-/// Where several could name a frame, the first does. Perf maps serve any process, so they are last.
-const ALL: [Start; 4] = [python::start, jvm::start, node::start, perf_map::start];
+/// Where several could name a frame, the first does. The last three serve any process.
+const ALL: [Start; 6] =
+    [python::start, jvm::start, node::start, jitdump::start, perf_map::start, switches::start];
 
 struct Setup {
     host: Arc<dyn Host>,
@@ -49,6 +53,11 @@ trait Runtime: Send {
 
     /// Takes a step of that walk, if the cursor is in the runtime's own code.
     fn leave_frame(&mut self, _: Pid, _: &mut Cursor, _: &mut dyn StackMemory) -> Option<Left> {
+        None
+    }
+
+    /// The rule for generated code, if the runtime knows one.
+    fn rule_at(&mut self, _pid: Pid, _address: u64, _time: Nanos) -> Option<Rule> {
         None
     }
 
@@ -180,6 +189,10 @@ impl Runtimes {
         stack: &mut dyn StackMemory,
     ) -> Option<Left> {
         self.0.iter_mut().find_map(|it| it.leave_frame(pid, cursor, stack))
+    }
+
+    pub fn rule_at(&mut self, pid: Pid, address: u64, time: Nanos) -> Option<Rule> {
+        self.0.iter_mut().find_map(|it| it.rule_at(pid, address, time))
     }
 
     pub fn describe_frame(

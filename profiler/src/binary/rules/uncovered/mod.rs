@@ -14,6 +14,7 @@ use object::{Object, ObjectSection};
 use profiler_common::arch::IS_ARM;
 use profiler_common::unwind::Rule;
 
+pub use self::x86::rules_of_function;
 use super::block::Rows;
 use super::go;
 use crate::binary::elf::{Image, Region};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use profiler_common::arch::IS_ARM;
 use profiler_common::unwind::Rule;
 
 use super::flow::{self, LOST, before};
@@ -49,6 +50,20 @@ pub fn push_code(image: &Image, range: Range<u64>, rows: &mut Rows) {
             last_resort = Rule::FRAME_POINTER;
         }
     }
+}
+
+/// The rule from each offset of a generated function. There are none if a frame pointer will do,
+/// which `may_keep_frame_pointer` can rule out.
+pub fn rules_of_function(bytes: &[u8], may_keep_frame_pointer: bool) -> Vec<(u64, Option<Rule>)> {
+    let code = decode_skipping_fill(bytes, 0);
+    let has_frame =
+        |it: &Instruction| it.op0_register() == Register::RBP || it.mnemonic() == Mnemonic::Leave;
+    if IS_ARM || may_keep_frame_pointer && code.iter().any(has_frame) {
+        return Vec::new();
+    }
+    let mut rules = Vec::from_iter(code.iter().map(Instruction::ip).zip(rules_from_code(&code)));
+    rules.dedup_by_key(|it| it.1);
+    rules
 }
 
 /// The linker fills the space between sections with zeros, which would decode out of step.

@@ -28,16 +28,20 @@ impl FlaggedNodes {
         Self { host, examined: FxHashSet::default(), notices: Notices::default() }
     }
 
-    pub fn tell_what_it_lacks(&mut self, process: &Process) {
+    /// `why` says why its V8 is not read.
+    pub fn tell_what_it_lacks(&mut self, process: &Process, why: &str) {
         let pid = process.pid;
         if !self.examined.insert(pid) {
             return;
         }
         let (mut file, subject) =
-            (MapFile::of(&self.host, pid), || format!("{} (pid {pid})", process.name));
+            (MapFile::of(&self.host, pid), || format!("{} (pid {pid}) {why}. It", process.name));
         let options = Options(self.host.options(pid));
         // With the option, the first sample may still come before the map.
-        let has_option = options.0.as_ref().is_some_and(|it| it.contains("--perf-basic-prof"));
+        let has_option = options
+            .0
+            .as_ref()
+            .is_some_and(|it| it.contains("--perf-basic-prof") || it.contains("--perf-prof"));
         if !has_option && file.open().is_none() && file.is_in_reach() {
             self.notices.tell(subject, NO_MAP);
         } else if options.lack("--interpreted-frames-native-stack") {

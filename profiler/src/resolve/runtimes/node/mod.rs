@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
 use profiler_common::records::{ManagedFrame, SampleHeader, managed};
-use profiler_common::unwind::{Cursor, StackMemory};
+use profiler_common::unwind::{Cursor, Rule, StackMemory};
 use profiler_common::walkers;
 use rustc_hash::FxHashMap;
 use tracing::debug;
@@ -15,7 +15,7 @@ use tracing::debug;
 use self::flags::FlaggedNodes;
 use self::v8::{Layout, V8};
 use super::target::Target;
-use super::{Notices, Runtime, Setup};
+use super::{Runtime, Setup};
 use crate::binary::rules::has_v8;
 use crate::binary::{CodeFile, FileKey};
 use crate::capture::bpf::ProcessMap;
@@ -38,28 +38,20 @@ struct Nodes {
     host: Arc<dyn Host>,
     kernel: ProcessMap<walkers::v8::Layout>,
     files: FxHashMap<FileKey, InFile>,
-    /// Each V8, and since when the kernel has known it. `None` for one that cannot be read.
-    by_pid: FxHashMap<Pid, Option<(V8, Nanos)>>,
+    /// Each V8, and since when the kernel has known it. Or else why it cannot be read.
+    by_pid: FxHashMap<Pid, Result<(V8, Nanos), &'static str>>,
     flagged: FlaggedNodes,
-    notices: Notices,
 }
 
 pub(super) fn start(setup: &mut Setup) -> Box<dyn Runtime> {
-    let (files, by_pid, notices) = Default::default();
+    let (files, by_pid) = Default::default();
     let (host, kernel) = (Arc::clone(&setup.host), setup.maps.take("WALK_V8"));
-    Box::new(Nodes {
-        flagged: FlaggedNodes::new(Arc::clone(&host)),
-        host,
-        kernel,
-        files,
-        by_pid,
-        notices,
-    })
+    Box::new(Nodes { flagged: FlaggedNodes::new(Arc::clone(&host)), host, kernel, files, by_pid })
 }
 
 impl Nodes {
     fn v8(&mut self, pid: Pid) -> Option<&mut V8> {
-        Some(&mut self.by_pid.get_mut(&pid)?.as_mut()?.0)
+        Some(&mut self.by_pid.get_mut(&pid)?.as_mut().ok()?.0)
     }
 
     fn examine(&mut self, pid: Pid, file: &CodeFile) {
@@ -79,7 +71,7 @@ impl Nodes {
         let v8 = match found.clone() {
             InFile::Nothing => return,
             _ if IS_ARM => Err("is not read: that needs x86-64"),
-            InFile::Unknown => Err("is not read: rprof knows that of Node 20, 22 and 24"),
+            InFile::Unknown => Err("is not read: rprof reads Node 20, 22 and 24"),
             InFile::Known(layout) => match self.host.memory(pid) {
                 None => return,
                 Some(_) if !self.kernel.insert(pid, layout.walk) && !self.kernel.is_absent() => {
@@ -89,8 +81,7 @@ impl Nodes {
             },
         };
         debug!("pid {pid} runs V8, from {}", file.path.display());
-        let v8 = v8.inspect_err(|why| self.notices.tell(|| format!("the V8 of pid {pid}"), why));
-        self.by_pid.insert(pid, v8.ok());
+        self.by_pid.insert(pid, v8);
     }
 }
 
@@ -100,6 +91,11 @@ impl Runtime for Nodes {
         let is_node =
             [&b"node"[..], b"libnode"].iter().any(|it| name.as_encoded_bytes().starts_with(it));
         mapping.file.iter().filter(|_| is_node).for_each(|file| self.examine(pid, file));
+    }
+
+    /// Its frames are found by their frame pointers, whatever a jitdump says.
+    fn rule_at(&mut self, pid: Pid, _: u64, _: Nanos) -> Option<Rule> {
+        self.v8(pid).map(|_| Rule::FRAME_POINTER)
     }
 
     fn describe_frame(
@@ -119,9 +115,11 @@ impl Runtime for Nodes {
         // V8 keeps frame pointers in its built-in functions and in all that it generates.
         stack.frames.iter_mut().for_each(|it| it.is_guessed = false);
         match v8 {
-            Some((v8, _)) => v8.notice_stack(&process.space, sample, stack),
-            None if stack.first_generated().is_some() => self.flagged.tell_what_it_lacks(process),
-            None => {}
+            Ok((v8, _)) => v8.notice_stack(&process.space, sample, stack),
+            Err(why) if stack.first_generated().is_some() => {
+                self.flagged.tell_what_it_lacks(process, why)
+            }
+            Err(_) => {}
         }
     }
 
@@ -147,7 +145,7 @@ impl Runtime for Nodes {
     }
 
     fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
-        self.by_pid.get(&pid).and_then(Option::as_ref).is_some_and(|it| time < it.1)
+        self.by_pid.get(&pid).is_some_and(|it| it.as_ref().is_ok_and(|it| time < it.1))
     }
 
     fn begin_batch(&mut self, _: &mut Profile) {

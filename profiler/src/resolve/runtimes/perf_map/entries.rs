@@ -1,19 +1,14 @@
 //! `/tmp/perf-PID.map`, in which a runtime lists its code: `START SIZE NAME`, in hexadecimal.
 
-use std::collections::BTreeMap;
-
+use crate::model::{Profile, Symbol};
+use crate::resolve::runtimes::code_ranges::CodeRanges;
 use crate::text;
 
 const MAX_LINE_BYTES: usize = 8192;
-/// Once the entries take this much memory, new code goes unnamed.
-const MAX_BYTES: usize = 128 << 20;
-const ENTRY_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct PerfMap {
-    /// Each entry's end and name, by its start. Entries do not overlap.
-    entries: BTreeMap<u64, (u64, Box<str>)>,
-    bytes: usize,
+    names: CodeRanges<Box<str>>,
     unfinished_line: Vec<u8>,
 }
 
@@ -36,26 +31,16 @@ impl PerfMap {
         let (size, name) = rest.trim_start().split_once([' ', '\t'])?;
         let (start, name) = (hex(start)?, name.trim_start());
         let end = start.checked_add(hex(size).filter(|&size| size > 0)?)?;
-        // Whatever lay there has been freed.
-        while let Some((&old, (old_end, old_name))) = self.entries.range(..end).next_back()
-            && *old_end > start
-        {
-            self.bytes -= ENTRY_BYTES + old_name.len();
-            self.entries.remove(&old);
-        }
-        (!self.is_full()).then(|| {
-            self.bytes += ENTRY_BYTES + name.len();
-            self.entries.insert(start, (end, name.into()));
-        })
+        self.names.insert(start..end, name.into(), name.len());
+        Some(())
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= MAX_BYTES
+        self.names.is_full()
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {
-        let (end, name) = self.entries.range(..=address).next_back()?.1;
-        (address < *end).then_some(name)
+        Some(self.names.at(address)?.0)
     }
 }
 
@@ -73,25 +58,47 @@ pub fn anonymous(file: &str, line: u32) -> String {
 }
 
 /// Parses an entry's name, which V8 writes as `JS:*name FILE:LINE:COLUMN`.
-pub fn parse_name(entry: &str) -> Function<'_> {
+pub fn parse_name<'a>(entry: &'a str) -> Function<'a> {
     const TAGS: [&str; 6] =
         ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
     let of_v8 = || {
         let rest = TAGS.iter().find_map(|tag| entry.strip_prefix(tag))?;
-        let (rest, _column) =
-            rest.trim_start_matches(['~', '^', '+', '*', '\'', '?']).rsplit_once(':')?;
-        let (rest, line) = rest.rsplit_once(':')?;
+        let rest = rest.trim_start_matches(['~', '^', '+', '*', '\'', '?']);
+        let with_line = |text: &'a str| {
+            text.rsplit_once(':').and_then(|(rest, line)| Some((rest, line.parse().ok()?)))
+        };
+        // Node 18 has no column.
+        let (rest, line) = with_line(rest).map(|it| with_line(it.0).unwrap_or(it))?;
         // A getter's name has a space in it, and so may a path.
         let starts = [" /", " file://", " node:"].into_iter().filter_map(|start| rest.find(start));
         let (name, file) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
-        let (file, line) = (file[1..].trim_start_matches("file://"), line.parse().ok()?);
+        let file = file[1..].trim_start_matches("file://");
         let name = match name {
             "" => anonymous(file, line),
             _ => name.into(),
         };
         Some(Function { name, place: Some((file, line)) })
     };
-    of_v8().unwrap_or_else(|| Function { name: entry.into(), place: None })
+    // `TYPE [Assembly] Class::Method(TYPES)[Tier]`
+    let of_dotnet = || {
+        let (rest, _tier) = entry.strip_suffix(']')?.rsplit_once(")[")?;
+        let class = rest[..rest.find("::")?].rfind("] ")? + 2;
+        Some(format!("{})", &rest[class..]))
+    };
+    // Erlang's map has this before each name.
+    let plain = || entry.strip_prefix('$').filter(|it| it.contains(':')).unwrap_or(entry).into();
+    of_v8().unwrap_or_else(|| Function { name: of_dotnet().unwrap_or_else(plain), place: None })
+}
+
+impl Function<'_> {
+    pub fn symbol(&self, profile: &mut Profile) -> Symbol {
+        Symbol {
+            name: profile.strings.intern_str(&self.name),
+            file: self.place.map(|(file, _)| profile.strings.intern_str(file)),
+            line: self.place.map_or(0, |(_, line)| line),
+            aliases: None,
+        }
+    }
 }
 
 /// Drops the return type from an entry, which the JVM writes as `TYPE package.Class.method(TYPES)`.
@@ -147,6 +154,12 @@ mod tests {
         let cases = [
             ("JS:*get size /my app/a.js:3:9", function("get size", Some(("/my app/a.js", 3)))),
             ("JS:~ node:fs:12:1", function("<anonymous node:fs:12>", Some(("node:fs", 12)))),
+            (
+                "int32[] [shop] Shop.Orders::Burn(int32[])[OptimizedTier1]",
+                function("Shop.Orders::Burn(int32[])", None),
+            ),
+            ("$lists:map/2", function("lists:map/2", None)),
+            ("LazyCompile:*f file:///a.js:58", function("f", Some(("/a.js", 58)))),
             ("RegExp:a:1:2", function("RegExp:a:1:2", None)),
         ];
         cases.into_iter().for_each(|(entry, expected)| assert_eq!(parse_name(entry), expected));

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::entries::{PerfMap, anonymous, parse_name, without_return_type};
+pub use self::entries::{Function, PerfMap, anonymous, parse_name, without_return_type};
 pub(super) use self::file::MapFile;
 pub(super) use self::options::{Options, has_mapped};
 use super::{Runtime, Setup};
-use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile, Symbol};
+use crate::model::{CodeKind, Frame, FrameId, Module, Pid, Profile};
 use crate::resolve::host::Host;
 use crate::resolve::processes::Process;
 
@@ -50,12 +50,7 @@ impl Runtime for PerfMaps {
             file.read_additions();
         }
         let function = parse_name(file.map.name_at(address)?);
-        let symbol = Symbol {
-            name: profile.strings.intern_str(&function.name),
-            file: function.place.map(|(file, _)| profile.strings.intern_str(file)),
-            line: function.place.map_or(0, |(_, line)| line),
-            aliases: None,
-        };
+        let symbol = function.symbol(profile);
         let module = function.place.map(|(file, _)| profile.modules.intern(Module::named(file)));
         Some(profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module }))
     }

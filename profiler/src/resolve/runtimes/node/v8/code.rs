@@ -101,7 +101,7 @@ impl Codes {
         functions: &mut Functions,
         heap: Heap,
     ) -> Option<Arc<Code>> {
-        let before = self.known.range_mut(..=address).next_back();
+        let (before, mut lately) = (self.known.range_mut(..=address).next_back(), None);
         if let Some((&start, (code, seen))) =
             before.filter(|it| it.1.0.addresses.contains(&address))
         {
@@ -114,14 +114,15 @@ impl Codes {
                 *seen = self.batch;
                 return Some(Arc::clone(code));
             }
-            self.known.remove(&start);
+            // A sample comes a little late, so it may be from before the collector took the code away.
+            lately = (*seen + 2 >= self.batch).then(|| Arc::clone(code));
         }
         if self.barren.contains(&address) {
-            return None;
+            return lately;
         }
         let Some(code) = self.read(tid, address, functions, heap).map(Arc::new) else {
             self.barren.insert(address);
-            return None;
+            return lately;
         };
         if self.bytes > MAX_KEPT_BYTES {
             (self.known, self.bytes) = Default::default();
@@ -155,7 +156,13 @@ impl Codes {
         let contents = match heap.target.get::<u32>(code, layout.code_flags)? & KIND {
             kind if kind > layout.baseline_kind => {
                 let is_maglevs = kind == layout.baseline_kind + 1;
-                Contents::Optimised(Optimised::read(tid, (code, &(start..end)), is_maglevs, functions, heap)?)
+                Contents::Optimised(Optimised::read(
+                    tid,
+                    (code, &(start..end)),
+                    is_maglevs,
+                    functions,
+                    heap,
+                )?)
             }
             kind if kind == layout.baseline_kind => Contents::Baseline,
             REGULAR_EXPRESSION => Contents::RegularExpression,

@@ -28,10 +28,15 @@ pub fn calls(table: &[u8], is_maglevs: bool) -> Option<Vec<Call>> {
     let [registers, place, number] = [1, 4, 7].map(|bit| (sizes >> bit & 7) as usize);
     let size = 2 * place + number + registers + usize::from(is_maglevs);
     let entries = table.get(if is_maglevs { 12.. } else { 8.. })?;
-    let entries = entries.chunks_exact(size.max(1)).take(if sizes & 1 == 1 { length as usize } else { 0 });
+    let entries =
+        entries.chunks_exact(size.max(1)).take(if sizes & 1 == 1 { length as usize } else { 0 });
     Some(Vec::from_iter(entries.filter_map(|it| {
         let (entry, exit) = (field(&it[place..][..number]), field(&it[place + number..][..place]));
-        Some(Call { returns_to: field(&it[..place]), exit: exit.checked_sub(1)?, entry: entry.checked_sub(1)? })
+        Some(Call {
+            returns_to: field(&it[..place]),
+            exit: exit.checked_sub(1)?,
+            entry: entry.checked_sub(1)?,
+        })
     })))
 }
 
@@ -72,13 +77,19 @@ pub fn frames(translations: &[u8], start: usize) -> Option<Vec<(u64, Option<u64>
     let mut whole = Vec::new();
     for instruction @ (opcode, [count, _]) in own {
         match opcode {
-            SAME_AS_EARLIER => whole.extend(earlier.get(whole.len()..)?.get(..count.try_into().ok()?)?),
+            SAME_AS_EARLIER => {
+                whole.extend(earlier.get(whole.len()..)?.get(..count.try_into().ok()?)?)
+            }
             _ => whole.push(instruction),
         }
     }
     whole.retain(|it| INTERPRETED_FRAMES.contains(&it.0));
     // The lowest bit of each is its sign.
-    Some(Vec::from_iter(whole.iter().map(|(_, [offset, literal])| (literal >> 1, (offset & 1 == 0).then_some(offset >> 1)))))
+    Some(Vec::from_iter(
+        whole
+            .iter()
+            .map(|(_, [offset, literal])| (literal >> 1, (offset & 1 == 0).then_some(offset >> 1))),
+    ))
 }
 
 #[cfg(test)]

@@ -83,7 +83,6 @@ impl Functions {
             Some(script) if name.is_empty() => {
                 crate::resolve::runtimes::perf_map::anonymous(&script.file, script.line_at(start))
             }
-            None if name.is_empty() => "<anonymous>".into(),
             _ => name,
         };
         Some(Arc::clone(self.by_id.entry(key).or_insert(Arc::new(Function {

@@ -49,12 +49,24 @@ pub struct V8 {
     tid: Pid,
     /// The call that the top of that stack would return to, and whether it is in generated code.
     call: Option<(u64, bool)>,
+    /// Where in its frames callers may be missing, if another function follows.
+    gap: Option<usize>,
 }
 
 impl V8 {
     pub fn new(layout: Arc<Layout>, target: Target) -> Self {
         let (functions, codes, places) = Default::default();
-        Self { layout, target, functions, codes, places, top_of_stack: 0, tid: Pid(0), call: None }
+        Self {
+            layout,
+            target,
+            functions,
+            codes,
+            places,
+            top_of_stack: 0,
+            tid: Pid(0),
+            call: None,
+            gap: None,
+        }
     }
 
     pub fn begin_batch(&mut self) {
@@ -89,22 +101,35 @@ impl V8 {
         )
     }
 
-    fn remembered(&mut self, place: Place, into: &mut Vec<FrameId>, make: impl FnOnce(&mut Functions, Heap) -> (Box<[FrameId]>, bool)) -> bool {
+    fn remembered(
+        &mut self,
+        place: Place,
+        into: &mut Vec<FrameId>,
+        make: impl FnOnce(&mut Functions, Heap) -> (Box<[FrameId]>, bool),
+    ) -> bool {
         if self.places.len() >= MAX_PLACES {
             self.places.clear();
         }
         let heap = Heap { target: &self.target, layout: &self.layout };
-        let (frames, may_hide_callers) = self.places.entry(place).or_insert_with(|| make(&mut self.functions, heap));
+        let (frames, may_hide_callers) =
+            self.places.entry(place).or_insert_with(|| make(&mut self.functions, heap));
         into.extend(&**frames);
         *may_hide_callers
     }
 
     /// Returns whether the frames may hide the caller of what is called at `address`.
-    fn name_compiled(&mut self, code: &Code, address: u64, profile: &mut Profile, into: &mut Vec<FrameId>) -> bool {
+    fn name_compiled(
+        &mut self,
+        code: &Code,
+        address: u64,
+        profile: &mut Profile,
+        into: &mut Vec<FrameId>,
+    ) -> bool {
         let (tid, Some(optimised)) = (self.tid, code.optimised()) else { return true };
         self.remembered(Place::Compiled(code.serial, address), into, |functions, heap| {
             let chain = optimised.chain_at(tid, address - code.addresses.start, functions, heap);
-            let frames = chain.functions.iter().map(|(it, offset)| script_frame(it, *offset, profile));
+            let frames =
+                chain.functions.iter().map(|(it, offset)| script_frame(it, *offset, profile));
             (frames.collect(), chain.may_hide_callers)
         })
     }
@@ -115,7 +140,7 @@ impl V8 {
         let is_from_kernel = leaf.is_some_and(|it| it.kind == managed::SCRIPT);
         let call =
             if is_from_kernel { sample.top_of_stack } else { self.top_of_stack }.wrapping_sub(1);
-        self.tid = Pid(sample.task.tid);
+        (self.tid, self.gap) = (Pid(sample.task.tid), None);
         self.call = space.find(call).map(|it| (call, it.file.is_none()));
     }
 
@@ -127,6 +152,7 @@ impl V8 {
         into: &mut Vec<FrameId>,
     ) {
         let Some(managed) = frame.managed else { return };
+        self.gap.take().inspect(|&at| into.insert(at, profile.guess_frame()));
         let is_interpreted = managed.code >> ADDRESS_BITS != 0;
         let code = frame.file.is_none().then(|| self.code_around(frame.address)).flatten();
         let function = code.as_ref().and_then(|it| it.function());
@@ -136,7 +162,8 @@ impl V8 {
             && (function.id == managed.check || !is_sure && !is_leaf)
         {
             let may_hide_callers = self.name_compiled(code, frame.address, profile, into);
-            return into.extend((may_hide_callers && !is_leaf).then(|| profile.guess_frame()));
+            self.gap = may_hide_callers.then_some(into.len());
+            return;
         }
 
         // The innermost code may have no frame, so that this one is its caller's.
@@ -168,9 +195,8 @@ impl V8 {
             }
         };
         let callee = function.filter(|_| is_leaf);
-        into.extend(
-            (may_hide_callers && (!is_leaf || callee.is_some())).then(|| profile.guess_frame()),
-        );
+        self.gap = may_hide_callers.then_some(into.len());
+        into.extend(callee.filter(|_| may_hide_callers).map(|_| profile.guess_frame()));
         into.extend(callee.map(|it| script_frame(it, None, profile)));
     }
 
@@ -189,6 +215,10 @@ impl V8 {
         let Some(function) = function.filter(|it| is_sure || it.script.is_none()) else {
             return into.push(profile.generated_frame(GONE));
         };
+        // The built-in function that runs it has a better name than none.
+        if function.name.is_empty() {
+            return;
+        }
         let place = Place::Plain(
             self.tid,
             managed.code,
@@ -209,6 +239,7 @@ impl V8 {
     /// For code that runs without a function's frame.
     pub fn generated_frame(&mut self, address: u64, profile: &mut Profile) -> Option<FrameId> {
         match &self.code_around(address)?.contents {
+            Contents::Optimised(_) if self.gap.is_some() => Some(profile.guess_frame()),
             Contents::Optimised(code) => Some(script_frame(&code.function, None, profile)),
             Contents::RegularExpression => Some(profile.generated_frame("[regular expression]")),
             Contents::Baseline | Contents::Other => Some(profile.generated_frame("[V8 stub]")),
