@@ -4,6 +4,8 @@
 //! The collector moves functions, so each is also given a number that it keeps for life: one made of
 //! its script's id and its own place in that script.
 
+use core::ops::Range;
+
 use super::Memory;
 use crate::records::{ManagedFrame, managed};
 use crate::unwind::register::BP;
@@ -21,6 +23,8 @@ const R12: u8 = 12;
 pub const SHARED_WORDS: usize = 8;
 /// A frame's code has the offset of its bytecode above this many bits of its function's address.
 pub const ADDRESS_BITS: u32 = 48;
+/// The offsets that count from the start of the bytecode's header, and fit there.
+const OFFSETS: Range<u64> = 32..1 << (64 - ADDRESS_BITS);
 
 shared! {
     /// Offsets in V8's objects. Those in a `SharedFunctionInfo` are in words.
@@ -91,9 +95,10 @@ impl Layout {
             && (bytecode == own || bytecode == heap.field(data, self.code_data))
         {
             let is_running = cursor.is_interrupted() && cursor.get(R12) == Some(bytecode);
-            offset = if is_running { cursor.get(R9).unwrap_or(0) } else { stored };
+            // What it calls is free to use the register, and has the offset stored first.
+            let running = cursor.get(R9).filter(|it| is_running && OFFSETS.contains(it));
             // 1 says only that the frame has the function's bytecode.
-            offset = if offset >> (64 - ADDRESS_BITS) == 0 { offset.max(1) } else { 1 };
+            offset = running.or(Some(stored).filter(|it| OFFSETS.contains(it))).unwrap_or(1);
         }
         let code = shared | offset << ADDRESS_BITS;
         Some(ManagedFrame { code, check, kind: managed::SCRIPT, ..ManagedFrame::default() })

@@ -62,7 +62,10 @@ impl Folded {
         let (count, total) = (self.count(&wanted), self.total());
         let mut others: Vec<&Stack> = self.stacks.iter().filter(|stack| !wanted(stack)).collect();
         others.sort_by_key(|stack| std::cmp::Reverse(stack.count));
-        let show = |stack: &&Stack| format!("\n{} {:.400}", stack.count, stack.frames.join(";"));
+        let show = |Stack { frames, count }: &&Stack| {
+            let (first, last) = frames.split_at(frames.len().saturating_sub(12));
+            format!("\n{count} {:.200};{:.600}", first.join(";"), last.join(";"))
+        };
         assert!(
             total > 0 && count as f64 >= at_least * total as f64,
             "{count} of {total} samples match, not {at_least}. The others:{}",

@@ -67,7 +67,7 @@ pub const SLOW_BREADTH: Checks = Checks {
 pub const FIREFOX: Checks = Checks { end_to_end: &["browser::firefox::"], ..NONE };
 pub const ARM64: Checks = Checks { steps: &["cargo xtask vm --arm64"], ..NONE };
 
-const EVERY: [Checks; 11] = [
+const EVERY: [Checks; 12] = [
     NEED_CONDA_PYTHONS,
     NEED_CURRENT_GO,
     NEED_NEW_NODE,

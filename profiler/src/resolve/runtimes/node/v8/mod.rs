@@ -26,6 +26,8 @@ use crate::resolve::unwind::{UserFrame, UserStack};
 
 /// Stands for a function that was moved or freed, or whose process had gone, before it could be read.
 const GONE: &str = "[JavaScript function that has gone]";
+/// Past this a function has its frame, so a sample without one was of code that has since moved.
+const PROLOGUE_BYTES: u64 = 128;
 const MAX_PLACES: usize = 1 << 17;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -194,7 +196,8 @@ impl V8 {
                 is_generated && !is_baseline && !is_interpreted
             }
         };
-        let callee = function.filter(|_| is_leaf);
+        // Without a return address on top, this is only what has since taken the place of the frame's code.
+        let callee = function.filter(|_| is_leaf && self.call.is_some());
         self.gap = may_hide_callers.then_some(into.len());
         into.extend(callee.filter(|_| may_hide_callers).map(|_| profile.guess_frame()));
         into.extend(callee.map(|it| script_frame(it, None, profile)));
@@ -238,7 +241,9 @@ impl V8 {
 
     /// For code that runs without a function's frame.
     pub fn generated_frame(&mut self, address: u64, profile: &mut Profile) -> Option<FrameId> {
-        match &self.code_around(address)?.contents {
+        let code = self.code_around(address)?;
+        match &code.contents {
+            Contents::Optimised(_) if address - code.addresses.start > PROLOGUE_BYTES => None,
             Contents::Optimised(_) if self.gap.is_some() => Some(profile.guess_frame()),
             Contents::Optimised(code) => Some(script_frame(&code.function, None, profile)),
             Contents::RegularExpression => Some(profile.generated_frame("[regular expression]")),
