@@ -8,7 +8,7 @@ let count = 0;
 
 function watchClock(milliseconds) {
   count = 0;
-  for (let last = performance.now(), end = last + milliseconds; last < end && count < 1 << 16; ) {
+  for (let last = performance.now(), end = last + milliseconds; last < end && count < 1 << 16;) {
     const now = performance.now();
     if (now - last > 0.0015) {
       starts[count] = last;

@@ -42,6 +42,16 @@ shared! {
     }
 }
 
+/// What is kept from one frame of a walk to the next, whose function is often of the same script.
+#[derive(Default)]
+#[repr(C)]
+pub struct Walker {
+    fields: [u64; SHARED_WORDS],
+    /// The address of the last script, which must be 0 as a walk begins, and the word with its id.
+    pub script: u64,
+    script_id: u64,
+}
+
 /// The address of the object that a tagged pointer leads to. `None` for a small integer.
 #[inline(always)]
 pub fn object(tagged: u64) -> Option<u64> {
@@ -54,18 +64,21 @@ impl Layout {
         fields[usize::from(at) % SHARED_WORDS]
     }
 
-    /// Reads a `SharedFunctionInfo` into `fields`, and returns its function's number.
+    /// Reads a `SharedFunctionInfo` into `walker`, and returns its function's number.
     #[inline(always)]
     pub fn identify(
         &self,
         shared: u64,
-        fields: &mut [u64; SHARED_WORDS],
+        walker: &mut Walker,
         memory: &mut impl Memory,
     ) -> Option<u32> {
-        memory.read(shared, fields).then_some(())?;
-        let script = memory.field(object(Self::word(fields, self.script_word))?, self.script_id);
-        let [script, place] =
-            [script, Self::word(fields, self.place_word)].map(|it| (it >> 32) as u32);
+        memory.read(shared, &mut walker.fields).then_some(())?;
+        let script = object(Self::word(&walker.fields, self.script_word))?;
+        if walker.script != script {
+            (walker.script, walker.script_id) = (script, memory.field(script, self.script_id));
+        }
+        let place = Self::word(&walker.fields, self.place_word);
+        let [script, place] = [walker.script_id, place].map(|it| (it >> 32) as u32);
         Some(script.wrapping_mul(0x9e37_79b1).wrapping_add(place))
     }
 
@@ -74,7 +87,7 @@ impl Layout {
     pub fn describe(
         &self,
         cursor: &Cursor,
-        fields: &mut [u64; SHARED_WORDS],
+        walker: &mut Walker,
         stack: &mut impl StackMemory,
         heap: &mut impl Memory,
     ) -> Option<ManagedFrame> {
@@ -85,9 +98,10 @@ impl Layout {
             |offset: i64| stack.read(bp.wrapping_add_signed(offset)).filter(|_| -offset <= height);
         object(slot(CONTEXT)?)?;
         let shared = object(heap.field(object(slot(FUNCTION)?)?, self.shared))?;
-        let check = self.identify(shared, fields, heap)?;
+        let check = self.identify(shared, walker, heap)?;
 
-        let (own, bytecode) = (Self::word(fields, self.bytecode_word), slot(BYTECODE).unwrap_or(0));
+        let (own, bytecode) =
+            (Self::word(&walker.fields, self.bytecode_word), slot(BYTECODE).unwrap_or(0));
         let stored = slot(BYTECODE_OFFSET).filter(|&it| it as u32 == 0).map(|it| it >> 32);
         let mut offset = 0;
         if let Some((stored, data)) = stored.zip(object(own))

@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use profiler_common::walkers::v8::{Layout, SHARED_WORDS, top_of_stack};
+use profiler_common::walkers::v8::{Layout, Walker, top_of_stack};
 
 use super::managed;
 use super::memory::Heap;
@@ -13,7 +13,11 @@ static WALK_V8: HashMap<u32, Layout> = HashMap::with_max_entries(4096, 0);
 
 #[repr(C)]
 pub struct State {
-    fields: [u64; SHARED_WORDS],
+    /// The time of the sample that the rest is for.
+    time: u64,
+    is_known: u64,
+    walker: Walker,
+    layout: Layout,
 }
 
 /// For a frame that is left by its frame pointer.
@@ -21,9 +25,16 @@ pub struct State {
 pub fn note_frame(scratch: &mut Scratch) {
     let Scratch { record, window, v8, .. } = scratch;
     let header = &mut record.header;
-    // SAFETY: the map does not free an entry while a program runs.
-    let Some(layout) = (unsafe { WALK_V8.get(header.task.pid) }) else { return };
-    let Some(frame) = layout.describe(&header.cursor, &mut v8.fields, window, &mut Heap) else {
+    if v8.time != header.time {
+        // SAFETY: the map does not free an entry while a program runs.
+        let layout = unsafe { WALK_V8.get(header.task.pid) };
+        (v8.time, v8.is_known, v8.walker.script) = (header.time, layout.is_some().into(), 0);
+        layout.inspect(|&&it| v8.layout = it);
+    }
+    if v8.is_known == 0 {
+        return;
+    }
+    let Some(frame) = v8.layout.describe(&header.cursor, &mut v8.walker, window, &mut Heap) else {
         return;
     };
     let depth = usize::from(header.user_frames).wrapping_sub(1);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::walkers::v8::SHARED_WORDS;
+use profiler_common::walkers::v8::Walker;
 use rustc_hash::FxHashMap;
 
 use super::heap::Heap;
@@ -64,7 +64,7 @@ impl Functions {
     pub fn at(&mut self, tid: Pid, shared: u64, heap: Heap) -> Option<Arc<Function>> {
         let (layout, mut target) = (heap.layout, heap.target);
         heap.is(shared, layout.shared_type).then_some(())?;
-        let id = layout.walk.identify(shared, &mut [0; SHARED_WORDS], &mut target)?;
+        let id = layout.walk.identify(shared, &mut Walker::default(), &mut target)?;
         let script = heap.field(shared, 8 * u64::from(layout.walk.script_word));
         let script = script.filter(|&it| heap.is(it, layout.script_type));
         let key = (tid, id, script.is_none().then_some(shared));

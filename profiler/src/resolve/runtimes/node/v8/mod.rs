@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use profiler_common::records::{ManagedFrame, SampleHeader, managed};
 use profiler_common::unwind::{Cursor, StackMemory};
-use profiler_common::walkers::v8::{ADDRESS_BITS, SHARED_WORDS, top_of_stack};
+use profiler_common::walkers::v8::{ADDRESS_BITS, Walker, top_of_stack};
 use rustc_hash::FxHashMap;
 
 use self::code::{Code, Codes, Contents};
@@ -89,8 +89,8 @@ impl V8 {
         if cursor.is_interrupted() {
             self.top_of_stack = top_of_stack(cursor, &mut stack).unwrap_or(0);
         }
-        let (layout, fields) = (&self.layout.walk, &mut [0; SHARED_WORDS]);
-        let frame = layout.describe(cursor, fields, &mut stack, &mut &self.target)?;
+        let (layout, walker) = (&self.layout.walk, &mut Walker::default());
+        let frame = layout.describe(cursor, walker, &mut stack, &mut &self.target)?;
         Some(ManagedFrame { kind: managed::COPIED_SCRIPT, ..frame })
     }
 
