@@ -20,6 +20,7 @@ pub mod word {
         if IS_ARM { [0, 1, 2, 3, 4, 5] } else { [14, 13, 12, 11, 9, 8] };
     /// The register in which Go keeps the current goroutine.
     pub const GOROUTINE: usize = if IS_ARM { 28 } else { 1 };
+    pub const RESULT: usize = if IS_ARM { 0 } else { 10 };
     pub const ARM_LINK: usize = 30;
     /// The system call's number, or negative outside one. On Arm only the low half counts.
     pub const SYSTEM_CALL: usize = if IS_ARM { 35 } else { 15 };

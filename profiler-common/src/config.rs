@@ -13,6 +13,10 @@ shared! {
         pub ring_bytes: u32,
         pub cpus: u32,
         pub own_pid: u32,
+        /// The mean number of bytes between samples of the heap, or 0 if it is not recorded.
+        pub heap_interval: u32,
+        /// The process that launches the command, or 0.
+        pub launcher: u32,
         pub layout: KernelLayout,
     }
 }
@@ -46,10 +50,14 @@ shared! {
         pub task_start_time: u32,
         pub task_self_exec_id: u32,
         pub task_thread_pointer: u32,
-        /// This and the next two are 0 in a kernel without uprobes.
+        /// This and the next six are 0 in a kernel without uprobes.
         pub task_uprobe_state: u32,
         pub uprobe_address: u32,
         pub uprobe_copy_address: u32,
+        pub uprobe_returns: u32,
+        pub return_stack: u32,
+        pub return_address: u32,
+        pub return_next: u32,
         pub mm_start_code: u32,
         pub mm_code_pages: u32,
         /// This is 0 in a kernel that does not count them.
@@ -83,7 +91,9 @@ pub mod lost {
     pub const MARKS: u32 = 2;
     /// Hits that did not fit in the ring or in the table of counts.
     pub const PROBES: u32 = 3;
-    pub const COUNT: u32 = 4;
+    pub const ALLOCATIONS: u32 = 4;
+    pub const FREES: u32 = 5;
+    pub const COUNT: u32 = 8;
     /// They are one value, so that one system call reads them.
     pub type Counts = [u64; COUNT as usize];
 }

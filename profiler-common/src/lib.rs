@@ -18,6 +18,7 @@ macro_rules! shared {
 
 pub mod arch;
 pub mod config;
+pub mod heap;
 pub mod name_matcher;
 pub mod probes;
 pub mod records;

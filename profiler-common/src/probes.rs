@@ -41,6 +41,8 @@ pub mod action {
     pub const RAISE: u32 = 1 << 11;
     /// rprof is timing the probe itself.
     pub const CALIBRATION: u32 = 1 << 12;
+    /// The entry of an allocator's function, or with [`LEAVE`] its return. The detail is its [`crate::heap::shape`].
+    pub const HEAP: u32 = 1 << 13;
 }
 
 pub mod raised {

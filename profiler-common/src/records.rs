@@ -25,6 +25,9 @@ pub mod kind {
     pub const QUEUE_WAIT: u32 = 20;
     /// A [`super::SampleHeader`] and the user frames of a waker. `block` names the woken thread.
     pub const WAKER_STACK: u32 = 21;
+    pub const HEAP: u32 = 22;
+    /// A [`super::SampleHeader`] and frames, sent just before the [`crate::heap::HeapRecord`] that they belong to.
+    pub const HEAP_STACK: u32 = 23;
 }
 
 /// A [`CommandHeader`] is followed by room for either this many bytes or [`LONGEST_COMMAND`].

@@ -53,7 +53,9 @@ fn send_pages(mut scratch: &mut Scratch, first_page: u64, pages: u64) {
     }
     // The last quarter of the ring is kept for samples: a cut stack is better than a lost one.
     let queued = queued_bytes() + pages * PAGE;
-    if budget.pages_used > PAGES_PER_PERIOD || queued > u64::from(config!(ring_bytes)) / 4 * 3 {
+    // Whoever asks for every allocation wants each one's stack, whatever that costs.
+    let is_spent = budget.pages_used > PAGES_PER_PERIOD && config!(heap_interval) != 1;
+    if is_spent || queued > u64::from(config!(ring_bytes)) / 4 * 3 {
         header.rest = rest::RATIONED;
         return;
     }

@@ -9,11 +9,13 @@ mod census;
 mod command_line;
 mod copy;
 mod field;
+mod heap;
 mod maps;
 mod mark;
 mod naming;
 mod off_cpu;
 mod pace;
+mod pending_returns;
 mod probe;
 mod registers;
 mod run_queue;
@@ -108,6 +110,12 @@ fn rprof_resumed(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "netif_rx")]
 fn rprof_packet(_: RawTracePointContext) -> u32 {
     waker::on_local_packet();
+    0
+}
+
+#[raw_tracepoint(tracepoint = "sys_exit")]
+fn rprof_heap(context: RawTracePointContext) -> u32 {
+    heap::on_return(context.arg(1));
     0
 }
 

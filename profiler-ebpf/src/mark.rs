@@ -29,7 +29,8 @@ pub fn on_probe(registers: &Registers) {
     }
     let op = registers.argument(0) as u8;
     let begins = op == mark_op::BEGIN || op == mark_op::INSTANT || op == mark_op::TASK_BEGIN;
-    let stack_time = if begins && queued < 2 * quarter { send_stack(task) } else { 0 };
+    let stack_time =
+        if begins && queued < 2 * quarter { send_stack(task, kind::MARK_STACK) } else { 0 };
     let wakeup = wakeup_at(queued);
     if registers.argument(4) <= SHORT_MARK as u64 {
         send_record::<SHORT_MARK>(registers, task, stack_time, wakeup);
@@ -50,7 +51,7 @@ pub fn wakeup_at(queued: u64) -> u32 {
 /// One uprobe can preempt another on its CPU. The later one then goes without a stack, and if both
 /// took the scratch entry at once, each that finds the other's name on it discards its own.
 #[inline(always)]
-pub fn send_stack(task: Task) -> u64 {
+pub fn send_stack(task: Task, kind: u32) -> u64 {
     let Some(scratch) = scratch::of(Lane::Uprobe) else { return 0 };
     let user = &raw mut scratch.user;
     // SAFETY: a field of a map value. Volatile, because another program may write it meanwhile.
@@ -66,7 +67,7 @@ pub fn send_stack(task: Task) -> u64 {
     }
     let time = now();
     begin(&mut scratch.record.header, task, time);
-    scratch.record.header.kind = kind::MARK_STACK;
+    scratch.record.header.kind = kind;
     add_user_stack(task, scratch);
     if is_used_by(task.address()) {
         send(scratch, lost::SAMPLES);

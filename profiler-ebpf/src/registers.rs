@@ -75,6 +75,11 @@ impl SavedRegisters {
     }
 
     #[inline(always)]
+    pub fn fourth_argument(self) -> u64 {
+        self.word(if IS_ARM { 3 } else { 7 })
+    }
+
+    #[inline(always)]
     pub fn entry(self) -> Entry {
         // Arm puts the result where the first argument was, and keeps that apart.
         const ARM_FIRST_ARGUMENT: usize = 34;

@@ -123,6 +123,12 @@ pub fn enter_user_stack(task: Task, saved: SavedRegisters, header: &mut SampleHe
 #[inline(always)]
 pub fn add_user_stack(task: Task, scratch: &mut Scratch) {
     if enter_user_stack(task, SavedRegisters::of_current(), &mut scratch.record.header) {
+        let header = &mut scratch.record.header;
+        // Outside a system call, such a stack is taken as the allocator returns.
+        if header.kind == kind::HEAP_STACK && header.cursor.is_interrupted() {
+            header.cursor.returning_to(header.cursor.address());
+        }
+        scratch.pending_returns.begin(task);
         walk_user_stack(scratch);
         if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
             send_rest_of_stack(task, scratch);

@@ -11,6 +11,7 @@ use profiler_common::walkers::Walkers;
 
 use crate::maps::config;
 use crate::pace::Pace;
+use crate::pending_returns::PendingReturns;
 use crate::waker_budget::WakerBudget;
 use crate::walkers::{hotspot, v8};
 use crate::window::StackWindow;
@@ -71,6 +72,7 @@ pub struct Scratch {
     pub record: SampleRecord,
     pub window: StackWindow,
     pub cache: RuleCache,
+    pub pending_returns: PendingReturns,
     pub walkers: Walkers,
     pub hotspot: hotspot::State,
     pub v8: v8::State,

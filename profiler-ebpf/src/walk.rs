@@ -83,10 +83,13 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
     if !IS_ARM && is_loaded(V8) && cached.rule.has(rule_flag::GUESSED) {
         v8::note_frame(walk.scratch);
     }
-    let Scratch { record, window, cache, .. } = &mut *walk.scratch;
+    let Scratch { record, window, cache, pending_returns, .. } = &mut *walk.scratch;
     let header = &mut record.header;
     match step(&mut header.cursor, &cache.0[hash as usize].rule, window) {
-        Ok(()) => 0,
+        Ok(()) => {
+            pending_returns.restore(&mut header.cursor);
+            0
+        }
         Err(outcome) => {
             header.outcome = outcome as u32;
             1

@@ -111,7 +111,7 @@ impl Recorder {
             watcher,
             forget_every,
         } = settings;
-        let Method { engine, trigger, off_cpu, carrier, command_lines, .. } = method;
+        let Method { engine, trigger, off_cpu, heap_interval, carrier, command_lines, .. } = method;
         let period = trigger.weight();
         // Pollers start first, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
@@ -126,7 +126,8 @@ impl Recorder {
         let info = RunInfo {
             target: description,
             engine: engine.name().into(),
-            measures: Measures::recorded(trigger.event_name(), off_cpu),
+            measures: Measures::recorded(trigger.event_name(), off_cpu)
+                .with_heap(heap_interval.into()),
             frequency: if let Trigger::Clock(frequency) = trigger { frequency } else { 0 },
             is_fixed_length: !matches!(target, Target::LaunchedBy(_)),
             time_limit: duration.map(Nanos::from),
@@ -155,6 +156,9 @@ impl Recorder {
         snapshots.for_each(|process| resolver.add_running_process(process));
         if off_cpu {
             sampler.follow_scheduler(&target)?;
+        }
+        if heap_interval != 0 {
+            sampler.follow_heap()?;
         }
         let start = capture::now();
         resolver.begin_at(start);

@@ -103,10 +103,7 @@ fn an_older_node_is_named_through_recompilation_and_told_the_flags_that_it_lacks
         (Some("/tmp/tiers.mjs"), 7.0)
     );
     let listing = work.shell("$RPROF annotate a.rprof --function burn --source-dir .").stdout;
-    assert!(
-        listing.contains("only the line at which") && listing.contains("7  function burn"),
-        "{listing}"
-    );
+    assert!(listing.contains("kept no other") && listing.contains("7  function burn"), "{listing}");
 
     let (_, stderr) = record(&work, contained(&work, &[&node, "tiers.mjs", "200"]));
     assert!(stderr.contains("is not read") && stderr.contains(&NODE_FLAGS.join(" ")), "{stderr}");

@@ -109,7 +109,7 @@ fn shares_lines_and_groups(java: &Java) {
             .shell(&annotate)
             .stdout
             .lines()
-            .any(|it| it.contains("100.0%") && it.contains("at < 100_000"))
+            .any(|it| it.contains("100.0%") && it.contains("at < 1 * size"))
     );
     for (options, first) in [("--by class", "graph.CallGraph"), ("--by package", "graph")] {
         assert_eq!(java.work.report(&format!("a.rprof {options}")).names()[0], first);

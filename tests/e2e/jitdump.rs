@@ -59,7 +59,9 @@ fn an_older_node_is_named_by_what_it_writes_as_it_exits() {
     assert!(!stderr.contains("start it with"), "{stderr}");
     let source = std::fs::read_to_string(program_source("call_graph.js")).unwrap();
     let lines = work.report("a.rprof --view lines").rows;
-    assert!(source.lines().nth(lines[0].number("line") as usize - 1).unwrap().contains("at < 6e5"));
+    assert!(
+        source.lines().nth(lines[0].number("line") as usize - 1).unwrap().contains("at < 6 * size")
+    );
 }
 
 mod other_runtimes {

@@ -19,6 +19,8 @@ mod generated_code;
 mod go;
 mod graphics;
 mod habits;
+mod heap;
+mod heaptrack;
 mod identity;
 mod imports;
 mod installing;

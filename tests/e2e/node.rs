@@ -62,7 +62,7 @@ fn shares_and_lines(node: &Node) {
     let percent_in = |folded: &Folded, function| {
         100.0 * folded.only_in(function).total() as f64 / folded.only_in("s").total() as f64
     };
-    let inlined = node.record("", "split 2000", "");
+    let inlined = node.record("", "split 2000", "-F 4999");
     // V8's own profiler gives what is inlined to the wrong function.
     let with_peer = "--cpu-prof --cpu-prof-name a.json --no-turbo-inlining --no-maglev-inlining";
     let folded = node.record(with_peer, "split 2000", "");
@@ -86,7 +86,7 @@ fn shares_and_lines(node: &Node) {
     for flags in ["", &format!("{eager} {INTERPRETED}"), &format!("{eager} --no-opt --no-maglev")] {
         node.record(flags, "split 700", "");
         let listing = node.work.shell("$RPROF annotate a.rprof --function s_sixty").stdout;
-        let share = listing.lines().find(|it| it.contains("at < 6e5")).and_then(|it| {
+        let share = listing.lines().find(|it| it.contains("at < 6 * size")).and_then(|it| {
             it.split_whitespace()
                 .filter_map(|it| it.strip_suffix('%')?.parse::<f64>().ok())
                 .reduce(f64::max)

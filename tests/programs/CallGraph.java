@@ -59,10 +59,12 @@ public class CallGraph {
     static int r(int depth) { return depth == 0 ? r_s() : r(depth - 1) + 1; }
     static int r_s() { int n = sink; for (int at = 0; at < 2_000_000; at++) n = n * n + at; return n; }
 
-    static int s_sixty(int n) { for (int at = 0; at < 600_000; at++) n = n * n + at; return n; }
-    static int s_thirty(int n) { for (int at = 0; at < 300_000; at++) n = n * n + at; return n; }
-    static int s_ten(int n) { for (int at = 0; at < 100_000; at++) n = n * n + at; return n; }
-    static int s(int n) { return s_ten(s_thirty(s_sixty(n))); }
+    static int s_sixty(int n) { for (int at = 0; at < 6 * size; at++) n = n * n + at; return n; }
+    static int s_thirty(int n) { for (int at = 0; at < 3 * size; at++) n = n * n + at; return n; }
+    static int s_ten(int n) { for (int at = 0; at < 1 * size; at++) n = n * n + at; return n; }
+    /** Rounds of one length could keep step with the samples. */
+    static int size;
+    static int s(int n) { size = 50_000 + (size * 31 + 7) % 99_991; return s_ten(s_thirty(s_sixty(n))); }
 
     /** Its copies, which differ only in their names, are loaded and unloaded in turn. */
     public static class Copy0000 implements Runnable {

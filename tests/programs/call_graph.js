@@ -55,20 +55,22 @@ function r(depth) {
   return depth === 0 ? r_s() : r(depth - 1) + 1;
 }
 
-function s_sixty(n) {
-  for (let at = 0; at < 6e5; at++) n = (Math.imul(n, n) + at) | 0;
+function s_sixty(n, size) {
+  for (let at = 0; at < 6 * size; at++) n = (Math.imul(n, n) + at) | 0;
   return n;
 }
-function s_thirty(n) {
-  for (let at = 0; at < 3e5; at++) n = (Math.imul(n, n) + at) | 0;
+function s_thirty(n, size) {
+  for (let at = 0; at < 3 * size; at++) n = (Math.imul(n, n) + at) | 0;
   return n;
 }
-function s_ten(n) {
-  for (let at = 0; at < 1e5; at++) n = (Math.imul(n, n) + at) | 0;
+function s_ten(n, size) {
+  for (let at = 0; at < 1 * size; at++) n = (Math.imul(n, n) + at) | 0;
   return n;
 }
 function s(n) {
-  return s_ten(s_thirty(s_sixty(n)));
+  // Rounds of one length could keep step with the samples.
+  const size = (5e4 + 1e5 * Math.random()) | 0;
+  return s_ten(s_thirty(s_sixty(n, size), size), size);
 }
 
 // Copies that differ only in their names take one another's memory.

@@ -11,13 +11,14 @@ use crate::shell::{Run, build_mark_libraries, build_rprof, target_dir, workspace
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Each with its directory under the prefix.
-const BUILT: [(&str, &str); 6] = [
+const BUILT: [(&str, &str); 7] = [
     ("rprof", "bin"),
     ("librprof_marks.a", "lib"),
     ("librprof_marks.so", "lib"),
     ("libremotery.a", "lib"),
     ("libremotery.so", "lib"),
     ("librprof_cuda.so", "lib/rprof"),
+    ("librprof_heap.so", "lib/rprof"),
 ];
 const COPIED: [(&str, &str); 8] = [
     ("marks/include/rprof_marks.h", "include"),

@@ -61,10 +61,18 @@ pub fn build_rprof() -> Result<PathBuf> {
     Ok(target_dir().join("release/rprof"))
 }
 
-/// Builds the three libraries and the examples of `rprof-marks`, beside the release binary.
+/// Builds the four libraries and the examples of `rprof-marks`, beside the release binary.
 pub fn build_mark_libraries() -> Result<()> {
     let build = ["build", "--release", "--locked", "--package"];
-    let libraries = ["rprof-marks-c", "--package", "rprof-libremotery", "--package", "rprof-cuda"];
+    let libraries = [
+        "rprof-marks-c",
+        "--package",
+        "rprof-libremotery",
+        "--package",
+        "rprof-cuda",
+        "--package",
+        "rprof-heap",
+    ];
     cargo().args(build).args(libraries).run()?;
     // Cargo builds loom for the examples too, which do not use it.
     let of_loom = ["loom", "regex-automata", "regex-syntax"];

@@ -1,7 +1,8 @@
 use std::ops::Range;
 
 use super::{
-    Cause, Cost, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span, StackId, TrackId,
+    Cause, Cost, HeapChange, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span,
+    StackId, TrackId,
 };
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
@@ -22,6 +23,8 @@ pub struct Chunk {
     pub logs: Vec<LogLine>,
     pub readings: Vec<Reading>,
     pub probe_hits: Vec<ProbeHits>,
+    /// In the order of their times, over all tracks.
+    pub heap: Vec<HeapChange>,
 }
 
 impl Chunk {
@@ -37,6 +40,7 @@ impl Chunk {
             .chain(self.links.iter().map(|it| it.time))
             .chain(self.logs.iter().map(|it| it.time))
             .chain(self.probe_hits.iter().map(|it| it.start))
+            .chain(self.heap.iter().map(|it| it.time))
             .chain(self.readings.iter().map(|it| it.time));
         self.end >= range.start && times.any(|time| time < range.end)
     }
@@ -54,6 +58,7 @@ impl Chunk {
             .chain(self.links.iter_mut().map(|it| &mut it.time))
             .chain(self.logs.iter_mut().map(|it| &mut it.time))
             .chain(self.probe_hits.iter_mut().map(|it| &mut it.start))
+            .chain(self.heap.iter_mut().flat_map(|it| [&mut it.time, &mut it.born]))
             .chain(self.readings.iter_mut().map(|it| &mut it.time));
         times.for_each(|time| time.0 = time.0.saturating_add_signed(by));
     }
@@ -69,6 +74,7 @@ impl Chunk {
             + size_of_val(&*self.logs)
             + size_of_val(&*self.readings)
             + size_of_val(&*self.probe_hits)
+            + size_of_val(&*self.heap)
     }
 }
 
@@ -191,11 +197,17 @@ pub enum LossKind {
     NewCpus,
     /// Nanoseconds, from its time on, in which work that was launched may have run unreported.
     GpuTime,
+    /// Sampled allocations, and mappings, that did not fit in a buffer.
+    Allocations,
+    /// Frees of sampled blocks, and unmappings, that did not fit. Those stay live.
+    Frees,
+    /// Times that the table of live blocks was full, and pairs of them were made into one.
+    HeapThinnings,
 }
 
 impl LossKind {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::Samples,
         Self::TaskEvents,
         Self::Throttles,
@@ -207,5 +219,8 @@ impl LossKind {
         Self::GpuWork,
         Self::NewCpus,
         Self::GpuTime,
+        Self::Allocations,
+        Self::Frees,
+        Self::HeapThinnings,
     ];
 }

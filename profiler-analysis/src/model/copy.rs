@@ -104,8 +104,13 @@ impl<'a> Copier<'a> {
             logs,
             readings,
             probe_hits,
+            heap,
         } = chunk;
         for it in samples {
+            (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
+            it.marks = self.marks(it.marks);
+        }
+        for it in heap {
             (it.track, it.stack) = (self.track(it.track), self.stack(it.stack));
             it.marks = self.marks(it.marks);
         }

@@ -7,6 +7,7 @@ mod chunk;
 mod copy;
 mod cost;
 mod frame;
+mod heap;
 mod latency;
 mod marks;
 mod measure;
@@ -26,11 +27,12 @@ pub use frame::{
     ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, Module,
     ModuleId, Symbol, Truncation, WAITING_FOR_CPU, is_jitdump,
 };
+pub use heap::{HeapChange, HeapStep, HeapSum, PARTS_OF_A_BLOCK, memory_series, time_of_peak};
 pub use latency::Latency;
 pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
-pub use measure::{Context, Field, ForeignMeasure, Kind, Measure, Measures, Unit};
+pub use measure::{Amounts, Context, Field, ForeignMeasure, Kind, Measure, Measures, Unit};
 pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, StackId, StackNode, Track, TrackId};

@@ -160,7 +160,8 @@ impl Profile {
     pub fn measures(&self) -> Measures {
         let mut measures = self.info.measures.clone();
         for &measure in Measure::ALL {
-            if measure.definition().from_events.is_some_and(|find| find(self).next().is_some()) {
+            let find = measure.definition().from_events.filter(|_| !measures.has(measure));
+            if find.is_some_and(|find| find(self).next().is_some()) {
                 measures.add(measure);
             }
         }
@@ -173,6 +174,7 @@ impl Profile {
             || self.blocks().next().is_some()
             || self.totals().next().is_some()
             || self.spans().next().is_some()
+            || self.heap_changes().next().is_some()
     }
 
     pub fn has_timestamps(&self) -> bool {

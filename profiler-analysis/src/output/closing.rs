@@ -5,15 +5,17 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
+use super::memory::Growth;
 use super::report::{self, Rows, Style};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, WaitKind, span_flag};
 use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
-use crate::text::{cut_in_middle, grouped, percent, printable};
+use crate::text::{bytes, cut_in_middle, grouped, percent, printable};
 
 const TOP_FUNCTIONS: usize = 10;
 /// Of each list, when there is one of the user's functions and one of the rest.
 const TOP_OF_EACH: usize = 6;
+const TOP_OF_MEMORY: usize = 5;
 const TOP_WAITS: usize = 5;
 const TOP_MARKS: usize = 5;
 const MAX_NAME_CHARS: usize = 80;
@@ -37,6 +39,9 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
     summary::write_heading(query, out)?;
     let has_waits = query.measures.has(Measure::Wait) && summary.cost.get(Measure::OffCpu) > 0;
     let do_waits_lead = query.is_held_up();
+    if query.measures.has_recorded_heap() {
+        write_memory(query, width, out)?;
+    }
     if !do_waits_lead {
         write_functions(query, width, out)?;
     }
@@ -155,8 +160,18 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
         write!(out, "\nIt hardly ran, so functions go by wall time.")?;
     }
     for (whose, rows) in lists.into_iter().filter(|it| !it.1.is_empty()) {
-        writeln!(out, "\n{HEADING}{}", if has_both { whose } else { "" })?;
-        write_rows(query, rows, whole, width, out)?;
+        let whose = if has_both {
+            whose
+        } else if query.measures.has_recorded_heap() {
+            ", by its time"
+        } else {
+            ""
+        };
+        writeln!(out, "\n{HEADING}{whose}")?;
+        let figures = |row: &Row| {
+            [row.own, row.total].map(|it| format!("{:>6}", percent(it, whole))).join("  ")
+        };
+        write_rows(query, rows, figures, width, out)?;
     }
     let kernel_time = advice::kernel_time(query);
     kernel_time
@@ -165,10 +180,49 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
         .try_for_each(|it| writeln!(out, "{it}"))
 }
 
+/// Who holds most, who allocated most, and who mapped most if that is where the memory went.
+fn write_memory(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+    let (growth, whole) = (Growth::of(query), query.whole());
+    growth.iter().try_for_each(|it| writeln!(out, "{}", it.in_words()))?;
+    let is_elsewhere =
+        growth.is_some_and(|it| it.is_elsewhere()) || whole[Measure::AllocBytes] == 0;
+    let lists = [
+        (Measure::LiveBytes, "Live", "holds it", true),
+        (Measure::MappedBytes, "Mapped", "mapped it", is_elsewhere),
+        (
+            Measure::AllocBytes,
+            "Allocated",
+            "allocated it",
+            whole[Measure::AllocBytes] / 2 > whole[Measure::LiveBytes],
+        ),
+    ];
+    for (measure, heading, deed, _) in lists.into_iter().filter(|it| it.3 && whole[it.0] > 0) {
+        let sites = query.allocation_sites(measure);
+        let rows =
+            sites.iter().take(TOP_OF_MEMORY).filter(|it| it.amount > whole[measure] / 200).map(
+                |it| Row {
+                    function: it.function,
+                    own: it.amount,
+                    total: whole[measure],
+                    place: it.line.place(query.profile).or_else(|| module_of(query, it.function)),
+                },
+            );
+        writeln!(
+            out,
+            "\n{heading:>9}   Share  Function that {deed} (report --weight {})",
+            measure.name()
+        )?;
+        let figures =
+            |row: &Row| format!("{:>9}  {:>6}", bytes(row.own), percent(row.own, row.total));
+        write_rows(query, &Vec::from_iter(rows), figures, width, out)?;
+    }
+    Ok(())
+}
+
 fn write_rows(
     query: &Query,
     rows: &[Row],
-    whole: u64,
+    figures: impl Fn(&Row) -> String,
     width: Option<usize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -177,7 +231,7 @@ fn write_rows(
         place.map(|it| format!("  ({it})")).unwrap_or_default()
     });
     let places = Vec::from_iter(places);
-    let taken = HEADING.len() - "Function".len()
+    let taken = rows.first().map_or(0, |it| figures(it).len() + 2)
         + places.iter().map(|it| it.chars().count()).max().unwrap_or(0);
     let room =
         width.map_or(MAX_NAME_CHARS, |width| width.saturating_sub(taken).clamp(20, MAX_NAME_CHARS));
@@ -189,8 +243,7 @@ fn write_rows(
     };
     let labels = Vec::from_iter(rows.iter().map(name));
     for ((row, name), place) in rows.iter().zip(abbreviated_apart(&labels, room)).zip(places) {
-        let [own, total] = [row.own, row.total].map(|it| percent(it, whole));
-        writeln!(out, "{own:>6}  {total:>6}  {name}{place}")?;
+        writeln!(out, "{}  {name}{place}", figures(row))?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ pub mod closing;
 pub mod diff;
 mod folded;
 pub mod listing;
+mod memory;
 pub mod page;
 pub mod pprof;
 pub mod remotery;

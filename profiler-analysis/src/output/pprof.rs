@@ -278,10 +278,16 @@ impl Writer {
         let sample_type =
             self.measures.clone().into_iter().map(|it| self.sample_type(measures, it)).collect();
         let ((period_type, period), info) = (self.period(query), &query.profile.info);
+        // Its period is then in bytes, and Go's heap profiles open on this.
+        let default = if measures.has_recorded_heap() {
+            Measure::LiveBytes
+        } else {
+            measures.weight_of_tree(None)
+        };
         schema::Profile {
             period_type,
             period,
-            default_sample_type: self.sample_type(measures, measures.weight_of_tree(None)).name,
+            default_sample_type: self.sample_type(measures, default).name,
             comment: self.comments(query.profile),
             sample_type,
             location,

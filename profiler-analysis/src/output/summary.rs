@@ -14,6 +14,7 @@ pub struct Heading {
     pub is_flawed: bool,
     /// The profile's other measures, if it has any.
     pub times: Option<String>,
+    pub heap: Option<String>,
 }
 
 /// To follow an amount.
@@ -59,6 +60,18 @@ pub fn heading(query: &Query) -> Heading {
         (LossKind::Throttles, "pauses in sampling by the kernel, so counts are low: lower -F"),
         (LossKind::Readings, "readings of counters failed"),
         (LossKind::GpuWork, "records of GPU work were lost, so its time is low"),
+        (
+            LossKind::Allocations,
+            "sampled allocations were lost, so memory is low: raise --heap-interval",
+        ),
+        (
+            LossKind::Frees,
+            "frees were lost, so some freed memory counts as live: raise --heap-interval",
+        ),
+        (
+            LossKind::HeapThinnings,
+            "× the table of live blocks was thinned, so live memory is less exact",
+        ),
         (LossKind::NewCpus, "× a CPU came online, and ran unsampled for a while"),
     ];
     let losses = losses.map(|(kind, what)| (profile.lost(kind), what)).into_iter();
@@ -82,13 +95,15 @@ pub fn heading(query: &Query) -> Heading {
             .chain(query.throttling_warnings())
             .collect(),
         times: other_measures(query, [cost, query.idle_cost()].into_iter().sum()),
+        heap: super::memory::totals(query, cost),
     }
 }
 
 fn other_measures(query: &Query, cost: Cost) -> Option<String> {
     let measures = &query.measures;
     if !measures.has(Measure::Wait) {
-        let others = measures.menu().filter(|&it| it != measures.main);
+        let is_told_apart = |it| measures.has_recorded_heap() && Measure::HEAP.contains(&it);
+        let others = measures.menu().filter(|&it| it != measures.main && !is_told_apart(it));
         let others = Vec::from_iter(others.map(|it| measures.in_words(it, cost.get(it))));
         return (!others.is_empty()).then(|| format!("Also {}", others.join(", ")));
     }
@@ -105,8 +120,8 @@ fn other_measures(query: &Query, cost: Cost) -> Option<String> {
 }
 
 pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {
-    let Heading { totals, troubles, times, .. } = heading(query);
+    let Heading { totals, troubles, times, heap, .. } = heading(query);
     writeln!(out, "{totals}")?;
     troubles.iter().try_for_each(|trouble| writeln!(out, "  {trouble}"))?;
-    times.iter().try_for_each(|times| writeln!(out, "{times}"))
+    times.iter().chain(&heap).try_for_each(|line| writeln!(out, "{line}"))
 }

@@ -124,7 +124,7 @@ pub fn match_processes(before: &mut Profile, after: &Profile) {
         let totals = profile.chunks.iter().flat_map(|chunk| &chunk.totals).map(|it| it.track);
         let (running, blocked) = (profile.samples(), profile.blocks());
         let tracks = running.map(|it| it.track).chain(blocked.map(|it| it.track)).chain(totals);
-        let tracks = FxHashSet::from_iter(tracks);
+        let tracks = FxHashSet::from_iter(tracks.chain(profile.heap_changes().map(|it| it.track)));
         tracks.into_iter().map(|it| &*profile.strings[profile.track(it).process_name]).collect()
     }
     let both = [names(before), names(after)].map(Vec::from_iter);
@@ -191,6 +191,13 @@ impl Diff {
             && queries.iter().any(|it| it.profile.info.is_cut_short)
         {
             Some("is cut short")
+        } else if Measure::HEAP.contains(&self.scale.measure) {
+            let lost = |query: &Query| {
+                [LossKind::Allocations, LossKind::Frees]
+                    .iter()
+                    .any(|&it| query.profile.lost(it) > 0)
+            };
+            queries.iter().any(lost).then_some("lost some allocations or frees")
         } else {
             queries.iter().any(lost_too_many).then_some("lost over 1% of its samples")
         }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::lines::Line;
-use super::{FunctionId, Query};
-use crate::model::{Measure, StackTotal};
+use super::{CallId, FunctionId, Query};
+use crate::model::{Measure, StackId, StackTotal};
 
 pub struct OwnFunction {
     pub function: FunctionId,
@@ -41,11 +41,26 @@ impl Query<'_> {
 
     /// The costliest first.
     pub fn own_code(&mut self, measure: Measure) -> Vec<OwnFunction> {
+        self.charge(measure, Self::own_call)
+    }
+
+    /// As [`Self::own_code`], but a stack that has none of it goes by its innermost function.
+    pub fn allocation_sites(&mut self, measure: Measure) -> Vec<OwnFunction> {
+        self.charge(measure, |query, stack| {
+            query.own_call(stack).or_else(|| query.innermost_call(stack))
+        })
+    }
+
+    fn charge(
+        &mut self,
+        measure: Measure,
+        call_of: impl Fn(&mut Self, Option<StackId>) -> Option<CallId>,
+    ) -> Vec<OwnFunction> {
         let mut by_line = FxHashMap::<Line, u64>::default();
         for at in 0..self.costs.len() {
             let StackTotal { stack, cost, .. } = self.costs[at];
             if cost.get(measure) > 0
-                && let Some(call) = self.own_call(stack)
+                && let Some(call) = call_of(self, stack)
             {
                 let sum = by_line.entry(self.line_of(call)).or_default();
                 *sum = sum.saturating_add(cost.get(measure));

@@ -2,10 +2,10 @@
 
 use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Cause, Chunk, CodeKind, Cost, FileOffset, Frame, Id, Latency, Link, LogLine,
-    Loss, LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid, ProbeHits, ProbeKind, Profile,
-    Reading, Sample, Series, SeriesKind, Span, SpanKind, StackNode, StackTotal, Symbol, Tag,
-    TagValue, ThreadTimes, Track, Truncation, WaitKind, Waker,
+    Block, BlockKind, Cause, Chunk, CodeKind, Cost, FileOffset, Frame, HeapChange, HeapStep, Id,
+    Latency, Link, LogLine, Loss, LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid,
+    ProbeHits, ProbeKind, Profile, Reading, Sample, Series, SeriesKind, Span, SpanKind, StackNode,
+    StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation, WaitKind, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -183,6 +183,23 @@ pub fn chunk(chunk: &schema::Chunk, profile: &Profile) -> Result<Chunk> {
                 [start, cpu, runnable, sleep, wait].map(Nanos);
             Ok(ThreadTimes { start, track: track(on)?, cpu, runnable, sleep, wait })
         })?,
+        heap: rows(
+            &chunk.heap,
+            9,
+            |[time, age, on, at, within, step, is_mapping, bytes, blocks]| {
+                Ok(HeapChange {
+                    time: Nanos(time),
+                    born: Nanos(time.wrapping_sub(age)),
+                    track: track(on)?,
+                    marks: marks(within)?,
+                    stack: stack(at)?,
+                    step: numbered(&HeapStep::ALL, step)?,
+                    is_mapping: is_mapping != 0,
+                    bytes,
+                    blocks,
+                })
+            },
+        )?,
         // A later rprof may count other losses.
         losses: rows(&chunk.losses, 3, |[time, kind, count]| {
             Ok(numbered(&LossKind::ALL, kind).map(|kind| Loss { time: Nanos(time), kind, count }))

@@ -231,6 +231,22 @@ fn chunk(chunk: &Chunk) -> schema::Chunk {
         latencies: columns(&chunk.latencies, |it| {
             [it.time.0, wide(id(it.track)), it.length.0, it.count]
         }),
+        heap: columns(&chunk.heap, |it| {
+            let [track, stack, marks] =
+                [id(it.track), optional(it.stack), optional(it.marks)].map(wide);
+            let age = it.time.0.wrapping_sub(it.born.0);
+            [
+                it.time.0,
+                age,
+                track,
+                stack,
+                marks,
+                it.step as u64,
+                it.is_mapping.into(),
+                it.bytes,
+                it.blocks,
+            ]
+        }),
         losses: columns(&chunk.losses, |it| [it.time.0, it.kind as u64, it.count]),
         totals: columns(&chunk.totals, |it| {
             let [track, stack, marks] =

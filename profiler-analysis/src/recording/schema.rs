@@ -233,6 +233,9 @@ pub struct Chunk {
     /// time, track, length, count
     #[prost(message, repeated, tag = "21")]
     pub latencies: Vec<Column>,
+    /// time, age, track, stack, marks, step, is mapping, bytes, 1,024ths of blocks
+    #[prost(message, repeated, tag = "22")]
+    pub heap: Vec<Column>,
 }
 
 /// Those that [`Chunk::totals`] has columns for.

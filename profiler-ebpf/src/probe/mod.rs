@@ -1,6 +1,7 @@
 //! Runs at every breakpoint that counts, times or reports something. It may sleep, to read memory
 //! that the program has not touched yet.
 
+mod allocator;
 mod arguments;
 mod exception;
 mod text;
@@ -14,23 +15,24 @@ use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use core::ffi::c_void;
 use profiler_common::arch::{CODE_ADDRESS_MASK, IS_ARM, word};
 use profiler_common::config::{follow, lost, scope};
+use profiler_common::heap::{HeapRecord, op};
 use profiler_common::probes::{
     Argument, Count, CountKey, Hit, MAX_ARGUMENTS, MAX_TYPES, ONLY_AFTER_EXEC, Site, action,
     condition_holds,
 };
 use profiler_common::records::kind;
 
-use crate::breakpoint;
 use crate::maps::{self, config, count_loss, follow_mark, queued_bytes};
 use crate::mark::{send_stack, wakeup_at};
 use crate::registers::Registers;
 use crate::sample::now;
 use crate::task::Task;
+use crate::{breakpoint, heap};
 
 /// The most rounds that `bpf_loop` allows, which no nesting of cgroups comes near.
 const MOST_ROUNDS: u32 = 1 << 23;
 
-// User space makes these five when a probe is first wanted.
+// User space makes these five, and those of the allocator, when a probe is first wanted.
 
 #[map]
 static PROBE_SITES: Array<Site> = Array::with_max_entries(1, BPF_F_MMAPABLE);
@@ -107,6 +109,24 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
         None => count_loss(lost::PROBES),
     }
 
+    let mut change = HeapRecord::default();
+    match (action & action::HEAP != 0, action & action::LEAVE != 0) {
+        (true, false) => allocator::enter(site, registers, pid, tid),
+        (true, true) => allocator::leave(registers, pid, tid, &mut change),
+        (false, _) => {}
+    }
+    // The verifier would go through the walk again for a second call of it.
+    let is_drawn = change.op == op::DRAWN;
+    let stack_time = match (is_drawn || action & action::STACK != 0) && heap::has_room_for_stacks()
+    {
+        true => send_stack(task, if is_drawn { kind::HEAP_STACK } else { kind::MARK_STACK }),
+        false => 0,
+    };
+    if change.op != 0 {
+        change.stack_time = stack_time;
+        heap::send(&mut change);
+    }
+
     let is_sent = action & action::SEND != 0;
     if is_sent && PROBE_THREADS.get_ptr(tid).is_none() {
         let _ = PROBE_THREADS.insert(tid, &NEW_THREAD, BPF_NOEXIST.into());
@@ -119,6 +139,7 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
     if is_sent {
         let hit = &mut thread.record.hit;
         (hit.action, hit.pid, hit.tid) = (action, pid, tid);
+        hit.since = if action & action::STACK == 0 { site.since } else { stack_time };
         send(thread, site, registers);
     }
     thread.injected += u64::from(site.cost);
@@ -172,11 +193,6 @@ fn send(thread: &mut Thread, site: &Site, registers: &Registers) {
     let (queued, quarter) = (queued_bytes(), u64::from(config!(ring_bytes)) / 4);
     let hit = &mut thread.record.hit;
     let action = hit.action;
-    hit.since = match action & action::STACK {
-        0 => site.since,
-        _ if queued < 2 * quarter => send_stack(Task::current()),
-        _ => 0,
-    };
     (hit.kind, hit.probe, hit.time) = (kind::HIT, site.probe, now());
     (hit.injected, hit.losses, hit.arguments) = (thread.injected, thread.losses as u16, 0);
     locate_call(hit, site, registers);

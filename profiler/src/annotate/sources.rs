@@ -58,6 +58,7 @@ pub fn find(
         });
     }
     Err(match fs::metadata(path) {
+        _ if path.starts_with("node:") => format!("{path} is built into Node"),
         Err(cause) if cause.kind() != ErrorKind::PermissionDenied => {
             format!("{path} is not on this machine; --source-dir says where the sources are now")
         }

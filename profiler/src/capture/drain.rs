@@ -127,7 +127,7 @@ impl Reader {
         let send = |mut events: Vec<Event>, read_from: Option<Nanos>, ends_chunk| {
             events.retain(|event| match &event.kind {
                 EventKind::Sample(sample) => event.time <= deadline || sample.is_block(),
-                EventKind::Mark(_) => event.time <= deadline,
+                EventKind::Mark(_) | EventKind::Heap(_) => event.time <= deadline,
                 _ => true,
             });
             let bytes = events.iter().map(Event::bytes).sum();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use profiler_common::heap::HeapRecord;
 use profiler_common::probes::Hit;
 use profiler_common::records::{ManagedFrame, MarkHeader, SampleHeader, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup, activity};
@@ -18,10 +19,12 @@ pub struct Event {
 
 #[derive(Clone, Debug)]
 pub enum EventKind {
-    /// The stack of a thread that is running, that leaves its CPU, wakes another or begins a mark.
+    /// The stack of a thread that is running, that leaves its CPU, wakes another, begins a mark
+    /// or allocates.
     Sample(Box<RawSample>),
     Mark(ProbedMark),
     Hit(Box<ProbeHit>),
+    Heap(HeapRecord),
     Woken(Wakeup),
     Dequeued(QueueWait),
     /// A thread's totals so far. `is_last` is set once it has ended.
@@ -165,6 +168,10 @@ impl RawSample {
 
     pub fn is_of_mark(&self) -> bool {
         self.header.kind == kind::MARK_STACK
+    }
+
+    pub fn is_of_heap(&self) -> bool {
+        self.header.kind == kind::HEAP_STACK
     }
 
     pub fn is_of_waker(&self) -> bool {

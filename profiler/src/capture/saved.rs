@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use profiler_common::heap::HeapRecord;
 use profiler_common::probes::Hit;
 use profiler_common::records::{ManagedFrame, MarkHeader, SampleHeader};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
@@ -96,7 +97,16 @@ macro_rules! saved_by_variants {
 }
 
 saved_by_serde!(bool, u32, u64, usize, String, Duration, SystemTime);
-saved_as_bytes!(SampleHeader, ManagedFrame, MarkHeader, Hit, Wakeup, QueueWait, ThreadState);
+saved_as_bytes!(
+    HeapRecord,
+    SampleHeader,
+    ManagedFrame,
+    MarkHeader,
+    Hit,
+    Wakeup,
+    QueueWait,
+    ThreadState
+);
 saved_as! {
     Box<[u8]> => String: |it| BASE64_STANDARD.encode(it), |it| BASE64_STANDARD.decode(it).unwrap().into();
     Pid => u32: |it| it.0, Pid;
@@ -130,6 +140,7 @@ saved_by_variants! { EventKind:
     Renamed { pid: pid, tid: tid, name: name }
     Exited { pid: pid, tid: tid }
     Lost { kind: kind, count: count }
+    Heap { 0: record }
 }
 
 impl Saved for Batch {

@@ -15,6 +15,8 @@ pub struct Method {
     pub engine: Engine,
     pub trigger: Trigger,
     pub off_cpu: bool,
+    /// The mean number of bytes between samples of the heap, or 0 to leave it out.
+    pub heap_interval: u32,
     pub carrier: Carrier,
     pub command_lines: bool,
     /// Whether to load the program that lists threads, for `rprof stacks`.
@@ -32,6 +34,7 @@ impl Method {
             engine,
             trigger: Trigger::Clock(frequency),
             off_cpu: false,
+            heap_interval: 0,
             carrier: Carrier::Off,
             command_lines: false,
             lists_threads: false,
@@ -116,6 +119,10 @@ impl Sampler {
             programs.time_renamed_threads()?;
         }
         Ok(())
+    }
+
+    pub fn follow_heap(&mut self) -> Result<(), CaptureError> {
+        self.programs().ok_or(CaptureError::NotWithPerf("--heap"))?.follow_heap()
     }
 
     pub fn start(self) -> Result<Box<dyn Sampling>, CaptureError> {

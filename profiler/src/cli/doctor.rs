@@ -114,6 +114,7 @@ fn sampler() -> Finding {
         let nobody = Target::Processes(Vec::new());
         let method = Method {
             off_cpu: true,
+            heap_interval: 1 << 19,
             carrier: Carrier::Uprobe,
             command_lines: true,
             lists_threads: true,

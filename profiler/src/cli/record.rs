@@ -25,7 +25,8 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL, args.graph.format)?;
     args.target.is_stdout_taken = outputs.iter().any(Output::is_standard_output);
     let mut measures =
-        Measures::recorded(args.capture.trigger().event_name(), args.capture.off_cpu);
+        Measures::recorded(args.capture.trigger().event_name(), args.capture.off_cpu)
+            .with_heap(args.capture.heap.interval().into());
     if args.capture.gpu.cuda && args.target.is_command() {
         measures.add(Measure::Gpu);
     }

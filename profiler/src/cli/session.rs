@@ -2,19 +2,19 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{info, warn};
 
 use super::args::{CaptureArgs, TargetArgs};
 use super::launch::Launched;
 use super::wake::{Wake, Wakes};
-use super::{cuda, sudo};
+use super::{injection, sudo};
 use crate::capture::{
     Cadence, CaptureError, Engine, Method, NamePattern, Target, Trigger, machine, snapshot,
 };
 use crate::ctl::socket::Socket;
-use crate::instrument::{ProbeSettings, ProbeSpec};
+use crate::instrument::{HeapProbes, ProbeSettings, ProbeSpec};
 use crate::model::{Pid, Profile};
 use crate::recorder::{Policy, Recorded, Recorder, Settings};
 use crate::system::credentials::Credentials;
@@ -42,10 +42,23 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
     machine::check_frequency(capture.frequency)?;
     let (mut specs, timer) = (capture.specs.specs(), capture.specs.time_via);
     if capture.gpu.cuda {
-        specs.push(ProbeSpec::Cuda(cuda::library(target, capture)?));
+        specs.push(ProbeSpec::Cuda(injection::cuda_library(target, capture)?));
+    }
+    if capture.heap.heap {
+        let is_launched = injection::heap_library(target, capture)?.is_some();
+        specs.push(ProbeSpec::Heap(HeapProbes {
+            is_launched,
+            is_forced: capture.heap.heap_force,
+            is_trial: false,
+        }));
     }
     let probes = ProbeSettings::new(specs, timer, target.command.clone());
     let (target, description) = choose_target(target, capture)?;
+    if capture.heap.heap && matches!(target, Target::Everything) {
+        bail!(
+            "--heap would slow every process on the machine: give a command, -p, --name or --cgroup"
+        );
+    }
     let CaptureArgs { off_cpu, carrier, .. } = *capture;
     let (duration, watcher, forget_every) = (None, None, None);
     Ok(Settings {
@@ -56,6 +69,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
             engine: Engine::Bpf,
             trigger: capture.trigger(),
             off_cpu,
+            heap_interval: capture.heap.interval(),
             carrier,
             command_lines: !capture.no_command_lines,
             lists_threads: false,
@@ -119,7 +133,7 @@ impl Session {
             command_pid = Some(pid);
         } else if !target.command.is_empty() {
             let caller = Credentials::of_sudo_caller();
-            let variables = cuda::variables(target, capture)?;
+            let variables = injection::variables(target, capture)?;
             let launched =
                 Launched::spawn(target, &variables, caller.as_ref(), file_limit, &wakes, prepare)?;
             command_pid = Some(command.insert(launched).pid);

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::args::{CaptureArgs, TargetArgs};
-use super::cuda;
+use super::injection;
 use super::launch::{Launched, shell_status};
 use super::wake::{Wake, Wakes};
 use crate::model::Pid;
@@ -40,7 +40,7 @@ pub fn elevate(target: &TargetArgs, capture: &CaptureArgs) -> Result<ExitCode> {
         return Err(sudo.args(options).exec()).context("cannot run sudo");
     }
 
-    let variables = cuda::variables(target, capture)?;
+    let variables = injection::variables(target, capture)?;
     sudo.arg(format!("--capture-for={}", std::process::id())).args(options);
     let mut recorder =
         sudo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run sudo")?;

@@ -9,10 +9,10 @@ use super::events::{CPU_TIME, EventCounts, MAX_THREADS, Scope};
 use super::quotas::Quotas;
 use super::reading_buffer::ReadingBuffer;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
-use crate::model::{Owner, Pid};
+use crate::model::{Owner, Pid, memory_series};
 
 const USE: Metric = Metric::gauge("use", "%");
-const MEMORY: Metric = Metric::gauge("resident memory", "B");
+const MEMORY: Metric = Metric::gauge(memory_series::RESIDENT, "B");
 /// By their keys in `/proc/PID/io`.
 const IO: [(&str, Metric); 4] = [
     ("rchar:", Metric::cumulative("read", "B")),

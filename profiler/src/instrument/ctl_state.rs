@@ -47,7 +47,8 @@ impl CtlState {
             ProbeSpec::FrameAt(_)
             | ProbeSpec::Usdt(_)
             | ProbeSpec::Remotery
-            | ProbeSpec::Cuda(_) => return,
+            | ProbeSpec::Cuda(_)
+            | ProbeSpec::Heap(_) => return,
         };
         self.enabled.push(Enabled { counter, request, zero: Totals::default() });
     }

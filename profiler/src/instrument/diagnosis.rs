@@ -87,6 +87,7 @@ pub fn explain(spec: &ProbeSpec, attempt: &dyn Display, files: &[Arc<CodeFile>])
         }
         ProbeSpec::Remotery => missing("Remotery's `_rmt_` functions"),
         ProbeSpec::Cuda(_) => missing("CUDA's launch functions"),
+        ProbeSpec::Heap(_) => missing("`malloc`"),
         ProbeSpec::Exceptions => missing("a C++ or Rust unwinder"),
     };
     Error::new(kind, format!("cannot {attempt}: {cause}"))

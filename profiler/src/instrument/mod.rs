@@ -6,6 +6,7 @@ mod control;
 mod ctl_state;
 mod debuggers;
 mod diagnosis;
+mod heap_trial;
 mod inlining;
 pub mod listing;
 mod loader_paths;
@@ -24,6 +25,6 @@ mod worker;
 
 pub use self::control::Control;
 pub use self::pattern::FunctionPattern;
-pub use self::plan::{ProbeSpec, Timer};
+pub use self::plan::{HeapProbes, ProbeSpec, Timer};
 pub use self::usdt_pattern::UsdtPattern;
 pub use self::worker::{ProbeSettings, prepare};

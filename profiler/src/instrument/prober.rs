@@ -19,7 +19,7 @@ use super::plan::ProbeSpec;
 use super::request::Request;
 use super::symbols::Symbols;
 use crate::binary::CodeFile;
-use crate::capture::probes::ProbeProgram;
+use crate::capture::probes::{NewHits, ProbeProgram};
 use crate::capture::{Event, EventKind, now};
 use crate::ctl::{Error, ErrorKind};
 use crate::log::SaidOnce;
@@ -106,6 +106,26 @@ impl Prober {
         Ok((self.requests_made, notes))
     }
 
+    /// Has a spec's probes on for a moment before the recording, and returns their hits.
+    pub fn try_out(&mut self, spec: ProbeSpec, length: Duration) -> Result<Vec<NewHits>, Error> {
+        let (number, _) = self.add(spec, true)?;
+        let Some(placement) = &mut self.placement else { unreachable!("it was just loaded") };
+        for has_begun in [true, false] {
+            placement.has_begun = has_begun;
+            placement.elect();
+            std::thread::sleep(if has_begun { length } else { Duration::ZERO });
+        }
+        let hits = placement.program.counts.read();
+        self.remove(number);
+        Ok(hits)
+    }
+
+    /// The program of the command that is to be launched, until a spec has been added.
+    pub fn launched_program(&self) -> Option<CodeFile> {
+        let (launcher, command) = self.launch.as_ref()?;
+        Surroundings::of(*launcher)?.files_of_command(command).into_iter().next()
+    }
+
     fn activate(&mut self, spec: &ProbeSpec) -> Result<(), Error> {
         if self.placement.is_none() {
             let program = ProbeProgram::load(self.members.shared_maps()).map_err(|cause| {
@@ -176,6 +196,9 @@ impl Prober {
         }
         let files = self.searched(request);
         let error = explain(&request.spec, &request.spec, &files);
+        if let ProbeSpec::Heap(_) = request.spec {
+            return Ok(Some(format!("warning: {error}. Only its mappings are recorded")));
+        }
         let waits = match request.spec.pattern() {
             _ if error.kind() == ErrorKind::Inlined => false,
             Some(pattern) if pattern.library.is_some() => files.is_empty(),
@@ -318,7 +341,8 @@ impl Prober {
                 warn!("warning: `{pattern}` was never called, so there are no frames");
             }
         }
-        let unmet = requests().filter(|it| it.matches == 0);
+        let unmet =
+            requests().filter(|it| it.matches == 0 && !matches!(it.spec, ProbeSpec::Heap(_)));
         unmet
             .map(|request| explain(&request.spec, &request.spec, &self.searched(request)))
             .collect()

@@ -38,6 +38,10 @@ impl Request {
     }
 
     pub fn names_file(&self, code: &Code) -> bool {
+        if let ProbeSpec::Heap(probes) = self.spec {
+            let name = code.file.path.file_name().unwrap_or_default().to_string_lossy();
+            return !(probes.is_launched && name.contains(".so"));
+        }
         self.library.is_some_and(|it| it.is_same_file(code.id))
             || !matches!(self.spec, ProbeSpec::Cuda(Some(_)))
                 && self.spec.pattern().is_none_or(|it| it.is_for(&code.file.path))

@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::control::{Control, Job};
 use super::ctl_state::CtlState;
+use super::heap_trial;
 use super::members::{Members, Scope};
 use super::plan::{ProbeSpec, Timer};
 use super::prober::Prober;
@@ -59,7 +60,7 @@ pub fn prepare(
     shared: Option<Arc<SharedMaps>>,
     news: Sender<ProbeNews>,
 ) -> Result<Prepared, Error> {
-    let ProbeSettings { specs, timer, command, control, jobs } = settings;
+    let ProbeSettings { mut specs, timer, command, control, jobs } = settings;
     let Some(shared) = shared else { return Ok(Prepared::WithoutBpf(jobs)) };
     let (scope, launcher) = match target {
         Target::Everything => (Scope::Everything, None),
@@ -72,6 +73,11 @@ pub fn prepare(
         (Members::new(scope, shared, launcher), launcher.map(|it| (it, command)));
     let mut prober = Prober::new(members, launch, news, control.is_active);
     let (mut ctl_state, mut first_requests) = (CtlState::new(timer), Vec::new());
+    if let Some(&ProbeSpec::Heap(probes)) = specs.iter().find(|it| matches!(it, ProbeSpec::Heap(_)))
+        && !heap_trial::is_to_be_probed(probes, &mut prober)?
+    {
+        specs.retain(|it| !matches!(it, ProbeSpec::Heap(_)));
+    }
     for spec in specs {
         let (request, notes) = prober.add(spec.clone(), true)?;
         notes.iter().for_each(|note| warn!("{note}"));

@@ -8,6 +8,7 @@ mod command_line;
 mod draft;
 pub mod files;
 mod gpu;
+pub mod heap;
 pub mod host;
 pub mod marks;
 mod moved_text;
@@ -35,6 +36,7 @@ use std::sync::mpsc::Receiver;
 
 use self::draft::Draft;
 pub use self::draft::Tally;
+use self::heap::Heap;
 use self::host::Host;
 pub use self::marks::Marks;
 use self::probes::Probes;
@@ -59,6 +61,7 @@ pub struct Resolver {
     stacks: Stacks,
     waits: Waits,
     marks: Marks,
+    heap: Heap,
     probes: Probes,
     polled: Receiver<Polled>,
     period: Nanos,
@@ -115,6 +118,7 @@ impl Resolver {
         let processes = Processes::new(Arc::clone(&run.host), run.family, run.opens_files_lazily);
         let processes = processes.with_command_lines(run.command_lines);
         Self {
+            heap: Heap::new(run.info.measures.bytes_per_sample),
             world: World { processes, tracks: Tracks::default(), draft: Draft::new(run.info) },
             stacks: Stacks::new(&run.host, maps, run.debug_sources, run.chunks_are_final),
             waits: Waits::default(),
@@ -202,6 +206,7 @@ impl Resolver {
             self.stacks.namer.exchange(&mut draft.profile);
         }
         draft.chunk.end = batch.time;
+        self.heap.add_reading(batch.time, &mut draft.profile, &mut draft.chunk);
         if batch.ends_chunk {
             self.end_chunk(batch);
         }
@@ -222,6 +227,7 @@ impl Resolver {
                 ));
             }
         }
+        draft.chunk.heap = self.heap.take_changes();
         draft.seal_chunk();
         draft.profile.open_spans = self.marks.open_spans(batch.complete_until);
         self.waits.forget_silent(batch.time);
@@ -241,6 +247,7 @@ impl Resolver {
         tracks.renumber(&mut copy, |pid, tid| !tid.is_stream() && processes.has_exited(pid, tid));
         self.waits.renumber(&mut copy);
         self.marks.renumber(&mut copy);
+        self.heap.renumber(&mut copy);
         self.stacks.renumber(&mut copy);
         draft.start_again(kept);
     }
@@ -261,6 +268,7 @@ impl Resolver {
             EventKind::Sample(ref sample) => self.add_sample(time, sample),
             EventKind::Mark(ref mark) => self.marks.add_probed(time, mark, &mut self.world.scene()),
             EventKind::Hit(ref hit) => self.add_hit(hit),
+            EventKind::Heap(ref record) => self.heap.add_record(record, &mut self.world.scene()),
             EventKind::Woken(ref wakeup) => self.waits.add_wakeup(wakeup, &mut self.world.scene()),
             EventKind::Dequeued(ref wait) => self.waits.leave_run_queue(wait),
             EventKind::Accounted { ref state, is_last } => {
@@ -312,6 +320,7 @@ impl Resolver {
     /// Every part that keeps something for a pid hears of its end from here, however that was found.
     fn end_process(&mut self, pid: Pid, time: Nanos, end: End) {
         self.marks.end_process(pid, time, &mut self.world.scene());
+        self.heap.end_process(pid, time);
         let World { tracks, draft, .. } = &mut self.world;
         match end {
             End::Exited => return,
@@ -365,7 +374,10 @@ impl Resolver {
         let World { processes, tracks, draft } = &mut self.world;
         tracks.notice_name(&mut draft.profile, task);
 
-        let user = self.stacks.unwind(sample, processes);
+        let mut user = self.stacks.unwind(sample, processes);
+        if sample.is_of_heap() {
+            heap::trim(&mut user);
+        }
         let process = processes.get(pid);
         if let Some((name, by)) =
             process.and_then(|it| self.stacks.runtimes.thread_name(it, task, time))
@@ -379,6 +391,8 @@ impl Resolver {
         let marks = self.marks.open_on(pid, tid);
         if sample.is_of_mark() {
             self.marks.add_stack(pid, tid, time, stack);
+        } else if sample.is_of_heap() {
+            self.heap.add_stack(tid, time, (track, marks, stack));
         } else if sample.is_of_waker() || sample.is_block() {
             self.waits.add_stack(time, sample, (track, marks, stack));
         } else {

@@ -7,6 +7,7 @@ mod build;
 mod files;
 mod gpu;
 mod graphics;
+mod heap;
 mod live;
 mod marks;
 mod measure;
@@ -69,7 +70,9 @@ enum Benchmark {
     Gpu,
     /// A span of OpenGL or Vulkan, against the bare queries
     Graphics,
-    /// What the frames of a JVM add to a sample, and to the agent
+    /// What --heap costs, beside heaptrack
+    Heap,
+    /// What the frames of a JVM and of Node add to a sample, and to the agent
     Runtimes,
     /// What Python's frames cost, beside py-spy
     Python,
@@ -142,6 +145,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Graphics => graphics::run(&bench, &mut table)?,
                 Benchmark::Runtimes => runtimes::run(&bench, &mut table)?,
+                Benchmark::Heap => heap::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,
                 Benchmark::Python => python::run(&bench, &mut table)?,
                 Benchmark::PerfEngine => build::run_perf_engine(&bench, &mut table)?,

@@ -50,6 +50,7 @@ pub const CARGO_INSTALL: Checks =
 /// These take long, for large inputs or for more of the programs and readers that other tests have.
 pub const SLOW_BREADTH: Checks = Checks {
     end_to_end: &[
+        "heaptrack::",
         "diff::recordings_of_different_lengths_are_compared_by_the_second",
         "imports::depth_100_000_overflows_no_call_stack",
         "imports::memory_follows_distinct_stacks_and_what_cannot_fit_is_refused_in_a_line",

@@ -25,13 +25,15 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 20] = [
+const LATER: [&str; 22] = [
     "agent_folder::",
     "browser::",
     "containers::",
     "faults::",
     "frames::",
     "graphics::",
+    "heap::",
+    "heaptrack::",
     "installing::",
     "java::",
     "node::",

@@ -23,7 +23,10 @@ const PACKAGES: &[&str] = &[
     "glmark2-x11",
     "libc6-dbg",
     "libc6-dev",
+    "libjemalloc2",
+    "libmimalloc2.0",
     "librocm-smi64-1",
+    "libtcmalloc-minimal4",
     "linux-perf",
     "lld",
     "man-db",
@@ -78,7 +81,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
     let mut need_pythons = vec![left_out::NEED_CONDA_PYTHONS];
     let mut need_sources = vec![left_out::NEED_RUST_SOURCES];
     if wants_all {
-        tools::install_debian_packages(&["firefox-esr"])?;
+        tools::install_debian_packages(&["firefox-esr", "heaptrack", "python3-numpy"])?;
         pythons.extend(OTHER_PYTHONS);
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);

@@ -16,8 +16,9 @@ pub enum Breadth {
     Full,
 }
 
-const BRIEF: [&str; 9] = [
+const BRIEF: [&str; 10] = [
     "deep",
+    "a probed heap",
     "by name",
     "marks through uprobes",
     "wakers",
@@ -99,6 +100,19 @@ const CASES: &[Case] = &[
         script: "record --marks-via uprobe -- marked 300",
         chain: "marked;[mark] request;",
         share: 0.4,
+    },
+    Case {
+        name: "a launched heap",
+        script: "record --heap --heap-interval 1 --weight alloc-objects -- heap sites 100; keep keeps",
+        chain: ";main;keeps",
+        share: 0.95,
+    },
+    Case {
+        name: "a probed heap",
+        script: "heap busy 1000 & sleep 0.5; \
+                 record --heap --heap-force --heap-interval 1 --weight alloc-objects -d 1 -p $!; kill $!",
+        chain: ";main;churns",
+        share: 0.95,
     },
     Case {
         name: "wakers",

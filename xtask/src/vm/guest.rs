@@ -21,7 +21,8 @@ const USERLAND: [&str; 8] = [
     "python3.11-minimal",
     "zlib1g",
 ];
-const PROGRAMS: [&str; 14] = [
+const PROGRAMS: [&str; 15] = [
+    "heap",
     "chain",
     "contended",
     "exits",
@@ -70,7 +71,7 @@ impl Processor {
         // The standard library is built too, because not every toolchain can add a target.
         cargo()
             .args(["build", "--release", "--locked", "-Zbuild-std", "--target", &triple])
-            .args(["--package", "rprof", "--package", "rprof-marks-c"])
+            .args(["--package", "rprof", "--package", "rprof-marks-c", "--package", "rprof-heap"])
             .arg(format!("--config=target.{triple}.linker='{}'", self.tool("gcc")))
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", tools::rust_library_sources()?)
@@ -143,7 +144,9 @@ impl Processor {
         let (root, bin, sources) =
             (work.join("root"), work.join("root/bin"), workspace().join("tests/programs"));
         Command::new("cp").arg("-a").args([&userland, &root]).run()?;
-        fs::copy(built.join("rprof"), bin.join("rprof"))?;
+        for file in ["rprof", "librprof_heap.so"] {
+            fs::copy(built.join(file), bin.join(file))?;
+        }
         fs::copy(sources.join("layers.py"), bin.join("layers.py"))?;
 
         let compile = |compiler: &str, source: &str, flags: &[&str]| {

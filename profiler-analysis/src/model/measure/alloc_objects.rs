@@ -2,6 +2,7 @@
 
 use super::definition::from_heap_samples;
 use super::{Definition, Field, Kind, Measure, Unit};
+use crate::model::HeapSum;
 
 pub const DEFINITION: Definition = Definition {
     name: "alloc-objects",
@@ -15,9 +16,11 @@ pub const DEFINITION: Definition = Definition {
     overall: Field::shown("alloc_objects", "Allocations"),
     own: Field::as_weight("self_alloc_objects", "Self allocations"),
     total: Field::as_weight("alloc_objects", "Allocations"),
-    needs: "a heap profile in pprof's format",
+    needs: "a heap profile: record with --heap, or give one in pprof's format",
     variance: |cost, measures| {
         from_heap_samples(cost[Measure::AllocObjects], cost[Measure::AllocBytes], measures)[0]
     },
-    from_events: None,
+    from_events: Some(|profile| {
+        HeapSum { counts_blocks: true, ..HeapSum::ALLOCATED }.amounts(profile)
+    }),
 };

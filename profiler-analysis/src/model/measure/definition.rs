@@ -89,3 +89,9 @@ pub fn from_heap_samples(objects: u64, bytes: u64, measures: &Measures) -> [f64;
     let of_number = objects / (size / measures.bytes_per_sample as f64).exp_m1();
     [of_number, of_number * size * size]
 }
+
+/// The variance of some of the bytes that were allocated, whose objects are taken to be like the rest.
+pub fn of_part_of_heap(measure: Measure, cost: Cost, measures: &Measures) -> f64 {
+    let (objects, bytes) = (cost[Measure::AllocObjects], cost[Measure::AllocBytes]);
+    from_heap_samples(objects, bytes, measures)[1] * cost[measure] as f64 / bytes.max(1) as f64
+}

@@ -1,7 +1,8 @@
-//! Objects that had not been freed when the profile was taken.
+//! Objects that had not been freed when the profile, or the range that it is cut to, ended.
 
 use super::definition::from_heap_samples;
 use super::{Definition, Field, Kind, Measure, Unit};
+use crate::model::HeapSum;
 
 pub const DEFINITION: Definition = Definition {
     name: "live-objects",
@@ -15,9 +16,9 @@ pub const DEFINITION: Definition = Definition {
     overall: Field::shown("live_objects", "Live objects"),
     own: Field::as_weight("self_live_objects", "Self objects"),
     total: Field::as_weight("live_objects", "Live objects"),
-    needs: "a heap profile in pprof's format",
+    needs: "a heap profile: record with --heap, or give one in pprof's format",
     variance: |cost, measures| {
         from_heap_samples(cost[Measure::LiveObjects], cost[Measure::LiveBytes], measures)[0]
     },
-    from_events: None,
+    from_events: Some(|profile| HeapSum { counts_blocks: true, ..HeapSum::LIVE }.amounts(profile)),
 };

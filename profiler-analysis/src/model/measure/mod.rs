@@ -49,12 +49,26 @@ measures! {
     alloc_bytes => AllocBytes,
     live_objects => LiveObjects,
     live_bytes => LiveBytes,
+    peak_bytes => PeakBytes,
+    leaked_bytes => LeakedBytes,
+    mapped_bytes => MappedBytes,
     foreign => Foreign,
 }
 
 impl Measure {
     /// What every profile with blocked time has. Only some also have [`Self::Runnable`].
     pub const OFF_CPU: [Self; 4] = [Self::Wall, Self::OffCpu, Self::Sleep, Self::Wait];
+
+    /// What a recording of the heap has.
+    pub const HEAP: [Self; 7] = [
+        Self::AllocObjects,
+        Self::AllocBytes,
+        Self::LiveObjects,
+        Self::LiveBytes,
+        Self::PeakBytes,
+        Self::LeakedBytes,
+        Self::MappedBytes,
+    ];
 
     pub fn name(self) -> &'static str {
         self.definition().name

@@ -52,6 +52,18 @@ impl Measures {
         measures
     }
 
+    /// With those of the heap too, unless `interval` is 0.
+    pub fn with_heap(mut self, interval: u64) -> Self {
+        self.bytes_per_sample = interval;
+        Measure::HEAP.into_iter().filter(|_| interval > 0).for_each(|it| self.add(it));
+        self
+    }
+
+    /// Whether rprof recorded the heap. An import has only some of its measures.
+    pub fn has_recorded_heap(&self) -> bool {
+        self.has(Measure::PeakBytes)
+    }
+
     pub fn add(&mut self, measure: Measure) {
         self.present |= 1 << measure as u32;
     }

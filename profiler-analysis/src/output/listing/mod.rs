@@ -121,7 +121,7 @@ fn lacks(
             "it has no lines, which need debug information; its instructions can be shown without"
         }
         (true, false) if is_javascript && has_one_line => {
-            "V8 may keep only the line at which a function starts, and then all its cost stands there"
+            "if the cost is all on its first line, V8 may have kept no other"
         }
         (true, false) if wants_code => {
             "the profile has no machine code for it, so this is its source"

@@ -82,7 +82,8 @@ pub fn add_show(status: &mut Value, show: &Show) {
 
 /// How much a view stands on, and what of that was cut, lost or hidden.
 fn basis(query: &mut Query, has_stacks: bool) -> Value {
-    let Heading { totals, troubles, is_flawed, times } = summary::heading(query);
+    let Heading { totals, troubles, is_flawed, times, heap } = summary::heading(query);
+    let times = times.into_iter().chain(heap).reduce(|times, heap| format!("{times}. {heap}"));
     let hidden = has_stacks.then(|| query.hidden()).flatten().map(|(what, _)| what);
     let (whole, measures) = (query.whole(), &query.measures);
     let present = measures.menu().filter(|&it| whole.get(it) > 0).map(Measure::name);

@@ -35,6 +35,10 @@ pub fn flat<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         let chosen = FxHashSet::from_iter(&matched);
         rows.retain(|(function, _)| chosen.contains(function));
     }
+    // Most functions that ran allocate nothing.
+    if request.is_table && request.function.is_none() && Measure::HEAP.contains(&costs.weight) {
+        rows.retain(|(_, share)| share.total[costs.weight] > 0);
+    }
     rows.sort_by_cached_key(|&(function, share)| {
         (costs.rank(share), query.functions.name(function), function)
     });

@@ -8,7 +8,9 @@ use crate::model::{Cost, Field, Measure, Measures};
 /// Every measure has its columns in JSON and CSV, which are null where it was not measured.
 pub fn column(measures: &Measures, measure: Measure, field: Field, weight: Measure) -> Column {
     let is_meaningless = measure == Measure::Samples && !measures.has_real_samples();
-    let is_shown = measure == weight || field.is_always_shown && !is_meaningless;
+    let is_of_other_kind = Measure::HEAP.contains(&weight) && !Measure::HEAP.contains(&measure);
+    let is_shown =
+        measure == weight || field.is_always_shown && !is_meaningless && !is_of_other_kind;
     Column::new(
         field.key,
         field.heading,

@@ -12,8 +12,9 @@ pub fn components(path: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// One of Node's own modules keeps its whole name, or it would look like a file of the user's.
 pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
+    if path.starts_with("node:") { path } else { path.rsplit('/').next().unwrap_or_default() }
 }
 
 pub fn same_file(one: &str, other: &str) -> bool {

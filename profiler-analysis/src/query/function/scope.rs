@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::labels::Family;
 use super::places::{distinct_endings, file_name};
 use super::{FunctionId, FunctionKind, Language, python, syntax};
-use crate::model::{CodeKind, Frame, Id, Profile};
+use crate::model::{BUILT_IN_MODULE, CodeKind, Frame, Id, Profile};
 use crate::query::Query;
 
 /// What the functions of a query together say about their scopes.
@@ -60,9 +60,27 @@ impl<'a> Scopes<'a> {
         let file = query.functions.file(query.profile, id);
         match file.filter(|_| is_python(query, id)) {
             Some(file) => Some(self.python.package_of(file).into()),
-            None => syntax::package_of(query.functions.name(id), file).map(Into::into),
+            None => {
+                let (name, path) =
+                    (query.functions.name(id), query.functions.module(query.profile, id));
+                let of_script = package_of_script(name, path.or(file).unwrap_or_default());
+                of_script.or_else(|| syntax::package_of(name, file)).map(Into::into)
+            }
         }
     }
+}
+
+/// An npm package, Node itself, JavaScript's own functions, or a module of Erlang's.
+fn package_of_script<'a>(name: &'a str, path: &'a str) -> Option<&'a str> {
+    if let Some((_, inside)) = path.rsplit_once("node_modules/") {
+        let end = inside.match_indices('/').nth(inside.starts_with('@').into())?.0;
+        return Some(&inside[..end]);
+    }
+    let of_erlang = || name.split_once(':').filter(|_| path.ends_with(".erl")).map(|it| it.0);
+    path.starts_with("node:")
+        .then_some("node")
+        .or((path == BUILT_IN_MODULE).then_some(path))
+        .or_else(of_erlang)
 }
 
 fn script_of<'a>(query: &Query<'a>, id: FunctionId) -> Option<&'a str> {
@@ -103,4 +121,22 @@ fn main_scripts(profile: &Profile) -> FxHashSet<&str> {
         is_in_python.push(is_called || symbol.is_some());
     }
     scripts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_is_in_its_innermost_npm_package() {
+        for (name, path, package) in [
+            ("f", "/app/node_modules/a/node_modules/b/lib/index.js", Some("b")),
+            ("f", "/app/node_modules/@scope/b/index.js", Some("@scope/b")),
+            ("update", "node:internal/crypto/hash", Some("node")),
+            ("lists:map/2", "lists.erl", Some("lists")),
+            ("f", "/app/index.js", None),
+        ] {
+            assert_eq!(package_of_script(name, path), package);
+        }
+    }
 }

@@ -6,8 +6,8 @@ use super::estimated::Placement;
 use super::sums::Sums;
 use super::{ALL_TIME, OpenMarks, Selection, readings};
 use crate::model::{
-    Block, Cause, Chunk, Id, Link, MarkId, Nanos, Profile, Reading, RunInfo, Sample, Span,
-    StackTotal, TrackId, Waker,
+    Block, Cause, Chunk, HeapChange, HeapStep, Id, Link, MarkId, Nanos, Profile, Reading, RunInfo,
+    Sample, Span, StackTotal, TrackId, Waker,
 };
 use crate::query::causes;
 use crate::query::stack_costs::with_wakers;
@@ -65,6 +65,7 @@ impl Cut {
             logs,
             readings: _,
             probe_hits,
+            heap,
         } = chunk;
         let (samples, totals) = (self.samples(samples), self.totals(totals));
         let (readings, selection) = (std::mem::take(&mut self.readings[index]), &self.selection);
@@ -93,6 +94,7 @@ impl Cut {
                     && selection.keeps_context((it.track, None, None))
             }),
             readings,
+            heap: heap.iter().filter_map(|it| self.heap_change(it)).collect(),
             probe_hits: probe_hits
                 .iter()
                 .filter_map(|it| self.sums.probe_hits(selection, it))
@@ -171,6 +173,22 @@ impl Cut {
             }
         }
         kept
+    }
+
+    /// Blocks go by where and when they were allocated.
+    fn heap_change(&self, change: &HeapChange) -> Option<HeapChange> {
+        let (selection, marks) = (&self.selection, OpenMarks::Known(change.marks));
+        let is_kept = selection.keeps_context(change.context())
+            && selection.keeps_moment(change.track, marks, change.born);
+        let change =
+            HeapChange { stack: selection.replaced(change.stack), ..*is_kept.then_some(change)? };
+        match change.step {
+            _ if change.time < selection.range.end => Some(change),
+            HeapStep::Allocated | HeapStep::Abandoned => None,
+            HeapStep::Freed | HeapStep::FreedLater => {
+                Some(HeapChange { time: selection.range.end, step: HeapStep::FreedLater, ..change })
+            }
+        }
     }
 
     fn keeps_link(&self, &Link { time, track, mark, .. }: &Link) -> bool {

@@ -53,7 +53,10 @@ impl IdleThreads {
         let suspects = suspects(query, &busy);
         busy.extend(suspects);
         let tracks = FxHashSet::from_iter(sums.into_keys().filter(|track| !busy.contains(track)));
-        let is_idle = |it: &mut StackTotal| tracks.contains(&it.track) && it.cost.samples() == 0;
+        let is_idle = |it: &mut StackTotal| {
+            let has_memory = Measure::HEAP.iter().any(|&measure| it.cost[measure] > 0);
+            tracks.contains(&it.track) && it.cost.samples() == 0 && !has_memory
+        };
         Self { costs: query.costs.extract_if(.., is_idle).collect(), tracks }
     }
 

@@ -17,7 +17,7 @@ pub enum Owner {
     System,
 }
 
-const SYSTEM_MODULES: [&str; 15] = [
+const SYSTEM_MODULES: [&str; 16] = [
     "libc.so",
     "libc-2.",
     "libm.so",
@@ -33,6 +33,7 @@ const SYSTEM_MODULES: [&str; 15] = [
     "libjemalloc",
     "libtcmalloc",
     "libmimalloc",
+    "librprof_heap",
 ];
 const STANDARD_SCOPES: [&str; 10] = [
     "std::",
@@ -58,7 +59,8 @@ const STANDARD_FILES: [&str; 8] = [
     "/lib/clang/",
 ];
 const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
-const VIRTUAL_MACHINES: [&str; 5] = ["libjvm", "libjli", "node", "nodejs", "libnode"];
+const VIRTUAL_MACHINES: [&str; 8] =
+    ["libjvm", "libjli", "node", "nodejs", "libnode", "beam.smp", "libcoreclr", "libclrjit"];
 const PYTHON_LIBRARY: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
 const INSTALLED: [&str; 7] = [
     "/site-packages/",

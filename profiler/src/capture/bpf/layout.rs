@@ -45,7 +45,16 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
             (Ok(state), Ok(address), Ok(copy)) => (state, address, copy),
             _ => (0, 0, 0),
         };
+    let pending = |path: &str| offset(&structure("return_instance")?, path);
+    let returns =
+        [uprobe("return_instances"), pending("stack"), pending("orig_ret_vaddr"), pending("next")];
+    let [uprobe_returns, return_stack, return_address, return_next] =
+        returns.map(|it| it.unwrap_or(0));
     Ok(KernelLayout {
+        uprobe_returns,
+        return_stack,
+        return_address,
+        return_next,
         task_uprobe_state,
         uprobe_address,
         uprobe_copy_address,

@@ -40,6 +40,9 @@ pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("aarch64.bpf.o");
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;
 
+/// With fewer bytes than this between them, a busy program's allocations need a larger ring.
+const FLOODING_INTERVAL: u32 = 32 << 10;
+
 /// Each program goes to the first of its tracepoints that the kernel has. In this order, no thread
 /// is taken in before all that can happen to it is followed.
 const SCHEDULER_HOOKS: [(&str, &[&str]); 6] = [
@@ -144,14 +147,18 @@ impl Programs {
             command_lines,
             lists_threads,
             skipped_walkers,
+            heap_interval,
             ..
         }: Method,
     ) -> Result<(Self, SampleRing, StackMaps), CaptureError> {
         let list = |state| machine::cpus(state).map_err(failed_to("count the CPUs"));
         let cpus = list("possible")?.last().map_or(1, |highest| highest + 1);
         let present = list("present")?.len().next_power_of_two() as u32;
-        let ring_bytes =
-            if has_small_buffers { (present / 8).clamp(2, 16) } else { present.clamp(8, 64) } << 20;
+        let ring_bytes = match heap_interval {
+            _ if has_small_buffers => (present / 8).clamp(2, 16),
+            1..FLOODING_INTERVAL => 128,
+            _ => present.clamp(8, 64),
+        } << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let follows_threads = off_cpu || lists_threads;
@@ -163,6 +170,8 @@ impl Programs {
                 _ => 0,
             },
             own_pid: std::process::id(),
+            heap_interval,
+            launcher: if let Target::LaunchedBy(launcher) = target { launcher.0 } else { 0 },
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
                 Target::Cgroup(_) => scope::CGROUP,
@@ -210,6 +219,10 @@ impl Programs {
         if off_cpu {
             load_scheduler_hooks(&mut ebpf)?;
         }
+        if heap_interval != 0 {
+            let hook: &mut RawTracePoint = program(&mut ebpf, "rprof_heap")?;
+            hook.load().map_err(failed_to("load the eBPF program for the heap"))?;
+        }
         if carrier == Carrier::Uprobe {
             let probe: &mut UProbe = program(&mut ebpf, "rprof_mark")?;
             probe.load().map_err(failed_to("load the eBPF program for marks"))?;
@@ -247,6 +260,11 @@ impl Programs {
             attached.map_err(failed_to("attach an eBPF scheduler hook"))?;
         }
         self.take_census()
+    }
+
+    pub fn follow_heap(&mut self) -> Result<(), CaptureError> {
+        let hook: &mut RawTracePoint = program(&mut self.ebpf, "rprof_heap")?;
+        hook.attach("sys_exit").map(drop).map_err(failed_to("attach the eBPF program for the heap"))
     }
 
     /// Attaches the hook that starts or ends a thread's times when it is renamed. It is for

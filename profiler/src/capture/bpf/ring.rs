@@ -2,6 +2,7 @@
 
 use aya::maps::{HashMap, MapData, PerCpuArray, RingBuf};
 use profiler_common::config::lost;
+use profiler_common::heap::HeapRecord;
 use profiler_common::probes::{Hit, TextHeader};
 use profiler_common::records::{CommandHeader, MarkHeader, SampleHeader, StackPage, kind};
 use profiler_common::threads::{QueueWait, ThreadState, Wakeup};
@@ -78,7 +79,7 @@ impl SampleRing {
                     }
                     copy.push(page.address, &page.bytes);
                 }
-                Ok((kind::SAMPLE | kind::MARK_STACK | kind::WAKER_STACK, _)) => {
+                Ok((kind::SAMPLE | kind::MARK_STACK | kind::WAKER_STACK | kind::HEAP_STACK, _)) => {
                     let Ok((header, frames)) = SampleHeader::read_from_prefix(&record) else {
                         continue;
                     };
@@ -144,6 +145,10 @@ impl SampleRing {
                     events
                         .push(Event { time: Nanos(header.time), kind: EventKind::Hit(hit.into()) });
                 }
+                Ok((kind::HEAP, _)) => {
+                    let Ok(change) = HeapRecord::read_from_bytes(&record) else { continue };
+                    events.push(Event { time: Nanos(change.time), kind: EventKind::Heap(change) });
+                }
                 Ok((kind::WAKEUP, _)) => {
                     let Ok(wakeup) = Wakeup::read_from_bytes(&record) else { continue };
                     events.push(Event { time: Nanos(wakeup.time), kind: EventKind::Woken(wakeup) });
@@ -180,13 +185,15 @@ impl SampleRing {
     }
 
     /// What the kernel has dropped since the last call.
-    pub fn take_losses(&mut self) -> [(LossKind, u64); 4] {
+    pub fn take_losses(&mut self) -> [(LossKind, u64); 6] {
         let by_cpu = self.lost.get(&0, 0);
         [
             (LossKind::Samples, lost::SAMPLES),
             (LossKind::Scheduling, lost::SCHEDULING),
             (LossKind::Marks, lost::MARKS),
             (LossKind::Probes, lost::PROBES),
+            (LossKind::Allocations, lost::ALLOCATIONS),
+            (LossKind::Frees, lost::FREES),
         ]
         .map(|(kind, index)| {
             let so_far = &mut self.lost_so_far[index as usize];

@@ -17,6 +17,7 @@ use crate::capture::error::failed_to;
 const MAX_COUNTS: u32 = 1 << 17;
 const MAX_THREADS: u32 = 8192;
 const MAX_SEEN: u32 = 8192;
+const MAX_BLOCKS: u32 = 1 << 17;
 const LOG_BYTES: usize = 16 << 20;
 
 pub struct Loaded {
@@ -48,6 +49,9 @@ pub fn load(shared: &SharedMaps) -> Result<Loaded, CaptureError> {
         create("PROBE_COUNTS", MAX_COUNTS)?,
         create("PROBE_THREADS", MAX_THREADS)?,
         create("PROBE_SEEN", MAX_SEEN)?,
+        create("HEAP_CALLS", MAX_THREADS)?,
+        create("HEAP_BLOCKS", MAX_BLOCKS)?,
+        create("HEAP_IS_FULL", 1)?,
     ];
     let descriptor = |name: &str| {
         let own = own.iter().find(|it| it.0 == name).map(|(_, map)| map.fd().as_fd());

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::gpu::GpuArgs;
+use super::heap::HeapArgs;
 use super::names::{NameArgs, SourceArgs};
 use super::probing::WishArgs;
 use super::reading::GraphArgs;
@@ -135,6 +136,9 @@ pub struct CaptureArgs {
     pub specs: WishArgs,
 
     #[command(flatten)]
+    pub heap: HeapArgs,
+
+    #[command(flatten)]
     pub gpu: GpuArgs,
 
     #[command(flatten)]
@@ -164,6 +168,7 @@ impl CaptureArgs {
     pub fn needing_bpf(&self) -> Option<&'static str> {
         let options = [
             (self.off_cpu, "--off-cpu"),
+            (self.heap.heap, "--heap"),
             (self.gpu.cuda, "--cuda"),
             (self.carrier == Carrier::Uprobe, "--marks-via uprobe"),
         ];

@@ -4,6 +4,7 @@ mod agent;
 mod capture;
 mod gpu;
 mod habits;
+mod heap;
 mod names;
 mod probing;
 mod reading;

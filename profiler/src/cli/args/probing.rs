@@ -50,6 +50,7 @@ impl WishArgs {
             ProbeSpec::Exceptions => "--exceptions",
             ProbeSpec::Remotery => "--remotery",
             ProbeSpec::Cuda(_) => "--cuda",
+            ProbeSpec::Heap(_) => "--heap",
         })
     }
 

@@ -12,18 +12,16 @@ pub fn frequency(text: &str) -> Result<u32, &'static str> {
 }
 
 /// Units are powers of 1,024.
-pub fn size(text: &str) -> Result<u64, &'static str> {
+pub fn bytes(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_uppercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power =
         ["", "K", "M", "G", "T"].iter().position(|it| *it == unit.trim_end_matches(['B', 'I']));
-    let bytes = power
-        .zip(number.trim().parse::<f64>().ok())
-        .map(|(power, it)| it * 1024_f64.powi(power as i32));
-    bytes
-        .filter(|&it| it >= 1024.0)
-        .map(|it| it as u64)
-        .ok_or("give a size of 1K or more, as in 500M or 2G")
+    Some((number.trim().parse::<f64>().ok()? * 1024_f64.powi(power? as i32)) as u64)
+}
+
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    bytes(text).filter(|&it| it >= 1024).ok_or("give a size of 1K or more, as in 500M or 2G")
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

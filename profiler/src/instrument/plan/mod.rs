@@ -3,6 +3,7 @@
 mod cuda;
 pub mod frames;
 mod function;
+pub mod heap;
 mod support;
 mod usdt;
 
@@ -10,6 +11,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use self::function::return_point;
+pub use self::heap::HeapProbes;
 use self::support::{EXCEPTIONS, REMOTERY, WITNESSES};
 use super::code::{self, Breakable};
 use super::pattern::FunctionPattern;
@@ -39,6 +41,7 @@ pub enum ProbeSpec {
     Exceptions,
     /// CUDA launches, with the path of rprof's own library if that is to be injected.
     Cuda(Option<PathBuf>),
+    Heap(HeapProbes),
 }
 
 impl ProbeSpec {
@@ -61,6 +64,7 @@ impl fmt::Display for ProbeSpec {
             Self::Remotery => write!(out, "read Remotery's samples"),
             Self::Exceptions => write!(out, "count exceptions"),
             Self::Cuda(_) => write!(out, "follow CUDA launches"),
+            Self::Heap(_) => write!(out, "probe the allocator"),
         }
     }
 }
@@ -119,6 +123,7 @@ pub fn plan(spec: &ProbeSpec, symbols: &Symbols, is_named: bool, limit: usize) -
             plan.planned.extend(support::plan(&WITNESSES, symbols));
         }
         ProbeSpec::FrameAt(pattern) => frames::plan(pattern, symbols, limit, &mut plan),
+        &ProbeSpec::Heap(probes) => heap::plan(probes, symbols, &mut plan),
         ProbeSpec::Usdt(pattern) => usdt::plan(pattern, symbols, &mut plan),
         // Our own libremotery gives its marks without probes.
         ProbeSpec::Remotery if has_our_libremotery(symbols) => {

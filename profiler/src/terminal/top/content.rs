@@ -78,6 +78,13 @@ impl Content {
             PageKind::Flame(_) => format!("flame graph of {subject}"),
         };
         let mut notes = if heading.is_flawed { heading.troubles } else { Vec::new() };
+        if let Some(heap) = heading.heap {
+            query.measures.main = Measure::LiveBytes;
+            notes.extend([
+                heap,
+                "Shares are of what was allocated in these seconds, and is still live".into(),
+            ]);
+        }
         if page.kind == PageKind::Overview {
             notes.extend(advice::own_code(query, query.measures.main));
         }

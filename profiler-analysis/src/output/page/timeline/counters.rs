@@ -6,17 +6,21 @@ use serde_json::{Value, json};
 
 use super::TimelineRequest;
 use super::axis::Axis;
-use crate::model::{Nanos, Owner, Profile, Reading, Series, SeriesId, gpu_series};
+use crate::model::{Nanos, Owner, Profile, Reading, Series, SeriesId, gpu_series, memory_series};
 use crate::query::{Piece, pieces};
 use crate::text::printable;
 
 /// Of those that are always shown, and of the others.
 const MAX_GRAPHS: [usize; 2] = [16, 64];
 
-/// All but programs' own properties and the utilisation of GPUs start folded away.
+/// All start folded away but programs' own properties, the utilisation of GPUs, and memory if the
+/// heap was recorded.
 fn is_minor(profile: &Profile, series: &Series) -> bool {
-    let is_utilisation = *profile.strings[series.name] == *gpu_series::UTILISATION;
-    series.owner != Owner::Program && !(series.owner == Owner::Device && is_utilisation)
+    let name = &*profile.strings[series.name];
+    let is_memory = [memory_series::RESIDENT, memory_series::LIVE].contains(&name);
+    series.owner != Owner::Program
+        && !(series.owner == Owner::Device && name == gpu_series::UTILISATION)
+        && !(is_memory && profile.info.measures.has_recorded_heap())
 }
 
 /// Also returns how many series have values in the range, in all.

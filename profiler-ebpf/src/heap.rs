@@ -1,0 +1,79 @@
+//! Sends changes to the heap: those that the preloaded library tells of, and large mappings.
+
+use profiler_common::arch::IS_ARM;
+use profiler_common::config::lost;
+use profiler_common::heap::{HeapRecord, LEAST_MAPPING, op, word};
+use profiler_common::records::kind;
+
+use crate::maps::{self, config, count_loss, queued_bytes};
+use crate::mark::{send_stack, wakeup_at};
+use crate::registers::SavedRegisters;
+use crate::sample::{in_scope, now};
+use crate::task::Task;
+
+const MMAP: i64 = if IS_ARM { 222 } else { 9 };
+const MUNMAP: i64 = if IS_ARM { 215 } else { 11 };
+const BRK: i64 = if IS_ARM { 214 } else { 12 };
+const MREMAP: i64 = if IS_ARM { 216 } else { 25 };
+const PROT_WRITE: u64 = 2;
+const MAP_FIXED: u64 = 0x10;
+const MAP_ANONYMOUS: u64 = 0x20;
+
+/// Runs as every system call on the machine returns.
+#[inline(always)]
+pub fn on_return(result: u64) -> Option<()> {
+    let registers = SavedRegisters::of_current();
+    let call = registers.system_call();
+    let task = matches!(call, MMAP | MUNMAP | BRK | MREMAP)
+        .then(Task::current)
+        .filter(|&it| in_scope(it))?;
+    let [first, second, third, _] = registers.entry().arguments;
+    let fourth = registers.fourth_argument();
+    let is_memory =
+        third & PROT_WRITE != 0 && fourth & MAP_ANONYMOUS != 0 && second >= LEAST_MAPPING;
+    let told = third ^ word(config!(launcher), 0);
+    let (op, address, size) = match call {
+        MUNMAP if second == 0 && told <= op::KEPT.into() => (told as u32, first, fourth),
+        _ if result.cast_signed() < 0 => return None,
+        MUNMAP => (op::UNMAP, first, second),
+        BRK => (op::BREAK, result, 0),
+        MREMAP => (op::REMAP, result, third),
+        _ if is_memory => (op::MAP, result, second),
+        _ if fourth & MAP_FIXED != 0 => (op::UNMAP, result, second),
+        _ => return None,
+    };
+    let mut record = HeapRecord {
+        op,
+        address,
+        size,
+        old_address: first,
+        old_size: second,
+        ..HeapRecord::default()
+    };
+    if record.allocates() && has_room_for_stacks() {
+        record.stack_time = send_stack(task, kind::HEAP_STACK);
+    }
+    send(&mut record);
+    Some(())
+}
+
+/// A flood loses its stacks first, then allocations, and frees last: a lost free looks like a leak.
+#[inline(always)]
+pub fn has_room_for_stacks() -> bool {
+    queued_bytes() < u64::from(config!(ring_bytes)) / 2
+}
+
+#[inline(never)]
+pub fn send(record: &mut HeapRecord) {
+    let (task, queued) = (Task::current(), queued_bytes());
+    (record.kind, record.time) = (kind::HEAP, now());
+    if !record.allocates() {
+        (record.task.pid, record.task.tid) = task.ids_of_current();
+        maps::send(record, size_of::<HeapRecord>(), wakeup_at(queued), lost::FREES);
+    } else if queued < u64::from(config!(ring_bytes)) / 4 * 3 {
+        task.describe(&mut record.task);
+        maps::send(record, size_of::<HeapRecord>(), wakeup_at(queued), lost::ALLOCATIONS);
+    } else {
+        count_loss(lost::ALLOCATIONS);
+    }
+}
