@@ -31,6 +31,8 @@ pub mod op {
     pub const REMAP: u32 = 7;
     /// The address is where the data segment ends now.
     pub const BREAK: u32 = 8;
+    /// A range has been made writable, as runtimes do with what they have reserved.
+    pub const PROTECT: u32 = 9;
 }
 
 /// What the arguments of an allocator's function are. A probe's site has one for its detail.

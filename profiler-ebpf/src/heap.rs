@@ -12,49 +12,75 @@ use crate::sample::{in_scope, now};
 use crate::task::Task;
 
 const MMAP: i64 = if IS_ARM { 222 } else { 9 };
+const MPROTECT: i64 = if IS_ARM { 226 } else { 10 };
 const MUNMAP: i64 = if IS_ARM { 215 } else { 11 };
 const BRK: i64 = if IS_ARM { 214 } else { 12 };
 const MREMAP: i64 = if IS_ARM { 216 } else { 25 };
 const PROT_WRITE: u64 = 2;
+const PROT_EXEC: u64 = 4;
 const MAP_FIXED: u64 = 0x10;
 const MAP_ANONYMOUS: u64 = 0x20;
 
 /// Runs as every system call on the machine returns.
+///
+/// The call is decoded again after the walk. Whatever is kept across that takes room on the stack,
+/// and has older verifiers go through the walk once for each of its values.
 #[inline(always)]
-pub fn on_return(result: u64) -> Option<()> {
+pub fn on_return(result: u64) {
+    let call = SavedRegisters::of_current().system_call();
+    if is_of_memory(call) && in_scope(Task::current()) {
+        let wants_stack = allocates(result) && has_room_for_stacks();
+        send_call(
+            result,
+            if wants_stack { send_stack(Task::current(), kind::HEAP_STACK) } else { 0 },
+        );
+    }
+}
+
+#[inline(never)]
+fn is_of_memory(call: i64) -> bool {
+    matches!(call, MMAP | MPROTECT | MUNMAP | BRK | MREMAP)
+}
+
+#[inline(never)]
+fn allocates(result: u64) -> bool {
+    decode(result).is_some_and(|it| it.allocates())
+}
+
+#[inline(never)]
+fn send_call(result: u64, stack_time: u64) {
+    if let Some(record) = decode(result) {
+        send(&mut HeapRecord { stack_time, ..record });
+    }
+}
+
+#[inline(always)]
+fn decode(result: u64) -> Option<HeapRecord> {
     let registers = SavedRegisters::of_current();
-    let call = registers.system_call();
-    let task = matches!(call, MMAP | MUNMAP | BRK | MREMAP)
-        .then(Task::current)
-        .filter(|&it| in_scope(it))?;
-    let [first, second, third, _] = registers.entry().arguments;
-    let fourth = registers.fourth_argument();
-    let is_memory =
-        third & PROT_WRITE != 0 && fourth & MAP_ANONYMOUS != 0 && second >= LEAST_MAPPING;
+    let ([first, second, third, _], fourth) =
+        (registers.entry().arguments, registers.fourth_argument());
+    let is_memory = third & (PROT_WRITE | PROT_EXEC) == PROT_WRITE && second >= LEAST_MAPPING;
     let told = third ^ word(config!(launcher), 0);
-    let (op, address, size) = match call {
+    let (op, address, size) = match registers.system_call() {
         MUNMAP if second == 0 && told <= op::KEPT.into() => (told as u32, first, fourth),
         _ if result.cast_signed() < 0 => return None,
         MUNMAP => (op::UNMAP, first, second),
         BRK => (op::BREAK, result, 0),
         MREMAP => (op::REMAP, result, third),
-        _ if is_memory => (op::MAP, result, second),
-        _ if fourth & MAP_FIXED != 0 => (op::UNMAP, result, second),
+        MPROTECT if is_memory => (op::PROTECT, first, second),
+        MPROTECT if third == 0 => (op::UNMAP, first, second),
+        MMAP if is_memory && fourth & MAP_ANONYMOUS != 0 => (op::MAP, result, second),
+        MMAP if fourth & MAP_FIXED != 0 => (op::UNMAP, result, second),
         _ => return None,
     };
-    let mut record = HeapRecord {
+    Some(HeapRecord {
         op,
         address,
         size,
         old_address: first,
         old_size: second,
         ..HeapRecord::default()
-    };
-    if record.allocates() && has_room_for_stacks() {
-        record.stack_time = send_stack(task, kind::HEAP_STACK);
-    }
-    send(&mut record);
-    Some(())
+    })
 }
 
 /// A flood loses its stacks first, then allocations, and frees last: a lost free looks like a leak.

@@ -29,6 +29,7 @@ in_each_browser! {
     an_agents_folder: "folder.js" in with_live_programs();
     marks_links_frames_and_counters: "marks.js" in with_marks("marked", "-- ./marked 100");
     from_a_moment_to_its_cause: "moments.js" in with_marks("game", "--off-cpu -- ./game 0");
+    live_and_leaked_bytes: "memory.js" in with_recorded_heap();
     counters_and_throws: "probes.js" in with_probed_programs();
     kernels_gpu_time_and_idle_time: "gpu.js" in with_kernels();
 }
@@ -44,6 +45,13 @@ fn with_heap() -> Workspace {
     let work = Workspace::new();
     crate::measures::build_heap_program(&work);
     work.shell("./heap 50000 > heap.pb.gz");
+    work
+}
+
+fn with_recorded_heap() -> Workspace {
+    let work = crate::heap::with_heap(&[]);
+    work.write("churn", "#!/bin/sh\nexec ./heap churn 60 </dev/null\n");
+    work.shell("chmod +x churn; $RPROF record --heap -o a.rprof -- ./heap phases 1 </dev/null");
     work
 }
 

@@ -6,7 +6,7 @@ use crate::support::{Finished, Report, Running, Workspace, assert_near, built};
 
 const MB: f64 = (1 << 20) as f64;
 
-fn with_heap(flags: &[&str]) -> Workspace {
+pub fn with_heap(flags: &[&str]) -> Workspace {
     let work = Workspace::new();
     work.compile("heap", &[&["-g", "-fno-builtin"], flags].concat());
     work
@@ -73,7 +73,7 @@ fn a_running_process_is_probed_exactly_or_by_samples() {
     let (printed, stderr) = attach(&work, "--heap-interval 1", &["./heap", "sites", "300"]);
     assert_sites(&work, &printed, 1.0, 9);
     assert!(
-        stderr.contains("0 times a second") && stderr.contains("before now are not seen"),
+        stderr.contains(" 0 times a second") && stderr.contains("before now are not seen"),
         "{stderr}"
     );
     let printed = attach(&work, "--heap-interval 64K", &["./heap", "sites", "10000"]).0;
@@ -136,6 +136,8 @@ fn objects_are_counted_once_under_each_allocator_and_in_a_plug_in() {
         );
         assert_sites(&work, &work.shell(&line).stderr, 1.0, 4);
     }
+    work.compile_as("heap_objects.cpp", "static", &["-g", "-static"]);
+    assert_sites(&work, &launch(&work, "--heap-interval 1", "./static").stderr, 1.0, 4);
 }
 
 #[test]
@@ -146,7 +148,7 @@ fn the_peak_the_end_and_a_range_each_have_their_own_answer_in_every_output() {
         stderr.lines().skip_while(|it| !it.contains("Function that holds it")).nth(1).unwrap();
     assert!(first.contains("31.5 MB") && first.contains("late  (heap.c:"), "{stderr}");
     assert!(
-        stderr.contains("115 MB at the peak") && stderr.contains("live blocks explain"),
+        stderr.contains("115 MB at the peak") && stderr.contains("Function that held it"),
         "{stderr}"
     );
 
@@ -219,8 +221,8 @@ fn mappings_are_apart_from_blocks_and_explain_what_those_do_not() {
     assert!(stderr.contains("is not explained") && stderr.contains("maps  (heap.c:"), "{stderr}");
     let report = work.report("a.rprof --weight mapped");
     assert_eq!(
-        ["maps", "moves_break"].map(|it| amount(&report, it, "mapped_bytes")),
-        [64.0 * MB, 8.0 * MB]
+        ["maps", "commits", "moves_break"].map(|it| amount(&report, it, "mapped_bytes")),
+        [64.0 * MB, 12.0 * MB, 8.0 * MB]
     );
     assert_eq!(amount(&report, "maps", "alloc_bytes"), 0.0);
 }

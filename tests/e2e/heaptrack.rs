@@ -36,7 +36,7 @@ fn by_heaptrack(text: &str) -> BTreeMap<&str, f64> {
 fn compare(work: &Workspace, command: &str) {
     // A first run may fill caches. heaptrack's own script would wait for its window.
     let preload = "DUMP_HEAPTRACK_OUTPUT=raw LD_PRELOAD=/usr/lib/heaptrack/libheaptrack_preload.so";
-    let interpret = "/usr/lib/heaptrack/libexec/heaptrack_interpret < raw > exact";
+    let interpret = "/usr/lib/heaptrack/libexec/heaptrack_interpret < raw > exact; rm raw";
     work.shell(&format!("{command}; PYTHONHASHSEED=0 {preload} {command}; {interpret}"));
     let text = work.read("exact");
     let exact = by_heaptrack(&text);

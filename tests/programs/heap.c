@@ -74,6 +74,11 @@ SITE maps(void) {
     munmap((char *)memset(arena, 1, 96 << 20) + (16 << 20), 32 << 20);
     sink = NULL;
 }
+SITE commits(void) {
+    char *reserved = mmap(NULL, 1 << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int twice = 0; twice < 2; twice++) mprotect(reserved, 16 << 20, PROT_READ | PROT_WRITE);
+    mprotect(reserved, 4 << 20, PROT_NONE), sink = NULL;
+}
 SITE moves_break(void) { sbrk(0), sink = sbrk(8 << 20); }
 
 SITE churns(void) { REPEAT free(sink = malloc(64)); sink = NULL; }
@@ -105,7 +110,7 @@ int main(int count, char **arguments) {
     } else if (!strcmp(scene, "killed")) {
         early(), raise(SIGKILL);
     } else if (!strcmp(scene, "maps")) {
-        maps(), moves_break(), usleep(400000);
+        maps(), commits(), moves_break(), usleep(400000);
     } else if (!strcmp(scene, "hoard")) {
         REPEAT {
             sink = malloc(8);

@@ -186,15 +186,13 @@ fn write_memory(query: &mut Query, width: Option<usize>, out: &mut dyn Write) ->
     growth.iter().try_for_each(|it| writeln!(out, "{}", it.in_words()))?;
     let is_elsewhere =
         growth.is_some_and(|it| it.is_elsewhere()) || whole[Measure::AllocBytes] == 0;
+    let [live, peak, allocated] =
+        [Measure::LiveBytes, Measure::PeakBytes, Measure::AllocBytes].map(|it| whole[it]);
     let lists = [
-        (Measure::LiveBytes, "Live", "holds it", true),
+        (Measure::LiveBytes, "Live", "holds it", live > peak / 20),
+        (Measure::PeakBytes, "Peak", "held it", peak / 2 > live),
         (Measure::MappedBytes, "Mapped", "mapped it", is_elsewhere),
-        (
-            Measure::AllocBytes,
-            "Allocated",
-            "allocated it",
-            whole[Measure::AllocBytes] / 2 > whole[Measure::LiveBytes],
-        ),
+        (Measure::AllocBytes, "Allocated", "allocated it", allocated / 2 > live.max(peak)),
     ];
     for (measure, heading, deed, _) in lists.into_iter().filter(|it| it.3 && whole[it.0] > 0) {
         let sites = query.allocation_sites(measure);

@@ -1,6 +1,6 @@
 //! What a recording of the heap says in words.
 
-use crate::model::{Cost, HeapSum, LossKind, Measure, Reading, memory_series};
+use crate::model::{Cost, LossKind, Measure, Reading, memory_series};
 use crate::query::Query;
 use crate::text::{bytes, grouped};
 
@@ -11,17 +11,23 @@ pub fn totals(query: &Query, cost: Cost) -> Option<String> {
     query.measures.has_recorded_heap().then_some(())?;
     let [allocated, peak, live] =
         [Measure::AllocBytes, Measure::PeakBytes, Measure::LiveBytes].map(|it| bytes(cost[it]));
-    let doubt = match query.profile.lost(LossKind::Frees) {
-        0 => String::new(),
-        lost => format!(" or less, as {} frees were lost", grouped(lost)),
-    };
-    let blocks = grouped(cost[Measure::AllocObjects]);
-    Some(format!(
-        "Heap: {allocated} allocated in {blocks} blocks, {peak} at the peak, {live} live at the end{doubt}"
-    ))
+    let mut line = format!(
+        "Heap: {allocated} allocated in {} blocks, {peak} at the peak, {live} live at the end",
+        grouped(cost[Measure::AllocObjects])
+    );
+    if let lost @ 1.. = query.profile.lost(LossKind::Frees) {
+        line += &format!(" or less, as {} frees were lost", grouped(lost));
+    } else if cost[Measure::LiveBytes] > cost[Measure::PeakBytes] {
+        line += " of their processes";
+    }
+    if cost[Measure::MappedBytes] > NOTABLE_BYTES.max(2 * cost[Measure::PeakBytes]) {
+        line += &format!("; {} mapped (--weight mapped)", bytes(cost[Measure::MappedBytes]));
+    }
+    Some(line)
 }
 
-/// How resident memory grew until its last reading, and how much the live blocks of that time were.
+/// How far resident memory and live blocks each grew. Their highest points are compared, because a
+/// program frees much as it ends, and between two readings.
 pub struct Growth {
     resident: u64,
     live: u64,
@@ -38,11 +44,8 @@ impl Growth {
             profile.readings().filter(is_resident).filter(|it| it.value.is_finite()).peekable();
         // A command starts with nothing.
         let first = if profile.info.is_fixed_length { readings.peek()?.value } else { 0.0 };
-        let last = readings.last()?;
-        let live = HeapSum::held_at(last.time)
-            .amounts(profile)
-            .fold(0, |sum: u64, it| sum.saturating_add(it.1));
-        Some(Self { resident: (last.value - first) as u64, live })
+        let highest = readings.map(|it| it.value).reduce(f64::max)?;
+        Some(Self { resident: (highest - first) as u64, live: query.whole()[Measure::PeakBytes] })
     }
 
     fn unexplained(&self) -> u64 {
@@ -59,10 +62,12 @@ impl Growth {
         match (self.resident, self.unexplained()) {
             (0, _) => "Resident memory did not grow.".into(),
             (_, 0) => {
-                format!("Resident memory grew by {resident}, and live blocks explain all of that.")
+                format!(
+                    "Resident memory grew by up to {resident}, and live blocks explain all of that."
+                )
             }
             _ => format!(
-                "Resident memory grew by {resident}: live blocks explain {live}, and {rest} is not explained."
+                "Resident memory grew by up to {resident}: live blocks explain {live}, and {rest} is not explained."
             ),
         }
     }

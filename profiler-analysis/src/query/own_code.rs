@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::lines::Line;
+use super::show::is_of_system;
 use super::{CallId, FunctionId, Query};
 use crate::model::{Measure, StackId, StackTotal};
 
@@ -44,10 +45,17 @@ impl Query<'_> {
         self.charge(measure, Self::own_call)
     }
 
-    /// As [`Self::own_code`], but a stack that has none of it goes by its innermost function.
+    /// As [`Self::own_code`], but a stack that has none of it goes by its innermost function outside
+    /// the C library, if it has one.
     pub fn allocation_sites(&mut self, measure: Measure) -> Vec<OwnFunction> {
         self.charge(measure, |query, stack| {
-            query.own_call(stack).or_else(|| query.innermost_call(stack))
+            query.own_call(stack).or_else(|| {
+                let innermost = query.innermost_call(stack);
+                let is_outside = |&it: &CallId| {
+                    !query.module_name(query.call(it).function).is_some_and(is_of_system)
+                };
+                query.call_and_callers(innermost).find(is_outside).or(innermost)
+            })
         })
     }
 

@@ -36,8 +36,8 @@ struct Call {
     frame: u64,
     time: u64,
     size: u64,
-    /// Where `posix_memalign` puts the block.
-    result_at: u64,
+    /// Where `posix_memalign` will put the block, or 0; and after the return, the block.
+    block: u64,
     /// The sampled block that `realloc` was given.
     old: u64,
 }
@@ -78,30 +78,37 @@ pub fn enter(site: &Site, registers: &Registers, pid: u32, tid: u32) {
     };
     let (time, Some(call)) = (now(), call_of(tid)) else { return };
     if frame > call.frame || time.wrapping_sub(call.time) > LONGEST_CALL_NANOS {
-        let result_at = if site.detail == shape::POSIX { first } else { 0 };
-        *call = Call { frame, time, size, result_at, old };
+        let block = if site.detail == shape::POSIX { first } else { 0 };
+        *call = Call { frame, time, size, block, old };
     }
 }
 
-/// Fills in `record` if there is something to send.
+/// Returns whether the block is sampled. [`send_drawn`] must then follow.
 #[inline(never)]
-pub fn leave(registers: &Registers, pid: u32, tid: u32, record: &mut HeapRecord) {
+pub fn leave(registers: &Registers, pid: u32, tid: u32) -> bool {
     let Some(call) = call_of(tid).filter(|it| it.frame == registers.stack_pointer()) else {
-        return;
+        return false;
     };
     call.frame = 0;
-    let block = match (registers.0[word::RESULT], call.result_at) {
+    call.block = match (registers.0[word::RESULT], call.block) {
         (block, 0) => block,
         (error, at) if error as u32 == 0 => word_at(at),
         _ => 0,
     };
+    if call.block == 0 && call.old != 0 && call.size != 0 {
+        remember(pid, call.old);
+        send(&mut HeapRecord { op: op::KEPT, address: call.old, ..HeapRecord::default() });
+    }
     // SAFETY: the helper takes no arguments.
     let random = unsafe { bpf_get_prandom_u32() };
-    let draw = (u64::from(random) * u64::from(config!(heap_interval))) >> 32;
-    (record.op, record.address, record.size) = match block {
-        0 if call.old != 0 && call.size != 0 => (op::KEPT, call.old, 0),
-        1.. if draw < call.size.max(1) => (op::DRAWN, block, call.size),
-        _ => return,
-    };
-    remember(pid, record.address);
+    call.block != 0
+        && (u64::from(random) * u64::from(config!(heap_interval))) >> 32 < call.size.max(1)
+}
+
+#[inline(never)]
+pub fn send_drawn(pid: u32, tid: u32, stack_time: u64) {
+    if let Some(&mut Call { block: address, size, .. }) = call_of(tid) {
+        remember(pid, address);
+        send(&mut HeapRecord { op: op::DRAWN, address, size, stack_time, ..HeapRecord::default() });
+    }
 }

@@ -15,7 +15,6 @@ use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use core::ffi::c_void;
 use profiler_common::arch::{CODE_ADDRESS_MASK, IS_ARM, word};
 use profiler_common::config::{follow, lost, scope};
-use profiler_common::heap::{HeapRecord, op};
 use profiler_common::probes::{
     Argument, Count, CountKey, Hit, MAX_ARGUMENTS, MAX_TYPES, ONLY_AFTER_EXEC, Site, action,
     condition_holds,
@@ -109,22 +108,23 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
         None => count_loss(lost::PROBES),
     }
 
-    let mut change = HeapRecord::default();
-    match (action & action::HEAP != 0, action & action::LEAVE != 0) {
-        (true, false) => allocator::enter(site, registers, pid, tid),
-        (true, true) => allocator::leave(registers, pid, tid, &mut change),
-        (false, _) => {}
+    // Without `--heap` the verifier drops all this.
+    let is_of_heap = config!(heap_interval) != 0 && action & action::HEAP != 0;
+    if is_of_heap && action & action::LEAVE == 0 {
+        allocator::enter(site, registers, pid, tid);
+        return None;
+    } else if is_of_heap && !allocator::leave(registers, pid, tid) {
+        return None;
     }
     // The verifier would go through the walk again for a second call of it.
-    let is_drawn = change.op == op::DRAWN;
-    let stack_time = match (is_drawn || action & action::STACK != 0) && heap::has_room_for_stacks()
-    {
-        true => send_stack(task, if is_drawn { kind::HEAP_STACK } else { kind::MARK_STACK }),
-        false => 0,
-    };
-    if change.op != 0 {
-        change.stack_time = stack_time;
-        heap::send(&mut change);
+    let stack_time =
+        match (is_of_heap || action & action::STACK != 0) && heap::has_room_for_stacks() {
+            true => send_stack(task, if is_of_heap { kind::HEAP_STACK } else { kind::MARK_STACK }),
+            false => 0,
+        };
+    if is_of_heap {
+        allocator::send_drawn(pid, tid, stack_time);
+        return None;
     }
 
     let is_sent = action & action::SEND != 0;

@@ -110,6 +110,8 @@ impl Prober {
     pub fn try_out(&mut self, spec: ProbeSpec, length: Duration) -> Result<Vec<NewHits>, Error> {
         let (number, _) = self.add(spec, true)?;
         let Some(placement) = &mut self.placement else { unreachable!("it was just loaded") };
+        // So far they are of rprof's own calibration.
+        placement.program.counts.read();
         for has_begun in [true, false] {
             placement.has_begun = has_begun;
             placement.elect();

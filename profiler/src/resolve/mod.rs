@@ -376,7 +376,7 @@ impl Resolver {
 
         let mut user = self.stacks.unwind(sample, processes);
         if sample.is_of_heap() {
-            heap::trim(&mut user);
+            self.heap.allocator_frames.trim(&mut user);
         }
         let process = processes.get(pid);
         if let Some((name, by)) =

@@ -35,10 +35,7 @@ pub fn flat<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Que
         let chosen = FxHashSet::from_iter(&matched);
         rows.retain(|(function, _)| chosen.contains(function));
     }
-    // Most functions that ran allocate nothing.
-    if request.is_table && request.function.is_none() && Measure::HEAP.contains(&costs.weight) {
-        rows.retain(|(_, share)| share.total[costs.weight] > 0);
-    }
+    rows.retain(|(_, share)| request.function.is_some() || costs.is_worth_a_row(share));
     rows.sort_by_cached_key(|&(function, share)| {
         (costs.rank(share), query.functions.name(function), function)
     });
@@ -99,6 +96,7 @@ pub fn lines<'q>(query: &'q mut Query, request: &Request) -> Result<Rows<'q>, Qu
 pub fn line_rows<'q>(query: &'q Query, request: &Request, lines: Lines) -> Rows<'q> {
     let costs = Costs::new(query, request);
     let (mut rows, matched) = (lines.rows, labels(query, &lines.matched));
+    rows.retain(|(_, share)| costs.is_worth_a_row(share));
     rows.sort_by_cached_key(|(line, share)| {
         (costs.rank(*share), line.function, line.file, line.number)
     });
@@ -137,6 +135,11 @@ impl Costs {
         let sort =
             request.sort.unwrap_or(if view == View::Lines { Sort::Total } else { Sort::Own });
         Self { weight, sort, whole: query.whole().get(weight), hide_small, is_table, limit, by }
+    }
+
+    /// Most of the code that ran has allocated nothing.
+    fn is_worth_a_row(&self, share: &Share) -> bool {
+        !self.is_table || !Measure::HEAP.contains(&self.weight) || share.total[self.weight] > 0
     }
 
     fn rank(self, Share { own, total }: Share) -> Reverse<[u64; 3]> {

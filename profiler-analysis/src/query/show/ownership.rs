@@ -172,7 +172,7 @@ impl Installations {
         let is_launcher =
             || name.starts_with("<module ") && !module.contains('.') && path.contains("/bin/");
         if function.kind == FunctionKind::Code(CodeKind::Kernel)
-            || SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
+            || is_of_system(module)
             || name.ends_with("@plt")
         {
             Owner::System
@@ -222,6 +222,11 @@ impl Installations {
             || self.go_roots.iter().any(|it| file.starts_with(it))
             || ["std::", "core::", "alloc::", "runtime."].iter().any(|it| name.starts_with(it))
     }
+}
+
+/// `module` is a file's name.
+pub fn is_of_system(module: &str) -> bool {
+    SYSTEM_MODULES.iter().any(|it| module.starts_with(it))
 }
 
 fn is_of_common_crate(name: &str) -> bool {

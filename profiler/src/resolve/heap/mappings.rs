@@ -28,6 +28,8 @@ impl Mappings {
             let before = self.data_end.replace(record.address).unwrap_or(record.address);
             (new, is_mapped) =
                 (before.min(record.address)..before.max(record.address), before < record.address);
+        } else if record.op == op::PROTECT && self.last_in(&new).is_some() {
+            return;
         } else if record.op == op::REMAP {
             // What it moves may be a file's, or from before the recording.
             is_mapped = self.unmap(pid, range(record.old_address, record.old_size), steps);
@@ -41,13 +43,15 @@ impl Mappings {
         }
     }
 
+    fn last_in(&self, range: &Range<u64>) -> Option<(u64, Held)> {
+        let (&start, &held) = self.ranges.range(..range.end).next_back()?;
+        (start + held.bytes > range.start && !range.is_empty()).then_some((start, held))
+    }
+
     /// Returns whether any of it was known.
     fn unmap(&mut self, pid: Pid, gone: Range<u64>, steps: &mut Steps) -> bool {
         let mut was_known = false;
-        while let Some((&start, &held)) = self.ranges.range(..gone.end).next_back()
-            && start + held.bytes > gone.start
-            && !gone.is_empty()
-        {
+        while let Some((start, held)) = self.last_in(&gone) {
             let end = start + held.bytes;
             self.ranges.remove(&start);
             let rest = [start..gone.start, gone.end..end].into_iter().filter(|it| !it.is_empty());

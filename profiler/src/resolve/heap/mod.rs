@@ -1,5 +1,6 @@
 //! Turns sampled allocations and their frees into changes to the heap.
 
+mod allocator_frames;
 mod blocks;
 mod mappings;
 mod slices;
@@ -9,17 +10,16 @@ mod tests;
 use profiler_common::heap::{HeapRecord, op};
 use rustc_hash::FxHashMap;
 
+use self::allocator_frames::AllocatorFrames;
+pub use self::allocator_frames::LIBRARY;
 use self::blocks::Blocks;
 use self::mappings::Mappings;
 use super::scene::Scene;
-use super::unwind::{UserFrame, UserStack};
 use crate::model::{
     Chunk, Context, Copier, HeapChange, HeapStep, Loss, LossKind, Nanos, Owner, PARTS_OF_A_BLOCK,
     Pid, Profile, Reading, Series, SeriesKind, memory_series,
 };
 
-/// The library that is preloaded into a command.
-pub const LIBRARY: &str = "librprof_heap.so";
 const READING_INTERVAL: Nanos = Nanos::from_millis(50);
 
 /// Some memory, and where and when it was allocated.
@@ -74,23 +74,16 @@ impl Steps {
 
 #[derive(Default)]
 pub struct Heap {
+    pub allocator_frames: AllocatorFrames,
     interval: u64,
     blocks: Blocks,
     mappings: FxHashMap<Pid, Mappings>,
     steps: Steps,
     /// By tid, the stack that was sent just before the thread's next record, and its time.
     stacks: FxHashMap<Pid, (Nanos, Context)>,
+    /// By tid, the time of the step that its last free made in the open chunk, if it made one.
+    last_frees: FxHashMap<Pid, Option<Nanos>>,
     read_at: Nanos,
-}
-
-/// Ends a stack at the caller of the allocator.
-pub fn trim(stack: &mut UserStack) {
-    let is_ours =
-        |it: &UserFrame| it.file.as_ref().is_some_and(|file| file.path.ends_with(LIBRARY));
-    let is_told = stack.frames.first().is_some_and(is_ours);
-    if let Some(depth) = stack.frames.iter().rposition(is_ours).filter(|_| is_told) {
-        stack.frames.drain(..=depth);
-    }
 }
 
 /// The bytes, and the parts of blocks, that a sampled block stands for.
@@ -133,19 +126,14 @@ impl Heap {
 
     fn apply(&mut self, record: &HeapRecord, context: Option<Context>) {
         let (place, steps) = ((Pid(record.task.pid), record.address), &mut self.steps);
+        let tid = Pid(record.task.tid);
         steps.time = steps.time.max(Nanos(record.time));
         match record.op {
             op::KEPT => {
-                // The free was a moment ago, on the same thread.
-                let is_its = |it: &Step| (it.pid, it.address) == place && !it.change.is_mapping;
-                let last = steps
-                    .all
-                    .iter()
-                    .rev()
-                    .take(4096)
-                    .position(is_its)
-                    .map(|back| steps.all.len() - 1 - back);
-                if let Some(at) = last.filter(|&at| steps.all[at].change.step == HeapStep::Freed) {
+                let time = self.last_frees.remove(&tid).flatten();
+                if let Some(at) = time.and_then(|time| {
+                    steps.all.binary_search_by_key(&time, |it| it.change.time).ok()
+                }) {
                     let change @ HeapChange { born, bytes, blocks, .. } =
                         steps.all.remove(at).change;
                     steps.live -= change.growth();
@@ -155,10 +143,11 @@ impl Heap {
             }
             op::FREE | op::COUNTED | op::DRAWN => {
                 // An address that is given out again has been freed, whether or not that was seen.
-                self.blocks
+                let old = self
+                    .blocks
                     .remove(place)
-                    .into_iter()
-                    .for_each(|it| steps.push(place, HeapStep::Freed, it, false));
+                    .inspect(|&it| steps.push(place, HeapStep::Freed, it, false));
+                self.last_frees.insert(tid, old.map(|_| steps.time));
                 if let Some(context) = context {
                     let (bytes, blocks) = weigh(record, self.interval);
                     let held = Held { context, born: steps.next_time(), bytes, blocks };
@@ -204,6 +193,7 @@ impl Heap {
     /// The changes of the chunk that ends.
     pub fn take_changes(&mut self) -> Vec<HeapChange> {
         let steps = std::mem::take(&mut self.steps.all);
+        self.last_frees.clear();
         let (slices, changes) = slices::sum(&steps);
         for Step { pid, address, change } in
             steps.into_iter().filter(|it| it.change.step == HeapStep::Allocated)

@@ -44,10 +44,6 @@ proptest! {
                     allocated[at] += size;
                 }
             }
-            // A failed realloc of a block that was freed before is the program's fault.
-            if kind == 0 && held[address as usize].is_none() {
-                heap.apply(&record(op::FREE, time + 9, address, 0), None);
-            }
             peak = held.iter().flatten().map(|it| it.1).sum::<u64>().max(peak);
             if number % 600 == 0 {
                 end_chunk(&mut heap, &mut profile);

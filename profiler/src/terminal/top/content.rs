@@ -79,10 +79,13 @@ impl Content {
         };
         let mut notes = if heading.is_flawed { heading.troubles } else { Vec::new() };
         if let Some(heap) = heading.heap {
-            query.measures.main = Measure::LiveBytes;
+            let has_blocks = query.whole()[Measure::AllocBytes] > 0;
+            query.measures.main =
+                if has_blocks { Measure::LiveBytes } else { Measure::MappedBytes };
+            let deed = if has_blocks { "allocated" } else { "mapped" };
             notes.extend([
                 heap,
-                "Shares are of what was allocated in these seconds, and is still live".into(),
+                format!("Shares are of what was {deed} in these seconds, and is still held"),
             ]);
         }
         if page.kind == PageKind::Overview {
@@ -187,7 +190,8 @@ fn body(
     search: &str,
     width: u16,
 ) -> Result<Body, QueryError> {
-    const OF_FUNCTIONS: &str = "self_percent total_percent calls module depth name";
+    const OF_FUNCTIONS: &str =
+        "self_percent total_percent live_bytes mapped_bytes calls module depth name";
     let mut table = |view, function: Option<&String>, keys| {
         let request = Request {
             view,
