@@ -77,6 +77,13 @@ impl Countdown {
         result
     }
 
+    /// Returns false, and counts nothing, if it would run out.
+    #[inline(always)]
+    pub fn count_if_within(&self, size: usize) -> bool {
+        let left = self.left().checked_sub_unsigned(size.max(1) as u64).filter(|&it| it >= 0);
+        left.inspect(|&it| self.left.set(it)).is_some()
+    }
+
     /// Returns whether it has run out.
     #[inline(always)]
     pub fn count(&self, size: usize) -> bool {
@@ -88,8 +95,9 @@ impl Countdown {
     #[inline(never)]
     pub extern "C" fn run_out(&self, block: usize, size: usize) {
         match interval() {
-            // It still has to move with each call, to show which calls are inside others.
-            0 | NEVER => return,
+            0 => return,
+            NEVER => return self.left.set(i64::MAX),
+            // It stays run out, and still moves with each call to show which are inside others.
             1 => {}
             interval => {
                 let is_first = self.random.get() == 0;

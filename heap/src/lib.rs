@@ -54,13 +54,22 @@ fn reallocate(block: usize, size: usize, call: impl FnOnce() -> usize) -> usize 
 }
 
 /// Exports functions of one kind, each with the one to use if nothing that is loaded defines it.
+///
+/// A call that `$is_done` has dealt with only jumps to the real function. The rest is kept apart, so
+/// that such a call saves no registers.
 macro_rules! export {
-    ($body:expr; $($name:ident else $substitute:literal),* $(,)?) => {$(
+    ($body:expr; $($rest:tt)*) => { export!(|_| false, $body; $($rest)*); };
+    ($is_done:expr, $body:expr; $($name:ident else $substitute:literal),* $(,)?) => {$(
         #[unsafe(no_mangle)]
         extern "C-unwind" fn $name(first: usize, second: usize, third: usize, fourth: usize) -> usize {
             const NAME: &CStr = real::c_string(concat!(stringify!($name), "\0"));
             static REAL: Real = Real::new(NAME, $substitute);
-            ($body)([first, second, third, fourth], || REAL.call([first, second, third, fourth]))
+            #[inline(never)]
+            extern "C-unwind" fn in_full(first: usize, second: usize, third: usize, fourth: usize) -> usize {
+                ($body)([first, second, third, fourth], || REAL.call([first, second, third, fourth]))
+            }
+            let function = REAL.known().filter(|_| ($is_done)(first)).unwrap_or(in_full);
+            function(first, second, third, fourth)
         }
     )*};
 }
@@ -74,8 +83,13 @@ fn returning(size: usize, call: impl FnOnce() -> usize) -> usize {
     })
 }
 
+// No `malloc` calls another of these, so it can be counted before it is called.
+export!(|size| Countdown::of_thread().count_if_within(size), |[size, ..]: Arguments, call| returning(size, call);
+    malloc else c"",
+);
+
 export!(|[size, ..]: Arguments, call| returning(size, call);
-    malloc else c"", valloc else c"", pvalloc else c"",
+    valloc else c"", pvalloc else c"",
     mallocx else c"malloc", tc_malloc else c"malloc", mi_malloc else c"malloc",
     mi_zalloc else c"", mi_malloc_aligned else c"", mi_zalloc_aligned else c"",
     // C++'s `new` and `new[]`: plain, `nothrow`, aligned, and both.
@@ -119,7 +133,7 @@ fn freeing(block: usize, call: impl FnOnce() -> usize) -> usize {
     call()
 }
 
-export!(|[block, ..]: Arguments, call| freeing(block, call);
+export!(|block| !sampled::may_hold(block), |[block, ..]: Arguments, call| freeing(block, call);
     free else c"", free_sized else c"free", free_aligned_sized else c"free",
     dallocx else c"free", sdallocx else c"free", tc_free else c"free", tc_free_sized else c"free",
     mi_free else c"free", mi_free_size else c"free", mi_free_aligned else c"free",

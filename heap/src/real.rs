@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use crate::Arguments;
 use crate::countdown::Countdown;
 
-type Function = extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
+pub type Function = extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
 
 pub const fn c_string(text: &str) -> &CStr {
     match CStr::from_bytes_with_nul(text.as_bytes()) {
@@ -29,24 +29,25 @@ impl Real {
     }
 
     #[inline(always)]
+    pub fn known(&self) -> Option<Function> {
+        // SAFETY: it is null, or has this name and ignores the arguments that it lacks.
+        unsafe { std::mem::transmute::<*mut c_void, Option<Function>>(self.function.load(Relaxed)) }
+    }
+
+    #[inline(always)]
     pub fn call(&self, [first, second, third, fourth]: Arguments) -> usize {
-        let known = self.function.load(Relaxed);
-        let function = if known.is_null() { self.find() } else { known };
-        // SAFETY: it has this name, and ignores the arguments that it lacks.
-        let function = unsafe { std::mem::transmute::<*mut c_void, Function>(function) };
-        function(first, second, third, fourth)
+        self.known()
+            .or_else(|| self.find())
+            .map_or(0, |function| function(first, second, third, fourth))
     }
 
     #[cold]
     #[inline(never)]
-    extern "C" fn find(&self) -> *mut c_void {
-        extern "C-unwind" fn fail(_: usize, _: usize, _: usize, _: usize) -> usize {
-            0
-        }
+    extern "C" fn find(&self) -> Option<Function> {
         // Before glibc 2.34 `dlsym` calls `calloc`, and does without if that fails.
         let countdown = Countdown::of_thread();
         if self.name == c"calloc" && countdown.is_finding.replace(true) {
-            return fail as *mut c_void;
+            return None;
         }
         // SAFETY: the names are C strings, and `errno` is this thread's.
         let found = countdown.paused(|| unsafe {
@@ -61,11 +62,11 @@ impl Real {
                 found
             });
             *libc::__errno_location() = errno;
-            found.unwrap_or(fail as *mut c_void)
+            found.unwrap_or(null_mut())
         });
         countdown.is_finding.set(countdown.is_finding.get() && self.name != c"calloc");
         self.function.store(found, Relaxed);
-        found
+        self.known()
     }
 }
 

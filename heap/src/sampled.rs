@@ -33,10 +33,15 @@ pub fn insert(block: usize) {
     };
 }
 
+#[inline(always)]
+pub fn may_hold(block: usize) -> bool {
+    COUNTS[bucket_of(block)].load(Relaxed) != 0
+}
+
 /// Returns whether the block may have been there.
 #[inline(always)]
 pub fn remove(block: usize) -> bool {
-    COUNTS[bucket_of(block)].load(Relaxed) != 0 && search(block)
+    may_hold(block) && search(block)
 }
 
 #[cold]

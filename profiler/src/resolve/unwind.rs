@@ -71,7 +71,7 @@ pub fn complete(
         host,
         runtimes,
         space: &process.space,
-        frames: Vec::new(),
+        frames: Vec::with_capacity(header.user_frames.into()),
         has_met_rule: false,
     };
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));

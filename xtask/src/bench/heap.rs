@@ -60,7 +60,7 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         &[],
         Goal::AtMost(600.0),
     );
-    let churn = |seconds| peak(&format!("-F 19 -- ./heap churn {seconds}"));
+    let churn = |seconds| peak(&format!("-F 199 -- ./heap churn {seconds}"));
     table.add(
         "Heap: peak memory in 60 s of churn, against 6 s",
         "MB",

@@ -21,8 +21,12 @@ pub struct AllocatorFrames {
 
 impl AllocatorFrames {
     pub fn trim(&mut self, stack: &mut UserStack) {
-        let is_ours =
-            |it: &UserFrame| it.file.as_ref().is_some_and(|file| file.path.ends_with(LIBRARY));
+        // Comparing paths by their parts would take a third of the resolver's time.
+        let is_ours = |it: &UserFrame| {
+            it.file.as_ref().is_some_and(|file| {
+                file.path.as_os_str().as_encoded_bytes().ends_with(LIBRARY.as_bytes())
+            })
+        };
         let count = match stack.frames.first().is_some_and(is_ours) {
             true => stack.frames.iter().rposition(is_ours).map_or(0, |depth| depth + 1),
             // A probe's stack starts in whatever called `malloc`.
