@@ -111,7 +111,7 @@ fn a_driver_that_is_absent_or_refuses_is_no_error() {
     let refused = work
         .shell("! $RPROF report a.rprof --gpu-idle && ! $RPROF report a.rprof --weight gpu")
         .stderr;
-    assert!(refused.contains("has neither") && refused.contains("record with --cuda"), "{refused}");
+    assert!(refused.contains("has none") && refused.contains("record with --cuda"), "{refused}");
 }
 
 #[test]
