@@ -26,6 +26,7 @@ mod thread_list;
 mod waker;
 mod waker_budget;
 mod walk;
+mod walker_state;
 mod walkers;
 mod window;
 

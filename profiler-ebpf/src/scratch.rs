@@ -13,7 +13,7 @@ use crate::maps::config;
 use crate::pace::Pace;
 use crate::pending_returns::PendingReturns;
 use crate::waker_budget::WakerBudget;
-use crate::walkers::{hotspot, v8};
+use crate::walker_state::{HotSpotState, V8State};
 use crate::window::StackWindow;
 
 pub const CACHE_BITS: u32 = 11;
@@ -74,8 +74,8 @@ pub struct Scratch {
     pub cache: RuleCache,
     pub pending_returns: PendingReturns,
     pub walkers: Walkers,
-    pub hotspot: hotspot::State,
-    pub v8: v8::State,
+    pub hotspot: HotSpotState,
+    pub v8: V8State,
     /// How many parts of the code that is being described have been sent.
     pub parts_sent: u64,
     /// The native frames' stack pointers, which say which of them runs which interpreted frames.

@@ -4,12 +4,12 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap};
 use profiler_common::records::{ManagedFrame, managed};
 use profiler_common::walkers::Memory;
-use profiler_common::walkers::hotspot::{HEADER_WORDS, Jvm, Step, Walker, block_around};
+use profiler_common::walkers::hotspot::{Jvm, Step, block_around};
 
 use super::memory::Heap;
 use crate::scratch::Scratch;
+use crate::walker_state::{HotSpotState, RETURN_BITS, Return};
 
-const RETURN_BITS: u32 = 9;
 /// A return address is looked up again after about 8 ms. For code to be freed it must first be on
 /// no stack, and then a collection must pass; and new code would need a call in the very same place.
 const FRESH_NANOS_BITS: u32 = 23;
@@ -20,24 +20,6 @@ static WALK_HOTSPOT: HashMap<u32, Jvm> = HashMap::with_max_entries(1024, 0);
 /// The steps that user space has worked out, by [`Jvm::key`].
 #[map]
 static WALK_HOTSPOT_STEPS: LruHashMap<u64, Step> = LruHashMap::with_max_entries(8192, 0);
-
-/// What is known of a compiled method that has called another.
-#[repr(C)]
-struct Return {
-    /// The address, mixed with the JVM and the time.
-    key: u64,
-    block: u64,
-    compile_id: u32,
-    frame_bytes: u32,
-}
-
-#[repr(C)]
-pub struct State {
-    pub walker: Walker,
-    header: [u64; HEADER_WORDS],
-    /// A direct-mapped cache.
-    returns: [Return; 1 << RETURN_BITS],
-}
 
 #[inline(never)]
 pub fn begin(scratch: &mut Scratch) {
@@ -66,7 +48,7 @@ pub fn leave_frame(scratch: &mut Scratch) -> bool {
 
 #[inline(always)]
 fn enter_compiled(scratch: &mut Scratch) -> bool {
-    let Scratch { record, window, hotspot: State { walker, header, returns }, .. } = scratch;
+    let Scratch { record, window, hotspot: HotSpotState { walker, header, returns }, .. } = scratch;
     let (cursor, address) = (&record.header.cursor, record.header.cursor.address());
     let key = walker.jvm.key(address, (record.header.time >> FRESH_NANOS_BITS) as u32);
     let known =

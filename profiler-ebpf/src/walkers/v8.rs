@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use profiler_common::walkers::v8::{Layout, Walker, top_of_stack};
+use profiler_common::walkers::v8::{Layout, top_of_stack};
 
 use super::managed;
 use super::memory::Heap;
@@ -10,15 +10,6 @@ use crate::scratch::Scratch;
 
 #[map]
 static WALK_V8: HashMap<u32, Layout> = HashMap::with_max_entries(4096, 0);
-
-#[repr(C)]
-pub struct State {
-    /// The time of the sample that the rest is for.
-    time: u64,
-    is_known: u64,
-    walker: Walker,
-    layout: Layout,
-}
 
 /// For a frame that is left by its frame pointer.
 #[inline(never)]

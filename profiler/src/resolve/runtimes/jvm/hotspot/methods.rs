@@ -173,14 +173,14 @@ impl Methods {
         self.known.clear();
     }
 
-    /// The method that was at `address` in `epoch`. `now` reads the present epoch, and `settled` is
+    /// The method that was at `address` in `epoch`. `read_epoch` reads the present epoch, and `settled` is
     /// what that was before `target` read any of the pages that it holds.
     pub fn get(
         &mut self,
         address: u64,
         epoch: u32,
         target: &Target,
-        (settled, now): (u32, &dyn Fn() -> Option<u32>),
+        (settled, read_epoch): (u32, &dyn Fn() -> Option<u32>),
     ) -> Option<Arc<Method>> {
         let known = self.known.get(&address);
         if let Some((method, _)) = known.filter(|it| it.1.contains(&epoch)) {
@@ -188,7 +188,7 @@ impl Methods {
         }
         let found = self.layout.read(address, target)?;
         // While a class is being unloaded, what is read may be half of it and half of another.
-        now().filter(|&it| it == settled)?;
+        read_epoch().filter(|&it| it == settled)?;
         // What is there now may have been unloaded and not yet overwritten. So only a sample shows
         // that a method was alive in an epoch.
         let (method, first) = match known.filter(|it| *it.0 == found && *it.1.start() <= epoch) {

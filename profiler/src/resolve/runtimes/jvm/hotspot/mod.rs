@@ -113,22 +113,22 @@ impl HotSpot {
     /// `epoch` is the sample's, or 0 if it has none.
     fn method(&mut self, address: u64, epoch: u32) -> Option<Arc<Method>> {
         let (counter, target) = (self.blobs.jvm.unloaded_classes, &self.target);
-        let now = || match counter {
+        let read_epoch = || match counter {
             0 => Some(0),
             _ => target.get_now::<u32>(counter).map(|it| it.wrapping_add(1)),
         };
         if self.settled.is_none() {
             target.forget();
-            self.settled = now();
+            self.settled = read_epoch();
         }
         let settled = self.settled.unwrap_or(epoch);
         let found = self.methods.get(
             address,
             if epoch == 0 { settled } else { epoch },
             target,
-            (settled, &now),
+            (settled, &read_epoch),
         );
-        self.settled = self.settled.filter(|_| found.is_some() || now() == self.settled);
+        self.settled = self.settled.filter(|_| found.is_some() || read_epoch() == self.settled);
         found
     }
 
