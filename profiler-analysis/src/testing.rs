@@ -175,6 +175,7 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
 
 fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
     let module = profile.modules.intern(Module {
+        language: "perl".into(),
         path: "/bin/app".into(),
         build_id: vec![1, 2],
         fingerprint: 3,

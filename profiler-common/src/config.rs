@@ -17,6 +17,7 @@ shared! {
         pub heap_interval: u32,
         /// The process that launches the command, or 0.
         pub launcher: u32,
+        pub padding: u32,
         pub layout: KernelLayout,
     }
 }
@@ -46,6 +47,7 @@ shared! {
         pub task_pid: u32,
         pub task_tgid: u32,
         pub task_group_leader: u32,
+        pub task_real_parent: u32,
         pub task_thread_pid: u32,
         pub task_start_time: u32,
         pub task_self_exec_id: u32,

@@ -4,6 +4,8 @@ use crate::threads::TaskName;
 use crate::unwind::Cursor;
 
 pub const MAX_USER_FRAMES: usize = 1024;
+/// The limit in a process with a side walk, where one call in a script can take eight native frames.
+pub const MAX_INTERPRETER_FRAMES: usize = 4096;
 /// The default of `kernel.perf_event_max_stack`.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const PAGE_BYTES: usize = 4096;
@@ -171,7 +173,9 @@ shared! {
         pub user_frames: u16,
         /// How the walk ended, as a [`crate::unwind::Outcome`].
         pub outcome: u32,
-        pub side_words: u32,
+        pub side_words: u16,
+        /// The bit of the walker that the process has for a side walk, or 0.
+        pub side_walker: u16,
         /// How the side walk ended. `NoUnwindInfo` says that the search for the thread's state in
         /// the interpreter was cut short.
         pub side_outcome: u32,

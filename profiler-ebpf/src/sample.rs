@@ -94,7 +94,7 @@ pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.kernel_frames = 0;
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
-    header.side_words = 0;
+    (header.side_words, header.side_walker) = (0, 0);
     (header.managed_frames, header.runtime_epoch) = (0, 0);
     header.side_outcome = Outcome::Whole as u32;
 }
@@ -129,7 +129,7 @@ pub fn add_user_stack(task: Task, scratch: &mut Scratch) {
             header.cursor.returning_to(header.cursor.address());
         }
         scratch.pending_returns.begin(task);
-        walk_user_stack(scratch);
+        walk_user_stack(task, scratch);
         if scratch.record.header.outcome == Outcome::RuleNotInstalled as u32 {
             send_rest_of_stack(task, scratch);
         }
@@ -149,7 +149,7 @@ pub fn send(scratch: &mut Scratch, loss: u32) {
     } else {
         BPF_RB_NO_WAKEUP
     };
-    let (user, side) = (usize::from(header.user_frames), header.side_words as usize);
+    let (user, side) = (usize::from(header.user_frames), usize::from(header.side_words));
     let words = usize::from(header.kernel_frames) + user + if side == 0 { 0 } else { user + side };
     let words = managed::append(&mut scratch.record, words);
     maps::send(&scratch.record, size_of::<SampleHeader>() + words * 8, wakeup, loss);

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::config::ProcessEntry;
-use profiler_common::records::{MAX_USER_FRAMES, SampleHeader};
+use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_USER_FRAMES, SampleHeader};
 use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Rule;
 use profiler_common::walkers::Walkers;
@@ -17,7 +17,8 @@ use crate::walker_state::{HotSpotState, V8State};
 use crate::window::StackWindow;
 
 pub const CACHE_BITS: u32 = 11;
-pub const MANAGED_WORD: usize = 6 * MAX_USER_FRAMES;
+const RECORD_WORDS: usize = 4 * MAX_INTERPRETER_FRAMES;
+pub const MANAGED_WORD: usize = RECORD_WORDS - 2 * MAX_USER_FRAMES;
 
 /// How much of their stacks this CPU has lately copied for user space.
 #[repr(C)]
@@ -50,7 +51,7 @@ pub struct SampleRecord {
     pub header: SampleHeader,
     /// Room for the kernel's frames, the user's with their stack pointers, a side walk's words and
     /// the managed frames. Those wait from [`MANAGED_WORD`] on, until the others are in place.
-    pub frames: [u64; 8 * MAX_USER_FRAMES],
+    pub frames: [u64; RECORD_WORDS],
 }
 
 /// The walk keeps its state here and not on the BPF stack: the verifier does not track what a map
@@ -79,7 +80,7 @@ pub struct Scratch {
     /// How many parts of the code that is being described have been sent.
     pub parts_sent: u64,
     /// The native frames' stack pointers, which say which of them runs which interpreted frames.
-    pub stack_pointers: [u64; MAX_USER_FRAMES],
+    pub stack_pointers: [u64; MAX_INTERPRETER_FRAMES],
 }
 
 /// The entries, by [`Lane`] and CPU, as a per-CPU value cannot exceed 32 KB. The loader sizes it.

@@ -111,6 +111,15 @@ impl Task {
         field::<u32>(self.0, config!(layout.task_flags)) & PF_FORKNOEXEC != 0
     }
 
+    /// Returns the parent's pid if the process still runs the program that it was forked from, or 0.
+    #[inline(always)]
+    pub fn forked_from(self) -> u32 {
+        match self.leader().has_not_executed() {
+            true => Self(field(self.0, config!(layout.task_real_parent))).process_id(),
+            false => 0,
+        }
+    }
+
     /// Returns the kernel's `TASK_` bits, which are 0 for a task that is running or runnable.
     #[inline(always)]
     pub fn state(self) -> u32 {

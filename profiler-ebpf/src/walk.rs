@@ -1,16 +1,17 @@
 //! Walks the user stack of the current task.
 
 use core::ffi::c_void;
+use core::hint::black_box;
 
 use aya_ebpf::helpers::generated::bpf_loop;
-use profiler_common::arch::IS_ARM;
-use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
+use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use profiler_common::unwind::{Outcome, Tables, rule_flag, step};
 use profiler_common::walkers::{HOTSPOT, V8};
 
 use crate::maps::{PROCESSES, TABLES};
 use crate::scratch::{CACHE_BITS, CachedRule, Scratch};
-use crate::walkers::{hotspot, is_loaded, managed, v8};
+use crate::task::Task;
+use crate::walkers::{choose_side_walk, hotspot, is_loaded, managed, v8};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -19,7 +20,7 @@ struct Walk<'a> {
 
 /// Appends the user frames to the record, starting from its cursor, and sets its outcome.
 #[inline(always)]
-pub fn walk_user_stack(scratch: &mut Scratch) {
+pub fn walk_user_stack(task: Task, scratch: &mut Scratch) {
     let Some(tables) = TABLES.get(0) else { return };
     // SAFETY: a field of a map value. Volatile, because user space writes it.
     let epoch = || unsafe { core::ptr::read_volatile(&raw const tables.epoch) };
@@ -33,24 +34,23 @@ pub fn walk_user_stack(scratch: &mut Scratch) {
     header.generation = scratch.process.generation;
     header.outcome = Outcome::TooDeep as u32;
     scratch.window.forget();
-    if has_hotspot() {
+    if is_loaded(HOTSPOT) {
         hotspot::begin(scratch);
     }
+    choose_side_walk(task, scratch);
+    // This is 1 with a side walk. A branch would have the verifier go through the loop twice.
+    let has_side_walk =
+        black_box(u32::from(scratch.record.header.side_walker).wrapping_neg()) >> 31;
+    let most =
+        MAX_USER_FRAMES as u32 + has_side_walk * (MAX_INTERPRETER_FRAMES - MAX_USER_FRAMES) as u32;
 
     let mut walk = Walk { scratch, tables };
     // SAFETY: the callback takes the context as the type that it has here.
-    unsafe {
-        bpf_loop(MAX_USER_FRAMES as u32, visit_frame as *mut c_void, (&raw mut walk).cast(), 0)
-    };
+    unsafe { bpf_loop(most, visit_frame as *mut c_void, (&raw mut walk).cast(), 0) };
 
     if scratch.process.generation != 0 && scratch.process.epoch != epoch() {
         scratch.record.header.outcome = Outcome::TablesCleared as u32;
     }
-}
-
-#[inline(always)]
-fn has_hotspot() -> bool {
-    !IS_ARM && is_loaded(HOTSPOT)
 }
 
 /// Returns 1 to end the loop.
@@ -58,12 +58,12 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
     let Scratch { record, cache, process, stack_pointers, hotspot, .. } = &mut *walk.scratch;
     let header = &mut record.header;
     let address = header.cursor.address();
-    let depth = depth as usize % MAX_USER_FRAMES;
+    let depth = depth as usize % MAX_INTERPRETER_FRAMES;
     record.frames[usize::from(header.kernel_frames) % (MAX_KERNEL_FRAMES + 1) + depth] = address;
     header.user_frames = depth as u16 + 1;
     stack_pointers[depth] = header.cursor.stack_pointer();
 
-    if has_hotspot() && hotspot.walker.jvm.has(address) {
+    if is_loaded(HOTSPOT) && hotspot.walker.jvm.has(address) {
         return visit_java(depth, walk.scratch);
     }
 
@@ -80,7 +80,7 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
         *cached = CachedRule { address, generation, rule };
     }
 
-    if !IS_ARM && is_loaded(V8) && cached.rule.has(rule_flag::GUESSED) {
+    if is_loaded(V8) && cached.rule.has(rule_flag::GUESSED) {
         v8::note_frame(walk.scratch);
     }
     let Scratch { record, window, cache, pending_returns, .. } = &mut *walk.scratch;

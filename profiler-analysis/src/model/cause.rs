@@ -24,7 +24,7 @@ pub enum WaitKind {
     Condition,
     /// A futex that may be either of those.
     Futex,
-    /// Python's global interpreter lock.
+    /// Python's global interpreter lock, or Ruby's.
     Gil,
     Disk,
     /// A socket, also a Unix one.

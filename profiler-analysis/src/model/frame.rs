@@ -10,6 +10,9 @@ pub const WAITING_FOR_CPU: &str = "[waiting for a CPU]";
 pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 /// The module of the functions that are part of JavaScript itself, such as `map`.
 pub const BUILT_IN_MODULE: &str = "[built-in]";
+/// The native frame of code that an interpreter has compiled. The script's own frames say what it is.
+pub const JIT_CODE: &str = "[JIT code]";
+pub const WAITING_FOR_GVL: &str = "[waiting for the GVL]";
 
 /// Stands above a frame whose caller was found by a guess, which may have passed over others.
 pub const GUESSED_STEP: &str = "[callers may be missing]";
@@ -26,6 +29,8 @@ pub struct Module {
     pub fingerprint: u64,
     /// What its symbols' addresses are above their code's offsets, for naming it without the file.
     pub address_shift: Option<u64>,
+    /// A script's language as JSON names it, since its path may not tell. Otherwise it is empty.
+    pub language: String,
 }
 
 pub fn is_jitdump(path: &str) -> bool {
@@ -142,11 +147,12 @@ pub enum Truncation {
     PythonNotRead,
     KernelTooDeep,
     JavaNotRead,
+    ScriptNotRead,
 }
 
 impl Truncation {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnreadableFile,
@@ -158,6 +164,7 @@ impl Truncation {
         Self::PythonNotRead,
         Self::KernelTooDeep,
         Self::JavaNotRead,
+        Self::ScriptNotRead,
     ];
 
     pub fn label(self) -> String {
@@ -181,6 +188,7 @@ impl Truncation {
             Self::Compat32 => "32-bit process",
             Self::PythonNotRead => "Python frames not read",
             Self::JavaNotRead => "Java frames not read",
+            Self::ScriptNotRead => "script's frames not read",
             Self::KernelTooDeep => "kernel stack too deep",
         }
     }

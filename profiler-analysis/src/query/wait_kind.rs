@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use crate::model::WaitKind::{self, *};
-use crate::model::{CodeKind, Frame, FrameId, Profile, StackId};
+use crate::model::{CodeKind, Frame, FrameId, Profile, StackId, WAITING_FOR_GVL};
 
 /// Each kind with the patterns of its functions' names. A `*` at either end stands for any text.
 type Signs = &'static [(WaitKind, &'static str)];
@@ -56,6 +56,14 @@ const BUILT_ON_PRIMITIVES: Signs = &[
     (Condition, "Condition.wait _queue_SimpleQueue_get* [_queue.*"),
     (Lock, "ObjectMonitor::enter* ObjectMonitor::EnterI* *ReentrantLock.lock* *Mutex::LockSlow*"),
     (Lock, "PyThread_acquire_lock* *PyMutex_Lock*"),
+];
+
+/// Ruby's methods all sleep on a condition variable, or on its main thread in `ppoll`.
+const RUBY_METHODS: Signs = &[
+    (Timer, "Kernel#sleep Kernel.sleep"),
+    (Child, "Thread#join Thread#value"),
+    (Condition, "Thread::Queue#* Thread::SizedQueue#* Thread::ConditionVariable#wait Thread::Mutex#sleep"),
+    (Lock, "Thread::Mutex#* Monitor#*"),
 ];
 
 const PRIMITIVES: Signs = &[
@@ -123,6 +131,9 @@ fn innermost(signs: Signs, names: &[&str]) -> Option<WaitKind> {
 /// On Linux, CPython uses a condition variable for the GIL and for nothing else: its other locks
 /// are semaphores. So the interpreter's own call of one is the GIL, even from a nameless function.
 fn is_gil(user: &[&str]) -> bool {
+    if user.contains(&WAITING_FOR_GVL) {
+        return true;
+    }
     let is_pthread = |name: &&str| is_any("*pthread_cond_* *pthread_mutex_*", name);
     let Some(call) = user.iter().rposition(is_pthread) else { return false };
     match user[call + 1..] {
@@ -144,13 +155,16 @@ fn of_kernel(names: &[&str]) -> Option<WaitKind> {
 /// [`crate::model::Module::name_for_offset`].
 pub fn wait_kind(kernel: &[&str], user: &[&str]) -> WaitKind {
     let user = &user[..user.len().min(USER_DEPTH)];
+    // Only the innermost method counts, since `synchronize` is in the stack for all of its block.
+    let method = user.iter().find(|it| it.contains('#') || it.starts_with("Kernel."));
+    let of_ruby = || anywhere(RUBY_METHODS, &[method?]);
     let of_futex = || {
-        let gil = is_gil(user).then_some(Gil);
+        let gil = is_gil(user).then_some(Gil).or_else(of_ruby);
         gil.or_else(|| anywhere(BUILT_ON_PRIMITIVES, user)).or_else(|| innermost(PRIMITIVES, user))
     };
     match of_kernel(kernel) {
         Some(Futex) => of_futex().unwrap_or(Futex),
-        Some(Poll) => anywhere(SOCKET_CALLS, user).unwrap_or(Poll),
+        Some(Poll) => anywhere(SOCKET_CALLS, user).or_else(of_ruby).unwrap_or(Poll),
         Some(kind) => kind,
         None if kernel.iter().any(|name| !name.starts_with('[')) => Other,
         None => {

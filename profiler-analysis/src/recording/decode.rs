@@ -15,10 +15,10 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
     for text in new.strings {
         profile.strings.insert_new(text.into()).ok_or(TWICE)?;
     }
-    for schema::Module { path, build_id, fingerprint, address_shift } in new.modules {
+    for schema::Module { path, build_id, fingerprint, address_shift, language } in new.modules {
         profile
             .modules
-            .insert_new(Module { path, build_id, fingerprint, address_shift })
+            .insert_new(Module { path, build_id, fingerprint, address_shift, language })
             .ok_or(TWICE)?;
     }
     for defined in &new.frames {

@@ -78,6 +78,7 @@ impl Encoder {
                 build_id: module.build_id.clone(),
                 fingerprint: module.fingerprint,
                 address_shift: module.address_shift,
+                language: module.language.clone(),
             }
         }));
         self.modules = profile.modules.len();

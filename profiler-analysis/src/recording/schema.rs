@@ -115,6 +115,8 @@ pub struct Module {
     pub fingerprint: u64,
     #[prost(uint64, optional, tag = "4")]
     pub address_shift: Option<u64>,
+    #[prost(string, tag = "5")]
+    pub language: String,
 }
 
 pub mod frame_form {

@@ -22,9 +22,9 @@ pub const MAPPING_WORDS: usize = 7;
 pub mod directory {
     /// The mapping's file could not be opened.
     pub const UNREADABLE: u32 = 0;
-    /// The mapping holds generated code, which at best keeps frame pointers.
-    pub const ANONYMOUS: u32 = 1;
-    pub const FIRST_REAL: u32 = 2;
+    pub const FIRST_REAL: u32 = 1;
+    /// The mapping holds generated code. The low bits are the number of the one rule for all of it.
+    pub const GENERATED: u32 = 1 << 31;
 }
 
 shared! {
@@ -87,7 +87,7 @@ impl Tables {
     pub fn rule_in_file(&self, directory: u32, file_offset: u64) -> Option<Rule> {
         match directory {
             directory::UNREADABLE => return Some(Rule::UNUSABLE),
-            directory::ANONYMOUS => return Some(Rule::FRAME_POINTER),
+            directory::GENERATED.. => return Some(self.rules[directory as usize % RULE_COUNT]),
             _ => {}
         }
         let block = u64::from(self.word(u64::from(directory) + (file_offset >> BLOCK_BITS)));

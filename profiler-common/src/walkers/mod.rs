@@ -6,23 +6,39 @@
 //! and anchors that say which native frame runs them.
 
 pub mod hotspot;
+pub mod perl;
+pub mod php;
 pub mod python;
+pub mod ruby;
+pub mod script;
+pub mod thread_local;
 pub mod v8;
 
 /// Each walker has a bit, by which the loader can leave it out.
 pub const PYTHON: u32 = 1;
 pub const HOTSPOT: u32 = 2;
 pub const V8: u32 = 4;
-pub const ALL: [(u32, &str); 3] = [(PYTHON, "Python"), (HOTSPOT, "HotSpot"), (V8, "V8")];
+pub const RUBY: u32 = 8;
+pub const PHP: u32 = 16;
+pub const PERL: u32 = 32;
+pub const ALL: [(u32, &str); 6] =
+    [(PYTHON, "Python"), (HOTSPOT, "HotSpot"), (V8, "V8"), (RUBY, "Ruby"), (PHP, "PHP"), (PERL, "Perl")];
 
 /// The state of every side walk. The kernel keeps one for each CPU.
 #[repr(C)]
 pub struct Walkers {
+    pub python_interpreter: python::Interpreter,
     pub python: python::Walker,
+    pub ruby: script::Walker<ruby::RubyFrames>,
+    pub php: script::Walker<php::PhpFrames>,
+    pub perl: script::Walker<perl::PerlFrames>,
 }
 
 /// The most frames and anchors in one walk.
-pub const MAX_WORDS: usize = 1024;
+pub const MAX_WORDS: usize = 3072;
+/// The most steps in one walk, since not every step gives a word.
+pub const MAX_STEPS: u32 = 4 * MAX_WORDS as u32;
+const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 /// The most words that a walker reads from the stack at once.
 pub const BUFFER_WORDS: usize = 16;
 const SENT_CODE_SLOTS: usize = 1 << 16;
@@ -36,13 +52,17 @@ pub mod word {
     pub const POSITION_BITS: u32 = 16;
     /// A position is 0 before the first instruction, and this if it is out of reach.
     pub const NO_POSITION: u64 = (1 << POSITION_BITS) - 1;
+    /// A frame that could not be described.
+    pub const UNKNOWN: u64 = 0;
 }
 
 /// The objects that describe a code object.
 pub mod part {
     pub const NAME: usize = 0;
     pub const FILE: usize = 1;
+    /// The third part is Python's table of lines, or the others' class or package.
     pub const LINES: usize = 2;
+    pub const SCOPE: usize = 2;
     pub const COUNT: usize = 3;
     /// A [`super::PartHeader`] is followed by room for either this many bytes or [`LONGEST`].
     pub const SHORT: usize = 512;
@@ -56,7 +76,8 @@ shared! {
         pub kind: u32,
         pub part: u32,
         pub identity: u64,
-        pub first_line: u32,
+        /// Python's first line, or the others' [`script::detail`].
+        pub detail: u32,
         pub bytes: u32,
     }
 }
@@ -103,6 +124,13 @@ pub enum Step {
     Word(u64),
     /// A frame whose code is not that of the frame before it.
     NewCode(u64),
+    /// Something that stands for nothing has been passed.
+    Skip,
     End,
     Unreadable,
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: &u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(MULTIPLIER)
 }

@@ -3,7 +3,7 @@
 
 use core::hint::black_box;
 
-use super::{BUFFER_WORDS, Memory, Step, part, word};
+use super::{BUFFER_WORDS, MULTIPLIER, Memory, Step, mix, part, word};
 use crate::arch::IS_ARM;
 
 /// The most steps that a search for a thread's state may take.
@@ -17,7 +17,6 @@ const ASCII_HEADER_WORDS: usize = 4;
 const STRING_STATE: usize = 2;
 const IS_ASCII: u64 = 1 << 6;
 const TEXT_WORDS: usize = 256;
-const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// How a version shows which frames one call of its evaluation loop runs.
 pub mod grouping {
@@ -393,11 +392,6 @@ pub fn is_thread_at(thread_pointer: u64, pthread: u64) -> bool {
 fn least(a: u64, b: u64) -> u64 {
     let excess = a.wrapping_sub(b);
     b.wrapping_add(excess & black_box(excess as i64 >> 63) as u64)
-}
-
-#[inline(always)]
-fn mix(hash: u64, word: &u64) -> u64 {
-    (hash.rotate_left(23) ^ word).wrapping_mul(MULTIPLIER)
 }
 
 /// The bytes from `offset` to the end of its word.

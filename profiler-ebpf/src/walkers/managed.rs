@@ -19,7 +19,7 @@ pub fn push(record: &mut SampleRecord, frame: ManagedFrame, depth: usize) {
 pub fn append(record: &mut SampleRecord, words: usize) -> usize {
     let added = 2 * (record.header.managed_frames as usize).min(MAX_USER_FRAMES);
     if added != 0 {
-        let into = (&raw mut record.frames[words % (4 * MAX_USER_FRAMES)]).cast();
+        let into = (&raw mut record.frames[words.min(MANAGED_WORD - 2 * MAX_USER_FRAMES)]).cast();
         let from = (&raw const record.frames[MANAGED_WORD]).cast();
         // SAFETY: both places have room for the most that there can be, and do not overlap.
         unsafe { bpf_probe_read_kernel(into, 8 * added as u32, from) };

@@ -77,11 +77,17 @@ impl Loops for UserMemory<'_> {
     }
 }
 
+/// Returns whether the process has Python, which the walker then knows.
+#[inline(always)]
+pub fn find(pid: u32, walkers: &mut Walkers) -> bool {
+    // SAFETY: the entry is copied at once; the map does not free it while a program runs.
+    unsafe { WALK_PYTHON.get(pid) }.map(|it| walkers.python_interpreter = *it).is_some()
+}
+
 #[inline(never)]
 pub fn walk(task: Task, scratch: &mut Scratch) {
     let header = &scratch.record.header;
-    // SAFETY: the entry is copied at once; the map does not free it while a program runs.
-    let Some(interpreter) = (unsafe { WALK_PYTHON.get(header.task.pid) }) else { return };
+    let interpreter = &scratch.walkers.python_interpreter;
     // SAFETY: map values outlive the program, and whatever another CPU writes here is checked.
     let Some(known) = (unsafe { known_thread(header.task.tid) }) else { return };
     let (walker, memory) = (&mut scratch.walkers.python, &mut UserMemory(&mut scratch.window));

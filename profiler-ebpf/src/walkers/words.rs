@@ -5,9 +5,9 @@ use core::hint::black_box;
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_kernel, bpf_probe_read_user};
-use profiler_common::records::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, PAGE_BYTES, kind};
+use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_KERNEL_FRAMES, PAGE_BYTES, kind};
 use profiler_common::unwind::Outcome;
-use profiler_common::walkers::{MAX_WORDS, PartHeader, Step, Walkers, part};
+use profiler_common::walkers::{MAX_STEPS, MAX_WORDS, PartHeader, Step, Walkers, part};
 
 use super::memory::UserMemory;
 use crate::maps::{RING, SENT_CODES, config, queued_bytes};
@@ -17,7 +17,7 @@ use crate::scratch::Scratch;
 pub trait Walk {
     fn of(walkers: &mut Walkers) -> &mut Self;
     fn step(&mut self, memory: &mut UserMemory) -> Step;
-    /// The identity and the first line of the last frame's code.
+    /// The identity and [`PartHeader::detail`] of the last frame's code.
     fn code(&self) -> (u64, u32);
     /// Where a [`part`] of that code is, and a number of bytes that surely holds it.
     fn part(&self, part: usize, memory: &mut UserMemory) -> (u64, u64);
@@ -38,23 +38,24 @@ pub fn repeat(
 #[inline(always)]
 pub fn add_words<W: Walk>(scratch: &mut Scratch) {
     let Scratch { record, stack_pointers, .. } = &mut *scratch;
-    let user_frames = usize::from(record.header.user_frames) % (2 * MAX_USER_FRAMES);
-    let bytes = 8 * user_frames.min(MAX_USER_FRAMES) as u32;
+    let user_frames = usize::from(record.header.user_frames) % (2 * MAX_INTERPRETER_FRAMES);
+    let bytes = 8 * user_frames.min(MAX_INTERPRETER_FRAMES) as u32;
     let kernel_frames = usize::from(record.header.kernel_frames) % (MAX_KERNEL_FRAMES + 1);
     let into = (&raw mut record.frames[kernel_frames + user_frames]).cast();
     // SAFETY: the record has room for them after the most frames that there can be.
     unsafe { bpf_probe_read_kernel(into, bytes, stack_pointers.as_ptr().cast()) };
     record.header.side_outcome = Outcome::TooDeep as u32;
-    repeat(MAX_WORDS as u32, add_word::<W>, scratch);
+    repeat(MAX_STEPS, add_word::<W>, scratch);
 }
 
-extern "C" fn add_word<W: Walk>(index: u64, scratch: &mut &mut Scratch) -> u64 {
+extern "C" fn add_word<W: Walk>(_: u64, scratch: &mut &mut Scratch) -> u64 {
     let word = match W::of(&mut scratch.walkers).step(&mut UserMemory(&mut scratch.window)) {
         Step::Word(word) => word,
         Step::NewCode(word) => {
             describe_code::<W>(scratch);
             word
         }
+        Step::Skip => return 0,
         ended => {
             let is_whole = matches!(ended, Step::End);
             let outcome = if is_whole { Outcome::Whole } else { Outcome::UnreadableStack };
@@ -63,11 +64,12 @@ extern "C" fn add_word<W: Walk>(index: u64, scratch: &mut &mut Scratch) -> u64 {
         }
     };
     let header = &mut scratch.record.header;
-    header.side_words = index as u32 + 1;
+    let index = usize::from(header.side_words);
+    header.side_words += 1;
     let native = usize::from(header.kernel_frames) + 2 * usize::from(header.user_frames);
-    let place = (native + index as usize) % scratch.record.frames.len();
+    let place = (native + index) % scratch.record.frames.len();
     scratch.record.frames[place] = word;
-    0
+    (index + 1 >= MAX_WORDS).into()
 }
 
 #[inline(always)]
@@ -116,10 +118,10 @@ fn send_object<const ROOM: usize>(walker: &impl Walk, part: u64, address: u64, b
     let record = entry.as_mut_ptr();
     let copy = |bytes: u64| {
         let bytes = (black_box(bytes) % ROOM as u64) as u32;
-        let (kind, part, (identity, first_line)) = (kind::CODE_PART, part as u32, walker.code());
+        let (kind, part, (identity, detail)) = (kind::CODE_PART, part as u32, walker.code());
         // SAFETY: the reserved record has that much room, and the helper checks the address.
         unsafe {
-            (*record).header = PartHeader { kind, part, identity, first_line, bytes };
+            (*record).header = PartHeader { kind, part, identity, detail, bytes };
             bpf_probe_read_user((&raw mut (*record).bytes).cast(), bytes, address as *const _) == 0
         }
     };

@@ -122,6 +122,7 @@ impl CodeFile {
 
     pub fn module(&self) -> Module {
         Module {
+            language: String::new(),
             path: text::from_bytes(self.path.as_os_str().as_bytes()),
             build_id: self.image().map(|image| image.build_id.clone()).unwrap_or_default(),
             fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),

@@ -113,8 +113,8 @@ saved_as! {
     Nanos => u64: |it| it.0, Nanos;
     LossKind => usize: |&it| it as usize, |it| LossKind::ALL[it];
     std::path::PathBuf => Box<[u8]>: |it| it.as_os_str().as_bytes().into(), |it| OsString::from_vec(it.into()).into();
-    Arc<Code> => (u32, Vec<Box<[u8]>>): |it| (it.first_line, it.parts.to_vec()),
-        |(first_line, parts)| Code { first_line, parts: parts.try_into().unwrap() }.into();
+    Arc<Code> => (u32, Vec<Box<[u8]>>): |it| (it.detail, it.parts.to_vec()),
+        |(detail, parts)| Code { detail, parts: parts.try_into().unwrap() }.into();
 }
 saved_by_fields! {
     Event { time, kind }

@@ -13,7 +13,8 @@ const MAX_CODE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Code {
-    pub first_line: u32,
+    /// The [`PartHeader::detail`].
+    pub detail: u32,
     /// Each [`part`], as it lay in memory.
     pub parts: [Box<[u8]>; part::COUNT],
 }
@@ -40,24 +41,33 @@ pub struct Codes {
     newer: FxHashMap<u64, Arc<Code>>,
     /// The previous descriptions, for samples that were on their way when the kernel forgot them.
     older: FxHashMap<u64, Arc<Code>>,
+    /// The codes of which some parts are still to come, each with a bit for those that have.
+    partial: FxHashMap<u64, (Code, u8)>,
     bytes: usize,
 }
 
 impl Codes {
     pub(super) fn new(sent: Mapped<SentCodes>) -> Self {
-        Self { sent, newer: FxHashMap::default(), older: FxHashMap::default(), bytes: 0 }
+        let (newer, older, partial) = Default::default();
+        Self { sent, newer, older, partial, bytes: 0 }
     }
 
     pub(super) fn add_part(&mut self, header: &PartHeader, room: &[u8]) {
         if self.bytes > MAX_CODE_BYTES && header.part as usize == part::NAME {
             self.sent.identities.fill(0);
+            self.partial.clear();
             (self.older, self.bytes) = (std::mem::take(&mut self.newer), 0);
         }
-        let code = Arc::make_mut(self.newer.entry(header.identity).or_default());
+        let (code, received) = self.partial.entry(header.identity).or_default();
         let (part, bytes) = (header.part as usize % part::COUNT, header.bytes as usize);
-        code.first_line = header.first_line;
+        code.detail = header.detail;
         code.parts[part] = room.get(..bytes).unwrap_or_default().into();
-        self.bytes += bytes;
+        self.bytes += bytes + size_of::<Code>();
+        *received |= 1 << part;
+        if received.count_ones() as usize == part::COUNT {
+            self.newer.insert(header.identity, Arc::new(std::mem::take(code)));
+            self.partial.remove(&header.identity);
+        }
     }
 
     /// Decodes a sample's side walk from `tail`, which is what follows its addresses.
@@ -66,9 +76,7 @@ impl Codes {
             tail.split_at_checked(header.user_frames.into()).unwrap_or_default();
         let with_code = |&word: &u64| {
             let identity = word >> word::POSITION_BITS;
-            let mut found =
-                [&self.newer, &self.older].into_iter().filter_map(|it| it.get(&identity));
-            (word, found.find(|code| !code.parts[part::LINES].is_empty()).cloned())
+            (word, self.newer.get(&identity).or_else(|| self.older.get(&identity)).cloned())
         };
         SideWalk {
             stack_pointers: pointers.to_vec(),

@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use profiler_common::unwind::Rule;
+
 use crate::binary::CodeFile;
 use crate::model::{FileOffset, Nanos};
 
@@ -100,9 +102,15 @@ pub struct AddressSpace {
     mappings: Vec<Mapping>,
     /// Only user space has those rules, so the kernel is not told of such code, and hands its stacks over.
     pub generated_code_has_rules: bool,
+    /// The rule that the kernel is told for generated code, if that is not to use the frame pointer.
+    pub jit_rule: Option<Rule>,
 }
 
 impl AddressSpace {
+    pub fn rule_for_generated(&self) -> Rule {
+        self.jit_rule.unwrap_or(Rule::FRAME_POINTER)
+    }
+
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let index = self.mappings.partition_point(|mapping| mapping.end <= address);
         self.mappings.get(index).filter(|mapping| mapping.start <= address)

@@ -52,8 +52,8 @@ impl RuleStore {
     }
 
     /// The rule at `address`, which the kernel can find too from now on.
-    pub fn rule_at(&mut self, mapping: &Mapping, address: u64) -> Rule {
-        let Some(file) = &mapping.file else { return Rule::FRAME_POINTER };
+    pub fn rule_at(&mut self, space: &AddressSpace, mapping: &Mapping, address: u64) -> Rule {
+        let Some(file) = &mapping.file else { return space.rule_for_generated() };
         let offset = mapping.offset_of(address);
         self.with_room(|store| store.rule_in(file, offset)).unwrap_or(Rule::UNUSABLE)
     }
@@ -63,7 +63,7 @@ impl RuleStore {
         if self.maps.processes.is_absent() {
             return;
         }
-        let is_generated_withheld = space.generated_code_has_rules;
+        let (is_generated_withheld, generated) = (space.generated_code_has_rules, space.rule_for_generated());
         let mut mappings: Vec<&mut Mapping> =
             space.mappings_mut().iter_mut().filter(|it| it.is_publishable(time)).collect();
         mappings.retain(|it| it.file.is_some() || !is_generated_withheld);
@@ -76,7 +76,7 @@ impl RuleStore {
         {
             return;
         }
-        let Some(first_word) = self.with_room(|store| store.append_mappings(&mappings)) else {
+        let Some(first_word) = self.with_room(|store| store.append_mappings(&mappings, generated)) else {
             return;
         };
         self.last_generation = self.last_generation.checked_add(1).unwrap_or(1);
@@ -181,12 +181,12 @@ impl RuleStore {
         Ok(directory)
     }
 
-    fn append_mappings(&mut self, mappings: &[&mut Mapping]) -> Result<u32, Full> {
+    fn append_mappings(&mut self, mappings: &[&mut Mapping], generated: Rule) -> Result<u32, Full> {
         let mut words = Vec::with_capacity(mappings.len() * MAPPING_WORDS);
         for mapping in mappings {
             let Mapping { start, mut end, file_offset, .. } = **mapping;
             let directory = match &mapping.file {
-                None => directory::ANONYMOUS,
+                None => directory::GENERATED | u32::from(self.number_of(generated)?),
                 Some(file) if file_offset >= covered_bytes(file) => directory::UNREADABLE,
                 Some(file) => {
                     end = end.min(start.saturating_add(covered_bytes(file) - file_offset));

@@ -77,7 +77,8 @@ impl Stacks {
         let interpreted = self.runtimes.interpreted_frames(sample, user, profile);
         let kernel = sample.kernel_and_user_addresses().0;
         let is_at_limit = kernel.len() >= self.most_kernel_frames;
-        let cut = user.cut.or(interpreted.cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
+        let native_cut = user.cut.filter(|_| !interpreted.bridges_cut);
+        let cut = native_cut.or(interpreted.cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
         let mut frames = Vec::with_capacity(1 + user.frames.len() + kernel.len());
         frames.extend(cut.map(|why| profile.frames.intern(Frame::Truncated(why))));
 
@@ -87,8 +88,10 @@ impl Stacks {
         while let Some(run) = runs.next_if(|run| run.native_frame.is_none()) {
             frames.extend(run.frames);
         }
+        frames.extend(interpreted.bridges_cut.then(|| profile.guess_frame()));
         for (depth, frame) in user.frames.iter().enumerate().rev() {
-            if let Some(run) = runs.next_if(|run| run.native_frame == Some(depth)) {
+            frames.extend(runs.next_if(|run| run.native_frame > Some(depth)).into_iter().flat_map(|it| it.frames));
+            if let Some(run) = runs.next_if(|run| run.replaces_it && run.native_frame == Some(depth)) {
                 frames.extend(run.frames);
                 continue;
             }
@@ -117,6 +120,7 @@ impl Stacks {
             }
             frames.push(named.unwrap_or_else(|| profile.generated_frame(ANONYMOUS_CODE)));
         }
+        frames.extend(runs.flat_map(|it| it.frames));
         for (depth, &address) in kernel.iter().enumerate().rev() {
             let address = if depth == 0 { address } else { address.wrapping_sub(1) };
             let place = || Place::Kernel(address);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
-use profiler_common::records::{MAX_USER_FRAMES, ManagedFrame, managed, rest};
+use profiler_common::records::{ManagedFrame, managed, rest};
 use profiler_common::unwind::{Cursor, Outcome, Rule, StackMemory, rule_flag, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
@@ -13,7 +13,7 @@ use super::host::Host;
 use super::processes::Process;
 use super::rule_store::RuleStore;
 use super::runtimes::{Left, Runtimes};
-use crate::binary::CodeFile;
+use crate::binary::{CodeFile, FileKey};
 use crate::capture::RawSample;
 use crate::model::{FileOffset, Nanos, Pid, Truncation};
 
@@ -28,6 +28,12 @@ pub struct UserFrame {
     /// A frame pointer found the caller. This code may not keep one, so callers may be missing.
     pub is_guessed: bool,
     pub managed: Option<ManagedFrame>,
+}
+
+impl UserFrame {
+    pub fn file_key(&self) -> Option<FileKey> {
+        self.file.as_ref().map(|it| it.key)
+    }
 }
 
 pub struct UserStack {
@@ -65,6 +71,10 @@ pub fn complete(
 
     if outcome == Outcome::RuleNotInstalled {
         runtimes.prepare_walk(process);
+    }
+    let jit_rule = runtimes.rule_for_all_generated(process.pid);
+    if std::mem::replace(&mut process.space.jit_rule, jit_rule) != jit_rule {
+        rules.withdraw(process.pid);
     }
     let mut walk = Walk {
         sample,
@@ -125,7 +135,7 @@ impl<'a> Walk<'a> {
             }
             if self.sample.header.cursor.known & Cursor::HAS_GUESSED != 0 {
                 self.frames[depth].is_guessed =
-                    rules.rule_at(mapping, address).has(rule_flag::GUESSED);
+                    rules.rule_at(self.space, mapping, address).has(rule_flag::GUESSED);
             }
         }
         match outcome {
@@ -164,7 +174,7 @@ impl<'a> Walk<'a> {
         matches!(why, Truncation::UnreadableStack | Truncation::UnknownCode)
             && follows_system_call().is_some()
             && self.space.find(*address).is_some_and(|mapping| {
-                (*address..address + NEAR).any(|ahead| rules.rule_at(mapping, ahead) == Rule::ROOT)
+                (*address..address + NEAR).any(|ahead| rules.rule_at(self.space, mapping, ahead) == Rule::ROOT)
             })
     }
 
@@ -184,7 +194,8 @@ impl<'a> Walk<'a> {
     ) -> Result<(), Truncation> {
         let mut cursor = self.sample.header.cursor;
         let was_rationed = self.sample.header.rest == rest::RATIONED;
-        while self.frames.len() < MAX_USER_FRAMES {
+        let most = self.runtimes.most_frames(Pid(self.sample.header.task.pid));
+        while self.frames.len() < most {
             let (pid, stack_pointer) = (Pid(self.sample.header.task.pid), cursor.stack_pointer());
             if let Some(Left { frame, address, may_lack_callers }) =
                 self.runtimes.leave_frame(pid, &mut cursor, stack)
@@ -201,7 +212,7 @@ impl<'a> Walk<'a> {
             let mapping = self.push(cursor.address(), stack_pointer)?;
             let rule = self
                 .rule_of_runtime(mapping, cursor.address())
-                .unwrap_or_else(|| rules.rule_at(mapping, cursor.address()));
+                .unwrap_or_else(|| rules.rule_at(self.space, mapping, cursor.address()));
             if let Some(frame) = self.frames.last_mut().filter(|_| rule.has(rule_flag::GUESSED)) {
                 frame.is_guessed = true;
                 frame.managed = self.runtimes.describe_frame(pid, frame, &cursor, stack);

@@ -37,6 +37,10 @@ impl Language {
         LANGUAGES.iter().find(|it| it.0 == self).map_or("", |it| it.1)
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        LANGUAGES.iter().find(|it| it.1 == name).map(|it| it.0)
+    }
+
     /// An interpreter or a virtual machine runs it.
     pub fn is_managed(self) -> bool {
         !matches!(self, Self::Assembly | Self::C | Self::Cpp | Self::Rust | Self::Go)

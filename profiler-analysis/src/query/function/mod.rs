@@ -12,6 +12,7 @@ mod matching;
 mod places;
 mod python;
 mod scope;
+pub(super) mod scripts;
 mod sources;
 mod syntax;
 
@@ -93,7 +94,8 @@ impl Functions {
 
     pub fn language(&self, profile: &Profile, id: FunctionId) -> Option<Language> {
         let FunctionKind::Code(kind) = self.table[id].kind else { return None };
-        Language::of(self.name(id), self.file(profile, id), kind)
+        let of_module = self.table[id].module.and_then(|it| Language::named(&profile.modules[it].language));
+        of_module.or_else(|| Language::of(self.name(id), self.file(profile, id), kind))
     }
 
     pub fn aliases<'a>(

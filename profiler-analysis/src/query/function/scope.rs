@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::labels::Family;
 use super::places::{distinct_endings, file_name};
-use super::{FunctionId, FunctionKind, Language, python, syntax};
+use super::{FunctionId, FunctionKind, Language, python, scripts, syntax};
 use crate::model::{BUILT_IN_MODULE, CodeKind, Frame, Id, Profile};
 use crate::query::Query;
 
@@ -58,6 +58,10 @@ impl<'a> Scopes<'a> {
 
     pub fn package(&self, query: &Query<'a>, id: FunctionId) -> Option<String> {
         let file = query.functions.file(query.profile, id);
+        if let Some(language) = script_language(query, id) {
+            let path = query.functions.module(query.profile, id).or(file)?;
+            return scripts::package_of(language, query.functions.name(id), path).map(Into::into);
+        }
         match file.filter(|_| is_python(query, id)) {
             Some(file) => Some(self.python.package_of(file).into()),
             None => {
@@ -98,7 +102,14 @@ fn is_python(query: &Query, id: FunctionId) -> bool {
         .map_or(is_generated && has_no_ending(), |it| it == Language::Python)
 }
 
+fn script_language(query: &Query, id: FunctionId) -> Option<Language> {
+    query.functions.language(query.profile, id).filter(|&it| scripts::is_script(it))
+}
+
 fn own_class<'q>(query: &'q Query, id: FunctionId) -> Option<&'q str> {
+    if let Some(language) = script_language(query, id) {
+        return scripts::class_of(language, query.functions.name(id));
+    }
     let class_of = if is_python(query, id) { python::class_of } else { syntax::class_of };
     class_of(query.functions.name(id))
 }

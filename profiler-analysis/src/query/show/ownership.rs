@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{BUILT_IN_MODULE, CodeKind, ModuleId, Profile};
+use crate::model::{BUILT_IN_MODULE, CodeKind, JIT_CODE, ModuleId, Profile};
+use crate::query::function::scripts::{self, Origin};
 use crate::query::{FunctionId, FunctionKind, Functions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub enum Owner {
     Standard,
     /// The native code of an interpreter or a virtual machine, and its stubs.
     Interpreter,
+    /// That of Ruby, PHP or Perl, whose built-in functions have frames of their own.
+    ScriptEngine,
     /// The kernel, and the C library.
     System,
 }
@@ -62,7 +65,8 @@ const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 const VIRTUAL_MACHINES: [&str; 8] =
     ["libjvm", "libjli", "node", "nodejs", "libnode", "beam.smp", "libcoreclr", "libclrjit"];
 const PYTHON_LIBRARY: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
-const INSTALLED: [&str; 7] = [
+const INSTALLED: [&str; 8] = [
+    "/gems/",
     "/site-packages/",
     "/dist-packages/",
     "/registry/src/",
@@ -155,6 +159,15 @@ impl Installations {
         let is_in = |parts: &[&str]| {
             parts.iter().any(|part| file.is_some_and(|it| it.contains(part)) || path.contains(part))
         };
+        if let Some(language) = functions.language(profile, id).filter(|&it| scripts::is_script(it)) {
+            return match scripts::origin(language, name, if path.is_empty() { file.unwrap_or(path) } else { path }) {
+                Origin::Standard => Owner::Standard,
+                Origin::Package(_) => Owner::Library,
+                Origin::Own => Owner::User,
+            };
+        } else if is_script_engine(module) || name == JIT_CODE {
+            return Owner::ScriptEngine;
+        }
         let is_script = file == Some(path);
         // A program can have Python linked into it, and then only names tell the two apart.
         let is_interpreters = function.module.is_some_and(|it| self.interpreters.contains(&it))
@@ -222,6 +235,13 @@ impl Installations {
             || self.go_roots.iter().any(|it| file.starts_with(it))
             || ["std::", "core::", "alloc::", "runtime."].iter().any(|it| name.starts_with(it))
     }
+}
+
+/// `module` is a file's name, as `libruby-3.1.so.3.1.2` or `php-fpm8.2`.
+fn is_script_engine(module: &str) -> bool {
+    let name = module.split(".so").next().unwrap_or(module);
+    let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-');
+    ["ruby", "libruby", "php", "php-fpm", "php-cgi", "libphp", "opcache", "perl", "libperl"].contains(&name)
 }
 
 /// `module` is a file's name.

@@ -69,6 +69,7 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         task_pid: offset(&task, "pid")?,
         task_tgid: offset(&task, "tgid")?,
         task_group_leader: offset(&task, "group_leader")?,
+        task_real_parent: offset(&task, "real_parent")?,
         task_thread_pid: offset(&task, "thread_pid")?,
         task_start_time: offset(&task, "start_time")?,
         task_self_exec_id: offset(&task, "self_exec_id")?,

@@ -181,6 +181,7 @@ impl Programs {
             pid_namespace: machine::own_pid_namespace(),
             ring_bytes,
             cpus,
+            padding: 0,
             layout: join(layout)?,
         };
         if let Target::Named(pattern) = target {

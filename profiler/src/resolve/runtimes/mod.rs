@@ -4,18 +4,23 @@
 //! resolver talks only to [`Runtimes`], which tells every one of them of forks, execs and exits.
 
 mod code_ranges;
+mod exports;
 mod jitdump;
 mod jvm;
 mod looks;
 mod node;
 pub mod perf_map;
+mod perl;
+mod php;
 mod python;
+mod ruby;
+mod script;
 mod switches;
 mod target;
 
 use std::sync::Arc;
 
-use profiler_common::records::{ManagedFrame, SampleHeader};
+use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_USER_FRAMES, ManagedFrame, SampleHeader};
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::{Cursor, Rule, StackMemory};
 use rustc_hash::FxHashSet;
@@ -33,8 +38,17 @@ use crate::model::{ANONYMOUS_CODE, FrameId, Nanos, Pid, Profile, Truncation};
 type Start = fn(&mut Setup) -> Box<dyn Runtime>;
 
 /// Where several could name a frame, the first does. The last three serve any process.
-const ALL: [Start; 6] =
-    [python::start, jvm::start, node::start, jitdump::start, perf_map::start, switches::start];
+const ALL: [Start; 9] = [
+    python::start,
+    script::start::<ruby::Ruby>,
+    script::start::<php::Php>,
+    script::start::<perl::Perl>,
+    jvm::start,
+    node::start,
+    jitdump::start,
+    perf_map::start,
+    switches::start,
+];
 
 struct Setup {
     host: Arc<dyn Host>,
@@ -59,6 +73,15 @@ trait Runtime: Send {
     /// The rule for generated code, if the runtime knows one.
     fn rule_at(&mut self, _pid: Pid, _address: u64, _time: Nanos) -> Option<Rule> {
         None
+    }
+
+    /// The one rule for all the generated code of a process, if that keeps no frame pointer.
+    fn rule_for_all_generated(&self, _pid: Pid) -> Option<Rule> {
+        None
+    }
+
+    fn has_side_walk(&self, _pid: Pid) -> bool {
+        false
     }
 
     /// Looks into a frame that this walk is about to leave by its frame pointer.
@@ -156,13 +179,17 @@ pub struct Interpreted {
     pub runs: Vec<Run>,
     /// Why the runs stop short of the root, if they do.
     pub cut: Option<Truncation>,
+    /// The native stack is cut, but the runs reach the root. So only some native callers are missing.
+    pub bridges_cut: bool,
 }
 
 /// The frames that one call of an interpreter's evaluation loop runs.
 pub struct Run {
     /// The depth of that call in the native stack, unless the stack is cut short of it.
     pub native_frame: Option<usize>,
-    /// The frames, outermost first. They begin with the loop itself if its depth is known.
+    /// The frames begin with one for that call. Otherwise they come after its native frame.
+    pub replaces_it: bool,
+    /// The frames, outermost first.
     pub frames: Vec<FrameId>,
 }
 
@@ -193,6 +220,15 @@ impl Runtimes {
 
     pub fn rule_at(&mut self, pid: Pid, address: u64, time: Nanos) -> Option<Rule> {
         self.0.iter_mut().find_map(|it| it.rule_at(pid, address, time))
+    }
+
+    pub fn rule_for_all_generated(&self, pid: Pid) -> Option<Rule> {
+        self.0.iter().find_map(|it| it.rule_for_all_generated(pid))
+    }
+
+    /// The most native frames that a walk takes.
+    pub fn most_frames(&self, pid: Pid) -> usize {
+        if self.0.iter().any(|it| it.has_side_walk(pid)) { MAX_INTERPRETER_FRAMES } else { MAX_USER_FRAMES }
     }
 
     pub fn describe_frame(

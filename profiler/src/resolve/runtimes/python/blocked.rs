@@ -53,9 +53,10 @@ pub fn walk(
                     let (address, bytes) = walker.part(index, thread);
                     thread.bytes_at(address, (bytes as usize).min(part::LONGEST))
                 });
-                code = Some(Arc::new(Code { first_line: walker.first_line(), parts }));
+                code = Some(Arc::new(Code { detail: walker.first_line(), parts }));
                 stack.words.push((word, code.clone()));
             }
+            Step::Skip => {}
             Step::End => break Outcome::Whole,
             Step::Unreadable => break Outcome::UnreadableStack,
         }

@@ -26,7 +26,7 @@ pub fn source_line(code: &Code, layout: &Layout, position: u64) -> Option<Source
         _ if layout.grouping == grouping::EVERY_FRAME => in_pairs(table, position - 1),
         _ => in_locations(table, position - 1),
     };
-    let line = lines_down.and_then(|it| u32::try_from(i64::from(code.first_line) + it).ok());
+    let line = lines_down.and_then(|it| u32::try_from(i64::from(code.detail) + it).ok());
     Some(SourceLine { name: name?, file: file?, line: line.unwrap_or(0) })
 }
 
@@ -113,7 +113,7 @@ mod tests {
         // Each of 10,000 lines is one instruction of two bytes.
         let table = [&20_000_u32.to_ne_bytes()[..], &[2, 1].repeat(10_000)].concat();
         let line = |copied: usize, byte: u64| {
-            let code = Code { first_line: 1, parts: [name(), name(), table[..copied].into()] };
+            let code = Code { detail: 1, parts: [name(), name(), table[..copied].into()] };
             source_line(&code, &layout, byte + 1).unwrap().line
         };
         assert_eq!([100, 19_000].map(|byte| line(part::LONGEST - 1, byte)), [51, 0]);

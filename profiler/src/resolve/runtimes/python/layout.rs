@@ -1,16 +1,12 @@
 //! Where each version of CPython keeps its frames.
 
-use std::ops::Range;
-
-use iced_x86::FlowControl;
-use object::{Object, ObjectSymbol};
-use profiler_common::arch::IS_ARM;
 use profiler_common::walkers::python::{Interpreter, Layout, grouping};
 
 use super::objects::ObjectLayout;
-use crate::binary::elf::{Image, plt};
+use crate::binary::elf::Image;
 use crate::model::FileOffset;
 use crate::resolve::address_space::Mapping;
+use crate::resolve::runtimes::exports::{Exports, Parts};
 
 pub const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";
 
@@ -24,7 +20,7 @@ pub struct PythonFile {
     pub(super) version: String,
     /// The code of the evaluation loop, for the versions that leave nothing on the C stack by which to
     /// find its calls. Empty for the others.
-    pub(super) loop_parts: Vec<Range<FileOffset>>,
+    pub(super) loop_parts: Parts,
     evaluation_loop: FileOffset,
     /// From the evaluation loop to `_PyRuntime`, in memory.
     to_runtime: u64,
@@ -39,20 +35,9 @@ impl PythonFile {
 
     pub fn of(image: &Image) -> Option<Self> {
         // Every build exports these, for extension modules to use.
-        let elf = image.elf()?;
-        let names =
-            elf.section_by_name(".dynstr").and_then(|it| object::ObjectSection::data(&it).ok())?;
-        memchr::memmem::find(names, EVALUATION_LOOP.as_bytes())?;
-        let address_of = |name: &str| {
-            let found = elf.dynamic_symbols().find(|it| it.name() == Ok(name));
-            found.filter(|it| it.is_definition()).map(|it| it.address())
-        };
-        let word = |address: u64| {
-            image
-                .code(&(address..address.saturating_add(8)))
-                .first_chunk()
-                .map(|it| u64::from_le_bytes(*it))
-        };
+        let file = Some(Exports(image)).filter(|it| it.may_have(EVALUATION_LOOP))?;
+        let address_of = |name: &str| file.address(name);
+        let word = |address: u64| file.bytes(address).map(u64::from_le_bytes);
         let (evaluation_loop, runtime) = (address_of(EVALUATION_LOOP)?, address_of("_PyRuntime"));
         // `Py_Version` came in 3.11. An earlier version is known by a function that was new in it.
         let earlier =
@@ -82,34 +67,14 @@ impl PythonFile {
                 }
             },
             loop_parts: if layout == Some(V3_8) {
-                parts_of(image, evaluation_loop)
+                file.parts(evaluation_loop)
             } else {
-                Vec::new()
+                Parts::default()
             },
             evaluation_loop: image.offset_of(evaluation_loop)?,
             to_runtime: runtime.unwrap_or(0).wrapping_sub(evaluation_loop),
         })
     }
-}
-
-/// A function's code, and the cold part that a compiler may have moved away from it. That has no name
-/// in a stripped file, and is known by the conditional jumps that lead there.
-fn parts_of(image: &Image, function: u64) -> Vec<Range<FileOffset>> {
-    /// A real one has a twentieth of this.
-    const MOST_BYTES: u64 = 1 << 20;
-    let extent = |address| image.fde_around(address).map(|it| it.addresses);
-    let Some(main) = extent(function).filter(|it| it.end - it.start <= MOST_BYTES) else {
-        return Vec::new();
-    };
-    let jumps = plt::instructions(image, &main)
-        .filter(|it| !IS_ARM && it.flow_control() == FlowControl::ConditionalBranch);
-    let cold =
-        jumps.map(|it| it.near_branch_target()).find(|it| !main.contains(it)).and_then(extent);
-    let offsets = |part: Range<u64>| {
-        let start = image.offset_of(part.start)?;
-        Some(start..FileOffset(start.0.checked_add(part.end - part.start)?))
-    };
-    [Some(main), cold].into_iter().flatten().filter_map(offsets).collect()
 }
 
 const V3_10: Layout = Layout {

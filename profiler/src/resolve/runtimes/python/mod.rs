@@ -17,7 +17,7 @@ use profiler_common::records::{SampleHeader, rest};
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::Outcome;
 use profiler_common::walkers::python::Interpreter;
-use profiler_common::walkers::word;
+use profiler_common::walkers::{self, word};
 use rustc_hash::FxHashMap;
 use tracing::debug;
 
@@ -167,7 +167,7 @@ impl Pythons {
                 // The loop's cold part, and what is inlined in it, would each split the tree.
                 let first = native_frame
                     .map(|_| *evaluation_loop.get_or_insert_with(|| loop_frame(file, profile)));
-                runs.push(Run { native_frame, frames: Vec::from_iter(first) });
+                runs.push(Run { native_frame, replaces_it: true, frames: Vec::from_iter(first) });
             }
             let frames = words.iter().rev().filter_map(|(word, code)| match code {
                 Some(code) => {
@@ -212,10 +212,15 @@ impl Runtime for Pythons {
         native: &UserStack,
         profile: &mut Profile,
     ) -> Option<Interpreted> {
-        let is_python = self.by_pid.contains_key(&Pid(sample.header.task.pid));
+        let is_others = u32::from(sample.header.side_walker) & !walkers::PYTHON != 0;
+        let is_python = self.has_side_walk(Pid(sample.header.task.pid)) && !is_others;
         is_python
             .then(|| self.runs(sample, native, profile))
-            .map(|(runs, cut)| Interpreted { runs, cut })
+            .map(|(runs, cut)| Interpreted { runs, cut, bridges_cut: false })
+    }
+
+    fn has_side_walk(&self, pid: Pid) -> bool {
+        self.by_pid.contains_key(&pid)
     }
 
     fn was_unknown_at(&self, pid: Pid, time: Nanos) -> bool {
