@@ -69,12 +69,14 @@ fn every_tier_and_collector(java: &Java) {
         folded.assert_share(0.99, is_whole_and_named);
         folded.assert_no_impossible_caller();
         let seen = BTreeSet::from_iter(folded.stacks.iter().flat_map(own_functions));
-        assert!(["g_h", "m_n_o", "t_u"].iter().all(|it| seen.contains(it)), "{seen:?}");
+        // An inlined method that has no place where the JVM can stop may get no sample.
+        let innermost = if flags == "-XX:+UseG1GC" { "m" } else { "m_n_o" };
+        assert!(["g_h", innermost, "t_u"].iter().all(|it| seen.contains(it)), "{seen:?}");
     }
 }
 
 fn shares_lines_and_groups(java: &Java) {
-    let flight = "-XX:StartFlightRecording=filename=a.jfr,settings=profile -Xlog:jfr+startup=off";
+    let flight = "-XX:StartFlightRecording=filename=a.jfr,settings=profile,jdk.ExecutionSample#period=2ms -Xlog:jfr+startup=off";
     let folded = java.record(&format!("{flight} {NOT_INLINED}"), "split 2500", "").only_in("s");
     let printed = java
         .work
@@ -83,10 +85,10 @@ fn shares_lines_and_groups(java: &Java) {
         |name: &str| printed.stdout.matches(&format!("CallGraph.{name}")).count() as f64;
     for (method, percent) in [("s_sixty", 60.0), ("s_thirty", 30.0), ("s_ten", 10.0)] {
         let own = 100.0 * folded.only_in(method).total() as f64 / folded.total() as f64;
-        // JFR takes 100 samples a second.
+        // JFR takes up to 500 samples a second.
         let peers = 100.0 * in_flight(method) / in_flight("s_");
         assert!(
-            (own - percent).abs() < 2.0 && (own - peers).abs() < 12.0,
+            (own - percent).abs() < 2.0 && (own - peers).abs() < 10.0,
             "{method}: {own}, and {peers} by JFR"
         );
     }

@@ -51,6 +51,7 @@ mod remotery;
 mod reports;
 mod rights;
 mod run_queue;
+mod scripts;
 mod selections;
 mod serving;
 mod split_dwarf;

@@ -31,7 +31,7 @@ class Work {
     function s_thirty($n) { for ($sum = 0; $n > 0; $n--) $sum = $sum * 3 % 1001 + $n; return $sum; }
     function s_ten($n) { for ($sum = 0; $n > 0; $n--) $sum = $sum * 3 % 1001 + $n; return $sum; }
     // Rounds of one length could keep step with the samples.
-    function s() { $size = rand(2000, 6000); $this->s_sixty(6 * $size); $this->s_thirty(3 * $size); $this->s_ten($size); }
+    function s() { $size = rand(40000, 120000); $this->s_sixty(6 * $size); $this->s_thirty(3 * $size); $this->s_ten($size); }
 
     function r_s() { for ($n = 900000; $n > 0; $n--); }
     function r($depth) { $depth == 0 ? $this->r_s() : array_map([$this, 'r'], [$depth - 1]); }

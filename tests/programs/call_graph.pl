@@ -28,7 +28,7 @@ sub s_sixty { my $n = shift; $n-- while $n > 0 }
 sub s_thirty { my $n = shift; $n-- while $n > 0 }
 sub s_ten { my $n = shift; $n-- while $n > 0 }
 # Rounds of one length could keep step with the samples.
-sub s { my $size = 1000 + int rand 2000; s_sixty(6 * $size); s_thirty(3 * $size); s_ten($size) }
+sub s { my $size = 10_000 + int rand 20_000; s_sixty(6 * $size); s_thirty(3 * $size); s_ten($size) }
 
 sub r_s { my $n = 200_000; $n-- while $n > 0 }
 sub r { my $depth = shift; $depth == 0 ? r_s() : first { r($depth - 1) } 1 }
@@ -49,7 +49,7 @@ sub replace {
 sub f_g { my $n = 150_000; $n-- while $n > 0 }
 sub f { if (fork == 0) { f_g(); POSIX::_exit(0) } wait }
 
-sub b_c { my $n = 500_000; $n-- while $n > 0 }
+sub b_c { my $n = 12_000_000; $n-- while $n > 0 }
 sub b { require threads; threads->create(sub { b_c() })->join }
 
 sub w_x { select undef, undef, undef, 0.002 }

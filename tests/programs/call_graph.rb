@@ -33,12 +33,12 @@ module Graph
     def g(n) = g_h(n)
     def mixed = 500.times { |n| m(n); l(n); c(n); t(n); g(n) }
 
-    def s_sixty(n) = (n -= 1 while n > 0)
-    def s_thirty(n) = (n -= 1 while n > 0)
-    def s_ten(n) = (n -= 1 while n > 0)
+    def s_sixty(n, sum = 0) = (sum = (sum + (n -= 1)) % 1001 while n > 0)
+    def s_thirty(n, sum = 0) = (sum = (sum + (n -= 1)) % 1001 while n > 0)
+    def s_ten(n, sum = 0) = (sum = (sum + (n -= 1)) % 1001 while n > 0)
 
     # Rounds of one length could keep step with the samples.
-    def s(size = 2000 + rand(4000))
+    def s(size = 8000 + rand(16_000))
       s_sixty(6 * size)
       s_thirty(3 * size)
       s_ten(size)
@@ -71,7 +71,7 @@ module Graph
     def w = (w_y; w_x)
 
     def h_i(n = 8_000_000) = (n -= 1 while n > 0)
-    def h = Array.new(2) { Thread.new { 3.times { h_i } } }.each(&:join)
+    def h = Array.new(2) { Thread.new { 5.times { h_i } } }.each(&:join)
 
     def a_b = "x" * 1_000_000
     def a = a_b

@@ -174,6 +174,19 @@ pub fn node_release(release: &str) -> Result<PathBuf> {
     runtime(&format!("node-{release}"), &format!("nodejs={release}"), "bin/node")
 }
 
+/// `name` is a language and a version, as `ruby-3.4`. Its files are stripped, as a distribution's are.
+pub fn stripped_interpreter(name: &str) -> Result<PathBuf> {
+    let language = name.split('-').next().unwrap_or(name);
+    let prefix = runtime(name, &name.replace('-', "="), &format!("bin/{language}"))?;
+    // The files may be links into micromamba's cache, so each is replaced and not changed.
+    let strip = r#"[ -e stripped ] && exit
+        find bin/php lib/libruby* lib/ruby lib/perl5 lib/php -type f '(' -name php -o -name '*.so*' ')' 2>/dev/null |
+        while read -r file; do strip -o stripping "$file"; chmod +x stripping; mv stripping "$file"; done
+        touch stripped"#;
+    Command::new("sh").args(["-ec", strip]).current_dir(&prefix).run()?;
+    Ok(prefix)
+}
+
 pub fn dotnet_and_erlang() -> Result<()> {
     runtime("dotnet", "dotnet-sdk=9", "lib/dotnet/dotnet")?;
     runtime("erlang", "erlang", "bin/erl").map(drop)

@@ -12,6 +12,8 @@ pub const ANONYMOUS_CODE: &str = "[anonymous code]";
 pub const BUILT_IN_MODULE: &str = "[built-in]";
 /// The native frame of code that an interpreter has compiled. The script's own frames say what it is.
 pub const JIT_CODE: &str = "[JIT code]";
+/// Stands for the native frames from the root down to such code, if they could not be found.
+pub const NATIVE_GAP: &str = "[native callers missing]";
 pub const WAITING_FOR_GVL: &str = "[waiting for the GVL]";
 
 /// Stands above a frame whose caller was found by a guess, which may have passed over others.

@@ -24,8 +24,8 @@ pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, Thr
 pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{
-    ANONYMOUS_CODE, BUILT_IN_MODULE, JIT_CODE, WAITING_FOR_GVL, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, Module,
-    ModuleId, Symbol, Truncation, WAITING_FOR_CPU, is_jitdump,
+    ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, JIT_CODE,
+    Module, ModuleId, NATIVE_GAP, Symbol, Truncation, WAITING_FOR_CPU, WAITING_FOR_GVL, is_jitdump,
 };
 pub use heap::{HeapChange, HeapStep, HeapSum, PARTS_OF_A_BLOCK, memory_series, time_of_peak};
 pub use latency::Latency;

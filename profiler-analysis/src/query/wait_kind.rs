@@ -62,7 +62,10 @@ const BUILT_ON_PRIMITIVES: Signs = &[
 const RUBY_METHODS: Signs = &[
     (Timer, "Kernel#sleep Kernel.sleep"),
     (Child, "Thread#join Thread#value"),
-    (Condition, "Thread::Queue#* Thread::SizedQueue#* Thread::ConditionVariable#wait Thread::Mutex#sleep"),
+    (
+        Condition,
+        "Thread::Queue#* Thread::SizedQueue#* Thread::ConditionVariable#wait Thread::Mutex#sleep",
+    ),
     (Lock, "Thread::Mutex#* Monitor#*"),
 ];
 

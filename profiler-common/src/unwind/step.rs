@@ -2,6 +2,7 @@
 
 use super::{Cursor, Rule, register, rule_flag, rule_kind};
 use crate::arch::{CODE_ADDRESS_MASK, IS_ARM};
+use crate::records::PAGE_BYTES;
 
 pub trait StackMemory {
     fn read(&mut self, address: u64) -> Option<u64>;
@@ -70,6 +71,11 @@ fn leave_call(
         let slot = cfa.wrapping_add_signed(i64::from(rule.return_slot) * 8);
         stack.read(slot).ok_or(Outcome::UnreadableStack)?
     };
+
+    // A fiber's first function has a null return address, in the last word of its stack's last page.
+    if return_address | (cfa % PAGE_BYTES as u64) | u64::from(rule.flags) == 0 {
+        return Err(Outcome::Whole);
+    }
 
     let saved_from = if rule.has(rule_flag::SAVED_FROM_BP) { value_of(register::BP)? } else { cfa };
     cursor.known &= !u64::from(rule.lost);

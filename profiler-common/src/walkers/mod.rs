@@ -21,8 +21,14 @@ pub const V8: u32 = 4;
 pub const RUBY: u32 = 8;
 pub const PHP: u32 = 16;
 pub const PERL: u32 = 32;
-pub const ALL: [(u32, &str); 6] =
-    [(PYTHON, "Python"), (HOTSPOT, "HotSpot"), (V8, "V8"), (RUBY, "Ruby"), (PHP, "PHP"), (PERL, "Perl")];
+pub const ALL: [(u32, &str); 6] = [
+    (PYTHON, "Python"),
+    (HOTSPOT, "HotSpot"),
+    (V8, "V8"),
+    (RUBY, "Ruby"),
+    (PHP, "PHP"),
+    (PERL, "Perl"),
+];
 
 /// The state of every side walk. The kernel keeps one for each CPU.
 #[repr(C)]

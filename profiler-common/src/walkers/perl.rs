@@ -89,7 +89,11 @@ impl PerlFrames {
         }
         let [_, _, handler, _, line, _, file, sequence] = self.statement;
         // `PL_compiling` is no statement, but the place that the parser has come to.
-        Next::Frame(if handler == 0 { 0 } else { [sub, address, line, file, sequence].iter().fold(0, mix) })
+        Next::Frame(if handler == 0 {
+            0
+        } else {
+            [sub, address, line, file, sequence].iter().fold(0, mix)
+        })
     }
 
     #[inline(always)]
@@ -205,7 +209,8 @@ impl Frames for PerlFrames {
             let Some([_, contexts, previous, _, _, last]) = words(self.next_stack, memory) else {
                 return Next::Unreadable;
             };
-            (self.contexts, self.next_stack, self.index) = (contexts, previous, (last as i32).into());
+            (self.contexts, self.next_stack, self.index) =
+                (contexts, previous, (last as i32).into());
             self.is_in_sort_block = (last >> 32 == SORT_STACK).into();
             Next::Skip
         } else if self.next_statement != 0 {
@@ -221,7 +226,9 @@ impl Frames for PerlFrames {
         match self.stage {
             stage::PLACE => self.describe_place(into, memory)?,
             stage::NAME if self.sub != 0 => self.describe_name(into, memory)?,
-            stage::PACKAGE => into.texts[part::SCOPE] = self.package_name(memory).unwrap_or_default(),
+            stage::PACKAGE => {
+                into.texts[part::SCOPE] = self.package_name(memory).unwrap_or_default()
+            }
             _ => return Some(Progress::Done),
         }
         self.stage += 1;

@@ -52,6 +52,8 @@ shared! {
         next_frame: u64,
         /// The next generator in a chain of `yield from`, or 0.
         generator: u64,
+        /// The frame of the generator that runs, with which that chain ends.
+        running: u64,
         /// Until the first frame is passed, a place that may be newer than the one that it has saved.
         register: u64,
         is_past_first: u64,
@@ -135,9 +137,9 @@ impl Frames for PhpFrames {
         if address | generator == 0 {
             return Next::End;
         } else if generator != 0 {
-            self.generator = memory.field(generator, GENERATOR_PARENT);
-            // The last of the chain is the one that runs, and has had its frame.
-            if self.generator == 0 {
+            let is_last = address == self.running || address == 0;
+            self.generator = if is_last { 0 } else { memory.field(generator, GENERATOR_PARENT) };
+            if is_last {
                 return Next::Skip;
             }
         }
@@ -153,10 +155,16 @@ impl Frames for PhpFrames {
             self.generator = if call_flags as u8 == IS_OBJECT { this } else { 0 };
             return Next::Skip;
         }
+        if generator == 0 {
+            self.running = address;
+        }
         let is_first = core::mem::replace(&mut self.is_past_first, 1) == 0;
-        if !memory.read(function, &mut self.function[..FUNCTION_WORDS]) {
-            self.function[0] = 0;
-            memory.read(function, &mut self.function[..3]);
+        if !memory.read(function, &mut self.function[..FUNCTION_WORDS])
+            && !(memory.read(function, &mut self.function[..3])
+                && self.function[0] as u8 == kind::INTERNAL)
+        {
+            self.owes_anchor = call_flags & IS_TOP;
+            return Next::Unread(function);
         }
         match self.function[0] as u8 {
             // A fiber's stack begins with such a frame. Those beyond are whoever's resumed it last.

@@ -36,15 +36,29 @@ pub struct Thread {
     pub image: u64,
     pub time: u64,
     pub pointer: u64,
-    /// The register in which PHP keeps its place.
+    /// Where it was interrupted, and the registers in which interpreters keep their places.
+    pub pc: u64,
+    pub r12: u64,
+    pub r13: u64,
     pub r15: u64,
 }
 
 impl Thread {
     #[inline(always)]
-    pub fn of(sample: &SampleHeader, pointer: u64) -> Self {
-        Self { image: sample.image, time: sample.time, pointer, r15: sample.cursor.registers[15] }
+    pub fn of(sample: &SampleHeader, pointer: u64, pc: u64) -> Self {
+        // The native walk leaves these as they were.
+        let [.., r12, r13, _, r15] = sample.cursor.registers;
+        Self { image: sample.image, time: sample.time, pointer, pc, r12, r13, r15 }
     }
+}
+
+/// The kernel cannot read a page that the process has not touched since it was forked, if that is
+/// shared or a file's. An anchor with these bits follows the frame, and has user space read its text.
+pub mod unread {
+    pub const FLAG: u64 = 1 << 61;
+    pub const ADDRESS_BITS: u32 = 47;
+    /// The text's most bytes come above its address, and then which part it is.
+    pub const PART_SHIFT: u32 = ADDRESS_BITS + 10;
 }
 
 shared! {
@@ -60,6 +74,22 @@ impl Text {
     #[inline(always)]
     pub fn until_nul(address: u64) -> Self {
         Self { address, bytes: LONGEST_TEXT }
+    }
+
+    #[inline(always)]
+    fn unread(self, part: u64) -> u64 {
+        let place = (self.bytes & LONGEST_TEXT) << unread::ADDRESS_BITS
+            | (self.address % (1 << unread::ADDRESS_BITS));
+        word::ANCHOR | unread::FLAG | part << unread::PART_SHIFT | place
+    }
+
+    /// The part and the text of an [`unread`] anchor.
+    pub fn of_unread(word: u64) -> (usize, Self) {
+        let text = Self {
+            address: word % (1 << unread::ADDRESS_BITS),
+            bytes: word >> unread::ADDRESS_BITS & LONGEST_TEXT,
+        };
+        ((word >> unread::PART_SHIFT & 3) as usize % part::COUNT, text)
     }
 }
 
@@ -77,6 +107,8 @@ shared! {
 pub enum Next {
     /// A frame, with a number that changes whenever its description would. 0 says that there is none.
     Frame(u64),
+    /// A frame whose function is at this address, which cannot be read until user space has done so.
+    Unread(u64),
     /// A word that is no frame.
     Anchor(u64),
     Skip,
@@ -140,6 +172,9 @@ pub struct Walker<F> {
     next_text: u64,
     /// How many words of the last text are still to be hashed.
     words_left: u64,
+    /// The [`unread`] anchors that are to follow the last frame, and how many they are.
+    unread: [u64; 4],
+    unread_count: u64,
     text: TextBuffer,
     /// A direct-mapped cache, of fingerprints and words.
     cache: [[u64; 2]; 1 << CACHE_BITS],
@@ -150,6 +185,7 @@ impl<F: Frames> Walker<F> {
     #[inline(always)]
     pub fn begin(&mut self, thread: &Thread, memory: &mut impl Memory) -> bool {
         self.seed = mix(mix(0, &thread.image), &(thread.time >> FRESH_NANOS_BITS));
+        self.unread_count = 0;
         self.frames.begin(thread, memory)
     }
 
@@ -160,7 +196,15 @@ impl<F: Frames> Walker<F> {
 
     #[inline(always)]
     pub fn step(&mut self, memory: &mut impl TextMemory) -> Step {
+        if self.unread_count != 0 {
+            self.unread_count -= 1;
+            return Step::Word(self.unread[self.unread_count as usize % 4]);
+        }
         let key = match self.frames.next(memory) {
+            Next::Unread(address) => {
+                (self.unread[0], self.unread_count) = (Text { address, bytes: 1 }.unread(0), 1);
+                return Step::Word(word::UNKNOWN);
+            }
             Next::Frame(0) => 0,
             Next::Frame(fingerprint) => mix(self.seed, &fingerprint) | 1,
             Next::Anchor(word) => return Step::Word(word),
@@ -179,7 +223,7 @@ impl<F: Frames> Walker<F> {
         }
         let position = u64::min(self.description.position.into(), word::NO_POSITION);
         let word = self.identity() << word::POSITION_BITS | position;
-        self.cache[slot] = [key, word];
+        self.cache[slot] = [if self.unread_count == 0 { key } else { 0 }, word];
         Step::NewCode(word)
     }
 
@@ -204,7 +248,11 @@ impl<F: Frames> Walker<F> {
         };
         self.next_text += 1;
         if text.bytes != 0 {
-            let Some(bytes) = memory.read_text(*text, &mut self.text) else { return false };
+            let bytes = memory.read_text(*text, &mut self.text).unwrap_or_else(|| {
+                self.unread[self.unread_count as usize % 4] = text.unread(self.next_text - 1);
+                self.unread_count += 1;
+                0
+            });
             // What follows the text in its last word is left from an earlier one.
             self.text[bytes as usize / 8 % TEXT_WORDS] &= (1 << (bytes % 8 * 8)) - 1;
             (text.bytes, self.words_left) = (bytes, bytes / 8 + 1);

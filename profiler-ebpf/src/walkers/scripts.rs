@@ -5,6 +5,7 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::generated::{bpf_loop, bpf_probe_read_user_str};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
+use profiler_common::records::MAX_KERNEL_FRAMES;
 use profiler_common::walkers::perl::{self, PerlFrames};
 use profiler_common::walkers::php::{self, PhpFrames};
 use profiler_common::walkers::ruby::{self, RubyFrames};
@@ -65,7 +66,8 @@ pub fn walk<L: Language>(task: Task, scratch: &mut Scratch) {
 #[inline(never)]
 fn begin<L: Language>(task: Task, scratch: &mut Scratch) -> bool {
     let header = &scratch.record.header;
-    let thread = Thread::of(header, task.thread_pointer());
+    let pc = scratch.record.frames[usize::from(header.kernel_frames) % (MAX_KERNEL_FRAMES + 1)];
+    let thread = Thread::of(header, task.thread_pointer(), pc);
     L::walker(&mut scratch.walkers).begin(&thread, &mut Heap)
 }
 

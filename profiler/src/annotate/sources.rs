@@ -15,7 +15,7 @@ use crate::text;
 const MOST_BYTES: u64 = 32 << 20;
 const ENDINGS: &str = "c h cc cpp cxx c++ hh hpp hxx h++ ipp tcc tpp inl inc def cu cuh m mm y l \
     s asm rs go zig d f f90 f95 adb ads pas nim swift hs ml py pyx pxd pxi java kt scala groovy clj \
-    cs js mjs cjs jsx ts tsx rb php pl pm xs lua jl ex erl";
+    cs js mjs cjs jsx ts tsx rb ru rake erb php phtml pl pm t psgi xs lua jl ex erl";
 
 pub struct Source {
     pub path: PathBuf,

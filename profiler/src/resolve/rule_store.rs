@@ -63,7 +63,8 @@ impl RuleStore {
         if self.maps.processes.is_absent() {
             return;
         }
-        let (is_generated_withheld, generated) = (space.generated_code_has_rules, space.rule_for_generated());
+        let (is_generated_withheld, generated) =
+            (space.generated_code_has_rules, space.rule_for_generated());
         let mut mappings: Vec<&mut Mapping> =
             space.mappings_mut().iter_mut().filter(|it| it.is_publishable(time)).collect();
         mappings.retain(|it| it.file.is_some() || !is_generated_withheld);
@@ -76,7 +77,8 @@ impl RuleStore {
         {
             return;
         }
-        let Some(first_word) = self.with_room(|store| store.append_mappings(&mappings, generated)) else {
+        let Some(first_word) = self.with_room(|store| store.append_mappings(&mappings, generated))
+        else {
             return;
         };
         self.last_generation = self.last_generation.checked_add(1).unwrap_or(1);

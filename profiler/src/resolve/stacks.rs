@@ -78,7 +78,8 @@ impl Stacks {
         let kernel = sample.kernel_and_user_addresses().0;
         let is_at_limit = kernel.len() >= self.most_kernel_frames;
         let native_cut = user.cut.filter(|_| !interpreted.bridges_cut);
-        let cut = native_cut.or(interpreted.cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
+        let cut =
+            native_cut.or(interpreted.cut).or(is_at_limit.then_some(Truncation::KernelTooDeep));
         let mut frames = Vec::with_capacity(1 + user.frames.len() + kernel.len());
         frames.extend(cut.map(|why| profile.frames.intern(Frame::Truncated(why))));
 
@@ -88,10 +89,15 @@ impl Stacks {
         while let Some(run) = runs.next_if(|run| run.native_frame.is_none()) {
             frames.extend(run.frames);
         }
-        frames.extend(interpreted.bridges_cut.then(|| profile.guess_frame()));
         for (depth, frame) in user.frames.iter().enumerate().rev() {
-            frames.extend(runs.next_if(|run| run.native_frame > Some(depth)).into_iter().flat_map(|it| it.frames));
-            if let Some(run) = runs.next_if(|run| run.replaces_it && run.native_frame == Some(depth)) {
+            frames.extend(
+                runs.next_if(|run| run.native_frame > Some(depth))
+                    .into_iter()
+                    .flat_map(|it| it.frames),
+            );
+            if let Some(run) =
+                runs.next_if(|run| run.replaces_it && run.native_frame == Some(depth))
+            {
                 frames.extend(run.frames);
                 continue;
             }

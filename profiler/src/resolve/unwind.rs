@@ -174,7 +174,8 @@ impl<'a> Walk<'a> {
         matches!(why, Truncation::UnreadableStack | Truncation::UnknownCode)
             && follows_system_call().is_some()
             && self.space.find(*address).is_some_and(|mapping| {
-                (*address..address + NEAR).any(|ahead| rules.rule_at(self.space, mapping, ahead) == Rule::ROOT)
+                (*address..address + NEAR)
+                    .any(|ahead| rules.rule_at(self.space, mapping, ahead) == Rule::ROOT)
             })
     }
 
@@ -196,6 +197,7 @@ impl<'a> Walk<'a> {
         let was_rationed = self.sample.header.rest == rest::RATIONED;
         let most = self.runtimes.most_frames(Pid(self.sample.header.task.pid));
         while self.frames.len() < most {
+            self.leave_rest_of_stub(&mut cursor, stack);
             let (pid, stack_pointer) = (Pid(self.sample.header.task.pid), cursor.stack_pointer());
             if let Some(Left { frame, address, may_lack_callers }) =
                 self.runtimes.leave_frame(pid, &mut cursor, stack)
@@ -226,6 +228,16 @@ impl<'a> Walk<'a> {
             }
         }
         Err(Truncation::TooDeep)
+    }
+
+    fn leave_rest_of_stub(&self, cursor: &mut Cursor, stack: &mut impl StackMemory) {
+        if self.frames.last().is_some_and(|it| it.file.is_none())
+            && let Some(rule) =
+                self.runtimes.rule_for_rest_of_stub(Pid(self.sample.header.task.pid))
+            && self.space.find(cursor.address()).is_none()
+        {
+            _ = step(cursor, &rule, stack);
+        }
     }
 
     fn push(&mut self, address: u64, stack_pointer: u64) -> Result<&'a Mapping, Truncation> {

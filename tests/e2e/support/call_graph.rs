@@ -7,6 +7,10 @@ use super::{Folded, Stack};
 pub fn own_functions(stack: &Stack) -> Vec<&str> {
     let names = stack.frames.iter().filter_map(|frame| {
         let name = frame.strip_suffix("_[j]")?.split(['(', ' ']).next()?;
+        // Ruby, PHP and Perl have the class or package first.
+        let is_qualified = name.starts_with("Graph") || name == "Object#main";
+        let name =
+            name.rsplit(['#', '.', ':', '\\']).next().filter(|_| is_qualified).unwrap_or(name);
         let is_scripts = name == "main" || name.split('_').next()?.len() == 1;
         let is_javas = name.starts_with("graph.") && !name.contains("$$Lambda");
         name.rsplit('.')

@@ -16,6 +16,7 @@ mod probes;
 mod python;
 mod runtimes;
 mod scaling;
+mod scripts;
 mod stacks;
 mod stress;
 mod switches;
@@ -74,6 +75,8 @@ enum Benchmark {
     Heap,
     /// What the frames of a JVM and of Node add to a sample, and to the agent
     Runtimes,
+    /// What the frames of Ruby, PHP and Perl cost
+    Scripts,
     /// What Python's frames cost, beside py-spy
     Python,
     /// The same build under --engine perf
@@ -144,6 +147,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Marks => marks::run(&bench, &mut table)?,
                 Benchmark::Probes => probes::run(&bench, &mut table)?,
                 Benchmark::Graphics => graphics::run(&bench, &mut table)?,
+                Benchmark::Scripts => scripts::run(&bench, &mut table)?,
                 Benchmark::Runtimes => runtimes::run(&bench, &mut table)?,
                 Benchmark::Heap => heap::run(&bench, &mut table)?,
                 Benchmark::Gpu => gpu::run(&bench, &mut table)?,

@@ -42,7 +42,12 @@ pub const NEED_CONDA_NODES: Checks = Checks {
     ..NONE
 };
 pub const OTHER_RUNTIMES: Checks = Checks {
-    end_to_end: &["java::other_versions::", "node::other_versions::", "jitdump::other_runtimes::"],
+    end_to_end: &[
+        "java::other_versions::",
+        "node::other_versions::",
+        "scripts::other_versions::",
+        "jitdump::other_runtimes::",
+    ],
     ..NONE
 };
 pub const CARGO_INSTALL: Checks =

@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 22] = [
+const LATER: [&str; 23] = [
     "agent_folder::",
     "browser::",
     "containers::",
@@ -40,6 +40,7 @@ const LATER: [&str; 22] = [
     "off_cpu::",
     "pushing::",
     "run_queue::",
+    "scripts::",
     "selections::",
     "serving::",
     "stream::",

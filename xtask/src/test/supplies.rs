@@ -14,6 +14,7 @@ const PACKAGES: &[&str] = &[
     "bpftrace",
     "bsdutils",
     "chromium",
+    "curl",
     "dpkg-dev",
     "g++",
     "gcc",
@@ -23,6 +24,7 @@ const PACKAGES: &[&str] = &[
     "glmark2-x11",
     "libc6-dbg",
     "libc6-dev",
+    "libimage-exiftool-perl",
     "libjemalloc2",
     "libmimalloc2.0",
     "librocm-smi64-1",
@@ -32,11 +34,18 @@ const PACKAGES: &[&str] = &[
     "man-db",
     "mount",
     "musl-tools",
+    "nginx-light",
     "openssl",
+    "perl-doc",
+    "php-cli",
+    "php-fpm",
+    "php-parsedown",
+    "php-twig",
     "pkg-config",
     "python3",
     "python3-greenlet",
     "python3-pip",
+    "ruby",
     "sqlite3",
     "sudo",
     "systemd",
@@ -57,6 +66,18 @@ const OTHER_JAVAS: [&str; 2] = ["21", "25"];
 /// rprof cannot read 18 without flags.
 const USUAL_NODES: [&str; 2] = ["18", "24"];
 const OTHER_NODES: [&str; 2] = ["20", "22"];
+/// Debian's are Ruby 3.1, PHP 8.2 and Perl 5.36.
+const OTHER_INTERPRETERS: [&str; 9] = [
+    "ruby-3.2",
+    "ruby-3.3",
+    "ruby-3.4",
+    "ruby-4.0",
+    "php-8.0",
+    "php-8.1",
+    "php-8.5",
+    "perl-5.32",
+    "perl-5.44",
+];
 
 /// The variables that tell the tests where their tools are.
 pub type Variables = Vec<(&'static str, OsString)>;
@@ -86,7 +107,9 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
         let javas = OTHER_JAVAS.into_iter().map(tools::java);
-        let mut others = javas.chain(OTHER_NODES.into_iter().map(tools::node_release));
+        let mut others = javas
+            .chain(OTHER_NODES.into_iter().map(tools::node_release))
+            .chain(OTHER_INTERPRETERS.into_iter().map(tools::stripped_interpreter));
         let installed =
             others.try_for_each(|it| it.map(drop)).and_then(|()| tools::dotnet_and_erlang());
         or_leave_out(installed, &[left_out::OTHER_RUNTIMES], &mut left_out)?;

@@ -5,7 +5,7 @@ use regex::Regex;
 use super::abbreviate::{split_tag, tag_of};
 use super::labels::Family;
 use super::places::ends_with;
-use super::syntax::{plain_name, without_arguments};
+use super::syntax::{plain_name, rubys_prefix, without_arguments};
 use super::{FunctionId, abbreviated_apart, short_name};
 use crate::query::{Query, QueryError};
 use crate::text::printable;
@@ -77,8 +77,10 @@ impl Query<'_> {
 
     fn called(&self, wanted: &str, among: &[FunctionId]) -> Vec<FunctionId> {
         let name = |id| self.functions.name(id);
-        let is_unscoped =
-            |full: &str| full.strip_suffix(wanted).is_some_and(|scope| scope.ends_with([':', '.']));
+        let is_unscoped = |full: &str| {
+            let scope = full.strip_suffix(wanted).filter(|_| rubys_prefix(full).is_empty());
+            scope.is_some_and(|scope| scope.ends_with([':', '.', '#', '\\']))
+        };
         let has_tag = |id| {
             let is_tagged =
                 |tag| [self.label(id), self.unique_label(id)].iter().any(|it| tag_of(it) == tag);

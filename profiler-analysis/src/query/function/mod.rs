@@ -94,7 +94,8 @@ impl Functions {
 
     pub fn language(&self, profile: &Profile, id: FunctionId) -> Option<Language> {
         let FunctionKind::Code(kind) = self.table[id].kind else { return None };
-        let of_module = self.table[id].module.and_then(|it| Language::named(&profile.modules[it].language));
+        let of_module =
+            self.table[id].module.and_then(|it| Language::named(&profile.modules[it].language));
         of_module.or_else(|| Language::of(self.name(id), self.file(profile, id), kind))
     }
 

@@ -33,8 +33,13 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
             .map(|rest| rest.match_indices('/').take(2).last().map_or(rest, |it| &rest[..it.0]))
             .or_else(|| after(&["/share/php/", "/share/pear/"]).map(first)),
         _ => {
-            let is_installed = has(&["/site_perl/", "/vendor_perl/", "/share/perl5/", "/local/lib/perl5/"])
-                || has(&["/local/share/perl/", "/local/lib/x86_64-linux-gnu/perl/", "-linux-gnu/perl5/"]);
+            let is_installed =
+                has(&["/site_perl/", "/vendor_perl/", "/share/perl5/", "/local/lib/perl5/"])
+                    || has(&[
+                        "/local/share/perl/",
+                        "/local/lib/x86_64-linux-gnu/perl/",
+                        "-linux-gnu/perl5/",
+                    ]);
             is_installed.then(|| perl_module(name, path))
         }
     };
@@ -49,7 +54,8 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
 /// A gem's folder has its version, or a commit, and may have a platform after that.
 fn without_version(folder: &str) -> &str {
     let is_version = |rest: &str| {
-        rest.starts_with(|it: char| it.is_ascii_digit()) && rest.split('-').next().is_some_and(|it| it.contains('.'))
+        rest.starts_with(|it: char| it.is_ascii_digit())
+            && rest.split('-').next().is_some_and(|it| it.contains('.'))
             || rest.len() == 12 && rest.bytes().all(|it| it.is_ascii_hexdigit())
     };
     let end = folder.match_indices('-').find(|it| is_version(&folder[it.0 + 1..]));
@@ -57,7 +63,9 @@ fn without_version(folder: &str) -> &str {
 }
 
 fn past_version(path: &str) -> &str {
-    path.split_once('/').filter(|_| path.starts_with(|it: char| it.is_ascii_digit())).map_or(path, |it| it.1)
+    path.split_once('/')
+        .filter(|_| path.starts_with(|it: char| it.is_ascii_digit()))
+        .map_or(path, |it| it.1)
 }
 
 /// A distribution's modules nearly always share the first two words of their names.
@@ -88,7 +96,10 @@ pub fn package_of<'a>(language: Language, name: &'a str, path: &'a str) -> Optio
         Origin::Package(package) => Some(package),
         Origin::Standard if path == BUILT_IN_MODULE => Some(path),
         Origin::Standard if language == Language::Perl => Some(perl_module(name, path)),
-        Origin::Standard => path.rsplit_once("ruby/").and_then(|it| past_version(it.1).split(['/', '.']).next()).or(Some(BUILT_IN_MODULE)),
+        Origin::Standard => path
+            .rsplit_once("ruby/")
+            .and_then(|it| past_version(it.1).split(['/', '.']).next())
+            .or(Some(BUILT_IN_MODULE)),
         Origin::Own => namespace().and_then(outermost).or(path.rsplit('/').next()),
     }
 }
@@ -102,22 +113,62 @@ mod tests {
     fn a_function_has_a_class_a_package_and_an_origin() {
         // Language, name, path, class, package, and the origin's initial.
         let cases = [
-            (Ruby, "block in Rack::Lint#call", "/var/lib/gems/3.1.0/gems/rack-2.2.6/lib/rack/lint.rb", "Rack::Lint rack P"),
-            (Ruby, "A.b", "/app/vendor/bundle/ruby/3.3.0/gems/aws-sdk-s3-1.2.3-x86_64-linux/lib/a.rb", "A aws-sdk-s3 P"),
-            (Ruby, "A#b", "/lib/ruby/gems/3.4.0/bundler/gems/my-gem-0123456789ab/lib/a.rb", "A my-gem P"),
+            (
+                Ruby,
+                "block in Rack::Lint#call",
+                "/var/lib/gems/3.1.0/gems/rack-2.2.6/lib/rack/lint.rb",
+                "Rack::Lint rack P",
+            ),
+            (
+                Ruby,
+                "A.b",
+                "/app/vendor/bundle/ruby/3.3.0/gems/aws-sdk-s3-1.2.3-x86_64-linux/lib/a.rb",
+                "A aws-sdk-s3 P",
+            ),
+            (
+                Ruby,
+                "A#b",
+                "/lib/ruby/gems/3.4.0/bundler/gems/my-gem-0123456789ab/lib/a.rb",
+                "A my-gem P",
+            ),
             (Ruby, "Rack.release", "/usr/lib/ruby/vendor_ruby/rack.rb", "Rack rack P"),
-            (Ruby, "RDoc::Parser#scan", "/usr/lib/ruby/3.1.0/rdoc/parser.rb", "RDoc::Parser rdoc S"),
+            (
+                Ruby,
+                "RDoc::Parser#scan",
+                "/usr/lib/ruby/3.1.0/rdoc/parser.rb",
+                "RDoc::Parser rdoc S",
+            ),
             (Ruby, "Integer#times", "<internal:numeric>", "Integer [built-in] S"),
             (Ruby, "Array#each", "[built-in]", "Array [built-in] S"),
             (Ruby, "Shop::Cart#<=>", "/app/cart.rb", "Shop::Cart Shop O"),
             (Ruby, "block in <top a.rb>", "/app/a.rb", "- a.rb O"),
-            (Php, "Twig\\Lexer::tokenize", "/srv/vendor/twig/twig/src/Lexer.php", "Twig\\Lexer twig/twig P"),
+            (
+                Php,
+                "Twig\\Lexer::tokenize",
+                "/srv/vendor/twig/twig/src/Lexer.php",
+                "Twig\\Lexer twig/twig P",
+            ),
             (Php, "<top ClassLoader.php>", "/srv/vendor/composer/ClassLoader.php", "- composer P"),
             (Php, "Twig\\Lexer::tokenize", "/usr/share/php/Twig/Lexer.php", "Twig\\Lexer Twig P"),
             (Php, "App\\helper", "/srv/src/helpers.php", "- App O"),
-            (Perl, "Image::ExifTool::XMP::Parse", "/usr/share/perl5/Image/ExifTool/XMP.pm", "Image::ExifTool::XMP Image::ExifTool P"),
-            (Perl, "Pod::Man::format_text", "/usr/share/perl/5.36/Pod/Man.pm", "Pod::Man Pod::Man S"),
-            (Perl, "List::Util::max|min", "/usr/lib/x86_64-linux-gnu/perl-base/auto/List/Util/Util.so", "List::Util List::Util S"),
+            (
+                Perl,
+                "Image::ExifTool::XMP::Parse",
+                "/usr/share/perl5/Image/ExifTool/XMP.pm",
+                "Image::ExifTool::XMP Image::ExifTool P",
+            ),
+            (
+                Perl,
+                "Pod::Man::format_text",
+                "/usr/share/perl/5.36/Pod/Man.pm",
+                "Pod::Man Pod::Man S",
+            ),
+            (
+                Perl,
+                "List::Util::max|min",
+                "/usr/lib/x86_64-linux-gnu/perl-base/auto/List/Util/Util.so",
+                "List::Util List::Util S",
+            ),
             (Perl, "DBI::connect", "/opt/lib/perl5/5.32/site_perl/DBI.pm", "DBI DBI P"),
             (Perl, "main::run", "/usr/bin/tool", "main main O"),
         ];

@@ -19,6 +19,12 @@ pub fn find_outside(text: &str, wanted: &str) -> impl Iterator<Item = usize> {
     outside_brackets(text).filter(move |&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
 }
 
+/// What Ruby puts before a method's name for code inside it, as `block in `.
+pub fn rubys_prefix(name: &str) -> &str {
+    let has_one = ["block ", "rescue in ", "ensure in "].iter().any(|it| name.starts_with(it));
+    &name[..name.rfind(" in ").filter(|_| has_one).map_or(0, |at| at + " in ".len())]
+}
+
 /// Without parameters, closures, Rust's type arguments, and GCC's suffixes.
 pub fn plain_name(name: &str) -> &str {
     const CLONES: [&str; 6] = [".cold", ".isra", ".part.", ".constprop", ".lto_priv", ".llvm."];
@@ -27,7 +33,11 @@ pub fn plain_name(name: &str) -> &str {
         find_outside(name, "(").filter(|&at| at > 0 && !name[..at].ends_with([':', '.']));
     // An inlined lambda has no more of a name than this.
     let parameters = parameters.filter(|&at| &name[..at] != "operator");
+    // Ruby's `block (2 levels) in`, and PHP's `{closure:12}` and `class@anonymous`, are names.
+    let parameters = parameters.filter(|&at| at >= rubys_prefix(name).len());
     let ends = ["::{", "@"].into_iter().flat_map(|end| find_outside(name, end));
+    let ends = ends
+        .filter(|&at| !["::{closure:", "@anonymous"].iter().any(|it| name[at..].starts_with(it)));
     let clones = CLONES.into_iter().flat_map(|clone| find_outside(name, clone));
     let go_closures = [".func", ".gowrap", ".deferwrap"].into_iter().flat_map(|mark| {
         find_outside(name, mark)
@@ -91,6 +101,9 @@ pub fn without_arguments(name: &str) -> String {
 
 /// A function's own name, after that of its class or module, and with no type arguments.
 pub fn short_name(name: &str) -> String {
+    if let prefix @ 1.. = rubys_prefix(name).len() {
+        return format!("{}{}", &name[..prefix], short_name(&name[prefix..]));
+    }
     let name = plain_name(name);
     let (Some(class), Some(at)) = (class_of_plain(name), find_outside(name, "::").last()) else {
         return name.into();
@@ -99,7 +112,11 @@ pub fn short_name(name: &str) -> String {
     let class = class.trim_start_matches(['&', '*']).trim_start_matches("mut ");
     let class = &class[..find_outside(class, "<").next().unwrap_or(class.len())];
     let class = class.trim_end_matches(':');
-    let own = if own.starts_with("operator") { own } else { own.split('<').next().unwrap_or(own) };
+    let own = if own.starts_with("operator") || own.contains("#<") {
+        own
+    } else {
+        own.split('<').next().unwrap_or(own)
+    };
     match &class[find_outside(class, "::").last().map_or(0, |at| at + 2)..] {
         "" => own.into(),
         class => format!("{class}::{own}"),
@@ -173,6 +190,18 @@ fn outermost_scope(name: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_scripts_short_name_keeps_what_tells_it_from_its_neighbours() {
+        for (name, short) in [
+            ("block (2 levels) in A::B::C#each", "block (2 levels) in B::C#each"),
+            ("A::B::C#<<", "B::C#<<"),
+            ("App\\Cart::{closure:12}", "App\\Cart::{closure:12}"),
+            ("class@anonymous::run", "class@anonymous::run"),
+        ] {
+            assert_eq!(short_name(name), short);
+        }
+    }
 
     #[test]
     fn finds_the_class_and_package_in_each_language() {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{BUILT_IN_MODULE, CodeKind, JIT_CODE, ModuleId, Profile};
+use crate::model::{BUILT_IN_MODULE, CodeKind, JIT_CODE, ModuleId, NATIVE_GAP, Profile};
 use crate::query::function::scripts::{self, Origin};
 use crate::query::{FunctionId, FunctionKind, Functions};
 
@@ -159,13 +159,18 @@ impl Installations {
         let is_in = |parts: &[&str]| {
             parts.iter().any(|part| file.is_some_and(|it| it.contains(part)) || path.contains(part))
         };
-        if let Some(language) = functions.language(profile, id).filter(|&it| scripts::is_script(it)) {
-            return match scripts::origin(language, name, if path.is_empty() { file.unwrap_or(path) } else { path }) {
+        if let Some(language) = functions.language(profile, id).filter(|&it| scripts::is_script(it))
+        {
+            return match scripts::origin(
+                language,
+                name,
+                if path.is_empty() { file.unwrap_or(path) } else { path },
+            ) {
                 Origin::Standard => Owner::Standard,
                 Origin::Package(_) => Owner::Library,
                 Origin::Own => Owner::User,
             };
-        } else if is_script_engine(module) || name == JIT_CODE {
+        } else if is_script_engine(module) || [JIT_CODE, NATIVE_GAP].contains(&name) {
             return Owner::ScriptEngine;
         }
         let is_script = file == Some(path);
@@ -241,7 +246,8 @@ impl Installations {
 fn is_script_engine(module: &str) -> bool {
     let name = module.split(".so").next().unwrap_or(module);
     let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-');
-    ["ruby", "libruby", "php", "php-fpm", "php-cgi", "libphp", "opcache", "perl", "libperl"].contains(&name)
+    ["ruby", "libruby", "php", "php-fpm", "php-cgi", "libphp", "opcache", "perl", "libperl"]
+        .contains(&name)
 }
 
 /// `module` is a file's name.

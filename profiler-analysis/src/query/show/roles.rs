@@ -161,7 +161,11 @@ pub fn role(
         return Role::Hidden(Reason::Trampoline);
     } else if owner == Owner::ScriptEngine {
         let is_work = kind != CodeKind::Inlined && ENGINE_WORK.contains(&name);
-        return if is_work { Role::Machinery(Reason::Interpreter) } else { Role::Hidden(Reason::Interpreter) };
+        return if is_work {
+            Role::Machinery(Reason::Interpreter)
+        } else {
+            Role::Hidden(Reason::Interpreter)
+        };
     } else if file.is_some_and(|it| it.starts_with("<frozen importlib")) {
         return Role::Machinery(Reason::Interpreter);
     } else if (owner != Owner::User || is_reserved && kind != CodeKind::Jit)

@@ -45,6 +45,7 @@ const TO_UNBLOCK: usize = 10;
 /// In the first byte of the collector's flags.
 const DURING_GC: u64 = 1 << 5;
 const GC_PHASE: u64 = 3;
+const LOOKAHEAD_BYTES: u64 = 48;
 
 shared! {
     /// Byte offsets and constants that differ between versions or builds.
@@ -92,6 +93,8 @@ shared! {
         /// No object is freed or moved while this stays the same. It is 0 if that cannot be told.
         epoch: u64,
         first_word: u64,
+        /// How many bytes of the interrupted code are still to be searched.
+        lookahead: u64,
         owes_anchor: u64,
         /// The last frame's `pc`, `sp`, `iseq`, `self` and `ep`.
         frame: [u64; 5],
@@ -124,6 +127,27 @@ impl RubyFrames {
         let is_collecting = self.epoch != 0 && flags & DURING_GC != 0 && fields[0] == 0;
         state::IS_AWAKE | if is_collecting { state::IS_COLLECTING } else { 0 }
     }
+
+    /// 3.1's YJIT makes a frame current before it fills it in. Such a frame is passed over if the
+    /// store of its `iseq` or `ep` comes sooner than the next store to `ec->cfp`.
+    #[inline(always)]
+    fn look_ahead(&mut self) {
+        const TO_CURRENT_FRAME: [u8; 3] = [0x6c, 0x24, 0x10];
+        const TO_ISEQ: [u8; 4] = [0x49, 0x89, 0x45, 0x10];
+        const TO_EP: [u8; 4] = [0x48, 0x89, 0x41, 0x20];
+        let (at, code) = (LOOKAHEAD_BYTES.wrapping_sub(self.lookahead), &self.naming.body);
+        let (index, shift) = (at as usize / 8 % 8, at % 8 * 8);
+        let bytes =
+            ((code[index] >> shift | code[index + 1] << 1 << (63 - shift)) as u32).to_le_bytes();
+        self.lookahead -= 1;
+        if matches!(bytes, TO_ISEQ | TO_EP) {
+            self.next_frame =
+                self.next_frame.wrapping_add(self.interpreter.layout.frame_bytes.into());
+            self.lookahead = 0;
+        } else if matches!([bytes[0], bytes[1], bytes[2]], TO_CURRENT_FRAME) {
+            self.lookahead = 0;
+        }
+    }
 }
 
 impl Frames for RubyFrames {
@@ -140,7 +164,13 @@ impl Frames for RubyFrames {
         let Some([stack, size, frame]) = words(context, memory) else { return false };
         (self.next_frame, self.end) = (frame, stack.wrapping_add(size.wrapping_mul(8)));
         self.first_word = word::ANCHOR | self.read_state(context, memory);
-        self.owes_anchor = 0;
+        let layout = &self.interpreter.layout;
+        // YJIT keeps the context and the frame in these registers.
+        let may_be_pushing = layout.is_oldest != 0
+            && thread.r12 == context
+            && thread.r13.wrapping_sub(frame) <= layout.frame_bytes.into()
+            && memory.read(thread.pc, &mut self.naming.body[..7]);
+        (self.owes_anchor, self.lookahead) = (0, if may_be_pushing { LOOKAHEAD_BYTES } else { 0 });
         (stack..self.end).contains(&frame)
     }
 
@@ -149,6 +179,9 @@ impl Frames for RubyFrames {
         let address = self.next_frame;
         if self.first_word != 0 {
             return Next::Anchor(core::mem::take(&mut self.first_word));
+        } else if self.lookahead != 0 {
+            self.look_ahead();
+            return Next::Skip;
         } else if take(&mut self.owes_anchor) {
             return Next::END_OF_RUN;
         } else if address >= self.end {

@@ -107,7 +107,8 @@ pub fn take_step(
             stage::ENVIRONMENT
         }
         stage::ENVIRONMENT | stage::ENTRY => {
-            let [flags, inner, definition, _, owner] = words(environment[0], memory).unwrap_or([0; 5]);
+            let [flags, inner, definition, _, owner] =
+                words(environment[0], memory).unwrap_or([0; 5]);
             (environment[0], naming.object, naming.class) = (inner, definition, owner);
             match flags & kind::INTERNAL_MASK {
                 kind::SPECIAL_VARIABLES => stage::ENTRY,
@@ -148,7 +149,12 @@ pub fn take_step(
 
 /// Returns the next stage, or `None` for what is no class, as the object of a singleton may be.
 #[inline(always)]
-fn enter_class(naming: &mut Naming, vm: u64, layout: &Layout, memory: &mut impl Memory) -> Option<u64> {
+fn enter_class(
+    naming: &mut Naming,
+    vm: u64,
+    layout: &Layout,
+    memory: &mut impl Memory,
+) -> Option<u64> {
     let [flags, _, _, extension] = words(naming.class, memory)?;
     matches!(flags & kind::MASK, kind::CLASS | kind::MODULE).then_some(())?;
     // A module has another use for the bit.
@@ -164,7 +170,8 @@ fn enter_class(naming: &mut Naming, vm: u64, layout: &Layout, memory: &mut impl 
             (naming.cursor, naming.bound) = (flags >> 32, memory.field(vm, layout.vm_shapes));
         }
         _ => {
-            let field = if naming.seeks_attached == 0 { layout.class_name } else { layout.class_attached };
+            let field =
+                if naming.seeks_attached == 0 { layout.class_name } else { layout.class_attached };
             naming.object = memory.field(naming.class, field);
             return Some(stage::FOUND);
         }
@@ -201,7 +208,10 @@ fn string(object: u64, layout: &Layout, memory: &mut impl Memory) -> Option<Text
         (0, _) => (object.wrapping_add(16), flags >> 14 & 31),
         _ => (elsewhere, length),
     };
-    Some(Text { address, bytes: bytes & LONGEST_TEXT | (bytes > LONGEST_TEXT) as u64 * LONGEST_TEXT })
+    Some(Text {
+        address,
+        bytes: bytes & LONGEST_TEXT | (bytes > LONGEST_TEXT) as u64 * LONGEST_TEXT,
+    })
 }
 
 /// Returns the address of an array's items, or 0.
@@ -238,11 +248,19 @@ fn id_name(id: u64, symbols: u64, layout: &Layout, memory: &mut impl Memory) -> 
 
 /// `None` if `pc` is not in the code, as when YJIT has not yet stored one in a new frame.
 #[inline(always)]
-fn line(body: &[u64; BODY_WORDS], pc: u64, layout: &Layout, memory: &mut impl Memory) -> Option<u32> {
+fn line(
+    body: &[u64; BODY_WORDS],
+    pc: u64,
+    layout: &Layout,
+    memory: &mut impl Memory,
+) -> Option<u32> {
     // `pc` is past the instruction that is running.
-    let position = (pc.wrapping_sub(body[1]) / 8).checked_sub(1).filter(|&it| it < body[0] >> 32)?;
-    let &[entries, _, count, ranks] = body.get(usize::from(layout.body_lines) / 8..)?.first_chunk()?;
-    let index = if count as u32 == 1 { 0 } else { rank(ranks, position, memory)?.checked_sub(1)? };
+    let position =
+        (pc.wrapping_sub(body[1]) / 8).checked_sub(1).filter(|&it| it < body[0] >> 32)?;
+    let &[entries, _, count, ranks] =
+        body.get(usize::from(layout.body_lines) / 8..)?.first_chunk()?;
+    let index =
+        if count as u32 == 1 { 0 } else { rank(ranks, position, memory)?.checked_sub(1)? };
     Some(memory.field(entries.wrapping_add(index * LINE_ENTRY_BYTES), 0) as u32)
 }
 

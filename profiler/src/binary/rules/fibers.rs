@@ -4,12 +4,13 @@
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
+use iced_x86::Mnemonic;
 use object::{Object, ObjectSymbol};
 use profiler_common::arch::IS_ARM;
 use profiler_common::unwind::{BLOCK_BYTES, Rule};
 
 use crate::binary::CodeFile;
-use crate::binary::elf::{Image, Region};
+use crate::binary::elf::{Image, Region, plt};
 use crate::model::FileOffset;
 
 /// glibc's `__start_context`, to which a function of `makecontext`'s returns:
@@ -26,6 +27,9 @@ pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u
         if may_hold_glibc(file, image) { context_starts(image, &block) } else { Vec::new() };
     if is_greenlet(file) {
         roots.extend(greenlet_starts(image));
+    }
+    if may_hold_boost(file) {
+        roots.extend(boost_start(image));
     }
     for addresses in roots {
         let Some(FileOffset(start)) = image.offset_of(addresses.start) else { continue };
@@ -45,6 +49,22 @@ pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u
 fn may_hold_glibc(file: &CodeFile, image: &Image) -> bool {
     let name = file.path.file_name().unwrap_or_default().as_bytes();
     !IS_ARM && (!image.needs_versions || name.starts_with(b"libc.") || name.starts_with(b"libc-"))
+}
+
+/// PHP's fibers are Boost's.
+fn may_hold_boost(file: &CodeFile) -> bool {
+    let name = file.path.file_name().unwrap_or_default().as_bytes();
+    !IS_ARM && [&b"php"[..], b"libphp", b"libboost_context"].iter().any(|it| name.starts_with(it))
+}
+
+/// A fiber's function returns to the last instructions of `make_fcontext`, which follow its `ret`.
+fn boost_start(image: &Image) -> Option<Range<u64>> {
+    let elf = image.elf()?;
+    let symbol =
+        elf.dynamic_symbols().find(|it| it.is_definition() && it.name() == Ok("make_fcontext"))?;
+    let function = symbol.address()..symbol.address().checked_add(symbol.size())?;
+    let end = plt::instructions(image, &function).find(|it| it.mnemonic() == Mnemonic::Ret)?;
+    Some(end.next_ip()..function.end)
 }
 
 pub fn is_greenlet(file: &CodeFile) -> bool {

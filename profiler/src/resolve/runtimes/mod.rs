@@ -20,7 +20,9 @@ mod target;
 
 use std::sync::Arc;
 
-use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_USER_FRAMES, ManagedFrame, SampleHeader};
+use profiler_common::records::{
+    MAX_INTERPRETER_FRAMES, MAX_USER_FRAMES, ManagedFrame, SampleHeader,
+};
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::{Cursor, Rule, StackMemory};
 use rustc_hash::FxHashSet;
@@ -77,6 +79,11 @@ trait Runtime: Send {
 
     /// The one rule for all the generated code of a process, if that keeps no frame pointer.
     fn rule_for_all_generated(&self, _pid: Pid) -> Option<Rule> {
+        None
+    }
+
+    /// Where that rule has led to no code, the frame may have been a stub's. This one leaves the rest of it.
+    fn rule_for_rest_of_stub(&self, _pid: Pid) -> Option<Rule> {
         None
     }
 
@@ -179,7 +186,7 @@ pub struct Interpreted {
     pub runs: Vec<Run>,
     /// Why the runs stop short of the root, if they do.
     pub cut: Option<Truncation>,
-    /// The native stack is cut, but the runs reach the root. So only some native callers are missing.
+    /// The native stack is cut, but the runs reach the root. A frame among them says what is missing.
     pub bridges_cut: bool,
 }
 
@@ -226,9 +233,17 @@ impl Runtimes {
         self.0.iter().find_map(|it| it.rule_for_all_generated(pid))
     }
 
+    pub fn rule_for_rest_of_stub(&self, pid: Pid) -> Option<Rule> {
+        self.0.iter().find_map(|it| it.rule_for_rest_of_stub(pid))
+    }
+
     /// The most native frames that a walk takes.
     pub fn most_frames(&self, pid: Pid) -> usize {
-        if self.0.iter().any(|it| it.has_side_walk(pid)) { MAX_INTERPRETER_FRAMES } else { MAX_USER_FRAMES }
+        if self.0.iter().any(|it| it.has_side_walk(pid)) {
+            MAX_INTERPRETER_FRAMES
+        } else {
+            MAX_USER_FRAMES
+        }
     }
 
     pub fn describe_frame(

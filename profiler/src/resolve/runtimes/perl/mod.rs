@@ -35,7 +35,8 @@ impl Language for Perl {
     const EXPORT: &str = "Perl_runops_standard";
 
     fn version(file: Exports) -> Option<String> {
-        let [major, minor, patch] = ["PL_revision", "PL_version", "PL_subversion"].map(|it| byte(file, it));
+        let [major, minor, patch] =
+            ["PL_revision", "PL_version", "PL_subversion"].map(|it| byte(file, it));
         Some(format!("{}.{}.{}", major?, minor?, patch?))
     }
 
@@ -61,13 +62,15 @@ impl Language for Perl {
         let mut moved = self.interpreter;
         moved.current.address = moved.current.address.wrapping_add(shift);
         if moved.has_threads == 0 {
-            (moved.statement, moved.stack) = (moved.statement.wrapping_add(shift), moved.stack.wrapping_add(shift));
+            (moved.statement, moved.stack) =
+                (moved.statement.wrapping_add(shift), moved.stack.wrapping_add(shift));
         }
         moved
     }
 
     fn is_loop(&self, native: &Native, depth: usize) -> bool {
-        let is_in = |parts: &Parts, depth| native.offset_at(depth).is_some_and(|it| parts.contain(it));
+        let is_in =
+            |parts: &Parts, depth| native.offset_at(depth).is_some_and(|it| parts.contain(it));
         // To catch an exception, Perl goes on with the same sub in a new loop. The function that does
         // so has no name in a stripped file, but its frame has a `jmp_buf`, unlike `sort`'s.
         let catches = || match native.stack.frames.get(depth + 1..depth + 3) {
@@ -78,12 +81,14 @@ impl Language for Perl {
             }
             _ => false,
         };
-        is_in(&self.phases, depth) || is_in(&self.loops, depth) && !is_in(&self.phases, depth + 1) && !catches()
+        is_in(&self.phases, depth)
+            || is_in(&self.loops, depth) && !is_in(&self.phases, depth + 1) && !catches()
     }
 
     /// A thread, or a program with Perl inside it, only calls subs.
     fn has_idle_top(&self, native: &Native) -> bool {
-        let mut offsets = (0..native.stack.frames.len()).rev().filter_map(|it| native.offset_at(it));
+        let mut offsets =
+            (0..native.stack.frames.len()).rev().filter_map(|it| native.offset_at(it));
         !offsets.any(|it| self.phases.contain(it))
     }
 
@@ -99,9 +104,17 @@ impl Language for Perl {
     }
 
     /// An XS sub has no context, and only its native frame shows it.
-    fn refine(&self, native: &Native, _: u64, placed: &mut Vec<Placed>, modules: &mut Modules, profile: &mut Profile) {
+    fn refine(
+        &self,
+        native: &Native,
+        _: u64,
+        placed: &mut Vec<Placed>,
+        modules: &mut Modules,
+        profile: &mut Profile,
+    ) {
         for (depth, frame) in native.stack.frames.iter().enumerate() {
-            let is_called = native.offset_at(depth).is_none() && native.offset_at(depth + 1).is_some();
+            let is_called =
+                native.offset_at(depth).is_none() && native.offset_at(depth + 1).is_some();
             if let Some(file) = frame.file.as_ref().filter(|_| is_called)
                 && let Some(name) = modules.sub_at(file, frame.offset)
             {
@@ -119,12 +132,14 @@ fn byte(file: Exports, name: &str) -> Option<u8> {
 /// Without threads they are globals. With them they are in each thread's interpreter, at places that
 /// depend on how it was configured.
 fn variables(file: Exports) -> Option<Interpreter> {
-    if let Some((statement, stack)) = file.address("PL_curcop").zip(file.address("PL_curstackinfo")) {
+    if let Some((statement, stack)) = file.address("PL_curcop").zip(file.address("PL_curstackinfo"))
+    {
         return Some(Interpreter { statement, stack, ..Interpreter::default() });
     }
     // This function grows the current stack, and so reads `PL_curstackinfo` first.
     let mut code = file.instructions(file.address("Perl_cxinc")?);
-    let first = code.find(|it| it.mnemonic() == Mnemonic::Mov && it.memory_base() == Register::RDI)?;
+    let first =
+        code.find(|it| it.mnemonic() == Mnemonic::Mov && it.memory_base() == Register::RDI)?;
     let stack = first.memory_displacement64();
     let model = if file.0.needs_versions { model::GLIBC_KEY } else { model::MUSL_KEY };
     Some(Interpreter {

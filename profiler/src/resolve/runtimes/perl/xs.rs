@@ -36,7 +36,11 @@ fn subs(file: Exports) -> Vec<(Parts, String)> {
     let mut names = BTreeMap::<u64, Vec<&str>>::new();
     // The addresses that are known to be in registers.
     let mut known = FxHashMap::<Register, u64>::default();
-    for instruction in file.addresses(|it| it.starts_with("boot_")).into_iter().flat_map(|it| file.instructions(it)) {
+    for instruction in file
+        .addresses(|it| it.starts_with("boot_"))
+        .into_iter()
+        .flat_map(|it| file.instructions(it))
+    {
         if instruction.mnemonic() == Mnemonic::Call {
             // With threads, the interpreter is the first argument.
             for pair in [[Register::RSI, Register::RDX], [Register::RDI, Register::RSI]] {
@@ -50,7 +54,9 @@ fn subs(file: Exports) -> Vec<(Parts, String)> {
             known.retain(|register, _| SAVED_BY_CALLEES.contains(register));
         } else if instruction.op0_kind() == OpKind::Register {
             let value = match instruction.mnemonic() {
-                Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => Some(instruction.ip_rel_memory_address()),
+                Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
+                    Some(instruction.ip_rel_memory_address())
+                }
                 Mnemonic::Mov => known.get(&instruction.op1_register()).copied(),
                 _ => None,
             };
@@ -65,7 +71,9 @@ fn subs(file: Exports) -> Vec<(Parts, String)> {
 /// `List::Util::max|min`.
 fn one_name(names: &[&str]) -> String {
     let package = names[0].rsplit_once("::").map_or("", |it| it.0);
-    let others = names[1..].iter().map(|it| it.strip_prefix(package).and_then(|it| it.strip_prefix("::")).unwrap_or(it));
+    let others = names[1..]
+        .iter()
+        .map(|it| it.strip_prefix(package).and_then(|it| it.strip_prefix("::")).unwrap_or(it));
     let more = (names.len() > MOST_ALIASES).then_some("…");
     Vec::from_iter([names[0]].into_iter().chain(others).take(MOST_ALIASES).chain(more)).join("|")
 }

@@ -12,7 +12,8 @@ use crate::binary::rules::block;
 const V8_0: Layout = Layout { instruction_count: 68, instructions: 72, file: 144, first_line: 152 };
 const V8_2: Layout = Layout { instruction_count: 80, instructions: 88, file: 152, first_line: 160 };
 const V8_3: Layout = Layout { instruction_count: 76, instructions: 80, file: 144, first_line: 152 };
-const V8_4: Layout = Layout { instruction_count: 96, instructions: 104, file: 168, first_line: 176 };
+const V8_4: Layout =
+    Layout { instruction_count: 96, instructions: 104, file: 168, first_line: 176 };
 
 pub struct Php {
     interpreter: Interpreter,
@@ -41,7 +42,9 @@ impl Language for Php {
         const UNKNOWN: &str = "rprof reads the releases of 8.0 to 8.5";
         let version = Self::version(file).ok_or(UNKNOWN)?;
         let (current_frame, layout) = match Vec::from_iter(version.splitn(3, '.'))[..] {
-            [.., patch] if ["0-dev", "0alpha", "0beta", "0RC"].iter().any(|it| patch.starts_with(it)) => {
+            [.., patch]
+                if ["0-dev", "0alpha", "0beta", "0RC"].iter().any(|it| patch.starts_with(it)) =>
+            {
                 return Err(UNKNOWN);
             }
             ["8", "0" | "1", _] => (488, V8_0),
@@ -51,7 +54,9 @@ impl Language for Php {
             ["8", "5", _] => (512, V8_4),
             _ => return Err(UNKNOWN),
         };
-        let globals = file.address("executor_globals").ok_or("rprof does not read a thread-safe (ZTS) build")?;
+        let globals = file
+            .address("executor_globals")
+            .ok_or("rprof does not read a thread-safe (ZTS) build")?;
         let evaluation_loop = file.address("execute_ex").ok_or(UNKNOWN)?;
         Ok(Self {
             interpreter: Interpreter { current_frame: globals.wrapping_add(current_frame), layout },
@@ -90,7 +95,8 @@ impl Language for Php {
 
 /// The rule at the loop's first indirect jump, with which it starts on its first instruction.
 fn rule_in_body(file: Exports, evaluation_loop: u64) -> Option<Rule> {
-    let is_jump = |it: &iced_x86::Instruction| it.flow_control() == iced_x86::FlowControl::IndirectBranch;
+    let is_jump =
+        |it: &iced_x86::Instruction| it.flow_control() == iced_x86::FlowControl::IndirectBranch;
     let offset = file.0.offset_of(file.instructions(evaluation_loop).find(is_jump)?.ip())?.0;
     let rows = block::compile(Some(file.0), offset / BLOCK_BYTES).rows;
     rows.iter().rfind(|it| u64::from(it.0) <= offset % BLOCK_BYTES).map(|it| it.1)

@@ -55,8 +55,7 @@ pub fn align<'a>(
         }
     }
     if !python.loop_parts.is_empty() {
-        let is_loop =
-            |&depth: &usize| python.loop_parts.contain(native[depth].offset);
+        let is_loop = |&depth: &usize| python.loop_parts.contain(native[depth].offset);
         depths.extend((0..native.len()).filter(is_interpreters).filter(is_loop).map(Some));
         // The calls that a cut stack lacks are its outermost.
         if stack.cut.is_some() {

@@ -214,9 +214,11 @@ impl Runtime for Pythons {
     ) -> Option<Interpreted> {
         let is_others = u32::from(sample.header.side_walker) & !walkers::PYTHON != 0;
         let is_python = self.has_side_walk(Pid(sample.header.task.pid)) && !is_others;
-        is_python
-            .then(|| self.runs(sample, native, profile))
-            .map(|(runs, cut)| Interpreted { runs, cut, bridges_cut: false })
+        is_python.then(|| self.runs(sample, native, profile)).map(|(runs, cut)| Interpreted {
+            runs,
+            cut,
+            bridges_cut: false,
+        })
     }
 
     fn has_side_walk(&self, pid: Pid) -> bool {

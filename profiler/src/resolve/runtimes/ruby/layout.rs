@@ -30,8 +30,13 @@ const V3_1: Layout = Layout {
     padding: 0,
 };
 const V3_2: Layout = Layout { body_lines: 112, is_oldest: 0, classes: classes::SHAPE, ..V3_1 };
-const V3_3: Layout =
-    Layout { frame_bytes: 56, classes: classes::FIELDS, class_name: 152, class_attached: 128, ..V3_2 };
+const V3_3: Layout = Layout {
+    frame_bytes: 56,
+    classes: classes::FIELDS,
+    class_name: 152,
+    class_attached: 128,
+    ..V3_2
+};
 const V3_4: Layout = Layout { singleton_flag: 0x2000, last_operator: 0xaa, ..V3_3 };
 const V4_0: Layout = Layout { class_attached: 136, last_operator: 0xab, ..V3_4 };
 
@@ -83,7 +88,8 @@ pub fn evaluation_loop(file: Exports) -> Option<u64> {
 /// The offsets other than 0 at which a function reads objects, up to its first return.
 fn offsets_in(file: Exports, name: &str) -> Vec<u16> {
     let code = file.address(name).into_iter().flat_map(|it| file.instructions(it));
-    let offsets = code.take_while(|it| it.mnemonic() != Mnemonic::Ret).filter_map(|it| field_offset(&it));
+    let offsets =
+        code.take_while(|it| it.mnemonic() != Mnemonic::Ret).filter_map(|it| field_offset(&it));
     offsets.filter_map(|it| u16::try_from(it).ok()).filter(|&it| it != 0).collect()
 }
 
@@ -98,9 +104,14 @@ fn callees(file: Exports, function: u64) -> Vec<u64> {
             && it.op0_kind() == OpKind::NearBranch64
     };
     let is_function = |&it: &u64| {
-        plt::entry_at(file.0, it).is_none() && file.extent(it).is_some_and(|extent| extent.start == it)
+        plt::entry_at(file.0, it).is_none()
+            && file.extent(it).is_some_and(|extent| extent.start == it)
     };
-    file.instructions(function).filter(leaves).map(|it| it.near_branch_target()).filter(is_function).collect()
+    file.instructions(function)
+        .filter(leaves)
+        .map(|it| it.near_branch_target())
+        .filter(is_function)
+        .collect()
 }
 
 /// `rb_id2str` checks an ID against the 32 bits at the start of `ruby_global_symbols`, and then looks

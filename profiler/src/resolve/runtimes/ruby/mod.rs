@@ -12,8 +12,14 @@ use super::exports::{Exports, Parts};
 use super::script::{Function, Language, Native, Placed, frame_of};
 use crate::binary::FileKey;
 use crate::model::{BUILT_IN_MODULE, Frame, Profile, WAITING_FOR_GVL};
+use crate::resolve::unwind::UserFrame;
 
 const COLLECTING: &str = "[garbage collection]";
+const COMPILING: &str = "[YJIT compiling]";
+/// YJIT saves three registers on entry, and calls between Ruby's methods use no native stack.
+const JIT_FRAME_BYTES: i16 = 32;
+/// From 3.3, the stub that has a branch compiled saves six more.
+const STUB_BYTES: i32 = 48;
 const MAX_REMEMBERED_FILES: usize = 1 << 10;
 /// All that a thread waits in while another has the GVL.
 const WAITS: [&str; 3] = ["pthread_cond_wait", "pthread_cond_timedwait", "pthread_mutex_lock"];
@@ -31,6 +37,8 @@ impl Language for Ruby {
     const WALKER: u32 = walkers::RUBY;
     const FILE_NAMES: &[&str] = &["libruby", "ruby"];
     const EXPORT: &str = "rb_thread_current";
+    const REST_OF_STUB: Option<Rule> =
+        Some(Rule { bx_slot: -JIT_FRAME_BYTES, ..Rule::from_sp(STUB_BYTES) });
 
     fn version(file: Exports) -> Option<String> {
         file.text(file.address("ruby_version")?).map(Into::into)
@@ -51,9 +59,8 @@ impl Language for Ruby {
         moved
     }
 
-    /// YJIT saves three registers on entry, and calls between Ruby's methods use no native stack.
     fn jit_rule(&self) -> Option<Rule> {
-        Some(Rule { bx_slot: -32, ..Rule::from_sp(32) })
+        Some(Rule { bx_slot: -JIT_FRAME_BYTES, ..Rule::from_sp(JIT_FRAME_BYTES.into()) })
     }
 
     fn is_loop(&self, native: &Native, depth: usize) -> bool {
@@ -67,7 +74,11 @@ impl Language for Ruby {
         let separator = if function.is(detail::IS_SINGLETON) { '.' } else { '#' };
         match own {
             "<top (required)>" => format!("{outer}{}", function.top_level()),
-            _ if scope.is_empty() || ["<main>", "<class:", "<module:"].iter().any(|it| own.starts_with(it)) => name.clone(),
+            _ if scope.is_empty()
+                || ["<main>", "<class:", "<module:"].iter().any(|it| own.starts_with(it)) =>
+            {
+                name.clone()
+            }
             _ => format!("{outer}{scope}{separator}{own}"),
         }
     }
@@ -84,6 +95,16 @@ impl Language for Ruby {
         if let Some(last) = placed.last_mut().filter(|_| native.is_generated(0)) {
             move_to_first_line(last, profile);
         }
+        let frame_bytes =
+            |pair: &[UserFrame]| pair[1].stack_pointer.wrapping_sub(pair[0].stack_pointer);
+        let is_stub = |pair: &[UserFrame]| {
+            pair[0].file.is_none()
+                && frame_bytes(pair) == JIT_FRAME_BYTES as u64 + STUB_BYTES as u64
+        };
+        if let Some(depth) = native.stack.frames.windows(2).position(is_stub) {
+            Placed::after(Some(depth), frame_of::<Self>(COMPILING, BUILT_IN_MODULE, None, profile))
+                .insert(placed);
+        }
         let (name, native_frame) = match wait_in(native, waits) {
             Some(depth) if state & state::IS_AWAKE != 0 => (WAITING_FOR_GVL, Some(depth + 1)),
             None if state & state::IS_COLLECTING != 0 && !placed.is_empty() => {
@@ -91,7 +112,8 @@ impl Language for Ruby {
             }
             _ => return,
         };
-        Placed::after(native_frame, frame_of::<Self>(name, BUILT_IN_MODULE, None, profile)).insert(placed);
+        Placed::after(native_frame, frame_of::<Self>(name, BUILT_IN_MODULE, None, profile))
+            .insert(placed);
     }
 }
 
@@ -103,11 +125,15 @@ impl Ruby {
             let frame = &native.stack.frames[depth];
             let image = frame.file.as_ref()?.image()?;
             let address = image.address_of(frame.offset)?;
-            let start = frame.address.wrapping_sub(address - image.fde_around(address)?.addresses.start);
+            let start =
+                frame.address.wrapping_sub(address - image.fde_around(address)?.addresses.start);
             Some(start & word::NO_POSITION == u64::from(position))
         };
         for run in placed.chunk_by_mut(|a, b| a.native_frame == b.native_frame) {
-            let first = run.iter().rposition(|it| it.detail & detail::IS_NATIVE == 0).map_or(0, |it| it + 1);
+            let first = run
+                .iter()
+                .rposition(|it| it.detail & detail::IS_NATIVE == 0)
+                .map_or(0, |it| it + 1);
             let Some(mut after) = run[0].native_frame else { continue };
             for method in run.iter_mut().skip(first + 1) {
                 let mut inside = (0..after).rev().take_while(|&it| !self.is_loop(native, it));
@@ -129,7 +155,9 @@ fn move_to_first_line(placed: &mut Placed, profile: &mut Profile) {
 
 /// The depth of the interpreter's own call of one of the [`WAITS`], if the stack ends in that.
 fn wait_in(native: &Native, waits: &mut FxHashMap<FileKey, Parts>) -> Option<usize> {
-    let depth = (0..native.stack.frames.len()).find(|&it| native.offset_at(it).is_some())?.checked_sub(1)?;
+    let depth = (0..native.stack.frames.len())
+        .find(|&it| native.offset_at(it).is_some())?
+        .checked_sub(1)?;
     let (frame, file) = (&native.stack.frames[depth], native.stack.frames[depth].file.as_ref()?);
     if waits.len() >= MAX_REMEMBERED_FILES {
         waits.clear();

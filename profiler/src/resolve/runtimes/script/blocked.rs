@@ -28,7 +28,7 @@ pub fn walk<F: Frames + FromZeros>(
 ) -> SideWalk {
     let (mut walker, mut walk) = (Walker::<F>::new_zeroed(), SideWalk::default());
     *walker.frames.interpreter() = interpreter;
-    if !walker.begin(&Thread::of(header, header.thread_pointer), thread) {
+    if !walker.begin(&Thread::of(header, header.thread_pointer, 0), thread) {
         return walk;
     }
     let mut codes = FxHashMap::default();
@@ -37,8 +37,12 @@ pub fn walk<F: Frames + FromZeros>(
             Step::Word(word) => word,
             Step::NewCode(word) => {
                 let description = &walker.description;
-                let parts = description.texts.map(|it| thread.bytes_at(it.address, it.bytes as usize));
-                codes.insert(walker.identity(), Arc::new(Code { detail: description.detail, parts }));
+                let parts =
+                    description.texts.map(|it| thread.bytes_at(it.address, it.bytes as usize));
+                codes.insert(
+                    walker.identity(),
+                    Arc::new(Code { detail: description.detail, parts }),
+                );
                 word
             }
             Step::Skip => return None,

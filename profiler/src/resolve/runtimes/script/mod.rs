@@ -2,133 +2,39 @@
 //! of it, and making frames of a side walk. Each language is a [`Language`].
 
 mod blocked;
+mod language;
 mod splice;
 pub mod thread_local;
+mod unread;
 
 use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
 use profiler_common::records::{SampleHeader, rest};
 use profiler_common::unwind::{Outcome, Rule};
-use profiler_common::walkers::script::{Frames, detail};
-use profiler_common::walkers::{part, word};
+use profiler_common::walkers::word;
 use rustc_hash::FxHashMap;
 use tracing::debug;
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
+pub use self::language::{Function, Language, frame_of};
+use self::language::{Interpreter, engine_frame, named_frame};
 pub use self::splice::{Native, Placed};
 use super::exports::Exports;
 use super::{Interpreted, Notices, Runtime, Setup};
 use crate::binary::{CodeFile, FileKey};
+use crate::capture::RawSample;
 use crate::capture::bpf::ProcessMap;
-use crate::capture::{Code, RawSample};
 use crate::model::{
-    BUILT_IN_MODULE, CodeKind, Frame, FrameId, JIT_CODE, Module, Nanos, Pid, Profile, Symbol,
-    Truncation,
+    BUILT_IN_MODULE, FileOffset, FrameId, JIT_CODE, NATIVE_GAP, Nanos, Pid, Profile, Truncation,
 };
 use crate::resolve::address_space::Mapping;
 use crate::resolve::blocked_thread::BlockedThread;
 use crate::resolve::host::Host;
 use crate::resolve::processes::Process;
 use crate::resolve::unwind::UserStack;
-use crate::text::from_bytes;
 
 const MAX_REMEMBERED_FILES: usize = 1 << 14;
 const MAX_REMEMBERED_FRAMES: usize = 1 << 18;
-
-pub type Interpreter<L> = <<L as Language>::Frames as Frames>::Interpreter;
-
-/// One build of an interpreter.
-pub trait Language: Send + Sync + Sized + 'static {
-    type Frames: Frames<Interpreter: FromBytes + IntoBytes + Send> + FromZeros;
-    /// What it learns of other files than its own.
-    type Libraries: Default + Send;
-    const NAME: &str;
-    const WALKER: u32;
-    /// How the names of its files usually start.
-    const FILE_NAMES: &[&str];
-    /// A function that every build exports, and no other file.
-    const EXPORT: &str;
-
-    fn version(file: Exports) -> Option<String>;
-
-    /// An error says why its frames cannot be read.
-    fn read(file: Exports) -> Result<Self, &'static str>;
-
-    /// `shift` is how far the file's addresses are moved in the process.
-    fn interpreter(&self, shift: u64) -> Interpreter<Self>;
-
-    /// The rule for the code that its JIT makes.
-    fn jit_rule(&self) -> Option<Rule> {
-        None
-    }
-
-    /// Whether the native frame runs one run of frames.
-    fn is_loop(&self, native: &Native, depth: usize) -> bool;
-
-    /// Whether the outermost run stands for nothing that this stack does.
-    fn has_idle_top(&self, _: &Native) -> bool {
-        false
-    }
-
-    fn name(function: &Function) -> String;
-
-    /// Adds what only the native frames show, and moves frames to better places. `state` has the bits
-    /// of the walk's anchor that ends no run.
-    fn refine(
-        &self,
-        _: &Native,
-        _state: u64,
-        _: &mut Vec<Placed>,
-        _: &mut Self::Libraries,
-        _: &mut Profile,
-    ) {
-    }
-}
-
-/// A frame's function, as the walk describes it. A text that it lacks is empty.
-pub struct Function {
-    pub name: String,
-    pub scope: String,
-    pub file: String,
-    pub detail: u32,
-}
-
-impl Function {
-    fn of(code: &Code) -> Self {
-        let [name, scope, file] =
-            [part::NAME, part::SCOPE, part::FILE].map(|part| from_bytes(&code.parts[part]));
-        Self { name, scope, file, detail: code.detail }
-    }
-
-    pub fn is(&self, flag: u32) -> bool {
-        self.detail & flag != 0
-    }
-
-    pub fn first_line(&self) -> u32 {
-        self.detail >> detail::FLAG_BITS
-    }
-
-    /// The name for code that is in no function.
-    pub fn top_level(&self) -> String {
-        format!("<top {}>", self.file.rsplit('/').next().unwrap_or_default())
-    }
-}
-
-/// Interns a frame of the language's. `line` is `None` if there is no source.
-pub fn frame_of<L: Language>(
-    name: &str,
-    path: &str,
-    line: Option<u32>,
-    profile: &mut Profile,
-) -> FrameId {
-    let file = line.map(|_| profile.strings.intern_str(path));
-    let name = profile.strings.intern_str(name);
-    let symbol = Symbol { name, file, line: line.unwrap_or(0), aliases: None };
-    let module = Module { language: L::NAME.to_lowercase(), ..Module::named(path) };
-    let module = Some(profile.modules.intern(module));
-    profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })
-}
 
 /// A file that has the interpreter.
 struct Build<L> {
@@ -136,10 +42,11 @@ struct Build<L> {
     language: Result<L, &'static str>,
 }
 
-struct Found<L: Language> {
+struct Found<L> {
     build: Arc<Build<L>>,
     file: Arc<CodeFile>,
-    interpreter: Interpreter<L>,
+    /// How far the file's addresses are moved in the process.
+    shift: u64,
     /// The kernel has walked the process's frames since this time. `None` if it has no room for it.
     walked_since: Option<Nanos>,
 }
@@ -181,27 +88,31 @@ impl<L: Language> Scripts<L> {
     fn examine(&mut self, pid: Pid, mapping: &Mapping) -> Option<()> {
         let file = mapping.file.clone().filter(|_| !self.by_pid.contains_key(&pid))?;
         let build = Arc::clone(self.build_in(&file)?);
-        let subject = || format!("{} {} (pid {pid}) shows only native frames:", L::NAME, build.version);
+        let subject =
+            || format!("{} {} (pid {pid}) shows only native frames:", L::NAME, build.version);
         let language = match &build.language {
             Ok(_) if self.kernel.is_absent() => Err("its own need the eBPF engine"),
             language => language.as_ref().map_err(|why| *why),
         };
-        let language = language.map_err(|why| self.notices.tell(subject, why)).ok()?;
-        let start = file.image()?.code_segments().find_map(|segment| {
+        language.map_err(|why| self.notices.tell(subject, why)).ok()?;
+        let shift = file.image()?.code_segments().find_map(|segment| {
             let offset = segment.offsets.start.max(mapping.file_offset);
             let address = segment.address.checked_add(offset - segment.offsets.start)?;
-            let mapped = mapping.address_at(crate::model::FileOffset(offset))?;
+            let mapped = mapping.address_at(FileOffset(offset))?;
             segment.offsets.contains(&offset).then_some(mapped.wrapping_sub(address))
-        });
-        let interpreter = language.interpreter(start?);
+        })?;
         debug!("pid {pid} runs {} {}, from {}", L::NAME, build.version, file.path.display());
-        self.add(pid, Found { build, file, interpreter, walked_since: None }, None);
+        self.add(pid, Found { build, file, shift, walked_since: None }, None);
         Some(())
     }
 
     /// The kernel walks a new child as its parent, so that has been walked for as long.
     fn add(&mut self, pid: Pid, found: Found<L>, inherited: Option<Nanos>) {
-        let is_in_kernel = self.kernel.insert(pid, found.interpreter);
+        let is_in_kernel = found
+            .build
+            .language
+            .as_ref()
+            .is_ok_and(|it| self.kernel.insert(pid, it.interpreter(found.shift)));
         if !is_in_kernel {
             let text = "shows only native frames: rprof reads 4,096 such processes at a time";
             self.notices.tell(|| format!("{} (pid {pid})", L::NAME), text);
@@ -213,15 +124,6 @@ impl<L: Language> Scripts<L> {
     fn language_of(&self, pid: Pid) -> Option<&L> {
         self.by_pid.get(&pid)?.build.language.as_ref().ok()
     }
-}
-
-fn named_frame<L: Language>(code: &Code, word: u64, profile: &mut Profile) -> FrameId {
-    let function = Function::of(code);
-    if function.is(detail::IS_NATIVE) {
-        return frame_of::<L>(&L::name(&function), BUILT_IN_MODULE, None, profile);
-    }
-    let line = (word & word::NO_POSITION) % word::NO_POSITION;
-    frame_of::<L>(&L::name(&function), &function.file, Some(line as u32), profile)
 }
 
 impl<L: Language> Runtime for Scripts<L> {
@@ -253,11 +155,18 @@ impl<L: Language> Runtime for Scripts<L> {
         self.language_of(pid)?.jit_rule()
     }
 
-    fn generated_frame(&mut self, process: &Process, _: u64, profile: &mut Profile) -> Option<FrameId> {
+    fn rule_for_rest_of_stub(&self, pid: Pid) -> Option<Rule> {
+        L::REST_OF_STUB.filter(|_| self.by_pid.contains_key(&pid))
+    }
+
+    fn generated_frame(
+        &mut self,
+        process: &Process,
+        _: u64,
+        profile: &mut Profile,
+    ) -> Option<FrameId> {
         self.rule_for_all_generated(process.pid)?;
-        let module = Some(profile.modules.intern(self.by_pid.get(&process.pid)?.file.module()));
-        let symbol = Symbol::without_line(profile.strings.intern_str(JIT_CODE));
-        Some(profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module }))
+        Some(engine_frame(JIT_CODE, &self.by_pid.get(&process.pid)?.file, profile))
     }
 
     fn interpreted_frames(
@@ -273,7 +182,9 @@ impl<L: Language> Runtime for Scripts<L> {
         let native = Native { stack, interpreter: &found.file };
         let cut_by = |why| Some(Interpreted { cut: Some(why), ..Interpreted::default() });
         let walk = if header.rest == rest::IN_THREAD {
-            let walk = |thread: &mut _| blocked::walk::<L::Frames>(thread, found.interpreter, header);
+            let walk = |thread: &mut _| {
+                blocked::walk::<L::Frames>(thread, language.interpreter(found.shift), header)
+            };
             let Some(walk) = BlockedThread::visit(&*self.host, header, walk) else {
                 return cut_by(Truncation::StackNotCopied);
             };
@@ -284,7 +195,9 @@ impl<L: Language> Runtime for Scripts<L> {
             // The kernel may have walked as for the program that the process ran before.
             &Default::default()
         };
-        let loops = Vec::from_iter((0..stack.frames.len()).rev().filter(|&it| language.is_loop(&native, it)));
+        let loops = Vec::from_iter(
+            (0..stack.frames.len()).rev().filter(|&it| language.is_loop(&native, it)),
+        );
         if walk.words.is_empty() && !loops.is_empty() {
             return cut_by(Truncation::ScriptNotRead);
         }
@@ -297,8 +210,18 @@ impl<L: Language> Runtime for Scripts<L> {
         if self.frames.len() > MAX_REMEMBERED_FRAMES {
             self.frames.clear();
         }
-        let (mut runs, state) = splice::runs(&walk.words, |word, code| match code {
-            Some(code) => *self.frames.entry(word).or_insert_with(|| named_frame::<L>(code, word, profile)),
+        let words = if walk.words.iter().any(unread::is_unread) {
+            let (memory, file) =
+                (self.host.memory(Pid(header.task.tid)), found.file.image().map(Exports));
+            &unread::Sources { memory, file, shift: found.shift }.complete(&walk.words)
+        } else {
+            &walk.words
+        };
+        let (mut runs, state) = splice::runs(words, |word, code| match code {
+            Some(code) if word <= word::NO_POSITION => named_frame::<L>(code, word, profile),
+            Some(code) => {
+                *self.frames.entry(word).or_insert_with(|| named_frame::<L>(code, word, profile))
+            }
             None => frame_of::<L>(&format!("[{} code]", L::NAME), BUILT_IN_MODULE, None, profile),
         });
         let is_whole = cut.is_none() && stack.cut.is_none();
@@ -308,6 +231,9 @@ impl<L: Language> Runtime for Scripts<L> {
         let mut placed = splice::place(runs, &loops, is_whole);
         language.refine(&native, state, &mut placed, &mut self.libraries, profile);
         let bridges_cut = cut.is_none() && !placed.is_empty() && native.is_cut_in_generated_code();
+        if bridges_cut {
+            Placed::after(None, engine_frame(NATIVE_GAP, &found.file, profile)).insert(&mut placed);
+        }
         Some(Interpreted { runs: splice::grouped(placed), cut, bridges_cut })
     }
 

@@ -43,9 +43,15 @@ pub fn cut_at_wrong_step(stack: &mut UserStack, interpreter: &CodeFile) {
     use Truncation::{NoUnwindInfo, UnknownCode, UnreadableStack};
     let native = Native { stack, interpreter };
     let mut generated = (0..stack.frames.len()).filter(|&it| native.is_generated(it));
-    if matches!(stack.cut, Some(NoUnwindInfo | UnknownCode | UnreadableStack))
-        && let Some(depth) =
-            generated.clone().find(|&it| native.offset_at(it + 1).is_none()).or(generated.next_back())
+    let has_strayed = match stack.cut {
+        None => native.is_generated(stack.frames.len().wrapping_sub(1)),
+        Some(why) => matches!(why, NoUnwindInfo | UnknownCode | UnreadableStack),
+    };
+    if has_strayed
+        && let Some(depth) = generated
+            .clone()
+            .find(|&it| native.offset_at(it + 1).is_none())
+            .or(generated.next_back())
     {
         stack.frames.truncate(depth + 1);
         stack.cut = Some(NoUnwindInfo);
@@ -85,7 +91,11 @@ pub fn runs(
     for &(word, ref code) in words {
         if word & word::ANCHOR == 0 {
             let (position, detail) = (word as u16, code.as_ref().map_or(0, |it| it.detail));
-            run.push(Placed { position, detail, ..Placed::after(None, name(word, code.as_deref())) });
+            run.push(Placed {
+                position,
+                detail,
+                ..Placed::after(None, name(word, code.as_deref()))
+            });
         } else if word & word::ENDS_RUN != 0 {
             runs.push(std::mem::take(&mut run));
         } else {

@@ -15,8 +15,10 @@ pub fn has_memory_operand(instruction: &Instruction) -> bool {
 
 /// The offset at which an instruction reaches into an object, unless that is on the stack or a global.
 pub fn field_offset(instruction: &Instruction) -> Option<i32> {
-    let is_object = !matches!(instruction.memory_base(), Register::RSP | Register::RBP | Register::RIP);
-    (is_object && has_memory_operand(instruction)).then(|| instruction.memory_displacement32() as i32)
+    let is_object =
+        !matches!(instruction.memory_base(), Register::RSP | Register::RBP | Register::RIP);
+    (is_object && has_memory_operand(instruction))
+        .then(|| instruction.memory_displacement32() as i32)
 }
 
 /// Its address is the file's, and has yet to be shifted.
@@ -31,15 +33,23 @@ pub fn first_read_by(file: Exports, function: u64) -> Option<ThreadLocal> {
         } else if instruction.mnemonic() == Mnemonic::Call {
             // A descriptor is a function and its argument, and the call goes through that.
             let is_descriptor = instruction.memory_base() == Register::RAX;
-            taken = Some(if is_descriptor { (model::RELOCATED, entry? + 8) } else { (of_module, entry?) });
+            taken = Some(if is_descriptor {
+                (model::RELOCATED, entry? + 8)
+            } else {
+                (of_module, entry?)
+            });
         } else if instruction.is_ip_rel_memory_operand() {
             entry = Some(instruction.ip_rel_memory_address());
         } else if instruction.memory_segment() == Register::FS {
             match (instruction.memory_base(), offset?) {
                 (Register::None, CANARY) => {}
                 (Register::None, 0) => taken = Some((model::FIXED, 0)),
-                (Register::None, offset) => return Some(ThreadLocal { address: 0, offset, model: model::FIXED }),
-                (_, offset) => return Some(ThreadLocal { address: entry?, offset, model: model::RELOCATED }),
+                (Register::None, offset) => {
+                    return Some(ThreadLocal { address: 0, offset, model: model::FIXED });
+                }
+                (_, offset) => {
+                    return Some(ThreadLocal { address: entry?, offset, model: model::RELOCATED });
+                }
             }
         }
     }
@@ -58,7 +68,8 @@ mod tests {
     use crate::resolve::host::{Host, Live};
     use crate::resolve::runtimes::target::Target;
 
-    const LIBRARY: &str = "__attribute__((visibility(\"hidden\"))) __thread long *before, *current, *after;
+    const LIBRARY: &str =
+        "__attribute__((visibility(\"hidden\"))) __thread long *before, *current, *after;
         long get(void) { return current[6]; }
         void set(long *to) { before = after = 0; current = to; }";
     const MAIN: &str = "#include <pthread.h>\n#include <stdio.h>
@@ -94,7 +105,8 @@ mod tests {
             let mut shell = Command::new("sh");
             shell.args(["-ec", &format!("{build}; exec ./main")]).current_dir(&folder);
             let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-            let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+            let line =
+                BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
             let numbers = Vec::from_iter(line.split(' ').map(|it| it.parse::<u64>().unwrap()));
             let [thread, mapped, key] = numbers[..] else { panic!("{line}") };
 
@@ -105,7 +117,10 @@ mod tests {
             let target = Target::new(Live.memory(Pid(child.id())).unwrap());
             assert_eq!(variable.read(thread, &mut &target), 1234, "{build}");
             let model = if build.contains("musl") { model::MUSL_KEY } else { model::GLIBC_KEY };
-            assert_eq!(ThreadLocal { address: key, offset: 0, model }.read(thread, &mut &target), 5678);
+            assert_eq!(
+                ThreadLocal { address: key, offset: 0, model }.read(thread, &mut &target),
+                5678
+            );
             child.wait().unwrap();
         }
     }
