@@ -40,8 +40,9 @@ impl Files {
         if mapping.inode == 0 {
             return (mapping.path == Path::new("[vdso]")).then(|| Arc::clone(&self.vdso));
         }
-        // Anonymous huge pages have an inode, and may start with a copy of an ELF header.
-        if mapping.path.as_os_str().as_bytes().starts_with(b"/anon_hugepage") {
+        // Huge pages and shared memory have an inode, and may start with a copy of an ELF header.
+        let anonymous = [&b"/anon_hugepage"[..], b"/dev/zero", b"/SYSV"];
+        if anonymous.iter().any(|it| mapping.path.as_os_str().as_bytes().starts_with(it)) {
             return None;
         }
         let key = (mapping.device, mapping.inode);
