@@ -108,6 +108,8 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
         None => count_loss(lost::PROBES),
     }
 
+    let action = unknown_to_verifier(action, site);
+
     // Without `--heap` the verifier drops all this.
     let is_of_heap = config!(heap_interval) != 0 && action & action::HEAP != 0;
     if is_of_heap && action & action::LEAVE == 0 {
@@ -116,11 +118,15 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
     } else if is_of_heap && !allocator::leave(registers, pid, tid) {
         return None;
     }
-    // The verifier would go through the walk again for a second call of it.
-    let stack_time =
+    // The verifier would go through the walk again for a second call of it. Older ones would also do
+    // so for each thing that they have learnt of the ids, so those are read anew.
+    let (stack_time, (pid, tid)) =
         match (is_of_heap || action & action::STACK != 0) && heap::has_room_for_stacks() {
-            true => send_stack(task, if is_of_heap { kind::HEAP_STACK } else { kind::MARK_STACK }),
-            false => 0,
+            true => {
+                let kind = if is_of_heap { kind::HEAP_STACK } else { kind::MARK_STACK };
+                (send_stack(task, kind), task.ids_of_current())
+            }
+            false => (0, (pid, tid)),
         };
     if is_of_heap {
         allocator::send_drawn(pid, tid, stack_time);
@@ -144,6 +150,14 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
     }
     thread.injected += u64::from(site.cost);
     Some(())
+}
+
+/// Older verifiers go through the walk once for each set of bits that they know `action` to have.
+#[inline(always)]
+fn unknown_to_verifier(action: u32, site: &Site) -> u32 {
+    // SAFETY: a field of a map value, which stays the same while its probe is placed.
+    let read = || unsafe { (&raw const site.probe).read_volatile() };
+    action ^ read() ^ read()
 }
 
 /// Returns whether the current process is profiled. A sleeping program may not use a cgroup array.
