@@ -159,8 +159,8 @@ impl Frames for PhpFrames {
             self.running = address;
         }
         let is_first = core::mem::replace(&mut self.is_past_first, 1) == 0;
-        if !memory.read(function, &mut self.function[..FUNCTION_WORDS])
-            && !(memory.read(function, &mut self.function[..3])
+        if !(memory.read(function, &mut self.function[..FUNCTION_WORDS])
+            || memory.read(function, &mut self.function[..3])
                 && self.function[0] as u8 == kind::INTERNAL)
         {
             self.owes_anchor = call_flags & IS_TOP;

@@ -210,7 +210,7 @@ fn string(object: u64, layout: &Layout, memory: &mut impl Memory) -> Option<Text
     };
     Some(Text {
         address,
-        bytes: bytes & LONGEST_TEXT | (bytes > LONGEST_TEXT) as u64 * LONGEST_TEXT,
+        bytes: bytes & LONGEST_TEXT | ((bytes > LONGEST_TEXT) as u64 * LONGEST_TEXT),
     })
 }
 
