@@ -101,6 +101,12 @@ fn root_records_the_machine_and_a_cgroup_with_kernel_frames() {
     work.compile("system_calls", &[]);
     let cgroup = work.cgroup();
     let path = cgroup.path.display().to_string();
+    // They are never sampled, so nothing is said of them.
+    let _bystanders = [
+        ["perl", "-e", "$| = 1; print qq(ready\n); <STDIN>"],
+        ["/usr/bin/python3", "-uc", "print('ready'); input()"],
+    ]
+    .map(|words| Running::ready(&mut work.command(&words)));
     for target in [&["-a"][..], &["--cgroup", &path]] {
         let rprof = work.start_recording(&[&["--engine", "perf"], target].concat());
         work.shell(&format!("echo $$ > '{path}/below/cgroup.procs'; exec ./system_calls 500"));

@@ -186,8 +186,13 @@ impl Pythons {
 
 impl Runtime for Pythons {
     fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping) {
-        let name = mapping.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
-        if [&b"python"[..], b"libpython"].iter().any(|start| name.as_bytes().starts_with(start)) {
+        let Some(file) = &mapping.file else { return };
+        let name = file.path.file_name().unwrap_or_default().as_bytes();
+        // One that cannot be read gets its notice only if it is sampled.
+        if [&b"python"[..], b"libpython"].iter().any(|start| name.starts_with(start))
+            && !self.kernel.is_absent()
+            && self.python_in(file).is_some_and(|it| it.layout.is_some())
+        {
             self.examine(pid, mapping);
         }
     }

@@ -4,6 +4,8 @@
 mod blocked;
 mod language;
 mod splice;
+#[cfg(test)]
+mod tests;
 pub mod thread_local;
 mod unread;
 
@@ -128,8 +130,13 @@ impl<L: Language> Scripts<L> {
 
 impl<L: Language> Runtime for Scripts<L> {
     fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping) {
-        let name = mapping.file.as_ref().and_then(|file| file.path.file_name()).unwrap_or_default();
-        if L::FILE_NAMES.iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes())) {
+        let Some(file) = &mapping.file else { return };
+        let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+        // One that cannot be read gets its notice only if it is sampled.
+        if L::FILE_NAMES.iter().any(|it| name.starts_with(it.as_bytes()))
+            && !self.kernel.is_absent()
+            && self.build_in(file).is_some_and(|it| it.language.is_ok())
+        {
             self.examine(pid, mapping);
         }
     }
