@@ -27,7 +27,7 @@ impl Memory for Scribbled {
 
 impl TextMemory for Scribbled {
     fn read_text(&mut self, text: Text, _: &mut TextBuffer) -> Option<u64> {
-        (text.address % 7 != 0).then_some(text.bytes)
+        (!text.address.is_multiple_of(7)).then_some(text.bytes)
     }
 }
 
