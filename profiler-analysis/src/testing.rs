@@ -33,7 +33,10 @@ pub fn any_filters(with_ranges: bool) -> impl Strategy<Value = (Profile, String)
             let options = [
                 Some("--pid 1".into()),
                 Some("--process app".into()),
-                Some("--container shop".into()),
+                Some(
+                    ["--container shop", "--pod cart-*", "--exclude-namespace store"][from % 3]
+                        .into(),
+                ),
                 Some("--thread 2 --thread 3".into()),
                 Some("--focus run|request".into()),
                 Some("--drop other".into()),
@@ -178,6 +181,7 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
         language: "perl".into(),
         path: "/bin/app".into(),
         build_id: vec![1, 2],
+        content_hash: vec![4],
         fingerprint: 3,
         address_shift: Some(0x1000),
     });
@@ -246,6 +250,9 @@ fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
 
 fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
     let container = Some(profile.strings.intern_str("shop.service"));
+    let names =
+        ["5ca1ab1e", "server", "cart-1", "store"].map(|it| Some(profile.strings.intern_str(it)));
+    let names = crate::model::ContainerNames::from_array(names);
     let command = Some(profile.strings.intern_str("app --port 80"));
     let stream = (1, Pid::FIRST_STREAM.0, "app");
     [(1, 1, "app"), (1, 2, "app"), (3, 3, "db"), stream].map(|(pid, tid, name)| {
@@ -258,6 +265,7 @@ fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
             process_name: name,
             thread_name: name,
             container: container.filter(|_| pid == 1),
+            container_names: if pid == 1 { names } else { Default::default() },
             command: command.filter(|_| pid == 1),
         })
     })

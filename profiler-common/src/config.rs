@@ -4,7 +4,7 @@ shared! {
     /// Fixed at load time, so the verifier drops the branches that a recording does not use.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Config {
-        /// The id of the cgroup to sample, under [`scope::CGROUP`].
+        /// The id of the cgroup to sample, under [`scope::CGROUP`] and [`scope::CGROUP_V1`].
         pub cgroup: u64,
         /// One of [`scope`].
         pub scope: u32,
@@ -17,7 +17,8 @@ shared! {
         pub heap_interval: u32,
         /// The process that launches the command, or 0.
         pub launcher: u32,
-        pub padding: u32,
+        /// The number of the cgroup's hierarchy, under [`scope::CGROUP_V1`].
+        pub hierarchy: u32,
         pub layout: KernelLayout,
     }
 }
@@ -30,6 +31,8 @@ pub mod scope {
     pub const CGROUP: u32 = 2;
     /// As [`FOLLOWED`], but a process is marked only while its name matches.
     pub const NAMED: u32 = 3;
+    /// As [`FOLLOWED`], but a process is marked only while it is in a cgroup of version 1.
+    pub const CGROUP_V1: u32 = 4;
 }
 
 shared! {
@@ -70,6 +73,13 @@ shared! {
         pub pid_level: u32,
         pub pid_numbers: u32,
         pub pid_namespace_inode: u32,
+        /// These are 0 in a kernel without cgroups.
+        pub cgroup_parent: u32,
+        pub cgroup_node: u32,
+        pub cgroup_root: u32,
+        pub root_hierarchy: u32,
+        pub node_id: u32,
+        pub padding: u32,
     }
 }
 

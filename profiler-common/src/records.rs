@@ -95,6 +95,8 @@ pub mod rest {
     pub const RATIONED: u32 = 1;
     /// The rest was not copied, and user space must read it from the blocked thread.
     pub const IN_THREAD: u32 = 2;
+    /// The frames are a call chain of perf's, which it found by frame pointers.
+    pub const NOWHERE: u32 = 3;
 }
 
 shared! {

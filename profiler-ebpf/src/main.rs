@@ -6,6 +6,7 @@
 
 mod breakpoint;
 mod census;
+mod cgroup_v1;
 mod command_line;
 mod copy;
 mod field;
@@ -72,6 +73,12 @@ fn rprof_rename(context: RawTracePointContext) -> u32 {
 #[raw_tracepoint(tracepoint = "task_rename")]
 fn rprof_renamed(context: RawTracePointContext) -> u32 {
     naming::after_rename(Task::at(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint(tracepoint = "cgroup_attach_task")]
+fn rprof_moved(context: RawTracePointContext) -> u32 {
+    cgroup_v1::on_move(Task::at(context.arg(2)), context.arg(0));
     0
 }
 

@@ -111,7 +111,7 @@ fn leave(
         None if is_dead || sample::current_is_idle() || !sample::in_scope(task) => return None,
         None => adopt(task, activity::RUNNING, time, scratch)?,
     };
-    let can_leave_scope = matches!(config!(scope), scope::CGROUP | scope::NAMED);
+    let can_leave_scope = matches!(config!(scope), scope::CGROUP | scope::NAMED | scope::CGROUP_V1);
     if is_dead || (can_leave_scope && !sample::in_scope(task)) {
         return release(task, thread, time);
     }

@@ -67,7 +67,7 @@ pub fn current_is_idle() -> bool {
 #[inline(always)]
 pub fn in_scope(task: Task) -> bool {
     match config!(scope) {
-        scope::FOLLOWED | scope::NAMED => is_followed(task),
+        scope::FOLLOWED | scope::NAMED | scope::CGROUP_V1 => is_followed(task),
         // SAFETY: the pointer is to a cgroup array.
         scope::CGROUP => unsafe {
             bpf_current_task_under_cgroup((&raw const CGROUP).cast_mut().cast(), 0) == 1

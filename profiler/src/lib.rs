@@ -17,6 +17,7 @@ pub mod ctl;
 pub mod fuzzing;
 mod instrument;
 mod log;
+mod perf_data;
 mod recorder;
 mod resolve;
 mod saving;

@@ -111,12 +111,13 @@ impl Recorder {
             watcher,
             forget_every,
         } = settings;
-        let Method { engine, trigger, off_cpu, heap_interval, carrier, command_lines, .. } = method;
+        let Method { trigger, off_cpu, heap_interval, carrier, command_lines, .. } = method;
         let period = trigger.weight();
         // Pollers start first, because perf's events pass to the threads that start after them.
         let (readings, polled) = mpsc::channel();
         let pollers = policy.polls_counters.then(|| Arc::new(Pollers::start(gpus, readings)));
         let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method)?;
+        let engine = sampler.engine();
         let family = match target {
             Target::Everything | Target::Cgroup(_) | Target::Named(_) => Family::Everyone,
             Target::Processes(_) => Family::Adopted,

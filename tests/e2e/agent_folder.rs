@@ -130,3 +130,14 @@ fn the_file_of_a_program_that_has_exited_is_closed() {
     drop(program);
     wait_until("it is closed", || !holds());
 }
+
+#[test]
+fn a_folder_that_is_removed_is_made_again() {
+    let work = with_programs();
+    let agent = Agent::start(&mut work.agent("--dir kept"));
+    work.shell("./early 600; sleep 1; rm -r kept");
+    let late = work.shell("./late 1000").seconds("cpu_ns");
+    assert!(agent.stop().stderr.contains("kept was removed, and has been made again"));
+    assert_near(cpu_seconds(&work, "", "late"), late, 0.05, "late");
+    assert_eq!(work.shell("stat -c %a kept").stdout, "700\n");
+}

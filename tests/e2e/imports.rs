@@ -213,7 +213,7 @@ fn anything_else_is_refused_with_its_line_and_cause() {
             format!("{PERF_SCRIPT}{}", "what is this\n".repeat(7)).into(),
             "line 8: `what is this` is neither",
         ),
-        (b"PERFILE2\x68\0\0\0".into(), "perf script"),
+        (b"PERFILE2\x68\0\0\0".into(), "cut short or damaged before its first record"),
         (b"\x0a\x04\x08\x01\x10\x02\x12\xff".into(), "as pprof"),
         (
             format!("{}f 1", "f;".repeat(1_000_000)).into(),

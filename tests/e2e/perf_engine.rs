@@ -143,3 +143,27 @@ fn a_kernel_that_says_it_is_too_old_gets_it_too() {
     Folded::read(&work.path("out.folded"))
         .assert_share(0.97, |it| it.is_whole() && it.has_chain(&CHAIN));
 }
+
+#[test]
+fn the_engine_is_chosen_by_what_the_kernel_can_do_and_not_by_its_version() {
+    let work = Workspace::new();
+    work.compile("chain", &[]);
+    let record = |prefix: &str, options: &str| {
+        let script = format!("{prefix} $RPROF record {options} -o out.folded -- ./chain 300");
+        Finished::run(&mut work.command(&["unshare", "--mount", "sh", "-ec", &script]))
+    };
+    let said = record("setarch --uname-2.6", "--off-cpu").succeeded().stderr;
+    assert!(!said.contains("--engine perf"), "{said}");
+
+    // The kernel seems to lack a field that the programs read, as another vendor's may.
+    let odd =
+        "LC_ALL=C sed 's/start_stack/start_stacX/g; s/tgid/tgiX/g' /sys/kernel/btf/vmlinux > types
+               mount --bind types /sys/kernel/btf/vmlinux;";
+    let said = record(odd, "").succeeded().stderr;
+    assert!(said.contains("using --engine perf"), "{said}");
+    Folded::read(&work.path("out.folded")).assert_share(0.95, |it| it.is_whole() && it.has("burn"));
+    for options in ["--engine bpf", "--off-cpu"] {
+        let said = record(&format!("{odd} !"), options).succeeded().stderr;
+        assert!(said.contains("tgid") && !said.contains("using --engine perf"), "{said}");
+    }
+}

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::portable;
 use crate::shell::{Run, build_mark_libraries, build_rprof, target_dir, workspace};
+use crate::tools::Unavailable;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -20,11 +22,12 @@ const BUILT: [(&str, &str); 7] = [
     ("librprof_cuda.so", "lib/rprof"),
     ("librprof_heap.so", "lib/rprof"),
 ];
-const COPIED: [(&str, &str); 8] = [
+const COPIED: [(&str, &str); 9] = [
     ("marks/include/rprof_marks.h", "include"),
     // Apart, so that it never stands in for a program's own copy.
     ("remotery/include/Remotery.h", "include/rprof"),
     ("packaging/rprof-agent.service", "lib/systemd/system"),
+    ("packaging/kubernetes", "share/doc/rprof"),
     ("README.md", "share/doc/rprof"),
     ("docs", "share/doc/rprof"),
     ("LICENSE-APACHE", "share/doc/rprof"),
@@ -38,21 +41,30 @@ const LIBRARIES: [(&str, &str, &str); 2] = [
 ];
 
 pub fn build_and_pack() -> Result<()> {
-    build_rprof()?;
-    build_mark_libraries()?;
-    let packages = fs::read_dir(pack()?)?.flatten();
+    let built = match portable::build() {
+        Err(error) if error.is::<Unavailable>() => {
+            eprintln!(
+                "warning: the packages will need this machine's glibc or a later one, since {error}"
+            );
+            build_rprof()?;
+            build_mark_libraries()?;
+            target_dir().join("release")
+        }
+        built => built?,
+    };
+    let packages = fs::read_dir(pack(&built)?)?.flatten();
     packages.for_each(|it| println!("{}", it.path().display()));
     Ok(())
 }
 
-/// Once rprof and the libraries are built. Returns the directory that has both packages.
-pub fn pack() -> Result<PathBuf> {
+/// `built` has rprof and the libraries. Returns the directory that has both packages.
+pub fn pack(built: &Path) -> Result<PathBuf> {
     let (work, output) = (tempfile::tempdir()?, target_dir().join("dist"));
     let _ = fs::remove_dir_all(&output);
     fs::create_dir_all(&output)?;
     let name = format!("rprof-{VERSION}-{}-linux", std::env::consts::ARCH);
     let prefix = work.path().join(&name);
-    fill(&prefix)?;
+    fill(built, &prefix)?;
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]);
     tar.arg(output.join(format!("{name}.tar.gz"))).arg(name).current_dir(&work).run()?;
@@ -69,8 +81,8 @@ fn shell(script: &str, directory: &Path) -> Result<String> {
     Command::new("sh").args(["-ec", script]).current_dir(directory).read()
 }
 
-fn fill(prefix: &Path) -> Result<()> {
-    for (base, files) in [(&*target_dir().join("release"), &BUILT[..]), (workspace(), &COPIED)] {
+fn fill(built: &Path, prefix: &Path) -> Result<()> {
+    for (base, files) in [(built, &BUILT[..]), (workspace(), &COPIED)] {
         files.iter().try_for_each(|(file, to)| copy_into(&base.join(file), &prefix.join(to)))?;
     }
     fs::create_dir(prefix.join("lib/pkgconfig"))?;

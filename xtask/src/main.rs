@@ -1,11 +1,13 @@
 //! `cargo xtask TASK`: everything that is done to rprof, as opposed to with it.
 
 mod bench;
+mod debian;
 mod dist;
 mod ebpf;
 mod folded;
 mod fuzz;
 mod gpu_check;
+mod portable;
 mod shell;
 mod test;
 mod tools;
@@ -38,6 +40,9 @@ enum Task {
         /// Build for aarch64, and emulate that
         #[arg(long)]
         arm64: bool,
+        /// Run the tarball and its service in Debian 11, on Linux 5.10 and 6.1
+        #[arg(long, conflicts_with = "arm64")]
+        debian_11: bool,
     },
     /// Compare rprof with nvidia-smi and CUDA events on a real GPU; needs root
     GpuCheck,
@@ -53,7 +58,8 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::BuildEbpf => ebpf::update_committed_objects(),
         Task::Dist => dist::build_and_pack(),
-        Task::Vm { arm64 } => vm::build_and_run(arm64),
+        Task::Vm { debian_11: true, .. } => vm::old_server::run(),
+        Task::Vm { arm64, .. } => vm::build_and_run(arm64),
         Task::GpuCheck => gpu_check::run(),
         Task::Bench(options) => bench::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),

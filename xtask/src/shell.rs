@@ -8,6 +8,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+/// The packages of the libraries that programs link, or that rprof loads into them.
+pub const LIBRARY_PACKAGES: [&str; 4] =
+    ["rprof-marks-c", "rprof-libremotery", "rprof-cuda", "rprof-heap"];
+
 pub fn workspace() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)
@@ -64,16 +68,10 @@ pub fn build_rprof() -> Result<PathBuf> {
 /// Builds the four libraries and the examples of `rprof-marks`, beside the release binary.
 pub fn build_mark_libraries() -> Result<()> {
     let build = ["build", "--release", "--locked", "--package"];
-    let libraries = [
-        "rprof-marks-c",
-        "--package",
-        "rprof-libremotery",
-        "--package",
-        "rprof-cuda",
-        "--package",
-        "rprof-heap",
-    ];
-    cargo().args(build).args(libraries).run()?;
+    cargo()
+        .args(&build[..3])
+        .args(LIBRARY_PACKAGES.iter().flat_map(|it| ["--package", it]))
+        .run()?;
     // Cargo builds loom for the examples too, which do not use it.
     let of_loom = ["loom", "regex-automata", "regex-syntax"];
     let unoptimised =

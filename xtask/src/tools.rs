@@ -209,6 +209,15 @@ pub fn python_nvtx() -> Result<PathBuf> {
     Ok(directory)
 }
 
+/// The directory that holds OpenTelemetry's own messages for Python.
+pub fn otlp_messages() -> Result<PathBuf> {
+    let directory = cache_dir()?.join("otlp");
+    if !directory.join("opentelemetry").exists() {
+        pypi_packages(&["opentelemetry-proto==1.46.*".into(), "protobuf==6.*".into()], &directory)?;
+    }
+    Ok(directory)
+}
+
 /// Installs the packages of `package.json`. Returns a `PATH` on which `node` is new enough for them.
 pub fn node() -> Result<OsString> {
     let mut path = env::var_os("PATH").unwrap_or_default();

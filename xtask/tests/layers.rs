@@ -9,7 +9,7 @@ use regex::Regex;
 
 /// What each module may import, of those above it. `cli` may import any. The modules that are not
 /// listed are tools, such as `text`: any may import them, and they import only `text`.
-const LAYERS: [(&str, &[&str]); 19] = [
+const LAYERS: [(&str, &[&str]); 20] = [
     ("model", &[]),
     ("recording", &["model"]),
     ("import", &["model", "recording"]),
@@ -23,6 +23,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("counters", &["model", "system", "capture"]),
     ("ctl", &["model", "system", "capture"]),
     ("resolve", &["model", "system", "binary", "capture"]),
+    ("perf_data", &["model", "import", "system", "binary", "capture", "resolve"]),
     ("instrument", &["model", "system", "binary", "capture", "ctl", "resolve"]),
     (
         "recorder",

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Limit, Options};
 use crate::model::{
-    Chunk, CodeKind, Context, Cost, Frame, FrameId, Loss, LossKind, Measure, Module, ModuleId,
-    Nanos, Pid, Profile, RunInfo, Sample, StackId, StackNode, StackTotal, StringId, Symbol, Track,
-    TrackId, Truncation, Unit, Waker,
+    Chunk, CodeKind, ContainerNames, Context, Cost, Frame, FrameId, Loss, LossKind, Measure,
+    Module, ModuleId, Nanos, Pid, Profile, RunInfo, Sample, StackId, StackNode, StackTotal,
+    StringId, Symbol, Track, TrackId, Truncation, Unit, Waker,
 };
 
 const MAX_DEPTH: usize = 1_000_000;
@@ -46,7 +46,7 @@ impl Builder {
         thread: &str,
     ) -> Result<TrackId, Limit> {
         let names = [self.symbol(process)?.name, self.symbol(thread)?.name];
-        Ok(self.track_named(pid, tid, names, None))
+        Ok(self.track_named(pid, tid, names, None, ContainerNames::default()))
     }
 
     pub fn track_named(
@@ -55,6 +55,7 @@ impl Builder {
         tid: Pid,
         [process_name, thread_name]: [StringId; 2],
         container: Option<StringId>,
+        container_names: ContainerNames,
     ) -> TrackId {
         let track = Track {
             pid,
@@ -64,6 +65,7 @@ impl Builder {
             process_name,
             thread_name,
             container,
+            container_names,
             command: None,
         };
         *self.tracks.entry(track).or_insert_with(|| self.profile.add_track(track))
@@ -164,6 +166,20 @@ impl Builder {
             chunk.totals.iter_mut().for_each(|it| it.cost[Measure::Cpu] = time(it.cost[counted]));
         }
         profile
+    }
+
+    /// Once all samples have been added, in time order or nearly so.
+    pub fn set_time_ranges(&mut self) {
+        let profile = &mut self.profile;
+        profile.info.start = profile.samples().map(|sample| sample.time).min().unwrap_or_default();
+        let mut end = profile.info.start;
+        for chunk in &mut profile.chunks {
+            chunk.start = end;
+            end = chunk.samples.iter().map(|sample| sample.time).fold(end, Nanos::max);
+            chunk.end = end;
+            // A record of losses can come before the first sample.
+            chunk.losses.iter_mut().for_each(|loss| loss.time = loss.time.max(chunk.start));
+        }
     }
 
     pub fn add_sample(&mut self, sample: Sample) {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use crate::recording::RecordingError;
 
+const READABLE: &str = "rprof reads .rprof, folded stacks, perf.data, perf script text, pprof, .cpuprofile, speedscope and .rbin";
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot read {}: {cause}", path.display())]
 pub struct ImportError {
@@ -28,6 +30,8 @@ pub enum Problem {
     #[error("as pprof: {0}")]
     Pprof(#[from] PprofError),
     #[error(transparent)]
+    Json(#[from] JsonError),
+    #[error(transparent)]
     Rbin(#[from] rprof_remotery::FileError),
     #[error("it is a directory with no recordings of `rprof agent`")]
     EmptyFolder,
@@ -41,7 +45,7 @@ pub enum Problem {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LineError {
-    #[error("binary data; rprof reads .rprof, folded stacks, perf script text, pprof and .rbin")]
+    #[error("binary data; {READABLE}")]
     Binary,
     #[error(
         "`{0}` is neither a folded stack, which ends in a count, nor a perf script sample with \
@@ -83,6 +87,24 @@ pub enum PprofError {
     Limit(#[from] Limit),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("as JSON: {0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("it is JSON of another kind; {READABLE}")]
+    OtherKind,
+    #[error("`{0}` is missing, or is not what the format has there")]
+    Field(&'static str),
+    #[error("there is no {0} {1}")]
+    Undefined(&'static str, String),
+    #[error("node {0} is among its own callers")]
+    Circle(i64),
+    #[error("event {0} closes a frame that is not open")]
+    NotOpen(usize),
+    #[error("its profiles are in different units")]
+    MixedUnits,
+}
+
 /// `docs/formats.md` lists these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limit {
@@ -102,6 +124,8 @@ pub enum Limit {
     Text,
     #[error("it is larger than the limit of 256 MiB for pprof")]
     Pprof,
+    #[error("it is larger than the limit of 256 MiB for JSON")]
+    Json,
     #[error("decoded, it is larger than the limit of 4 GiB for pprof")]
     DecodedPprof,
 }

@@ -4,7 +4,9 @@ mod builder;
 mod error;
 mod folded;
 mod folder;
+mod json;
 mod lines;
+pub mod perf_events;
 mod perf_script;
 mod pprof;
 mod rbin;
@@ -18,7 +20,7 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 
-pub use self::error::{ImportError, Limit, LineError, PprofError, Problem};
+pub use self::error::{ImportError, JsonError, Limit, LineError, PprofError, Problem};
 pub use self::folder::Follower;
 use self::lines::Lines;
 use crate::model::{Period, Profile};
@@ -52,11 +54,20 @@ pub fn load_folder(path: &Path, period: Period) -> Result<(Loaded, Period), Impo
 
 /// `-` is standard input.
 pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
+    load_with(path, options, refuse_perf_data)
+}
+
+/// `perf_data` reads perf's own format, which takes an unwinder and the machine's files.
+pub fn load_with(
+    path: &Path,
+    options: &Options,
+    perf_data: impl FnOnce(&mut dyn Read) -> Result<Loaded, Problem>,
+) -> Result<Loaded, ImportError> {
     let open = || -> Result<Loaded, Problem> {
         if path == Path::new("-") {
-            return read(Box::new(io::stdin()), options);
+            return read_with(Box::new(io::stdin()), options, perf_data);
         }
-        read(Box::new(File::open(path)?), options)
+        read_with(Box::new(File::open(path)?), options, perf_data)
     };
     let mut loaded = open().map_err(|cause| ImportError { path: path.into(), cause })?;
     if loaded.profile.info.target.is_empty() {
@@ -65,7 +76,19 @@ pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
     Ok(loaded)
 }
 
+fn refuse_perf_data(_: &mut dyn Read) -> Result<Loaded, Problem> {
+    Err(Problem::OtherFormat("it is perf's binary data, which cannot be read here"))
+}
+
 pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Problem> {
+    read_with(input, options, refuse_perf_data)
+}
+
+fn read_with(
+    input: Box<dyn Read + '_>,
+    options: &Options,
+    perf_data: impl FnOnce(&mut dyn Read) -> Result<Loaded, Problem>,
+) -> Result<Loaded, Problem> {
     let (mut start, mut input) = peek(input)?;
     if start.starts_with(b"\x1f\x8b") {
         (start, input) = peek(Box::new(MultiGzDecoder::new(input)))?;
@@ -82,6 +105,12 @@ pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Prob
     }
     if start.starts_with(rprof_remotery::MAGIC) {
         return rbin::read(&mut input);
+    }
+    if start.starts_with(b"PERFILE2") {
+        return perf_data(&mut input);
+    }
+    if json::is_object(&start) {
+        return json::read(&mut input, options);
     }
     if let Some(advice) = recognise_other(&start) {
         return Err(Problem::OtherFormat(advice));
@@ -119,16 +148,15 @@ fn peek<'a>(mut input: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn BufRe
 
 /// Files that people will try.
 fn recognise_other(start: &[u8]) -> Option<&'static str> {
-    const KNOWN: [(&[u8], &str); 8] = [
-        (b"PERFILE2", "it is perf's binary data; convert it with `perf script > FILE`"),
+    const KNOWN: [(&[u8], &str); 7] = [
+        (
+            b"2ELIFREP",
+            "it is perf's data from a big-endian machine; give what `perf script` prints of it",
+        ),
         (b"RPROF\n\x1a", "it is a recording that was damaged by being copied as text"),
         (b"RPROF\r\r\n", "it is a recording that was damaged by being copied as text"),
         (b"\x7fELF", "it is a program, not a profile"),
         (b"<?xml", "it is a picture or other XML; give the recording that it was made from"),
-        (
-            b"{\"",
-            "it is JSON; rprof reads .rprof, folded stacks, perf script text, pprof and .rbin",
-        ),
         (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; decompress it first"),
         (b"PK\x03\x04", "it is a zip archive; unpack it first"),
     ];

@@ -156,7 +156,9 @@ impl<'a> Copier<'a> {
     fn renamed(&mut self, old: Track) -> Track {
         let process_name = self.string(old.process_name);
         let [container, command] = [old.container, old.command].map(|it| Some(self.string(it?)));
-        Track { process_name, container, command, thread_name: self.string(old.thread_name), ..old }
+        let container_names = old.container_names.map(|&it| self.string(it));
+        let thread_name = self.string(old.thread_name);
+        Track { process_name, thread_name, container, container_names, command, ..old }
     }
 
     pub fn track(&mut self, id: TrackId) -> TrackId {

@@ -27,12 +27,19 @@ id_type!(ModuleId);
 pub struct Module {
     pub path: String,
     pub build_id: Vec<u8>,
+    /// For a file that has no build id, what OpenTelemetry calls its `htlhash`.
+    pub content_hash: Vec<u8>,
     /// Tells apart files that had the same path and no build id.
     pub fingerprint: u64,
     /// What its symbols' addresses are above their code's offsets, for naming it without the file.
     pub address_shift: Option<u64>,
     /// A script's language as JSON names it, since its path may not tell. Otherwise it is empty.
     pub language: String,
+}
+
+/// What a JavaScript function without a name is called.
+pub fn anonymous_function(file: &str, line: u32) -> String {
+    format!("<anonymous {}:{line}>", file.rsplit('/').next().unwrap_or(file))
 }
 
 pub fn is_jitdump(path: &str) -> bool {
@@ -150,11 +157,12 @@ pub enum Truncation {
     KernelTooDeep,
     JavaNotRead,
     ScriptNotRead,
+    NoFramePointer,
 }
 
 impl Truncation {
     /// In the order that recordings number them.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::TooDeep,
         Self::NoUnwindInfo,
         Self::UnreadableFile,
@@ -167,6 +175,7 @@ impl Truncation {
         Self::KernelTooDeep,
         Self::JavaNotRead,
         Self::ScriptNotRead,
+        Self::NoFramePointer,
     ];
 
     pub fn label(self) -> String {
@@ -191,6 +200,7 @@ impl Truncation {
             Self::PythonNotRead => "Python frames not read",
             Self::JavaNotRead => "Java frames not read",
             Self::ScriptNotRead => "script's frames not read",
+            Self::NoFramePointer => "no frame pointer",
             Self::KernelTooDeep => "kernel stack too deep",
         }
     }

@@ -4,6 +4,7 @@
 
 mod cause;
 mod chunk;
+mod container;
 mod copy;
 mod cost;
 mod frame;
@@ -21,11 +22,13 @@ mod units;
 
 pub use cause::{Cause, WaitKind};
 pub use chunk::{Block, BlockKind, Chunk, Loss, LossKind, Sample, StackTotal, ThreadTimes, Waker};
+pub use container::ContainerNames;
 pub use copy::Copier;
 pub use cost::Cost;
 pub use frame::{
     ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, JIT_CODE,
-    Module, ModuleId, NATIVE_GAP, Symbol, Truncation, WAITING_FOR_CPU, WAITING_FOR_GVL, is_jitdump,
+    Module, ModuleId, NATIVE_GAP, Symbol, Truncation, WAITING_FOR_CPU, WAITING_FOR_GVL,
+    anonymous_function, is_jitdump,
 };
 pub use heap::{HeapChange, HeapStep, HeapSum, PARTS_OF_A_BLOCK, memory_series, time_of_peak};
 pub use latency::Latency;

@@ -1,7 +1,7 @@
 use super::{
-    Block, Chunk, CodeKind, Frame, FrameId, Id, LossKind, MarkId, MarkNode, Measure, Measures,
-    Module, ModuleId, Nanos, Pid, RunInfo, Sample, Series, SeriesId, Span, StackTotal, StringId,
-    Symbol, Table, Tag, TagId, Truncation, WAITING_FOR_CPU, id_type,
+    Block, Chunk, CodeKind, ContainerNames, Frame, FrameId, Id, LossKind, MarkId, MarkNode,
+    Measure, Measures, Module, ModuleId, Nanos, Pid, RunInfo, Sample, Series, SeriesId, Span,
+    StackTotal, StringId, Symbol, Table, Tag, TagId, Truncation, WAITING_FOR_CPU, id_type,
 };
 
 id_type!(StackId);
@@ -20,8 +20,9 @@ pub struct Track {
     pub execs: u32,
     pub process_name: StringId,
     pub thread_name: StringId,
-    /// The container's id, or else the systemd unit's name.
+    /// The start of the container's id, or else the systemd unit's name.
     pub container: Option<StringId>,
+    pub container_names: ContainerNames,
     /// The process's arguments, joined by spaces. They may hold secrets, so no export has them but
     /// a recording.
     pub command: Option<StringId>,

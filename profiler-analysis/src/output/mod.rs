@@ -7,6 +7,7 @@ pub mod diff;
 mod folded;
 pub mod listing;
 mod memory;
+pub mod otlp;
 pub mod page;
 pub mod pprof;
 pub mod remotery;

@@ -7,8 +7,8 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use crate::model::{
-    CodeKind, Frame, FrameId, Id, LossKind, Measure, Measures, ModuleId, Nanos, Profile, StackId,
-    StackTotal, StringId, Table, Unit, id_type,
+    CodeKind, ContainerNames, Frame, FrameId, Id, LossKind, Measure, Measures, ModuleId, Nanos,
+    Profile, StackId, StackTotal, StringId, Table, Unit, id_type,
 };
 use crate::pprof_schema::{self as schema, KERNEL_MAPPING, MANAGED_BUILD_ID, comment, label};
 use crate::query::{FunctionKind, Query};
@@ -154,7 +154,10 @@ impl Writer {
             (label::PID, "", track.pid.0),
             (label::TID, "", track.tid.0),
         ];
-        let label = labels.into_iter().filter(|(_, text, number)| !text.is_empty() || *number != 0);
+        let names = profile.container_names(track);
+        let names = ContainerNames::KEYS.into_iter().zip(names.to_array());
+        let labels = labels.into_iter().chain(names.filter_map(|(key, it)| Some((key, *it?, 0))));
+        let label = labels.filter(|(_, text, number)| !text.is_empty() || *number != 0);
         schema::Sample {
             label: label
                 .map(|(key, text, number)| schema::Label {

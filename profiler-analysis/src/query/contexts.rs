@@ -1,14 +1,15 @@
 //! Calling-context trees: a node for each distinct chain of calls.
 
-use super::{CallId, FunctionId, FunctionKind, NodeId, Query, Tree};
-use crate::model::{Cost, Id, MarkId, StackId, TrackId, Waker};
+use super::{CallId, FunctionId, FunctionKind, Group, NodeId, Query, Tree};
+use crate::model::{ContainerNames, Cost, Id, MarkId, StackId, Track, TrackId, Waker};
 
 pub type CallTree = Tree<FunctionId, Cost>;
 
 /// What a tree shows besides processes.
 #[derive(Clone, Copy)]
 pub(super) struct Roots {
-    pub containers: bool,
+    /// A container, pod or namespace stands above its processes.
+    pub by: Group,
     pub threads: bool,
 }
 
@@ -99,7 +100,7 @@ impl Query<'_> {
     fn track_labels(
         &mut self,
         id: TrackId,
-        Roots { containers, threads }: Roots,
+        Roots { by, threads }: Roots,
     ) -> impl Iterator<Item = FunctionId> + use<> {
         let track = self.profile.track(id);
         let (process, thread) =
@@ -108,10 +109,27 @@ impl Query<'_> {
             (!process.is_empty()).then(|| self.functions.label(process, FunctionKind::Process));
         let thread = (threads && !thread.is_empty())
             .then(|| self.functions.label(&thread, FunctionKind::Thread));
-        let container = track.container.map_or("[no container]", |it| &self.profile.strings[it]);
-        let container =
-            containers.then(|| self.functions.label(container, FunctionKind::Container));
+        let container = self.container_group(track, by);
+        let container = container.map(|it| self.functions.label(&it, FunctionKind::Container));
         [container, process, thread].into_iter().flatten()
+    }
+
+    /// `None` unless `by` is one of the groups that hold processes.
+    fn container_group(&self, track: &Track, by: Group) -> Option<String> {
+        let names = self.profile.container_names(track);
+        let (name, otherwise) = match by {
+            Group::Container if self.showing().is_for_people => {
+                (self.profile.container_title(track), "[no container]")
+            }
+            // Programs pass it on to other tools, as an id.
+            Group::Container => {
+                (track.container.map(|it| self.profile.strings[it].to_string()), "[no container]")
+            }
+            Group::Pod => (ContainerNames { name: None, ..names }.path(), "[no pod]"),
+            Group::Namespace => (names.namespace.map(String::from), "[no namespace]"),
+            _ => return None,
+        };
+        Some(name.unwrap_or(otherwise.into()))
     }
 
     pub fn thread_name(&self, id: TrackId, with_tid: bool) -> String {

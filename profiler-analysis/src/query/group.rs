@@ -1,4 +1,4 @@
-//! Coarser trees: by class, package, module, process or container.
+//! Coarser trees: by class, package, module, process, container, pod or namespace.
 
 use rustc_hash::FxHashMap;
 
@@ -20,19 +20,23 @@ pub enum Group {
     Process,
     /// The container or systemd unit, with its processes below it in a tree
     Container,
+    /// The Kubernetes pod, likewise
+    Pod,
+    /// The Kubernetes namespace, likewise
+    Namespace,
 }
 
 impl Group {
     /// Its groups are of threads, and have no code in them.
     pub fn is_of_threads(self) -> bool {
-        matches!(self, Self::Process | Self::Container)
+        matches!(self, Self::Process | Self::Container | Self::Pod | Self::Namespace)
     }
 }
 
 impl<'a> Query<'a> {
     /// A call within a group is absorbed by the caller's node.
     pub fn grouped_tree(&mut self, threads: bool, by: Group) -> CallTree {
-        let tree = self.call_tree(Roots { containers: by == Group::Container, threads });
+        let tree = self.call_tree(Roots { by, threads });
         match by {
             Group::Function => tree,
             // Where there is no process, as in folded stacks, the first frame stands for it.
@@ -40,7 +44,7 @@ impl<'a> Query<'a> {
                 let is_thread = self.functions.get(tree.key(node)).kind == FunctionKind::Thread;
                 (parent.is_none() || is_thread).then_some(tree.key(node))
             }),
-            Group::Container => tree.map(|node, _| {
+            Group::Container | Group::Pod | Group::Namespace => tree.map(|node, _| {
                 let kind = self.functions.get(tree.key(node)).kind;
                 let is_root = matches!(
                     kind,

@@ -56,9 +56,12 @@ impl<'a> Query<'a> {
     pub fn calls_in(&mut self, tree: &mut CallTree, threads: bool) -> FxHashMap<NodeId, Calls> {
         let mut by_node = FxHashMap::<NodeId, Calls>::default();
         for ((track, mark), calls) in BTreeMap::from_iter(self.calls_by_track(Calls::of)) {
-            if let Some(node) =
-                self.place_marks(tree, track, Some(mark), Roots { containers: false, threads })
-            {
+            if let Some(node) = self.place_marks(
+                tree,
+                track,
+                Some(mark),
+                Roots { by: super::Group::Function, threads },
+            ) {
                 *by_node.entry(node).or_default() += calls;
             }
         }

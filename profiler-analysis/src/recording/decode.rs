@@ -2,10 +2,10 @@
 
 use super::schema::{self, Column, MEASURES_IN_COLUMNS, frame_form, waker};
 use crate::model::{
-    Block, BlockKind, Cause, Chunk, CodeKind, Cost, FileOffset, Frame, HeapChange, HeapStep, Id,
-    Latency, Link, LogLine, Loss, LossKind, MarkNode, Measure, Module, Nanos, Owner, Pid,
-    ProbeHits, ProbeKind, Profile, Reading, Sample, Series, SeriesKind, Span, SpanKind, StackNode,
-    StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation, WaitKind, Waker,
+    Block, BlockKind, Cause, Chunk, CodeKind, ContainerNames, Cost, FileOffset, Frame, HeapChange,
+    HeapStep, Id, Latency, Link, LogLine, Loss, LossKind, MarkNode, Measure, Module, Nanos, Owner,
+    Pid, ProbeHits, ProbeKind, Profile, Reading, Sample, Series, SeriesKind, Span, SpanKind,
+    StackNode, StackTotal, Symbol, Tag, TagValue, ThreadTimes, Track, Truncation, WaitKind, Waker,
 };
 
 type Result<T> = std::result::Result<T, &'static str>;
@@ -15,10 +15,19 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
     for text in new.strings {
         profile.strings.insert_new(text.into()).ok_or(TWICE)?;
     }
-    for schema::Module { path, build_id, fingerprint, address_shift, language } in new.modules {
+    for schema::Module { path, build_id, fingerprint, address_shift, language, content_hash } in
+        new.modules
+    {
         profile
             .modules
-            .insert_new(Module { path, build_id, fingerprint, address_shift, language })
+            .insert_new(Module {
+                path,
+                build_id,
+                fingerprint,
+                address_shift,
+                language,
+                content_hash,
+            })
             .ok_or(TWICE)?;
     }
     for defined in &new.frames {
@@ -45,6 +54,12 @@ pub fn definitions(new: schema::Definitions, profile: &mut Profile) -> Result<()
             process_name: id(defined.process_name, profile.strings.len())?,
             thread_name: id(defined.thread_name, profile.strings.len())?,
             container: optional(defined.container, profile.strings.len())?,
+            container_names: ContainerNames {
+                id: optional(defined.container_id, profile.strings.len())?,
+                name: optional(defined.container_name, profile.strings.len())?,
+                pod: optional(defined.pod, profile.strings.len())?,
+                namespace: optional(defined.namespace, profile.strings.len())?,
+            },
             command: optional(defined.command, profile.strings.len())?,
         };
         if defined.id as usize == profile.tracks.len() {

@@ -78,6 +78,7 @@ impl Encoder {
                 build_id: module.build_id.clone(),
                 fingerprint: module.fingerprint,
                 address_shift: module.address_shift,
+                content_hash: module.content_hash.clone(),
                 language: module.language.clone(),
             }
         }));
@@ -110,6 +111,10 @@ impl Encoder {
                 thread_name: id(track.thread_name),
                 container: optional(track.container),
                 command: optional(track.command),
+                container_id: optional(track.container_names.id),
+                container_name: optional(track.container_names.name),
+                pod: optional(track.container_names.pod),
+                namespace: optional(track.container_names.namespace),
             });
         }
         for &frame in profile.named_frames()[self.named_frames..].iter().take(ITEMS_PER_RECORD) {

@@ -117,6 +117,8 @@ pub struct Module {
     pub address_shift: Option<u64>,
     #[prost(string, tag = "5")]
     pub language: String,
+    #[prost(bytes = "vec", tag = "6")]
+    pub content_hash: Vec<u8>,
 }
 
 pub mod frame_form {
@@ -177,6 +179,15 @@ pub struct Track {
     /// Optional.
     #[prost(uint32, tag = "40")]
     pub command: u32,
+    /// The container's whole id. It and the next three are optional.
+    #[prost(uint32, tag = "41")]
+    pub container_id: u32,
+    #[prost(uint32, tag = "42")]
+    pub container_name: u32,
+    #[prost(uint32, tag = "43")]
+    pub pod: u32,
+    #[prost(uint32, tag = "44")]
+    pub namespace: u32,
 }
 
 #[derive(Message)]

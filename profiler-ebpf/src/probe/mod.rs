@@ -165,7 +165,7 @@ fn unknown_to_verifier(action: u32, site: &Site) -> u32 {
 fn in_scope(pid: u32) -> bool {
     match config!(scope) {
         _ if pid == 0 || pid == config!(own_pid) => false,
-        scope::FOLLOWED | scope::NAMED => {
+        scope::FOLLOWED | scope::NAMED | scope::CGROUP_V1 => {
             follow_mark(pid).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
         }
         scope::CGROUP => {

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use tracing::warn;
 
+use super::claim::Claim;
 use crate::model::{Chunk, Nanos, Profile};
 use crate::recording::{Encoder, folder, write_header};
 use crate::system::credentials::{Credentials, act_as};
@@ -21,11 +22,10 @@ const MAX_TABLE_BYTES: usize = 8 << 20;
 const CLOCK_STEP: u64 = 500_000_000;
 
 pub struct Folder {
-    path: PathBuf,
+    claim: Claim,
     max_bytes: u64,
     max_age: Duration,
     owner: Option<Credentials>,
-    _lock: File,
     newest: Option<Growing>,
     written: u64,
     dropped: u64,
@@ -47,14 +47,14 @@ impl Folder {
         owner: Option<Credentials>,
     ) -> io::Result<Self> {
         // Under sudo the files are the caller's, unless the place is one that only root can use.
-        let (owner, _lock) = match act_as(owner.as_ref(), || super::claim(path)) {
+        let (owner, claim) = match act_as(owner.as_ref(), || Claim::new(path)) {
             Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                (None, super::claim(path)?)
+                (None, Claim::new(path)?)
             }
             claimed => (owner, claimed?),
         };
-        let (path, newest, written, dropped, is_failing) = (path.into(), None, 0, 0, false);
-        Ok(Self { path, max_bytes, max_age, owner, _lock, newest, written, dropped, is_failing })
+        let (newest, written, dropped, is_failing) = (None, 0, 0, false);
+        Ok(Self { claim, max_bytes, max_age, owner, newest, written, dropped, is_failing })
     }
 
     pub fn add(&mut self, slice: Profile) {
@@ -62,7 +62,7 @@ impl Folder {
         let outcome = act_as(owner.as_ref(), || {
             let appended = self.append(slice);
             if let Err(cause) = self.prune() {
-                warn!("cannot delete old recordings in {}: {cause}", self.path.display());
+                warn!("cannot delete old recordings in {}: {cause}", self.claim.path.display());
             }
             appended
         });
@@ -71,7 +71,7 @@ impl Folder {
             Err(_) => (self.newest, self.dropped) = (None, self.dropped + samples),
         }
         if std::mem::replace(&mut self.is_failing, outcome.is_err()) != outcome.is_err() {
-            let (path, dropped) = (self.path.display(), grouped(self.dropped));
+            let (path, dropped) = (self.claim.path.display(), grouped(self.dropped));
             warn!(
                 "{}",
                 match outcome {
@@ -85,6 +85,9 @@ impl Folder {
     }
 
     fn append(&mut self, slice: Profile) -> io::Result<()> {
+        if self.claim.renew()? {
+            self.newest = None;
+        }
         let longest = Nanos::from(LONGEST_FILE.min(self.max_age / FILES_WHEN_FULL));
         let is_done = |Growing { file, profile, .. }: &mut Growing| {
             slice.info.start - profile.info.start >= longest
@@ -102,7 +105,7 @@ impl Folder {
         let Growing { file, encoder, profile } = match &mut self.newest {
             Some(growing) => growing,
             none => {
-                let path = self.path.join(folder::name_for(slice.info.unix_start));
+                let path = self.claim.path.join(folder::name_for(slice.info.unix_start));
                 let file = File::options().write(true).create_new(true).mode(0o640).open(path)?;
                 write_header(&mut bytes)?;
                 none.insert(Growing {
@@ -120,7 +123,7 @@ impl Folder {
 
     fn prune(&self) -> io::Result<()> {
         let mut bytes = 0;
-        for (rank, member) in folder::members(&self.path)?.iter().rev().enumerate() {
+        for (rank, member) in folder::members(&self.claim.path)?.iter().rev().enumerate() {
             bytes += member.metadata.len();
             let is_old = member.metadata.modified()?.elapsed().is_ok_and(|age| age > self.max_age);
             if member.metadata.len() == 0 || rank > 0 && (is_old || bytes > self.max_bytes) {

@@ -1,20 +1,21 @@
 //! Takes each interval's profile from a recorder that never ends, and hands it to the stores.
 
+mod claim;
+pub mod delivery;
 mod folder;
+pub mod otlp;
 pub mod pyroscope;
+mod service;
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
+use self::delivery::Delivery;
 pub use self::folder::Folder;
-use self::pyroscope::Pusher;
 use crate::capture::now;
 use crate::model::{LossKind, Nanos, Profile};
+use crate::query::Filters;
 use crate::system::allocator::return_free_memory;
 use crate::text::grouped;
 use tracing::warn;
@@ -28,7 +29,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn start(mut folder: Option<Folder>, pusher: Option<Pusher>) -> Self {
+    pub fn start(mut folder: Option<Folder>, deliveries: Vec<Delivery>, filters: Filters) -> Self {
         let (slices, received) = mpsc::sync_channel::<Profile>(MAX_WAITING);
         let thread = thread::spawn(move || {
             let (mut taken, mut lost) = (0, 0);
@@ -37,18 +38,24 @@ impl Agent {
                 // Afresh each time, because the wall clock is set, and runs on through a suspend.
                 let wall = Nanos::from(UNIX_EPOCH.elapsed().unwrap_or_default());
                 (slice.info.start, slice.info.unix_start) = (start, wall - (now() - start));
+                if !filters.is_empty() {
+                    // These filters cannot fail. No name of what they leave out may be stored.
+                    _ = filters.apply(&mut slice);
+                    slice = slice.compacted();
+                }
                 taken += slice.samples().count() as u64;
                 if let count @ 1.. = slice.lost(LossKind::Samples) {
                     lost += count;
                     warn!("the kernel had to drop {} samples", grouped(count));
                 }
-                pusher.iter().for_each(|it| it.add(&slice));
+                deliveries.iter().for_each(|it| it.add(&slice));
                 if let Some(folder) = &mut folder {
                     folder.add(slice);
                 }
                 return_free_memory();
             }
-            let outcomes = folder.map(Folder::finish).into_iter().chain(pusher.map(Pusher::finish));
+            let outcomes =
+                folder.map(Folder::finish).into_iter().chain(Delivery::finish_all(deliveries));
             (
                 taken,
                 outcomes
@@ -67,19 +74,5 @@ impl Agent {
     pub fn finish(self) -> (u64, String) {
         drop(self.slices);
         crate::system::join(self.thread)
-    }
-}
-
-/// Makes the directory if need be, for its owner alone, and keeps other agents out of it.
-fn claim(directory: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-    tempfile::tempfile_in(directory).map_err(|cause| io::Error::from(cause.kind()))?;
-    let lock = File::open(directory)?;
-    match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => {
-            Err(io::Error::other("another agent, or another option, uses it"))
-        }
-        // Not every file system has locks.
-        _ => Ok(lock),
     }
 }

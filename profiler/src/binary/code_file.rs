@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use ring::digest::{Context, SHA256};
 use rustc_hash::FxBuildHasher;
 
 use super::elf::Image;
@@ -28,6 +29,7 @@ pub struct CodeFile {
     pub path: PathBuf,
     opened: Option<Opened>,
     image: OnceLock<Option<Image>>,
+    module: OnceLock<Module>,
 }
 
 #[derive(Debug)]
@@ -62,7 +64,14 @@ impl CodeFile {
             path: path.to_owned(),
             opened: None,
             image: OnceLock::new(),
+            module: OnceLock::new(),
         }
+    }
+
+    /// A file that is gone, and of which enough is known to name its code from a debug file.
+    pub fn known_only_as(module: Module) -> Self {
+        let file = Self::unreadable(module.path.as_ref());
+        Self { module: module.into(), ..file }
     }
 
     /// Returns `None` unless the file is ELF. JIT compilers map shared memory, which is a file too.
@@ -121,14 +130,34 @@ impl CodeFile {
     }
 
     pub fn module(&self) -> Module {
-        Module {
-            language: String::new(),
-            path: text::from_bytes(self.path.as_os_str().as_bytes()),
-            build_id: self.image().map(|image| image.build_id.clone()).unwrap_or_default(),
-            fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),
-            address_shift: self.image().and_then(Image::address_shift),
-        }
+        let describe = || {
+            let build_id = self.image().map(|image| image.build_id.clone()).unwrap_or_default();
+            let unidentified = self.file().filter(|_| build_id.is_empty());
+            Module {
+                language: String::new(),
+                path: text::from_bytes(self.path.as_os_str().as_bytes()),
+                build_id,
+                content_hash: unidentified
+                    .and_then(|it| head_and_tail_hash(&it))
+                    .unwrap_or_default(),
+                fingerprint: FxBuildHasher.hash_one(self.opened.as_ref().map(|it| it.version)),
+                address_shift: self.image().and_then(Image::address_shift),
+            }
+        };
+        self.module.get_or_init(describe).clone()
     }
+}
+
+/// OpenTelemetry's `htlhash`: half a SHA-256 of the first and last 4,096 bytes and the length.
+fn head_and_tail_hash(file: &File) -> Option<Vec<u8>> {
+    let length = file.metadata().ok()?.len();
+    let (mut hash, mut part) = (Context::new(&SHA256), vec![0; length.min(4096) as usize]);
+    for start in [0, length - part.len() as u64] {
+        file.read_exact_at(&mut part, start).ok()?;
+        hash.update(&part);
+    }
+    hash.update(&length.to_be_bytes());
+    Some(hash.finish().as_ref()[..16].into())
 }
 
 fn identifying_header(file: &File) -> Option<u64> {

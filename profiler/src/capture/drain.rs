@@ -62,7 +62,6 @@ impl Batch {
     }
 
     /// Makes a batch that is a whole chunk, ending at `time`.
-    #[cfg(test)]
     pub fn of(events: Vec<Event>, time: Nanos) -> Self {
         let (bytes, queued_bytes) = Default::default();
         Self {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{fs, io};
 
-use procfs::process::Process;
+use procfs::process::{MountInfo, Process};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use profiler_common::records::MAX_KERNEL_FRAMES;
@@ -92,7 +92,8 @@ pub fn check_frequency(wanted: u32) -> Result<(), CaptureError> {
     }
 }
 
-/// Checks that the kernel can run rprof's eBPF safely, and returns its release.
+/// Checks that rprof's eBPF cannot freeze the kernel, which no probe could safely tell, and returns
+/// its release.
 pub fn check_kernel() -> Result<String, CaptureError> {
     let name = rustix::system::uname();
     let [release, build] = [name.release(), name.version()].map(|text| text.to_string_lossy());
@@ -106,10 +107,6 @@ fn kernel_problem(release: &str, build: &str) -> Option<String> {
     // Debian's release is 6.1.0 whatever the patch level, which its build string gives.
     let patched = build.split_once("Debian ").and_then(|(_, rest)| version(rest));
     let (major, minor, patch) = patched.or_else(|| version(release))?;
-    // bpf_loop came in 5.17. Red Hat backports it.
-    if (major, minor) < (5, 17) && !release.contains(".el9") {
-        return Some(format!("Linux {release} is too old for rprof's eBPF; use 6.1.36 or later"));
-    }
     let freezes =
         matches!((major, minor, patch), (5, 19, _) | (6, 0 | 2, _) | (6, 1, ..36) | (6, 3, ..10));
     freezes.then(|| {
@@ -141,9 +138,17 @@ fn cpu_list(text: &str) -> Option<Vec<u32>> {
     Some(ranges.into_iter().flatten().collect())
 }
 
+/// Version 2 comes first, and then the hierarchies of version 1 that container runtimes all use.
+pub fn cgroup_mounts() -> Vec<MountInfo> {
+    let all = Process::myself().and_then(|it| it.mountinfo()).into_iter().flatten();
+    let mut mounts = Vec::from_iter(all.filter(|it| ["cgroup2", "cgroup"].contains(&&*it.fs_type)));
+    let lacks = |it: &MountInfo, controller| !it.super_options.contains_key(controller);
+    mounts.sort_by_key(|it| (it.fs_type != "cgroup2", lacks(it, "perf_event"), lacks(it, "cpu")));
+    mounts
+}
+
 pub fn cgroup2_mount() -> Option<PathBuf> {
-    let mounts = Process::myself().ok()?.mountinfo().ok()?;
-    mounts.into_iter().find(|mount| mount.fs_type == "cgroup2").map(|mount| mount.mount_point)
+    cgroup_mounts().into_iter().find(|it| it.fs_type == "cgroup2").map(|it| it.mount_point)
 }
 
 /// Returns how many threads are runnable at this moment, on all CPUs.
@@ -184,9 +189,13 @@ mod tests {
     }
 
     #[test]
-    fn old_and_freezing_kernels_are_refused() {
+    fn only_freezing_kernels_are_refused_by_their_version() {
         let refused = |release| kernel_problem(release, "#1 SMP").is_some();
-        assert!(["5.15.0-91", "5.19.17", "6.0.3", "6.2.0-39", "6.3.9"].into_iter().all(refused));
-        assert!(!["5.18.1", "6.1.36", "6.3.10", "6.4.0", "7.3.0-rc1"].into_iter().any(refused));
+        assert!(["5.19.17", "6.0.3", "6.2.0-39", "6.3.9"].into_iter().all(refused));
+        assert!(
+            !["5.14.0-427.el9", "5.18.1", "6.1.36", "6.3.10", "6.4.0", "7.3.0-rc1"]
+                .into_iter()
+                .any(refused)
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! Gets events out of the kernel, in time order.
 
 pub mod bpf;
+mod cgroup_filter;
 pub mod command_line;
 mod container;
 mod drain;
@@ -28,13 +29,14 @@ mod wakeups;
 
 use std::sync::LazyLock;
 
-pub use container::container_of;
+pub use container::{Container, container_of};
 pub use drain::{Batch, Cadence, Drain};
-pub use engine::Engine;
 use engine::Sampling;
+pub use engine::{Choice, Engine};
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use name_pattern::NamePattern;
+pub use perf_samples::fixed_name;
 pub use polled::{Metric, Polled, Subject};
 pub use priority::Priority;
 pub use side_walk::{Code, SideWalk};

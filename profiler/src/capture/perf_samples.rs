@@ -7,6 +7,7 @@ use profiler_common::threads::TaskName;
 use profiler_common::unwind::{Outcome, perf_registers};
 use rustc_hash::FxHashMap;
 
+use super::cgroup_filter::Members;
 use super::perf_rings::{PerfRings, Watched};
 use super::wakeups::Wakeups;
 use super::{
@@ -29,6 +30,8 @@ pub struct PerfSamples {
     chosen_events: FxHashMap<(u32, u32), u64>,
     /// Each thread's name, and whether it is a kernel thread.
     names: FxHashMap<Pid, ([u8; 16], bool)>,
+    /// The target's processes, if the events watch others too.
+    members: Option<Members>,
     lost: u64,
     throttles: u64,
 }
@@ -55,14 +58,18 @@ impl PerfSamples {
         let rings = PerfRings::open(watched, ring_bytes, None, event);
         let rings = rings.map_err(|cause| trigger.explain(cause))?;
         let (chosen_events, names, lost, throttles) = Default::default();
-        Ok(Self { rings, chosen_events, names, lost, throttles })
+        Ok(Self { rings, chosen_events, names, members: None, lost, throttles })
+    }
+
+    pub fn keeping(self, members: Members) -> Self {
+        Self { members: Some(members), ..self }
     }
 
     fn name(&mut self, task: &mut TaskName) {
         let (pid, tid) = (Pid(task.pid), Pid(task.tid));
         let known = self.names.get(&tid).copied().or_else(|| {
             let (name, is_kernels) = snapshot::thread_name(tid)?;
-            Some(*self.names.entry(tid).or_insert((fixed(&name), is_kernels)))
+            Some(*self.names.entry(tid).or_insert((fixed_name(&name), is_kernels)))
         });
         let (name, is_kernels) = known.or(self.names.get(&pid).copied()).unwrap_or_default();
         task.name = name;
@@ -70,7 +77,8 @@ impl PerfSamples {
     }
 }
 
-fn fixed(name: &str) -> [u8; 16] {
+/// A name as the kernel keeps it.
+pub fn fixed_name(name: &str) -> [u8; 16] {
     let (mut bytes, name) = ([0; 16], &name.as_bytes()[..name.floor_char_boundary(15)]);
     bytes[..name.len()].copy_from_slice(name);
     bytes
@@ -149,14 +157,15 @@ impl Sampling for PerfSamples {
         }
     }
 
-    fn complete(&mut self, events: &mut [Event]) {
+    fn complete(&mut self, events: &mut Vec<Event>) {
+        self.members.iter_mut().for_each(|it| it.drop_others(events));
         for event in events {
             match &mut event.kind {
                 EventKind::Sample(sample) if sample.header.task.flags == 0 => {
                     self.name(&mut sample.header.task);
                 }
                 EventKind::Executed { pid: tid, name } | EventKind::Renamed { tid, name, .. } => {
-                    self.names.entry(*tid).or_default().0 = fixed(name);
+                    self.names.entry(*tid).or_default().0 = fixed_name(name);
                 }
                 EventKind::Forked { tid, .. } => {
                     self.names.remove(tid);

@@ -80,6 +80,10 @@ impl Priority {
         Self(state)
     }
 
+    pub fn may_be_real_time() -> bool {
+        crate::system::join(thread::spawn(|| set_real_time(gettid(), true)))
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -101,7 +105,7 @@ impl Priority {
     fn switch(&self, is_real_time: bool) {
         let mut state = self.state();
         if std::mem::replace(&mut state.is_real_time, is_real_time) != is_real_time {
-            state.threads.iter().for_each(|&thread| set_real_time(thread, is_real_time));
+            state.threads.iter().for_each(|&thread| _ = set_real_time(thread, is_real_time));
         }
     }
 }
@@ -113,8 +117,8 @@ impl Drop for Preferred {
 }
 
 /// Switches a thread to or from the lowest real-time priority, which the threads that it starts do
-/// not inherit. A refusal changes nothing.
-fn set_real_time(thread: Pid, is_on: bool) {
+/// not inherit. Returns false if that is refused.
+fn set_real_time(thread: Pid, is_on: bool) -> bool {
     let policy = if is_on { libc::SCHED_RR } else { libc::SCHED_OTHER };
     let priority = libc::sched_param { sched_priority: is_on.into() };
     // SAFETY: the call only reads the parameter.
@@ -123,8 +127,8 @@ fn set_real_time(thread: Pid, is_on: bool) {
             thread.as_raw_nonzero().get(),
             policy | libc::SCHED_RESET_ON_FORK,
             &priority,
-        )
-    };
+        ) == 0
+    }
 }
 
 #[cfg(test)]

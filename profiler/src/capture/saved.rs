@@ -16,10 +16,12 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::snapshot::ProcessSnapshot;
 use super::{
-    Batch, Code, CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, SideWalk,
-    StackCopy,
+    Batch, Code, CodeMapping, Container, Event, EventKind, ProbeHit, ProbedMark, RawSample,
+    SideWalk, StackCopy,
 };
-use crate::model::{LossKind, Nanos, Pid};
+use crate::model::{ContainerNames, LossKind, Nanos, Pid};
+
+type Names = ContainerNames<String>;
 
 /// `load` panics at anything that `save` did not write.
 pub trait Saved {
@@ -118,6 +120,8 @@ saved_as! {
 }
 saved_by_fields! {
     Event { time, kind }
+    Container { label, names }
+    Names { id, name, pod, namespace }
     CodeMapping { start, end, file_offset, device, inode, path }
     ProbedMark { header, bytes }
     ProbeHit { header, arguments, texts }

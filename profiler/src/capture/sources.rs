@@ -1,18 +1,21 @@
 //! Opens what an engine needs for a target.
 
 use super::bpf::{BpfSamples, Programs, StackMaps};
+use super::cgroup_filter::Members;
 use super::error::failed_to;
 use super::marks::Carrier;
 use super::perf_rings::Watched;
 use super::perf_samples::PerfSamples;
 use super::{
-    CaptureError, Engine, Sampling, Target, TaskEvents, Trigger, cgroup_members, snapshot,
+    CaptureError, Choice, Engine, Sampling, Target, TaskEvents, Trigger, cgroup_members, snapshot,
 };
 use crate::model::Pid;
 
 #[derive(Clone, Copy)]
 pub struct Method {
     pub engine: Engine,
+    /// See [`Choice::may_fall_back`].
+    pub may_fall_back: bool,
     pub trigger: Trigger,
     pub off_cpu: bool,
     /// The mean number of bytes between samples of the heap, or 0 to leave it out.
@@ -32,6 +35,7 @@ impl Method {
     pub fn plain(engine: Engine, frequency: u32) -> Self {
         Self {
             engine,
+            may_fall_back: false,
             trigger: Trigger::Clock(frequency),
             off_cpu: false,
             heap_interval: 0,
@@ -41,6 +45,10 @@ impl Method {
             skipped_walkers: 0,
             has_small_buffers: false,
         }
+    }
+
+    pub fn with(self, Choice { engine, may_fall_back }: Choice) -> Self {
+        Self { engine, may_fall_back, ..self }
     }
 }
 
@@ -66,7 +74,15 @@ impl Sources {
         }
         let (mut sampler, tasks, maps) = match engine {
             Engine::Bpf => {
-                let (programs, ring, maps) = Programs::load(target, method)?;
+                let (programs, ring, maps) = match Programs::load(target, method) {
+                    Err(cause) if method.may_fall_back => {
+                        return Self::open(
+                            target,
+                            Method { engine: Engine::fall_back(cause), ..method },
+                        );
+                    }
+                    loaded => loaded?,
+                };
                 let samples = BpfSamples::open(programs, ring, trigger, target)?;
                 (
                     Sampler::Bpf(samples.into()),
@@ -79,13 +95,23 @@ impl Sources {
                 let followed =
                     if let Target::Cgroup(_) = target { &Target::Everything } else { target };
                 let tasks = TaskEvents::open(watched(followed)?, has_small_buffers)?;
-                let samples = PerfSamples::open(watched(target)?, trigger)?;
+                let samples = match (PerfSamples::open(watched(target)?, trigger), target) {
+                    // perf knows only the hierarchy that has the controller `perf_event`.
+                    (Err(_), Target::Cgroup(cgroup)) => {
+                        PerfSamples::open(Watched::Machine, trigger)?.keeping(Members::of(cgroup)?)
+                    }
+                    (opened, _) => opened?,
+                };
                 (Sampler::Perf(samples.into()), tasks, StackMaps::without_kernel()?)
             }
         };
         // Events first and /proc second: a change in between is seen twice rather than never.
         let mut programs = sampler.programs();
         let running = match target {
+            Target::Cgroup(cgroup) if target.version_1_hierarchy().is_some() => {
+                programs.iter_mut().for_each(|it| it.follow_members(cgroup));
+                snapshot::all_pids()
+            }
             Target::Everything | Target::Cgroup(_) => snapshot::all_pids(),
             Target::Named(pattern) => {
                 programs.iter_mut().for_each(|it| it.follow_named(pattern));
@@ -104,14 +130,21 @@ impl Sources {
 }
 
 impl Sampler {
+    pub fn engine(&self) -> Engine {
+        if let Self::Bpf(_) = self { Engine::Bpf } else { Engine::Perf }
+    }
+
     pub fn programs(&mut self) -> Option<&mut Programs> {
         if let Self::Bpf(samples) = self { Some(&mut samples.programs) } else { None }
     }
 
     pub fn follow_scheduler(&mut self, target: &Target) -> Result<(), CaptureError> {
         let programs = self.programs().ok_or(CaptureError::NotWithPerf("--off-cpu"))?;
-        let members =
-            if let Target::Cgroup(cgroup) = target { cgroup_members(cgroup) } else { Vec::new() };
+        // Those of version 1 are marked for the whole run.
+        let members = match target {
+            Target::Cgroup(it) if target.version_1_hierarchy().is_none() => cgroup_members(it),
+            _ => Vec::new(),
+        };
         members.iter().for_each(|&pid| programs.follow(pid));
         programs.follow_scheduler()?;
         members.iter().for_each(|&pid| programs.unfollow(pid));

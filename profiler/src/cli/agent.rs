@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tracing::{info, warn};
@@ -10,11 +11,14 @@ use tracing::{info, warn};
 use super::args::AgentArgs;
 use super::session::raise_file_limit;
 use super::wake::{Wake, Wakes};
-use crate::agent::pyroscope::{Client, Labels, Login, Pusher, Spool};
+use crate::agent::delivery::{Delivery, Sink, Spool, Tls};
+use crate::agent::otlp::Otlp;
+use crate::agent::pyroscope::{Labels, Login, Pyroscope};
 use crate::agent::{Agent, Folder};
-use crate::capture::{Cadence, Engine, Method, Target, Trigger, machine};
+use crate::capture::{Cadence, Engine, Method, Priority, Target, Trigger, machine};
 use crate::instrument::{ProbeSettings, Timer};
 use crate::model::Nanos;
+use crate::query::Filters;
 use crate::recorder::{Policy, Recorder, Settings};
 use crate::system::credentials::Credentials;
 use crate::text::{duration, grouped};
@@ -23,30 +27,32 @@ use crate::text::{duration, grouped};
 const FORGET_EVERY: Nanos = Nanos::from_millis(120_000);
 
 pub fn run(args: &AgentArgs) -> Result<ExitCode> {
-    let client = args.push.as_deref().map(|url| client(url, args)).transpose()?;
-    let labels = Labels::new(&args.pushing.labels)?;
+    let sinks = sinks(args)?;
     machine::check_frequency(args.frequency)?;
-    let (engine, notice) =
-        Engine::choose(args.engine, None, &Target::Everything, Trigger::Clock(args.frequency))?;
-    notice.iter().for_each(|it| warn!("{it}"));
+    let (bpf_only, trigger) = (args.off_cpu.then_some("--off-cpu"), Trigger::Clock(args.frequency));
+    let choice = Engine::choose(args.engine, bpf_only, &Target::Everything, trigger)?;
+    if !Priority::may_be_real_time() {
+        warn!(
+            "warning: rprof may not run in real time, so it can lose samples among thousands of runnable threads; it needs CAP_SYS_NICE, and no RestrictRealtime"
+        );
+    }
 
     let mut places = Vec::from_iter(args.dir.iter().map(|it| it.display().to_string()));
-    places.extend(client.as_ref().map(|it| it.address().to_owned()));
+    places.extend(sinks.iter().map(|(sink, _)| sink.address().to_owned()));
     let owner = Credentials::of_sudo_caller();
     let folder = args.dir.as_deref().map(|path| {
         let opened = Folder::open(path, args.max_size, args.max_age, owner);
         opened.with_context(|| format!("cannot keep recordings in {}", path.display()))
     });
     let folder = folder.transpose()?;
-    let pusher = client.map(|client| {
-        let path = args.pushing.spool.clone().unwrap_or_else(usual_spool);
-        let spool = Spool::open(&path, args.pushing.spool_size);
-        let spool = spool.with_context(|| {
+    let deliveries = sinks.into_iter().map(|(sink, path)| {
+        let spool = Spool::open(&path, args.sending.spool_size).with_context(|| {
             format!("cannot spool in {}; --spool chooses another place", path.display())
         })?;
-        anyhow::Ok(Pusher::start(client, spool, labels))
+        Ok(Delivery::start(sink, spool))
     });
-    let agent = Agent::start(folder, pusher.transpose()?);
+    let filters = Filters { containers: args.containers.clone(), ..Filters::default() };
+    let agent = Agent::start(folder, deliveries.collect::<Result<_>>()?, filters);
 
     raise_file_limit();
     let (wakes, interval) = (Wakes::listen()?, Nanos::from(args.interval));
@@ -56,10 +62,12 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         target: Target::Everything,
         description: rustix::system::uname().nodename().to_string_lossy().into(),
         method: Method {
-            has_small_buffers: true,
+            has_small_buffers: !args.off_cpu,
+            off_cpu: args.off_cpu,
             command_lines: args.command_lines,
-            ..Method::plain(engine, args.frequency)
-        },
+            ..Method::plain(Engine::Bpf, args.frequency)
+        }
+        .with(choice),
         policy: Policy::BACKGROUND,
         cadence: Cadence::slow(interval),
         duration: None,
@@ -83,7 +91,23 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn client(url: &str, AgentArgs { pushing, .. }: &AgentArgs) -> Result<Client> {
+/// Each with the folder of its spool.
+fn sinks(args: &AgentArgs) -> Result<Vec<(Arc<dyn Sink>, PathBuf)>> {
+    let spool = args.sending.spool.clone().unwrap_or_else(usual_spool);
+    let pyroscope = args.push.as_deref().map(|url| pyroscope(url, args)).transpose()?;
+    let otlp =
+        args.otlp.as_ref().map(|url| Otlp::new(url.as_deref(), args.sending.ca_file.clone()));
+    let otlp = otlp.transpose()?;
+    if pyroscope.iter().any(Pyroscope::exposes_login) || otlp.iter().any(Otlp::exposes_login) {
+        warn!("warning: the credentials cross the network unencrypted; use https");
+    }
+    let mut sinks = Vec::<(Arc<dyn Sink>, _)>::new();
+    sinks.extend(pyroscope.map(|it| (Arc::new(it) as _, spool.clone())));
+    sinks.extend(otlp.map(|it| (Arc::new(it) as _, spool.join("otlp"))));
+    Ok(sinks)
+}
+
+fn pyroscope(url: &str, AgentArgs { pushing, sending, .. }: &AgentArgs) -> Result<Pyroscope> {
     let variable = |name| env::var(name).ok().filter(|it| !it.is_empty());
     let given = ["RPROF_PUSH_TOKEN", "RPROF_PUSH_USER", "RPROF_PUSH_PASSWORD"].map(variable);
     let login = match (&pushing.basic_file, &pushing.bearer_file, given) {
@@ -94,11 +118,8 @@ fn client(url: &str, AgentArgs { pushing, .. }: &AgentArgs) -> Result<Client> {
         (.., [None, Some(user), Some(password)]) => Login::Basic(format!("{user}:{password}")),
         _ => bail!("set either RPROF_PUSH_TOKEN, or both RPROF_PUSH_USER and RPROF_PUSH_PASSWORD"),
     };
-    let client = Client::new(url, pushing.tenant.clone(), login, pushing.ca_file.as_deref())?;
-    if client.exposes_login() {
-        warn!("warning: the credentials cross the network unencrypted; use https");
-    }
-    Ok(client)
+    let tls = Tls { authorities: sending.ca_file.clone(), identity: None };
+    Ok(Pyroscope::new(url, pushing.tenant.as_deref(), login, Labels::new(&pushing.labels)?, &tls)?)
 }
 
 fn usual_spool() -> PathBuf {

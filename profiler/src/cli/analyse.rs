@@ -18,7 +18,7 @@ use crate::query::diff::{Diff, Scale, match_processes};
 use crate::query::{Frames, Group, Query, QueryError, Show, check_weight};
 use crate::resolve::naming::name_unnamed;
 use crate::saving::{Output, partial_path};
-use crate::text;
+use crate::{perf_data, text};
 
 /// Apart from 1 for an error and 2 for bad usage.
 const REGRESSION: u8 = 3;
@@ -300,18 +300,19 @@ fn open_event(
 ) -> Result<Loaded> {
     let (options, mut filters) =
         (import::Options { event, frequency: input.frequency }, input.filters.clone());
-    let mut loaded = if path.is_dir() {
+    let names = input.names.sources();
+    let mut loaded = if path.is_dir() && !perf_data::is_directory(path) {
         let range = &mut filters.range;
         let (loaded, period) =
             import::load_folder(path, Period { from: range.from, to: range.to })?;
         (range.from, range.to) = (period.from, period.to);
         loaded
     } else {
-        import::load(path, &options)?
+        perf_data::load(path, &options, &names)?
     };
     crate::system::allocator::return_free_memory();
     let Loaded { profile, notices } = &mut loaded;
-    name_unnamed(profile, &input.names.sources());
+    name_unnamed(profile, &names);
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));

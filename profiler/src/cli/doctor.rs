@@ -31,7 +31,12 @@ enum Finding {
 use Finding::{Blocked, Fine, Limited};
 
 pub fn run() -> Result<ExitCode> {
-    let mut findings = vec![("kernel", kernel()), ("BTF", btf()), ("privilege", privilege())];
+    let mut findings = vec![("kernel", kernel())];
+    // The types of a kernel that is too old would only seem to be a second problem.
+    if matches!(findings[0].1, Fine(_)) {
+        findings.push(("BTF", btf()));
+    }
+    findings.push(("privilege", privilege()));
     let can_record = |findings: &[(&str, Finding)]| {
         !findings.iter().any(|(_, finding)| matches!(finding, Blocked { .. }))
     };
@@ -67,7 +72,8 @@ pub fn run() -> Result<ExitCode> {
     report += match (has_bpf, can_record) {
         (true, _) => "\nrprof can record here.\n",
         (_, true) => {
-            "\nrprof can record here with the perf engine, which has no --off-cpu or probes.\n"
+            "\nrprof can record here with the perf engine, which has no --off-cpu, --heap or probes,\n\
+             and does not read Python, Ruby, PHP, Perl, Java or JavaScript from their runtimes.\n"
         }
         _ => "\nrprof cannot record yet.\n",
     };
@@ -85,7 +91,9 @@ fn blocked(error: CaptureError, fix: &'static str) -> Finding {
 }
 
 fn kernel() -> Finding {
-    match machine::check_kernel() {
+    // Only a process that may load eBPF can ask what the kernel has.
+    let features = || machine::check_privilege().map_or(Ok(()), |()| bpf::check_features());
+    match machine::check_kernel().and_then(|release| features().map(|()| release)) {
         Ok(release) => Fine(format!("Linux {release}")),
         Err(error) => blocked(error, "boot a newer kernel"),
     }
@@ -150,7 +158,7 @@ fn perf_engine(has_bpf: bool) -> Finding {
     const FIX: &str = "sysctl kernel.perf_event_paranoid=2, and let seccomp allow perf_event_open";
     let (target, trigger) = (Target::LaunchedBy(Pid(std::process::id())), Trigger::Clock(1000));
     let attempt = Engine::choose(Some(Engine::Perf), None, &target, trigger)
-        .and_then(|(engine, _)| Sources::open(&target, Method::plain(engine, 1000)));
+        .and_then(|choice| Sources::open(&target, Method::plain(choice.engine, 1000)));
     match attempt.map_err(|error| blocked(error, FIX)) {
         Ok(_) if machine::may_sample_kernel() => Fine("can sample user and kernel time".into()),
         Ok(_) => Fine("can sample the user time of your own processes".into()),
@@ -224,10 +232,13 @@ fn kernel_names() -> Finding {
 }
 
 fn cgroups() -> Finding {
-    match machine::cgroup2_mount() {
-        Some(mount) => Fine(format!("v2 is at {}", mount.display())),
+    match machine::cgroup_mounts().first() {
+        Some(mount) => {
+            let version = if mount.fs_type == "cgroup2" { 2 } else { 1 };
+            Fine(format!("v{version} is at {}", mount.mount_point.display()))
+        }
         None => Limited {
-            problem: "v2 is not mounted, so --cgroup cannot work".into(),
+            problem: "none is mounted, so --cgroup cannot work".into(),
             fix: "mount -t cgroup2 none /sys/fs/cgroup",
         },
     }

@@ -89,8 +89,9 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     // What is added to a folder lies after any `--from`. Other filters are about what was there.
     let mut filters = args.input.filters.clone();
     filters.range.from = None;
-    let follower = (args.file.is_dir() && filters.is_empty())
-        .then(|| Follower::new(&args.file, &loaded.profile));
+    let follower =
+        (args.file.is_dir() && !crate::perf_data::is_directory(&args.file) && filters.is_empty())
+            .then(|| Follower::new(&args.file, &loaded.profile));
 
     let mut history = History::of_file(loaded.profile, loaded.notices)
         .showing(&args.frames, args.sources.search(&args.input.names));

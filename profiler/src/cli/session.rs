@@ -67,6 +67,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
         method: Method {
             skipped_walkers: 0,
             engine: Engine::Bpf,
+            may_fall_back: false,
             trigger: capture.trigger(),
             off_cpu,
             heap_interval: capture.heap.interval(),
@@ -96,14 +97,13 @@ impl Session {
         on_chunk: impl FnMut(&Profile) + Send + 'static,
         on_start: impl FnOnce(),
     ) -> Result<Option<Self>> {
-        let (engine, notice) = Engine::choose(
+        let choice = Engine::choose(
             capture.engine,
             capture.needing_bpf(),
             &settings.target,
             settings.method.trigger,
         )?;
-        notice.iter().for_each(|it| warn!("{it}"));
-        let settings = Settings { method: Method { engine, ..settings.method }, ..settings };
+        let settings = Settings { method: settings.method.with(choice), ..settings };
         let file_limit = raise_file_limit();
         let wakes = Wakes::listen()?;
         let (wake, announcement) = (wakes.waker(), opening_line(&settings, target));
@@ -116,7 +116,7 @@ impl Session {
             info!("{announcement}");
             target.name.iter().filter_map(NamePattern::notice).for_each(|it| warn!("{it}"));
         }
-        if let (Err(cause), Engine::Bpf) = (&socket, engine) {
+        if let (Err(cause), Engine::Bpf) = (&socket, choice.engine) {
             warn!("warning: `rprof ctl` cannot reach this run: {cause}");
         }
         on_start();

@@ -12,6 +12,7 @@ use crate::output::{Format, Shape};
 use crate::query::{Group, Query};
 
 pub const FOLDED: Target = Target { run, seeds: folded_seeds };
+pub const JSON: Target = Target { run, seeds: json_seeds };
 pub const PERF_SCRIPT: Target = Target { run, seeds: perf_script_seeds };
 pub const PPROF: Target = Target { run, seeds: pprof_seeds };
 pub const RBIN: Target = Target { run, seeds: rbin_seeds };
@@ -45,6 +46,16 @@ fn folded_seeds() -> Vec<Vec<u8>> {
     let odd = "\u{feff}# note\r\napp;;é<T>::f(int)_[j];g_[k]\t4611686018427387904\r#a;b 1 2.00\n";
     let utf16 = odd.encode_utf16().flat_map(u16::to_le_bytes).collect();
     with_flags([exported(Format::Folded), vec![odd.into(), utf16]].concat())
+}
+
+fn json_seeds() -> Vec<Vec<u8>> {
+    let of_v8 = r#"{"nodes":[{"id":1,"children":[2],"callFrame":{"functionName":"(root)"}},{"id":2,"callFrame":
+        {"functionName":"","url":"file:///a/long/path/to%20a/script/that/survives/mutations.js","lineNumber":4}}],
+        "startTime":100,"endTime":9e18,"samples":[2,2,1],"timeDeltas":[10,-3,1e12]}"#;
+    let of_speedscope = r#"{"shared":{"frames":[{"name":"a function with a long name","file":"a/long/path.py","line":3}]},
+        "profiles":[{"type":"sampled","unit":"none","name":"the first thread","samples":[[0,0]],"weights":[1.5]},
+        {"type":"evented","endValue":9,"events":[{"type":"O","frame":0,"at":1},{"type":"C","frame":0,"at":7}]}]}"#;
+    with_flags(vec![of_v8.into(), of_speedscope.into()])
 }
 
 fn perf_script_seeds() -> Vec<Vec<u8>> {

@@ -4,6 +4,7 @@
 pub(crate) mod elf_file;
 mod importers;
 mod marks;
+mod perf_data;
 mod perf_map;
 mod recording;
 mod remotery;
@@ -15,8 +16,9 @@ mod views;
 
 use std::path::Path;
 
-pub use self::importers::{FOLDED, PERF_SCRIPT, PPROF, RBIN};
+pub use self::importers::{FOLDED, JSON, PERF_SCRIPT, PPROF, RBIN};
 pub use self::marks::MARKS;
+pub use self::perf_data::PERF_DATA;
 pub use self::perf_map::PERF_MAP;
 pub use self::recording::RECORDING;
 pub use self::remotery::REMOTERY;

@@ -42,6 +42,8 @@ mutation_tests! {
     a_damaged_recording_is_refused_or_shown: RECORDING,
     damaged_folded_stacks_are_refused_or_shown: FOLDED,
     damaged_perf_script_text_is_refused_or_shown: PERF_SCRIPT,
+    damaged_perf_data_is_refused_or_shown: PERF_DATA,
+    damaged_json_is_refused_or_shown: JSON,
     a_damaged_pprof_is_refused_or_shown: PPROF,
     a_damaged_rbin_is_refused_or_shown: RBIN,
     scribbled_rings_are_played_to_their_ends: MARKS,

@@ -58,7 +58,8 @@ impl Files {
         let path = Path::new(std::ffi::OsStr::from_bytes(path));
         let Some((opened, root)) = self.host.mapped_file(mapping, path, witness) else {
             debug!("{} has no names: it is gone, replaced or out of reach", path.display());
-            return Some(Arc::new(CodeFile::unreadable(path)));
+            let known = self.host.missing_file(mapping, path).map(CodeFile::known_only_as);
+            return Some(Arc::new(known.unwrap_or_else(|| CodeFile::unreadable(path))));
         };
         let keep =
             if path.to_str().is_some_and(is_jitdump) { CodeFile::of } else { CodeFile::if_elf };

@@ -169,7 +169,7 @@ impl Resolver {
     }
 
     fn read_probe_news(&mut self, time: Nanos) {
-        let cpu = Nanos(self.world.draft.tally.samples * self.period.0);
+        let cpu = Nanos(self.world.draft.tally.samples.saturating_mul(self.period.0));
         self.probes.read_news(time, cpu, &mut self.world.scene());
     }
 
@@ -212,8 +212,17 @@ impl Resolver {
         }
     }
 
+    /// Takes an event from another profiler's file, in which each sample has a weight of its own.
+    pub fn import(&mut self, event: &Event, weight: u64) {
+        self.period = Nanos(weight);
+        self.handle_event(event);
+    }
+
     fn end_chunk(&mut self, batch: &Batch) {
         let draft = &mut self.world.draft;
+        for process in self.world.processes.learn_container_names(batch.time) {
+            self.world.tracks.set_container_names(&mut draft.profile, process);
+        }
         if self.chunks_are_final {
             self.stacks.namer.await_answers(&mut draft.profile);
             // An open file keeps its file system from being unmounted.

@@ -12,13 +12,16 @@ use super::files::Files;
 use super::host::{Host, Witness};
 use super::marks::Greeting;
 use super::remapping::{self, Doubts};
-use crate::capture::CodeMapping;
 use crate::capture::marks::hello_in;
 use crate::capture::snapshot::ProcessSnapshot;
+use crate::capture::{CodeMapping, Container};
 use crate::model::{Nanos, Pid};
 
 /// The kernel still runs, and can be sampled, for a while after it reports a thread's exit.
 const KEPT_AFTER_EXIT: Nanos = Nanos::from_millis(1000);
+
+/// The kubelet leaves a container's name only once it runs.
+const NAME_AWAITED_FOR: Nanos = Nanos::from_millis(30_000);
 
 /// `/proc` gives the time of a start in ticks of 10 ms.
 const START_TIME_ERROR: Nanos = Nanos::from_millis(20);
@@ -59,7 +62,9 @@ pub struct Process {
     pub is_launcher: bool,
     /// The pids of the process, its parent and its grandparent. The last two may be unknown.
     lineage: [Option<Pid>; 3],
-    container: OnceCell<Option<String>>,
+    container: OnceCell<Option<Container>>,
+    /// When the container was first found to have no name yet.
+    nameless_since: Option<Nanos>,
     /// This is `None` if command lines are not wanted.
     command_line: Option<CommandLine>,
     threads: FxHashSet<Pid>,
@@ -121,6 +126,7 @@ impl Process {
             is_launcher: false,
             lineage: [Some(pid), None, None],
             container: OnceCell::new(),
+            nameless_since: None,
             command_line: None,
             threads: [pid].into_iter().collect(),
             exited_at: None,
@@ -132,11 +138,24 @@ impl Process {
     }
 
     /// Looks up the container when first needed. A process that is gone by then gets its parent's.
-    pub fn container(&self) -> Option<&str> {
+    pub fn container(&self) -> Option<&Container> {
         let look_up = || {
             self.lineage.into_iter().flatten().find_map(|pid| self.host.container(pid)).flatten()
         };
-        self.container.get_or_init(look_up).as_deref()
+        self.container.get_or_init(look_up).as_ref()
+    }
+
+    /// Asks again for a new container's name, and returns whether more is known now.
+    fn learn_container_name(&mut self, time: Nanos) -> bool {
+        let known = self.container.get_mut().and_then(Option::as_mut);
+        let Some(known) = known.filter(|it| it.lacks_name()) else { return false };
+        if time - *self.nameless_since.get_or_insert(time) > NAME_AWAITED_FOR {
+            return false;
+        }
+        let found =
+            self.lineage.into_iter().flatten().filter_map(|pid| self.host.container(pid)?);
+        let mut better = found.filter(|it| it.label == known.label && it.names > known.names);
+        better.next().map(|it| *known = it).is_some()
     }
 }
 
@@ -355,6 +374,11 @@ impl Processes {
 
     pub fn with_copied_code(&self) -> impl Iterator<Item = Pid> {
         self.by_pid.values().filter(|it| it.space.has_copied_code()).map(|it| it.pid)
+    }
+
+    /// Returns the processes whose containers have got their names since the last call.
+    pub fn learn_container_names(&mut self, time: Nanos) -> impl Iterator<Item = &Process> {
+        self.by_pid.values_mut().filter_map(move |it| it.learn_container_name(time).then_some(&*it))
     }
 
     pub fn count(&self) -> usize {

@@ -5,7 +5,8 @@ use profiler_common::threads::TaskName;
 use rustc_hash::FxHashMap;
 
 use super::processes::Process;
-use crate::model::{Copier, Id, Pid, Profile, Track, TrackId};
+use crate::capture::Container;
+use crate::model::{ContainerNames, Copier, Id, Pid, Profile, Track, TrackId};
 use crate::text;
 
 #[derive(Default)]
@@ -46,6 +47,10 @@ pub fn thread_name(task: &TaskName) -> String {
     text::from_bytes(task.name.split(|&byte| byte == 0).next().unwrap_or_default())
 }
 
+fn container_names(profile: &mut Profile, container: Option<&Container>) -> ContainerNames {
+    container.map(|it| it.names.map(|name| profile.strings.intern_str(name))).unwrap_or_default()
+}
+
 impl Tracks {
     pub fn of(
         &mut self,
@@ -60,6 +65,8 @@ impl Tracks {
         };
         if pid == Pid(0) {
             let label = match task.flags {
+                // Only perf's files have samples of the idle task.
+                0 => "swapper",
                 flag::INTERRUPT => "[interrupts]",
                 flag::KERNEL_THREAD => "[kernel threads]",
                 _ => "[outside this pid namespace]",
@@ -75,6 +82,7 @@ impl Tracks {
                     process_name: name,
                     thread_name: name,
                     container: None,
+                    container_names: Default::default(),
                     command: None,
                 })
             });
@@ -90,6 +98,7 @@ impl Tracks {
             };
             // The scheduler hooks may still hold the name from before an exec.
             let thread_name = if pid == tid && task.flags == 0 { process_name } else { &name };
+            let container = process.and_then(Process::container);
             let track = Track {
                 pid,
                 tid,
@@ -97,9 +106,8 @@ impl Tracks {
                 execs: *execs,
                 process_name: profile.strings.intern_str(process_name),
                 thread_name: profile.strings.intern_str(thread_name),
-                container: process
-                    .and_then(Process::container)
-                    .map(|it| profile.strings.intern_str(it)),
+                container: container.map(|it| profile.strings.intern_str(&it.label)),
+                container_names: container_names(profile, container),
                 command: process
                     .and_then(Process::command_line)
                     .map(|it| profile.strings.intern_str(it)),
@@ -151,6 +159,14 @@ impl Tracks {
     pub fn rename_process(&self, profile: &mut Profile, pid: Pid, name: &str) {
         for open in self.by_process.get(&pid).into_iter().flat_map(|it| it.by_tid.values()) {
             profile.tracks[open.id.index()].process_name = profile.strings.intern_str(name);
+        }
+    }
+
+    pub fn set_container_names(&self, profile: &mut Profile, process: &Process) {
+        let names = container_names(profile, process.container());
+        for open in self.by_process.get(&process.pid).into_iter().flat_map(|it| it.by_tid.values())
+        {
+            profile.tracks[open.id.index()].container_names = names;
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use profiler_common::arch::IS_ARM;
 use profiler_common::records::{ManagedFrame, managed, rest};
-use profiler_common::unwind::{Cursor, Outcome, Rule, StackMemory, rule_flag, step};
+use profiler_common::unwind::{Cursor, Outcome, Rule, StackMemory, register, rule_flag, step};
 use zerocopy::{IntoBytes, TryFromBytes};
 
 use super::address_space::{AddressSpace, Mapping};
@@ -112,6 +112,9 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn run(&mut self, outcome: Outcome, rules: &mut RuleStore) -> Result<(), Truncation> {
         let addresses = self.sample.kernel_and_user_addresses().1;
+        if self.sample.header.rest == rest::NOWHERE {
+            return self.check_call_chain(addresses, outcome, rules);
+        }
         // The kernel left every frame by a rule, except the one at which it handed over.
         let walked = addresses.len() - usize::from(outcome == Outcome::RuleNotInstalled);
         let mut in_runtimes = self.sample.managed.iter().peekable();
@@ -144,6 +147,41 @@ impl<'a> Walk<'a> {
             }
             Outcome::RuleNotInstalled => self.finish(&mut &self.sample.stack, rules),
             ended => self.conclude(ended),
+        }
+    }
+
+    /// A walk by frame pointers skips the caller of a function that keeps none, and often ends there.
+    fn check_call_chain(
+        &mut self,
+        addresses: &[u64],
+        outcome: Outcome,
+        rules: &mut RuleStore,
+    ) -> Result<(), Truncation> {
+        let keeps_none = |rule: Rule| match IS_ARM {
+            true => rule.bp_slot == Rule::NOT_SAVED,
+            false => rule.base_and_index & 15 != register::BP,
+        };
+        let mut is_root = false;
+        for (depth, &address) in addresses.iter().enumerate() {
+            let mapping = match self.push(address, 0) {
+                // What was taken for a frame pointer was none.
+                Err(_) if self.frames.last().is_some_and(|it| it.is_guessed) => break,
+                found => found?,
+            };
+            if outcome != Outcome::Whole {
+                let rule = rules.rule_at(self.space, mapping, address);
+                self.frames[depth].is_guessed = rule != Rule::UNUSABLE && keeps_none(rule);
+                is_root = rule == Rule::ROOT;
+            }
+        }
+        // A program that keeps frame pointers is called by a C library that may not.
+        let ends_in_start_up = matches!(&self.frames[..], [.., callee, _] if !callee.is_guessed);
+        let is_lost =
+            self.frames.last().is_some_and(|it| it.is_guessed) && !is_root && !ends_in_start_up;
+        match outcome {
+            Outcome::TooDeep => Err(Truncation::StackNotCopied),
+            _ if is_lost => Err(Truncation::NoFramePointer),
+            _ => Ok(()),
         }
     }
 

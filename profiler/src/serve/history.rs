@@ -207,6 +207,7 @@ mod tests {
             process_name: name,
             thread_name: name,
             container: None,
+            container_names: Default::default(),
             command: None,
         };
         let frame =

@@ -19,7 +19,7 @@ pub use report::{Report, Row};
 pub use server::{Server, Stream};
 pub use store::{Store, received};
 pub use svg::svg_frames;
-pub use workspace::{NOBODY, Workspace, built, program_source, repository};
+pub use workspace::{Cgroup, NOBODY, Workspace, built, program_source, repository};
 
 /// rprof's default rate.
 pub const HZ: f64 = 997.0;

@@ -1,12 +1,12 @@
-//! The stand-in for Pyroscope, `tests/doubles/pyroscope.js`.
+//! The stand-ins for Pyroscope and for a receiver of OTLP, in `tests/doubles`.
 
 use serde_json::Value;
 
-use super::{Running, Workspace, repository};
+use super::{Running, Workspace, repository, tool};
 
 pub struct Store {
     receiver: Running,
-    url: String,
+    pub url: String,
 }
 
 impl Store {
@@ -15,6 +15,15 @@ impl Store {
         let mut receiver =
             Running::start(work.node(&[&script]).args((scheme == "https").then_some("tls")));
         Self { url: format!("{scheme}://127.0.0.1:{}", receiver.read_line().trim()), receiver }
+    }
+
+    pub fn of_otlp(work: &Workspace) -> Self {
+        let mut python = work.command(&["/usr/bin/python3"]);
+        python
+            .arg(repository("tests/doubles/otlp_receiver.py"))
+            .env("PYTHONPATH", tool("RPROF_TEST_OTLP"));
+        let mut receiver = Running::start(&mut python);
+        Self { url: format!("http://127.0.0.1:{}", receiver.read_line().trim()), receiver }
     }
 
     pub fn answer(&mut self, status: &str) {

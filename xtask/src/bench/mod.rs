@@ -12,6 +12,7 @@ mod live;
 mod marks;
 mod measure;
 mod pauses;
+mod perf_data;
 mod probes;
 mod python;
 mod runtimes;
@@ -53,6 +54,8 @@ enum Benchmark {
     Switches,
     /// Drawing folded stacks, and opening long recordings
     Files,
+    /// A report on perf.data, beside `perf script`
+    PerfData,
     /// How soon the page shows a sample, a large profile, a zoom and a transform
     Viewer,
     /// How long `annotate` takes on rustc, beside perf's
@@ -142,6 +145,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Build => build::run(&bench, &mut table)?,
                 Benchmark::Switches => switches::run(&bench, &mut table)?,
                 Benchmark::Files => files::run(&bench, &mut table)?,
+                Benchmark::PerfData => perf_data::run(&bench, &mut table)?,
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,
                 Benchmark::Annotate => annotate::run(&bench, &mut table)?,
                 Benchmark::Marks => marks::run(&bench, &mut table)?,

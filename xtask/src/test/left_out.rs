@@ -38,7 +38,12 @@ pub const NEED_SHARED_FILES: Checks = Checks {
 };
 pub const OTHER_PYTHONS: Checks = Checks { end_to_end: &["python::other_versions::"], ..NONE };
 pub const NEED_CONDA_NODES: Checks = Checks {
-    end_to_end: &["node::", "generated_code::an_older_node", "jitdump::an_older_node"],
+    end_to_end: &[
+        "node::",
+        "generated_code::an_older_node",
+        "jitdump::an_older_node",
+        "json_profiles::nodes_",
+    ],
     ..NONE
 };
 pub const OTHER_RUNTIMES: Checks = Checks {
@@ -67,7 +72,7 @@ pub const SLOW_BREADTH: Checks = Checks {
         "unwinding::unwinds_an_lld_build",
         "unwinding::unwinds_and_names_the_plt_of_each_linker",
     ],
-    steps: &["most of the cases of cargo xtask vm"],
+    steps: &["most of the cases of cargo xtask vm", "cargo xtask vm --debian-11"],
     ..NONE
 };
 pub const FIREFOX: Checks = Checks { end_to_end: &["browser::firefox::"], ..NONE };

@@ -25,9 +25,10 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 23] = [
+const LATER: [&str; 27] = [
     "agent_folder::",
     "browser::",
+    "cgroup_v1::",
     "containers::",
     "faults::",
     "frames::",
@@ -36,8 +37,11 @@ const LATER: [&str; 23] = [
     "heaptrack::",
     "installing::",
     "java::",
+    "kubernetes::",
     "node::",
     "off_cpu::",
+    "otlp::",
+    "perf_data::",
     "pushing::",
     "run_queue::",
     "scripts::",
@@ -90,7 +94,8 @@ fn prepare_when_idle(options: &Options, supplies: &Supplies) -> Result<Variables
     Command::new("chrt").args(["--idle", "--pid", "0", &thread]).run()?;
     lint(supplies)?;
     unit_tests().iter_mut().try_for_each(|it| it.args(["--quiet", "--no-run"]).run())?;
-    let mut variables = vec![("RPROF_TEST_DIST", dist::pack()?.into())];
+    let mut variables =
+        vec![("RPROF_TEST_DIST", dist::pack(&target_dir().join("release"))?.into())];
     if options.all {
         variables.push(("RPROF_TEST_INSTALLED", install_from_git()?.into()));
     }
@@ -190,5 +195,8 @@ fn lint_and_test(options: &Options, supplies: &Supplies) -> Result<()> {
 
     // The tests have built it, and `cargo build` would do so again with other features.
     vm::run(if options.all { vm::Breadth::Full } else { vm::Breadth::Brief })?;
+    if options.all {
+        vm::old_server::run()?;
+    }
     if options.all && supplies.has_rust_sources { vm::run_arm64() } else { Ok(()) }
 }

@@ -148,6 +148,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         ("RPROF_TEST_CUDA_INCLUDE", tools::cuda_headers()?.into()),
         ("RPROF_TEST_CUPTI_12", tools::older_cupti()?.into()),
         ("RPROF_TEST_NVTX", tools::python_nvtx()?.into()),
+        ("RPROF_TEST_OTLP", tools::otlp_messages()?.into()),
         ("RPROF_TEST_RUNTIMES", cache_dir()?.into()),
     ];
     Ok(Supplies { variables, left_out, new_node, has_rust_sources: rust_sources.is_some() })

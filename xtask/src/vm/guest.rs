@@ -5,10 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::cases::{Breadth, Case, INIT_PRELUDE};
-use crate::shell::{Run, cache_dir, cargo, target_dir, workspace};
+use crate::debian::Archive;
+use crate::shell::{Run, cargo, target_dir, workspace};
 use crate::tools;
 
 const USERLAND: [&str; 8] = [
@@ -79,68 +80,14 @@ impl Processor {
         Ok(target_dir().join(triple).join("release"))
     }
 
-    /// With lists of its own, so that the machine's are left alone.
-    fn apt(self, program: &str) -> Result<Command> {
-        let state = cache_dir()?.join(format!("apt-{}", self.debian));
-        let apt = |program: &str| {
-            let mut apt = Command::new(program);
-            apt.args(
-                ["Architecture", "Architectures"].map(|it| format!("-oAPT::{it}={}", self.debian)),
-            );
-            apt.args(
-                ["State::Lists", "Cache"].map(|it| format!("-oDir::{it}={}", state.display())),
-            );
-            apt.args(["-oDir::State::status=/dev/null", "-oAPT::Sandbox::User=root", "-qq"]);
-            apt
-        };
-        if fs::create_dir_all(cache_dir()?).and_then(|()| fs::create_dir(&state)).is_ok() {
-            fs::create_dir(state.join("partial"))?;
-            // One unreachable third-party source fails the update, yet leaves Debian's lists usable.
-            apt("apt-get").arg("update").status().context("cannot start apt-get")?;
-        }
-        Ok(apt(program))
-    }
-
-    /// Returns a directory in the cache that has `only` that part of the packages.
-    fn unpacked(
-        self,
-        name: &str,
-        only: &str,
-        packages: impl FnOnce() -> Result<Vec<String>>,
-    ) -> Result<PathBuf> {
-        let directory = cache_dir()?.join(format!("{name}-{}", self.debian));
-        if !directory.exists() {
-            let packages = packages()?;
-            let mut download = self.apt("apt-get")?;
-            let work = tempfile::tempdir_in(cache_dir()?)?;
-            download.arg("download").args(packages).current_dir(&work).run()?;
-            let unpack =
-                "for deb in *.deb; do dpkg-deb --fsys-tarfile $deb | tar x $0; rm $deb; done";
-            Command::new("sh").args(["-ec", unpack, only]).current_dir(&work).run()?;
-            fs::rename(work.keep(), &directory)?;
-        }
-        Ok(directory)
-    }
-
-    /// The newest build of a series. Debian 12 has one package for each that depends on it.
-    pub fn kernel(self, series: &str) -> Result<PathBuf> {
-        let directory = self.unpacked(&format!("linux-{series}"), "./boot", || {
-            let infix = if series == "6.1" { String::new() } else { format!("{series}-") };
-            let meta_package = format!("linux-image-{infix}cloud-{}", self.debian);
-            let depends = self.apt("apt-cache")?.args(["depends", &meta_package]).read()?;
-            let package = depends
-                .split_whitespace()
-                .find(|it| it.starts_with(&format!("linux-image-{series}.")));
-            Ok(vec![package.with_context(|| format!("apt has no Linux {series}"))?.into()])
-        })?;
-        let mut files = fs::read_dir(directory.join("boot"))?.flatten();
-        let image = files.find(|it| it.file_name().to_string_lossy().starts_with("vmlinuz"));
-        Ok(image.context("the kernel's package has no image")?.path())
+    pub fn archive(self, release: Option<&'static str>) -> Archive {
+        Archive { processor: self.debian, release }
     }
 
     /// `built` has rprof and the marks library.
     pub fn build_initramfs(self, built: &Path, work: &Path, breadth: Breadth) -> Result<PathBuf> {
-        let userland = self.unpacked("userland", ".", || Ok(USERLAND.map(Into::into).into()))?;
+        let userland =
+            self.archive(None).unpacked("userland", ".", || Ok(USERLAND.map(Into::into).into()))?;
         let (root, bin, sources) =
             (work.join("root"), work.join("root/bin"), workspace().join("tests/programs"));
         Command::new("cp").arg("-a").args([&userland, &root]).run()?;

@@ -2,6 +2,7 @@
 
 mod cases;
 mod guest;
+pub mod old_server;
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +12,8 @@ use serde_json::Value;
 
 pub use self::cases::Breadth;
 use self::cases::{Case, PRINTED};
-use self::guest::{AARCH64, Processor};
+use self::guest::AARCH64;
+pub use self::guest::Processor;
 use crate::shell::{build_mark_libraries, build_rprof, target_dir};
 use crate::{folded, tools};
 
@@ -54,14 +56,14 @@ pub fn install() -> Result<()> {
 fn install_for(processor: Processor) -> Result<()> {
     let emulator = processor.emulator_package;
     tools::install_debian_packages(&["cpio", "g++", "libc6-dev", emulator, "systemtap-sdt-dev"])?;
-    KERNELS.into_iter().try_for_each(|series| processor.kernel(series).map(drop))
+    KERNELS.into_iter().try_for_each(|series| processor.archive(None).kernel(series).map(drop))
 }
 
 fn run_on(processor: Processor, built: &Path, breadth: Breadth) -> Result<()> {
     install_for(processor)?;
     let work = tempfile::tempdir()?;
     let initramfs = processor.build_initramfs(built, work.path(), breadth)?;
-    let images = KERNELS.map(|series| processor.kernel(series));
+    let images = KERNELS.map(|series| processor.archive(None).kernel(series));
     let consoles = std::thread::scope(|scope| {
         let initramfs = &initramfs;
         let machines = images.map(|image| scope.spawn(move || processor.boot(&image?, initramfs)));

@@ -12,13 +12,8 @@ pub use self::syntax::{is_header, is_side_band, is_timed_header};
 use super::builder::{Builder, check_depth};
 use super::lines::Lines;
 use super::strays::{Strays, quoted};
-use super::{Limit, LineError, Loaded, Options, Problem};
-use crate::model::{
-    Cost, ForeignMeasure, Measure, Nanos, Pid, Profile, Sample, TrackId, Unit, Waker,
-};
-use crate::text::grouped;
-
-const UNNAMED_EVENT: &str = "samples";
+use super::{Limit, LineError, Loaded, Options, Problem, perf_events};
+use crate::model::{Cost, Measure, Nanos, Pid, Sample, TrackId, Waker};
 
 /// A sample whose frames are still coming.
 struct Pending {
@@ -67,37 +62,13 @@ pub fn read(mut lines: Lines, options: &Options) -> Result<Loaded, Problem> {
     strays.finish(&mut builder.profile.info)?;
 
     let event = event.ok_or(Problem::NoStacks)?;
-    let others = samples_by_event.iter().filter(|(name, _)| **name != event);
-    let others: Vec<String> = others.map(|(name, n)| format!("{name} ({})", grouped(*n))).collect();
-    let others = others.join(", ");
+    let counts = Vec::from_iter(samples_by_event.iter().map(|(name, count)| (&**name, *count)));
     if !samples_by_event.contains_key(&event) {
-        return Err(Problem::NoSuchEvent { asked: event, present: others });
+        return Err(perf_events::no_such_event(&event, &counts));
     }
-    let notice =
-        format!("read the samples of {event}, and not those of {others}; choose with --event");
-    set_time_ranges(&mut builder.profile);
-    set_measures(&mut builder.profile, &event, has_periods, options);
-    Ok(Loaded::new(builder.finish(options), (!others.is_empty()).then_some(notice)))
-}
-
-/// Only the period of a clock is a time.
-fn is_clock(event: &str) -> bool {
-    event.starts_with("cpu-clock") || event.starts_with("task-clock")
-}
-
-/// perf varies the period to hold its rate, so a sample counts for its period and not for one.
-fn set_measures(profile: &mut Profile, event: &str, has_periods: bool, options: &Options) {
-    let measures = &mut profile.info.measures;
-    if is_clock(event) && has_periods {
-        measures.add_main(Measure::Cpu);
-    } else if !is_clock(event) && event != UNNAMED_EVENT {
-        measures.event = event.split_once(":p").map_or(event, |(name, _)| name).into();
-        if has_periods && options.frequency.is_none() {
-            let name = measures.event.clone();
-            measures.foreign = Some(ForeignMeasure { name, unit: Unit::Count, is_sampled: true });
-            measures.add_main(Measure::Foreign);
-        }
-    }
+    builder.set_time_ranges();
+    perf_events::set_measures(&mut builder.profile, &event, has_periods, options);
+    Ok(Loaded::new(builder.finish(options), perf_events::choice_notice(&event, &counts)))
 }
 
 impl Reader {
@@ -148,11 +119,10 @@ impl Reader {
     fn begin_sample(&mut self, fields: &Captures) -> Result<(), Limit> {
         let text = |name| fields.name(name).map(|found| found.as_str());
         let number = |name| text(name)?.parse::<u64>().ok();
-        let event = text("event").unwrap_or(UNNAMED_EVENT);
-        // `cycles` means `cycles:ppp` too.
+        let event = text("event").unwrap_or(perf_events::UNNAMED);
         if let Some(asked) = &mut self.event
             && self.builder.profile.tracks.is_empty()
-            && event.split_once(':').is_some_and(|(name, _)| name == asked)
+            && perf_events::is_called(event, asked)
         {
             *asked = event.into();
         }
@@ -196,21 +166,9 @@ impl Reader {
             });
             return Ok(());
         }
-        let is_time = self.event.as_deref().is_some_and(is_clock);
+        let is_time = self.event.as_deref().is_some_and(perf_events::is_clock);
         let measure = if is_time { Measure::Cpu } else { Measure::Foreign };
         let cost = Cost::of([(Measure::Samples, 1), (measure, period)]);
         self.builder.add_total((track, None, stack), Waker::Unknown, cost)
-    }
-}
-
-fn set_time_ranges(profile: &mut Profile) {
-    profile.info.start = profile.samples().map(|sample| sample.time).min().unwrap_or_default();
-    let mut end = profile.info.start;
-    for chunk in &mut profile.chunks {
-        chunk.start = end;
-        end = chunk.samples.iter().map(|sample| sample.time).fold(end, Nanos::max);
-        chunk.end = end;
-        // A record of losses can come before the first sample.
-        chunk.losses.iter_mut().for_each(|loss| loss.time = loss.time.max(chunk.start));
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::strings::Strings;
 use crate::import::PprofError;
 use crate::import::builder::{Builder, check_depth};
-use crate::model::{MarkId, MarkNode, Pid, TrackId, Waker};
+use crate::model::{ContainerNames, MarkId, MarkNode, Pid, TrackId, Waker};
 use crate::pprof_schema::{Label, Sample, label};
 
 /// What has been made of each string, since every sample repeats them.
@@ -34,8 +34,10 @@ impl<'a> Labels<'a> {
         let mut name = |key| self.strings.id(self.text(sample, key), builder);
         let (names, container) =
             ([name(label::PROCESS)?, name(label::THREAD)?], name(label::CONTAINER)?);
-        let container = Some(container).filter(|&it| !builder.profile.strings[it].is_empty());
-        Ok(builder.track_named(id(label::PID), id(label::TID), names, container))
+        let [whole_id, own, pod, namespace] = ContainerNames::KEYS.map(name);
+        let given = |id| Some(id).filter(|&it| !builder.profile.strings[it].is_empty());
+        let more = ContainerNames::from_array([whole_id?, own?, pod?, namespace?].map(given));
+        Ok(builder.track_named(id(label::PID), id(label::TID), names, given(container), more))
     }
 
     pub fn marks(

@@ -192,6 +192,7 @@ mod tests {
                 process_name: name,
                 thread_name: name,
                 container: None,
+                container_names: Default::default(),
                 command: None,
             };
             let track = profile.add_track(track);

@@ -54,7 +54,7 @@ pub fn tree<'q>(query: &'q mut Query, request: &Request) -> Rows<'q> {
     let costs = Costs::new(query, request);
     let mut tree = query.grouped_tree(request.threads, request.by);
     let calls = match request.by {
-        Group::Process | Group::Container => FxHashMap::default(),
+        by if by.is_of_threads() => FxHashMap::default(),
         _ => query.calls_in(&mut tree, request.threads),
     };
     let totals = tree.totals();
@@ -164,6 +164,8 @@ impl Costs {
             Group::Module => "Module",
             Group::Process => "Process",
             Group::Container => "Container",
+            Group::Pod => "Pod",
+            Group::Namespace => "Namespace",
         };
         let modules = if self.by == Group::Function { Style::Path } else { Style::Hidden };
         let mut columns = vec![

@@ -1,6 +1,7 @@
 //! The views of `rprof report`, as rows.
 
 mod blame;
+mod containers;
 mod counters;
 mod functions;
 mod gpu;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
-use super::{Column, Request, Rows, Style, measures};
+use super::{Column, Request, Rows, Style, containers, measures};
 use crate::model::Measure;
 use crate::query::Query;
 
@@ -25,9 +25,10 @@ pub fn processes<'q>(query: &'q Query, request: &Request) -> Rows<'q> {
         Column::new("pid", "PID", Style::Id),
         Column::new("name", "Process", Style::Text),
         Column::new("command", "Command", Style::Name),
-        Column::new("container", "Container", Style::Text),
+        containers::COLUMN,
     ];
     columns.extend(measures::overall_columns(&query.measures));
+    columns.extend(containers::name_columns());
     // The command line needs the room.
     let is_spare = |it: &&mut Column| it.key == "samples" && query.measures.has(Measure::Cpu);
     columns.iter_mut().filter(is_spare).for_each(|it| it.style = Style::Hidden);
@@ -41,9 +42,10 @@ pub fn processes<'q>(query: &'q Query, request: &Request) -> Rows<'q> {
             json!((track.pid.0 != 0).then_some(track.pid.0)),
             json!(name),
             json!(command),
-            json!(track.container.map(|it| &profile.strings[it])),
+            containers::value(query, track),
         ];
         values.extend(measures::overall_values(&query.measures, row.cost));
+        values.extend(containers::name_values(query, track));
         values
     });
     Rows::new(columns, rows).led_by("pid name command container cpu_ns")

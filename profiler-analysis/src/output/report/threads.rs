@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::{Column, Rows, Style, blame, measures};
+use super::{Column, Rows, Style, blame, containers, measures};
 use crate::model::{Measure, WaitKind, Waker};
 use crate::query::{Query, QueryError, short_name};
 
@@ -16,7 +16,7 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
         Column::new("tid", "TID", Style::Id),
         Column::new("name", "Thread", Style::Name),
         Column::new("process", "Process", Style::Text),
-        Column::new("container", "Container", Style::Text),
+        containers::COLUMN,
     ];
     // GPU time is on the tracks of streams, which have no rows here.
     let mut of_threads = query.measures.clone();
@@ -27,6 +27,7 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
         Column::new("runnable_p99_ns", "p99", Style::Time),
         Column::new("runnable_max_ns", "Max", Style::Time),
     ]);
+    columns.extend(containers::name_columns());
     let profile = query.profile;
     let rows = rows.into_iter().map(move |row| {
         let track = profile.track(row.track);
@@ -35,13 +36,14 @@ pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
         values.extend([
             json!(profile.strings[track.thread_name]),
             json!(profile.strings[track.process_name]),
-            json!(track.container.map(|it| &profile.strings[it])),
+            containers::value(query, track),
         ]);
         values.extend(Measure::ALL.iter().map(|&measure| match measure {
             Measure::Runnable => json!(row.runnable.map(|it| it.0)),
             _ => measures::value(&of_threads, measure, row.cost),
         }));
         values.extend([0, 1, 2].map(|at| json!(row.latency.map(|it| it[at].0))));
+        values.extend(containers::name_values(query, track));
         values
     });
     Rows::new(columns, rows)

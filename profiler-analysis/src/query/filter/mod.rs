@@ -7,6 +7,7 @@ use std::ffi::OsString;
 
 use clap::{Args, Command, FromArgMatches};
 
+pub use self::containers::Containers;
 pub use self::picks::Picks;
 use super::QueryError;
 use super::selection::{Cut, Selection};
@@ -41,6 +42,7 @@ macro_rules! filters {
 // `--slowest` chooses among the spans in the tracks and the range, so those come before it.
 filters! {
     processes => Processes,
+    containers => Containers,
     threads => Threads,
     picks => Picks,
     range => TimeRange,

@@ -1,9 +1,7 @@
-//! Keeps some processes, by pid, name or container.
-
-use rustc_hash::FxHashSet;
+//! Keeps some processes, by pid or name.
 
 use super::{Filter, QueryError, Selection, values};
-use crate::model::{Frame, Id, Pid, Profile, Track};
+use crate::model::{Frame, Id, Pid, Profile};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Processes {
@@ -14,41 +12,23 @@ pub struct Processes {
     /// Keep the processes of this name. May be repeated
     #[arg(long = "process", value_name = "NAME")]
     pub processes: Vec<String>,
-
-    /// Keep the processes of this container id or systemd unit. May be repeated
-    #[arg(long = "container", value_name = "NAME")]
-    pub containers: Vec<String>,
 }
 
 impl Filter for Processes {
     fn is_set(&self) -> bool {
-        !(self.pids.is_empty() && self.processes.is_empty() && self.containers.is_empty())
+        !(self.pids.is_empty() && self.processes.is_empty())
     }
 
     fn narrow(&self, profile: &Profile, selection: &mut Selection) -> Result<(), QueryError> {
         let has_pid = |pid| self.pids.is_empty() || self.pids.contains(&pid);
         let has_name =
             |name: &str| self.processes.is_empty() || self.processes.iter().any(|it| it == name);
-        let is_contained = |track: &Track| {
-            let actual = track.container.map(|it| &*profile.strings[it]);
-            self.containers.is_empty()
-                || self
-                    .containers
-                    .iter()
-                    .any(|wanted| actual.is_some_and(|it| names_container(wanted, it)))
-        };
         selection.keep_tracks(profile, |track| {
             let name = &profile.strings[track.process_name];
-            has_pid(track.pid) && is_contained(track) && (name.is_empty() || has_name(name))
+            has_pid(track.pid) && (name.is_empty() || has_name(name))
         });
-        let contained = FxHashSet::from_iter(
-            profile.tracks.iter().filter(|it| is_contained(it)).map(|it| it.pid),
-        );
         selection.keep_series(profile, |series| {
-            series.pid == Pid(0)
-                || has_pid(series.pid)
-                    && has_name(&profile.strings[series.group])
-                    && (self.containers.is_empty() || contained.contains(&series.pid))
+            series.pid == Pid(0) || has_pid(series.pid) && has_name(&profile.strings[series.group])
         });
 
         // Where there is no process, as in folded stacks, the first frame stands for it.
@@ -66,13 +46,4 @@ impl Filter for Processes {
         }
         Ok(())
     }
-}
-
-/// A unit may lack its ending, and an id may be longer or shorter than ours.
-fn names_container(wanted: &str, actual: &str) -> bool {
-    let is_id = |text: &str| text.len() >= 3 && text.bytes().all(|it| it.is_ascii_hexdigit());
-    actual.strip_prefix(wanted).is_some_and(|rest| ["", ".service", ".scope"].contains(&rest))
-        || is_id(wanted)
-            && is_id(actual)
-            && (actual.starts_with(wanted) || wanted.starts_with(actual))
 }

@@ -103,6 +103,7 @@ mod tests {
             process_name,
             thread_name,
             container: None,
+            container_names: Default::default(),
             command: None,
         };
         let track = profile.add_track(track);

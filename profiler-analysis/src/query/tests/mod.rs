@@ -94,6 +94,7 @@ fn add_thread(profile: &mut Profile, name: &str, tid: u32, execs: u32) -> TrackI
         process_name: name,
         thread_name: name,
         container: None,
+        container_names: Default::default(),
         command: None,
     })
 }

@@ -50,7 +50,14 @@ pub fn read() -> Result<KernelLayout, CaptureError> {
         [uprobe("return_instances"), pending("stack"), pending("orig_ret_vaddr"), pending("next")];
     let [uprobe_returns, return_stack, return_address, return_next] =
         returns.map(|it| it.unwrap_or(0));
+    let optional = |name, path| structure(name).and_then(|it| offset(&it, path)).unwrap_or(0);
     Ok(KernelLayout {
+        cgroup_parent: optional("cgroup", "self.parent"),
+        cgroup_node: optional("cgroup", "kn"),
+        cgroup_root: optional("cgroup", "root"),
+        root_hierarchy: optional("cgroup_root", "hierarchy_id"),
+        node_id: optional("kernfs_node", "id"),
+        padding: 0,
         uprobe_returns,
         return_stack,
         return_address,

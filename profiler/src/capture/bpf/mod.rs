@@ -13,10 +13,12 @@ use std::sync::Arc;
 use std::{fs, thread};
 
 use aya::maps::{CgroupArray, Map, MapType};
-use aya::programs::{Iter, PerfEvent, RawTracePoint, UProbe};
+use aya::programs::{Iter, PerfEvent, ProgramType, RawTracePoint, UProbe};
+use aya::sys::BpfHelper;
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::unwind::Tables;
+use rustc_hash::FxHashSet;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub use layout::read as read_kernel_layout;
@@ -28,7 +30,7 @@ pub use sampling::BpfSamples;
 use super::error::failed_to;
 use super::marks::Carrier;
 use super::side_walk::Codes;
-use super::{CaptureError, Method, NamePattern, Target, machine, snapshot};
+use super::{CaptureError, Method, NamePattern, Target, cgroup_members, machine, snapshot};
 use crate::model::Pid;
 use crate::system::join;
 
@@ -126,6 +128,7 @@ impl StackMaps {
 pub fn check_usable() -> Result<(), CaptureError> {
     machine::check_privilege()?;
     machine::check_kernel()?;
+    check_features()?;
     layout::check_present()?;
     let refuse = |problem: &str| Err(CaptureError::UnsupportedKernel(problem.into()));
     let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
@@ -135,6 +138,22 @@ pub fn check_usable() -> Result<(), CaptureError> {
         return refuse("it refuses the bpf system call, as a container's seccomp policy may");
     }
     Ok(())
+}
+
+/// Asks the kernel, since some distributions bring features to old versions and others do not.
+pub fn check_features() -> Result<(), CaptureError> {
+    let helpers = [
+        (BpfHelper::BPF_FUNC_loop, "bpf_loop"),
+        (BpfHelper::BPF_FUNC_task_pt_regs, "bpf_task_pt_regs"),
+    ];
+    let is_absent = |&(helper, _): &_| {
+        aya::sys::is_helper_supported(ProgramType::PerfEvent, helper).is_ok_and(|it| !it)
+    };
+    let Some((_, name)) = helpers.into_iter().find(is_absent) else { return Ok(()) };
+    let release = machine::check_kernel()?;
+    Err(CaptureError::UnsupportedKernel(format!(
+        "Linux {release} is too old for rprof's eBPF, as it has no {name}; use 6.1.36 or later"
+    )))
 }
 
 impl Programs {
@@ -164,6 +183,7 @@ impl Programs {
         let follows_threads = off_cpu || lists_threads;
         let btf = follows_threads.then(|| thread::spawn(Btf::from_sys_fs));
         let mut loader = EbpfLoader::new();
+        let hierarchy = target.version_1_hierarchy();
         let config = Config {
             cgroup: match target {
                 Target::Cgroup(directory) => directory.metadata().map_or(0, |it| it.ino()),
@@ -174,6 +194,7 @@ impl Programs {
             launcher: if let Target::LaunchedBy(launcher) = target { launcher.0 } else { 0 },
             scope: match target {
                 Target::Everything => scope::EVERYTHING,
+                Target::Cgroup(_) if hierarchy.is_some() => scope::CGROUP_V1,
                 Target::Cgroup(_) => scope::CGROUP,
                 Target::Processes(_) | Target::LaunchedBy(_) => scope::FOLLOWED,
                 Target::Named(_) => scope::NAMED,
@@ -181,7 +202,7 @@ impl Programs {
             pid_namespace: machine::own_pid_namespace(),
             ring_bytes,
             cpus,
-            padding: 0,
+            hierarchy: hierarchy.unwrap_or(0),
             layout: join(layout)?,
         };
         if let Target::Named(pattern) = target {
@@ -201,7 +222,10 @@ impl Programs {
         if config.scope == scope::NAMED {
             attach_hook(&mut ebpf, "rprof_rename", "task_rename")?;
         }
-        if matches!(config.scope, scope::FOLLOWED | scope::NAMED) {
+        if config.scope == scope::CGROUP_V1 {
+            attach_hook(&mut ebpf, "rprof_moved", "cgroup_attach_task")?;
+        }
+        if matches!(config.scope, scope::FOLLOWED | scope::NAMED | scope::CGROUP_V1) {
             let hook: &mut RawTracePoint = program(&mut ebpf, "rprof_fork")?;
             hook.load().map_err(failed_to("load the eBPF fork hook"))?;
             hook.attach("sched_process_fork").map_err(failed_to("attach the eBPF fork hook"))?;
@@ -228,7 +252,7 @@ impl Programs {
             let probe: &mut UProbe = program(&mut ebpf, "rprof_mark")?;
             probe.load().map_err(failed_to("load the eBPF program for marks"))?;
         }
-        if let Target::Cgroup(directory) = target {
+        if let (Target::Cgroup(directory), None) = (target, hierarchy) {
             // The map stays open in `ebpf`, for the programs that are loaded later.
             let slot = ebpf.map_mut("CGROUP").and_then(|it| CgroupArray::try_from(it).ok());
             let mut slot = slot.ok_or_else(|| missing("CGROUP"))?;
@@ -331,6 +355,16 @@ impl Programs {
                 }
             }
         }
+    }
+
+    /// Marks the processes that are in a cgroup of version 1 now. The hooks see to later changes.
+    pub fn follow_members(&mut self, cgroup: &fs::File) {
+        let first = cgroup_members(cgroup);
+        first.iter().for_each(|&pid| self.follow(pid));
+        // One may have forked or left just before it was marked.
+        let second = FxHashSet::from_iter(cgroup_members(cgroup));
+        first.iter().filter(|it| !second.contains(it)).for_each(|&pid| self.unfollow(pid));
+        second.iter().for_each(|&pid| self.follow(pid));
     }
 
     pub fn unfollow(&mut self, pid: Pid) {

@@ -9,9 +9,11 @@ use super::names::NameArgs;
 use super::values::{duration, frequency, size};
 use crate::agent::pyroscope::parse_label;
 use crate::capture::Engine;
+use crate::query::filter::Containers;
 
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("store").required(true).multiple(true)))]
+#[command(group(ArgGroup::new("sink").multiple(true)))]
 pub struct AgentArgs {
     /// Samples a second on each CPU
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 19, value_parser = frequency)]
@@ -20,6 +22,10 @@ pub struct AgentArgs {
     /// How often a profile is sent or written
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "10s")]
     pub interval: Duration,
+
+    /// Also record where threads wait. That costs every context switch on the machine a little
+    #[arg(long)]
+    pub off_cpu: bool,
 
     /// Also name inlined functions and lines, which can take hundreds of MB
     #[arg(long)]
@@ -46,11 +52,22 @@ pub struct AgentArgs {
     pub command_lines: bool,
 
     /// Send to the Pyroscope at this address, as in http://localhost:4040
-    #[arg(long, value_name = "URL", group = "store", help_heading = "Pyroscope")]
+    #[arg(long, value_name = "URL", groups = ["store", "sink"], help_heading = "Pyroscope")]
     pub push: Option<String>,
 
     #[command(flatten, next_help_heading = "Pyroscope")]
     pub pushing: PushArgs,
+
+    /// Send OTLP over HTTP to this address, as in http://localhost:4318, or else to the one in
+    /// OTEL_EXPORTER_OTLP_ENDPOINT. The other OTEL_ variables apply too
+    #[arg(long, value_name = "URL", groups = ["store", "sink"], help_heading = "OpenTelemetry")]
+    pub otlp: Option<Option<String>>,
+
+    #[command(flatten, next_help_heading = "Pyroscope and OpenTelemetry")]
+    pub sending: SendArgs,
+
+    #[command(flatten, next_help_heading = "Containers")]
+    pub containers: Containers,
 
     #[command(flatten)]
     pub names: NameArgs,
@@ -74,7 +91,11 @@ pub struct PushArgs {
     /// A file that holds a token
     #[arg(long, value_name = "FILE")]
     pub bearer_file: Option<PathBuf>,
+}
 
+#[derive(Debug, Args)]
+#[group(requires = "sink")]
+pub struct SendArgs {
     /// Trust these certificates, in place of the system's
     #[arg(long, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,

@@ -199,7 +199,7 @@ pub struct TargetArgs {
     #[arg(short, long, conflicts_with = "cgroup")]
     pub all: bool,
 
-    /// A cgroup (v2) and those below it
+    /// A cgroup and those below it
     #[arg(long, value_name = "PATH")]
     pub cgroup: Option<PathBuf>,
 

@@ -66,7 +66,7 @@ pub enum Command {
     Stacks(StacksArgs),
     /// Show a profile in a browser
     View(ViewArgs),
-    /// Print a table from a recording, folded stacks, perf script text, pprof or .rbin
+    /// Print a table from a recording, perf.data, perf script text, pprof or another profile
     #[command(after_help = "Examples:\n  \
         rprof report\n  \
         rprof report profile.rprof --view callers --function malloc\n  \

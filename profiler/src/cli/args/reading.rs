@@ -213,7 +213,7 @@ pub struct InputArgs {
     #[command(flatten)]
     pub filters: Filters,
 
-    /// Which event of perf script text, sample type of pprof, or count of two in folded stacks to read
+    /// Which event of perf's, sample type of pprof, or count of two in folded stacks to read
     #[arg(long, value_name = "NAME", help_heading = "Imports")]
     pub event: Option<String>,
 

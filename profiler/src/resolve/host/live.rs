@@ -11,7 +11,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::kernel_names::Kallsyms;
 use super::{Host, KernelNames, TargetMemory, Witness};
 use crate::capture::snapshot::{self, ProcessSnapshot};
-use crate::capture::{CodeMapping, command_line, container_of, machine, now};
+use crate::capture::{CodeMapping, Container, command_line, container_of, machine, now};
 use crate::model::{Nanos, Pid};
 use crate::system::root::{Root, open_regular};
 use crate::system::status::Status;
@@ -66,7 +66,7 @@ impl Host for Live {
         Some(String::from_utf8_lossy(&[arguments, read("environ")?].concat()).into())
     }
 
-    fn container(&self, pid: Pid) -> Option<Option<String>> {
+    fn container(&self, pid: Pid) -> Option<Option<Container>> {
         container_of(pid)
     }
 

@@ -17,9 +17,9 @@ use std::time::{Duration, SystemTime};
 use profiler_common::records::MAX_KERNEL_FRAMES;
 
 pub use self::live::Live;
-use crate::capture::CodeMapping;
 use crate::capture::snapshot::ProcessSnapshot;
-use crate::model::{Nanos, Pid};
+use crate::capture::{CodeMapping, Container};
+use crate::model::{Module, Nanos, Pid};
 use crate::system::root::Root;
 
 /// Each method that has a default answers as for a process that has gone.
@@ -30,6 +30,11 @@ pub trait Host: Debug + Send + Sync {
     /// The clock that files are dated by.
     fn wall_clock(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH
+    }
+
+    /// It is false for a recording of the past, whose pids may now be those of other processes.
+    fn has_processes(&self) -> bool {
+        true
     }
 
     fn process(&self, _pid: Pid) -> Option<ProcessSnapshot> {
@@ -72,8 +77,8 @@ pub trait Host: Debug + Send + Sync {
         None
     }
 
-    /// The container's id, or else the systemd unit's name. It is `Some(None)` if there is neither.
-    fn container(&self, _pid: Pid) -> Option<Option<String>> {
+    /// The container, or else the systemd unit. It is `Some(None)` if there is neither.
+    fn container(&self, _pid: Pid) -> Option<Option<Container>> {
         None
     }
 
@@ -88,6 +93,11 @@ pub trait Host: Debug + Send + Sync {
 
     /// The file behind a mapping, and the root directory in which to look for its debug file.
     fn mapped_file(&self, _: &CodeMapping, _path: &Path, _: Witness) -> Option<(File, Root)> {
+        None
+    }
+
+    /// What is known of a mapped file that cannot be opened, by which a debug file may name its code.
+    fn missing_file(&self, _: &CodeMapping, _path: &Path) -> Option<Module> {
         None
     }
 

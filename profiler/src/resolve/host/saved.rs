@@ -10,9 +10,9 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use super::{Host, KernelNames, Live, TargetMemory, Witness};
-use crate::capture::CodeMapping;
 use crate::capture::saved::Saved;
 use crate::capture::snapshot::ProcessSnapshot;
+use crate::capture::{CodeMapping, Container};
 use crate::model::{Nanos, Pid};
 use crate::system::root::Root;
 
@@ -102,7 +102,7 @@ impl Host for SavedHost {
         innermost_id(tid: Pid) -> Option<u32>;
         command_line(pid: Pid) -> Option<String>;
         options(pid: Pid) -> Option<String>;
-        container(pid: Pid) -> Option<Option<String>>;
+        container(pid: Pid) -> Option<Option<Container>>;
         is_still_blocked(tid: Pid, switches: u64) -> bool;
         most_kernel_frames() -> usize;
     }

@@ -200,12 +200,14 @@ pub struct Run {
     pub frames: Vec<FrameId>,
 }
 
-pub struct Runtimes([Box<dyn Runtime>; ALL.len()]);
+pub struct Runtimes(Vec<Box<dyn Runtime>>);
 
 impl Runtimes {
     pub fn new(host: Arc<dyn Host>, maps: WalkerMaps, chunks_are_final: bool) -> Self {
+        // Only a perf map can be read without its process.
+        let starts = if host.has_processes() { &ALL[..] } else { &[perf_map::start as Start] };
         let mut setup = Setup { host, maps, chunks_are_final };
-        Self(ALL.map(|start| start(&mut setup)))
+        Self(starts.iter().map(|start| start(&mut setup)).collect())
     }
 
     pub fn notice_mapping(&mut self, pid: Pid, mapping: &Mapping) {

@@ -40,6 +40,7 @@ fn play(steps: &[Step]) -> (Profile, u64) {
             process_name: name,
             thread_name: name,
             container: None,
+            container_names: Default::default(),
             command: None,
         };
         spans.threads.insert(tid, Thread::new(profile.add_track(track)));

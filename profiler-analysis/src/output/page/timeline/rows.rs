@@ -62,6 +62,7 @@ impl<'a> Rows<'a> {
         let is_found = |id: TrackId| {
             let track = profile.track(id);
             request.is_found(&format!("{} ({})", &profile.strings[track.thread_name], track.tid))
+                || profile.container_title(track).is_some_and(|it| request.is_found(&it))
         };
         let (mut found, mut more) = (0, 0);
         processes.retain_mut(|process| {

@@ -52,11 +52,6 @@ pub struct Function<'a> {
     pub place: Option<(&'a str, u32)>,
 }
 
-/// What a JavaScript function without a name is called.
-pub fn anonymous(file: &str, line: u32) -> String {
-    format!("<anonymous {}:{line}>", file.rsplit('/').next().unwrap_or(file))
-}
-
 /// Parses an entry's name, which V8 writes as `JS:*name FILE:LINE:COLUMN`.
 pub fn parse_name<'a>(entry: &'a str) -> Function<'a> {
     const TAGS: [&str; 6] =
@@ -74,7 +69,7 @@ pub fn parse_name<'a>(entry: &'a str) -> Function<'a> {
         let (name, file) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
         let file = file[1..].trim_start_matches("file://");
         let name = match name {
-            "" => anonymous(file, line),
+            "" => crate::model::anonymous_function(file, line),
             _ => name.into(),
         };
         Some(Function { name, place: Some((file, line)) })

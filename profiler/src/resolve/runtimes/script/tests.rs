@@ -21,7 +21,7 @@ impl Memory for Scribbled {
             *word = [noise, noise >> 60, noise >> 40, FLAGS[noise as usize >> 61]]
                 [noise as usize >> 20 & 3];
         }
-        address % 31 != 0
+        !address.is_multiple_of(31)
     }
 }
 

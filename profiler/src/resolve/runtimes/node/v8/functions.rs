@@ -81,7 +81,7 @@ impl Functions {
         };
         let name = match &script {
             Some(script) if name.is_empty() => {
-                crate::resolve::runtimes::perf_map::anonymous(&script.file, script.line_at(start))
+                crate::model::anonymous_function(&script.file, script.line_at(start))
             }
             _ => name,
         };

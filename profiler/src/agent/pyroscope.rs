@@ -1,20 +1,29 @@
-//! The bodies of `push.v1.PusherService/Push`, within Pyroscope's default limits.
+//! Grafana Pyroscope's `push.v1.PusherService/Push`, within its default limits.
 //!
-//! Each holds one series. Pyroscope accepts or refuses the series of a request one by one, so
-//! sending a larger request again would count some of its samples twice.
+//! Each request holds one series. Pyroscope accepts or refuses the series of a request one by one,
+//! so sending a larger request again would count some of its samples twice.
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
+use ureq::http::{HeaderMap, HeaderValue};
 
-use crate::model::{Nanos, Profile, StackTotal, Track};
+use super::delivery::{Answer, Endpoint, Request, SettingError, Sink, Tls, read_setting};
+use super::service::Service;
+use crate::model::{Nanos, Profile, StackTotal};
 use crate::output::pprof;
 use crate::query::Query;
 use crate::text;
 
+const PROCEDURE: &str = "/push.v1.PusherService/Push";
+const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STACKS: usize = 16_000;
 /// Unpacked. A profile above the burst of 2 MB would be answered with 429 for ever.
 const MAX_BYTES: usize = 1 << 20;
@@ -53,9 +62,113 @@ struct RawProfile {
     id: String,
 }
 
-pub struct Request {
-    pub body: Vec<u8>,
-    pub samples: u64,
+pub struct Pyroscope {
+    endpoint: Endpoint,
+    headers: HeaderMap,
+    login: Login,
+    labels: Labels,
+}
+
+/// A file is read for each request, so that it can be replaced.
+pub enum Login {
+    None,
+    /// `USER:PASSWORD`.
+    Basic(String),
+    BasicFile(PathBuf),
+    Bearer(String),
+    BearerFile(PathBuf),
+}
+
+impl Login {
+    /// The header, and every form of the secret that a server might repeat.
+    fn header(&self) -> Result<Option<(HeaderValue, [String; 2])>, SettingError> {
+        let text = match self {
+            Self::None => return Ok(None),
+            Self::Basic(text) | Self::Bearer(text) => text.clone(),
+            Self::BasicFile(path) | Self::BearerFile(path) => read_setting(path)?,
+        };
+        let (text, is_basic) = (text.trim(), matches!(self, Self::Basic(_) | Self::BasicFile(_)));
+        let parts = match is_basic {
+            true => {
+                text.split_once(':').map(|(_, password)| ("Basic", BASE64.encode(text), password))
+            }
+            false => Some(("Bearer", text.into(), text)),
+        };
+        let header = parts.filter(|it| !it.2.is_empty() && !text.contains(char::is_control));
+        let header = header.and_then(|(scheme, sent, secret)| {
+            Some((HeaderValue::from_str(&format!("{scheme} {sent}")).ok()?, [sent, secret.into()]))
+        });
+        let form = if is_basic { "USER:PASSWORD" } else { "a token" };
+        let wrong =
+            || SettingError::Invalid(format!("the credentials must be {form}, on one line"));
+        header.map(Some).ok_or_else(wrong)
+    }
+}
+
+impl Pyroscope {
+    pub fn new(
+        url: &str,
+        tenant: Option<&str>,
+        login: Login,
+        labels: Labels,
+        tls: &Tls,
+    ) -> Result<Self, SettingError> {
+        if url.contains('@') {
+            let ways = "--basic-file, or RPROF_PUSH_USER and RPROF_PUSH_PASSWORD";
+            return Err(SettingError::LoginInAddress("--push", ways));
+        }
+        let url =
+            url.trim().trim_end_matches('/').trim_end_matches(PROCEDURE).to_owned() + PROCEDURE;
+        let endpoint = Endpoint::new(url, TIMEOUT, tls)?
+            .ok_or(SettingError::NotAnAddress("--push", "http://localhost:4040"))?;
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", HeaderValue::from_static("application/proto"));
+        headers.insert("connect-protocol-version", HeaderValue::from_static("1"));
+        if let Some(tenant) = tenant {
+            let is_allowed = (1..=150).contains(&tenant.len())
+                && tenant.chars().all(|it| it.is_ascii_alphanumeric() || "!-_.*'()".contains(it));
+            let value = HeaderValue::from_str(tenant).ok().filter(|_| is_allowed);
+            let rule = "a tenant has up to 150 letters, digits and any of ! - _ . * ' ( )";
+            headers.insert("x-scope-orgid", value.ok_or(SettingError::Invalid(rule.into()))?);
+        }
+        login.header()?;
+        Ok(Self { endpoint, headers, login, labels })
+    }
+
+    pub fn exposes_login(&self) -> bool {
+        !self.endpoint.is_private && !matches!(self.login, Login::None)
+    }
+}
+
+impl Sink for Pyroscope {
+    fn address(&self) -> &str {
+        self.endpoint.url().trim_end_matches(PROCEDURE)
+    }
+
+    fn requests(&self, profile: &Profile) -> Vec<Request> {
+        self.labels.requests(profile)
+    }
+
+    fn send(&self, body: &[u8]) -> Answer {
+        let (authorization, secrets) = match self.login.header() {
+            Ok(login) => login.unzip(),
+            Err(cause) => return Answer::Later(cause.to_string(), None),
+        };
+        let mut headers = self.headers.clone();
+        headers.extend(authorization.map(|it| (ureq::http::header::AUTHORIZATION, it)));
+        let reply = match self.endpoint.post(&headers, body) {
+            Ok(reply) => reply,
+            Err(cause) => return Answer::Later(cause.to_string(), None),
+        };
+        let json = serde_json::from_slice::<serde_json::Value>(&reply.body).unwrap_or_default();
+        let reason = reply.reason(json["message"].as_str(), secrets.as_slice().as_flattened());
+        match reply.status.as_u16() {
+            200..300 if !reply.is_page => Answer::Accepted,
+            400 | 413 | 422 => Answer::Refused(reason),
+            // Also a wrong address or login, which someone may yet put right.
+            _ => Answer::Later(reason, reply.retry_after),
+        }
+    }
 }
 
 /// Those that all series have.
@@ -90,19 +203,34 @@ impl Labels {
         (all.len() + OWN_LABELS.len() <= MAX_LABELS).then_some(Self(all)).ok_or(TooManyLabels)
     }
 
-    /// One for each name of a process in each container. Pids would make a series of each run.
-    pub fn requests(&self, profile: &Profile) -> Vec<Request> {
+    fn of(&self, service: &Service) -> BTreeMap<String, String> {
+        let mut labels = self.0.clone();
+        let own = OWN_LABELS.into_iter().zip([service.name, service.container, service.process]);
+        let names = service.names;
+        let more =
+            [("namespace", names.namespace), ("pod", names.pod), ("container_name", names.name)];
+        let all = own.chain(more.map(|(name, value)| (name, value.unwrap_or_default())));
+        // The container's names give way to what `--label` says, and to the limit.
+        for (name, value) in all.filter(|(_, value)| !value.is_empty()) {
+            if labels.len() < MAX_LABELS {
+                labels.entry(name.into()).or_insert_with(|| text::printable(value).into());
+            }
+        }
+        labels
+    }
+
+    /// One for each name of a process in each container.
+    fn requests(&self, profile: &Profile) -> Vec<Request> {
         let mut query = Query::new(profile);
         let mut groups = BTreeMap::<_, BTreeMap<_, StackTotal>>::new();
         for entry in std::mem::take(&mut query.costs) {
-            let stacks = groups.entry(identity(profile, profile.track(entry.track))).or_default();
+            let stacks =
+                groups.entry(Service::of(profile, profile.track(entry.track))).or_default();
             stacks.entry(entry.stack).and_modify(|it| it.cost += entry.cost).or_insert(entry);
         }
         let mut requests = Vec::new();
-        for (values, stacks) in groups {
-            let mut labels = self.0.clone();
-            let own = OWN_LABELS.into_iter().zip(values).filter(|(_, value)| !value.is_empty());
-            labels.extend(own.map(|(name, value)| (name.into(), text::printable(value).into())));
+        for (service, stacks) in groups {
+            let labels = self.of(&service);
             let stacks = Vec::from_iter(stacks.into_values());
             let mut parts = Vec::from_iter(stacks.chunks(MAX_STACKS));
             let mut start = profile.info.unix_start;
@@ -120,30 +248,6 @@ impl Labels {
         }
         requests
     }
-}
-
-/// The values of [`OWN_LABELS`].
-fn identity<'a>(profile: &'a Profile, track: &Track) -> [&'a str; 3] {
-    let (process, place) = (
-        &*profile.strings[track.process_name],
-        track.container.map_or("", |it| &profile.strings[it]),
-    );
-    // The kernel's threads have a CPU's number in their names, as in `[kworker/3:1]`.
-    let is_kernels = process.starts_with('[') && process.ends_with(']');
-    let process = if is_kernels {
-        process.trim_matches(['[', ']']).split('/').next().unwrap_or_default()
-    } else {
-        process
-    };
-    let usual = [if is_kernels { "kernel" } else { process }, "unnamed"]
-        .into_iter()
-        .find(|it| !it.is_empty());
-    // An instance, or a unit of `systemd-run`, may have a new name each time.
-    let unit = place.strip_suffix(".service").and_then(|it| it.split('@').next());
-    let service =
-        unit.filter(|it| !it.is_empty() && !it.starts_with("run-")).or(usual).unwrap_or_default();
-    let is_unit = place.ends_with(".service") || place.ends_with(".scope");
-    [service, if is_unit { "" } else { place }, process]
 }
 
 fn body(labels: &BTreeMap<String, String>, pprof: &[u8]) -> Vec<u8> {
@@ -169,7 +273,7 @@ mod tests {
     use std::io::Read;
 
     use super::*;
-    use crate::model::{Chunk, Pid, Sample};
+    use crate::model::{Chunk, Pid, Sample, Track};
 
     #[test]
     fn a_large_profile_is_split_within_the_limits_and_loses_nothing() {
@@ -184,6 +288,7 @@ mod tests {
             process_name: name,
             thread_name: name,
             container,
+            container_names: Default::default(),
             command: None,
         });
         let sample = |number: usize| {

@@ -1,10 +1,10 @@
-//! Sends profiles to Grafana Pyroscope, on a thread of its own. What cannot go at once is spooled.
+//! Sends profiles to a sink, on a thread of its own. What cannot go at once is spooled.
 
 mod backoff;
-mod client;
-mod request;
+mod endpoint;
 mod spool;
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -12,31 +12,56 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use self::backoff::Backoff;
-use self::client::{Answer, PARALLEL_REQUESTS};
-pub use self::client::{Client, Login};
-use self::request::Request;
-pub use self::request::{Labels, parse_label};
+pub use self::endpoint::{Endpoint, SettingError, Tls, read_setting};
 pub use self::spool::Spool;
 use crate::model::Profile;
 use crate::text::grouped;
 
 /// Drops are told at most this often.
 const TELLING_GAP: Duration = Duration::from_secs(60);
+/// Pyroscope answers once a profile is in its object store, which can take a second.
+const PARALLEL_REQUESTS: usize = 16;
 
-pub struct Pusher {
-    labels: Labels,
+/// A protocol, and the store that speaks it.
+pub trait Sink: Send + Sync {
+    /// For people. It holds no secret.
+    fn address(&self) -> &str;
+
+    fn requests(&self, profile: &Profile) -> Vec<Request>;
+
+    /// Makes one attempt. The body may be one that an earlier run has spooled.
+    fn send(&self, body: &[u8]) -> Answer;
+}
+
+pub struct Request {
+    pub body: Vec<u8>,
+    pub samples: u64,
+}
+
+pub enum Answer {
+    Accepted,
+    /// The store took the request, but for so many of its profiles, and says this of it.
+    Partly(u64, String),
+    /// The request must not be sent again.
+    Refused(String),
+    /// With why, and how long the server asks to be left alone.
+    Later(String, Option<Duration>),
+}
+
+pub struct Delivery {
+    sink: Arc<dyn Sink>,
     /// The thread empties it after every round of requests, which has a time limit.
     batches: Sender<Vec<Request>>,
     thread: JoinHandle<String>,
 }
 
-impl Pusher {
-    pub fn start(client: Client, spool: Spool, labels: Labels) -> Self {
+impl Delivery {
+    pub fn start(sink: Arc<dyn Sink>, spool: Spool) -> Self {
         let (batches, received) = mpsc::channel();
-        let (fresh, fresh_backoff, spool_backoff, is_failing, sent, dropped, told_at) =
+        let (fresh, fresh_backoff, spool_backoff, is_failing, sent, dropped, rejected, told_at) =
             Default::default();
         let courier = Courier {
-            client,
+            sink: Arc::clone(&sink),
             spool,
             fresh,
             fresh_backoff,
@@ -44,24 +69,30 @@ impl Pusher {
             is_failing,
             sent,
             dropped,
+            rejected,
             told_at,
         };
-        Self { labels, batches, thread: thread::spawn(move || courier.run(&received)) }
+        Self { sink, batches, thread: thread::spawn(move || courier.run(&received)) }
     }
 
     pub fn add(&self, profile: &Profile) {
-        let _ = self.batches.send(self.labels.requests(profile));
+        let _ = self.batches.send(self.sink.requests(profile));
     }
 
-    /// Returns what became of the samples.
-    pub fn finish(self) -> String {
-        drop(self.batches);
-        crate::system::join(self.thread)
+    /// Returns what became of the samples in each. They make their last attempts at the same time.
+    pub fn finish_all(all: Vec<Self>) -> Vec<String> {
+        let are_several = all.len() > 1;
+        let ending = Vec::from_iter(all.into_iter().map(|it| (it.sink, it.thread)));
+        let outcome = |(sink, thread): (Arc<dyn Sink>, _)| match crate::system::join(thread) {
+            counts if are_several => format!("{}: {counts}", sink.address()),
+            counts => counts,
+        };
+        ending.into_iter().map(outcome).collect()
     }
 }
 
 struct Courier {
-    client: Client,
+    sink: Arc<dyn Sink>,
     spool: Spool,
     /// Of the last interval. They go before those on disk.
     fresh: Vec<Request>,
@@ -71,6 +102,8 @@ struct Courier {
     is_failing: bool,
     sent: u64,
     dropped: u64,
+    /// In profiles, since a store does not say which it has rejected.
+    rejected: u64,
     told_at: Option<Instant>,
 }
 
@@ -104,7 +137,11 @@ impl Courier {
         }
         self.spool_fresh();
         let [sent, waiting, dropped] = [self.sent, self.spool.samples(), self.dropped].map(grouped);
-        format!("{sent} sent, {waiting} spooled, {dropped} dropped")
+        let counts = format!("{sent} sent, {waiting} spooled, {dropped} dropped");
+        match self.rejected {
+            0 => counts,
+            rejected => format!("{counts}, {} profiles rejected", grouped(rejected)),
+        }
     }
 
     fn spool_fresh(&mut self) {
@@ -123,9 +160,13 @@ impl Courier {
 
     fn drop_samples(&mut self, samples: u64, why: &str) {
         self.dropped += samples;
+        self.tell(&format!("dropping samples, {} so far: {why}", grouped(self.dropped)));
+    }
+
+    fn tell(&mut self, message: &str) {
         if self.told_at.is_none_or(|it| it.elapsed() > TELLING_GAP) {
             self.told_at = Some(Instant::now());
-            warn!("dropping samples, {} so far: {why}", grouped(self.dropped));
+            warn!("{message}");
         }
     }
 
@@ -159,9 +200,8 @@ impl Courier {
     /// Returns, for each, whether it is done with.
     fn send(&mut self, requests: &[Request], are_fresh: bool) -> Vec<bool> {
         let answers = thread::scope(|scope| {
-            let attempts = Vec::from_iter(
-                requests.iter().map(|it| scope.spawn(|| self.client.send(&it.body))),
-            );
+            let attempts =
+                Vec::from_iter(requests.iter().map(|it| scope.spawn(|| self.sink.send(&it.body))));
             Vec::from_iter(
                 attempts
                     .into_iter()
@@ -173,6 +213,14 @@ impl Courier {
             settled.push(!matches!(answer, Answer::Later(..)));
             match answer {
                 Answer::Accepted => self.sent += request.samples,
+                Answer::Partly(rejected, why) => {
+                    (self.sent, self.rejected) =
+                        (self.sent + request.samples, self.rejected.saturating_add(rejected));
+                    let so_far = grouped(self.rejected);
+                    self.tell(&format!(
+                        "the store has rejected {so_far} profiles so far, and says: {why}"
+                    ));
+                }
                 Answer::Refused(why) => {
                     self.drop_samples(request.samples, &format!("the store answers {why}"))
                 }
@@ -198,7 +246,7 @@ impl Courier {
     }
 
     fn tell_change(&mut self, failure: Option<String>) {
-        let address = self.client.address();
+        let address = self.sink.address();
         if std::mem::replace(&mut self.is_failing, failure.is_some()) != failure.is_some() {
             warn!(
                 "{}",

@@ -1,11 +1,12 @@
 //! The requests that wait on disk, each in a file named `NUMBER-SAMPLES.push`.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::request::Request;
+use super::Request;
+use crate::agent::claim::Claim;
 
 /// What a file takes on disk is a multiple of this.
 const BLOCK_BYTES: u64 = 4096;
@@ -19,19 +20,18 @@ pub struct Entry {
 }
 
 pub struct Spool {
-    path: PathBuf,
+    claim: Claim,
     max_bytes: u64,
     bytes: u64,
     /// Oldest first.
     entries: VecDeque<Entry>,
     /// The number whose turn is next.
     turn: u64,
-    _lock: File,
 }
 
 impl Spool {
     pub fn open(path: &Path, max_bytes: u64) -> io::Result<Self> {
-        let _lock = crate::agent::claim(path)?;
+        let claim = Claim::new(path)?;
         let entry = |file: fs::DirEntry| {
             let name = file.file_name();
             let (number, samples) = name.to_str()?.strip_suffix(".push")?.split_once('-')?;
@@ -42,11 +42,11 @@ impl Spool {
         let mut entries = Vec::from_iter(fs::read_dir(path)?.flatten().filter_map(entry));
         entries.sort();
         let bytes = entries.iter().map(|it| it.bytes).sum();
-        Ok(Self { path: path.into(), max_bytes, bytes, entries: entries.into(), turn: 0, _lock })
+        Ok(Self { claim, max_bytes, bytes, entries: entries.into(), turn: 0 })
     }
 
     fn file(&self, entry: Entry) -> PathBuf {
-        self.path.join(format!("{:012}-{}.push", entry.number, entry.samples))
+        self.claim.path.join(format!("{:012}-{}.push", entry.number, entry.samples))
     }
 
     pub fn samples(&self) -> u64 {
@@ -59,10 +59,11 @@ impl Spool {
 
     /// Returns the samples of the oldest, which had to go to make room.
     pub fn add(&mut self, request: &Request) -> io::Result<u64> {
+        self.claim.renew()?;
         let number = self.entries.back().map_or(0, |it| it.number + 1);
         let bytes = (request.body.len() as u64).next_multiple_of(BLOCK_BYTES);
         let (entry, unfinished) =
-            (Entry { number, samples: request.samples, bytes }, self.path.join(UNFINISHED));
+            (Entry { number, samples: request.samples, bytes }, self.claim.path.join(UNFINISHED));
         fs::write(&unfinished, &request.body)
             .and_then(|()| fs::rename(&unfinished, self.file(entry)))?;
         self.entries.push_back(entry);
