@@ -132,7 +132,7 @@ fn a_recording_has_each_runtimes_names_and_is_filtered_and_grouped_by_them() {
     for (group, name) in [("namespace", "shop"), ("pod", "shop/cart-7d9f")] {
         let own = node.work.report("a.rprof --view processes --namespace shop").sum("samples");
         assert_eq!(
-            node.work.report(&format!("a.rprof --by {group}")).row(name).number("total_samples"),
+            node.work.report(&format!("a.rprof --by {group}")).row(name).number("samples"),
             own
         );
     }

@@ -138,7 +138,7 @@ fn only_what_otlp_allows_is_sent_again_and_it_arrives_once() {
     }
     store.answer("429");
     let mut agent = Agent::start(&mut agent(&work, &store, ""));
-    assert!(agent.rprof.await_message("rprof: cannot send").contains("429"));
+    assert!(agent.rprof.find_message("rprof: cannot send").contains("429"));
     store.answer("200");
     agent.rprof.await_message("rprof: sending to");
     wait_until("the spool is empty", || work.shell("find spool -type f").stdout.is_empty());

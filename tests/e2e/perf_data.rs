@@ -14,7 +14,7 @@ fn shell(work: &Workspace, script: &str) -> Finished {
 fn folded(work: &Workspace, arguments: &str) -> (Folded, String) {
     let run = shell(
         work,
-        &format!("$RPROF export --weight samples --no-inlines --show all -o - {arguments}"),
+        &format!("$RPROF export {arguments} --weight samples --no-inlines --show all -o -"),
     );
     (Folded::parse(&run.stdout), run.stderr)
 }
@@ -48,7 +48,10 @@ fn each_way_of_recording_has_perfs_samples_and_whole_stacks() {
                 && it.has_chain(&["main", "outer", "inner", "burn"])
         });
         assert!(own as f64 >= 0.98 * stacks.count(|it| it.frames[0] == "chain") as f64, "{own}");
-        assert!(options.starts_with("-a") || said.is_empty(), "{said}");
+        assert!(
+            options.starts_with("-a") && !said.contains("damaged") || said.is_empty(),
+            "{said}"
+        );
         let cpu_seconds =
             run.stderr.split_once("cpu_ns ").unwrap().1.trim().parse::<f64>().unwrap() / 1e9;
         assert_near(
@@ -75,11 +78,10 @@ fn leaves_are_those_of_perf_report_in_threads_that_were_already_running_and_in_t
             &work,
             &format!(
                 "./split 9000 & a=$!; ./system_calls 9000 & b=$!; sleep 0.1
-             perf record -q -e cpu-clock -F 997 {stacks} -p $a,$b -- sleep 0.4; kill $a $b"
+             perf record -q -e cpu-clock -F 997 {stacks} -o perf.data -p $a,$b -- sleep 0.4; kill $a $b"
             ),
         );
-        let report =
-            "perf report --stdio -q -n --no-children -g none --sort sym -F sample,sym --no-inline";
+        let report = "perf report -i perf.data --stdio -q -n --no-children -g none --sort sym -F sample,sym --no-inline";
         let mut theirs = BTreeMap::new();
         for line in shell(&work, report).stdout.lines() {
             let [count, kind, name] = Vec::from_iter(line.split_whitespace())[..] else { continue };
@@ -108,7 +110,10 @@ fn call_chains_say_where_a_missing_frame_pointer_has_cost_callers() {
     let work = Workspace::new();
     work.compile("chain", &[]);
     work.compile_as("chain.c", "framed", WITH_POINTERS);
-    shell(&work, "perf record -q -e cpu-clock -F 997 -g -- sh -c './chain 300; ./framed 300'");
+    shell(
+        &work,
+        "perf record -q -e cpu-clock -F 997 -g -o perf.data -- sh -c './chain 300; ./framed 300'",
+    );
     let stacks = folded(&work, "perf.data").0;
     let burning = |process: &str| {
         stacks
@@ -174,7 +179,7 @@ fn a_program_that_was_rebuilt_is_found_by_its_build_id_and_never_misnamed() {
     work.compile("chain", &["-g", "-no-pie"]);
     let record = "perf record -q -e cpu-clock -F 997 --call-graph dwarf";
     shell(&work, &format!(
-        "{record} -- ./chain 200; {record} -z -o packed.data -- ./chain 200
+        "{record} -o perf.data -- ./chain 200; {record} -z -o packed.data -- ./chain 200
          mkdir whole split; cp chain whole; objcopy --only-keep-debug chain split/chain.debug; rm chain"
     ));
     work.compile("chain", &["-no-pie", "-Dburn=other", "-Dinner=another"]);

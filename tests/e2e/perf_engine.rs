@@ -167,3 +167,19 @@ fn the_engine_is_chosen_by_what_the_kernel_can_do_and_not_by_its_version() {
         assert!(said.contains("tgid") && !said.contains("using --engine perf"), "{said}");
     }
 }
+
+#[test]
+fn kernel_threads_are_sampled_and_not_counted_as_lost() {
+    let work = Workspace::new();
+    // Each namespace is torn down by a kernel worker.
+    work.write("run", "for i in $(seq 100); do unshare --net true; sleep 0.005; done");
+    let said = work.shell("$RPROF record --engine perf -a -o out.folded -- sh run").stderr;
+    assert!(said.contains(" 0 lost"), "{said}");
+    let stacks = Folded::parse(&work.read("out.folded"));
+    let in_worker = stacks.count(|it| it.has("worker_thread_[k]"));
+    assert!(in_worker > 0);
+    assert_eq!(
+        stacks.count(|it| it.has("worker_thread_[k]") && it.frames[0].starts_with("[kworker")),
+        in_worker
+    );
+}

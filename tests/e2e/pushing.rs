@@ -90,7 +90,7 @@ fn a_store_that_is_not_trusted_gets_nothing() {
     let store = Store::start(&work, "https");
     let mut agent = Agent::start(store.agent(&work, "").env("RPROF_PUSH_TOKEN", "hunter2"));
     work.shell("./chain 200");
-    assert!(agent.rprof.await_message("rprof: cannot send").contains("certificate"));
+    assert!(agent.rprof.find_message("rprof: cannot send").contains("certificate"));
     let outcome = agent.stop();
     assert!(outcome.count("spooled") > 0 && work.read("received.jsonl").is_empty());
 }
@@ -109,7 +109,7 @@ fn each_sample_arrives_once_through_a_store_that_is_down_slow_and_busy_and_a_res
     let mut agent = Agent::start(store.agent(&work, "").env("RPROF_PUSH_TOKEN", "hunter2"));
     cpu_seconds += work.shell("./chain 1200").seconds("cpu_ns");
     store.answer("429");
-    assert!(agent.rprof.await_message("rprof: cannot send").contains("429"));
+    assert!(agent.rprof.find_message("rprof: cannot send").contains("429"));
     store.answer("200");
     agent.rprof.await_message("rprof: sending to");
     wait_until("the spool is empty", || spooled_bytes(&work) == 0);
@@ -140,7 +140,7 @@ fn a_series_that_the_store_never_takes_holds_up_no_other() {
     let store = Store::start(&work, "http");
     let mut agent = Agent::start(&mut store.agent(&work, ""));
     work.shell("cp chain surplus; ./surplus 700");
-    agent.rprof.await_message("rprof: cannot send");
+    agent.rprof.find_message("rprof: cannot send");
     work.shell("./chain 700");
     let has_chain = || received(&work, 200).iter().any(|it| it["labels"]["process"] == "chain");
     wait_until("the other series arrives", has_chain);

@@ -83,23 +83,28 @@ impl Export {
         entries: &[Entry],
         dictionary: &mut Dictionary,
     ) -> schema::ResourceProfiles {
-        let (mut on_cpu, mut off_cpu) = (Vec::new(), Vec::new());
+        // Stacks that differ only in what is not sent, such as a kernel address, become one.
+        let mut merged = BTreeMap::<_, (Vec<u64>, u64)>::new();
         for entry in entries {
             let thread =
                 entry.thread.map(|it| &*query.profile.strings[it]).filter(|it| !it.is_empty());
-            let attribute_indices =
-                Vec::from_iter(thread.map(|it| dictionary.attribute("thread.name", it)));
-            let stack_index = dictionary.stack(query, entry.stack);
+            let thread = thread.map(|it| dictionary.attribute("thread.name", it));
+            let (times, waited) =
+                merged.entry((dictionary.stack(query, entry.stack), thread)).or_default();
+            times.extend(&entry.times);
+            *waited += entry.off_cpu;
+        }
+        let (mut on_cpu, mut off_cpu) = (Vec::new(), Vec::new());
+        for ((stack_index, thread), (mut times, waited)) in merged {
+            let attribute_indices = Vec::from_iter(thread);
             let sample = schema::Sample { stack_index, attribute_indices, ..Default::default() };
             // With a period, Pyroscope takes times alone or one total, and never both.
-            if !entry.times.is_empty() {
-                on_cpu.push(schema::Sample {
-                    timestamps_unix_nano: entry.times.clone(),
-                    ..sample.clone()
-                });
+            if !times.is_empty() {
+                times.sort_unstable();
+                on_cpu.push(schema::Sample { timestamps_unix_nano: times, ..sample.clone() });
             }
-            if entry.off_cpu > 0 {
-                off_cpu.push(schema::Sample { values: vec![entry.off_cpu as i64], ..sample });
+            if waited > 0 {
+                off_cpu.push(schema::Sample { values: vec![waited as i64], ..sample });
             }
         }
         let period =
@@ -209,7 +214,7 @@ impl Dictionary {
 
     fn attribute(&mut self, key: &str, value: &str) -> i32 {
         let key = self.string(key);
-        self.attributes.number((key, value.into()))
+        self.attributes.number((key, text::printable(value).into()))
     }
 
     fn value_type(&mut self, [name, unit]: [&str; 2]) -> schema::ValueType {

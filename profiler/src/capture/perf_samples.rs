@@ -1,7 +1,10 @@
 //! The perf engine: the kernel sends registers and a copy of the stack, for user space to unwind.
 
+use perf_event::data::endian::Native;
+use perf_event::data::parse::{ParseConfig, Parser};
 use perf_event::data::{Record, Sample};
 use perf_event::{Clock, SampleFlag};
+use perf_event_open_sys::bindings::{PERF_RECORD_SAMPLE, perf_event_attr};
 use profiler_common::records::{SampleHeader, flag, kind, rest};
 use profiler_common::threads::TaskName;
 use profiler_common::unwind::{Outcome, perf_registers};
@@ -84,6 +87,16 @@ pub fn fixed_name(name: &str) -> [u8; 16] {
     bytes
 }
 
+/// Reads a sample as far as its call chain. A kernel thread's has no user registers after that,
+/// and perf-event-data refuses it for their lack.
+pub fn without_user_state<'a>(body: &'a [u8], config: &ParseConfig<Native>) -> Option<Sample<'a>> {
+    let fields = (SampleFlag::RAW.bits() - 1) | SampleFlag::IDENTIFIER.bits();
+    let mut shorter = perf_event_attr::default();
+    shorter.sample_type = config.sample_type().bits() & fields;
+    shorter.read_format = config.read_format().bits();
+    Parser::new(body, ParseConfig::<Native>::from(shorter)).parse().ok()
+}
+
 fn convert(sample: &Sample, cpu: u32) -> Option<RawSample> {
     let mut addresses = sample.callchain()?.to_vec();
     addresses.retain(|&it| it < FIRST_CONTEXT);
@@ -134,9 +147,18 @@ impl Sampling for PerfSamples {
             (self.chosen_events, self.names) = Default::default();
         }
         for ring in &mut self.rings.rings {
+            let config = ring.sampler.config().clone();
             while let Some(record) = ring.sampler.next_record() {
-                match record.parse_record() {
-                    Ok(Record::Sample(sample)) => {
+                let body;
+                let parsed = match record.parse_record() {
+                    Err(_) if record.ty() == PERF_RECORD_SAMPLE => {
+                        body = record.to_contiguous();
+                        without_user_state(&body, &config).map(Record::from)
+                    }
+                    parsed => parsed.ok(),
+                };
+                match parsed {
+                    Some(Record::Sample(sample)) => {
                         let (tid, id) = (sample.tid().unwrap_or(0), sample.id().unwrap_or(0));
                         if *self.chosen_events.entry((tid, ring.cpu)).or_insert(id) != id {
                             continue;
@@ -148,10 +170,10 @@ impl Sampling for PerfSamples {
                             kind: EventKind::Sample(sample.into()),
                         }));
                     }
-                    Ok(Record::Lost(lost)) => self.lost += lost.lost,
-                    Ok(Record::Throttle(_)) => self.throttles += 1,
-                    Ok(_) => {}
-                    Err(_) => self.lost += 1,
+                    Some(Record::Lost(lost)) => self.lost += lost.lost,
+                    Some(Record::Throttle(_)) => self.throttles += 1,
+                    Some(_) => {}
+                    None => self.lost += 1,
                 }
             }
         }

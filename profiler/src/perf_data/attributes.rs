@@ -8,6 +8,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use rustc_hash::FxHashMap;
 
 use super::framing::{Framed, kind, u32_at, u64_at};
+use crate::capture::without_user_state;
 use crate::import::perf_events::is_clock;
 
 /// The fields that a sample starts with, in order. Each is one word.
@@ -87,7 +88,12 @@ impl RecordedEvent {
     }
 
     pub fn parse<'a>(&self, record: Framed<'a>) -> Option<Record<'a>> {
-        Parser::new(record.0, self.config.clone()).parse().ok()
+        Parser::new(record.0, self.config.clone()).parse().ok().or_else(|| {
+            let sample = without_user_state(record.body(), &self.config);
+            sample
+                .filter(|_| record.kind() == kind::SAMPLE && record.is_of_kernel())
+                .map(Record::from)
+        })
     }
 
     /// Reads one of the fields by which records are told apart and ordered.

@@ -82,7 +82,9 @@ impl<'a> Player<'a> {
     }
 
     pub fn play(&mut self, &Timed { time, event, ref bytes }: &Timed) {
-        let record = Framed(bytes);
+        // A piped file has records at any address, and perf-event-data misreads unaligned arrays.
+        let copy = (!bytes.as_ptr().cast::<u64>().is_aligned()).then(|| bytes.to_vec());
+        let record = Framed(copy.as_deref().unwrap_or(bytes));
         let has_other_sense = record.misc() & OTHER_SENSE != 0;
         match self.header.events.all[event].parse(record) {
             Some(Record::Sample(sample)) => self.add_sample(&sample, event, time, record.misc()),

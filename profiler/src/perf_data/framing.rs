@@ -52,6 +52,11 @@ impl<'a> Framed<'a> {
         u32_at(self.0, 4).unwrap_or(0) as u16
     }
 
+    /// The low bits of `misc` say what was running.
+    pub fn is_of_kernel(self) -> bool {
+        self.misc() & 7 == 1
+    }
+
     pub fn body(self) -> &'a [u8] {
         &self.0[HEADER_BYTES..]
     }

@@ -3,6 +3,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 /// A process that the test started. Its whole group ends with the test.
@@ -69,6 +70,11 @@ impl Running {
     pub fn await_message(&mut self, start: &str) -> String {
         loop {
             let known = self.stderr_so_far.len();
+            let mut pipe = [PollFd::new(self.stderr.get_ref(), PollFlags::IN)];
+            let limit = Timespec { tv_sec: 120, tv_nsec: 0 };
+            let is_silent =
+                self.stderr.buffer().is_empty() && poll(&mut pipe, Some(&limit)) == Ok(0);
+            assert!(!is_silent, "timed out waiting for {start} after {}", self.stderr_so_far);
             assert!(
                 self.stderr.read_line(&mut self.stderr_so_far).unwrap() > 0,
                 "{}",
@@ -78,6 +84,13 @@ impl Running {
                 return rest.trim_end().into();
             }
         }
+    }
+
+    /// The same, for a line that may have come before one that was waited for.
+    #[track_caller]
+    pub fn find_message(&mut self, start: &str) -> String {
+        let earlier = self.stderr_so_far.lines().find_map(|it| it.strip_prefix(start));
+        earlier.map(String::from).unwrap_or_else(|| self.await_message(start))
     }
 
     /// Writes a line, and reads one.
