@@ -53,6 +53,11 @@ impl Module {
         Self { path: path.into(), ..Self::default() }
     }
 
+    /// The source file of a managed frame.
+    pub fn script(path: &str, language: &str) -> Self {
+        Self { language: language.into(), ..Self::named(path) }
+    }
+
     /// Whether it stands for a process's generated code.
     pub fn is_perf_map(&self) -> bool {
         self.path.starts_with("/tmp/perf-") && self.path.ends_with(".map") || is_jitdump(&self.path)

@@ -217,7 +217,7 @@ impl<'a> Player<'a> {
             profile
                 .info
                 .flaws
-                .push(format!("{} damaged records were skipped", grouped(self.unreadable)));
+                .push(format!("damaged records were skipped: {}", grouped(self.unreadable)));
         }
         let foreign = self.header.processor.as_ref().filter(|_| !self.is_native).map(|it| {
             format!(

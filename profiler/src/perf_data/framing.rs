@@ -77,7 +77,11 @@ impl<'a> Records<'a> {
     /// Moves on to where records seem to begin again, and returns whether they do.
     fn skip_damage(&mut self) -> bool {
         let is_convincing = |mut rest: &[u8]| {
-            (0..CONVINCING_RUN).all(|_| {
+            // Samples of one length make any offset in them look like a run of some other type.
+            matches!(
+                u32_at(rest, 0),
+                Some(kind::SAMPLE | kind::COMPRESSED | kind::PADDED_COMPRESSED)
+            ) && (0..CONVINCING_RUN).all(|_| {
                 rest.is_empty() || lengths(rest).and_then(|it| rest.split_off(..it.1)).is_some()
             })
         };

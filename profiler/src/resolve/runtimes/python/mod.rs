@@ -308,7 +308,7 @@ fn python_frame(
     let Some(place) = code::source_line(code, &interpreter.layout, word & word::NO_POSITION) else {
         return Some(profile.generated_frame(UNKNOWN));
     };
-    let module = Module::named(&place.file);
+    let module = Module::script(&place.file, "python");
     let name = match &*place.name {
         // This is the shim that checks what a constructor returns.
         _ if place.file == "__init__" => return None,

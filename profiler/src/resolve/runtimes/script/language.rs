@@ -103,7 +103,7 @@ pub fn frame_of<L: Language>(
     let file = line.map(|_| profile.strings.intern_str(path));
     let name = profile.strings.intern_str(name);
     let symbol = Symbol { name, file, line: line.unwrap_or(0), aliases: None };
-    let module = Module { language: L::NAME.to_lowercase(), ..Module::named(path) };
+    let module = Module::script(path, &L::NAME.to_lowercase());
     let module = Some(profile.modules.intern(module));
     profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })
 }

@@ -268,6 +268,6 @@ fn java_frame(method: &Method, index: Option<u32>, profile: &mut Profile) -> Fra
         line: index.map_or(0, |it| method.line_at(it)),
         aliases: None,
     };
-    let module = method.file.as_ref().map(|it| profile.modules.intern(Module::named(it)));
+    let module = method.file.as_ref().map(|it| profile.modules.intern(Module::script(it, "java")));
     profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })
 }

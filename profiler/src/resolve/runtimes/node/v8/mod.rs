@@ -261,7 +261,8 @@ fn script_frame(function: &Function, offset: Option<u32>, profile: &mut Profile)
         line: script.map_or(0, |it| it.line_at(offset.unwrap_or(function.start))),
         aliases: None,
     };
+    let module = script.map(|it| Module::script(&it.file, "javascript"));
     let module =
-        Some(profile.modules.intern(Module::named(script.map_or(BUILT_IN_MODULE, |it| &it.file))));
+        Some(profile.modules.intern(module.unwrap_or_else(|| Module::named(BUILT_IN_MODULE))));
     profile.frames.intern(Frame::Named { symbol, kind: CodeKind::Jit, module })
 }
