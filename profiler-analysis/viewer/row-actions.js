@@ -78,7 +78,8 @@ export function subjectOfRow(row) {
     return { ...subject, mark: subject.name.replace('[mark] ', '') };
   const by = state.view === 'flat' ? state.by : 'function';
   const namesCode =
-    ['flat', 'lines', 'waits'].includes(state.view) && !['process', 'container', 'pod', 'namespace'].includes(by);
+    ['flat', 'lines', 'waits'].includes(state.view) &&
+    !['process', 'container', 'pod', 'namespace'].includes(by);
   const innermost = ['wait-paths', 'throws'].includes(state.view) ? row.stack?.at(-1) : undefined;
   return { ...subject, code: namesCode && name ? String(label ?? name) : innermost, by };
 }

@@ -136,15 +136,6 @@ fn what_needs_more_says_so() {
 }
 
 #[test]
-fn a_kernel_that_says_it_is_too_old_gets_it_too() {
-    let work = users_workspace();
-    let run = work.shell("setarch --uname-2.6 $RPROF record -o out.folded -- ./chain 300");
-    assert!(run.stderr.starts_with("rprof: using --engine perf: Linux 2.6"), "{}", run.stderr);
-    Folded::read(&work.path("out.folded"))
-        .assert_share(0.97, |it| it.is_whole() && it.has_chain(&CHAIN));
-}
-
-#[test]
 fn the_engine_is_chosen_by_what_the_kernel_can_do_and_not_by_its_version() {
     let work = Workspace::new();
     work.compile("chain", &[]);

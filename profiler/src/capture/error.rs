@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use crate::model::Pid;
 
+const RAISE_FILE_LIMIT: &str = "raise ulimit -n";
+
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
     #[error("cannot sample {0}: this machine has no such counter, as many virtual ones do not")]
@@ -51,6 +53,13 @@ pub enum CaptureError {
     System { action: &'static str, cause: String },
 }
 
+impl CaptureError {
+    /// Whether descriptors ran out, which says nothing about the kernel and would spoil any engine.
+    pub fn is_lack_of_descriptors(&self) -> bool {
+        matches!(self, Self::System { cause, .. } if cause.ends_with(RAISE_FILE_LIMIT))
+    }
+}
+
 /// For `map_err`: names the step that failed, with the whole chain of causes on one line.
 pub fn failed_to<E: Error>(action: &'static str) -> impl Fn(E) -> CaptureError {
     move |error| {
@@ -59,7 +68,7 @@ pub fn failed_to<E: Error>(action: &'static str) -> impl Fn(E) -> CaptureError {
             std::iter::successors(error.source(), |&cause| cause.source()).map(|e| e.to_string()),
         );
         if causes.iter().any(|it| it.contains("Too many open files")) {
-            causes.push("raise ulimit -n".into());
+            causes.push(RAISE_FILE_LIMIT.into());
         }
         // A verifier log runs to thousands of lines, and its verdict is at the end. Newer kernels
         // follow that with a line of figures for each function.

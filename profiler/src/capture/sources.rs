@@ -75,7 +75,7 @@ impl Sources {
         let (mut sampler, tasks, maps) = match engine {
             Engine::Bpf => {
                 let (programs, ring, maps) = match Programs::load(target, method) {
-                    Err(cause) if method.may_fall_back => {
+                    Err(cause) if method.may_fall_back && !cause.is_lack_of_descriptors() => {
                         return Self::open(
                             target,
                             Method { engine: Engine::fall_back(cause), ..method },
