@@ -1,6 +1,8 @@
 //! The tables by which V8 turns an optimised frame back into interpreted ones. They say which
 //! functions are running at each call and each check, where nothing else does.
 
+use iced_x86::{Decoder, Mnemonic};
+
 use super::positions::number;
 
 /// The number of operands of each instruction in a translation, as of V8 13.6. A higher byte stands
@@ -46,6 +48,15 @@ pub fn jumps(code: &[u8]) -> impl Iterator<Item = (u32, u32)> {
         let distance = u32::from_le_bytes(*it.last_chunk()?);
         (it[0] == 0x0f && it[1] >> 4 == 8).then_some((end, end.wrapping_add(distance)))
     })
+}
+
+/// The end and the target of each jump that closes a loop. Those after the return are left out,
+/// since they only come back from rare paths.
+pub fn loop_ends(code: &[u8]) -> impl Iterator<Item = (u32, u32)> {
+    let body =
+        Decoder::new(64, code, 0).into_iter().take_while(|it| it.mnemonic() != Mnemonic::Ret);
+    body.filter(|it| it.is_jmp_short_or_near() && it.near_branch_target() < it.ip())
+        .map(|it| (it.next_ip() as u32, it.near_branch_target() as u32))
 }
 
 /// An opcode, and its first two operands.

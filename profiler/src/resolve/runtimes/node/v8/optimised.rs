@@ -100,6 +100,13 @@ impl Optimised {
             .extend(deopt::jumps(code).filter_map(|(end, exit)| Some((end, *exits.get(&exit)?))));
         self.points.extend(self.calls.iter().map(|it| (it.returns_to, it.entry)));
         self.points.sort_unstable();
+        // What follows a loop's last point runs before its first, and not before the next in the code.
+        let wrapped = deopt::loop_ends(code).filter_map(|(end, start)| {
+            let first = self.points.get(self.points.partition_point(|it| it.0 <= start))?;
+            (first.0 < end).then_some((end, first.1))
+        });
+        self.points.extend(Vec::from_iter(wrapped));
+        self.points.sort_unstable();
     }
 
     fn item_of(&self, entry: u32, item: u64, heap: Heap) -> Option<u32> {
