@@ -178,7 +178,7 @@ pub fn any_profile() -> impl Strategy<Value = Profile> {
 
 fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
     let module = profile.modules.intern(Module {
-        language: "perl".into(),
+        language: String::new(),
         path: "/bin/app".into(),
         build_id: vec![1, 2],
         content_hash: vec![4],
@@ -192,7 +192,7 @@ fn add_frames(profile: &mut Profile) -> Vec<FrameId> {
             line: name.len() as u32,
             aliases: None,
         });
-    let script = profile.modules.intern(Module::named("/srv/a.py"));
+    let script = profile.modules.intern(Module::script("/srv/a.py", "python"));
     let in_script = Symbol { file: Some(profile.strings.intern_str("/srv/a.py")), ..other };
     let namesake = Symbol {
         name: profile.strings.intern_str("c::step"),

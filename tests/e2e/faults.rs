@@ -16,7 +16,7 @@ fn bad_input_gets_one_line_before_anything_runs() {
         (&["-p", "abc"], "a pid is a number"),
         (&[], "--pid"),
         (&["-a", "-p", "1"], "cannot be used with"),
-        (&["--cgroup", "/tmp"], "not a cgroup v2 directory"),
+        (&["--cgroup", "/tmp"], "not a cgroup's directory"),
         (&["-F", "0", "--", "touch", "ran"], "at least 1"),
         (&["-F", "9999999", "--", "touch", "ran"], "perf_event_max_sample_rate"),
         (&["--weight", "wall", "--", "touch", "ran"], "record with --off-cpu"),

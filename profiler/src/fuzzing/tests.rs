@@ -12,7 +12,9 @@ fn survives_mutation(target: &Target) {
     for (number, seed) in seeds.iter().enumerate() {
         assert!((target.run)(seed), "seed {number} is refused");
     }
-    let byte = prop_oneof![any::<u8>(), prop::sample::select(&[0, 1, 0x7f, 0x80, 0xff])];
+    // Digits are among the few changes that leave JSON well formed.
+    let byte =
+        prop_oneof![any::<u8>(), prop::sample::select(&[0, 1, 0x7f, 0x80, 0xff]), b'0'..=b'9'];
     let changes = prop::collection::vec((any::<Index>(), byte, 1..9_usize), 1..3);
     let accepted = std::cell::Cell::new(0);
     let try_one = |(mut input, changes): (Vec<u8>, Vec<(Index, u8, usize)>)| {

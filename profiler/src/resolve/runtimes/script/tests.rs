@@ -34,7 +34,7 @@ impl TextMemory for Scribbled {
 /// Returns how many frames were described.
 fn walk_scribbles<F: Frames<Interpreter: FromBytes + IntoBytes> + FromZeros>() -> usize {
     let (mut walker, mut described) = (Walker::<F>::new_zeroed(), 0);
-    for seed in 0..1500 {
+    for seed in 0..30000 {
         let (memory, mut layout) = (&mut Scribbled(seed), [0; 16]);
         memory.read(seed, &mut layout);
         *walker.frames.interpreter() =
