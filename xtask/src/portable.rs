@@ -11,7 +11,7 @@ use crate::debian::OLDEST_RELEASE;
 use crate::shell::{LIBRARY_PACKAGES, Run, cargo, target_dir};
 use crate::vm::Processor;
 
-const PACKAGES: [&str; 4] = ["libc6", "libc6-dev", "libgcc-s1", "linux-libc-dev"];
+const PACKAGES: [&str; 5] = ["libc6", "libc6-dev", "libgcc-10-dev", "libgcc-s1", "linux-libc-dev"];
 
 /// The flags with which gcc compiles and links for it.
 pub fn compiler_flags() -> Result<Vec<String>> {
@@ -29,6 +29,8 @@ pub fn compiler_flags() -> Result<Vec<String>> {
         flag("-B", &libraries),
         flag("-L", &libraries),
         flag("-L", &others),
+        // The heap library links libgcc's unwinder in, and a newer one calls glibc 2.35.
+        flag("-L", &directory("usr/lib/gcc").join("10")),
     ])
 }
 

@@ -47,12 +47,12 @@ mkdir v1; mount -t cgroup -o none,name=test none v1; mkdir v1/a; echo $! > v1/a/
 record -d 1 --cgroup v1/a; show "cgroup v1"
 record --off-cpu -d 1 -p $!; rm out.folded; kill $!
 rprof record --heap -o a.rprof -- chain 10
-rprof record -o a.rprof -- marked 100; rprof report a.rprof --view marks --csv
+rprof record -o a.rprof -- marked 100 >/dev/null; rprof report a.rprof --view marks --csv
 for it in /usr/local/lib/*.so /usr/local/lib/rprof/*.so; do
     LD_BIND_NOW=1 LD_PRELOAD=$it chain 1 2>&1 | grep -v ^cpu_ns | sed "s|^|${it##*/}: |"
 done
 
-said() { journalctl -u rprof-agent -o cat; }
+said() { journalctl --no-pager -u rprof-agent -o cat; }
 start() {
     systemctl start rprof-agent
     for _ in $(seq 120); do said | tail -n 1 | grep -q ^Recording && break; sleep 0.5; done
