@@ -30,6 +30,7 @@ spec:
       containers:
         - name: agent
           image: rprof:latest
+          # Without the last two, the agent's own samples are sent too.
           args: ["agent", "--otlp", "--exclude-namespace", "rprof"]
           env:
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
@@ -53,8 +54,8 @@ spec:
             - name: state
               mountPath: /var/lib/rprof
       volumes:
-        # The spool outlasts the pod.
+        # The spool outlasts the pod, and is apart from that of an agent installed on the node.
         - name: state
           hostPath:
-            path: /var/lib/rprof
+            path: /var/lib/rprof-pod
             type: DirectoryOrCreate

@@ -91,7 +91,8 @@ fn leaves_are_those_of_perf_report_in_threads_that_were_already_running_and_in_t
                 *theirs.entry(name).or_insert(0) += count.parse::<u64>().unwrap();
             }
         }
-        let ours = folded(&work, "perf.data").0;
+        let (ours, said) = folded(&work, "perf.data");
+        assert_eq!(said.contains("it has no stacks"), stacks.is_empty(), "{said}");
         assert!(theirs.len() > 3 && theirs.keys().any(|it| it.ends_with("_[k]")), "{theirs:?}");
         for (name, count) in theirs {
             assert_eq!(
@@ -114,7 +115,8 @@ fn call_chains_say_where_a_missing_frame_pointer_has_cost_callers() {
         &work,
         "perf record -q -e cpu-clock -F 997 -g -o perf.data -- sh -c './chain 300; ./framed 300'",
     );
-    let stacks = folded(&work, "perf.data").0;
+    let (stacks, said) = folded(&work, "perf.data");
+    assert!(said.contains("has no frame pointer") && said.contains("--call-graph dwarf"), "{said}");
     let burning = |process: &str| {
         stacks
             .stacks
@@ -189,12 +191,15 @@ fn a_program_that_was_rebuilt_is_found_by_its_build_id_and_never_misnamed() {
             .assert_share(0.9, |it| it.is_whole() && it.has_chain(&["inner", "burn"]))
     };
     whole("perf.data");
+    let listing = shell(&work, "$RPROF annotate perf.data --function burn --asm").stdout;
+    assert!(listing.contains("mul"), "{listing}");
     shell(&work, "rm -r .debug");
     whole("perf.data --debug-dir whole");
     folded(&work, "perf.data --debug-dir split").0.assert_share(0.9, |it| it.has("burn"));
     for file in ["perf.data", "packed.data"] {
         let (stacks, said) = folded(&work, file);
         assert!(said.contains("gone or has changed") && said.contains("/chain"), "{said}");
+        assert_eq!(said.contains("--buildid-mmap"), file == "packed.data", "{said}");
         assert_eq!(stacks.count(|it| it.has_part("other") || it.has("burn")), 0);
     }
 }
@@ -236,4 +241,12 @@ fn a_file_that_is_cut_damaged_or_unfinished_gives_what_it_has_and_says_so() {
     let (stacks, said) = folded(&work, "killed.data");
     assert!(stacks.total() > 200 && said.contains("cut short"), "{said}");
     stacks.assert_chain(&["inner", "burn"]);
+}
+
+#[test]
+fn a_gap_in_a_chain_gets_none_of_the_time_of_a_hidden_function() {
+    let work = Workspace::new();
+    work.write("a.folded", "app;main;[callers may be missing];inner 7\n");
+    let shown = shell(&work, "$RPROF export a.folded --hide inner -o -").stdout;
+    assert_eq!(shown, "app;main 7\n");
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::memory::Growth;
+use super::memory::{self, Growth};
 use super::report::{self, Rows, Style};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, WaitKind, span_flag};
@@ -186,6 +186,9 @@ fn write_memory(query: &mut Query, width: Option<usize>, out: &mut dyn Write) ->
     growth.iter().try_for_each(|it| writeln!(out, "{}", it.in_words()))?;
     let is_elsewhere =
         growth.is_some_and(|it| it.is_elsewhere()) || whole[Measure::AllocBytes] == 0;
+    if is_elsewhere {
+        memory::own_allocators(query).try_for_each(|it| writeln!(out, "{it}"))?;
+    }
     let [live, peak, allocated] =
         [Measure::LiveBytes, Measure::PeakBytes, Measure::AllocBytes].map(|it| whole[it]);
     let lists = [

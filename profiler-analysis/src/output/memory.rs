@@ -1,7 +1,7 @@
 //! What a recording of the heap says in words.
 
 use crate::model::{Cost, LossKind, Measure, Reading, memory_series};
-use crate::query::Query;
+use crate::query::{Language, Query};
 use crate::text::{bytes, grouped};
 
 /// Less than this is a program's code, its stacks and its allocator's slack.
@@ -24,6 +24,20 @@ pub fn totals(query: &Query, cost: Cost) -> Option<String> {
         line += &format!("; {} mapped (--weight mapped)", bytes(cost[Measure::MappedBytes]));
     }
     Some(line)
+}
+
+/// How to see the objects of each sampled interpreter that does not take them from `malloc`.
+pub fn own_allocators<'a>(query: &'a Query) -> impl Iterator<Item = String> + use<'a> {
+    let switches = [
+        (Language::Php, "PHP", "USE_ZEND_ALLOC=0"),
+        (Language::Python, "Python", "PYTHONMALLOC=malloc"),
+    ];
+    let is_there = |language: Language| {
+        query.profile.modules.iter().any(|(_, it)| it.language == language.name())
+    };
+    switches.into_iter().filter(move |it| is_there(it.0)).map(|(_, name, switch)| {
+        format!("{name}'s objects are blocks only if it starts with {switch} in its environment.")
+    })
 }
 
 /// How far resident memory and live blocks each grew. Their highest points are compared, because a

@@ -88,7 +88,9 @@ impl<'a> Query<'a> {
             _ => scopes.package(self, id),
         };
         // C has no scopes, so its module is the nearest thing.
-        let group = group.unwrap_or_else(|| format!("[{}]", module.unwrap_or("global")));
+        let group = group.unwrap_or_else(|| {
+            format!("[{}]", module.unwrap_or("global").trim_matches(['[', ']']))
+        });
         self.functions.label(&group, FunctionKind::Code(CodeKind::Native))
     }
 }

@@ -13,7 +13,7 @@ use crate::binary::CodeFile;
 use crate::binary::disassemble::{Decoded, disassemble};
 use crate::binary::symbols::demangle;
 use crate::binary::symbols::file::FileNames;
-use crate::binary::symbols::{Artifact, DebugSources, Function};
+use crate::binary::symbols::{Artifact, DebugSources, Function, in_perfs_cache};
 use crate::model::{FileOffset, Module};
 use crate::output::listing::Instruction;
 use crate::query::{abbreviated, short_name};
@@ -55,6 +55,7 @@ impl Binary {
             debug.directories.iter().filter_map(|it| open_regular(&it.join(module.file_name())));
         let servers = debug.servers.as_ref().filter(|_| !build_id.is_empty());
         let elsewhere = by_name.into_iter().find_map(check);
+        let elsewhere = elsewhere.or_else(|| check(in_perfs_cache(build_id, "elf")?));
         let elsewhere = elsewhere.or_else(|| debug.at_hand(build_id).and_then(check));
         let elsewhere = elsewhere.or_else(|| check(servers?.get(build_id, Artifact::Executable)?));
         let path = &module.path;

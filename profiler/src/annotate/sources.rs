@@ -60,7 +60,9 @@ pub fn find(
     Err(match fs::metadata(path) {
         _ if path.starts_with("node:") => format!("{path} is built into Node"),
         Err(cause) if cause.kind() != ErrorKind::PermissionDenied => {
-            format!("{path} is not on this machine; --source-dir says where the sources are now")
+            let place =
+                if path.starts_with('/') { "on this machine" } else { "below the current folder" };
+            format!("{path} is not {place}; --source-dir says where the sources are now")
         }
         Ok(found) if !found.is_file() => format!("{path} is not a source file"),
         _ => format!("you may not read {path}"),

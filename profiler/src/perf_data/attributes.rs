@@ -64,7 +64,7 @@ impl RecordedEvent {
         Self { name, attributes, period: word(16), config: attributes.into() }
     }
 
-    fn has(&self, field: SampleFlag) -> bool {
+    pub fn has(&self, field: SampleFlag) -> bool {
         self.attributes.sample_type & field.bits() != 0
     }
 

@@ -7,7 +7,7 @@ use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use object::read::elf::ProgramHeader;
@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::header::Header;
 use super::kernel::RecordedKernel;
 use crate::binary::elf::{map_file, parse_elf};
-use crate::binary::symbols::DebugSources;
+use crate::binary::symbols::{DebugSources, in_perfs_cache};
 use crate::capture::CodeMapping;
 use crate::capture::marks::hello_in;
 use crate::model::{Module, Nanos, Pid, Profile};
@@ -80,14 +80,6 @@ impl std::fmt::Debug for RecordedFiles {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str("the files of a perf.data")
     }
-}
-
-/// What `perf record` has kept of a file: `elf`, `vdso` or `kallsyms`.
-pub fn in_perfs_cache(build_id: &[u8], name: &str) -> Option<File> {
-    let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
-    let (cache, (first, rest)) =
-        (cache.or_else(|| Some(std::env::home_dir()?.join(".debug")))?, build_id.split_first()?);
-    open_regular(&cache.join(format!(".build-id/{first:02x}/{}/{name}", text::hex(rest))))
 }
 
 /// Whether the file has this build id and its code, which a debug file has not.
@@ -182,8 +174,12 @@ impl RecordedFiles {
         names.extend(
             (paths.len() > names.len()).then(|| format!("{} more", paths.len() - NAMED_IN_NOTICE)),
         );
+        let cure = match seen.files.iter().any(|it| it.build_id.is_some()) {
+            true => "--debug-dir finds a copy by its build id",
+            false => "`perf record --buildid-mmap` keeps the build ids by which to find a copy",
+        };
         let missing = format!(
-            "code that is gone or has changed since was not unwound or named: {}; --debug-dir finds a copy by its build id",
+            "code that is gone or has changed since was not unwound or named: {}; {cure}",
             names.join(", ")
         );
         (!names.is_empty()).then_some(missing).into_iter().chain(self.kernel.notice()).collect()

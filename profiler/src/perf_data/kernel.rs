@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use super::files::{RecordedMapping, in_perfs_cache};
+use super::files::RecordedMapping;
 use super::header::Header;
 use crate::binary::elf::{map_file, parse_elf};
 use crate::binary::symbols::DebugSources;
+use crate::binary::symbols::in_perfs_cache;
 use crate::resolve::host::KernelNames;
 use crate::text;
 

@@ -1,6 +1,7 @@
 //! Opens what `perf record` wrote. Its records become the events that a capture would have given,
 //! and the usual resolver unwinds and names them, with files found by build id for a machine.
 
+mod advice;
 mod attributes;
 mod events;
 mod files;
@@ -94,6 +95,9 @@ pub fn read(
     let Some(&chosen) = candidates.first() else {
         return Err(match &options.event {
             Some(asked) if !counts.is_empty() => perf_events::no_such_event(asked, &counts),
+            _ if outcome.profile.info.is_cut_short => {
+                Problem::OtherFormat("it is perf's data, cut short before its first sample")
+            }
             _ => Problem::NoStacks,
         });
     };
@@ -101,7 +105,10 @@ pub fn read(
         outcome = play(&header, &data, Some(chosen), origin, names)?;
     }
     let (Outcome { mut profile, mut notices, .. }, event) = (outcome, &events[chosen]);
-    notices.extend(perf_events::choice_notice(&event.name, &counts));
+    notices.extend(
+        perf_events::choice_notice(&event.name, &counts).filter(|_| options.event.is_none()),
+    );
+    notices.extend(advice::on_stacks(event, &mut profile));
     perf_events::set_measures(&mut profile, &event.name, true, &Options::default());
     profile.info.frequency = event.frequency();
     if let Some(lead) = header.wall_clock_lead {

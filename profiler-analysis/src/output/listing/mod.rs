@@ -120,6 +120,9 @@ fn lacks(
         (false, true) => {
             "it has no lines, which need debug information; its instructions can be shown without"
         }
+        (true, false) if query.profile.info.engine == "cpuprofile" => {
+            "rprof reads only the first line of each function from a .cpuprofile"
+        }
         (true, false) if is_javascript && has_one_line => {
             "if the cost is all on its first line, V8 may have kept no other"
         }

@@ -25,7 +25,10 @@ impl<'a> Scopes<'a> {
             let Some(path) = script_of(query, id) else { continue };
             paths.insert(path);
             python.notice(path, false);
-            if let Some(class) = own_class(query, id) {
+            // In Ruby, PHP and Perl a class is the same in every file that adds to it.
+            if let Some(class) =
+                own_class(query, id).filter(|_| script_language(query, id).is_none())
+            {
                 by_class.entry(class).or_default().insert(path);
             }
         }
@@ -60,7 +63,12 @@ impl<'a> Scopes<'a> {
         let file = query.functions.file(query.profile, id);
         if let Some(language) = script_language(query, id) {
             let path = query.functions.module(query.profile, id).or(file)?;
-            return scripts::package_of(language, query.functions.name(id), path).map(Into::into);
+            let package = scripts::package_of(language, query.functions.name(id), path)?;
+            return Some(if language == Language::Perl {
+                package.replace('/', "::")
+            } else {
+                package.into()
+            });
         }
         match file.filter(|_| is_python(query, id)) {
             Some(file) => Some(self.python.package_of(file).into()),

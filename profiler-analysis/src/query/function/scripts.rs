@@ -24,7 +24,11 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
     let has = |parts: &[&str]| parts.iter().any(|it| path.contains(it));
     let package = match language {
         _ if path == BUILT_IN_MODULE || path.starts_with("<internal:") => return Origin::Standard,
+        // Libraries run most of these. Hidden, each counts for whoever ran it.
+        Language::Perl if is_eval(name) => return Origin::Standard,
         Language::Ruby => match after(&["/gems/"]) {
+            // The gems' specifications are in a folder that is named for Ruby's version.
+            Some(rest) if rest.contains("/specifications/") => Some("rubygems"),
             Some(rest) => Some(without_version(rest.split('/').next().unwrap_or(rest))),
             None if has(&["/vendor_ruby/rubygems"]) => return Origin::Standard,
             None => after(&["/vendor_ruby/", "/site_ruby/"]).map(|rest| first(past_version(rest))),
@@ -51,6 +55,10 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
     package.map(Origin::Package).or(is_standard.then_some(Origin::Standard)).unwrap_or(Origin::Own)
 }
 
+fn is_eval(name: &str) -> bool {
+    name.starts_with("<top (eval ")
+}
+
 /// A gem's folder has its version, or a commit, and may have a platform after that.
 fn without_version(folder: &str) -> &str {
     let is_version = |rest: &str| {
@@ -68,11 +76,21 @@ fn past_version(path: &str) -> &str {
         .map_or(path, |it| it.1)
 }
 
-/// A distribution's modules nearly always share the first two words of their names.
+/// A distribution's modules nearly always share the first two words of their names. For a file's top
+/// level they come from its path, and have `/` between them.
 fn perl_module<'a>(name: &'a str, path: &'a str) -> &'a str {
     match class_of(Language::Perl, name) {
         Some(class) => class.match_indices("::").nth(1).map_or(class, |it| &class[..it.0]),
-        None => path.rsplit('/').next().unwrap_or(path),
+        None if is_eval(name) => "(eval)",
+        None => {
+            let inside = &path[path.rfind("perl").unwrap_or(0)..];
+            let mut rests = inside.match_indices('/').map(|it| &inside[it.0 + 1..]);
+            let module = rests
+                .find(|it| it.starts_with(char::is_uppercase) || !it.contains('/'))
+                .unwrap_or(path);
+            let module = module.match_indices('/').nth(1).map_or(module, |it| &module[..it.0]);
+            module.split('.').next().unwrap_or(module)
+        }
     }
 }
 
@@ -170,6 +188,20 @@ mod tests {
                 "List::Util List::Util S",
             ),
             (Perl, "DBI::connect", "/opt/lib/perl5/5.32/site_perl/DBI.pm", "DBI DBI P"),
+            (
+                Perl,
+                "<top Nikon.pm>",
+                "/usr/share/perl5/Image/ExifTool/Nikon.pm",
+                "- Image/ExifTool P",
+            ),
+            (Perl, "<top strict.pm>", "/usr/share/perl/5.36/strict.pm", "- strict S"),
+            (Perl, "<top (eval 39)>", "(eval 39)", "- (eval) S"),
+            (
+                Ruby,
+                "<top a.gemspec>",
+                "/usr/lib/ruby/gems/3.1.0/specifications/a.gemspec",
+                "- rubygems P",
+            ),
             (Perl, "main::run", "/usr/bin/tool", "main main O"),
         ];
         for (language, name, path, expected) in cases {

@@ -188,6 +188,12 @@ impl ShownStacks {
             }
             (self.ends[id.index()], self.progress[id.index()]) = (ends, passed + 1);
         }
+        // It stands between two frames, and has no cost of its own if the second is hidden.
+        while let Some(last) = ends.if_last.map(|id| self.call(id))
+            && functions.name(last.function) == GUESSED_STEP
+        {
+            ends.if_last = last.caller;
+        }
         let is_code = |id| is_code(functions, self.call(id).function);
         let mut shown = std::iter::successors(ends.if_last, |&id| self.call(id).caller);
         if shown.any(is_code) {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::debuginfod::Artifact;
 pub use self::demangle::{demangle, demangle_type};
-pub use self::sources::DebugSources;
+pub use self::sources::{DebugSources, in_perfs_cache};
 
 #[derive(Clone, Debug)]
 pub struct Function {

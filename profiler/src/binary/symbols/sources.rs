@@ -55,6 +55,14 @@ impl DebugSources {
     }
 }
 
+/// What `perf record` has kept of a file: `elf`, `vdso` or `kallsyms`.
+pub fn in_perfs_cache(build_id: &[u8], name: &str) -> Option<File> {
+    let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from);
+    let (cache, (first, rest)) =
+        (cache.or_else(|| Some(std::env::home_dir()?.join(".debug")))?, build_id.split_first()?);
+    open_regular(&cache.join(format!(".build-id/{first:02x}/{}/{name}", text::hex(rest))))
+}
+
 pub fn build_id_path(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
     Some(format!(".build-id/{first:02x}/{}.debug", text::hex(rest)).into())

@@ -25,7 +25,9 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
         advice.map_or(error, |advice| Error::raw(ErrorKind::UnknownArgument, advice))
     })?;
     if matches.subcommand().is_some_and(|(_, options)| lacks_default_recording(options)) {
-        let message = format!("there is no {DEFAULT_RECORDING} here: name a FILE, or record first");
+        let example = if Path::new("perf.data").exists() { ", such as perf.data" } else { "" };
+        let message =
+            format!("there is no {DEFAULT_RECORDING} here: name a FILE{example}, or record first");
         return Err(Error::raw(ErrorKind::MissingRequiredArgument, message));
     }
     Cli::from_arg_matches(&matches)

@@ -76,6 +76,9 @@ impl Function {
     fn of(code: &Code) -> Self {
         let [name, scope, file] =
             [part::NAME, part::SCOPE, part::FILE].map(|part| from_bytes(&code.parts[part]));
+        // RubyGems wraps the path of a file that it wants left out of warnings.
+        let wrapped = file.strip_prefix("<internal:/").and_then(|it| it.strip_suffix('>'));
+        let file = wrapped.map(|it| format!("/{it}")).unwrap_or(file);
         Self { name, scope, file, detail: code.detail }
     }
 
