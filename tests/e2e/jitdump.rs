@@ -92,8 +92,12 @@ mod other_runtimes {
         ));
         let line = format!("{bin}/erl -noshell +sbwt none +sbwtdio none -s call_graph main");
         let chain = ["main/0", "a/1", "a_b/0", "a_b_c/2"].map(|it| format!("call_graph:{it}_[j]"));
+        // A function has no frame at its first instruction, so its caller is not found there.
+        let mut at_entry = chain.clone();
+        at_entry[2] = "[callers may be missing]".into();
         record_twice(&work, "ERL_FLAGS=\"+JPperf true\"", &line).assert_share(0.9, |it| {
-            it.frames[1].starts_with("init:") && it.frames.ends_with(&chain)
+            it.frames[1].starts_with("init:")
+                && [&chain, &at_entry].iter().any(|end| it.frames.ends_with(*end))
         });
         assert_eq!(work.report("a.rprof --view lines").rows[0].number("line"), 6.0);
     }

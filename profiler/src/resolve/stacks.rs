@@ -119,7 +119,9 @@ impl Stacks {
             // A runtime that names its code for profilers keeps frame pointers for them too.
             // Nameless code gets one mark for a whole stretch of it.
             let is_doubtful = |caller: &UserFrame| {
-                frame.file.is_some() || named.is_none() && caller.file.is_some()
+                frame.file.is_some()
+                    || frame.is_frameless
+                    || named.is_none() && caller.file.is_some()
             };
             if frame.is_guessed && user.frames.get(depth + 1).is_some_and(is_doubtful) {
                 frames.push(profile.guess_frame());
@@ -163,8 +165,15 @@ impl Stacks {
     ) -> Option<FrameId> {
         let mapping = process.space.find(address)?;
         let (file, offset) = (Some(mapping.file.clone()?), mapping.offset_of(address));
-        let frame =
-            UserFrame { file, offset, address, stack_pointer: 0, is_guessed: false, managed: None };
+        let frame = UserFrame {
+            file,
+            offset,
+            address,
+            stack_pointer: 0,
+            is_guessed: false,
+            is_frameless: false,
+            managed: None,
+        };
         self.user_frame(Some(process), &frame, profile)
     }
 

@@ -27,6 +27,8 @@ pub struct UserFrame {
     pub stack_pointer: u64,
     /// A frame pointer found the caller. This code may not keep one, so callers may be missing.
     pub is_guessed: bool,
+    /// It is generated code that is known to keep none, although its runtime has named it.
+    pub is_frameless: bool,
     pub managed: Option<ManagedFrame>,
 }
 
@@ -291,6 +293,7 @@ impl<'a> Walk<'a> {
             address,
             stack_pointer,
             is_guessed: false,
+            is_frameless: false,
             managed: None,
         });
         Ok(mapping)
@@ -304,7 +307,15 @@ impl<'a> Walk<'a> {
         is_guessed: bool,
     ) {
         let (file, offset, managed) = (None, FileOffset(0), Some(frame));
-        self.frames.push(UserFrame { file, offset, address, stack_pointer, is_guessed, managed });
+        self.frames.push(UserFrame {
+            file,
+            offset,
+            address,
+            stack_pointer,
+            is_guessed,
+            is_frameless: false,
+            managed,
+        });
     }
 
     fn conclude(&self, outcome: Outcome) -> Result<(), Truncation> {

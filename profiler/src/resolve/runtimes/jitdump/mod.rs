@@ -10,6 +10,7 @@ use profiler_common::unwind::Rule;
 use rustc_hash::FxHashMap;
 
 use self::dump::Dump;
+use super::perf_map::ERLANG_ENTRY;
 use super::{Runtime, Setup};
 use crate::model::{FrameId, Nanos, Pid, Profile, Truncation, is_jitdump};
 use crate::resolve::address_space::Mapping;
@@ -58,6 +59,13 @@ impl Runtime for JitDumps {
 
     fn notice_stack(&mut self, process: &Process, sample: &SampleHeader, stack: &mut UserStack) {
         self.time = Nanos(sample.time);
+        if let Some((dump, leaf)) = self.by_pid.get_mut(&process.pid).zip(stack.frames.first_mut())
+        {
+            leaf.is_frameless = leaf.file.is_none()
+                && dump
+                    .name_at(leaf.address, self.time)
+                    .is_some_and(|it| it.ends_with(ERLANG_ENTRY));
+        }
         if let Some((dump, last)) = self.by_pid.get_mut(&process.pid).zip(stack.frames.last())
             && stack.cut == Some(Truncation::NoUnwindInfo)
             && dump.name_at(last.address, self.time).is_some_and(|it| it.starts_with(ERLANG_ROOT))

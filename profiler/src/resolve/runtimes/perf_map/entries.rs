@@ -44,6 +44,9 @@ impl PerfMap {
     }
 }
 
+/// Erlang lists the jump with which a function begins, before it has a frame, under this ending.
+pub const ERLANG_ENTRY: &str = "-CodeInfoPrologue";
+
 /// A function's name and place, which are the same for each tier so that those make one frame.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Function<'a> {
@@ -81,7 +84,8 @@ pub fn parse_name<'a>(entry: &'a str) -> Function<'a> {
         Some(format!("{})", &rest[class..]))
     };
     // Erlang's map has this before each name.
-    let plain = || entry.strip_prefix('$').filter(|it| it.contains(':')).unwrap_or(entry).into();
+    let bare = entry.strip_prefix('$').filter(|it| it.contains(':')).unwrap_or(entry);
+    let plain = || bare.trim_end_matches(ERLANG_ENTRY).into();
     of_v8().unwrap_or_else(|| Function { name: of_dotnet().unwrap_or_else(plain), place: None })
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::entries::{Function, PerfMap, parse_name, without_return_type};
+pub use self::entries::{ERLANG_ENTRY, Function, PerfMap, parse_name, without_return_type};
 pub(super) use self::file::MapFile;
 pub(super) use self::options::{Options, has_mapped};
 use super::{Runtime, Setup};
