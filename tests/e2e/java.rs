@@ -106,12 +106,12 @@ fn shares_lines_and_groups(java: &Java) {
         "$RPROF annotate a.rprof --function graph.CallGraph.s_ten --source-dir '{}'",
         source.parent().unwrap().display()
     );
+    // Now and then a sample falls on the method's return.
+    let listing = java.work.shell(&annotate).stdout;
+    let is_nearly_all = |it: &str| it.strip_suffix('%').and_then(|it| it.parse().ok()) > Some(98.0);
     assert!(
-        java.work
-            .shell(&annotate)
-            .stdout
-            .lines()
-            .any(|it| it.contains("100.0%") && it.contains("at < 1 * size"))
+        listing.lines().any(|it| it.contains("at < 1 * size") && it.split(' ').any(is_nearly_all)),
+        "{listing}"
     );
     for (options, first) in [("--by class", "graph.CallGraph"), ("--by package", "graph")] {
         assert_eq!(java.work.report(&format!("a.rprof {options}")).names()[0], first);

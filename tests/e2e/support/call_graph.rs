@@ -21,7 +21,8 @@ pub fn own_functions(stack: &Stack) -> Vec<&str> {
 }
 
 pub fn is_whole_and_named(stack: &Stack) -> bool {
-    stack.is_whole()
+    // While a process gives back its memory, it has no user stack left.
+    (stack.is_whole() || stack.has("exit_mmap_[k]") && !stack.has_part("[truncated"))
         && !["has gone]", "[anonymous", "may be missing"].iter().any(|it| stack.has_part(it))
 }
 
@@ -33,13 +34,12 @@ impl Folded {
             (1, None) => pair[0] == "main" || pair == ["r", "r"],
             _ => true,
         };
-        // A frame says where callers may be missing.
+        // A frame says where callers may be missing, or stands for one whose name was dropped.
+        let is_gap = |it: &String| it == "[callers may be missing]" || it.contains("has gone]");
         let is_sound = |frames: &[String]| {
             own_functions(&Stack { frames: frames.to_vec(), count: 1 }).windows(2).all(is_possible)
         };
-        self.assert_share(1.0, |it| {
-            it.frames.split(|it| it == "[callers may be missing]").all(is_sound)
-        });
+        self.assert_share(1.0, |it| it.frames.split(is_gap).all(is_sound));
     }
 
     /// The stacks that have one of the program's own functions.
