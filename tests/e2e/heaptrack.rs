@@ -4,6 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::{Workspace, program_source};
 
+/// heaptrack keeps no more frames, so such a stack's bytes are missing from its outer functions.
+const DEEPEST: usize = 62;
+const IN_CUT_STACKS: &str = "[cut]";
+
 /// The bytes that were allocated below each function, from heaptrack's own file.
 fn by_heaptrack(text: &str) -> BTreeMap<&str, f64> {
     // Each table counts from 1, but for that of the kinds of block.
@@ -26,7 +30,8 @@ fn by_heaptrack(text: &str) -> BTreeMap<&str, f64> {
     for (size, trace, count) in blocks {
         let stack =
             std::iter::successors(Some(trace), |&it| Some(traces[it].1)).take_while(|&it| it != 0);
-        for name in BTreeSet::from_iter(stack.map(|it| strings[places[traces[it].0]])) {
+        let cut = (stack.clone().count() >= DEEPEST).then_some(IN_CUT_STACKS);
+        for name in BTreeSet::from_iter(stack.map(|it| strings[places[traces[it].0]]).chain(cut)) {
             *sums.entry(name).or_default() += (size * count) as f64;
         }
     }
@@ -51,7 +56,9 @@ fn compare(work: &Workspace, command: &str) {
             };
             // Two runs of these programs differ a little, as their addresses do.
             let error = f64::max((truth * (interval - 1.0)).sqrt(), truth / 4000.0);
-            let errors = (row.number("alloc_bytes") - truth).abs() / error;
+            let (own, most) =
+                (row.number("alloc_bytes"), truth + exact.get(IN_CUT_STACKS).unwrap_or(&0.0));
+            let errors = (own - own.clamp(truth, most)).abs() / error;
             assert!(errors <= 4.0, "{name}: {}, not {truth}", row.number("alloc_bytes"));
             (sites, worst) = (sites + 1, worst.max(errors));
         }
