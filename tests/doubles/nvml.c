@@ -3,6 +3,8 @@
  *   DOUBLE_GPUS    how many there are; 1 without it
  *   DOUBLE_FAILS   words such as `PowerUsage/0=3` or `Get/1=15@200-400`: part of a function's name,
  *                  a GPU, the status, and the milliseconds in which it holds. Status -1 never returns
+ *   DOUBLE_COST    the milliseconds for which reading the throttle reasons spins. It took an H100's
+ *                  driver 14. Each such reading adds a byte to the file `costly_readings`
  *   DOUBLE_RESET   the millisecond at which energy starts again from 0
  *   DOUBLE_PID     a process that uses GPU 0
  *
@@ -119,6 +121,11 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t clock, 
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) {
+    if (getenv("DOUBLE_COST")) {
+        for (double end = millis() + setting("DOUBLE_COST", 0); millis() < end;) {}
+        FILE *file = fopen("costly_readings", "a");
+        fputc('x', file), fclose(file);
+    }
     GIVE(*reasons, nvmlClocksEventReasonSwPowerCap | 1ULL << 40);
 }
 

@@ -221,7 +221,8 @@ fn a_running_process_gives_each_launch_once_with_its_stack() {
     work.record_running(program, &["--cuda", "-o", "a.rprof"]);
     let kernels = work.report("a.rprof --view kernels");
     assert_eq!(launches_from(&kernels, "scale", &["forward", "scale", "cudaLaunchKernel"]), 1000);
-    assert_eq!(launches_from(&kernels, "through cuLaunchKernel", &["main", "backward"]), 1000);
+    assert_eq!(launches_from(&kernels, "through cuLaunchKernel", &["main", "backward"]), 800);
+    assert_eq!(launches_from(&kernels, "through __cudaLaunchKernel", &["main", "backward"]), 200);
     assert_eq!((kernels.sum("launches"), &kernels.rows[0].0["gpu_ns"]), (2000.0, &Value::Null));
 }
 

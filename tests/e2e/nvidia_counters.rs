@@ -92,6 +92,19 @@ fn what_is_not_supported_is_absent_and_mentioned_once() {
 }
 
 #[test]
+fn a_reading_that_holds_the_drivers_lock_is_rare_and_has_no_gap() {
+    let work = with_nvml();
+    record(&work, "DOUBLE_COST=10", "-- sleep 3.2");
+    assert!((3..=5).contains(&work.read("costly_readings").len()));
+    let between = work.report("a.rprof --view counters --from 0.9 --to 1.1");
+    between.assert_levels("GPU 0", &[("throttled/power cap", 100.0, "%"), ("power", 250.0, "W")]);
+
+    work.write("costly_readings", "");
+    record(&work, "DOUBLE_COST=10", "--gpu-interval 100ms -- sleep 1");
+    assert!(work.read("costly_readings").len() >= 8);
+}
+
+#[test]
 fn a_driver_that_is_absent_or_refuses_is_no_error() {
     let work = with_nvml();
     for (status, cause) in

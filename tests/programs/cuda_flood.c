@@ -15,7 +15,14 @@ FRAME static void forward(int has_runtime) {
     for (int left = 50 * has_runtime; left; left--) scale(1000);
 }
 
-FRAME static void backward(void) { launch(reduce, 1000, 50); }
+cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void **, size_t, cudaStream_t) __attribute__((weak));
+
+FRAME static void backward(int has_runtime) {
+    launch(reduce, 1000, 50 - 10 * has_runtime);
+    for (int left = 10 * has_runtime; left; left--)
+        __cudaLaunchKernel(NULL, (dim3){1, 1, 1}, (dim3){1, 1, 1}, (void *[]){&(long long){1000}}, 0, stream);
+    KEEP_FRAME();
+}
 
 int main(int count, char **argv) {
     start_cuda();
@@ -24,7 +31,7 @@ int main(int count, char **argv) {
     for (long long due = start; due < start + budget_ns; due += MILLIS) {
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due / 1000000000, due % 1000000000}, NULL);
         forward(count > 2);
-        backward();
+        backward(count > 2);
         if (count > 2 && due == start) usleep(200000);
     }
     CHECK(cuStreamSynchronize(stream));

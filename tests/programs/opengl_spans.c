@@ -139,7 +139,7 @@ static void state(void) {
 
 /* The GPU is still at its long pass after spans have begun and results have been asked for. */
 static void busy(void) {
-    gpu_begin("long"), draw(1500), gpu_end();
+    gpu_begin("long"), draw(getenv("ON_GPU") ? 100000 : 1500), gpu_end();
     GLsync done = glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
     glFlush();
     for (int frame = 0; frame < 3; frame++) usleep(30000), gpu_begin("later"), gpu_end(), gpu_collect();
@@ -195,11 +195,18 @@ static long long costed_frame(int is_bare) {
 
 static void cost(void) { print_costs(costed_frame); }
 
+static EGLDisplay first_device(void) {
+    EGLDeviceEXT device;
+    EGLint count;
+    CHECK(((PFNEGLQUERYDEVICESEXTPROC)eglGetProcAddress("eglQueryDevicesEXT"))(1, &device, &count) && count);
+    return eglGetPlatformDisplay(EGL_PLATFORM_DEVICE_EXT, device, NULL);
+}
+
 int main(int argc, char **argv) {
     const struct { const char *name; void (*run)(void); } scenes[] = {
         {"passes", passes}, {"state", state}, {"busy", busy}, {"flood", flood}, {"contexts", contexts}, {"cost", cost}};
     kind = argv[2];
-    display = eglGetPlatformDisplay(EGL_PLATFORM_SURFACELESS_MESA, NULL, NULL);
+    display = getenv("ON_GPU") ? first_device() : eglGetPlatformDisplay(EGL_PLATFORM_SURFACELESS_MESA, NULL, NULL);
     CHECK(eglInitialize(display, NULL, NULL));
     start_profiling();
     new_context();

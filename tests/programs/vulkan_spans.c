@@ -273,7 +273,7 @@ static void create_device(int has_calibration) {
     do {
         CHECK(count > 0);
         vkGetPhysicalDeviceProperties(physical = all[--count], &properties);
-    } while (properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU);
+    } while ((properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) == (getenv("ON_GPU") != NULL));
     VkPhysicalDeviceVulkan12Features features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                                                  .hostQueryReset = VK_TRUE, .timelineSemaphore = VK_TRUE};
     VkDeviceQueueCreateInfo one = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueCount = 1, .pQueuePriorities = &(float){1}};

@@ -1,5 +1,6 @@
 //! Runs known kernels on a real NVIDIA GPU, and compares rprof with CUDA events and `nvidia-smi`.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -34,7 +35,8 @@ pub fn run() -> Result<()> {
     let (rprof, scratch) = (build_rprof()?, tempfile::tempdir()?);
     build_mark_libraries()?;
     let headers = format!("-isystem{}", tools::cuda_headers()?.display());
-    let program = compile_program("cuda_work", &[&headers, "-l:libcuda.so.1"], scratch.path())?;
+    let compile = |name| compile_program(name, &[&headers, "-l:libcuda.so.1"], scratch.path());
+    let (program, allocator) = (compile("cuda_work")?, compile("cuda_allocate")?);
 
     let (recording, mut record) = (scratch.path().join("check.rprof"), Command::new(&rprof));
     record
@@ -89,7 +91,22 @@ pub fn run() -> Result<()> {
             expected.map(|it| (name, own.and_then(|row| row["max"].as_f64()), it * scale, allowed)),
         );
     }
+    let (mut polled, mut unpolled) = (0.0, 0.0);
+    for _ in 0..3 {
+        polled += allocations(&rprof, &allocator, &[])?;
+        unpolled += allocations(&rprof, &allocator, &["--no-gpu"])?;
+    }
+    checks.push(("allocations while counters are read", Some(polled), unpolled, 0.05));
     judge(&checks)
+}
+
+/// How many the program makes in four seconds while it is recorded.
+fn allocations(rprof: &Path, program: &Path, options: &[&str]) -> Result<f64> {
+    let mut record = Command::new(rprof);
+    record.arg("record").args(options).arg("-o").arg(program.with_extension("rprof"));
+    let printed = record.arg("--").arg(program).arg("4000").stdin(Stdio::null()).output()?.stdout;
+    let printed = String::from_utf8(printed)?;
+    printed.lines().find_map(|it| it.strip_prefix("pairs ")?.parse().ok()).context("no count")
 }
 
 fn judge(checks: &[(&str, Option<f64>, f64, f64)]) -> Result<()> {

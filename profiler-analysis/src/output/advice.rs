@@ -9,6 +9,9 @@ use crate::model::{CodeKind, Measure, ModuleId, StackId, StackTotal};
 use crate::query::{Frames, FunctionKind, Query, abbreviated};
 use crate::text::{duration, percent, printable};
 
+/// NVIDIA's, for which no package has symbols.
+const CLOSED_LIBRARIES: [&str; 6] =
+    ["libcuda.", "libcudart.", "libcudnn", "libcublas", "libcupti.", "libnvidia-"];
 const FEWEST_SAMPLES: u64 = 100;
 const MOST_NAMED: usize = 3;
 const NAME_CHARS: usize = 40;
@@ -88,7 +91,8 @@ pub fn missing_symbols(query: &mut Query) -> Option<String> {
         *by_name.entry(query.profile.modules[module].file_name()).or_default() += count;
     }
     let mut hot = Vec::from_iter(by_name);
-    hot.retain(|it| samples >= FEWEST_SAMPLES && it.1 > samples / 20);
+    let has_packages = |name: &str| !CLOSED_LIBRARIES.iter().any(|it| name.starts_with(it));
+    hot.retain(|it| samples >= FEWEST_SAMPLES && it.1 > samples / 20 && has_packages(it.0));
     hot.sort_by_key(|&(name, count)| (Reverse(count), name));
     let named = hot.iter().take(MOST_NAMED);
     let named =

@@ -116,7 +116,9 @@ fn other_measures(query: &Query, cost: Cost) -> Option<String> {
     let runnable = runnable.or_else(|| of_threads.map(|it| it.runnable).reduce(|a, b| a + b));
     let queued =
         runnable.map(|it| format!(", {} queued for a CPU", duration(it))).unwrap_or_default();
-    Some(format!("All threads: {on_cpu}{sleep} asleep, {wait} waiting{queued}"))
+    let gpu = measures.amount(Measure::Gpu, cost).map(Nanos);
+    let gpu = gpu.map(|it| format!("; {} on a GPU", duration(it))).unwrap_or_default();
+    Some(format!("All threads: {on_cpu}{sleep} asleep, {wait} waiting{queued}{gpu}"))
 }
 
 pub fn write_heading(query: &Query, out: &mut dyn Write) -> io::Result<()> {

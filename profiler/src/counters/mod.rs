@@ -5,6 +5,7 @@ pub mod amd;
 mod events;
 mod gpu;
 mod nvidia;
+mod pace;
 mod quotas;
 mod reading_buffer;
 mod system;
@@ -25,6 +26,8 @@ const SYSTEM_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug)]
 pub struct GpuSettings {
     pub interval: Duration,
+    /// Whether a reading that keeps NVIDIA's driver busy is taken less often than that.
+    pub is_paced: bool,
     /// NVML takes 40 ms to measure it on each GPU.
     pub with_pcie: bool,
 }

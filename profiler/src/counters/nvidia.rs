@@ -11,6 +11,7 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 use nvml_wrapper::{Device, Nvml};
 
+use super::pace::Pace;
 use super::reading_buffer::ReadingBuffer;
 use super::{GpuSettings, Phase, gpu};
 use crate::capture::{Metric, Subject, machine};
@@ -100,7 +101,7 @@ struct Gpu<'a> {
     device: Device<'a>,
     index: u32,
     subject: Arc<Subject>,
-    reads: Vec<(&'static str, Read)>,
+    reads: Vec<(&'static str, Read, Pace)>,
     processes: Vec<u32>,
     /// Of the latest sample of a process, on the driver's own clock.
     last_sample: u64,
@@ -118,10 +119,11 @@ pub(super) fn poll(mut buffer: ReadingBuffer, settings: GpuSettings, phase: &Pha
             return buffer.mention("", format_args!("no counters of NVIDIA GPUs: {cause}"));
         }
     };
+    let pace = if settings.is_paced { Pace::shared_by(count) } else { Pace::every_round() };
     let mut gpus = Vec::new();
     for index in 0..count {
         match nvml.device_by_index(index) {
-            Ok(device) => gpus.push(Gpu::new(&nvml, device, index, settings)),
+            Ok(device) => gpus.push(Gpu::new(&nvml, device, index, settings, pace)),
             Err(cause) => {
                 buffer.mention(index, format_args!("no counters of GPU {index}: {cause}"))
             }
@@ -132,7 +134,7 @@ pub(super) fn poll(mut buffer: ReadingBuffer, settings: GpuSettings, phase: &Pha
             "pids",
             "no GPU use by process: in a pid namespace, NVML's pids may be the host's",
         );
-        gpus.iter_mut().for_each(|gpu| gpu.reads.retain(|(what, _)| !what.ends_with("processes")));
+        gpus.iter_mut().for_each(|gpu| gpu.reads.retain(|(what, ..)| !what.ends_with("processes")));
     }
     phase.repeat(settings.interval, || {
         gpus.iter_mut().for_each(|gpu| gpu.poll(&mut buffer));
@@ -144,7 +146,13 @@ pub(super) fn poll(mut buffer: ReadingBuffer, settings: GpuSettings, phase: &Pha
 }
 
 impl<'a> Gpu<'a> {
-    fn new(nvml: &'a Nvml, device: Device<'a>, index: u32, settings: GpuSettings) -> Self {
+    fn new(
+        nvml: &'a Nvml,
+        device: Device<'a>,
+        index: u32,
+        settings: GpuSettings,
+        pace: Pace,
+    ) -> Self {
         let model = device.name().map(|name| format!(": {name}")).unwrap_or_default();
         let subject = Subject::named(Owner::Device, format!("GPU {index}{model}"));
         let reads =
@@ -155,7 +163,7 @@ impl<'a> Gpu<'a> {
             device,
             index,
             subject,
-            reads: reads.collect(),
+            reads: reads.map(|(what, read)| (what, read, pace)).collect(),
             processes,
             last_sample,
             last_sample_read: Instant::now(),
@@ -166,8 +174,12 @@ impl<'a> Gpu<'a> {
     fn poll(&mut self, buffer: &mut ReadingBuffer) {
         use NvmlError::*;
         let (mut unsupported, mut is_lost) = (Vec::new(), false);
-        for (what, read) in self.reads.clone() {
-            match read(self, buffer) {
+        let mut reads = std::mem::take(&mut self.reads);
+        for &mut (what, read, ref mut pace) in &mut reads {
+            let first = buffer.readings();
+            let Some((outcome, rest)) = pace.run(|| read(self, buffer)) else { continue };
+            buffer.excuse_silence(first, rest);
+            match outcome {
                 Ok(()) | Err(NotFound) => {}
                 Err(NoPermission) => unsupported.push((what, "no permission")),
                 Err(NotSupported | FunctionNotFound | FailedToLoadSymbol(_)) => {
@@ -187,7 +199,8 @@ impl<'a> Gpu<'a> {
             buffer.break_off(&self.subject);
             self.gpm_sample = None;
         }
-        self.reads.retain(|(what, _)| unsupported.iter().all(|(dropped, _)| dropped != what));
+        reads.retain(|(what, ..)| unsupported.iter().all(|(dropped, _)| dropped != what));
+        self.reads = reads;
         unsupported.sort_by_key(|(_, why)| *why);
         for alike in unsupported.chunk_by(|a, b| a.1 == b.1) {
             let what = Vec::from_iter(alike.iter().map(|(what, _)| *what)).join(", ");

@@ -19,6 +19,8 @@ struct Last {
     time: Nanos,
     raw: f64,
     total: f64,
+    /// For this long after it, no reading is expected.
+    rest: Nanos,
     is_broken_off: bool,
 }
 
@@ -52,11 +54,11 @@ impl ReadingBuffer {
         if !raw.is_finite() {
             return;
         }
-        let first = Last { time, raw, total: 0.0, is_broken_off: false };
+        let first = Last { time, raw, total: 0.0, rest: Nanos(0), is_broken_off: false };
         let last = self.last.entry((Arc::clone(subject), metric.name)).or_insert(first);
         let mut add =
             |time, value| self.round.readings.push((Arc::clone(subject), metric, time, value));
-        if last.is_broken_off || time - last.time > self.longest_silence {
+        if last.is_broken_off || time - last.time > self.longest_silence + last.rest {
             add(last.time, f64::NAN);
         }
         let growth = growth(last.raw, raw);
@@ -69,6 +71,20 @@ impl ReadingBuffer {
                 SeriesKind::Increment => growth,
             },
         );
+    }
+
+    /// How many there are so far in this round.
+    pub fn readings(&self) -> usize {
+        self.round.readings.len()
+    }
+
+    /// The series that were read since there were `first` readings will not be read again for `rest`.
+    pub fn excuse_silence(&mut self, first: usize, rest: Duration) {
+        for (subject, metric, ..) in &self.round.readings[first..] {
+            if let Some(last) = self.last.get_mut(&(Arc::clone(subject), metric.name)) {
+                last.rest = rest.into();
+            }
+        }
     }
 
     /// All its series have a gap until their next readings.
@@ -92,7 +108,9 @@ impl ReadingBuffer {
     pub fn send(&mut self) -> bool {
         // Processes come and go.
         let time = now();
-        self.last.retain(|(it, _), last| it.pid.0 == 0 || time - last.time < self.longest_silence);
+        self.last.retain(|(it, _), last| {
+            it.pid.0 == 0 || time - last.time < self.longest_silence + last.rest
+        });
         self.out.send(std::mem::take(&mut self.round)).is_ok()
     }
 }

@@ -25,7 +25,10 @@ pub fn kernels<'q>(query: &'q mut Query) -> Rows<'q> {
         let stacks = row.stacks.iter().map(|(stack, launches, gpu)| {
             json!({"launches": launches, "gpu_ns": time(*gpu), "stack": Vec::from_iter(stack.iter().map(name))})
         });
-        let callers = row.stacks[0].0.iter().rev().map(name);
+        let callers = row.stacks[0].0.iter().rev().filter(|it| !is_cudas(name(it)));
+        // A framework launches from deep inside its own libraries, where a name helps nobody.
+        let own_caller = callers.clone().find(|it| query.is_own(**it));
+        let named_caller = || callers.clone().find(|it| !query.functions.is_unnamed(query.profile, **it));
         let own = name(&row.name);
         vec![
             json!(own.strip_prefix(GPU_FRAME).unwrap_or(own)),
@@ -34,7 +37,7 @@ pub fn kernels<'q>(query: &'q mut Query) -> Rows<'q> {
             time(Nanos(row.time.0 / row.launches)),
             time(row.longest),
             json!(kind_name(row.kind)),
-            json!(callers.into_iter().find(|it| !is_cudas(it))),
+            json!(own_caller.or_else(named_caller).or(callers.clone().next()).map(name)),
             stacks.collect(),
         ]
     });

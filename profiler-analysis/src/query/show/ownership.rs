@@ -20,7 +20,7 @@ pub enum Owner {
     System,
 }
 
-const SYSTEM_MODULES: [&str; 16] = [
+const SYSTEM_MODULES: [&str; 17] = [
     "libc.so",
     "libc-2.",
     "libm.so",
@@ -37,6 +37,7 @@ const SYSTEM_MODULES: [&str; 16] = [
     "libtcmalloc",
     "libmimalloc",
     "librprof_heap",
+    "librprof_cuda",
 ];
 const STANDARD_SCOPES: [&str; 10] = [
     "std::",
@@ -75,8 +76,17 @@ const INSTALLED: [&str; 8] = [
     "/node_modules/",
     "/vendor/",
 ];
-const LIBRARY_FOLDERS: [&str; 5] =
-    ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/"];
+const LIBRARY_FOLDERS: [&str; 9] = [
+    "/lib/",
+    "/lib64/",
+    "/usr/lib/",
+    "/usr/lib64/",
+    "/usr/local/lib/",
+    "/usr/local/lib64/",
+    "/usr/local/nvidia/",
+    "/usr/local/cuda",
+    "/opt/rocm",
+];
 /// Without debug information a Rust function has no file to go by, only its crate's name.
 const COMMON_CRATES: [&str; 24] = [
     "tokio",

@@ -7,16 +7,17 @@ use clap::Args;
 use super::values::duration;
 use crate::counters::GpuSettings;
 
+const USUAL_INTERVAL: Duration = Duration::from_millis(100);
+
 #[derive(Debug, Args)]
 pub struct GpuArgs {
     /// Record a COMMAND's CUDA kernels, copies and NVTX ranges; of a running process, its launches
     #[arg(long, help_heading = "GPU")]
     pub cuda: bool,
 
-    /// How often to read each GPU's counters
-    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "100ms")]
-    #[arg(help_heading = "GPU")]
-    gpu_interval: Duration,
+    /// How often to read each GPU's counters [default: 100ms, and the costly ones less often]
+    #[arg(long, value_name = "TIME", value_parser = interval, help_heading = "GPU")]
+    gpu_interval: Option<Duration>,
 
     /// Also read PCIe throughput, which takes NVIDIA's driver 40 ms for each GPU
     #[arg(long, help_heading = "GPU")]
@@ -29,8 +30,11 @@ pub struct GpuArgs {
 
 impl GpuArgs {
     pub fn settings(&self) -> Option<GpuSettings> {
-        (!self.no_gpu)
-            .then_some(GpuSettings { interval: self.gpu_interval, with_pcie: self.gpu_pcie })
+        (!self.no_gpu).then_some(GpuSettings {
+            interval: self.gpu_interval.unwrap_or(USUAL_INTERVAL),
+            is_paced: self.gpu_interval.is_none(),
+            with_pcie: self.gpu_pcie,
+        })
     }
 }
 

@@ -28,6 +28,14 @@ struct Launch {
     time: Nanos,
 }
 
+struct OuterLaunch {
+    frame: u64,
+    caller: Option<StackId>,
+    awaits_driver: bool,
+    /// It is a stub of nvcc's, which may jump to the runtime's own function.
+    is_stub: bool,
+}
+
 /// The launches of one process.
 #[derive(Default)]
 pub struct Cuda {
@@ -39,9 +47,8 @@ pub struct Cuda {
     answered_of_thread: FxHashMap<u32, u32>,
     /// Whether CUPTI has handed over all that it had.
     is_flushed: bool,
-    /// Each thread's launch that may go on to call another: its frame, its caller, and whether the
-    /// driver has yet to be called for it.
-    outer_launches: FxHashMap<u32, (u64, Option<StackId>, bool)>,
+    /// Each thread's launch that may go on to call another.
+    outer_launches: FxHashMap<u32, OuterLaunch>,
     names: FxHashMap<Box<[u8]>, (StringId, FrameId)>,
     trimmed: FxHashMap<StackId, Option<StackId>>,
 }
@@ -97,18 +104,22 @@ impl Cuda {
         profile: &Profile,
     ) -> bool {
         let is_runtimes = name.contains("cuda");
-        if let Some((frame, caller, awaits_driver)) = self.outer_launches.get_mut(&hit.tid) {
-            let is_called = match stack.and(*caller) {
+        let is_stub = name.starts_with("__");
+        if let Some(outer) = self.outer_launches.get_mut(&hit.tid) {
+            let is_called = match stack.and(outer.caller) {
                 Some(caller) => profile.stack_and_callers(stack).any(|it| it == caller),
-                None => *awaits_driver && !is_runtimes,
+                None => outer.awaits_driver && !is_runtimes,
             };
-            if hit.frame < *frame && is_called {
-                *awaits_driver &= is_runtimes;
+            let has_jumped = outer.is_stub && outer.awaits_driver && is_runtimes && !is_stub;
+            if hit.frame < outer.frame && is_called || hit.frame == outer.frame && has_jumped {
+                outer.awaits_driver &= is_runtimes;
+                outer.is_stub = false;
                 return true;
             }
         }
         let caller = stack.and_then(|it| profile.stacks[it].caller);
-        self.outer_launches.insert(hit.tid, (hit.frame, caller, is_runtimes));
+        let outer = OuterLaunch { frame: hit.frame, caller, awaits_driver: is_runtimes, is_stub };
+        self.outer_launches.insert(hit.tid, outer);
         false
     }
 
@@ -149,7 +160,7 @@ impl Cuda {
                 ..*launch
             };
         }
-        self.outer_launches.values_mut().for_each(|(_, caller, _)| *caller = copy.stack(*caller));
+        self.outer_launches.values_mut().for_each(|it| it.caller = copy.stack(it.caller));
         (self.names, self.trimmed) = Default::default();
     }
 
