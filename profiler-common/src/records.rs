@@ -148,8 +148,9 @@ shared! {
         /// Which of the sample's user frames it is.
         pub depth: u16,
         pub kind: u8,
-        /// The size of the frame, up to 255, if the kernel guessed that. Otherwise 0.
-        pub guessed_words: u8,
+        /// HotSpot's: the frame's size in words, up to 255, if the kernel guessed that. V8's: the
+        /// fingerprint of its code. Otherwise 0.
+        pub detail: u8,
     }
 }
 
@@ -186,6 +187,8 @@ shared! {
         pub runtime_epoch: u32,
         /// If the innermost frame is V8's, what may be its return address.
         pub top_of_stack: u64,
+        /// V8's fingerprints of the innermost code and of that at [`Self::top_of_stack`], or 0.
+        pub fingerprints: [u32; 2],
         /// With [`rest::IN_THREAD`], user space finds the thread in its interpreter by this.
         pub thread_pointer: u64,
         /// How many pages of code the process has mapped, or 0 if that is not known. It shows changes

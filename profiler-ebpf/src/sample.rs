@@ -95,7 +95,7 @@ pub fn begin(header: &mut SampleHeader, task: Task, time: u64) {
     header.user_frames = 0;
     header.outcome = Outcome::Whole as u32;
     (header.side_words, header.side_walker) = (0, 0);
-    (header.managed_frames, header.runtime_epoch) = (0, 0);
+    (header.managed_frames, header.runtime_epoch, header.fingerprints) = (0, 0, [0; 2]);
     header.side_outcome = Outcome::Whole as u32;
 }
 

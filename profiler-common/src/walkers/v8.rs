@@ -2,11 +2,12 @@
 //! so the native walk has only to look into them as it passes.
 //!
 //! The collector moves functions, so each is also given a number that it keeps for life: one made of
-//! its script's id and its own place in that script.
+//! its script's id and its own place in that script. It moves compiled code too, so a frame also has
+//! a [`fingerprint`] of the instructions that it was running.
 
 use core::ops::Range;
 
-use super::Memory;
+use super::{Memory, mix};
 use crate::records::{ManagedFrame, managed};
 use crate::unwind::register::BP;
 use crate::unwind::{Cursor, StackMemory};
@@ -23,6 +24,8 @@ const R12: u8 = 12;
 pub const SHARED_WORDS: usize = 8;
 /// A frame's code has the offset of its bytecode above this many bits of its function's address.
 pub const ADDRESS_BITS: u32 = 48;
+/// Compiled code is fingerprinted in blocks of this size.
+pub const BLOCK_BYTES: u64 = 32;
 /// The offsets that count from the start of the bytecode's header, and fit there.
 const OFFSETS: Range<u64> = 32..1 << (64 - ADDRESS_BITS);
 
@@ -42,14 +45,62 @@ shared! {
     }
 }
 
-/// What is kept from one frame of a walk to the next, whose function is often of the same script.
+const CLOSURE_BITS: u32 = 4;
+
+/// What is kept from one frame of a walk to the next. Its function is often of the same script, or
+/// is one that the walk has passed already.
 #[derive(Default)]
 #[repr(C)]
 pub struct Walker {
     fields: [u64; SHARED_WORDS],
-    /// The address of the last script, which must be 0 as a walk begins, and the word with its id.
-    pub script: u64,
+    /// Counts the walks, as the collector may have moved anything between two.
+    walk: u64,
+    /// The address of the last script, and the word with its id.
+    script: u64,
     script_id: u64,
+    /// The last block of code that was fingerprinted.
+    block: u64,
+    fingerprint: u64,
+    /// A direct-mapped cache.
+    closures: [Closure; 1 << CLOSURE_BITS],
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Closure {
+    address: u64,
+    walk: u64,
+    shared: u64,
+    /// Its function's bytecode or baseline code.
+    data: u64,
+    id: u64,
+}
+
+/// Tells a block of code from other code that has had its address. It is never 0.
+///
+/// All functions begin alike, so it covers the block before too, which there is the code's header.
+#[inline(always)]
+pub fn fingerprint(two_blocks: &[u64; 8]) -> u8 {
+    ((two_blocks.iter().fold(0, mix) >> 56) as u8).max(1)
+}
+
+impl Walker {
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        (self.walk, self.script, self.block) = (self.walk.wrapping_add(1), 0, 0);
+    }
+
+    /// The [`fingerprint`] of the code at an address, or 0 if it cannot be read.
+    #[inline(always)]
+    pub fn fingerprint_at(&mut self, address: u64, memory: &mut impl Memory) -> u8 {
+        let block = address & !(BLOCK_BYTES - 1);
+        if block != self.block {
+            let is_read = memory.read(block.wrapping_sub(BLOCK_BYTES), &mut self.fields);
+            self.fingerprint = if is_read { fingerprint(&self.fields).into() } else { 0 };
+            self.block = block;
+        }
+        self.fingerprint as u8
+    }
 }
 
 /// The address of the object that a tagged pointer leads to. `None` for a small integer.
@@ -82,6 +133,23 @@ impl Layout {
         Some(script.wrapping_mul(0x9e37_79b1).wrapping_add(place))
     }
 
+    #[inline(always)]
+    fn closure(
+        &self,
+        address: u64,
+        walker: &mut Walker,
+        heap: &mut impl Memory,
+    ) -> Option<Closure> {
+        let (slot, walk) = ((mix(0, &address) >> (64 - CLOSURE_BITS)) as usize, walker.walk);
+        if (walker.closures[slot].address, walker.closures[slot].walk) != (address, walk) {
+            let shared = object(heap.field(address, self.shared))?;
+            let id = self.identify(shared, walker, heap)?.into();
+            let data = Self::word(&walker.fields, self.bytecode_word);
+            walker.closures[slot] = Closure { address, walk, shared, data, id };
+        }
+        Some(walker.closures[slot])
+    }
+
     /// `None` if the frame at the frame pointer runs no function.
     #[inline(always)]
     pub fn describe(
@@ -97,11 +165,10 @@ impl Layout {
         let mut slot =
             |offset: i64| stack.read(bp.wrapping_add_signed(offset)).filter(|_| -offset <= height);
         object(slot(CONTEXT)?)?;
-        let shared = object(heap.field(object(slot(FUNCTION)?)?, self.shared))?;
-        let check = self.identify(shared, walker, heap)?;
+        let closure = object(slot(FUNCTION)?).filter(|&it| it != 0)?;
+        let Closure { shared, data: own, id, .. } = self.closure(closure, walker, heap)?;
 
-        let (own, bytecode) =
-            (Self::word(&walker.fields, self.bytecode_word), slot(BYTECODE).unwrap_or(0));
+        let bytecode = slot(BYTECODE).unwrap_or(0);
         let stored = slot(BYTECODE_OFFSET).filter(|&it| it as u32 == 0).map(|it| it >> 32);
         let mut offset = 0;
         if let Some((stored, data)) = stored.zip(object(own))
@@ -115,7 +182,12 @@ impl Layout {
             offset = running.or(Some(stored).filter(|it| OFFSETS.contains(it))).unwrap_or(1);
         }
         let code = shared | offset << ADDRESS_BITS;
-        Some(ManagedFrame { code, check, kind: managed::SCRIPT, ..ManagedFrame::default() })
+        Some(ManagedFrame {
+            code,
+            check: id as u32,
+            kind: managed::SCRIPT,
+            ..ManagedFrame::default()
+        })
     }
 }
 

@@ -19,18 +19,24 @@ pub fn note_frame(scratch: &mut Scratch) {
     if v8.time != header.time {
         // SAFETY: the map does not free an entry while a program runs.
         let layout = unsafe { WALK_V8.get(header.task.pid) };
-        (v8.time, v8.is_known, v8.walker.script) = (header.time, layout.is_some().into(), 0);
+        (v8.time, v8.is_known) = (header.time, layout.is_some().into());
+        v8.walker.begin();
         layout.inspect(|&&it| v8.layout = it);
     }
     if v8.is_known == 0 {
         return;
     }
-    let Some(frame) = v8.layout.describe(&header.cursor, &mut v8.walker, window, &mut Heap) else {
-        return;
-    };
-    let depth = usize::from(header.user_frames).wrapping_sub(1);
+    let (depth, address) =
+        (usize::from(header.user_frames).wrapping_sub(1), header.cursor.address());
     if depth == 0 {
         header.top_of_stack = top_of_stack(&header.cursor, window).unwrap_or(0);
+        let call = v8.walker.fingerprint_at(header.top_of_stack.wrapping_sub(1), &mut Heap);
+        header.fingerprints = [v8.walker.fingerprint_at(address, &mut Heap).into(), call.into()];
     }
+    let Some(mut frame) = v8.layout.describe(&header.cursor, &mut v8.walker, window, &mut Heap)
+    else {
+        return;
+    };
+    frame.detail = v8.walker.fingerprint_at(address, &mut Heap);
     managed::push(record, frame, depth);
 }

@@ -187,7 +187,7 @@ impl Walker {
                 (false, _) => self.step,
             };
         }
-        self.frame.guessed_words = u8::try_from(self.step.sp.offset / 8).unwrap_or(u8::MAX);
+        self.frame.detail = u8::try_from(self.step.sp.offset / 8).unwrap_or(u8::MAX);
         Some(())
     }
 

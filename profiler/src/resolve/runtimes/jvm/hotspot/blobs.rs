@@ -131,7 +131,7 @@ impl Blobs {
             return true;
         };
         let words = u8::try_from(exact.sp.offset / 8).unwrap_or(u8::MAX);
-        let is_right = exact.sp.register != u16::from(SP) || words == frame.guessed_words;
+        let is_right = exact.sp.register != u16::from(SP) || words == frame.detail;
         if !is_right {
             kernel.insert_key(self.jvm.key(place.0, frame.check), exact);
         }

@@ -148,7 +148,7 @@ impl HotSpot {
     pub fn check(&mut self, stack: &mut UserStack, epoch: u32, kernel: &mut KernelSteps) {
         for (depth, UserFrame { managed, address, .. }) in stack.frames.iter().enumerate() {
             let kept = match managed {
-                Some(frame) if frame.guessed_words != 0 => {
+                Some(frame) if frame.detail != 0 => {
                     let place = (*address, frame.kind == managed::RUNNING);
                     (!self.blobs.check_guess(frame, place, &self.target, kernel))
                         .then_some(depth + 1)

@@ -1,13 +1,14 @@
 //! Finds the compiled code around an address.
 //!
 //! A function may have been compiled again since, so its own pointer to its code is no guide. The
-//! header of the code itself lies before the address.
+//! header of the code itself lies before the address. Other code may have taken that address since
+//! the sample, which the sample's fingerprint shows.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use profiler_common::walkers::v8::object;
+use profiler_common::walkers::v8::{BLOCK_BYTES, fingerprint, object};
 use rustc_hash::FxHashSet;
 
 use super::functions::{Function, Functions};
@@ -39,9 +40,30 @@ pub struct Code {
     pub contents: Contents,
     /// What changes if other code takes its place: its `Code`, and where that has its tables.
     witness: [u64; 3],
+    /// Of each of its blocks, as they were when it was read.
+    fingerprints: Box<[u8]>,
+}
+
+/// An address in compiled code, with its fingerprint if the kernel took one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Spot {
+    pub address: u64,
+    fingerprint: Option<u8>,
+}
+
+impl Spot {
+    /// `fingerprint` is 0 if there is none.
+    pub fn new(address: u64, fingerprint: u8) -> Self {
+        Self { address, fingerprint: Some(fingerprint).filter(|&it| it != 0) }
+    }
 }
 
 impl Code {
+    fn may_be_at(&self, spot: Spot) -> bool {
+        let block = spot.address / BLOCK_BYTES - self.addresses.start / BLOCK_BYTES;
+        spot.fingerprint.is_none_or(|it| self.fingerprints.get(block as usize) == Some(&it))
+    }
+
     pub fn optimised(&self) -> Option<&Optimised> {
         if let Contents::Optimised(it) = &self.contents { Some(it) } else { None }
     }
@@ -73,8 +95,8 @@ pub struct Codes {
     bytes: usize,
     serial: u64,
     batch: u64,
-    /// The addresses at which, in this batch, no code was found.
-    barren: FxHashSet<u64>,
+    /// The spots at which, in this batch, no code was found.
+    barren: FxHashSet<Spot>,
     /// The first word of every `InstructionStream`, once one has been seen.
     stream_map: Option<u64>,
 }
@@ -97,13 +119,14 @@ impl Codes {
     pub fn around(
         &mut self,
         tid: Pid,
-        address: u64,
+        spot: Spot,
         functions: &mut Functions,
         heap: Heap,
     ) -> Option<Arc<Code>> {
+        let address = spot.address;
         let (before, mut lately) = (self.known.range_mut(..=address).next_back(), None);
         if let Some((&start, (code, seen))) =
-            before.filter(|it| it.1.0.addresses.contains(&address))
+            before.filter(|it| it.1.0.addresses.contains(&address) && it.1.0.may_be_at(spot))
         {
             // If the process has gone, nothing has taken its place.
             let is_there = || {
@@ -115,13 +138,14 @@ impl Codes {
                 return Some(Arc::clone(code));
             }
             // A sample comes a little late, so it may be from before the collector took the code away.
-            lately = (*seen + 2 >= self.batch).then(|| Arc::clone(code));
+            lately =
+                (spot.fingerprint.is_some() || *seen + 2 >= self.batch).then(|| Arc::clone(code));
         }
-        if self.barren.contains(&address) {
+        if self.barren.contains(&spot) {
             return lately;
         }
-        let Some(code) = self.read(tid, address, functions, heap).map(Arc::new) else {
-            self.barren.insert(address);
+        let Some(code) = self.read(tid, spot, functions, heap).map(Arc::new) else {
+            self.barren.insert(spot);
             return lately;
         };
         if self.bytes > MAX_KEPT_BYTES {
@@ -135,11 +159,11 @@ impl Codes {
     fn read(
         &mut self,
         tid: Pid,
-        address: u64,
+        spot: Spot,
         functions: &mut Functions,
         heap: Heap,
     ) -> Option<Code> {
-        let layout = heap.layout;
+        let (layout, address) = (heap.layout, spot.address);
         let starts = (0..MAX_CODE_BYTES / ALIGNMENT)
             .map_while(|back| (address / ALIGNMENT).checked_sub(back));
         let streams = starts.map_while(|it| (it * ALIGNMENT).checked_sub(layout.stream_header));
@@ -153,7 +177,23 @@ impl Codes {
         let end = start
             .checked_add(heap.target.get::<u32>(code, layout.code_bytes)?.into())
             .filter(|&it| it > address)?;
-        let contents = match heap.target.get::<u32>(code, layout.code_flags)? & KIND {
+        let first_block = (start / BLOCK_BYTES).checked_sub(1)?;
+        let blocks: Vec<[u64; 4]> = heap.target.list(
+            first_block * BLOCK_BYTES,
+            end.div_ceil(BLOCK_BYTES) - first_block,
+            MAX_CODE_BYTES / BLOCK_BYTES,
+        )?;
+        let fingerprints = blocks.as_flattened().array_windows().step_by(4).map(fingerprint);
+        let (serial, fingerprints) = (self.serial + 1, fingerprints.collect());
+        let mut found = Code {
+            serial,
+            addresses: start..end,
+            contents: Contents::Other,
+            witness,
+            fingerprints,
+        };
+        found.may_be_at(spot).then_some(())?;
+        found.contents = match heap.target.get::<u32>(code, layout.code_flags)? & KIND {
             kind if kind > layout.baseline_kind => {
                 let is_maglevs = kind == layout.baseline_kind + 1;
                 Contents::Optimised(Optimised::read(
@@ -168,9 +208,10 @@ impl Codes {
             REGULAR_EXPRESSION => Contents::RegularExpression,
             _ => Contents::Other,
         };
-        self.serial += 1;
-        let code = Code { serial: self.serial, addresses: start..end, contents, witness };
-        self.bytes += size_of::<Code>() + code.optimised().map_or(0, Optimised::bytes);
-        Some(code)
+        self.serial = serial;
+        self.bytes += size_of::<Code>()
+            + size_of_val(&*found.fingerprints)
+            + found.optimised().map_or(0, Optimised::bytes);
+        Some(found)
     }
 }

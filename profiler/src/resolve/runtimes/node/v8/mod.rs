@@ -15,7 +15,7 @@ use profiler_common::unwind::{Cursor, StackMemory};
 use profiler_common::walkers::v8::{ADDRESS_BITS, Walker, top_of_stack};
 use rustc_hash::FxHashMap;
 
-use self::code::{Code, Codes, Contents};
+use self::code::{Code, Codes, Contents, Spot};
 use self::functions::{Function, Functions, place_in_script};
 use self::heap::Heap;
 pub use self::layout::Layout;
@@ -50,7 +50,9 @@ pub struct V8 {
     /// The thread of the stack that is being named.
     tid: Pid,
     /// The call that the top of that stack would return to, and whether it is in generated code.
-    call: Option<(u64, bool)>,
+    call: Option<(Spot, bool)>,
+    /// Its innermost code.
+    leaf: Option<Spot>,
     /// Where in its frames callers may be missing, if another function follows.
     gap: Option<usize>,
 }
@@ -67,6 +69,7 @@ impl V8 {
             top_of_stack: 0,
             tid: Pid(0),
             call: None,
+            leaf: None,
             gap: None,
         }
     }
@@ -94,10 +97,10 @@ impl V8 {
         Some(ManagedFrame { kind: managed::COPIED_SCRIPT, ..frame })
     }
 
-    fn code_around(&mut self, address: u64) -> Option<Arc<Code>> {
+    fn code_around(&mut self, spot: Spot) -> Option<Arc<Code>> {
         self.codes.around(
             self.tid,
-            address,
+            spot,
             &mut self.functions,
             Heap { target: &self.target, layout: &self.layout },
         )
@@ -143,7 +146,9 @@ impl V8 {
         let call =
             if is_from_kernel { sample.top_of_stack } else { self.top_of_stack }.wrapping_sub(1);
         (self.tid, self.gap) = (Pid(sample.task.tid), None);
-        self.call = space.find(call).map(|it| (call, it.file.is_none()));
+        let spot = |address, at: usize| Spot::new(address, sample.fingerprints[at] as u8);
+        self.leaf = stack.frames.first().map(|it| spot(it.address, 0));
+        self.call = space.find(call).map(|it| (spot(call, 1), it.file.is_none()));
     }
 
     /// Appends the functions that a frame runs, outermost first.
@@ -155,8 +160,11 @@ impl V8 {
     ) {
         let Some(managed) = frame.managed else { return };
         self.gap.take().inspect(|&at| into.insert(at, profile.guess_frame()));
+        // Code that took over from the interpreter in the midst of a loop has such a frame too.
         let is_interpreted = managed.code >> ADDRESS_BITS != 0;
-        let code = frame.file.is_none().then(|| self.code_around(frame.address)).flatten();
+        let spot =
+            self.leaf.filter(|_| is_leaf).unwrap_or(Spot::new(frame.address, managed.detail));
+        let code = frame.file.is_none().then(|| self.code_around(spot)).flatten();
         let function = code.as_ref().and_then(|it| it.function());
         // Only a frame's own bytecode shows that a closure which was read late is still the same.
         let is_sure = managed.kind == managed::SCRIPT || is_interpreted;
@@ -171,10 +179,11 @@ impl V8 {
         // The innermost code may have no frame, so that this one is its caller's.
         let is_callee =
             is_leaf && (frame.file.is_some() || code.as_ref().is_some_and(|it| !it.is_baseline()));
-        let call = self.call.filter(|_| is_callee && !is_interpreted);
-        let (place, is_generated) = call.unwrap_or((frame.address, frame.file.is_none()));
+        let call = self.call.filter(|_| is_callee);
+        let (Spot { address: place, .. }, is_generated) =
+            call.unwrap_or((spot, frame.file.is_none()));
         let running = if is_callee {
-            call.filter(|it| it.1).and_then(|_| self.code_around(place))
+            call.filter(|it| it.1).and_then(|it| self.code_around(it.0))
         } else {
             code.clone()
         };
@@ -192,8 +201,9 @@ impl V8 {
                     profile,
                     into,
                 );
+                let is_trampoline = running.as_ref().is_some_and(|it| it.optimised().is_none());
                 // It ran optimised code, which was not found.
-                is_generated && !is_baseline && !is_interpreted
+                is_generated && !is_baseline && !(is_interpreted && is_trampoline)
             }
         };
         // Without a return address on top, this is only what has since taken the place of the frame's code.
@@ -241,7 +251,8 @@ impl V8 {
 
     /// For code that runs without a function's frame.
     pub fn generated_frame(&mut self, address: u64, profile: &mut Profile) -> Option<FrameId> {
-        let code = self.code_around(address)?;
+        let leaf = self.leaf.filter(|it| it.address == address);
+        let code = self.code_around(leaf.unwrap_or(Spot::new(address, 0)))?;
         match &code.contents {
             Contents::Optimised(_) if address - code.addresses.start > PROLOGUE_BYTES => None,
             Contents::Optimised(_) if self.gap.is_some() => Some(profile.guess_frame()),

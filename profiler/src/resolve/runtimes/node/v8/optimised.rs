@@ -25,6 +25,7 @@ pub struct Optimised {
     pub function: Arc<Function>,
     /// The address of its deoptimisation data.
     data: u64,
+    is_maglevs: bool,
     positions: Vec<u8>,
     /// Each inlined call's position in its caller, and the function that it calls.
     inlinings: Vec<(Position, Arc<Function>)>,
@@ -78,6 +79,7 @@ impl Optimised {
         let mut found = Self {
             function,
             data,
+            is_maglevs,
             positions,
             inlinings,
             calls: calls.unwrap_or_default(),
@@ -133,7 +135,9 @@ impl Optimised {
             return Chain { functions, may_hide_callers: !is_call };
         }
         let (mut position, mut functions) = (position_at(&self.positions, offset), Vec::new());
-        let may_hide_callers = !is_call || position.is_none() && !self.inlinings.is_empty();
+        // Maglev's code comes here if the collector has moved its tables since it was read.
+        let is_vague = position.is_none() || self.is_maglevs;
+        let may_hide_callers = !is_call || is_vague && !self.inlinings.is_empty();
         while let Some((call, callee)) = position.and_then(|it| self.inlinings.get(it.inlining()?))
             && functions.len() < self.inlinings.len()
         {
