@@ -1,5 +1,8 @@
 //! Sends changes to the heap: those that the preloaded library tells of, and large mappings.
 
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated::bpf_loop;
 use profiler_common::arch::IS_ARM;
 use profiler_common::config::lost;
 use profiler_common::heap::{HeapRecord, LEAST_MAPPING, op, word};
@@ -20,6 +23,8 @@ const PROT_WRITE: u64 = 2;
 const PROT_EXEC: u64 = 4;
 const MAP_FIXED: u64 = 0x10;
 const MAP_ANONYMOUS: u64 = 0x20;
+/// The longest that one call waits for room in the ring. Its CPU runs nothing else meanwhile.
+const LONGEST_WAIT_NANOS: u64 = 1_000_000;
 
 /// Runs as every system call on the machine returns.
 ///
@@ -29,12 +34,35 @@ const MAP_ANONYMOUS: u64 = 0x20;
 pub fn on_return(result: u64) {
     let call = SavedRegisters::of_current().system_call();
     if is_of_memory(call) && in_scope(Task::current()) {
+        wait_for_room();
         let wants_stack = allocates(result) && has_room_for_stacks();
         send_call(
             result,
             if wants_stack { send_stack(Task::current(), kind::HEAP_STACK) } else { 0 },
         );
     }
+}
+
+/// A program whose every block is taken can outrun user space, so it is slowed down to match. The
+/// wait must be a spin, since a tracepoint cannot sleep.
+#[inline(never)]
+fn wait_for_room() {
+    if config!(heap_interval) == 1 && is_crowded() {
+        let mut deadline = now() + LONGEST_WAIT_NANOS;
+        // SAFETY: the callback takes the context as the type that it has here.
+        unsafe { bpf_loop(1 << 20, has_waited as *mut c_void, (&raw mut deadline).cast(), 0) };
+    }
+}
+
+/// Returns 1 to end the loop.
+extern "C" fn has_waited(_: u64, deadline: &u64) -> u64 {
+    (!is_crowded() || now() > *deadline).into()
+}
+
+/// User space has been woken by now.
+#[inline(always)]
+fn is_crowded() -> bool {
+    queued_bytes() > u64::from(config!(ring_bytes)) / 16 * 5
 }
 
 #[inline(never)]

@@ -56,6 +56,23 @@ fn a_command_is_exact_at_an_interval_of_one_through_threads_realloc_fork_and_exe
 }
 
 #[test]
+fn at_an_interval_of_one_a_command_waits_for_an_rprof_that_is_held_up() {
+    let work = Workspace::new();
+    let sql = "select count(*) from generate_series(1, 200000) where length(zeroblob(value % 9) || value)";
+    let totals = |stop: &str| {
+        let script = format!("{stop} sqlite3 :memory: \"{sql}\"");
+        launch(&work, "--heap-interval 1", &format!("sh -c '{script}'"));
+        let report = by_allocation(&work, "--process sqlite3");
+        let cut = report.names().into_iter().filter(|it| it.starts_with("[truncated"));
+        assert_eq!(cut.map(|it| amount(&report, it, "alloc_objects")).sum::<f64>(), 0.0);
+        amount(&report, "sqlite3_step", "alloc_objects")
+    };
+    let undisturbed = totals("");
+    assert!(undisturbed >= 200_000.0, "{undisturbed}");
+    assert_eq!(totals("(kill -STOP $PPID; sleep 1.2; kill -CONT $PPID) &"), undisturbed);
+}
+
+#[test]
 fn samples_of_a_command_have_no_bias_and_go_with_its_waits() {
     let work = with_heap(&[]);
     assert_sites(&work, &launch(&work, "--off-cpu", "./heap family 30000").stdout, 524_288.0, 12);
