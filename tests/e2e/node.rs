@@ -155,6 +155,32 @@ fn a_function_never_has_the_name_of_one_that_had_its_memory() {
 }
 
 #[test]
+fn one_that_scribbles_over_its_functions_costs_only_its_own_frames() {
+    let node = Node::new(USUAL);
+    let headers = format!("-I{}", node.program.replace("bin/node", "include/node"));
+    let flags = ["-shared", "-fPIC", "-fno-omit-frame-pointer", &headers];
+    node.work.compile_as("scribbler_addon.c", "addon.node", &flags);
+    let program = &node.program;
+    let scribbled = (1..=6).map(|seed| {
+        let tier = ["", "--always-sparkplug", "--always-turbofan"][seed % 3];
+        format!("SEED={seed} {program} --single-threaded {tier} graph.mjs native 250 && ")
+    });
+    let script = format!("{}{program} graph.mjs 30 500", String::from_iter(scribbled));
+    node.work.shell(&format!("$RPROF record -o a.folded -- sh -c '{script}' </dev/null"));
+    let folded = Folded::read(&node.work.path("a.folded"));
+    let spinning = Vec::from_iter(folded.stacks.iter().filter(|it| it.has("spin_while_scribbled")));
+    let count = |test: fn(&Stack) -> bool| -> u64 {
+        spinning.iter().filter(|it| test(it)).map(|it| it.count).sum()
+    };
+    let (all, spoiled) = (count(|_| true), count(|it| own_functions(it) != ["main", "j"]));
+    assert!(all > 300 && spoiled > 20, "{spoiled} of {all} were spoiled");
+    assert!(count(Stack::is_whole) as f64 > 0.98 * all as f64);
+    let sound = folded.only_in("r_s");
+    sound.assert_share(0.98, |it| it.is_whole() && own_functions(it).len() == 33);
+    assert!(sound.total() > 400);
+}
+
+#[test]
 fn one_in_a_container_is_read_with_or_without_its_flags() {
     let node = Node::new(USUAL);
     for flags in
