@@ -298,6 +298,22 @@ fn waits(script: &Script) {
         "{:?}",
         Vec::from_iter(waits.rows.iter().map(|it| &it.0))
     );
+
+    script.record("", "k 1", "--off-cpu");
+    let waits = script.work.report("a.rprof --view waits");
+    let is_wanted = |row: &str| row.contains("Graph::Work#k_w") && row.contains("\"lock\"");
+    let rows = Vec::from_iter(waits.rows.iter().filter(|it| is_wanted(&it.0.to_string())));
+    let on_holder = rows.iter().filter(|it| it.0["blamed"] == "holder");
+    assert!(on_holder.map(|it| it.seconds("wait_ns")).sum::<f64>() > 0.2);
+    rows.iter().for_each(|it| assert!(it.0["blamed"] == "holder" || it.0["blamed"].is_null()));
+
+    // `IO.open` leaves no native frame, and is still below that of the C method which calls it.
+    let opening = script.record("", "p 200", "").only_in("w_y");
+    assert!(opening.total() > 20);
+    opening.assert_share(1.0, |it| {
+        let place = |part| it.frames.iter().position(|it| it.contains(part));
+        place("pathname.so").is_none_or(|native| Some(native) < place("IO.open"))
+    });
 }
 
 fn other_commands(script: &Script) {

@@ -73,6 +73,17 @@ module Graph
     def h_i(n = 8_000_000) = (n -= 1 while n > 0)
     def h = Array.new(2) { Thread.new { 5.times { h_i } } }.each(&:join)
 
+    # One thread holds a lock that another wants, while this one keeps the GVL busy.
+    def k_h(lock) = (lock.synchronize { sleep 0.25 }; sleep 0.01)
+    def k_w(lock) = (lock.synchronize {}; sleep 0.01)
+    def k(lock = Mutex.new)
+      holder = Thread.new { Thread.current.name = "holder"; 3.times { k_h(lock) } }
+      Thread.new { k_w(lock) while holder.alive? }
+      w_y while holder.alive?
+    end
+
+    def p = (require "pathname"; Pathname.new(__FILE__).open { w_y })
+
     def a_b = "x" * 1_000_000
     def a = a_b
   end

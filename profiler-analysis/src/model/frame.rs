@@ -15,6 +15,8 @@ pub const JIT_CODE: &str = "[JIT code]";
 /// Stands for the native frames from the root down to such code, if they could not be found.
 pub const NATIVE_GAP: &str = "[native callers missing]";
 pub const WAITING_FOR_GVL: &str = "[waiting for the GVL]";
+/// A wait of a Ruby thread that ends only when the thread has the GVL again.
+pub const WAITING_THEN_FOR_GVL: &str = "[waiting, and then for the GVL]";
 
 /// Stands above a frame whose caller was found by a guess, which may have passed over others.
 pub const GUESSED_STEP: &str = "[callers may be missing]";

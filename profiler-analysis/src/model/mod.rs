@@ -28,7 +28,7 @@ pub use cost::Cost;
 pub use frame::{
     ANONYMOUS_CODE, BUILT_IN_MODULE, CodeKind, Frame, FrameId, GPU_FRAME, GUESSED_STEP, JIT_CODE,
     Module, ModuleId, NATIVE_GAP, Symbol, Truncation, WAITING_FOR_CPU, WAITING_FOR_GVL,
-    anonymous_function, is_jitdump,
+    WAITING_THEN_FOR_GVL, anonymous_function, is_jitdump,
 };
 pub use heap::{HeapChange, HeapStep, HeapSum, PARTS_OF_A_BLOCK, memory_series, time_of_peak};
 pub use latency::Latency;

@@ -4,6 +4,8 @@
 //! in turn, and a proxy waits for its server. So the chain of wakers is followed back to the thread
 //! that was not itself waiting. For a lock it ends at the holder, whatever else that was waiting for.
 
+mod ruby;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -83,6 +85,7 @@ pub fn of_blocks(profile: &Profile, kinds: &mut WaitKinds) -> Vec<Cause> {
         parts.push((index, *last.insert(wait)));
     }
     blame_yielders_of_gil(profile, &mut waits);
+    ruby::blame_releasers(profile, &mut waits);
     follow_chains(&mut waits);
     parts.into_iter().for_each(|(block, wait)| causes[block] = waits[wait].cause);
     causes

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::exports::{Exports, Parts};
 use super::script::{Function, Language, Native, Placed, frame_of};
 use crate::binary::FileKey;
-use crate::model::{BUILT_IN_MODULE, Frame, Profile, WAITING_FOR_GVL};
+use crate::model::{BUILT_IN_MODULE, Frame, Profile, WAITING_FOR_GVL, WAITING_THEN_FOR_GVL};
 use crate::resolve::unwind::UserFrame;
 
 const COLLECTING: &str = "[garbage collection]";
@@ -27,6 +27,8 @@ const WAITS: [&str; 3] = ["pthread_cond_wait", "pthread_cond_timedwait", "pthrea
 pub struct Ruby {
     interpreter: Interpreter,
     evaluation_loop: Parts,
+    /// From 3.3, a thread that is released from a wait sleeps on until it has the GVL.
+    wakes_in_turn: bool,
 }
 
 impl Language for Ruby {
@@ -48,7 +50,9 @@ impl Language for Ruby {
         let layout = layout::of_version(file).ok_or(layout::UNKNOWN_VERSION)?;
         let found = layout::interpreter(file, layout).zip(layout::evaluation_loop(file));
         let (interpreter, evaluation_loop) = found.ok_or(layout::UNKNOWN_BUILD)?;
-        Ok(Self { interpreter, evaluation_loop: file.parts(evaluation_loop) })
+        let is_older = |version: String| ["3.1.", "3.2."].iter().any(|it| version.starts_with(it));
+        let wakes_in_turn = !Self::version(file).is_some_and(is_older);
+        Ok(Self { interpreter, evaluation_loop: file.parts(evaluation_loop), wakes_in_turn })
     }
 
     fn interpreter(&self, shift: u64) -> Interpreter {
@@ -107,6 +111,9 @@ impl Language for Ruby {
         }
         let (name, native_frame) = match wait_in(native, waits) {
             Some(depth) if state & state::IS_AWAKE != 0 => (WAITING_FOR_GVL, Some(depth + 1)),
+            Some(depth) if self.wakes_in_turn && !is_in_sleep(placed, profile) => {
+                (WAITING_THEN_FOR_GVL, Some(depth + 1))
+            }
             None if state & state::IS_COLLECTING != 0 && !placed.is_empty() => {
                 (COLLECTING, placed.last().and_then(|it| it.native_frame))
             }
@@ -119,7 +126,7 @@ impl Language for Ruby {
 
 impl Ruby {
     /// C methods call one another with no loop between them. Each after the first goes just before
-    /// its own function, unless a tail call has taken that off the stack.
+    /// its own function or, if a tail call has taken that off the stack, just after its caller's.
     fn spread_c_methods(&self, native: &Native, placed: &mut [Placed]) {
         let starts_at = |depth: usize, position: u16| {
             let frame = &native.stack.frames[depth];
@@ -135,14 +142,22 @@ impl Ruby {
                 .rposition(|it| it.detail & detail::IS_NATIVE == 0)
                 .map_or(0, |it| it + 1);
             let Some(mut after) = run[0].native_frame else { continue };
-            for method in run.iter_mut().skip(first + 1) {
+            for (at, method) in run.iter_mut().enumerate().skip(first) {
                 let mut inside = (0..after).rev().take_while(|&it| !self.is_loop(native, it));
                 let own = inside.find(|&it| starts_at(it, method.position) == Some(true));
-                after = own.map_or(after, |it| it + 1);
-                method.native_frame = Some(after);
+                if at > first {
+                    method.native_frame = Some(own.map_or(after, |it| it + 1));
+                }
+                after = own.unwrap_or(after);
             }
         }
     }
+}
+
+/// A timer ends that wait, and the thread then waits for the GVL by itself.
+fn is_in_sleep(placed: &[Placed], profile: &Profile) -> bool {
+    let symbol = placed.last().and_then(|it| profile.symbols(it.frame).first());
+    symbol.is_some_and(|it| ["Kernel#sleep", "Kernel.sleep"].contains(&&*profile.strings[it.name]))
 }
 
 /// YJIT stores a frame's place only before it calls out, so the line would be that of an earlier call.
