@@ -20,6 +20,7 @@ use crate::{bytes, guarded, library};
 /// buffers start with room for a few records, and grow only while they fill quickly.
 const BUFFER_BYTES: RangeInclusive<usize> = 1 << 10..=256 << 10;
 const NANOS_TO_FILL: RangeInclusive<u64> = 10_000_000..=50_000_000;
+const LEAST_CLOCK_STEP_NANOS: u64 = 1_000_000;
 /// By `CUpti_ActivityMemcpyKind`.
 const COPIES: [&str; 11] = [
     "memcpy",
@@ -62,6 +63,18 @@ pub unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_recor
     }
 }
 
+/// How far the wall clock is ahead. That changes only when it is set, and the noise of each new
+/// measurement would make a kernel overlap the one in the buffer before.
+fn wall_clock_shift() -> u64 {
+    static SHIFT: AtomicU64 = AtomicU64::new(0);
+    let wall = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let measured = wall.wrapping_sub(rprof_marks::interop::now());
+    if measured.abs_diff(SHIFT.load(Relaxed)) > LEAST_CLOCK_STEP_NANOS {
+        SHIFT.store(measured, Relaxed);
+    }
+    SHIFT.load(Relaxed)
+}
+
 pub unsafe extern "C" fn take_back(
     context: CUcontext,
     stream: u32,
@@ -72,13 +85,7 @@ pub unsafe extern "C" fn take_back(
     // SAFETY: the buffer is one from `lend`, and CUPTI finds the records in it.
     guarded(|| unsafe {
         let Some(cupti) = library::loaded() else { return };
-        let shift = match HAS_OWN_CLOCK.load(Relaxed) {
-            true => 0,
-            false => {
-                let wall = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-                wall.wrapping_sub(rprof_marks::interop::now())
-            }
-        };
+        let shift = if HAS_OWN_CLOCK.load(Relaxed) { 0 } else { wall_clock_shift() };
         let (mut next, mut dropped, mut lost) = (null_mut(), 0, GpuRecord::lost(0));
         while (cupti.next_record)(buffer, filled, &mut next) == CUptiResult::CUPTI_SUCCESS {
             let Some(mut record) = read(next) else { continue };

@@ -142,8 +142,9 @@ static union record record_of(struct work it) {
 
 /* Work that is forced out before it has ended has no times. */
 CUptiResult cuptiActivityFlushAll(uint32_t is_forced) {
-    uint64_t shift = own_clock ? own_clock() : nanos_of(CLOCK_REALTIME), now = nanos_of(CLOCK_MONOTONIC);
-    shift -= now;
+    static uint64_t shift, has_shift;
+    if (!has_shift++) shift = own_clock ? own_clock() : nanos_of(CLOCK_REALTIME), shift -= nanos_of(CLOCK_MONOTONIC);
+    uint64_t now = nanos_of(CLOCK_MONOTONIC);
     struct buffer *taken = NULL, **end_of_taken = &taken;
     pthread_mutex_lock(&lock);
     flushes++;

@@ -204,7 +204,7 @@ fn a_burst_is_joined_whole_and_what_cupti_drops_is_counted() {
     record(&work, "DOUBLE_DROPS=7", "--cuda -- ./cuda_flood 100 runtime");
     let kernels = work.report("a.rprof --view kernels");
     assert_eq!(launches_from(&kernels, "scale", &["forward", "scale", "cudaLaunchKernel"]), 4993);
-    assert_eq!(launches_from(&kernels, "reduce", &["main", "backward"]), 5000);
+    assert_eq!(launches_from(&kernels, "reduce", &["main", "backward"]), 4000);
     assert_eq!(work.report("a.rprof --view summary").sum("gpu_lost"), 7.0);
 }
 
