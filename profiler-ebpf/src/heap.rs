@@ -2,13 +2,16 @@
 
 use core::ffi::c_void;
 
+use aya_ebpf::bindings::BPF_RB_CONS_POS;
 use aya_ebpf::helpers::generated::bpf_loop;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
 use profiler_common::arch::IS_ARM;
 use profiler_common::config::lost;
 use profiler_common::heap::{HeapRecord, LEAST_MAPPING, op, word};
 use profiler_common::records::kind;
 
-use crate::maps::{self, config, count_loss, queued_bytes};
+use crate::maps::{self, RING, config, count_loss, queued_bytes};
 use crate::mark::{send_stack, wakeup_at};
 use crate::registers::SavedRegisters;
 use crate::sample::{in_scope, now};
@@ -25,6 +28,12 @@ const MAP_FIXED: u64 = 0x10;
 const MAP_ANONYMOUS: u64 = 0x20;
 /// The longest that one call waits for room in the ring. Its CPU runs nothing else meanwhile.
 const LONGEST_WAIT_NANOS: u64 = 1_000_000;
+/// Nothing waits for a reader that has read nothing for this long, as when it is stopped.
+const PATIENCE_NANOS: u64 = 2_000_000_000;
+
+/// How far the ring had been read when a call last waited, and since when that has been so.
+#[map]
+static READER: PerCpuArray<[u64; 2]> = PerCpuArray::with_max_entries(1, 0);
 
 /// Runs as every system call on the machine returns.
 ///
@@ -47,11 +56,25 @@ pub fn on_return(result: u64) {
 /// wait must be a spin, since a tracepoint cannot sleep.
 #[inline(never)]
 fn wait_for_room() {
-    if config!(heap_interval) == 1 && is_crowded() {
+    if config!(heap_interval) == 1 && is_crowded() && !has_reader_stalled() {
         let mut deadline = now() + LONGEST_WAIT_NANOS;
         // SAFETY: the callback takes the context as the type that it has here.
         unsafe { bpf_loop(1 << 20, has_waited as *mut c_void, (&raw mut deadline).cast(), 0) };
     }
+}
+
+#[inline(always)]
+fn has_reader_stalled() -> bool {
+    // SAFETY: the value is this CPU's own.
+    let Some([known, since]) = READER.get_ptr_mut(0).map(|it| unsafe { &mut *it }) else {
+        return true;
+    };
+    // One more, so that a reader which has yet to start differs from the map's first zeros.
+    let (position, time) = (RING.query(BPF_RB_CONS_POS.into()) + 1, now());
+    if position != *known {
+        (*known, *since) = (position, time);
+    }
+    time - *since > PATIENCE_NANOS
 }
 
 /// Returns 1 to end the loop.
