@@ -73,6 +73,16 @@ fn at_an_interval_of_one_a_command_waits_for_an_rprof_that_is_held_up() {
 }
 
 #[test]
+fn a_small_heap_is_called_rough_and_has_nothing_of_rprofs_own() {
+    let work = Workspace::new();
+    for (options, is_rough) in [("", true), ("--heap-interval 1", false)] {
+        let said = launch(&work, options, "env env true").stderr;
+        assert_eq!(said.contains("--heap-interval 1 sees every block"), is_rough, "{said}");
+        assert!(by_allocation(&work, "").sum("self_mapped_bytes") < MB);
+    }
+}
+
+#[test]
 fn samples_of_a_command_have_no_bias_and_go_with_its_waits() {
     let work = with_heap(&[]);
     assert_sites(&work, &launch(&work, "--off-cpu", "./heap family 30000").stdout, 524_288.0, 12);

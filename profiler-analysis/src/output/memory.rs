@@ -6,6 +6,8 @@ use crate::text::{bytes, grouped};
 
 /// Less than this is a program's code, its stacks and its allocator's slack.
 const NOTABLE_BYTES: u64 = 16 << 20;
+/// An amount that rests on fewer has a standard error of over a quarter.
+const FEWEST_SAMPLES: u64 = 16;
 
 pub fn totals(query: &Query, cost: Cost) -> Option<String> {
     query.measures.has_recorded_heap().then_some(())?;
@@ -22,6 +24,11 @@ pub fn totals(query: &Query, cost: Cost) -> Option<String> {
     }
     if cost[Measure::MappedBytes] > NOTABLE_BYTES.max(2 * cost[Measure::PeakBytes]) {
         line += &format!("; {} mapped (--weight mapped)", bytes(cost[Measure::MappedBytes]));
+    }
+    let interval = query.measures.bytes_per_sample;
+    if interval > 1 && cost[Measure::LiveBytes] < FEWEST_SAMPLES * interval {
+        let least = bytes(FEWEST_SAMPLES * interval);
+        line += &format!(". Amounts under {least} are rough: --heap-interval 1 sees every block");
     }
     Some(line)
 }

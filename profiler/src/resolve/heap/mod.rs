@@ -98,6 +98,16 @@ fn weigh(record: &HeapRecord, interval: u64) -> (u64, u64) {
     )
 }
 
+/// The loader maps the preloaded library's table of addresses just after that library's code.
+fn is_of_own_library(record: &HeapRecord, scene: &Scene) -> bool {
+    let process = scene.processes.get(Pid(record.task.pid)).filter(|_| record.op == op::MAP);
+    let mut mappings = process.into_iter().flat_map(|it| it.space.mappings());
+    mappings.any(|it| {
+        record.address.wrapping_sub(it.end) < 1 << 20
+            && it.file.as_ref().is_some_and(|it| it.path.ends_with(allocator_frames::LIBRARY))
+    })
+}
+
 impl Heap {
     pub fn new(interval: u64) -> Self {
         Self { interval, ..Self::default() }
@@ -110,6 +120,9 @@ impl Heap {
     pub fn add_record(&mut self, record: &HeapRecord, scene: &mut Scene) {
         let stack =
             self.stacks.remove(&Pid(record.task.tid)).filter(|it| it.0.0 == record.stack_time);
+        if is_of_own_library(record, scene) {
+            return;
+        }
         let context = stack.map(|it| it.1).or_else(|| {
             let track = record.allocates().then(|| scene.track_of(&record.task))??;
             Some((track, None, scene.sink.profile.stack_not_copied()))
