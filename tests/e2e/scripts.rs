@@ -307,6 +307,12 @@ fn waits(script: &Script) {
     assert!(on_holder.map(|it| it.seconds("wait_ns")).sum::<f64>() > 0.2);
     rows.iter().for_each(|it| assert!(it.0["blamed"] == "holder" || it.0["blamed"].is_null()));
 
+    // The threads that only queue behind a busy holder cannot have released anybody.
+    script.record("", "q 1", "--off-cpu");
+    let waits = script.work.report("a.rprof --view wait-paths");
+    let first = waits.rows.iter().find(|it| it.0["kind"] == "lock").unwrap();
+    assert!(first.0["blamed"].is_string(), "{}", first.0);
+
     // `IO.open` leaves no native frame, and is still below that of the C method which calls it.
     let opening = script.record("", "p 200", "").only_in("w_y");
     assert!(opening.total() > 20);

@@ -92,9 +92,9 @@ pub fn write_waits(
     let blame = of_first("blamed").zip(of_first("blamed_path")).filter(|it| !it.1.is_empty());
     let blame = blame.map(|(thread, path)| format!("The first waits for {thread}, in {path}"));
     let is_stuck = of_first("kind") == Some(WaitKind::Lock.name()) && of_first("blamed").is_none();
-    let blame = blame
-        .or(is_stuck
-            .then(|| "Nobody released the first; `rprof stacks` names a mutex's holder".into()));
+    let blame = blame.or(is_stuck.then(|| {
+        "No thread was seen to release the first; `rprof stacks` names a mutex's holder".into()
+    }));
     columns.iter_mut().filter(|it| it.key == "blamed_path").for_each(|it| it.style = Style::Hidden);
     Rows::new(columns, rows.into_iter()).write_table(limit, width, out)?;
     blame.iter().try_for_each(|blame| writeln!(out, "{}", printable(blame)))

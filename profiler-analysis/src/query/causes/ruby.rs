@@ -46,6 +46,16 @@ pub(super) fn blame_releasers(profile: &Profile, waits: &mut [Wait]) {
         turns.map(|it| (pid(it.track), it.times.end, it.times.start, it.track, it.stack)),
     );
     turns.sort_unstable();
+    let is_parked = |it: &&Wait| matches!(it.cause.kind, Some(WaitKind::Lock | WaitKind::Child));
+    let mut parked = Vec::from_iter(
+        waits.iter().filter(is_parked).map(|it| (it.track, it.times.end, it.times.start)),
+    );
+    parked.sort_unstable();
+    // Such a thread has run only to queue for a lock too, or to wait for the others to end.
+    let is_parked_at = |track, time| {
+        let next = parked.get(parked.partition_point(|it| (it.0, it.1) < (track, time)));
+        next.is_some_and(|it| it.0 == track && it.2 < time)
+    };
     for wait in waits {
         let Some(waker) = wait.cause.blamed.filter(|_| place(wait.stack).is_woken_in_turn) else {
             continue;
@@ -61,7 +71,9 @@ pub(super) fn blame_releasers(profile: &Profile, waits: &mut [Wait]) {
         if let Some(&(.., track, stack)) = holder {
             let stack = without_scheduler_hook(profile, stack);
             wait.cause = Cause { kind, blamed: Some(track), stack };
-        } else if during.any(|it| it.3 != waker) {
+        } else if during.any(|it| {
+            it.3 != waker && !(kind == Some(WaitKind::Lock) && is_parked_at(it.3, wait.times.end))
+        }) {
             wait.cause = Cause { kind, ..Cause::default() };
         }
     }
