@@ -43,8 +43,8 @@ fn in_trace(trace: &Value, name: &str) -> Vec<[f64; 2]> {
     times.as_chunks().0.into()
 }
 
-/// `seconds` are of the spans `light` and `heavy`. The program's own queries stand just inside them.
-fn assert_lengths(run: &Finished, [light, heavy]: [f64; 2]) {
+/// The seconds are of the spans `light` and `heavy`. The program's own queries stand just inside them.
+fn assert_lengths(run: &Finished, [light, heavy]: [f64; 2], medians: [f64; 2]) {
     for (name, measured) in [("light", light), ("heavy", heavy)] {
         let own = run.seconds(name);
         assert!(
@@ -52,8 +52,8 @@ fn assert_lengths(run: &Finished, [light, heavy]: [f64; 2]) {
             "{name}: {measured} s, by its own {own}"
         );
     }
-    // Another thread may take the CPU from the one that draws.
-    assert!((5.0..20.0).contains(&(heavy / light)), "{heavy} s against {light}");
+    // Another thread may take the CPU from the one that draws, in a few of the frames.
+    assert!((5.0..20.0).contains(&(medians[1] / medians[0])), "{medians:?}");
 }
 
 #[test]
@@ -72,7 +72,8 @@ fn passes_agree_with_the_drivers_own_queries_in_every_view() {
             let marks = work.report("a.rprof --view marks");
             let [light, heavy, scene] = ["light", "heavy", "scene"]
                 .map(|it| marks.row(&format!("{it} ({api})")).seconds("total_wall_ns"));
-            assert_lengths(&run, [light, heavy]);
+            let median = |it| marks.row(&format!("{it} ({api})")).seconds("p50_ns");
+            assert_lengths(&run, [light, heavy], ["light", "heavy"].map(median));
 
             // An inner span's time counts once, under the mark that was open on the CPU.
             work.shell("$RPROF export a.rprof --weight gpu -o gpu.folded");
@@ -207,7 +208,11 @@ fn without_rprof_they_have_rows_of_their_own_in_remoterys_file() {
         let (rows, log) = take_trace(&work);
         let trees = &rows[&format!("main ({api})")];
         assert_eq!((rows.len(), trees.len(), log), (2, 20, vec![]));
-        assert_lengths(&run, [1, 2].map(|at| trees.iter().map(|it| it[at].length / 1e6).sum()));
+        let mut lengths =
+            [1, 2].map(|at| Vec::from_iter(trees.iter().map(|it| it[at].length / 1e6)));
+        lengths.iter_mut().for_each(|it| it.sort_by(f64::total_cmp));
+        let lengths = lengths.each_ref();
+        assert_lengths(&run, lengths.map(|it| it.iter().sum()), lengths.map(|it| it[10]));
         for tree in trees {
             assert_eq!(Vec::from_iter(tree.iter().map(|it| it.depth)), [0, 1, 1]);
             assert!(tree.iter().all(|it| 0.0 < it.gpu_issue_time && it.gpu_issue_time <= it.start));
