@@ -16,12 +16,12 @@ use crate::capture::{
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
 use crate::instrument::{self, Control, ProbeSettings};
-use crate::model::{Measures, Nanos, Pid, Profile, RunInfo};
+use crate::model::{Measures, Nanos, Pid, Profile, RunInfo, SampleSums, Samples};
 use crate::resolve::host::Live;
 use crate::resolve::{Family, Marks, Resolver, Run, Tally};
 use crate::system::allocator::return_free_memory;
 
-const MOST_REMEMBERED_BYTES: u64 = 128 << 20;
+const MOST_REMEMBERED_BYTES: u64 = 64 << 20;
 const BURST_BYTES: usize = 2 << 20;
 
 pub struct Settings {
@@ -40,6 +40,8 @@ pub struct Settings {
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
     /// watcher then sees everything.
     pub forget_every: Option<Nanos>,
+    /// How the profile that is returned has them. Each chunk has their times when it is given out.
+    pub samples: Samples,
 }
 
 /// What a run spends on beside its samples.
@@ -110,6 +112,7 @@ impl Recorder {
             debug_sources,
             watcher,
             forget_every,
+            samples,
         } = settings;
         let Method { trigger, off_cpu, heap_interval, carrier, command_lines, .. } = method;
         let period = trigger.weight();
@@ -152,6 +155,9 @@ impl Recorder {
             debug_sources,
         };
         let mut resolver = Resolver::new(maps, marks, probe_news, polled, run);
+        if forget_every.is_some() {
+            resolver.limit_marks();
+        }
         pollers.iter().for_each(|it| it.watch(&target, &running));
         let snapshots = running.into_iter().filter_map(|pid| snapshot::process(pid).ok());
         snapshots.for_each(|process| resolver.add_running_process(process));
@@ -184,6 +190,7 @@ impl Recorder {
             family,
             watcher,
             forget_every,
+            samples,
             tally: Arc::clone(&tally),
         };
         let resolver = thread::spawn(move || {
@@ -236,6 +243,7 @@ struct Resolving {
     family: Family,
     watcher: Option<Box<dyn FnMut(Profile) + Send>>,
     forget_every: Option<Nanos>,
+    samples: Samples,
     tally: Arc<Mutex<Tally>>,
 }
 
@@ -246,7 +254,17 @@ impl Resolving {
         mut on_chunk: impl FnMut(&Profile),
         on_end: impl FnOnce(),
     ) -> (Recorded, Tally) {
-        let Self { mut resolver, prober, pollers, family, mut watcher, forget_every, tally } = self;
+        let Self {
+            mut resolver,
+            prober,
+            pollers,
+            family,
+            mut watcher,
+            forget_every,
+            samples,
+            tally,
+        } = self;
+        let mut sums = SampleSums::new(samples);
         // `on_end` runs on a panic too, so that the recording ends instead of hanging.
         let mut ended = Some(OnDrop(Some(on_end)));
         let (mut prober, mut unmet) = (Some(prober), Vec::new());
@@ -274,6 +292,7 @@ impl Resolving {
                 if let Some(watcher) = &mut watcher {
                     watcher(resolver.news());
                 }
+                resolver.sum_samples(&mut sums);
                 let is_due = |span| batch.time - remembered_since >= span;
                 let is_large = resolver.tally().bytes > MOST_REMEMBERED_BYTES;
                 if forget_every.is_some_and(|span| is_due(span) || is_large) {
@@ -287,7 +306,9 @@ impl Resolving {
         }
         drop(ended);
         let tally = resolver.tally();
-        (Recorded { profile: resolver.finish(watcher), unmet }, tally)
+        let mut profile = resolver.finish(watcher);
+        sums.finish(&mut profile);
+        (Recorded { profile, unmet }, tally)
     }
 }
 

@@ -53,3 +53,29 @@ fn samples_of_an_event_are_where_it_happened() {
         ),
     }
 }
+
+/// No host steals on request, so `/proc/stat` is a file in which one CPU is never idle.
+#[test]
+fn time_that_the_host_steals_is_mentioned_when_it_matters() {
+    let work = Workspace::new();
+    for stolen in [4, 0] {
+        let write = format!(
+            "t=\"$((1000 + n * (10 - {stolen}))) 0 0 500 0 0 0 $((1000 + n * {stolen})) 0 0\"; \
+             printf 'cpu  %s\\ncpu0 %s\\n' \"$t\" \"$t\" 1<>stat"
+        );
+        work.write("tick", format!("for n in $(seq 20); do sleep 0.1; {write}; done"));
+        work.write(
+            "run",
+            format!(
+                "n=0; {write}; mount --bind stat /proc/stat; $RPROF record -o a.rprof -- sh tick"
+            ),
+        );
+        let said = work.shell("rm -f stat; unshare --mount sh -e run").stderr;
+        let percent = said
+            .split("the host took ")
+            .nth(1)
+            .and_then(|it| it.split('%').next()?.parse::<f64>().ok());
+        assert_eq!(percent.is_some(), stolen > 0, "{said}");
+        percent.inspect(|&it| assert_near(it, 40.0, 0.2, "the stolen share"));
+    }
+}

@@ -5,16 +5,18 @@ use std::io::{BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Loaded, Problem};
-use crate::model::{Nanos, Period, Profile, RunInfo};
+use crate::model::{Nanos, Period, Profile, RunInfo, SampleSums, Samples};
 use crate::recording::folder::{self, Member};
 use crate::recording::{self, Ending, RecordingError};
 use crate::text::local_time;
 
 /// Of compressed files, which take some thirty times as much in memory.
 const MOST_READ: u64 = 64 << 20;
+/// If their samples are summed: more than the agent keeps by default.
+const MOST_SUMMED: u64 = 2 << 30;
 
 /// Returns `period` too, as times that mean the same in the part that was read.
-pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
+pub fn read(path: &Path, period: Period, samples: Samples) -> Result<(Loaded, Period), Problem> {
     let all = folder::members(path)?;
     let (Some(first), Some(last)) = (all.first(), all.last()) else {
         return Err(Problem::EmptyFolder);
@@ -28,7 +30,8 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let begin = all.partition_point(|it| it.start <= wanted.start).saturating_sub(1);
     let chosen = &all[begin..all.partition_point(|it| it.start < wanted.end).max(begin)];
 
-    let (mut flaws, mut room) = (Vec::new(), MOST_READ);
+    let (mut flaws, mut room) =
+        (Vec::new(), if samples == Samples::Timed { MOST_READ } else { MOST_SUMMED });
     let fits = |it: &&Member| {
         let has_room = room > 0;
         room = room.saturating_sub(it.metadata.len());
@@ -41,7 +44,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
             "that is too much at once, so it begins at {since}; narrow it with --from and --to"
         ));
     }
-    let mut whole: Option<Profile> = None;
+    let (mut whole, mut sums) = (None, SampleSums::new(samples));
     for member in kept {
         let name = member.path.file_name().unwrap_or_default().display();
         match read_member(member) {
@@ -50,6 +53,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
                 let damage = ending.filter(|it| matches!(it, Ending::Damaged(_)));
                 flaws.extend(damage.map(|it| format!("{name} is {it}")));
                 join(&mut whole, part);
+                whole.iter_mut().for_each(|it| _ = sums.catch_up(it));
             }
             Err(RecordingError::Empty(Ending::CutShort(_))) => {}
             Err(RecordingError::Io(cause)) if cause.kind() == ErrorKind::NotFound => {}
@@ -62,6 +66,7 @@ pub fn read(path: &Path, period: Period) -> Result<(Loaded, Period), Problem> {
     let reaches = |it: &Profile| it.info.unix_start + it.duration() > wanted.start;
     let outside = || Problem::OutsideFolder([covered.start, covered.end].map(local_time));
     let mut profile = whole.filter(reaches).ok_or_else(outside)?;
+    sums.finish(&mut profile);
     profile.info.flaws.extend(flaws);
     Ok((Loaded::new(profile, None), period))
 }

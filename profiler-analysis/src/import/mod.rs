@@ -23,7 +23,7 @@ use flate2::bufread::MultiGzDecoder;
 pub use self::error::{ImportError, JsonError, Limit, LineError, PprofError, Problem};
 pub use self::folder::Follower;
 use self::lines::Lines;
-use crate::model::{Period, Profile};
+use crate::model::{Period, Profile, Samples};
 use crate::recording;
 
 #[derive(Clone, Debug, Default)]
@@ -49,25 +49,35 @@ impl Loaded {
 
 /// Only the part that `period` needs is read. Returns that as it applies to the part.
 pub fn load_folder(path: &Path, period: Period) -> Result<(Loaded, Period), ImportError> {
-    folder::read(path, period).map_err(|cause| ImportError { path: path.into(), cause })
+    load_folder_as(path, period, Samples::Timed)
+}
+
+/// Far more of a folder fits in memory if its samples may be summed.
+pub fn load_folder_as(
+    path: &Path,
+    period: Period,
+    samples: Samples,
+) -> Result<(Loaded, Period), ImportError> {
+    folder::read(path, period, samples).map_err(|cause| ImportError { path: path.into(), cause })
 }
 
 /// `-` is standard input.
 pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
-    load_with(path, options, refuse_perf_data)
+    load_with(path, options, Samples::Timed, refuse_perf_data)
 }
 
 /// `perf_data` reads perf's own format, which takes an unwinder and the machine's files.
 pub fn load_with(
     path: &Path,
     options: &Options,
+    samples: Samples,
     perf_data: impl FnOnce(&mut dyn Read) -> Result<Loaded, Problem>,
 ) -> Result<Loaded, ImportError> {
     let open = || -> Result<Loaded, Problem> {
         if path == Path::new("-") {
-            return read_with(Box::new(io::stdin()), options, perf_data);
+            return read_with(Box::new(io::stdin()), options, samples, perf_data);
         }
-        read_with(Box::new(File::open(path)?), options, perf_data)
+        read_with(Box::new(File::open(path)?), options, samples, perf_data)
     };
     let mut loaded = open().map_err(|cause| ImportError { path: path.into(), cause })?;
     if loaded.profile.info.target.is_empty() {
@@ -81,12 +91,13 @@ fn refuse_perf_data(_: &mut dyn Read) -> Result<Loaded, Problem> {
 }
 
 pub fn read(input: Box<dyn Read + '_>, options: &Options) -> Result<Loaded, Problem> {
-    read_with(input, options, refuse_perf_data)
+    read_with(input, options, Samples::Timed, refuse_perf_data)
 }
 
 fn read_with(
     input: Box<dyn Read + '_>,
     options: &Options,
+    samples: Samples,
     perf_data: impl FnOnce(&mut dyn Read) -> Result<Loaded, Problem>,
 ) -> Result<Loaded, Problem> {
     let (mut start, mut input) = peek(input)?;
@@ -94,7 +105,7 @@ fn read_with(
         (start, input) = peek(Box::new(MultiGzDecoder::new(input)))?;
     }
     if start.starts_with(recording::MAGIC) {
-        let (mut profile, ending) = recording::read(&mut input)?;
+        let (mut profile, ending) = recording::read_as(&mut input, samples)?;
         if let Some(ending) = ending {
             let seconds = profile.duration().seconds();
             let flaw = format!("the recording is {ending}; its first {seconds:.1} s are intact");

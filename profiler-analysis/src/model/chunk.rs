@@ -69,6 +69,7 @@ impl Chunk {
             + size_of_val(&*self.thread_times)
             + size_of_val(&*self.latencies)
             + size_of_val(&*self.totals)
+            + size_of_val(&*self.losses)
             + size_of_val(&*self.spans)
             + size_of_val(&*self.links)
             + size_of_val(&*self.logs)

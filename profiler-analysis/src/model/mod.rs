@@ -17,6 +17,7 @@ mod probes;
 mod profile;
 mod run_info;
 mod series;
+mod sums;
 mod table;
 mod units;
 
@@ -40,7 +41,10 @@ pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, StackId, StackNode, Track, TrackId};
 pub use run_info::{GpuIdle, RunInfo};
-pub use series::{Owner, Reading, Series, SeriesId, SeriesKind, cgroup_series, gpu_series};
+pub use series::{
+    CPU_USE, Owner, Reading, STOLEN_TIME, Series, SeriesId, SeriesKind, cgroup_series, gpu_series,
+};
+pub use sums::{SampleSums, Samples};
 pub(crate) use table::id_type;
 pub use table::{Id, StringId, Table, mix};
 pub use units::{FileOffset, Nanos, Pid};

@@ -37,6 +37,11 @@ pub mod gpu_series {
     pub const ENERGY: &str = "energy";
 }
 
+/// The seconds for which a virtual machine's host ran something else on CPUs that had work to do.
+pub const STOLEN_TIME: &str = "stolen from the machine";
+/// The percentage of the time for which a CPU was busy.
+pub const CPU_USE: &str = "use";
+
 /// The names of the series of a cgroup that has used up its CPU quota.
 pub mod cgroup_series {
     pub const LIMIT: &str = "CPU limit";

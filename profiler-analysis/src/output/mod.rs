@@ -38,6 +38,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// Whether it says when each sample was taken.
+    pub fn has_times(self) -> bool {
+        !matches!(self, Self::Svg | Self::Folded | Self::Pprof)
+    }
+
     pub const ALL: &[Self] = &[
         Self::Svg,
         Self::Folded,

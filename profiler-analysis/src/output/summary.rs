@@ -93,6 +93,7 @@ pub fn heading(query: &Query) -> Heading {
             .chain(burden.map(|it| format!("warning: {it}")))
             .chain(query.untimed_warning())
             .chain(query.throttling_warnings())
+            .chain(query.stolen_time_note())
             .collect(),
         times: other_measures(query, [cost, query.idle_cost()].into_iter().sum()),
         heap: super::memory::totals(query, cost),

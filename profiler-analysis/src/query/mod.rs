@@ -26,6 +26,7 @@ mod selection;
 mod show;
 mod span_work;
 mod stack_costs;
+mod stolen;
 mod stretches;
 mod summary;
 #[cfg(test)]

@@ -51,11 +51,11 @@ impl Query<'_> {
             work
         };
 
-        let info = &self.profile.info;
+        let (info, has_times) = (&self.profile.info, self.profile.has_timestamps());
         let known = info.start..=info.start + self.profile.duration();
         let work = |span: &&Span| match span.kind {
             _ if !known.contains(&span.start) || !known.contains(&span.end()) => None,
-            _ if info.gpu_idle.is_some() => None,
+            _ if info.gpu_idle.is_some() || !has_times => None,
             SpanKind::Async | SpanKind::Frame if info.has_parts_of_processes => None,
             SpanKind::Async => in_polls(span.task),
             SpanKind::Instant => None,

@@ -15,7 +15,7 @@ use prost::Message;
 
 pub use self::encode::Encoder;
 pub use self::records::{Ending, MAGIC, Record, kind, write_header};
-use crate::model::Profile;
+use crate::model::{Profile, SampleSums, Samples};
 use crate::protobuf;
 
 /// Zstd packs a record of 256 MiB into 8 KB, so a small file could fill any memory. A recording
@@ -52,18 +52,26 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// Reads as far as the file is sound. The second value says why that was not its proper end.
 pub fn read(input: &mut dyn Read) -> Result<(Profile, Option<Ending>), RecordingError> {
-    read_within(input, FREE_BYTES)
+    read_as(input, Samples::Timed)
+}
+
+pub fn read_as(
+    input: &mut dyn Read,
+    samples: Samples,
+) -> Result<(Profile, Option<Ending>), RecordingError> {
+    read_within(input, samples, FREE_BYTES)
 }
 
 fn read_within(
     input: &mut dyn Read,
+    samples: Samples,
     free_bytes: u64,
 ) -> Result<(Profile, Option<Ending>), RecordingError> {
     let mut reader = records::Reader::open(input)?;
     // Unpacking and filling the profile take about as long as each other, so each has a thread.
     let (sender, received) = mpsc::sync_channel(4);
     thread::scope(|scope| {
-        let builder = thread::Builder::new().spawn_scoped(scope, || build(received));
+        let builder = thread::Builder::new().spawn_scoped(scope, move || build(received, samples));
         let builder = builder.map_err(RecordingError::NoThread)?;
         let ending = unpack(&mut reader, free_bytes, sender);
         let profile = builder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
@@ -116,8 +124,11 @@ fn unpack(
     }
 }
 
-fn build(records: Receiver<(u64, Contents)>) -> Result<Option<Profile>, RecordingError> {
-    let mut profile = None;
+fn build(
+    records: Receiver<(u64, Contents)>,
+    samples: Samples,
+) -> Result<Option<Profile>, RecordingError> {
+    let (mut profile, mut sums) = (None, SampleSums::new(samples));
     for (offset, contents) in records {
         let invalid = |cause| RecordingError::Invalid { offset, cause };
         match (contents, &mut profile) {
@@ -128,11 +139,15 @@ fn build(records: Receiver<(u64, Contents)>) -> Result<Option<Profile>, Recordin
             (Contents::Chunk(chunk), Some(profile)) => {
                 let chunk = decode::chunk(&chunk, profile).map_err(invalid)?;
                 profile.chunks.push(chunk);
+                sums.catch_up(profile);
             }
             _ => return Err(invalid("it is out of order")),
         }
     }
-    profile.iter_mut().for_each(info::give_counts_their_unit);
+    if let Some(profile) = &mut profile {
+        info::give_counts_their_unit(profile);
+        sums.finish(profile);
+    }
     Ok(profile)
 }
 
@@ -159,8 +174,12 @@ mod tests {
             write_header(&mut bytes).unwrap();
             Record { kind: kind::INFO, payload: Vec::new() }.write(&mut bytes).unwrap();
             Record { kind, payload }.write(&mut bytes).unwrap();
-            let is_refused =
-                |free| matches!(read_within(&mut &*bytes, free), Err(RecordingError::TooDense(_)));
+            let is_refused = |free| {
+                matches!(
+                    read_within(&mut &*bytes, Samples::Timed, free),
+                    Err(RecordingError::TooDense(_))
+                )
+            };
             assert_eq!([100_000, 2_000_000].map(is_refused), [true, false]);
         }
     }
@@ -171,6 +190,20 @@ mod tests {
         #[test]
         fn a_save_and_load_changes_nothing(profile in any_profile()) {
             prop_assert_eq!(read(&mut &*saved(&profile)).unwrap(), (profile, None));
+        }
+
+        #[test]
+        fn summing_samples_changes_no_cost(profile in any_profile(), most in 0..20_usize) {
+            let summed = read_as(&mut &*saved(&profile), Samples::SummedAbove(most)).unwrap().0;
+            prop_assert!(summed.samples().count() <= most);
+            let costs = |profile: &Profile| {
+                let mut sums = std::collections::BTreeMap::<_, crate::model::Cost>::new();
+                for it in crate::query::Query::new(profile).costs {
+                    *sums.entry((it.track, it.marks, it.stack, it.waker, it.cause)).or_default() += it.cost;
+                }
+                sums
+            };
+            prop_assert_eq!(costs(&summed), costs(&profile));
         }
 
         #[test]

@@ -16,7 +16,6 @@ use super::service::Service;
 use crate::model::{Profile, Track};
 use crate::output::otlp::{self, Attributes, Export};
 use crate::query::Query;
-use crate::text;
 
 const PATH: &str = "/v1development/profiles";
 const USUAL_ADDRESS: &str = "http://localhost:4318";
@@ -127,7 +126,7 @@ impl Otlp {
         }
         headers.insert("content-type", HeaderValue::from_static("application/x-protobuf"));
 
-        let host = text::from_bytes(rustix::system::uname().nodename().to_bytes());
+        let host = crate::system::host_name();
         let mut attributes = Attributes::from([("host.name".into(), host)]);
         let name = "OTEL_RESOURCE_ATTRIBUTES";
         attributes.extend(pairs(name, &variable(name).unwrap_or_default())?);

@@ -195,7 +195,7 @@ pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
 
 impl Labels {
     pub fn new(given: &[(String, String)]) -> Result<Self, TooManyLabels> {
-        let host = text::from_bytes(rustix::system::uname().nodename().to_bytes());
+        let host = crate::system::host_name();
         // `__delta__` says that the values are not running totals.
         let own = [("__name__", "process_cpu"), ("__delta__", "false"), ("host", &host)];
         let own = own.map(|(name, value)| (name.into(), value.into()));

@@ -36,7 +36,7 @@ pub use engine::{Choice, Engine};
 pub use error::CaptureError;
 pub use event::{CodeMapping, Event, EventKind, ProbeHit, ProbedMark, RawSample, StackCopy};
 pub use name_pattern::NamePattern;
-pub use perf_samples::{fixed_name, without_user_state};
+pub use perf_samples::{FIRST_CONTEXT, fixed_name, without_user_state};
 pub use polled::{Metric, Polled, Subject};
 pub use priority::Priority;
 pub use side_walk::{Code, SideWalk};

@@ -23,7 +23,7 @@ use crate::model::{LossKind, Nanos, Pid};
 const LARGEST_COPY: usize = 60 << 10;
 const COPIES_IN_A_RING: usize = 32;
 /// Entries of a call chain from here up say whose addresses follow.
-const FIRST_CONTEXT: u64 = -4095_i64 as u64;
+pub const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const ABI_32: u64 = 1;
 const MAX_REMEMBERED_THREADS: usize = 1 << 16;
 

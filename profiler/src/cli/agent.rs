@@ -17,7 +17,7 @@ use crate::agent::pyroscope::{Labels, Login, Pyroscope};
 use crate::agent::{Agent, Folder};
 use crate::capture::{Cadence, Engine, Method, Priority, Target, Trigger, machine};
 use crate::instrument::{ProbeSettings, Timer};
-use crate::model::Nanos;
+use crate::model::{Nanos, Samples};
 use crate::query::Filters;
 use crate::recorder::{Policy, Recorder, Settings};
 use crate::system::credentials::Credentials;
@@ -60,7 +60,7 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
     debug_sources.skips_dwarf = !args.dwarf;
     let settings = Settings {
         target: Target::Everything,
-        description: rustix::system::uname().nodename().to_string_lossy().into(),
+        description: crate::system::host_name(),
         method: Method {
             has_small_buffers: !args.off_cpu,
             off_cpu: args.off_cpu,
@@ -76,6 +76,7 @@ pub fn run(args: &AgentArgs) -> Result<ExitCode> {
         debug_sources,
         watcher: Some(agent.feeder()),
         forget_every: Some(FORGET_EVERY),
+        samples: Samples::Timed,
     };
     let recorder = Recorder::start(settings, |_| {}, move || wake(Wake::RecordingEnded))?;
     info!(

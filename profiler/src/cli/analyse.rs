@@ -11,7 +11,7 @@ use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
 use super::outputs::{announce, prepare, print, width_of, wrapped};
 use super::{USAGE_ERROR, memory};
 use crate::import::{self, Loaded};
-use crate::model::{Measure, Period};
+use crate::model::{Measure, Period, Samples};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
@@ -36,7 +36,8 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         ),
     }
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let profile = open(&args.file, &args.input, args.layout.weight)?.profile;
+    let samples = Samples::with_times(args.view.needs_times());
+    let profile = open(&args.file, &args.input, args.layout.weight, samples)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
     let frames = &args.layout.frames;
@@ -152,8 +153,11 @@ fn write_leads(
 pub fn export(args: &ExportArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL, args.graph.format)?;
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let (mut profile, shape) =
-        (open(&args.file, &args.input, args.graph.layout.weight)?.profile, args.graph.shape());
+    let samples = Samples::with_times(outputs.iter().any(|it| it.format.has_times()));
+    let (mut profile, shape) = (
+        open(&args.file, &args.input, args.graph.layout.weight, samples)?.profile,
+        args.graph.shape(),
+    );
     note_unused_layout(&outputs, shape);
     if !args.input.filters.is_empty() {
         let is_input = |it: &&Output| {
@@ -202,7 +206,8 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     ));
     let [mut before, after] = match &args.after {
         Some(after) => {
-            [open(&args.before, input, shape.weight)?, open(after, input, shape.weight)?]
+            let open = |path| open(path, input, shape.weight, Samples::SUMMED);
+            [open(&args.before)?, open(after)?]
         }
         None if !is_differential(&args.before) => {
             warn!(
@@ -217,8 +222,9 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
                      microseconds or bytes, so gate on the two profiles that it was given"
                 );
             }
-            let column =
-                |name: &str| open_event(&args.before, input, shape.weight, Some(name.into()));
+            let column = |name: &str| {
+                open_event(&args.before, input, shape.weight, Samples::SUMMED, Some(name.into()))
+            };
             [column("before")?, column("after")?]
         }
     };
@@ -288,27 +294,34 @@ fn row_limit(top: Option<usize>, usual: usize) -> usize {
     top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
 }
 
-pub fn open(path: &Path, input: &InputArgs, weight: Option<Measure>) -> Result<Loaded> {
-    open_event(path, input, weight, input.event.clone())
+pub fn open(
+    path: &Path,
+    input: &InputArgs,
+    weight: Option<Measure>,
+    samples: Samples,
+) -> Result<Loaded> {
+    open_event(path, input, weight, samples, input.event.clone())
 }
 
 fn open_event(
     path: &Path,
     input: &InputArgs,
     weight: Option<Measure>,
+    samples: Samples,
     event: Option<String>,
 ) -> Result<Loaded> {
     let (options, mut filters) =
         (import::Options { event, frequency: input.frequency }, input.filters.clone());
     let names = input.names.sources();
+    let samples = if filters.need_times() { Samples::Timed } else { samples };
     let mut loaded = if path.is_dir() && !perf_data::is_directory(path) {
         let range = &mut filters.range;
         let (loaded, period) =
-            import::load_folder(path, Period { from: range.from, to: range.to })?;
+            import::load_folder_as(path, Period { from: range.from, to: range.to }, samples)?;
         (range.from, range.to) = (period.from, period.to);
         loaded
     } else {
-        perf_data::load(path, &options, &names)?
+        perf_data::load(path, &options, samples, &names)?
     };
     crate::system::allocator::return_free_memory();
     let Loaded { profile, notices } = &mut loaded;

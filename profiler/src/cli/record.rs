@@ -14,7 +14,7 @@ use super::session::{self, Session};
 use super::wake::Wake;
 use super::{serving, sudo};
 use crate::capture::Cadence;
-use crate::model::{Measure, Measures, Owner, ProbeKind, Profile};
+use crate::model::{Measure, Measures, Owner, ProbeKind, Profile, Samples};
 use crate::output::{self, Format};
 use crate::query::{Query, check_weight};
 use crate::recorder::Settings;
@@ -53,7 +53,11 @@ pub fn run(mut args: RecordArgs) -> Result<ExitCode> {
     let on_start = || server.iter().for_each(|server| serving::introduce(server, args.no_token));
     let watcher = server.as_ref().map(Server::watcher);
     let cadence = if watcher.is_some() { Cadence::WATCHED } else { Cadence::USUAL };
-    let settings = Settings { duration: args.duration, watcher, cadence, ..plan };
+    // A recording has been given each sample's time as it grew.
+    let needs_times =
+        outputs.iter().any(|(it, appender)| it.format.has_times() && appender.is_none());
+    let samples = Samples::with_times(needs_times);
+    let settings = Settings { duration: args.duration, watcher, cadence, samples, ..plan };
     let Some(mut session) =
         Session::start(&args.target, &args.capture, settings, on_chunk, on_start)?
     else {

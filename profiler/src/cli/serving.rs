@@ -12,7 +12,7 @@ use super::wake::{Wake, Wakes};
 use super::{analyse, memory, sudo};
 use crate::capture::Cadence;
 use crate::import::Follower;
-use crate::model::Nanos;
+use crate::model::{Nanos, Samples};
 use crate::query::diff::match_processes;
 use crate::recorder::Settings;
 use crate::serve::{self, History, Port, Server};
@@ -76,13 +76,13 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
 pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     let port = bind(args.port.listen, args.port.no_token)?;
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let mut loaded = analyse::open(&args.file, &args.input, None)?;
+    let mut loaded = analyse::open(&args.file, &args.input, None, Samples::Timed)?;
     if loaded.profile.info.target.is_empty() {
         loaded.profile.info.target = args.file.display().to_string();
     }
     let mut baseline = None;
     if let Some(path) = &args.baseline {
-        let mut earlier = analyse::open(path, &args.input, None)?.profile;
+        let mut earlier = analyse::open(path, &args.input, None, Samples::Timed)?.profile;
         match_processes(&mut earlier, &loaded.profile);
         baseline = Some((path.display().to_string(), earlier));
     }

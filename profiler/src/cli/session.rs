@@ -15,7 +15,7 @@ use crate::capture::{
 };
 use crate::ctl::socket::Socket;
 use crate::instrument::{HeapProbes, ProbeSettings, ProbeSpec};
-use crate::model::{Pid, Profile};
+use crate::model::{Pid, Profile, Samples};
 use crate::recorder::{Policy, Recorded, Recorder, Settings};
 use crate::system::credentials::Credentials;
 use crate::{ctl, text};
@@ -84,6 +84,7 @@ pub fn plan(target: &TargetArgs, capture: &CaptureArgs) -> Result<Settings> {
         probes,
         watcher,
         forget_every,
+        samples: Samples::Timed,
     })
 }
 

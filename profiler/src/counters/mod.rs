@@ -8,6 +8,7 @@ mod nvidia;
 mod pace;
 mod quotas;
 mod reading_buffer;
+mod stolen;
 mod system;
 
 use std::sync::atomic::{AtomicBool, Ordering};

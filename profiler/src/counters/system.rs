@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 use super::events::{CPU_TIME, EventCounts, MAX_THREADS, Scope};
 use super::quotas::Quotas;
 use super::reading_buffer::ReadingBuffer;
+use super::stolen::Stolen;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
-use crate::model::{Owner, Pid, memory_series};
+use crate::model::{CPU_USE, Owner, Pid, memory_series};
 
-const USE: Metric = Metric::gauge("use", "%");
+const USE: Metric = Metric::gauge(CPU_USE, "%");
 const MEMORY: Metric = Metric::gauge(memory_series::RESIDENT, "B");
 /// By their keys in `/proc/PID/io`.
 const IO: [(&str, Metric); 4] = [
@@ -30,6 +31,7 @@ pub struct System {
     target: Arc<Subject>,
     events: Option<EventCounts>,
     quotas: Quotas,
+    stolen: Stolen,
     is_machine: bool,
     cgroup: Option<File>,
     pub members: Vec<Pid>,
@@ -51,6 +53,7 @@ impl System {
             target,
             events,
             quotas: Quotas::find(),
+            stolen: Stolen::default(),
             is_machine,
             cgroup,
             members,
@@ -130,10 +133,12 @@ impl System {
             let ticks = Vec::from_iter(
                 ticks.split_whitespace().take(8).map_while(|it| it.parse::<u64>().ok()),
             );
-            let [user, nice, system, _, _, interrupts, soft, _] = ticks[..] else { continue };
+            let [user, nice, system, _, _, interrupts, soft, stolen] = ticks[..] else { continue };
             let (busy, all) = (user + nice + system + interrupts + soft, ticks.iter().sum::<u64>());
             if number.is_empty() {
-                let seconds = busy as f64 / rustix::param::clock_ticks_per_second() as f64;
+                let [seconds, stolen] = [busy, stolen]
+                    .map(|it| it as f64 / rustix::param::clock_ticks_per_second() as f64);
+                self.stolen.add(seconds, stolen, &self.target, &mut self.buffer);
                 self.is_machine.then(|| self.put_total(CPU_TIME, seconds));
                 continue;
             }

@@ -18,6 +18,7 @@ use crate::capture::CodeMapping;
 use crate::capture::marks::MarkFile;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::model::{Chunk, Measures, Nanos, Pid, Profile, RunInfo};
+use crate::resolve::marks::allowance::Allowance;
 use crate::resolve::marks::process::Marked;
 use crate::resolve::processes::{Family, Processes};
 use crate::resolve::scene::Scene;
@@ -65,7 +66,8 @@ fn play(input: &[u8]) -> Option<Profile> {
         lost: &mut lost,
         tasks_begun: &mut tasks_begun,
     };
-    let scene = &mut Scene { sink, tracks: &mut Tracks::default(), processes: &processes };
+    let (tracks, allowance) = (&mut Tracks::default(), &mut { Allowance::UNLIMITED });
+    let scene = &mut Scene { sink, tracks, processes: &processes, allowance };
     let mut marked = Marked::new(pid);
     marked.rings.add(opened, false);
     while let Some(&[ring, jump, count]) = rest.split_off(..3) {

@@ -25,13 +25,18 @@ use crate::binary::symbols::DebugSources;
 use crate::capture::bpf::StackMaps;
 use crate::capture::marks::Carrier;
 use crate::import::{self, ImportError, Loaded, Options, Problem, perf_events};
-use crate::model::{Nanos, Profile, RunInfo};
+use crate::model::{Nanos, Profile, RunInfo, Samples};
 use crate::resolve::{Family, Marks, Resolver, Run};
 use crate::system::root::open_regular;
 
 /// As [`import::load`], which cannot unwind or name code, and so leaves perf.data to this module.
-pub fn load(path: &Path, options: &Options, names: &DebugSources) -> Result<Loaded, ImportError> {
-    import::load_with(&first_part(path), options, |input| {
+pub fn load(
+    path: &Path,
+    options: &Options,
+    samples: Samples,
+    names: &DebugSources,
+) -> Result<Loaded, ImportError> {
+    import::load_with(&first_part(path), options, samples, |input| {
         let (files, origin) = match parts_on_disk(path) {
             Some(files) => {
                 let origin = Origin::of(&files[0].metadata()?);

@@ -6,10 +6,8 @@ use profiler_common::threads::TaskName;
 use profiler_common::unwind::{Outcome, perf_registers};
 
 use super::attributes::RecordedEvent;
-use crate::capture::{RawSample, StackCopy};
+use crate::capture::{FIRST_CONTEXT, RawSample, StackCopy};
 
-/// Entries of a call chain from here up say whose addresses follow.
-const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const KERNEL_CONTEXT: u64 = -128_i64 as u64;
 const USER_CONTEXT: u64 = -512_i64 as u64;
 /// The low bits of a record's `misc` say what was running.

@@ -39,6 +39,7 @@ pub use self::draft::Tally;
 use self::heap::Heap;
 use self::host::Host;
 pub use self::marks::Marks;
+use self::marks::allowance::Allowance;
 use self::probes::Probes;
 pub use self::probes::{Probe, ProbeNews, Role, Totals};
 pub use self::processes::Family;
@@ -54,7 +55,10 @@ use crate::capture::bpf::StackMaps;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, Polled, ProbeHit, RawSample};
 use crate::log::SaidOnce;
-use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample};
+use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample, SampleSums};
+
+/// What may be left of the tables when the chunks have been shed, before open spans are cut.
+const MOST_KEPT_BYTES: usize = 32 << 20;
 
 pub struct Resolver {
     world: World,
@@ -74,11 +78,13 @@ struct World {
     processes: Processes,
     tracks: Tracks,
     draft: Draft,
+    allowance: Allowance,
 }
 
 impl World {
     fn scene(&mut self) -> Scene<'_> {
-        Scene { sink: self.draft.sink(), tracks: &mut self.tracks, processes: &self.processes }
+        let Self { processes, tracks, draft, allowance } = self;
+        Scene { sink: draft.sink(), tracks, processes, allowance }
     }
 }
 
@@ -119,7 +125,12 @@ impl Resolver {
         let processes = processes.with_command_lines(run.command_lines);
         Self {
             heap: Heap::new(run.info.measures.bytes_per_sample),
-            world: World { processes, tracks: Tracks::default(), draft: Draft::new(run.info) },
+            world: World {
+                processes,
+                tracks: Tracks::default(),
+                draft: Draft::new(run.info),
+                allowance: Allowance::UNLIMITED,
+            },
             stacks: Stacks::new(&run.host, maps, run.debug_sources, run.chunks_are_final),
             waits: Waits::default(),
             marks,
@@ -129,6 +140,11 @@ impl Resolver {
             chunks_are_final: run.chunks_are_final,
             warnings: SaidOnce::default(),
         }
+    }
+
+    /// For a run that never ends, whose memory must be bounded whatever its targets do.
+    pub fn limit_marks(&mut self) {
+        self.world.allowance = Allowance::LIMITED;
     }
 
     pub fn add_running_process(&mut self, snapshot: ProcessSnapshot) {
@@ -176,7 +192,7 @@ impl Resolver {
     pub fn handle(&mut self, batch: &Batch) {
         let known_spans = self.world.draft.chunk.spans.len();
         self.read_probe_news(batch.time);
-        self.marks.read_rings(&mut self.world.scene());
+        self.marks.read_rings(batch.time, &mut self.world.scene());
         self.stacks.runtimes.begin_batch(&mut self.world.draft.profile);
         for event in &batch.events {
             if let Some(pid) = event.process() {
@@ -247,9 +263,15 @@ impl Resolver {
         self.world.draft.news()
     }
 
+    pub fn sum_samples(&mut self, sums: &mut SampleSums) {
+        let (Draft { profile, tally, .. }, before) = (&mut self.world.draft, sums.bytes());
+        let freed = sums.catch_up(profile) * size_of::<Sample>();
+        tally.bytes = tally.bytes + (sums.bytes() - before) as u64 - freed as u64;
+    }
+
     /// Forgets the chunks so far, and all that only they refer to.
     pub fn shed(&mut self) {
-        let World { processes, tracks, draft } = &mut self.world;
+        let World { processes, tracks, draft, .. } = &mut self.world;
         let mut kept = Profile::new(draft.profile.info.clone());
         let mut copy = Copier::new(&draft.profile, &mut kept);
         copy.chunk(&mut draft.chunk);
@@ -259,6 +281,9 @@ impl Resolver {
         self.heap.renumber(&mut copy);
         self.stacks.renumber(&mut copy);
         draft.start_again(kept);
+        if draft.profile.table_bytes() > MOST_KEPT_BYTES {
+            self.marks.cut_off_most_open(draft.chunk.end, &mut draft.sink());
+        }
     }
 
     /// `on_news` is given what [`Resolver::news`] has not given yet.
@@ -272,7 +297,7 @@ impl Resolver {
     }
 
     fn handle_event(&mut self, &Event { time, ref kind }: &Event) {
-        let World { processes, tracks, draft } = &mut self.world;
+        let World { processes, tracks, draft, .. } = &mut self.world;
         match *kind {
             EventKind::Sample(ref sample) => self.add_sample(time, sample),
             EventKind::Mark(ref mark) => self.marks.add_probed(time, mark, &mut self.world.scene()),
@@ -380,7 +405,7 @@ impl Resolver {
             self.world.processes.open_files(pid, tid);
         }
         let Some(track) = self.world.scene().track_of(task) else { return };
-        let World { processes, tracks, draft } = &mut self.world;
+        let World { processes, tracks, draft, .. } = &mut self.world;
         tracks.notice_name(&mut draft.profile, task);
 
         let mut user = self.stacks.unwind(sample, processes);

@@ -2,6 +2,7 @@
 
 use profiler_common::threads::TaskName;
 
+use super::marks::allowance::Allowance;
 use super::processes::Processes;
 use super::spans::Sink;
 use super::tracks::Tracks;
@@ -11,6 +12,7 @@ pub struct Scene<'a> {
     pub sink: Sink<'a>,
     pub tracks: &'a mut Tracks,
     pub processes: &'a Processes,
+    pub allowance: &'a mut Allowance,
 }
 
 impl Scene<'_> {

@@ -33,7 +33,7 @@ pub fn choose_token() -> Result<String, ServeError> {
 
 impl Access {
     pub fn new(token: Option<String>, address: IpAddr) -> Self {
-        let host_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host_name = crate::system::host_name();
         Self { token, is_loopback: address.is_loopback(), host_name }
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::mark_ledger::{self, MarkLedger};
 use crate::annotate::Search;
 use crate::model::{Chunk, Nanos, Profile};
 use crate::query::{Functions, ShowOptions};
@@ -26,6 +27,12 @@ struct Hold {
     until: Nanos,
 }
 
+impl Hold {
+    fn covers(&self, chunk: &Chunk, origin: Nanos) -> bool {
+        chunk.end > origin + self.range.start && chunk.start < origin + self.range.end + SETTLING
+    }
+}
+
 pub struct History {
     pub profile: Profile,
     /// Lent to each query, since naming frames is a third of its work.
@@ -43,6 +50,9 @@ pub struct History {
     pub baseline: Option<(String, Profile)>,
     notices: Vec<String>,
     holds: Vec<Hold>,
+    marks: MarkLedger,
+    /// The end of the latest chunk from which marks were taken to make room.
+    stripped_until: Nanos,
     max_bytes: usize,
     has_dropped: bool,
     is_short_of_room: bool,
@@ -69,6 +79,8 @@ impl History {
             baseline: None,
             notices: Vec::new(),
             holds: Vec::new(),
+            marks: MarkLedger::default(),
+            stripped_until: Nanos(0),
             max_bytes: MAX_BYTES,
             has_dropped: false,
             is_short_of_room: false,
@@ -97,11 +109,13 @@ impl History {
     }
 
     pub fn append(&mut self, slice: Profile) {
+        self.window.inspect(|_| self.marks.add(&slice));
         let profile = &mut self.profile;
         profile.info = slice.info.clone();
         let named = profile.named_frames().len();
         profile.absorb(slice);
         profile.named_frames()[named..].iter().for_each(|&frame| self.functions.forget(frame));
+        self.drop_old_marks();
         self.drop_old_chunks();
 
         let profile = &mut self.profile;
@@ -118,6 +132,29 @@ impl History {
         }
     }
 
+    fn max_mark_bytes(&self) -> usize {
+        self.max_bytes / 8 * 3
+    }
+
+    /// Those of a range that a page holds are left alone.
+    fn drop_old_marks(&mut self) {
+        let (origin, mut chunks) =
+            (self.profile.info.origin(), std::mem::take(&mut self.profile.chunks));
+        let first =
+            chunks.iter().find(|chunk| !self.holds.iter().any(|it| it.covers(chunk, origin)));
+        self.marks.forget_until(first.map_or(Nanos(0), |it| it.start));
+        for (end, pid) in self.marks.make_room(self.max_mark_bytes()) {
+            let at = chunks.partition_point(|it| it.end < end);
+            let is_free =
+                |chunk: &&mut Chunk| !self.holds.iter().any(|it| it.covers(chunk, origin));
+            if let Some(chunk) = chunks.get_mut(at).filter(|it| it.end == end).filter(is_free) {
+                mark_ledger::strip(chunk, pid, &self.profile);
+                (self.stripped_until, self.has_dropped) = (self.stripped_until.max(end), true);
+            }
+        }
+        self.profile.chunks = chunks;
+    }
+
     /// Those that are older than the window or do not fit, unless a page holds them.
     fn drop_old_chunks(&mut self) {
         let Self { profile, holds, .. } = self;
@@ -125,9 +162,7 @@ impl History {
         holds.retain(|it| it.until > elapsed);
         let oldest = origin + elapsed - self.window.unwrap_or(Nanos(u64::MAX));
         let expired = profile.chunks.partition_point(|chunk| chunk.end <= oldest);
-        let is_held = |chunk: &Chunk, Hold { range, .. }: &Hold| {
-            chunk.end > origin + range.start && chunk.start < origin + range.end + SETTLING
-        };
+        let is_held = |chunk: &Chunk, hold: &Hold| hold.covers(chunk, origin);
         let held = profile.chunks.iter().filter(|chunk| holds.iter().any(|it| is_held(chunk, it)));
         let (room, mut held_bytes) =
             (self.max_bytes.saturating_sub(self.tidy_bytes), held.map(Chunk::bytes).sum::<usize>());
@@ -175,7 +210,12 @@ impl History {
         });
         let unheld = self.is_hold_too_large && self.window.is_some();
         let unheld = unheld.then(|| "The paused range is too large to keep; save it soon".into());
-        self.notices.iter().cloned().chain(cut).chain(unheld).collect()
+        let is_stripped = self.stripped_until > self.profile.info.origin() + self.first;
+        let stripped = is_stripped.then(|| {
+            let most = self.max_mark_bytes() >> 20;
+            format!("Marks may take {most} MB, so the process with the most has lost its oldest")
+        });
+        self.notices.iter().cloned().chain(cut).chain(stripped).chain(unheld).collect()
     }
 }
 
@@ -234,6 +274,33 @@ mod tests {
         assert_eq!(kept_after(100..101, Some(None)), Vec::from_iter(91..101));
         assert_eq!(kept_after(101..200, Some(Some(seconds(95)..seconds(96))))[0], 95);
         assert_eq!(kept_after(200..300, None), Vec::from_iter(290..300));
+    }
+
+    #[test]
+    fn a_flood_of_marks_pushes_out_only_its_own() {
+        let mut history =
+            History { max_bytes: 1 << 20, ..History::live(Nanos::from_millis(200_000)) };
+        for number in 0..100 {
+            let mut slice = second(number);
+            let (quiet, time) = (slice.chunks[0].samples[0].track, slice.chunks[0].start);
+            let flooder = slice.add_track(Track { pid: Pid(1000), ..*slice.track(quiet) });
+            for (track, lines) in [(quiet, 1), (flooder, 50)] {
+                for line in 0..lines {
+                    let text = slice.strings.intern_str(&format!("{number} {lines} {line:01000}"));
+                    slice.chunks[0].logs.push(LogLine { time, track, text });
+                }
+            }
+            history.append(slice);
+            assert!(history.profile.table_bytes() < 1 << 20);
+        }
+        let profile = &history.profile;
+        let logs = profile.chunks.iter().flat_map(|it| &it.logs);
+        let (flood, others): (Vec<&LogLine>, Vec<_>) =
+            logs.partition(|it| profile.track(it.track).pid == Pid(1000));
+        assert_eq!((profile.samples().count(), others.len()), (100, 100));
+        assert!(flood.len() >= 250 && flood.iter().all(|it| it.time.seconds() > 90.0));
+        assert_eq!(flood.len() as u64 + profile.lost(LossKind::Marks), 5000);
+        assert!(history.notices()[0].contains("has lost its oldest"));
     }
 
     #[test]

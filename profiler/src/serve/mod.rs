@@ -6,6 +6,7 @@
 mod access;
 mod answers;
 mod history;
+mod mark_ledger;
 mod query_worker;
 mod question;
 mod routes;

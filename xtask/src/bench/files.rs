@@ -64,6 +64,19 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         &short_memory,
         Goal::WithinTimesPeer(10.0),
     );
+
+    repeat_to(bench, "long.rprof", 100_000_000)?;
+    let Cost { wall_seconds, peak_megabytes, .. } =
+        measure(bench, rprof(bench, "report long.rprof"))?;
+    let goal = Goal::WithinTimesPeer(10.0);
+    table.add(
+        "100 million samples: time, beside ten million",
+        "s",
+        &[wall_seconds],
+        &seconds,
+        goal,
+    );
+    table.add("The same: peak memory", "MB", &[peak_megabytes], &[], Goal::AtMost(500.0));
     Ok(())
 }
 

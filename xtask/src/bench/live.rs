@@ -26,6 +26,12 @@ const PAGES: usize = 9;
 /// Ends with its whole group.
 pub struct Started(pub Child);
 
+impl Started {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.process_group(0).spawn()?))
+    }
+}
+
 impl Drop for Started {
     fn drop(&mut self) {
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
@@ -33,19 +39,33 @@ impl Drop for Started {
     }
 }
 
+/// Also returns the address that it listens on.
+pub fn start_live(bench: &Bench, window_seconds: u64) -> Result<(Started, String)> {
+    let mut live = Command::new(&bench.rprof);
+    live.args(["live", "--listen", "0", "--window", &window_seconds.to_string()]);
+    let mut rprof = Started::spawn(live.env("RPROF_TOKEN", "t").stderr(Stdio::piped()))?;
+    let said = BufReader::new(rprof.0.stderr.as_mut().context("no pipe")?);
+    let mut lines = said.lines().map_while(Result::ok);
+    let host = lines.find_map(|line| Some(line.strip_prefix("Open http://")?.replace("/t/", "")));
+    Ok((rprof, host.context("rprof did not start")?))
+}
+
+pub fn ask(host: &str, question: &str) -> Result<Value> {
+    let (mut socket, mut response) = (TcpStream::connect(host)?, String::new());
+    let request =
+        format!("GET /t/api/{question} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+    socket.write_all(request.as_bytes())?;
+    socket.read_to_string(&mut response)?;
+    ensure!(response.starts_with("HTTP/1.1 200"), "{response}");
+    Ok(serde_json::from_str(response.split_once("\r\n\r\n").context("no body")?.1)?)
+}
+
 pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     let mut load = Command::new("sh");
     load.args(["-c", "while g++ -O2 -c \"$0\" -o shop.o; do :; done"]).current_dir(&bench.scratch);
-    let _load =
-        Started(load.arg(workspace().join("tests/programs/shop.cpp")).process_group(0).spawn()?);
-    let mut live = Command::new(&bench.rprof);
-    live.args(["live", "--listen", "0", "--window", &WINDOW_SECONDS.to_string()])
-        .env("RPROF_TOKEN", "t");
-    let mut rprof = Started(live.stderr(Stdio::piped()).process_group(0).spawn()?);
-    let mut lines =
-        BufReader::new(rprof.0.stderr.take().context("no pipe")?).lines().map_while(Result::ok);
-    let host = lines.find_map(|line| Some(line.strip_prefix("Open http://")?.replace("/t/", "")));
-    let host = &host.context("rprof did not start")?;
+    let _load = Started::spawn(load.arg(workspace().join("tests/programs/shop.cpp")))?;
+    let (rprof, host) = start_live(bench, WINDOW_SECONDS)?;
+    let host = &host;
 
     let _deaf = connect(host)?;
     let end = Instant::now() + Duration::from_secs(WINDOWS * WINDOW_SECONDS);
@@ -126,15 +146,7 @@ fn follow_stream(host: &str, end: Instant) -> Result<Followed> {
 
 /// Asks what the page asks, at its pace.
 fn follow_page(host: &str, end: Instant) -> Result<Followed> {
-    let ask = |question: &str| -> Result<Value> {
-        let (mut socket, mut response) = (TcpStream::connect(host)?, String::new());
-        let request =
-            format!("GET /t/api/{question} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
-        socket.write_all(request.as_bytes())?;
-        socket.read_to_string(&mut response)?;
-        ensure!(response.starts_with("HTTP/1.1 200"), "{response}");
-        Ok(serde_json::from_str(response.split_once("\r\n\r\n").context("no body")?.1)?)
-    };
+    let ask = |question| ask(host, question);
     let mut followed = Followed::default();
     while Instant::now() < end {
         let (began, status) = (Instant::now(), ask("status")?);

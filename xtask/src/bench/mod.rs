@@ -5,6 +5,7 @@ mod annotate;
 mod attached;
 mod build;
 mod files;
+mod floods;
 mod gpu;
 mod graphics;
 mod heap;
@@ -62,6 +63,8 @@ enum Benchmark {
     Annotate,
     /// Twenty clients of a live run, and its memory
     Live,
+    /// The memory of a live run beside floods of marks
+    Floods,
     /// The CPU that `top` takes, beside `record`
     Top,
     /// How long `stacks` takes on 1,000 threads
@@ -162,6 +165,7 @@ pub fn run(options: &Options) -> Result<()> {
                 Benchmark::Stress => stress::run(&bench, &mut table)?,
                 Benchmark::Soak => agent::soak(&bench, &mut table)?,
                 Benchmark::Live => live::run(&bench, &mut table)?,
+                Benchmark::Floods => floods::run(&bench, &mut table)?,
                 Benchmark::Top => top::run(&bench, &mut table)?,
                 Benchmark::Stacks => stacks::run(&bench, &mut table)?,
             }

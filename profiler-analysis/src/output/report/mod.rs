@@ -68,6 +68,11 @@ pub enum View {
 }
 
 impl View {
+    /// Whether it goes by when each sample was taken.
+    pub fn needs_times(self) -> bool {
+        matches!(self, Self::Spans | Self::Frames)
+    }
+
     /// Whether hidden frames or idle threads make a difference to it.
     pub fn has_stacks(self) -> bool {
         !matches!(self, Self::Marks | Self::Frames | Self::Logs | Self::Counters | Self::Probes)

@@ -70,6 +70,12 @@ impl Filters {
         self.given().next().is_none()
     }
 
+    /// Whether any of them goes by when a sample was taken.
+    pub fn need_times(&self) -> bool {
+        let Self { picks, range, mark, span, gpu_idle, .. } = self;
+        [picks as &dyn Filter, range, mark, span, gpu_idle].iter().any(|it| it.is_set())
+    }
+
     /// `None` if everything is kept.
     fn cut(&self, profile: &Profile) -> Result<Option<Cut>, QueryError> {
         if self.is_empty() {

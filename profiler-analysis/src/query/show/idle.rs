@@ -20,7 +20,8 @@ pub struct IdleThreads {
 impl IdleThreads {
     /// None, if they are all there is.
     pub fn take_out(query: &mut Query) -> Self {
-        if !query.measures.has(Measure::Wait) || !query.profile.has_timestamps() {
+        let has_blocks = query.profile.totals().all(|it| it.cost.get(Measure::OffCpu) == 0);
+        if !query.measures.has(Measure::Wait) || !has_blocks {
             return Self::default();
         }
         let mut busy = taking_part(query);

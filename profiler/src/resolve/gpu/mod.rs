@@ -33,9 +33,19 @@ pub struct Gpu {
     spans: GpuSpans,
     /// By the kind of span, if it is for spans, and by device and stream.
     tracks: FxHashMap<(Option<WorkKind>, u32, u32), TrackId>,
+    /// How many records were passed over since the last that was added, and the times that they cover.
+    skipped: Option<(u64, [u64; 2])>,
 }
 
 impl Gpu {
+    pub fn skip(&mut self, record: &GpuRecord) {
+        if record.times != [0; 2] && record.kind != WorkKind::Issued {
+            let (count, [start, end]) = self.skipped.unwrap_or((0, record.times));
+            self.skipped =
+                Some((count + 1, [start.min(record.times[0]), end.max(record.times[1])]));
+        }
+    }
+
     pub fn renumber(&mut self, copy: &mut Copier) {
         self.cuda.renumber(copy);
         self.spans.renumber(copy);
@@ -63,6 +73,15 @@ impl Gpu {
 }
 
 impl Threads {
+    /// So that the time of what was skipped does not count as idle.
+    pub fn report_skipped_work(&mut self, reporter: (Pid, Nanos), scene: &mut Scene) {
+        if let Some((count, times)) = self.gpu.skipped.take() {
+            let mut lost = GpuRecord::lost(count);
+            lost.times = times;
+            self.add_gpu_record(reporter, &lost, None, scene);
+        }
+    }
+
     /// Adds a record of GPU work. `time` is when `tid` reported it, by which true work has ended.
     pub fn add_gpu_record(
         &mut self,

@@ -3,6 +3,7 @@
 //! Rings are read at the start of each batch. Before any event of a process is handled, its records
 //! are played up to that event's time, so a sample finds exactly the marks that were open.
 
+pub mod allowance;
 pub mod process;
 mod rings;
 
@@ -24,6 +25,8 @@ use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
 
 /// The most that all processes together may have queued. Past it, records stay in their rings.
 const MAX_QUEUED_BYTES: usize = 128 << 20;
+/// A process that has fewer spans and tags open than this is not the one that fills the tables.
+const MANY_OPEN: usize = 4096;
 const MAX_FILES_OF_PROCESS: usize = 8;
 
 /// A process or one of its threads has started to mark.
@@ -111,7 +114,8 @@ impl Marks {
         marked.probes.extend(marked.rings.close().zip([probe]));
     }
 
-    pub fn read_rings(&mut self, scene: &mut Scene) {
+    pub fn read_rings(&mut self, time: Nanos, scene: &mut Scene) {
+        scene.allowance.refill(time, self.by_pid.len());
         self.notice.iter_mut().for_each(Notice::renew);
         let allowance = MAX_QUEUED_BYTES / self.by_pid.len().max(1);
         self.by_pid.values_mut().for_each(|marked| marked.read(allowance, scene));
@@ -210,6 +214,16 @@ impl Marks {
         for (_, marked) in self.by_pid.drain() {
             marked.threads.gpu.cuda.end_recording(time, &mut scene.sink);
             marked.threads.spans.finish(time, scene.sink.chunk);
+        }
+    }
+
+    /// Ends all that is open in the process that has the most open, if that is much.
+    pub fn cut_off_most_open(&mut self, time: Nanos, sink: &mut Sink) {
+        let all = self.by_pid.values_mut().map(|it| &mut it.threads.spans);
+        let most = all.map(|it| (it.open_records(), it)).max_by_key(|it| it.0);
+        if let Some((count, spans)) = most.filter(|it| it.0 >= MANY_OPEN) {
+            spans.cut_off_all(time, sink.chunk);
+            *sink.lost += count as u64;
         }
     }
 

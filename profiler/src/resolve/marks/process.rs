@@ -1,13 +1,15 @@
 //! One process that marks: its carriers, and which of its threads each record belongs to.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;
 
 use profiler_common::threads::TaskName;
 use rprof_marks::wire::gpu::GpuRecord;
 use rprof_marks::wire::record::{Op, Record};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::allowance::Usage;
 use super::rings::{Listener, Rings};
 use crate::capture::marks::{MarkFile, Probe};
 use crate::capture::{ProbedMark, snapshot};
@@ -19,6 +21,9 @@ use crate::resolve::scene::Scene;
 use crate::resolve::spans::{Spans, Thread};
 use crate::resolve::tracks::NamedBy;
 use crate::text;
+
+/// In a run that never ends, since each property's last value is kept for as long as its process lives.
+const MAX_PROPERTIES: usize = 4096;
 
 pub struct Marked {
     pub rings: Rings,
@@ -38,6 +43,9 @@ pub struct Threads {
     pub gpu: Gpu,
     /// Maps the process's own thread ids to rprof's, if it is in another pid namespace.
     pub numbers: Option<FxHashMap<u32, Pid>>,
+    usage: Usage,
+    /// The hashes of its properties' names.
+    properties: FxHashSet<u64>,
 }
 
 /// Takes the records that rings play.
@@ -47,9 +55,10 @@ impl Marked {
     pub fn new(pid: Pid) -> Self {
         let (rings, spans, gpu, numbers, probes, sequences, stacks, exceptions, frame_calls) =
             Default::default();
+        let (usage, properties) = Default::default();
         Self {
             rings,
-            threads: Threads { pid, spans, gpu, numbers },
+            threads: Threads { pid, spans, gpu, numbers, usage, properties },
             probes,
             sequences,
             stacks,
@@ -139,7 +148,46 @@ impl Threads {
         true
     }
 
+    /// Applies a record, or counts it as lost if the process has used up its allowance.
     pub fn apply(
+        &mut self,
+        tid: Pid,
+        time: Nanos,
+        record: &Record,
+        stack: Option<StackId>,
+        scene: &mut Scene,
+    ) {
+        if !scene.allowance.is_limited() {
+            self.add(tid, time, record, stack, scene);
+        } else if !scene.allowance.admits(&self.usage) {
+            self.skip(tid, record, scene);
+        } else if record.op == Op::Reading && !self.has_room_for_property(record.name) {
+            *scene.sink.lost += 1;
+        } else {
+            let bytes = |scene: &Scene| scene.sink.profile.table_bytes() + scene.sink.chunk.bytes();
+            let before = bytes(scene);
+            self.report_skipped_work((tid, time), scene);
+            self.add(tid, time, record, stack, scene);
+            let taken = bytes(scene).saturating_sub(before);
+            scene.allowance.charge(&mut self.usage, taken);
+        }
+    }
+
+    fn has_room_for_property(&mut self, name: &[u8]) -> bool {
+        let hash = FxBuildHasher.hash_one(name);
+        self.properties.contains(&hash)
+            || self.properties.len() < MAX_PROPERTIES && self.properties.insert(hash)
+    }
+
+    fn skip(&mut self, tid: Pid, record: &Record, scene: &mut Scene) {
+        if let Some(work) = GpuRecord::read(record) {
+            return self.gpu.skip(&work);
+        }
+        *scene.sink.lost += u64::from(record.op != Op::Context);
+        self.spans.interrupt(Some(tid), scene.sink.chunk);
+    }
+
+    fn add(
         &mut self,
         tid: Pid,
         time: Nanos,

@@ -317,6 +317,19 @@ impl Spans {
         chunk.spans.extend(self.tasks.unfinished(time));
     }
 
+    /// How many spans are open, with their tags.
+    pub fn open_records(&self) -> usize {
+        let nested = self.threads.values().flat_map(|it| &it.open);
+        nested.chain(self.tasks.all()).map(|it| 1 + usize::from(it.tag_count)).sum()
+    }
+
+    /// Goes on as if the recording had begun at `time`.
+    pub fn cut_off_all(&mut self, time: Nanos, chunk: &mut Chunk) {
+        let mut old = std::mem::take(self);
+        (self.tasks.since, self.probed_returns) = (time, std::mem::take(&mut old.probed_returns));
+        old.finish(time, chunk);
+    }
+
     /// Returns the open spans as if they ended at `time`, each thread's innermost first.
     pub fn open(&self, time: Nanos) -> impl Iterator<Item = Span> {
         let nested = self.threads.values().flat_map(move |Thread { open, evidence, .. }| {

@@ -39,6 +39,10 @@ impl Tasks {
         self.open.get_mut(&id).map(|task| &mut task.open)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Open> {
+        self.open.values().map(|task| &task.open)
+    }
+
     /// Takes a begin, an enter or an end. `new` is the task as it would be if it began now.
     /// Returns its number in the profile, unless there is no room for it.
     pub fn apply(&mut self, op: Op, id: u64, mut new: Open, sink: &mut Sink) -> Option<u32> {

@@ -1,0 +1,73 @@
+//! Sums the samples of a long profile, so that its memory follows its distinct stacks.
+
+use rustc_hash::FxHashMap;
+
+use super::{Cause, Context, Cost, Measure, Profile, StackTotal, Waker};
+
+/// Whether each sample is needed with its time, as by a timeline or a range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Samples {
+    Timed,
+    /// Whenever there are more than this many, they are summed by thread, marks and stack.
+    SummedAbove(usize),
+}
+
+impl Samples {
+    /// They take 32 MB until then.
+    pub const SUMMED: Self = Self::SummedAbove(1 << 20);
+
+    pub fn with_times(are_needed: bool) -> Self {
+        if are_needed { Self::Timed } else { Self::SUMMED }
+    }
+}
+
+pub struct SampleSums {
+    wanted: Samples,
+    /// The number of the samples, and their weight.
+    sums: FxHashMap<Context, (u64, u64)>,
+    /// How many chunks have been summed, and how many counted.
+    summed: usize,
+    counted: usize,
+    /// The samples in those that have only been counted.
+    waiting: usize,
+}
+
+impl SampleSums {
+    pub fn new(wanted: Samples) -> Self {
+        Self { wanted, sums: FxHashMap::default(), summed: 0, counted: 0, waiting: 0 }
+    }
+
+    /// Call it as chunks are added. Returns how many samples it has taken out of them.
+    pub fn catch_up(&mut self, profile: &mut Profile) -> usize {
+        let Samples::SummedAbove(most) = self.wanted else { return 0 };
+        self.waiting +=
+            profile.chunks[self.counted..].iter().map(|it| it.samples.len()).sum::<usize>();
+        self.counted = profile.chunks.len();
+        if self.waiting <= most {
+            return 0;
+        }
+        let chunks = &mut profile.chunks[std::mem::replace(&mut self.summed, self.counted)..];
+        for sample in chunks.iter_mut().flat_map(|it| std::mem::take(&mut it.samples)) {
+            let (count, weight) =
+                self.sums.entry((sample.track, sample.marks, sample.stack)).or_default();
+            (*count, *weight) = (*count + 1, weight.saturating_add(sample.weight));
+        }
+        std::mem::take(&mut self.waiting)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.sums.len() * size_of::<StackTotal>()
+    }
+
+    /// Gives the sums to the profile, as totals of its first chunk.
+    pub fn finish(self, profile: &mut Profile) {
+        let weighed = profile.info.measures.of_sample_weights();
+        let totals = self.sums.into_iter().map(|((track, marks, stack), (count, weight))| {
+            let cost = Cost::of([(Measure::Samples, count), (weighed, weight)]);
+            StackTotal { track, marks, stack, waker: Waker::Unknown, cause: Cause::default(), cost }
+        });
+        if let Some(first) = profile.chunks.first_mut() {
+            first.totals.extend(totals);
+        }
+    }
+}
