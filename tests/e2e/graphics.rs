@@ -6,7 +6,7 @@ use std::fs::File;
 use rprof_remotery::{Message, Reader, Sample};
 use serde_json::Value;
 
-use crate::support::{Finished, Folded, Workspace, built};
+use crate::support::{Finished, Folded, Stack, Workspace, built};
 
 /// Each interface, with the command that runs a scene of its program.
 const OPENGL: (&str, &str) = ("OpenGL", "env LIBGL_ALWAYS_SOFTWARE=1 ./opengl");
@@ -86,7 +86,14 @@ fn passes_agree_with_the_drivers_own_queries_in_every_view() {
             assert_eq!(chosen.row("[gpu] heavy").seconds("gpu_ns"), heavy);
 
             work.shell("$RPROF export a.rprof --gpu-idle -o idle.folded; $RPROF export a.rprof -o a.trace.json");
-            Folded::read(&work.path("idle.folded")).assert_share(0.7, |it| it.has("think"));
+            // The program thinks between its frames, and the driver's own threads are the GPU.
+            work.shell("$RPROF export a.rprof -o all.folded");
+            let files = ["idle.folded", "all.folded"].map(|it| Folded::read(&work.path(it)));
+            let kept = |is_wanted: fn(&Stack) -> bool| {
+                files[0].count(is_wanted) as f64 / files[1].count(is_wanted) as f64
+            };
+            let (thinking, drawing) = (kept(|it| it.has("think")), kept(|it| !it.has("main")));
+            assert!(thinking > 0.9 && drawing < 0.25, "{thinking} and {drawing} are kept");
             assert_eq!(
                 work.report("a.rprof --gpu-idle --view summary").rows[0].0["gpu_idle"],
                 "between spans"
