@@ -24,6 +24,7 @@ void (*volatile steps[])(int) = {guarded, descend};
 
 int main(int argc, char **argv) {
     begin(argv);
-    while (used_ns() < budget_ns) steps[0](800000), steps[1](8);
+    /* Rounds of one length could keep step with the samples, and hide a level from them. */
+    while (used_ns() < budget_ns) steps[0](400000 + rand() % 800000), steps[1](8);
     return finish();
 }
