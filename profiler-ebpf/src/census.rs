@@ -28,7 +28,7 @@ pub struct TaskIterator {
 #[inline(always)]
 pub fn visit(context: &TaskIterator) -> Option<()> {
     let typed = Some(context.task).filter(|task| !task.is_null())?;
-    let task = Task::at(typed as u64);
+    let task = Task::of(typed);
     let (saved, scratch) = (SavedRegisters::of(typed), scratch::of(Lane::Census)?);
     let switches = task.voluntary_switches();
     let thread = off_cpu::state_of(task).or_else(|| take_in(task, saved, scratch))?;

@@ -15,7 +15,7 @@ const MOST_LEVELS: u32 = 4096;
 
 /// `cgroup` is the address of the one that the task has been moved to.
 #[inline(always)]
-pub fn on_move(task: Task, mut cgroup: u64) -> Option<()> {
+pub fn on_move(task: Task<false>, mut cgroup: u64) -> Option<()> {
     let root: u64 = field(cgroup, config!(layout.cgroup_root));
     if field::<u32>(root, config!(layout.root_hierarchy)) != config!(hierarchy) {
         return None;

@@ -5,7 +5,7 @@ use core::ffi::c_void;
 use aya_ebpf::bindings::BPF_RB_CONS_POS;
 use aya_ebpf::helpers::generated::bpf_loop;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::PerCpuArray;
+use aya_ebpf::maps::{Array, PerCpuArray};
 use profiler_common::arch::IS_ARM;
 use profiler_common::config::lost;
 use profiler_common::heap::{HeapRecord, LEAST_MAPPING, op, word};
@@ -34,6 +34,11 @@ const PATIENCE_NANOS: u64 = 2_000_000_000;
 /// How far the ring had been read when a call last waited, and since when that has been so.
 #[map]
 static READER: PerCpuArray<[u64; 2]> = PerCpuArray::with_max_entries(1, 0);
+
+/// A direct-mapped cache of a pid, and where that process's data segment last ended.
+#[map]
+static BREAKS: Array<[u64; 2]> = Array::with_max_entries(KNOWN_BREAKS, 0);
+const KNOWN_BREAKS: u32 = 1024;
 
 /// Runs as every system call on the machine returns.
 ///
@@ -95,7 +100,19 @@ fn is_of_memory(call: i64) -> bool {
 
 #[inline(never)]
 fn allocates(result: u64) -> bool {
-    decode(result).is_some_and(|it| it.allocates())
+    decode(result).is_some_and(|it| it.allocates() && (it.op != op::BREAK || may_grow_to(result)))
+}
+
+/// Half of a busy program's calls of `brk` give memory back, and need no stack.
+#[inline(always)]
+fn may_grow_to(end: u64) -> bool {
+    let pid = Task::current().process_id();
+    // SAFETY: map values outlive the program. A race can only cost a call its stack.
+    let known = BREAKS.get_ptr_mut(pid % KNOWN_BREAKS).map(|it| unsafe { &mut *it });
+    known.is_none_or(|known| {
+        let [last_pid, last_end] = core::mem::replace(known, [pid.into(), end]);
+        last_pid != pid.into() || end > last_end
+    })
 }
 
 #[inline(never)]
@@ -145,7 +162,7 @@ pub fn send(record: &mut HeapRecord) {
     let (task, queued) = (Task::current(), queued_bytes());
     (record.kind, record.time) = (kind::HEAP, now());
     if !record.allocates() {
-        (record.task.pid, record.task.tid) = task.ids_of_current();
+        (record.task.pid, record.task.tid) = task.ids();
         maps::send(record, size_of::<HeapRecord>(), wakeup_at(queued), lost::FREES);
     } else if queued < u64::from(config!(ring_bytes)) / 4 * 3 {
         task.describe(&mut record.task);

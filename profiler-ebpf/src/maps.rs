@@ -4,7 +4,8 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA};
 use aya_ebpf::helpers::generated::bpf_ringbuf_output;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
-use profiler_common::config::{Config, Followed, PID_LIMIT, ProcessEntry, lost};
+use profiler_common::config::{Config, ProcessEntry, lost};
+use profiler_common::records::PAGE_BYTES;
 use profiler_common::threads::ThreadState;
 use profiler_common::unwind::Tables;
 use profiler_common::walkers::SentCodes;
@@ -25,8 +26,9 @@ pub(crate) use config;
 #[map]
 pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
+/// The pages of [`profiler_common::config::Followed`]. The loader sets how many.
 #[map]
-static FOLLOWED: Array<Followed> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static FOLLOWED: Array<[u8; PAGE_BYTES]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// Where each process's mappings are, by pid. One that does not fit is unwound in user space.
 #[map]
@@ -78,12 +80,14 @@ pub fn try_send<T>(record: &T, bytes: usize, flags: u32) -> bool {
     unsafe { bpf_ringbuf_output(ring.cast(), data.cast(), bytes, flags.into()) == 0 }
 }
 
-/// The entry of [`Followed`] for `pid`. Pid 0 is the idle task or a foreign one, and has none.
+/// The entry of [`FOLLOWED`] for `pid`. Pid 0 is the idle task or a foreign one, and has none.
 #[inline(always)]
 pub fn follow_mark(pid: u32) -> Option<&'static mut u8> {
     if pid == 0 {
         return None;
     }
     // SAFETY: map values outlive the program, and a byte cannot be torn.
-    Some(unsafe { &mut (*FOLLOWED.get_ptr_mut(0)?).by_pid[pid as usize % PID_LIMIT] })
+    Some(unsafe {
+        &mut (*FOLLOWED.get_ptr_mut(pid / PAGE_BYTES as u32)?)[pid as usize % PAGE_BYTES]
+    })
 }

@@ -87,7 +87,7 @@ fn send_record<const BYTES: usize>(
     };
     let (record, bytes) =
         (entry.as_mut_ptr(), core::hint::black_box(registers.argument(4)).min(BYTES as u64));
-    let (pid, tid) = task.ids_of_current();
+    let (pid, tid) = task.ids();
     // SAFETY: the header is written whole, the length fits the buffer, and the helper checks the
     // address. It leaves zeros if it fails, which user space counts as a loss.
     unsafe {

@@ -17,7 +17,7 @@ static WANTED_NAME: NameMatcher = unsafe { core::mem::zeroed() };
 
 /// Marks or unmarks a process by its new name. `new_name` is an address in the kernel.
 #[inline(always)]
-pub fn on_rename(task: Task, new_name: u64) -> Option<()> {
+pub fn on_rename(task: Task<false>, new_name: u64) -> Option<()> {
     // A process has the name of its main thread.
     let pid = Some(task.process_id()).filter(|&pid| pid == task.thread_id())?;
     // `black_box` stops the compiler assuming the zeros, which the loader replaces.
@@ -30,7 +30,7 @@ pub fn on_rename(task: Task, new_name: u64) -> Option<()> {
 /// Starts or ends the times of a thread that has renamed itself. Its next switch would do that too,
 /// but may be long in coming.
 #[inline(always)]
-pub fn after_rename(task: Task) -> Option<()> {
+pub fn after_rename(task: Task<false>) -> Option<()> {
     if task.address() != Task::current().address() {
         return None;
     }

@@ -20,7 +20,7 @@ const TASK_INTERRUPTIBLE: u32 = 1;
 pub const TASK_DEAD: u32 = 0x80;
 
 #[inline(always)]
-pub fn state_of(task: Task) -> Option<&'static mut ThreadState> {
+pub fn state_of<const IS_TYPED: bool>(task: Task<IS_TYPED>) -> Option<&'static mut ThreadState> {
     // SAFETY: a task's run queue lock is held wherever its times change, and only its own last
     // switch removes the entry.
     Some(unsafe { &mut *THREADS.get_ptr_mut(task.address())? })
@@ -28,8 +28,8 @@ pub fn state_of(task: Task) -> Option<&'static mut ThreadState> {
 
 /// Starts to follow a thread. Returns `None` if it is followed already, or the table is full.
 #[inline(always)]
-pub fn adopt(
-    task: Task,
+pub fn adopt<const IS_TYPED: bool>(
+    task: Task<IS_TYPED>,
     first: usize,
     time: u64,
     scratch: &mut Scratch,
@@ -59,7 +59,7 @@ pub fn adopt(
 
 /// Stops following the current task, and sends its totals.
 #[inline(always)]
-pub fn release(task: Task, thread: &mut ThreadState, time: u64) -> Option<()> {
+pub fn release(task: Task<false>, thread: &mut ThreadState, time: u64) -> Option<()> {
     thread.begin(activity::RUNNING, time);
     maps::send(thread, size_of::<ThreadState>(), BPF_RB_NO_WAKEUP, lost::SCHEDULING);
     THREADS.remove(task.address()).ok()
@@ -71,7 +71,7 @@ pub fn rounded_now() -> u64 {
 }
 
 #[inline(always)]
-pub fn on_new_task(task: Task) -> Option<()> {
+pub fn on_new_task(task: Task<false>) -> Option<()> {
     if sample::in_scope(task) {
         adopt(task, activity::RUNNABLE, rounded_now(), scratch::of(Lane::InterruptsOff)?);
     }
@@ -100,7 +100,7 @@ pub fn on_switch(context: &RawTracePointContext) -> Option<()> {
 #[inline(always)]
 fn leave(
     context: &RawTracePointContext,
-    task: Task,
+    task: Task<false>,
     state: u32,
     time: u64,
     scratch: &mut Scratch,
@@ -226,7 +226,7 @@ pub fn classify(state: u32, saved: SavedRegisters, last_block: usize) -> (usize,
 }
 
 #[inline(always)]
-pub fn on_wakeup(task: Task) {
+pub fn on_wakeup(task: Task<false>) {
     if let Some(thread) = state_of(task).filter(|thread| thread.is_blocked()) {
         resume(thread, activity::RUNNABLE, rounded_now());
     }

@@ -109,11 +109,13 @@ impl SavedRegisters {
             }
             return (state & AARCH32 == 0).then_some((pc, call as i32 >= 0));
         }
-        const USER32_CS: u64 = 0x23;
-        let [r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, call, pc, cs, _, sp] =
-            self.words(0);
+        const USER32_CS: u16 = 0x23;
+        const CS: usize = 17;
+        let [r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, call, pc]: [u64;
+            CS] = core::array::from_fn(|index| self.word(index));
+        let (cs, sp) = (self.word::<u16>(CS), self.word(word::SP));
         cursor.registers = [ax, dx, cx, bx, si, di, bp, sp, r8, r9, r10, r11, r12, r13, r14, r15];
         // `syscall` leaves the next pc in rcx; exec and signal delivery move the pc away from it.
-        (cs & 0xffff != USER32_CS).then_some((pc, call as i64 >= 0 && cx == pc))
+        (cs != USER32_CS).then_some((pc, call as i64 >= 0 && cx == pc))
     }
 }

@@ -65,7 +65,7 @@ pub fn current_is_idle() -> bool {
 
 /// `task` is the current task, or a child that it has just made and that shares its cgroup.
 #[inline(always)]
-pub fn in_scope(task: Task) -> bool {
+pub fn in_scope<const IS_TYPED: bool>(task: Task<IS_TYPED>) -> bool {
     match config!(scope) {
         scope::FOLLOWED | scope::NAMED | scope::CGROUP_V1 => is_followed(task),
         // SAFETY: the pointer is to a cgroup array.
@@ -77,7 +77,7 @@ pub fn in_scope(task: Task) -> bool {
 }
 
 #[inline(always)]
-pub fn is_followed(task: Task) -> bool {
+pub fn is_followed<const IS_TYPED: bool>(task: Task<IS_TYPED>) -> bool {
     follow_mark(task.process_id()).is_some_and(|mark| *mark == follow::WITH_CHILDREN)
 }
 

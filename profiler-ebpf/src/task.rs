@@ -2,12 +2,13 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::helpers::generated::{bpf_get_current_pid_tgid, bpf_get_current_task, bpf_loop};
+use aya_ebpf::bindings::task_struct;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_loop};
 use profiler_common::records::{SampleHeader, flag};
 use profiler_common::threads::TaskName;
 
 use crate::breakpoint;
-use crate::field::field;
+use crate::field::{field, typed_field};
 use crate::maps::config;
 use crate::registers::SavedRegisters;
 
@@ -21,26 +22,43 @@ pub enum UserMode {
     Native,
 }
 
+/// `IS_TYPED` says that the verifier knows it for a task, which makes it far cheaper to read.
 #[derive(Clone, Copy)]
-pub struct Task(u64);
+pub struct Task<const IS_TYPED: bool = true>(u64);
 
-impl Task {
+impl Task<false> {
+    /// For an argument of a raw tracepoint, which is only a number.
     #[inline(always)]
     pub fn at(address: u64) -> Self {
         Self(address)
+    }
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn of(task: *mut task_struct) -> Self {
+        Self(task as u64)
     }
 
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper takes no arguments.
-        Self(unsafe { bpf_get_current_task() })
+        Self::of(unsafe { bpf_get_current_task_btf() })
+    }
+}
+
+impl<const IS_TYPED: bool> Task<IS_TYPED> {
+    /// Reads a field of the task, or of a struct that such a read has led to.
+    #[inline(always)]
+    fn read<T>(base: u64, offset: u32) -> T {
+        if IS_TYPED { typed_field(base, offset) } else { field(base, offset) }
     }
 
     /// Returns the pid as rprof's pid namespace numbers it, or 0 if the task is outside that.
     #[inline(always)]
     pub fn process_id(self) -> u32 {
         match config!(pid_namespace) {
-            0 => field(self.0, config!(layout.task_tgid)),
+            0 => Self::read(self.0, config!(layout.task_tgid)),
             namespace => self.leader().id_in(namespace),
         }
     }
@@ -48,20 +66,14 @@ impl Task {
     #[inline(always)]
     pub fn thread_id(self) -> u32 {
         match config!(pid_namespace) {
-            0 => field(self.0, config!(layout.task_pid)),
+            0 => Self::read(self.0, config!(layout.task_pid)),
             namespace => self.id_in(namespace),
         }
     }
 
-    /// Returns the current task's pid and tid, by one helper call instead of two reads if it can.
     #[inline(always)]
-    pub fn ids_of_current(self) -> (u32, u32) {
-        if config!(pid_namespace) != 0 {
-            return (self.process_id(), self.thread_id());
-        }
-        // SAFETY: the helper takes no arguments.
-        let both = unsafe { bpf_get_current_pid_tgid() };
-        ((both >> 32) as u32, both as u32)
+    pub fn ids(self) -> (u32, u32) {
+        (self.process_id(), self.thread_id())
     }
 
     /// Returns the id in `namespace`. `bpf_get_ns_current_pid_tgid` would miss nested namespaces.
@@ -77,14 +89,14 @@ impl Task {
 
     #[inline(always)]
     fn leader(self) -> Self {
-        Self(field(self.0, config!(layout.task_group_leader)))
+        Self(Self::read(self.0, config!(layout.task_group_leader)))
     }
 
     /// Tells apart the programs that ever ran under one pid.
     #[inline(always)]
     pub fn image(self) -> u64 {
-        let started: u64 = field(self.leader().0, config!(layout.task_start_time));
-        let execs: u64 = field(self.0, config!(layout.task_self_exec_id));
+        let started: u64 = Self::read(self.leader().0, config!(layout.task_start_time));
+        let execs: u64 = Self::read(self.0, config!(layout.task_self_exec_id));
         started.wrapping_add(execs.rotate_right(16))
     }
 
@@ -97,13 +109,16 @@ impl Task {
     pub fn describe(self, into: &mut TaskName) {
         into.pid = self.process_id();
         into.tid = self.thread_id();
-        into.name = field(self.0, config!(layout.task_comm));
-        into.flags = match (field::<u32>(self.0, config!(layout.task_flags)) & PF_KTHREAD, into.pid)
-        {
-            (PF_KTHREAD, _) => flag::KERNEL_THREAD,
-            (_, 0) => flag::FOREIGN,
-            _ => 0,
-        };
+        let name = config!(layout.task_comm);
+        let halves: [u64; 2] = [Self::read(self.0, name), Self::read(self.0, name + 8)];
+        // SAFETY: the name has that size, and is aligned in its struct.
+        unsafe { (&raw mut into.name).cast::<[u64; 2]>().write(halves) };
+        into.flags =
+            match (Self::read::<u32>(self.0, config!(layout.task_flags)) & PF_KTHREAD, into.pid) {
+                (PF_KTHREAD, _) => flag::KERNEL_THREAD,
+                (_, 0) => flag::FOREIGN,
+                _ => 0,
+            };
     }
 
     #[inline(always)]
@@ -115,7 +130,7 @@ impl Task {
     #[inline(always)]
     pub fn forked_from(self) -> u32 {
         match self.leader().has_not_executed() {
-            true => Self(field(self.0, config!(layout.task_real_parent))).process_id(),
+            true => Task::at(field(self.0, config!(layout.task_real_parent))).process_id(),
             false => 0,
         }
     }
@@ -154,14 +169,14 @@ impl Task {
     #[inline(always)]
     pub fn read_user_registers(self, saved: SavedRegisters, header: &mut SampleHeader) -> UserMode {
         // exec sets `start_code` last: until then the registers are still the old program's.
-        let mm: u64 = field(self.0, config!(layout.task_mm));
-        if mm == 0 || field::<u64>(mm, config!(layout.mm_start_code)) == 0 {
+        let mm: u64 = Self::read(self.0, config!(layout.task_mm));
+        if mm == 0 || Self::read::<u64>(mm, config!(layout.mm_start_code)) == 0 {
             return UserMode::Absent;
         }
-        header.code_pages = field(mm, config!(layout.mm_code_pages));
+        header.code_pages = Self::read(mm, config!(layout.mm_code_pages));
         header.map_changes = match config!(layout.mm_changes) {
             0 => 0,
-            offset => field(mm, offset),
+            offset => Self::read(mm, offset),
         };
         let cursor = &mut header.cursor;
         let Some((pc, is_in_call)) = saved.load(cursor) else { return UserMode::Compat32 };
@@ -180,7 +195,7 @@ impl Task {
     fn true_pc(self, pc: u64, stack_pointer: u64) -> u64 {
         match config!(layout.task_uprobe_state) {
             0 => pc,
-            offset => match field(self.0, offset) {
+            offset => match Self::read(self.0, offset) {
                 0 => pc,
                 state => breakpoint::true_pc(state, pc, stack_pointer),
             },
@@ -204,7 +219,7 @@ impl Task {
 
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
-        field(self.0, config!(layout.task_thread_pointer))
+        Self::read(self.0, config!(layout.task_thread_pointer))
     }
 }
 

@@ -31,7 +31,7 @@ pub struct TaskIterator {
 #[inline(always)]
 pub fn visit(context: &TaskIterator) -> Option<()> {
     let typed = Some(context.task).filter(|task| !task.is_null())?;
-    let task = Task::at(typed as u64);
+    let task = Task::of(typed);
     if config!(scope) != scope::EVERYTHING && !sample::is_followed(task) {
         return None;
     }
@@ -68,7 +68,7 @@ fn add_addresses(
     saved: SavedRegisters,
     record: &mut SampleRecord,
 ) -> usize {
-    let (task, frames) = (Task::at(typed as u64), record.frames.as_mut_ptr().cast());
+    let (task, frames) = (Task::of(typed), record.frames.as_mut_ptr().cast());
     // SAFETY: the buffer is larger than the given size.
     let bytes = unsafe { bpf_get_task_stack(typed, frames, KERNEL_STACK_BYTES, 0) };
     let kernel_frames = bytes.max(0) as usize / 8 % (MAX_KERNEL_FRAMES + 1);

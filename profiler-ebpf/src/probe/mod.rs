@@ -85,7 +85,7 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
     // SAFETY: a field of a map value. Volatile, because user space writes it.
     let mut action = unsafe { (&raw const site.action).read_volatile() };
     let task = Task::current();
-    let (pid, tid) = task.ids_of_current();
+    let (pid, tid) = task.ids();
     let is_launcher = cookie & ONLY_AFTER_EXEC != 0 && pid == tid && task.has_not_executed();
     if action == 0 || is_launcher || action & action::CALIBRATION == 0 && !in_scope(pid) {
         return None;
@@ -124,7 +124,7 @@ pub fn on_hit(context: *mut Registers) -> Option<()> {
         match (is_of_heap || action & action::STACK != 0) && heap::has_room_for_stacks() {
             true => {
                 let kind = if is_of_heap { kind::HEAP_STACK } else { kind::MARK_STACK };
-                (send_stack(task, kind), task.ids_of_current())
+                (send_stack(task, kind), task.ids())
             }
             false => (0, (pid, tid)),
         };

@@ -17,6 +17,7 @@ use aya::programs::{Iter, PerfEvent, ProgramType, RawTracePoint, UProbe};
 use aya::sys::BpfHelper;
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
+use profiler_common::records::PAGE_BYTES;
 use profiler_common::unwind::Tables;
 use rustc_hash::FxHashSet;
 use zerocopy::{FromBytes, IntoBytes};
@@ -70,7 +71,7 @@ pub struct SharedMaps {
 }
 
 impl SharedMaps {
-    fn of(ebpf: &Ebpf) -> Result<Self, CaptureError> {
+    fn of(ebpf: &Ebpf, followed: Mapped<Followed>) -> Result<Self, CaptureError> {
         const ACTION: &str = "share the eBPF maps";
         let mut descriptors = Vec::new();
         for (name, map) in ebpf.maps() {
@@ -84,7 +85,7 @@ impl SharedMaps {
                 descriptors.push((name.to_owned(), copy));
             }
         }
-        Ok(Self { descriptors, followed: mapped(ebpf, "FOLLOWED")? })
+        Ok(Self { descriptors, followed })
     }
 
     pub(super) fn get(&self, name: &str) -> Option<BorrowedFd<'_>> {
@@ -208,7 +209,11 @@ impl Programs {
         if let Target::Named(pattern) = target {
             loader.override_global("WANTED_NAME", pattern.matcher.as_bytes(), true);
         }
+        // The whole machine needs no marks, and they take 4 MB.
+        let has_marks = config.scope != scope::EVERYTHING;
+        let marks_pages = if has_marks { size_of::<Followed>() / PAGE_BYTES } else { 1 };
         let mut ebpf = loader
+            .map_max_entries("FOLLOWED", marks_pages as u32)
             .override_global("SKIPPED_WALKERS", &skipped_walkers, true)
             .override_global("CONFIG", config.as_bytes(), true)
             .map_max_entries("SCRATCH", if has_small_buffers { cpus } else { 3 * cpus + 1 })
@@ -259,7 +264,9 @@ impl Programs {
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
-        let shared = Arc::new(SharedMaps::of(&ebpf)?);
+        let marks = |is_used| if is_used { mapped(&ebpf, "FOLLOWED") } else { Mapped::private() };
+        let followed = marks(has_marks)?;
+        let shared = Arc::new(SharedMaps::of(&ebpf, marks(has_marks)?)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
         let (codes, threads) =
             (Codes::new(mapped(&ebpf, "SENT_CODES")?), map(&mut ebpf, "THREADS")?);
@@ -269,7 +276,6 @@ impl Programs {
             processes: ProcessMap::of(&mut ebpf, "PROCESSES")?,
         };
         let maps = StackMaps { native, walkers: WalkerMaps::of(&mut ebpf) };
-        let followed = mapped(&ebpf, "FOLLOWED")?;
         Ok((Self { ebpf, followed, shared }, ring, maps))
     }
 
