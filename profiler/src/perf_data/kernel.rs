@@ -1,17 +1,12 @@
 //! Names the code of the kernel that perf ran on, which is loaded at another address at each boot.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::files::RecordedMapping;
 use super::header::Header;
-use crate::binary::elf::{map_file, parse_elf};
-use crate::binary::symbols::DebugSources;
-use crate::binary::symbols::in_perfs_cache;
+use crate::binary::symbols::{DebugSources, KernelSymbols, in_perfs_cache};
 use crate::resolve::host::KernelNames;
 use crate::text;
 
@@ -86,10 +81,10 @@ impl RecordedKernel {
             (layout.build_id.clone(), layout.landmark.clone())
         };
         let find = |(name, address): (String, u64)| {
-            let placed = |symbols: Symbols| {
+            let placed = |symbols: KernelSymbols| {
                 Some((symbols.address_of(&name)?.wrapping_sub(address), symbols))
             };
-            let running = || placed(Symbols::listed(File::open("/proc/kallsyms").ok()?)?);
+            let running = || placed(KernelSymbols::running()?);
             let Some(id) = &build_id else {
                 // With no id to go by, only the same address shows that it is the same kernel.
                 return running().filter(|(shift, _)| *shift == 0 && self.has_this_release());
@@ -97,8 +92,8 @@ impl RecordedKernel {
             let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
             memchr::memmem::find(&notes, id)
                 .and_then(|_| running())
-                .or_else(|| placed(Symbols::listed(in_perfs_cache(id, "kallsyms")?)?))
-                .or_else(|| placed(Symbols::of_vmlinux(&self.sources.at_hand(id)?)?))
+                .or_else(|| placed(KernelSymbols::listed(in_perfs_cache(id, "kallsyms")?)?))
+                .or_else(|| placed(KernelSymbols::of_vmlinux(&self.sources.at_hand(id)?)?))
         };
         let found = landmark.filter(|it| it.1 != 0).and_then(find);
         locked(&self.layout).lacks_names = found.is_none();
@@ -107,66 +102,11 @@ impl RecordedKernel {
     }
 }
 
-/// Lines as kallsyms has them after the type: a name, and after a tab its module in brackets.
-#[derive(Default)]
-struct Symbols {
-    text: String,
-    /// Each address of code, with where its line starts. They are sorted.
-    starts: Vec<(u64, usize)>,
-}
-
-impl Symbols {
-    fn listed(mut file: File) -> Option<Self> {
-        let (mut text, mut at) = (String::new(), 0);
-        file.read_to_string(&mut text).ok()?;
-        let start = |line: &str| {
-            at += line.len();
-            let (address, rest) = line.split_once(' ')?;
-            let name = rest.strip_prefix(['t', 'T', 'w', 'W'])?.strip_prefix(' ')?;
-            Some((u64::from_str_radix(address, 16).ok().filter(|&it| it != 0)?, at - name.len()))
-        };
-        let mut starts = Vec::from_iter(text.split_inclusive('\n').filter_map(start));
-        starts.sort_by_key(|it| it.0);
-        Some(Self { text, starts })
-    }
-
-    fn of_vmlinux(file: &File) -> Option<Self> {
-        let (bytes, mut all) = (map_file(file)?, Self::default());
-        for symbol in parse_elf(&bytes)?.symbols() {
-            let Ok(name) = symbol.name() else { continue };
-            if symbol.kind() == SymbolKind::Text || ["_text", "_stext", "_etext"].contains(&name) {
-                all.starts.push((symbol.address(), all.text.len()));
-                all.text.extend([name, "\n"]);
-            }
-        }
-        all.starts.sort_by_key(|it| it.0);
-        Some(all)
-    }
-
-    fn line(&self, start: usize) -> (&str, Option<&str>) {
-        let line = self.text[start..].lines().next().unwrap_or_default();
-        line.split_once('\t')
-            .map_or((line, None), |(name, module)| (name, Some(module.trim_matches(['[', ']']))))
-    }
-
-    fn address_of(&self, name: &str) -> Option<u64> {
-        self.starts.iter().find(|it| self.line(it.1) == (name, None)).map(|it| it.0)
-    }
-
-    /// Of several names for one address, the last is the one that perf shows.
-    fn before(&self, address: u64) -> Option<(u64, &str, Option<&str>)> {
-        let (start, line) =
-            self.starts[self.starts.partition_point(|it| it.0 <= address).checked_sub(1)?];
-        let (name, module) = self.line(line);
-        Some((start, name, module))
-    }
-}
-
 struct Names {
     layout: Arc<Mutex<Layout>>,
     /// How far above the recorded addresses the symbols are.
     shift: u64,
-    symbols: Symbols,
+    symbols: KernelSymbols,
 }
 
 fn around(ranges: &BTreeMap<u64, (u64, String)>, address: u64) -> Option<(u64, &str)> {
@@ -190,7 +130,7 @@ impl KernelNames for Names {
             return Some(found.map_or_else(|| format!("[{module}]"), |it| it.1.into()));
         }
         let (_, name, module) = self.symbols.before(address.wrapping_add(self.shift))?;
-        (module.is_none() && !["_etext", "_einittext"].contains(&name)).then(|| name.into())
+        module.is_none().then(|| name.into())
     }
 }
 
@@ -206,7 +146,7 @@ mod tests {
         let lines = "a000 T _text\na100 t read\na200 D data\na300 T _etext\n\
                      c000 t first\t[still]\nc040 t second\t[still]\nd000 t third\t[moved]\n";
         list.write_all(lines.as_bytes()).and_then(|()| list.rewind()).unwrap();
-        let symbols = Symbols::listed(list).unwrap();
+        let symbols = KernelSymbols::listed(list).unwrap();
         let modules =
             [(0xc000, (0xc800, "still".into())), (0xd020, (0xd800, "moved".into()))].into();
         let layout = Arc::new(Layout { modules, ..Layout::default() }.into());

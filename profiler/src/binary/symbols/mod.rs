@@ -5,6 +5,7 @@ mod debuginfod;
 mod demangle;
 mod elf_limits;
 pub mod file;
+mod kernel;
 mod public_names;
 mod sources;
 mod split_dwarf;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use self::debuginfod::Artifact;
 pub use self::demangle::{demangle, demangle_type};
+pub use self::kernel::KernelSymbols;
 pub use self::sources::{DebugSources, in_perfs_cache};
 
 #[derive(Clone, Debug)]

@@ -2,26 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use blazesym::MaybeDefault;
-use blazesym::symbolize::source::{Kernel, Source};
-use blazesym::symbolize::{Input, Symbolizer};
 use tracing::warn;
 
 use super::KernelNames;
+use crate::binary::symbols::KernelSymbols;
 use crate::capture::machine;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Kallsyms {
-    symbolizer: Symbolizer,
     /// This is `None` if the kernel hides its symbols' addresses.
-    source: Option<Source<'static>>,
+    symbols: Option<KernelSymbols>,
     modules: Vec<String>,
     checked_at: Instant,
-}
-
-fn new_symbolizer() -> Symbolizer {
-    Symbolizer::builder().enable_auto_reload(false).build()
 }
 
 /// Returns the name and address of each kernel module.
@@ -32,19 +25,13 @@ fn loaded_modules() -> Vec<String> {
 
 impl Kallsyms {
     pub fn new() -> Self {
-        let kernel = Kernel { vmlinux: MaybeDefault::None, debug_syms: false, ..Kernel::default() };
-        let source = machine::shows_kernel_addresses().then_some(Source::Kernel(kernel));
-        if source.is_none() {
+        let symbols = machine::shows_kernel_addresses().then(KernelSymbols::running).flatten();
+        if symbols.is_none() {
             warn!(
                 "kernel frames read [kernel]: names need CAP_SYSLOG, and kernel.kptr_restrict below 2"
             );
         }
-        Self {
-            symbolizer: new_symbolizer(),
-            source,
-            modules: loaded_modules(),
-            checked_at: Instant::now(),
-        }
+        Self { symbols, modules: loaded_modules(), checked_at: Instant::now() }
     }
 }
 
@@ -55,14 +42,15 @@ impl KernelNames for Kallsyms {
         if self.checked_at.elapsed() > CHECK_INTERVAL {
             self.checked_at = Instant::now();
             if std::mem::replace(&mut self.modules, loaded_modules()) != self.modules {
-                self.symbolizer = new_symbolizer();
+                self.symbols = self.symbols.take().and_then(|_| KernelSymbols::running());
             }
         }
     }
 
     fn name(&self, address: u64) -> Option<String> {
-        let found =
-            self.symbolizer.symbolize_single(self.source.as_ref()?, Input::AbsAddr(address));
-        Some(found.ok()?.into_sym()?.name.into())
+        let (_, name, module) = self.symbols.as_ref()?.before(address)?;
+        // An eBPF program is listed as `bpf_prog_HASH_NAME`.
+        let program = name.strip_prefix("bpf_prog_").filter(|_| module == Some("bpf"));
+        Some(program.and_then(|it| it.split_once('_')).map_or(name, |it| it.1).into())
     }
 }

@@ -28,13 +28,30 @@ const MAX_INSTRUCTION_BYTES: u64 = 15;
 /// V8's built-in functions are well over a megabyte, and have no unwind information.
 const LEAST_V8_BYTES: u64 = 512 << 10;
 
+const FUNCTION_ALIGNMENT: u64 = 16;
+/// A file with this much code is a large C++ or Rust program's, and no C library.
+const LARGE_CODE_BYTES: u64 = 16 << 20;
+
 /// Whether V8 is in the file, which then exports constants for debuggers.
 pub fn has_v8(image: &Image) -> bool {
     let names = image.elf().and_then(|elf| elf.section_by_name(".dynstr")?.data().ok());
     names.is_some_and(|it| memchr::memmem::find(it, b"v8dbg_off_fp_function").is_some())
 }
 
+/// Reading the padding between a large file's functions would bring all its code into memory. A
+/// program that is linked with its C library may have a piece of `clone` in such a gap.
+fn is_padding(image: &Image, gap: &Range<u64>) -> bool {
+    let is_large = |it: &Region| it.offsets.end - it.offsets.start >= LARGE_CODE_BYTES;
+    !gap.is_empty()
+        && gap.start.checked_next_multiple_of(FUNCTION_ALIGNMENT) == Some(gap.end)
+        && image.needs_versions
+        && image.code_segments().any(is_large)
+}
+
 pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
+    if is_padding(image, &gap) {
+        return rows.push(gap.start, Rule::UNUSABLE);
+    }
     // They keep frame pointers, and each frame is looked into on the way.
     if !IS_ARM && gap.end.saturating_sub(gap.start) >= LEAST_V8_BYTES && has_v8(image) {
         return rows.push(gap.start, Rule::FRAME_POINTER);
