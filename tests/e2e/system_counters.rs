@@ -25,6 +25,40 @@ fn the_targets_time_memory_faults_and_io_are_what_it_did() {
 }
 
 #[test]
+fn a_target_that_switches_often_is_counted_without_perf_until_it_calms_down() {
+    let work = Workspace::new();
+    work.compile("ping_pong", &[]);
+    let script = "import os, resource, subprocess, time
+def counters():
+    folder = f'/proc/{os.getppid()}/fd/'
+    return subprocess.getoutput(f'ls -l {folder}').count('perf_event')
+first, switching = counters(), subprocess.Popen('exec taskset -c 0 ./ping_pong 2000 nonstop >&2', shell=True)
+time.sleep(1); print('closed', first - counters()); switching.wait(); time.sleep(1)
+for _ in range(300): subprocess.run('true')
+used = [resource.getrusage(it) for it in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+for name, fields in ('cpu', (0, 1)), ('faults', (6, 7)), ('switches', (14, 15)):
+    print(name, sum(it[field] for it in used for field in fields))";
+    work.write("run.py", script);
+    let printed = work.shell("$RPROF record -o a.rprof -- /usr/bin/python3 run.py").stdout;
+    let truth = |name: &str| -> f64 {
+        printed.lines().find_map(|it| it.strip_prefix(name)).unwrap().trim().parse().unwrap()
+    };
+    assert!(truth("closed") >= 3.0, "{printed}");
+    let counters = work.report("a.rprof --view counters");
+    // The faults are those of the brief processes, which only perf's counters see.
+    for (name, printed) in
+        [("CPU time", "cpu"), ("page faults", "faults"), ("context switches", "switches")]
+    {
+        assert_near(
+            counters.counter("target", name).unwrap().number("total"),
+            truth(printed),
+            0.08,
+            name,
+        );
+    }
+}
+
+#[test]
 fn samples_of_an_event_are_where_it_happened() {
     let work = Workspace::new();
     work.compile("faulting", &[]);

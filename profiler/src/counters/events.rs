@@ -12,6 +12,8 @@ use crate::model::Pid;
 /// Each thread that exists takes a descriptor for each event. Later ones inherit them.
 pub const MAX_THREADS: usize = 512;
 pub const CPU_TIME: Metric = Metric::cumulative("CPU time", "s");
+pub const FAULTS: Metric = Metric::increment("page faults");
+pub const SWITCHES: Metric = Metric::increment("context switches");
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
@@ -70,8 +72,8 @@ impl EventCounts {
         };
         let all = [
             (CPU_TIME, 1e9, time),
-            (Metric::increment("page faults"), 1.0, open(Software::PAGE_FAULTS, scope)),
-            (Metric::increment("context switches"), 1.0, open(Software::CONTEXT_SWITCHES, scope)),
+            (FAULTS, 1.0, open(Software::PAGE_FAULTS, scope)),
+            (SWITCHES, 1.0, open(Software::CONTEXT_SWITCHES, scope)),
             (Metric::increment("cycles"), 1.0, open(Hardware::CPU_CYCLES, scope)),
             (Metric::increment("instructions"), 1.0, open(Hardware::INSTRUCTIONS, scope)),
             (Metric::increment("cache misses"), 1.0, open(Hardware::CACHE_MISSES, scope)),

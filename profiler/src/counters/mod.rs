@@ -10,6 +10,7 @@ mod quotas;
 mod reading_buffer;
 mod stolen;
 mod system;
+mod tasks;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;

@@ -9,8 +9,6 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// One kind of reading, over all GPUs, takes at most one part in this many of the time.
 const PARTS: u32 = 200;
-/// The first reading of a kind is slow even where the later ones are not, so it earns no rest.
-const FREE_READINGS: u32 = 1;
 /// So that one stall cannot silence a counter.
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
@@ -19,7 +17,8 @@ const LONGEST_REST: Duration = Duration::from_secs(10);
 pub struct Pace {
     /// 0 if it is read in every round.
     rest_per_cost: u32,
-    readings: u32,
+    /// The first reading of a kind is slow even where the later ones are not, so it earns no rest.
+    has_read: bool,
     due: Instant,
 }
 
@@ -31,7 +30,7 @@ fn thread_time() -> Duration {
 impl Pace {
     /// For one of this many GPUs.
     pub fn shared_by(gpus: u32) -> Self {
-        Self { rest_per_cost: PARTS * gpus, readings: 0, due: Instant::now() }
+        Self { rest_per_cost: PARTS * gpus, has_read: false, due: Instant::now() }
     }
 
     pub fn every_round() -> Self {
@@ -44,8 +43,7 @@ impl Pace {
             return None;
         }
         let (before, outcome) = (thread_time(), read());
-        self.readings = self.readings.saturating_add(1);
-        let cost = (self.readings > FREE_READINGS).then(|| thread_time() - before);
+        let cost = std::mem::replace(&mut self.has_read, true).then(|| thread_time() - before);
         let rest = (cost.unwrap_or_default() * self.rest_per_cost).min(LONGEST_REST);
         self.due = Instant::now() + rest;
         Some((outcome, rest))

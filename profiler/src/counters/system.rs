@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::events::{CPU_TIME, EventCounts, MAX_THREADS, Scope};
+use super::events::{CPU_TIME, MAX_THREADS, Scope};
 use super::quotas::Quotas;
 use super::reading_buffer::ReadingBuffer;
 use super::stolen::Stolen;
+use super::tasks::TaskCounts;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
 use crate::model::{CPU_USE, Owner, Pid, memory_series};
 
@@ -29,7 +30,7 @@ pub struct System {
     /// By CPU: its busy ticks, and all its ticks.
     cpus: FxHashMap<String, (Arc<Subject>, u64, u64)>,
     target: Arc<Subject>,
-    events: Option<EventCounts>,
+    events: Option<TaskCounts>,
     quotas: Quotas,
     stolen: Stolen,
     is_machine: bool,
@@ -66,11 +67,11 @@ impl System {
             Target::Everything => {
                 (self.is_machine, self.target) =
                     (true, Subject::named(Owner::Process, "machine".into()));
-                self.events = Some(EventCounts::open(Scope::Machine));
+                self.events = Some(TaskCounts::open(Scope::Machine));
             }
             Target::Cgroup(cgroup) => {
                 self.cgroup = cgroup.try_clone().ok();
-                self.events = Some(EventCounts::open(Scope::Cgroup(cgroup)));
+                self.events = Some(TaskCounts::open(Scope::Cgroup(cgroup)));
             }
             Target::Processes(_) => {
                 self.members = members.into();
@@ -82,7 +83,7 @@ impl System {
                     );
                     return self.buffer.mention("threads", message);
                 }
-                self.events = Some(EventCounts::open(Scope::Threads(&threads)));
+                self.events = Some(TaskCounts::open(Scope::Threads(&threads)));
             }
             // No perf event counts by name, and a sum over changing members would mislead.
             Target::LaunchedBy(_) | Target::Named(_) => {}
@@ -90,7 +91,7 @@ impl System {
     }
 
     pub fn watch_launched(&mut self, pid: Pid) {
-        self.events = Some(EventCounts::open(Scope::Launched(pid)));
+        self.events = Some(TaskCounts::open(Scope::Launched(pid)));
         // Its memory is still rprof's, but its totals start here.
         self.poll_events();
         IO.iter().for_each(|(_, metric)| self.put_total(*metric, 0.0));
@@ -121,8 +122,12 @@ impl System {
     }
 
     fn poll_events(&mut self) {
-        let totals = Vec::from_iter(self.events.iter_mut().flat_map(EventCounts::totals));
-        totals.into_iter().for_each(|(metric, total)| self.put_total(metric, total));
+        let Some(events) = &mut self.events else { return };
+        // The members of a cgroup come and go with counts of their own.
+        let members = if self.cgroup.is_none() { &self.members[..] } else { &[] };
+        for (metric, total) in events.poll(members, &mut self.buffer) {
+            self.buffer.put(&self.target, metric, total);
+        }
     }
 
     fn poll_cpus(&mut self) {
