@@ -38,32 +38,44 @@ fn by_heaptrack(text: &str) -> BTreeMap<&str, f64> {
     sums
 }
 
-fn compare(work: &Workspace, command: &str) {
-    // A first run may fill caches. heaptrack's own script would wait for its window.
-    let preload = "DUMP_HEAPTRACK_OUTPUT=raw LD_PRELOAD=/usr/lib/heaptrack/libheaptrack_preload.so";
-    let interpret = "/usr/lib/heaptrack/libexec/heaptrack_interpret < raw > exact; rm raw";
-    work.shell(&format!("{command}; PYTHONHASHSEED=0 {preload} {command}; {interpret}"));
+/// Runs the command under heaptrack's library. Its own script would wait for its window.
+const HEAPTRACK: &str = "sh -c 'LD_PRELOAD=/usr/lib/heaptrack/libheaptrack_preload.so:$LD_PRELOAD \
+                         DUMP_HEAPTRACK_OUTPUT=raw exec \"$@\"' -";
+/// What heaptrack allocates for itself, below its own `malloc` and its like.
+const OF_HEAPTRACK: &str = r"--drop '^heaptrack_|^\[libheaptrack_preload.so\+'";
+
+/// The bytes below each function whose name is in only one row.
+fn by_rprof(work: &Workspace, options: &str, command: &str, filter: &str) -> BTreeMap<String, f64> {
+    work.shell(&format!("PYTHONHASHSEED=0 $RPROF record --heap {options} -o a.rprof -- {command}"));
+    let rows = work.report(&format!("a.rprof --weight alloc --no-inlines {filter}")).rows;
+    let mut sums = BTreeMap::new();
+    for row in rows {
+        let name = row.0["name"].as_str().unwrap().to_owned();
+        sums.entry(name).and_modify(|it| *it = f64::NAN).or_insert(row.number("alloc_bytes"));
+    }
+    sums.retain(|_, it| !it.is_nan());
+    sums
+}
+
+fn compare(work: &Workspace, process: &str, command: &str) {
+    // A first run may fill caches. Two runs differ a little, so both profilers watch the next.
+    work.shell(command);
+    let filter = format!("--process {process} {OF_HEAPTRACK}");
+    let all = by_rprof(work, "--heap-interval 1", &format!("{HEAPTRACK} {command}"), &filter);
+    work.shell("/usr/lib/heaptrack/libexec/heaptrack_interpret < raw > exact; rm raw");
     let text = work.read("exact");
     let exact = by_heaptrack(&text);
-    for interval in [524_288.0, 1.0] {
-        work.shell(&format!("PYTHONHASHSEED=0 $RPROF record --heap --heap-interval {interval} -o a.rprof -- {command}"));
-        let report = work.report("a.rprof --weight alloc --no-inlines");
-        let (mut sites, mut worst) = (0, 0.0_f64);
-        for (&name, &truth) in exact.iter().filter(|it| *it.1 > 50e6) {
-            let [row] = Vec::from_iter(report.rows.iter().filter(|it| it.0["name"] == name))[..]
-            else {
-                continue;
-            };
-            // Two runs of these programs differ a little, as their addresses do.
-            let error = f64::max((truth * (interval - 1.0)).sqrt(), truth / 4000.0);
-            let (own, most) =
-                (row.number("alloc_bytes"), truth + exact.get(IN_CUT_STACKS).unwrap_or(&0.0));
-            let errors = (own - own.clamp(truth, most)).abs() / error;
-            assert!(errors <= 4.0, "{name}: {}, not {truth}", row.number("alloc_bytes"));
-            (sites, worst) = (sites + 1, worst.max(errors));
-        }
-        println!("{command}: {sites} sites at {interval}, the worst off by {worst:.3} errors");
-        assert!(sites >= 3, "{command}: {sites}");
+    let sites = Vec::from_iter(exact.iter().filter(|it| *it.1 > 50e6 && all.contains_key(*it.0)));
+    assert!(sites.len() >= 3, "{command}: {sites:?}");
+    let sampled = [(); 3].map(|()| by_rprof(work, "", command, ""));
+    for (&name, &truth) in sites {
+        let excess =
+            |own: f64| own - own.clamp(truth, truth + exact.get(IN_CUT_STACKS).unwrap_or(&0.0));
+        assert_eq!(excess(all[name]), 0.0, "{name}: {}, not {truth}", all[name]);
+        // Of so many sites one is often beyond three standard errors by chance, but not in two runs of three.
+        let mut errors = sampled.each_ref().map(|it| excess(it[name]) / (truth * 524_288.0).sqrt());
+        errors.sort_by(f64::total_cmp);
+        assert!(errors[1].abs() <= 3.0, "{name}: {errors:?}");
     }
 }
 
@@ -72,9 +84,13 @@ fn sqlite_a_compiler_and_numpy_agree_with_it_at_every_large_site() {
     let work = Workspace::new();
     let [sql, script, source] = ["heap.sql", "heap_arrays.py", "heap_compiled.cpp"]
         .map(|it| program_source(it).display().to_string());
-    compare(&work, &format!("sqlite3 :memory: '.read {sql}'"));
-    compare(&work, &format!("/usr/bin/python3 '{script}'"));
+    compare(&work, "sqlite3", &format!("sqlite3 :memory: '.read {sql}'"));
+    compare(&work, "python3", &format!("/usr/bin/python3 '{script}'"));
     let compiler =
         work.shell(&format!("g++ -E '{source}' -o a.ii; g++ -print-prog-name=cc1plus")).stdout;
-    compare(&work, &format!("{} -quiet -O2 -fpreprocessed a.ii -o a.s", compiler.trim()));
+    compare(
+        &work,
+        "cc1plus",
+        &format!("{} -quiet -O2 -fpreprocessed a.ii -o a.s", compiler.trim()),
+    );
 }

@@ -1,6 +1,6 @@
 /* Allocates in every way, and prints for each function the bytes that it allocated and that are still
  * live: "site NAME ALLOCATED LIVE". It says "ready" and waits for standard input to end first.
- * argv[1] is the scene, and argv[2] the number of rounds, or for "churn" of seconds. */
+ * argv[1] is the scene, and argv[2] the number of rounds, or for "churn" and "serve" of seconds. */
 #define _GNU_SOURCE 1
 #pragma GCC diagnostic ignored "-Wunused-result"
 #include <assert.h>
@@ -83,6 +83,13 @@ SITE moves_break(void) { sbrk(0), sink = sbrk(8 << 20); }
 
 SITE churns(void) { REPEAT free(sink = malloc(64)); sink = NULL; }
 
+/* Replaces a block of a pool, from one of 256 stacks. */
+SITE replaces(void **block, unsigned path, int depth) {
+    if (depth == 0) free(*block), *block = malloc(16 << (path % 14));
+    else if (path & 1) replaces(block, path >> 1, depth - 1), sink = NULL;
+    else replaces(block, path >> 1, depth - 1), sink = block;
+}
+
 int main(int count, char **arguments) {
     const char *scene = arguments[1];
     rounds = atol(arguments[2]);
@@ -119,6 +126,10 @@ int main(int count, char **arguments) {
     } else if (!strcmp(scene, "churn")) {
         time_t end = time(NULL) + rounds;
         for (rounds = 100000; time(NULL) < end;) churns();
+    } else if (!strcmp(scene, "serve")) {
+        static void *pool[2048];
+        for (time_t end = time(NULL) + rounds; time(NULL) < end; usleep(2000))
+            for (int each = 0; each < 200; each++) replaces(&pool[rand() % 2048], rand(), 8);
     } else if (!strcmp(scene, "loop")) {
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start), churns(), clock_gettime(CLOCK_MONOTONIC, &end);
