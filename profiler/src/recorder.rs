@@ -16,7 +16,8 @@ use crate::capture::{
 use crate::counters::{GpuSettings, Pollers};
 use crate::ctl;
 use crate::instrument::{self, Control, ProbeSettings};
-use crate::model::{Measures, Nanos, Pid, Profile, RunInfo, SampleSums, Samples};
+use crate::model::{Measures, Nanos, Pid, Profile, RunInfo, Samples};
+use crate::query::Condenser;
 use crate::resolve::host::Live;
 use crate::resolve::{Family, Marks, Resolver, Run, Tally};
 use crate::system::allocator::return_free_memory;
@@ -40,7 +41,8 @@ pub struct Settings {
     /// The recorder forgets all that it has this often, or sooner if that is a lot. Only the
     /// watcher then sees everything.
     pub forget_every: Option<Nanos>,
-    /// How the profile that is returned has them. Each chunk has their times when it is given out.
+    /// Whether the profile that is returned needs the times of its events. Each chunk has them when it
+    /// is given out.
     pub samples: Samples,
 }
 
@@ -264,7 +266,7 @@ impl Resolving {
             samples,
             tally,
         } = self;
-        let mut sums = SampleSums::new(samples);
+        let mut condenser = Condenser::new(samples);
         // `on_end` runs on a panic too, so that the recording ends instead of hanging.
         let mut ended = Some(OnDrop(Some(on_end)));
         let (mut prober, mut unmet) = (Some(prober), Vec::new());
@@ -292,7 +294,7 @@ impl Resolving {
                 if let Some(watcher) = &mut watcher {
                     watcher(resolver.news());
                 }
-                resolver.sum_samples(&mut sums);
+                resolver.condense(|profile| condenser.catch_up(profile));
                 let is_due = |span| batch.time - remembered_since >= span;
                 let is_large = resolver.tally().bytes > MOST_REMEMBERED_BYTES;
                 if forget_every.is_some_and(|span| is_due(span) || is_large) {
@@ -307,7 +309,7 @@ impl Resolving {
         drop(ended);
         let tally = resolver.tally();
         let mut profile = resolver.finish(watcher);
-        sums.finish(&mut profile);
+        condenser.finish(&mut profile);
         (Recorded { profile, unmet }, tally)
     }
 }

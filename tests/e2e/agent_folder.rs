@@ -82,6 +82,42 @@ fn the_oldest_go_beyond_its_size_or_its_age_and_other_files_stay() {
 }
 
 #[test]
+fn a_large_folder_is_served_as_an_overview_and_a_short_range_of_it_in_full() {
+    let work = with_programs();
+    for program in ["early", "late", "late"] {
+        let agent = Agent::start(&mut work.agent("--dir kept --off-cpu"));
+        work.shell(&format!("./{program} 500; sleep 0.5"));
+        agent.stop();
+    }
+    let view = || Server::start(&mut work.rprof(&["view", "kept", "--listen", "0"]));
+    let (short, total) = ("from=0&to=900", |server: &Server, times: &str| {
+        let threads = server.ask(&format!("timeline?{times}"))["processes"].take();
+        threads.as_array().unwrap().iter().map(|it| it["cpuMs"].as_f64().unwrap()).sum::<f64>()
+    });
+    let questions = ["flat?weight=wall&", "wait-paths?", "tree?"].map(|it| format!("{it}{short}"));
+    let small = view();
+    let (cpu, answers) = (total(&small, ""), questions.each_ref().map(|it| small.ask(it)));
+    // A reader stops at a file's last record, so this only makes it count as large.
+    work.shell("truncate -s 30M kept/2*.rprof");
+
+    for has_overview in [true, false] {
+        let large = view();
+        let status = large.ask("status");
+        assert!(status["notices"][0].as_str().unwrap().contains("is an estimate"), "{status}");
+        assert_eq!(status["tables"], small.ask("status")["tables"]);
+        assert_near(total(&large, ""), cpu, 0.01, "all the CPU time");
+        assert!(large.ask("tree").to_string().contains("\"late\""));
+        assert_eq!(questions.each_ref().map(|it| large.ask(it)), answers);
+        for question in ["wait-paths", "tree?weight=wall", "save"] {
+            let said = large.request(&format!("{}api/{question}", large.root), "").1;
+            assert!(String::from_utf8(said).unwrap().contains("Select a shorter"), "{question}");
+        }
+        assert_eq!(work.path("kept/.overview").exists(), has_overview);
+        work.shell("rm -rf kept/.overview");
+    }
+}
+
+#[test]
 fn a_full_disk_drops_and_counts_samples_until_there_is_room() {
     let work = with_programs();
     let script =

@@ -27,7 +27,17 @@ const LAYERS: [(&str, &[&str]); 20] = [
     ("instrument", &["model", "system", "binary", "capture", "ctl", "resolve"]),
     (
         "recorder",
-        &["model", "system", "binary", "capture", "counters", "ctl", "resolve", "instrument"],
+        &[
+            "model",
+            "query",
+            "system",
+            "binary",
+            "capture",
+            "counters",
+            "ctl",
+            "resolve",
+            "instrument",
+        ],
     ),
     ("serve", &["model", "recording", "import", "query", "output", "system", "annotate", "ctl"]),
     ("agent", &["model", "recording", "query", "output", "system", "capture"]),

@@ -21,7 +21,7 @@ use std::path::Path;
 use flate2::bufread::MultiGzDecoder;
 
 pub use self::error::{ImportError, JsonError, Limit, LineError, PprofError, Problem};
-pub use self::folder::Follower;
+pub use self::folder::{Archive, Follower};
 use self::lines::Lines;
 use crate::model::{Period, Profile, Samples};
 use crate::recording;
@@ -48,12 +48,8 @@ impl Loaded {
 }
 
 /// Only the part that `period` needs is read. Returns that as it applies to the part.
-pub fn load_folder(path: &Path, period: Period) -> Result<(Loaded, Period), ImportError> {
-    load_folder_as(path, period, Samples::Timed)
-}
-
 /// Far more of a folder fits in memory if its samples may be summed.
-pub fn load_folder_as(
+pub fn load_folder(
     path: &Path,
     period: Period,
     samples: Samples,

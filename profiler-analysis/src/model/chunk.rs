@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use super::{
-    Cause, Cost, HeapChange, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading, Span,
-    StackId, TrackId,
+    Cause, Context, Cost, HeapChange, Latency, Link, LogLine, MarkId, Nanos, ProbeHits, Reading,
+    Span, StackId, TrackId,
 };
 
 /// The events of a stretch of time. It refers to the profile's tables and to no other chunk.
@@ -165,6 +165,13 @@ pub struct StackTotal {
     /// Only a query's sums have it, and only for waits.
     pub cause: Cause,
     pub cost: Cost,
+}
+
+impl StackTotal {
+    /// A total that is of no wait.
+    pub fn unwoken((track, marks, stack): Context, cost: Cost) -> Self {
+        Self { track, marks, stack, waker: Waker::Unknown, cause: Cause::default(), cost }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

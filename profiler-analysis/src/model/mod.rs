@@ -12,6 +12,7 @@ mod heap;
 mod latency;
 mod marks;
 mod measure;
+mod overview;
 mod period;
 mod probes;
 mod profile;
@@ -37,12 +38,14 @@ pub use marks::{
     Calls, Link, LogLine, MarkId, MarkNode, Span, SpanKind, Tag, TagId, TagValue, span_flag,
 };
 pub use measure::{Amounts, Context, Field, ForeignMeasure, Kind, Measure, Measures, Unit};
+pub use overview::OVERVIEW_PERIOD;
 pub use period::{Moment, Period};
 pub use probes::{LATE_PROBES, ProbeHits, ProbeKind, heavy_probes, throw_tag};
 pub use profile::{Profile, StackId, StackNode, Track, TrackId};
 pub use run_info::{GpuIdle, RunInfo};
 pub use series::{
-    CPU_USE, Owner, Reading, STOLEN_TIME, Series, SeriesId, SeriesKind, cgroup_series, gpu_series,
+    CPU_USE, NOTABLY_STOLEN, Owner, Reading, STOLEN_TIME, Series, SeriesId, SeriesKind,
+    cgroup_series, gpu_series,
 };
 pub use sums::{SampleSums, Samples};
 pub(crate) use table::id_type;

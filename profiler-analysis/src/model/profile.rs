@@ -152,10 +152,14 @@ impl Profile {
         self.chunks.iter().flat_map(|chunk| &chunk.totals)
     }
 
+    /// Roughly the memory of one entry of a table, without its text.
+    pub const ENTRY_BYTES: usize = 48;
+
     /// Roughly the memory of everything but the chunks.
     pub fn table_bytes(&self) -> usize {
         let small = self.stacks.len() + self.marks.len() + self.tags.len() + self.tracks.len();
-        48 * (small + self.strings.len() + 2 * self.frames.len()) + self.strings.text_bytes()
+        Self::ENTRY_BYTES * (small + self.strings.len() + 2 * self.frames.len())
+            + self.strings.text_bytes()
     }
 
     pub fn measures(&self) -> Measures {

@@ -39,6 +39,8 @@ pub mod gpu_series {
 
 /// The seconds for which a virtual machine's host ran something else on CPUs that had work to do.
 pub const STOLEN_TIME: &str = "stolen from the machine";
+/// Less stolen time than this share of the busy time is not worth a mention.
+pub const NOTABLY_STOLEN: f64 = 0.05;
 /// The percentage of the time for which a CPU was busy.
 pub const CPU_USE: &str = "use";
 

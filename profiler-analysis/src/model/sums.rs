@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Cause, Context, Cost, Measure, Profile, StackTotal, Waker};
+use super::{Context, Profile, StackTotal};
 
 /// Whether each sample is needed with its time, as by a timeline or a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,8 +13,8 @@ pub enum Samples {
 }
 
 impl Samples {
-    /// They take 32 MB until then.
-    pub const SUMMED: Self = Self::SummedAbove(1 << 20);
+    /// They take 8 MB until then.
+    pub const SUMMED: Self = Self::SummedAbove(1 << 18);
 
     pub fn with_times(are_needed: bool) -> Self {
         if are_needed { Self::Timed } else { Self::SUMMED }
@@ -61,11 +61,9 @@ impl SampleSums {
 
     /// Gives the sums to the profile, as totals of its first chunk.
     pub fn finish(self, profile: &mut Profile) {
-        let weighed = profile.info.measures.of_sample_weights();
-        let totals = self.sums.into_iter().map(|((track, marks, stack), (count, weight))| {
-            let cost = Cost::of([(Measure::Samples, count), (weighed, weight)]);
-            StackTotal { track, marks, stack, waker: Waker::Unknown, cause: Cause::default(), cost }
-        });
+        let measures = &profile.info.measures;
+        let total = |(context, sum)| StackTotal::unwoken(context, measures.cost_of_samples(sum));
+        let totals = self.sums.into_iter().map(total);
         if let Some(first) = profile.chunks.first_mut() {
             first.totals.extend(totals);
         }

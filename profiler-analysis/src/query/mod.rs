@@ -6,6 +6,7 @@ mod blocked;
 mod callees;
 mod callers;
 mod causes;
+mod condense;
 mod contexts;
 mod counters;
 pub mod diff;
@@ -41,6 +42,7 @@ mod waits;
 
 pub use annotation::{Annotation, Site};
 pub use blame::Blame;
+pub use condense::Condenser;
 pub use contexts::CallTree;
 pub use counters::{Piece, pieces};
 pub use estimates::Estimates;

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::causes;
 use super::wait_kind::WaitKinds;
 use crate::model::{
-    Block, BlockKind, Cause, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal,
-    Table, TrackId, Waker, id_type,
+    Block, BlockKind, Context, Cost, Frame, Id, Measure, Profile, StackId, StackTotal, Table,
+    TrackId, Waker, id_type,
 };
 
 id_type!(SumId);
@@ -24,14 +24,7 @@ pub fn sum(profile: &Profile) -> Vec<StackTotal> {
         }
     }
 
-    let unwoken = |((track, marks, stack), cost)| StackTotal {
-        track,
-        marks,
-        stack,
-        waker: Waker::Unknown,
-        cause: Cause::default(),
-        cost,
-    };
+    let unwoken = |(context, cost)| StackTotal::unwoken(context, cost);
     costs.extend(sum_samples(profile).chain(found).map(unwoken));
     costs.extend(profile.totals().map(|&total| match total.cost[Measure::Wait] {
         0 => total,
@@ -104,10 +97,7 @@ fn sum_samples(profile: &Profile) -> impl Iterator<Item = (Context, Cost)> {
         let (track, samples, weight) = slot?;
         Some(((track, None, Some(StackId::from_index(stack))), (samples.into(), weight)))
     });
-    let weighed = profile.info.measures.of_sample_weights();
-    firsts.chain(others).map(move |(context, (samples, weight))| {
-        (context, Cost::of([(Measure::Samples, samples), (weighed, weight)]))
-    })
+    firsts.chain(others).map(|(context, sum)| (context, profile.info.measures.cost_of_samples(sum)))
 }
 
 /// A block's stack is taken from inside rprof's own hook, which is no part of the wait.

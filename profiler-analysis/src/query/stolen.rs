@@ -1,9 +1,7 @@
 //! Says when a virtual machine's host took so much CPU time that the samples overstate it.
 
 use super::Query;
-use crate::model::{CPU_USE, Owner, STOLEN_TIME, Series};
-
-const LEAST_SHARE: f64 = 0.05;
+use crate::model::{CPU_USE, NOTABLY_STOLEN, Owner, STOLEN_TIME, Series};
 
 impl Query<'_> {
     /// The sampling clock goes on while a CPU is stolen, and the kernel's count of CPU time does not.
@@ -23,7 +21,7 @@ impl Query<'_> {
                 busy += amount / 100.0;
             }
         }
-        (stolen > LEAST_SHARE * busy).then(|| {
+        (stolen > NOTABLY_STOLEN * busy).then(|| {
             let percent = 100.0 * stolen / (stolen + busy);
             format!("the host took {percent:.0}% of the busy CPUs' time, so CPU times here can be that much too high")
         })

@@ -8,6 +8,8 @@ use chrono::{DateTime, NaiveDateTime};
 use crate::model::Nanos;
 
 const NAME: &str = "%Y-%m-%dT%H-%M-%S%.3fZ.rprof";
+/// The folder, inside an agent's, that has the same time as [`crate::model::Profile::overview`]s.
+pub const OVERVIEW: &str = ".overview";
 
 pub struct Member {
     pub path: PathBuf,

@@ -1,42 +1,37 @@
 //! A folder of recordings, of which the newest grows and the oldest are deleted.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::time::Duration;
 
-use tracing::warn;
+use tracing::{debug, warn};
 
 use super::claim::Claim;
-use crate::model::{Chunk, Nanos, Profile};
-use crate::recording::{Encoder, folder, write_header};
+use super::rotation::{Appended, FileLimits, Rotation};
+use crate::model::Profile;
+use crate::recording::folder::{self, Member};
 use crate::system::credentials::{Credentials, act_as};
 use crate::text::grouped;
 
 const LONGEST_FILE: Duration = Duration::from_secs(300);
+const LONGEST_OVERVIEW: Duration = Duration::from_secs(3600);
 /// Deleting a file takes about this share of what the folder may hold, at most.
 const FILES_WHEN_FULL: u32 = 8;
-const MAX_TABLE_BYTES: usize = 8 << 20;
-/// A file has one reading of the wall clock, so a larger step in that begins another.
-const CLOCK_STEP: u64 = 500_000_000;
 
 pub struct Folder {
     claim: Claim,
     max_bytes: u64,
     max_age: Duration,
     owner: Option<Credentials>,
-    newest: Option<Growing>,
+    full: Rotation,
+    overview: Rotation,
+    /// The size of all the files, as last counted and with what has been written since.
+    bytes: u64,
     written: u64,
     dropped: u64,
     is_failing: bool,
-}
-
-struct Growing {
-    file: File,
-    encoder: Encoder,
-    /// The tables of what has been written. Its chunks are empty.
-    profile: Profile,
 }
 
 impl Folder {
@@ -53,22 +48,44 @@ impl Folder {
             }
             claimed => (owner, claimed?),
         };
-        let (newest, written, dropped, is_failing) = (None, 0, 0, false);
-        Ok(Self { claim, max_bytes, max_age, owner, newest, written, dropped, is_failing })
+        let limits = |longest: Duration, files: u32, table_bytes| FileLimits {
+            length: longest.min(max_age / FILES_WHEN_FULL).into(),
+            bytes: max_bytes / u64::from(files),
+            table_bytes,
+        };
+        let full = Rotation::new(path.into(), limits(LONGEST_FILE, FILES_WHEN_FULL, 8 << 20));
+        let overview = limits(LONGEST_OVERVIEW, 8 * FILES_WHEN_FULL, 2 << 20);
+        let overview = Rotation::new(path.join(folder::OVERVIEW), overview);
+        let (bytes, written, dropped, is_failing) = Default::default();
+        Ok(Self {
+            claim,
+            max_bytes,
+            max_age,
+            owner,
+            full,
+            overview,
+            bytes,
+            written,
+            dropped,
+            is_failing,
+        })
     }
 
     pub fn add(&mut self, slice: Profile) {
         let (samples, owner) = (slice.samples().count() as u64, self.owner.clone());
         let outcome = act_as(owner.as_ref(), || {
             let appended = self.append(slice);
-            if let Err(cause) = self.prune() {
+            // Listing thousands of files takes longer than all the rest.
+            let is_due =
+                !appended.as_ref().is_ok_and(|it| !it.is_new_file) || self.bytes > self.max_bytes;
+            if is_due && let Err(cause) = self.prune() {
                 warn!("cannot delete old recordings in {}: {cause}", self.claim.path.display());
             }
-            appended
+            appended.map(drop)
         });
         match &outcome {
             Ok(()) => self.written += samples,
-            Err(_) => (self.newest, self.dropped) = (None, self.dropped + samples),
+            Err(_) => self.dropped += samples,
         }
         if std::mem::replace(&mut self.is_failing, outcome.is_err()) != outcome.is_err() {
             let (path, dropped) = (self.claim.path.display(), grouped(self.dropped));
@@ -84,63 +101,50 @@ impl Folder {
         }
     }
 
-    fn append(&mut self, slice: Profile) -> io::Result<()> {
+    fn append(&mut self, slice: Profile) -> io::Result<Appended> {
         if self.claim.renew()? {
-            self.newest = None;
+            self.end_files();
         }
-        let longest = Nanos::from(LONGEST_FILE.min(self.max_age / FILES_WHEN_FULL));
-        let is_done = |Growing { file, profile, .. }: &mut Growing| {
-            slice.info.start - profile.info.start >= longest
-                || slice.info.wall_clock_lead().abs_diff(profile.info.wall_clock_lead())
-                    > CLOCK_STEP
-                || profile.table_bytes() > MAX_TABLE_BYTES
-                || file.metadata().is_ok_and(|it| {
-                    it.nlink() == 0 || it.len() >= self.max_bytes / u64::from(FILES_WHEN_FULL)
-                })
-        };
-        // A reader does not need the ending.
-        let _ = self.newest.take_if(is_done).map(Growing::end);
-
-        let mut bytes = Vec::new();
-        let Growing { file, encoder, profile } = match &mut self.newest {
-            Some(growing) => growing,
-            none => {
-                let path = self.claim.path.join(folder::name_for(slice.info.unix_start));
-                let file = File::options().write(true).create_new(true).mode(0o640).open(path)?;
-                write_header(&mut bytes)?;
-                none.insert(Growing {
-                    file,
-                    encoder: Encoder::default(),
-                    profile: Profile::new(slice.info.clone()),
-                })
-            }
-        };
-        profile.absorb(slice);
-        encoder.catch_up(profile).try_for_each(|record| record.write(&mut bytes))?;
-        profile.chunks.fill_with(Chunk::default);
-        file.write_all(&bytes)
+        let overview = slice.overview();
+        let appended = self.full.append(slice)?;
+        self.bytes += appended.bytes;
+        let _ = DirBuilder::new().mode(0o750).create(&self.overview.directory);
+        match self.overview.append(overview) {
+            Ok(it) => self.bytes += it.bytes,
+            // A reader makes up for it from the full files.
+            Err(cause) => debug!("cannot write the overview: {cause}"),
+        }
+        Ok(appended)
     }
 
-    fn prune(&self) -> io::Result<()> {
-        let mut bytes = 0;
+    fn prune(&mut self) -> io::Result<()> {
+        let size = |it: &Member| it.metadata.len();
+        let overviews = folder::members(&self.overview.directory).unwrap_or_default();
+        // The overviews from this one on are kept, since the kept files' time needs them.
+        let (mut first_kept, mut is_full) = (overviews.len(), false);
+        self.bytes = 0;
         for (rank, member) in folder::members(&self.claim.path)?.iter().rev().enumerate() {
-            bytes += member.metadata.len();
+            let needed = overviews.partition_point(|it| it.start <= member.start).saturating_sub(1);
+            let with_it =
+                size(member) + overviews[needed..first_kept].iter().map(size).sum::<u64>();
+            is_full |= self.bytes + with_it > self.max_bytes;
             let is_old = member.metadata.modified()?.elapsed().is_ok_and(|age| age > self.max_age);
-            if member.metadata.len() == 0 || rank > 0 && (is_old || bytes > self.max_bytes) {
+            if size(member) == 0 || rank > 0 && (is_old || is_full) {
                 fs::remove_file(&member.path)?;
+            } else {
+                (self.bytes, first_kept) = (self.bytes + with_it, needed);
             }
         }
-        Ok(())
+        overviews[..first_kept].iter().try_for_each(|it| fs::remove_file(&it.path))
     }
 
-    pub fn finish(self) -> String {
-        let _ = self.newest.map(Growing::end);
+    fn end_files(&mut self) {
+        self.full.end_file();
+        self.overview.end_file();
+    }
+
+    pub fn finish(mut self) -> String {
+        self.end_files();
         format!("{} written, {} dropped", grouped(self.written), grouped(self.dropped))
-    }
-}
-
-impl Growing {
-    fn end(mut self) -> io::Result<()> {
-        self.encoder.finish(&self.profile).try_for_each(|record| record.write(&mut self.file))
     }
 }

@@ -5,7 +5,10 @@ pub mod delivery;
 mod folder;
 pub mod otlp;
 pub mod pyroscope;
+mod rotation;
 mod service;
+#[cfg(test)]
+mod tests;
 
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};

@@ -10,12 +10,13 @@ use tracing::warn;
 use super::args::{DiffArgs, ExportArgs, InputArgs, ReportArgs};
 use super::outputs::{announce, prepare, print, width_of, wrapped};
 use super::{USAGE_ERROR, memory};
+use crate::binary::symbols::DebugSources;
 use crate::import::{self, Loaded};
 use crate::model::{Measure, Period, Samples};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Frames, Group, Query, QueryError, Show, check_weight};
+use crate::query::{Filters, Frames, Group, Query, QueryError, Show, check_weight};
 use crate::resolve::naming::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::{perf_data, text};
@@ -314,18 +315,33 @@ fn open_event(
         (import::Options { event, frequency: input.frequency }, input.filters.clone());
     let names = input.names.sources();
     let samples = if filters.need_times() { Samples::Timed } else { samples };
-    let mut loaded = if path.is_dir() && !perf_data::is_directory(path) {
+    let loaded = if is_agents_folder(path) {
         let range = &mut filters.range;
         let (loaded, period) =
-            import::load_folder_as(path, Period { from: range.from, to: range.to }, samples)?;
+            import::load_folder(path, Period { from: range.from, to: range.to }, samples)?;
         (range.from, range.to) = (period.from, period.to);
         loaded
     } else {
         perf_data::load(path, &options, samples, &names)?
     };
+    narrow(path, loaded, &filters, weight, &names)
+}
+
+pub fn is_agents_folder(path: &Path) -> bool {
+    path.is_dir() && !perf_data::is_directory(path)
+}
+
+/// Names and filters what has been read from `path`, and says what is wrong with it.
+pub fn narrow(
+    path: &Path,
+    mut loaded: Loaded,
+    filters: &Filters,
+    weight: Option<Measure>,
+    names: &DebugSources,
+) -> Result<Loaded> {
     crate::system::allocator::return_free_memory();
     let Loaded { profile, notices } = &mut loaded;
-    name_unnamed(profile, &names);
+    name_unnamed(profile, names);
     let partial = partial_path(path, 1);
     if partial.exists() {
         notices.push(format!("an unfinished recording is in {}", partial.display()));

@@ -11,14 +11,18 @@ use super::session::{self, Session};
 use super::wake::{Wake, Wakes};
 use super::{analyse, memory, sudo};
 use crate::capture::Cadence;
-use crate::import::Follower;
-use crate::model::{Nanos, Samples};
+use crate::import::{Archive, Follower, Loaded};
+use crate::model::{Nanos, Period, Profile, Samples};
 use crate::query::diff::match_processes;
 use crate::recorder::Settings;
-use crate::serve::{self, History, Port, Server};
+use crate::resolve::naming::name_unnamed;
+use crate::serve::{self, Details, History, Port, Server};
+use crate::text::bytes;
 
 /// The server has its own copy of the history, so the recorder needs none.
 const FORGET_EVERY: Nanos = Nanos::from_millis(60_000);
+/// Recordings of this size take seconds to read.
+const SLOW_BYTES: u64 = 64 << 20;
 
 pub fn bind(address: Option<SocketAddr>, no_token: bool) -> Result<Port> {
     let port = if no_token { serve::REMOTERY_PORT } else { serve::PORT };
@@ -76,7 +80,10 @@ pub fn live(args: &LiveArgs) -> Result<ExitCode> {
 pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     let port = bind(args.port.listen, args.port.no_token)?;
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let mut loaded = analyse::open(&args.file, &args.input, None, Samples::Timed)?;
+    let (mut loaded, details) = match open_large_folder(args)? {
+        Some((overview, details)) => (overview, Some(details)),
+        None => (analyse::open(&args.file, &args.input, None, Samples::Timed)?, None),
+    };
     if loaded.profile.info.target.is_empty() {
         loaded.profile.info.target = args.file.display().to_string();
     }
@@ -89,13 +96,12 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     // What is added to a folder lies after any `--from`. Other filters are about what was there.
     let mut filters = args.input.filters.clone();
     filters.range.from = None;
-    let follower =
-        (args.file.is_dir() && !crate::perf_data::is_directory(&args.file) && filters.is_empty())
-            .then(|| Follower::new(&args.file, &loaded.profile));
+    let follower = (analyse::is_agents_folder(&args.file) && filters.is_empty())
+        .then(|| Follower::new(&args.file, &loaded.profile));
 
     let mut history = History::of_file(loaded.profile, loaded.notices)
         .showing(&args.frames, args.sources.search(&args.input.names));
-    history.baseline = baseline;
+    (history.baseline, history.details) = (baseline, details);
     crate::system::allocator::reuse_large_blocks();
     let wakes = Wakes::listen()?;
     let server = port.serve(if follower.is_some() { history.growing() } else { history }, None)?;
@@ -103,6 +109,33 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
     introduce(&server, args.port.no_token);
     wait_for_signal(&wakes);
     Ok(ExitCode::SUCCESS)
+}
+
+/// `None` unless it is an agent's folder, and too large to be read in full.
+fn open_large_folder(args: &ViewArgs) -> Result<Option<(Loaded, Details)>> {
+    let (path, mut filters) = (&args.file, args.input.filters.clone());
+    let period = Period { from: filters.range.from.take(), to: filters.range.to.take() };
+    // An overview has no spans for such a filter to go by.
+    let may_be_large = analyse::is_agents_folder(path) && !filters.need_times();
+    let Some(archive) = may_be_large.then(|| Archive::open(path, period)).flatten() else {
+        return Ok(None);
+    };
+    (filters.range.from, filters.range.to) = (archive.period.from, archive.period.to);
+    let overview = archive.overview(|size| {
+        if size > SLOW_BYTES {
+            info!("Reading {} of recordings for which the agent wrote no overview", bytes(size));
+        }
+    })?;
+    let names = args.input.names.sources();
+    let overview = analyse::narrow(path, overview, &filters, None, &names)?;
+    let narrow = move |profile: &mut Profile| {
+        name_unnamed(profile, &names);
+        // They fail only if none of it is in their range.
+        if filters.apply(profile).is_err() {
+            profile.chunks.clear();
+        }
+    };
+    Ok(Some((overview, Details::new(archive, Box::new(narrow)))))
 }
 
 fn wait_for_signal(wakes: &Wakes) {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::reading_buffer::ReadingBuffer;
 use crate::capture::{Metric, Subject, now};
-use crate::model::{Nanos, STOLEN_TIME};
+use crate::model::{NOTABLY_STOLEN, Nanos, STOLEN_TIME};
 
 const STOLEN: Metric = Metric::cumulative(STOLEN_TIME, "s");
 const LEAST_SECONDS: f64 = 0.5;
-const LEAST_SHARE: f64 = 0.05;
 
 #[derive(Default)]
 pub struct Stolen {
@@ -26,7 +25,7 @@ impl Stolen {
         buffer: &mut ReadingBuffer,
     ) {
         let (start, was_busy, was_stolen) = *self.first.get_or_insert((now(), busy, stolen));
-        let least = LEAST_SECONDS.max(LEAST_SHARE * (busy - was_busy));
+        let least = LEAST_SECONDS.max(NOTABLY_STOLEN * (busy - was_busy));
         if !self.is_reported && stolen - was_stolen >= least {
             self.is_reported = true;
             buffer.put_at(start, subject, STOLEN, was_stolen);

@@ -14,10 +14,14 @@ pub const BASE: u64 = 0x1_0000;
 pub const CODE_SEGMENT: u64 = elf::PT_LOAD as u64 | (elf::PF_X as u64) << 32;
 const HEADER_BYTES: u64 = 64;
 
-pub fn image_of(bytes: &[u8]) -> Option<Image> {
+pub fn file_of(bytes: &[u8]) -> File {
     let mut file = File::from(memfd_create("elf", MemfdFlags::CLOEXEC).expect("a file in memory"));
     file.write_all(bytes).expect("room in memory");
-    Image::parse(&file)
+    file
+}
+
+pub fn image_of(bytes: &[u8]) -> Option<Image> {
+    Image::parse(&file_of(bytes))
 }
 
 pub fn words32(words: &[u64]) -> Vec<u8> {

@@ -3,7 +3,9 @@
 
 pub(crate) mod elf_file;
 mod importers;
+mod jitdump;
 mod marks;
+mod names;
 mod perf_data;
 mod perf_map;
 mod recording;
@@ -13,17 +15,21 @@ mod tests;
 pub(crate) mod unwind;
 mod usdt;
 mod views;
+mod walkers;
 
 use std::path::Path;
 
 pub use self::importers::{FOLDED, JSON, PERF_SCRIPT, PPROF, RBIN};
+pub use self::jitdump::JITDUMP;
 pub use self::marks::MARKS;
+pub use self::names::NAMES;
 pub use self::perf_data::PERF_DATA;
 pub use self::perf_map::PERF_MAP;
 pub use self::recording::RECORDING;
 pub use self::remotery::REMOTERY;
 pub use self::unwind::UNWIND;
 pub use self::usdt::USDT;
+pub use self::walkers::WALKERS;
 
 pub struct Target {
     /// Panics on a finding. Returns whether the parser got anything from the input.

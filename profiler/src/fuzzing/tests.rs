@@ -52,4 +52,7 @@ mutation_tests! {
     a_damaged_program_gives_rows_in_order: UNWIND,
     damaged_notes_name_only_real_registers: USDT,
     a_damaged_perf_map_is_the_same_in_pieces: PERF_MAP,
+    a_damaged_jitdump_is_followed_as_far_as_it_goes: JITDUMP,
+    a_damaged_symbol_has_a_name_that_fits: NAMES,
+    any_memory_is_walked_to_an_end: WALKERS,
 }

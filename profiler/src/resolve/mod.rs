@@ -55,7 +55,7 @@ use crate::capture::bpf::StackMaps;
 use crate::capture::snapshot::ProcessSnapshot;
 use crate::capture::{Batch, Event, EventKind, Polled, ProbeHit, RawSample};
 use crate::log::SaidOnce;
-use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample, SampleSums};
+use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample};
 
 /// What may be left of the tables when the chunks have been shed, before open spans are cut.
 const MOST_KEPT_BYTES: usize = 32 << 20;
@@ -201,6 +201,7 @@ impl Resolver {
             self.handle_event(event);
             self.answer_greetings();
         }
+        self.stacks.spare.clear();
         self.marks.play_all_until(batch.complete_until, &mut self.world.scene());
         self.probes.retire(batch.complete_until, &mut self.marks, &mut self.world.draft.chunk);
         for round in self.polled.try_iter() {
@@ -254,7 +255,8 @@ impl Resolver {
         }
         draft.chunk.heap = self.heap.take_changes();
         draft.seal_chunk();
-        draft.profile.open_spans = self.marks.open_spans(batch.complete_until);
+        draft.profile.open_spans =
+            self.marks.preview_of_open_spans(batch.complete_until, &draft.profile);
         self.waits.forget_silent(batch.time);
     }
 
@@ -263,10 +265,10 @@ impl Resolver {
         self.world.draft.news()
     }
 
-    pub fn sum_samples(&mut self, sums: &mut SampleSums) {
-        let (Draft { profile, tally, .. }, before) = (&mut self.world.draft, sums.bytes());
-        let freed = sums.catch_up(profile) * size_of::<Sample>();
-        tally.bytes = tally.bytes + (sums.bytes() - before) as u64 - freed as u64;
+    /// `sum` may shrink the events of the sealed chunks, and then returns the memory that they take.
+    pub fn condense(&mut self, sum: impl FnOnce(&mut Profile) -> Option<usize>) {
+        let Draft { profile, tally, .. } = &mut self.world.draft;
+        tally.bytes = sum(profile).map_or(tally.bytes, |it| it as u64);
     }
 
     /// Forgets the chunks so far, and all that only they refer to.
@@ -435,6 +437,7 @@ impl Resolver {
             draft.tally.samples += 1;
             draft.tally.truncated += u64::from(cut.is_some());
         }
+        self.stacks.spare = user.frames;
     }
 
     fn add_hit(&mut self, hit: &ProbeHit) {

@@ -1,51 +1,54 @@
-//! The last stack of each of a few threads. The next one mostly has the same outer frames, and
-//! comparing those is far quicker than looking each one up in the profile's large tables.
+//! Caches in front of the profile's large tables: the frames that were met lately, and the last stack
+//! of each of many threads. The next one mostly has the same outer frames, and comparing those is far
+//! quicker than looking each one up.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::binary::FileKey;
 use crate::model::{FileOffset, FrameId, Pid, Profile, StackId, StackNode};
 
-/// Threads share the slots, which costs only time.
-const SLOTS: usize = 64;
+/// Threads share the slots of stacks, and places in files those of frames. That costs only time.
+const STACK_SLOTS: usize = 1024;
+const FRAME_SLOTS: usize = 1 << 15;
 
-#[derive(Default)]
-pub struct RecentStacks(Vec<RecentStack>);
+pub type KnownFrame = Option<(FileKey, FileOffset, FrameId)>;
 
-/// Both lists are outermost first. Each entry is true by itself, whatever stack it came from.
-#[derive(Default)]
-pub struct RecentStack {
-    frames: Vec<Option<(FileKey, FileOffset, FrameId)>>,
-    nodes: Vec<(StackNode, StackId)>,
+pub struct RecentStacks {
+    /// Each is outermost first. An entry is true by itself, whatever stack it came from.
+    stacks: Vec<Vec<(StackNode, StackId)>>,
+    frames: Vec<KnownFrame>,
+}
+
+impl Default for RecentStacks {
+    fn default() -> Self {
+        Self { stacks: vec![Vec::new(); STACK_SLOTS], frames: vec![None; FRAME_SLOTS] }
+    }
 }
 
 impl RecentStacks {
-    pub fn of(&mut self, tid: Pid) -> &mut RecentStack {
-        self.0.resize_with(SLOTS, RecentStack::default);
-        &mut self.0[tid.0 as usize % SLOTS]
-    }
-}
-
-impl RecentStack {
-    /// The frame of a place in a file, if the same place was `level` frames from the root.
-    pub fn frame(&self, level: usize, file: FileKey, offset: FileOffset) -> Option<FrameId> {
-        let (known_file, known_offset, frame) = (*self.frames.get(level)?)?;
-        (known_offset == offset && known_file == file).then_some(frame)
-    }
-
-    pub fn set_frame(&mut self, level: usize, file: FileKey, offset: FileOffset, frame: FrameId) {
-        self.frames.resize(self.frames.len().max(level + 1), None);
-        self.frames[level] = Some((file, offset, frame));
+    /// Where the frame of a place is kept. It may have that of another.
+    pub fn slot(&mut self, file: FileKey, offset: FileOffset) -> &mut KnownFrame {
+        &mut self.frames[FxBuildHasher.hash_one((file, offset)) as usize % FRAME_SLOTS]
     }
 
     /// As [`Profile::intern_stack`].
-    pub fn intern(&mut self, frames: &[FrameId], profile: &mut Profile) -> Option<StackId> {
+    pub fn intern(
+        &mut self,
+        tid: Pid,
+        frames: &[FrameId],
+        profile: &mut Profile,
+    ) -> Option<StackId> {
+        let nodes = &mut self.stacks[tid.0 as usize % STACK_SLOTS];
         let mut caller = None;
         for (level, &frame) in frames.iter().enumerate() {
             let node = StackNode { caller, frame };
-            if self.nodes.get(level).is_none_or(|known| known.0 != node) {
-                self.nodes.truncate(level);
-                self.nodes.push((node, profile.stacks.intern(node)));
+            if nodes.get(level).is_none_or(|known| known.0 != node) {
+                nodes.truncate(level);
+                nodes.push((node, profile.stacks.intern(node)));
             }
-            caller = Some(self.nodes[level].1);
+            caller = Some(nodes[level].1);
         }
         caller
     }
@@ -57,11 +60,11 @@ mod tests {
 
     #[test]
     fn a_stack_is_the_one_that_the_profile_has_whatever_came_before() {
-        let (mut profile, mut recent) = (Profile::default(), RecentStack::default());
+        let (mut profile, mut recent) = (Profile::default(), RecentStacks::default());
         for stack in ["abc", "ab", "abcd", "axcd", "", "bbcd", "abcd"] {
             let frames = stack.chars().map(|it| profile.generated_frame(&it.to_string()));
             let frames = Vec::from_iter(frames);
-            assert_eq!(recent.intern(&frames, &mut profile), profile.intern_stack(frames));
+            assert_eq!(recent.intern(Pid(1), &frames, &mut profile), profile.intern_stack(frames));
         }
     }
 }

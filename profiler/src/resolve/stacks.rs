@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::host::Host;
 use super::naming::{Namer, Place};
 use super::processes::{Process, Processes};
-use super::recent_stacks::{RecentStack, RecentStacks};
+use super::recent_stacks::RecentStacks;
 use super::rule_store::RuleStore;
 use super::runtimes::Runtimes;
 use super::unwind::{self, UserFrame, UserStack};
@@ -24,6 +24,8 @@ pub struct Stacks {
     pub rules: RuleStore,
     pub runtimes: Runtimes,
     pub namer: Namer,
+    /// The frames of the last stack of this batch, for [`unwind::complete`].
+    pub spare: Vec<UserFrame>,
     modules: FxHashMap<FileKey, ModuleId>,
     recent: RecentStacks,
     most_kernel_frames: usize,
@@ -41,6 +43,7 @@ impl Stacks {
             rules: RuleStore::new(maps.native),
             runtimes: Runtimes::new(Arc::clone(host), maps.walkers, chunks_are_final),
             namer: Namer::start(Arc::clone(host), debug_sources),
+            spare: Vec::new(),
             modules: FxHashMap::default(),
             recent: RecentStacks::default(),
             most_kernel_frames: host.most_kernel_frames(),
@@ -59,6 +62,7 @@ impl Stacks {
             &mut self.rules,
             &mut self.runtimes,
             &*self.host,
+            &mut self.spare,
         );
         if let Some(process) = processes.get(pid) {
             self.runtimes.notice_stack(process, &sample.header, &mut user);
@@ -83,8 +87,6 @@ impl Stacks {
         let mut frames = Vec::with_capacity(1 + user.frames.len() + kernel.len());
         frames.extend(cut.map(|why| profile.frames.intern(Frame::Truncated(why))));
 
-        let tid = Pid(sample.header.task.tid);
-        let mut recent = std::mem::take(self.recent.of(tid));
         let mut runs = interpreted.runs.into_iter().peekable();
         while let Some(run) = runs.next_if(|run| run.native_frame.is_none()) {
             frames.extend(run.frames);
@@ -114,8 +116,7 @@ impl Stacks {
                     continue;
                 }
             }
-            let level = user.frames.len() - 1 - depth;
-            let named = self.recent_frame(&mut recent, level, process, frame, profile);
+            let named = self.user_frame(process, frame, profile);
             // A runtime that names its code for profilers keeps frame pointers for them too.
             // Nameless code gets one mark for a whole stretch of it.
             let is_doubtful = |caller: &UserFrame| {
@@ -134,26 +135,7 @@ impl Stacks {
             let place = || Place::Kernel(address);
             frames.push(self.frame_to_name(Frame::Kernel { address }, place, profile));
         }
-        let stack = recent.intern(&frames, profile);
-        *self.recent.of(tid) = recent;
-        (stack, cut)
-    }
-
-    /// As [`Self::user_frame`], for a frame that is `level` frames from the root.
-    fn recent_frame(
-        &mut self,
-        recent: &mut RecentStack,
-        level: usize,
-        process: Option<&Process>,
-        frame: &UserFrame,
-        profile: &mut Profile,
-    ) -> Option<FrameId> {
-        let Some(file) = &frame.file else { return self.user_frame(process, frame, profile) };
-        recent.frame(level, file.key, frame.offset).or_else(|| {
-            let id = self.user_frame(process, frame, profile)?;
-            recent.set_frame(level, file.key, frame.offset, id);
-            Some(id)
-        })
+        (self.recent.intern(Pid(sample.header.task.tid), &frames, profile), cut)
     }
 
     /// Returns the frame for an address, or `None` unless that is in a file.
@@ -187,10 +169,16 @@ impl Stacks {
         let UserFrame { file: Some(file), offset, .. } = frame else {
             return self.runtimes.generated_frame(process?, frame.address, profile);
         };
+        let is_it = |known: &(FileKey, _, _)| (known.0, known.1) == (file.key, *offset);
+        if let Some((.., id)) = self.recent.slot(file.key, *offset).filter(is_it) {
+            return Some(id);
+        }
         let intern = || profile.modules.intern(file.module());
         let module = *self.modules.entry(file.key).or_insert_with(intern);
         let place = || Place::File(Arc::clone(file), fibers::offset_to_name(file, *offset));
-        Some(self.frame_to_name(Frame::Native { module, offset: *offset }, place, profile))
+        let id = self.frame_to_name(Frame::Native { module, offset: *offset }, place, profile);
+        *self.recent.slot(file.key, *offset) = Some((file.key, *offset, id));
+        Some(id)
     }
 
     fn frame_to_name(

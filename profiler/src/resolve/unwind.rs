@@ -46,18 +46,26 @@ pub struct UserStack {
 }
 
 impl UserStack {
+    /// The frames that are in another file than the one before them.
+    pub fn first_in_each_file(&self) -> impl Iterator<Item = &UserFrame> {
+        let address = |frame: &UserFrame| frame.file.as_ref().map(Arc::as_ptr);
+        self.frames.chunk_by(move |a, b| address(a) == address(b)).map(|it| &it[0])
+    }
+
     /// The depth of the innermost frame that is in generated code of which nothing is known.
     pub fn first_generated(&self) -> Option<usize> {
         self.frames.iter().position(|frame| frame.file.is_none() && frame.managed.is_none())
     }
 }
 
+/// `spare` has the frames of an earlier stack, whose references to their files may be taken.
 pub fn complete(
     sample: &RawSample,
     process: Option<&mut Process>,
     rules: &mut RuleStore,
     runtimes: &mut Runtimes,
     host: &dyn Host,
+    spare: &mut [UserFrame],
 ) -> UserStack {
     let header = &sample.header;
     let time = Nanos(header.time);
@@ -85,6 +93,8 @@ pub fn complete(
         space: &process.space,
         frames: Vec::with_capacity(header.user_frames.into()),
         has_met_rule: false,
+        last_mapping: None,
+        spare,
     };
     let cut = walk.run(outcome, rules).err().filter(|&why| !walk.is_new_thread(why, rules));
     let Walk { frames, has_met_rule, .. } = walk;
@@ -109,6 +119,9 @@ struct Walk<'a> {
     frames: Vec<UserFrame>,
     /// A runtime had a rule for generated code, which the kernel would have left by frame pointer.
     has_met_rule: bool,
+    /// Most frames are in the same file as the one before.
+    last_mapping: Option<&'a Mapping>,
+    spare: &'a mut [UserFrame],
 }
 
 impl<'a> Walk<'a> {
@@ -282,13 +295,19 @@ impl<'a> Walk<'a> {
 
     fn push(&mut self, address: u64, stack_pointer: u64) -> Result<&'a Mapping, Truncation> {
         let time = Nanos(self.sample.header.time);
-        let found = self.space.find(address).filter(|it| it.gone_at.is_none_or(|gone| time < gone));
+        let same = self.last_mapping.filter(|it| (it.start..it.end).contains(&address));
+        self.last_mapping = same.or_else(|| self.space.find(address));
+        let found = self.last_mapping.filter(|it| it.gone_at.is_none_or(|gone| time < gone));
         let mapping = found.ok_or(Truncation::UnknownCode)?;
         if mapping.since > time {
             return Err(Truncation::MappingsChanged);
         }
+        // Counting a reference up and down again would be a sixth of the resolver's work.
+        let is_same =
+            |old: &mut Arc<_>| mapping.file.as_ref().is_some_and(|it| Arc::ptr_eq(it, old));
+        let reused = self.spare.get_mut(self.frames.len()).and_then(|it| it.file.take_if(is_same));
         self.frames.push(UserFrame {
-            file: mapping.file.clone(),
+            file: reused.or_else(|| mapping.file.clone()),
             offset: mapping.offset_of(address),
             address,
             stack_pointer,

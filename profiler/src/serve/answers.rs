@@ -7,17 +7,19 @@ use serde_json::{Value, json};
 use super::history::{self, History, SETTLING};
 use super::question::{Baseline, Question, Selection, Times};
 use crate::annotate::{LocalFiles, NoFiles};
-use crate::model::{Moment, Nanos, Profile};
+use crate::model::{Measure, Moment, Nanos, Profile};
 use crate::output::page::timeline::{self, TimelineRequest};
 use crate::output::page::{
     self, Outline, TreeKind, TreeShape, chart, events, lengths, source, table,
 };
 use crate::query::filter::Picks;
-use crate::query::{Action, Filters, Group, Query, QueryError, Show, Targets};
+use crate::query::{Action, Filters, Functions, Group, Query, QueryError, Show, Targets};
 use crate::text::printable;
 
 /// A function's callers and callees are shown together, and the flame graph is a step away.
 const KEPT_OUTLINES: usize = 3;
+
+const TOO_LONG: &str = "A range this long has only CPU time. Select a shorter one in the timeline.";
 
 /// All that an outline depends on. The time is how far the history was known.
 type OutlineKey = (Selection, Nanos, TreeShape, Option<Baseline>);
@@ -52,12 +54,18 @@ impl Answerer {
             Question::Status => self.status(),
             Question::Timeline { times, request } => {
                 let request = TimelineRequest { range: self.range(times), ..request };
-                timeline::describe(&self.history.profile, &request)
+                timeline::describe(self.history.part(&request.range).0, &request)
             }
             Question::Tree { selection, shape, baseline, detail } => {
+                if !is_in_overview(detail.weight) {
+                    self.require_details(&selection)?;
+                }
                 self.outline(&selection, &shape, baseline)?.describe(&detail)
             }
             Question::Table { selection, request } => {
+                if !is_in_overview(request.weight) || !request.view.needs_only_samples() {
+                    self.require_details(&selection)?;
+                }
                 let selection = self.without_dropped_events(selection)?;
                 self.query(&selection, |it| table::describe(it, &request))?.map_err(explain)?
             }
@@ -102,6 +110,7 @@ impl Answerer {
         let mut status = page::status(profile, *first, &self.history.notices());
         status["window"] = json!(window.map(|window| window.seconds() * 1e3));
         page::add_show(&mut status, &self.history.frames.for_people());
+        self.history.details.iter().for_each(|it| it.add_abilities(&mut status));
         status["isLive"] = json!(!has_ended);
         status["baseline"] = json!(baseline.as_ref().map(|it| printable(&it.0)));
         status
@@ -119,13 +128,30 @@ impl Answerer {
         selection: &Selection,
         look: impl FnOnce(&Profile) -> T,
     ) -> Result<T, String> {
+        self.peek_with(selection, |profile, _| look(profile))
+    }
+
+    fn peek_with<T>(
+        &mut self,
+        selection: &Selection,
+        look: impl FnOnce(&Profile, &mut Functions) -> T,
+    ) -> Result<T, String> {
         let (range, mut filters) = (self.range(selection.times), selection.filters()?);
-        let profile = &mut self.history.profile;
+        let (profile, functions, is_overview) = self.history.part(&range);
         let moment = |time: Nanos| Moment::AfterStart(time.into());
         filters.range.from =
             Some(range.start).filter(|&from| from > profile.info.skipped).map(moment);
         filters.range.to = Some(range.end).filter(|&to| to < profile.elapsed()).map(moment);
-        filters.peek(profile, look).map_err(explain)
+        filters.peek(profile, |it| look(it, functions)).map_err(|error| match error {
+            QueryError::NoSuchMark(_) | QueryError::NoSuchSpan(_) if is_overview => TOO_LONG.into(),
+            error => explain(error),
+        })
+    }
+
+    /// Refuses a range for which there is only an overview.
+    fn require_details(&mut self, selection: &Selection) -> Result<(), String> {
+        let (.., is_overview) = self.history.part(&self.range(selection.times));
+        if is_overview { Err(TOO_LONG.into()) } else { Ok(()) }
     }
 
     fn show(&self, selection: &Selection) -> Show {
@@ -146,21 +172,19 @@ impl Answerer {
         selection: &Selection,
         look: impl FnOnce(&mut Query) -> T,
     ) -> Result<T, String> {
-        let (show, mut functions) =
-            (self.show(selection), std::mem::take(&mut self.history.functions));
-        let seen = self.peek(selection, |profile| {
-            let mut query = Query::with_functions(profile, std::mem::take(&mut functions));
+        let show = self.show(selection);
+        self.peek_with(selection, |profile, functions| {
+            let mut query = Query::with_functions(profile, std::mem::take(functions));
             query.show(show);
             let seen = look(&mut query);
-            functions = query.functions;
+            *functions = query.functions;
             seen
-        });
-        self.history.functions = functions;
-        seen
+        })
     }
 
     /// A recording keeps every frame, so of the transforms only those that drop stacks matter.
     fn save(&mut self, selection: Selection) -> Result<Vec<u8>, String> {
+        self.require_details(&selection)?;
         let selection = self.without_dropped_events(selection)?;
         self.peek(&selection, history::save)?.map_err(|error| error.to_string())
     }
@@ -234,6 +258,10 @@ impl Answerer {
         });
         compared?.map_err(|error| error.to_string())
     }
+}
+
+fn is_in_overview(weight: Measure) -> bool {
+    matches!(weight, Measure::Cpu | Measure::Samples)
 }
 
 /// In the page's words, where the command line's would name its flags.

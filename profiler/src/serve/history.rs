@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::details::Details;
 use super::mark_ledger::{self, MarkLedger};
 use crate::annotate::Search;
 use crate::model::{Chunk, Nanos, Profile};
@@ -48,6 +49,8 @@ pub struct History {
     pub search: Option<Search>,
     /// An earlier profile that this one is compared with, and its name.
     pub baseline: Option<(String, Profile)>,
+    /// Present if `profile` is only an overview.
+    pub details: Option<Details>,
     notices: Vec<String>,
     holds: Vec<Hold>,
     marks: MarkLedger,
@@ -77,6 +80,7 @@ impl History {
             frames: ShowOptions::default(),
             search: None,
             baseline: None,
+            details: None,
             notices: Vec::new(),
             holds: Vec::new(),
             marks: MarkLedger::default(),
@@ -108,7 +112,16 @@ impl History {
         self.holds.truncate(MAX_HOLDS);
     }
 
+    /// The fullest profile that has `range`, and whether that is only an overview.
+    pub fn part(&mut self, range: &Range<Nanos>) -> (&mut Profile, &mut Functions, bool) {
+        match self.details.as_mut().map(|it| it.of(range)) {
+            Some(Some((profile, functions))) => (profile, functions, false),
+            other => (&mut self.profile, &mut self.functions, other.is_some()),
+        }
+    }
+
     pub fn append(&mut self, slice: Profile) {
+        let slice = if self.details.is_some() { slice.overview() } else { slice };
         self.window.inspect(|_| self.marks.add(&slice));
         let profile = &mut self.profile;
         profile.info = slice.info.clone();
@@ -215,7 +228,9 @@ impl History {
             let most = self.max_mark_bytes() >> 20;
             format!("Marks may take {most} MB, so the process with the most has lost its oldest")
         });
-        self.notices.iter().cloned().chain(cut).chain(stripped).chain(unheld).collect()
+        let own =
+            self.notices.iter().cloned().chain(self.details.iter().flat_map(Details::notices));
+        own.chain(cut).chain(stripped).chain(unheld).collect()
     }
 }
 

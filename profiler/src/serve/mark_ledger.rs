@@ -10,9 +10,6 @@ use crate::model::{
     TagValue,
 };
 
-/// As [`Profile::table_bytes`] counts an entry.
-const ENTRY_BYTES: usize = 48;
-
 #[derive(Default)]
 pub struct MarkLedger {
     /// For each process, the end of each slice in which it marked and the bytes of that, oldest first.
@@ -29,7 +26,7 @@ struct Scales<'a> {
 
 impl Scales<'_> {
     fn text(&mut self, id: StringId) -> usize {
-        if self.texts.insert(id) { ENTRY_BYTES + self.slice.strings[id].len() } else { 0 }
+        if self.texts.insert(id) { Profile::ENTRY_BYTES + self.slice.strings[id].len() } else { 0 }
     }
 
     fn span(&mut self, span: &Span) -> usize {
@@ -37,13 +34,13 @@ impl Scales<'_> {
         while let Some(mark) =
             marks.filter(|&it| self.marks.insert(it)).map(|it| self.slice.marks[it])
         {
-            (bytes, marks) = (bytes + ENTRY_BYTES + self.text(mark.name), mark.outer);
+            (bytes, marks) = (bytes + Profile::ENTRY_BYTES + self.text(mark.name), mark.outer);
         }
         while let Some(tag) = tags.filter(|&it| self.tags.insert(it)).map(|it| self.slice.tags[it])
         {
             let value = if let TagValue::Text(text) = tag.value { self.text(text) } else { 0 };
             let key = tag.key.map_or(0, |it| self.text(it));
-            (bytes, tags) = (bytes + ENTRY_BYTES + key + value, tag.previous);
+            (bytes, tags) = (bytes + Profile::ENTRY_BYTES + key + value, tag.previous);
         }
         bytes
     }

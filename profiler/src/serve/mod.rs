@@ -5,6 +5,7 @@
 
 mod access;
 mod answers;
+mod details;
 mod history;
 mod mark_ledger;
 mod query_worker;
@@ -24,6 +25,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::sync::{Semaphore, broadcast, oneshot};
 
 use self::access::Access;
+pub use self::details::Details;
 pub use self::history::{History, save};
 use self::query_worker::Job;
 use crate::ctl::{self, ErrorKind, Executor, Reply};

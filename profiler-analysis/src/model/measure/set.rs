@@ -110,6 +110,11 @@ impl Measures {
         if self.has(Measure::Cpu) { Measure::Cpu } else { Measure::Foreign }
     }
 
+    /// The cost of a number of samples, with the sum of their weights.
+    pub fn cost_of_samples(&self, (count, weight): (u64, u64)) -> Cost {
+        Cost::of([(Measure::Samples, count), (self.of_sample_weights(), weight)])
+    }
+
     /// 0 if it is not known.
     pub fn cpu_time(&self, sample: &Sample) -> Nanos {
         Nanos(if self.has(Measure::Cpu) { sample.weight } else { 0 })

@@ -73,6 +73,12 @@ impl View {
         matches!(self, Self::Spans | Self::Frames)
     }
 
+    /// Whether it can be drawn from CPU samples alone.
+    pub fn needs_only_samples(self) -> bool {
+        use View::{Callees, Callers, Flat, Lines, Processes, Summary, Threads, Tree};
+        matches!(self, Flat | Tree | Callers | Callees | Lines | Threads | Processes | Summary)
+    }
+
     /// Whether hidden frames or idle threads make a difference to it.
     pub fn has_stacks(self) -> bool {
         !matches!(self, Self::Marks | Self::Frames | Self::Logs | Self::Counters | Self::Probes)

@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::super::stack_costs::without_scheduler_hook;
 use super::Wait;
-use crate::model::{Cause, Frame, Profile, StackId, WAITING_THEN_FOR_GVL, WaitKind};
+use crate::model::{
+    Cause, Frame, Nanos, Pid, Profile, StackId, TrackId, WAITING_THEN_FOR_GVL, WaitKind,
+};
 
 /// The release came a few turns of the GVL before the wake-up, so no more waits are looked at.
 const MOST_TURNS: usize = 256;
@@ -18,6 +20,16 @@ struct Place {
     is_in_ruby: bool,
     is_woken_in_turn: bool,
     holds_lock: bool,
+}
+
+/// A wait in Ruby code, at the end of which its thread had a turn. They sort by process and end.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    pid: Pid,
+    end: Nanos,
+    start: Nanos,
+    track: TrackId,
+    stack: Option<StackId>,
 }
 
 fn place_of(profile: &Profile, stack: Option<StackId>) -> Place {
@@ -36,15 +48,19 @@ fn place_of(profile: &Profile, stack: Option<StackId>) -> Place {
 
 /// Blames the thread that left a lock meanwhile, or else the waker if no other thread ran.
 pub(super) fn blame_releasers(profile: &Profile, waits: &mut [Wait]) {
-    if profile.strings.iter().all(|(_, it)| **it != *WAITING_THEN_FOR_GVL) {
+    if profile.strings.get(&WAITING_THEN_FOR_GVL.into()).is_none() {
         return;
     }
     let (pid, mut known) = (|track| profile.track(track).pid, FxHashMap::default());
     let mut place = |stack| *known.entry(stack).or_insert_with(|| place_of(profile, stack));
     let turns = waits.iter().filter(|it| place(it.stack).is_in_ruby);
-    let mut turns = Vec::from_iter(
-        turns.map(|it| (pid(it.track), it.times.end, it.times.start, it.track, it.stack)),
-    );
+    let mut turns = Vec::from_iter(turns.map(|it| Turn {
+        pid: pid(it.track),
+        end: it.times.end,
+        start: it.times.start,
+        track: it.track,
+        stack: it.stack,
+    }));
     turns.sort_unstable();
     let is_parked = |it: &&Wait| matches!(it.cause.kind, Some(WaitKind::Lock | WaitKind::Child));
     let mut parked = Vec::from_iter(
@@ -62,17 +78,18 @@ pub(super) fn blame_releasers(profile: &Profile, waits: &mut [Wait]) {
         };
         let (process, kind) = (pid(wait.track), wait.cause.kind);
         let [first, end] = [wait.times.start, wait.times.end]
-            .map(|time| turns.partition_point(|it| (it.0, it.1) < (process, time)));
+            .map(|time| turns.partition_point(|it| (it.pid, it.end) < (process, time)));
         let during = turns[first..end].iter().rev().take(MOST_TURNS);
-        let mut during = during.filter(|it| it.3 != wait.track);
+        let mut during = during.filter(|it| it.track != wait.track);
         let holders =
-            during.clone().filter(|it| kind == Some(WaitKind::Lock) && place(it.4).holds_lock);
-        let holder = holders.max_by_key(|it| it.1 - it.2.max(wait.times.start));
-        if let Some(&(.., track, stack)) = holder {
+            during.clone().filter(|it| kind == Some(WaitKind::Lock) && place(it.stack).holds_lock);
+        let holder = holders.max_by_key(|it| it.end - it.start.max(wait.times.start));
+        if let Some(&Turn { track, stack, .. }) = holder {
             let stack = without_scheduler_hook(profile, stack);
             wait.cause = Cause { kind, blamed: Some(track), stack };
         } else if during.any(|it| {
-            it.3 != waker && !(kind == Some(WaitKind::Lock) && is_parked_at(it.3, wait.times.end))
+            it.track != waker
+                && !(kind == Some(WaitKind::Lock) && is_parked_at(it.track, wait.times.end))
         }) {
             wait.cause = Cause { kind, ..Cause::default() };
         }

@@ -8,7 +8,7 @@ use crate::query::Query;
 /// An idle thread is on a CPU for less than one part in this many of its time.
 const CPU_SHARE: u64 = 200;
 /// Starting and stopping a pool takes a few wakeups. More mean that a thread had a part in the work.
-const MOST_WAKEUPS: u32 = 4;
+pub const MOST_WAKEUPS: u32 = 4;
 
 #[derive(Default)]
 pub struct IdleThreads {

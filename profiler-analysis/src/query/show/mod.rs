@@ -11,6 +11,7 @@ mod stacks;
 use regex::Regex;
 
 use self::idle::IdleThreads;
+pub use self::idle::MOST_WAKEUPS;
 pub use self::ownership::is_of_system;
 pub use self::stacks::{Call, CallId, ShownStacks};
 use super::filter::values;

@@ -23,8 +23,28 @@ fn by_site(sum: HeapSum, profile: &Profile) -> [u64; 3] {
     std::array::from_fn(|number| amounts.get(&site(number)).copied().unwrap_or(0))
 }
 
+fn extreme() -> impl Strategy<Value = u64> {
+    prop_oneof![0..4_u64, (0..8_u64).prop_map(|it| it * PAGE), u64::MAX - 2..=u64::MAX]
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    /// A target can report what it likes by the library's system call.
+    #[test]
+    fn any_reports_leave_no_more_live_than_was_allocated(
+        calls in prop::collection::vec((1..=op::PROTECT, extreme(), extreme(), extreme()), 0..300),
+        interval in prop::sample::select(&[1, 1 << 19]),
+    ) {
+        let (mut heap, mut profile) = (Heap::new(interval), Profile::default());
+        for (time, (op, address, size, old_address)) in (1..).zip(calls) {
+            let record = HeapRecord { old_address, old_size: size / 2, ..record(op, time, address, size) };
+            heap.apply(&record, record.allocates().then(|| site(time as usize % 3)));
+        }
+        end_chunk(&mut heap, &mut profile);
+        let [live, allocated] = [HeapSum::LIVE, HeapSum::ALLOCATED].map(|it| by_site(it, &profile));
+        prop_assert!(live.iter().zip(allocated).all(|(&live, allocated)| live <= allocated));
+    }
 
     #[test]
     fn summing_in_slices_keeps_the_totals_the_peak_and_each_free_with_its_allocation(

@@ -1,6 +1,6 @@
 //! A host that writes the machine's answers into a folder, or gives them again from there.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,21 +17,46 @@ use crate::model::{Nanos, Pid};
 use crate::system::root::Root;
 
 /// The answers to each question, in the order in which it was asked.
-type Answers = BTreeMap<String, VecDeque<Value>>;
+type Answers = BTreeMap<String, Vec<Value>>;
+/// Changes the bytes that a read of memory gives, by a seed.
+type Scribble = fn(&mut [u8], u64);
 
 #[derive(Clone, Debug)]
 pub struct SavedHost {
     folder: PathBuf,
     is_saving: bool,
     answers: Arc<Mutex<Answers>>,
+    /// How often each question has been asked in this replay.
+    asked: Arc<Mutex<BTreeMap<String, usize>>>,
+    /// A question that was never asked before goes to the machine, and is no error.
+    is_lenient: bool,
+    /// With its seed.
+    pub scribble: Option<(Scribble, u64)>,
+    /// The files to copy at the end, by their names in the folder. Copying at once would hold up the resolver.
+    files: Arc<Mutex<BTreeMap<String, File>>>,
     /// The perf maps to copy at the end, each with its process's `/tmp`.
     perf_maps: Arc<Mutex<Vec<(String, Root)>>>,
 }
 
 impl SavedHost {
     pub fn saving_to(folder: &Path) -> Self {
-        let (answers, perf_maps) = Default::default();
-        Self { folder: folder.into(), is_saving: true, answers, perf_maps }
+        let (answers, asked, is_lenient, scribble, files, perf_maps) = Default::default();
+        Self {
+            folder: folder.into(),
+            is_saving: true,
+            answers,
+            asked,
+            is_lenient,
+            scribble,
+            files,
+            perf_maps,
+        }
+    }
+
+    /// Replays what has been saved from its start, for events that have been changed. The saved
+    /// processes must have ended.
+    pub fn again(&self) -> Self {
+        Self { is_saving: false, is_lenient: true, asked: Arc::default(), ..self.clone() }
     }
 
     pub fn finish_saving(&self) {
@@ -40,6 +65,7 @@ impl SavedHost {
             serde_json::to_vec(&*self.answers.lock().unwrap()).unwrap(),
         )
         .unwrap();
+        self.files.lock().unwrap().iter().for_each(|(name, file)| self.copy(file, name));
         for (name, tmp) in self.perf_maps.lock().unwrap().iter() {
             tmp.open(name.as_ref()).iter().for_each(|map| self.copy(map, name));
         }
@@ -54,30 +80,33 @@ impl SavedHost {
     fn answer<T: Saved>(&self, question: String, ask: impl FnOnce() -> T) -> T {
         if self.is_saving {
             let answer = ask();
-            self.answers.lock().unwrap().entry(question).or_default().push_back(answer.save());
+            self.answers.lock().unwrap().entry(question).or_default().push(answer.save());
             return answer;
         }
-        let mut all = self.answers.lock().unwrap();
-        let answers =
-            all.get_mut(&question).unwrap_or_else(|| panic!("no answer was saved for {question}"));
-        let answer = T::load(&answers[0]);
-        answers.drain(..usize::from(answers.len() > 1));
-        answer
+        let earlier = |answers: &Vec<Value>| {
+            let mut asked = self.asked.lock().unwrap();
+            let count = asked.entry(question.clone()).or_default();
+            T::load(&answers[std::mem::replace(count, *count + 1).min(answers.len() - 1)])
+        };
+        let saved = self.answers.lock().unwrap().get(&question).map(earlier);
+        assert!(saved.is_some() || self.is_lenient, "no answer was saved for {question}");
+        saved.unwrap_or_else(ask)
     }
 
     fn copy(&self, mut file: &File, name: &str) {
+        io::Seek::rewind(&mut file).unwrap();
         io::copy(&mut file, &mut File::create(self.folder.join(name)).unwrap()).unwrap();
     }
 
     fn file(&self, question: String, open: impl FnOnce() -> Option<File>) -> Option<File> {
         let name = self.answer(question, || {
-            let (mut file, name) =
-                (open()?, fs::read_dir(&self.folder).unwrap().count().to_string());
-            io::Seek::rewind(&mut file).unwrap();
-            self.copy(&file, &name);
+            let (file, mut files) = (open()?, self.files.lock().unwrap());
+            let name = files.len().to_string();
+            files.insert(name.clone(), file);
             Some(name)
         })?;
-        Some(File::open(self.folder.join(name)).unwrap())
+        let kept = self.files.lock().unwrap().get(&name).map(File::try_clone);
+        Some(kept.unwrap_or_else(|| File::open(self.folder.join(name))).unwrap())
     }
 }
 
@@ -160,10 +189,13 @@ impl TargetMemory for Memory {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
         let bytes =
             self.host.answer(format!("read {} {address:x} {}", self.tid, into.len()), || {
-                let count = self.live.as_ref().unwrap().read(address, into);
+                let count = self.live.as_ref().map_or(0, |it| it.read(address, into));
                 Box::<[u8]>::from(&into[..count])
             });
         into[..bytes.len()].copy_from_slice(&bytes);
+        self.host
+            .scribble
+            .inspect(|(change, seed)| change(&mut into[..bytes.len()], seed ^ address));
         bytes.len()
     }
 }

@@ -21,7 +21,7 @@ use super::spans::Sink;
 use super::unwind::UserFrame;
 use crate::capture::marks::{Carrier, MarkFile, Notice, Probe};
 use crate::capture::{CodeMapping, ProbeHit, ProbedMark, now};
-use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Span, StackId};
+use crate::model::{Chunk, Copier, FrameId, MarkId, Nanos, Pid, Profile, Span, StackId};
 
 /// The most that all processes together may have queued. Past it, records stay in their rings.
 const MAX_QUEUED_BYTES: usize = 128 << 20;
@@ -229,6 +229,12 @@ impl Marks {
 
     pub fn open_spans(&self, time: Nanos) -> Vec<Span> {
         self.by_pid.values().flat_map(|marked| marked.threads.spans.open(time)).collect()
+    }
+
+    /// The open spans for a live view, which gets them anew with each chunk.
+    pub fn preview_of_open_spans(&self, time: Nanos, profile: &Profile) -> Vec<Span> {
+        let preview = |marked: &Marked| marked.threads.spans.preview(time, profile);
+        self.by_pid.values().flat_map(preview).collect()
     }
 
     pub fn renumber(&mut self, copy: &mut Copier) {

@@ -5,7 +5,7 @@
 
 mod code_ranges;
 mod exports;
-mod jitdump;
+pub mod jitdump;
 mod jvm;
 mod looks;
 mod node;

@@ -1,6 +1,7 @@
 //! Pairs the records of one process into spans, and repairs those that have no partner.
 
 mod calls;
+mod preview;
 mod tasks;
 #[cfg(test)]
 mod tests;

@@ -27,6 +27,13 @@ fn task(tid: u32, op: Op) -> Step {
 
 /// Step `n` is at time `n`, and the recording ends after the last.
 fn play(steps: &[Step]) -> (Profile, u64) {
+    let (mut profile, mut chunk, spans, lost) = play_without_ending(steps);
+    spans.finish(Nanos(steps.len() as u64), &mut chunk);
+    profile.chunks.push(chunk);
+    (profile, lost)
+}
+
+fn play_without_ending(steps: &[Step]) -> (Profile, Chunk, Spans, u64) {
     let (mut profile, mut chunk, mut spans) =
         (Profile::default(), Chunk::default(), Spans::default());
     let (mut lost, mut tasks_begun) = (0, 0);
@@ -56,9 +63,24 @@ fn play(steps: &[Step]) -> (Profile, u64) {
             None => spans.interrupt(Some(Pid(*tid)), chunk),
         }
     }
-    spans.finish(Nanos(steps.len() as u64), &mut chunk);
-    profile.chunks.push(chunk);
-    (profile, lost)
+    (profile, chunk, spans, lost)
+}
+
+#[test]
+fn a_live_view_gets_all_of_a_few_open_spans_and_the_outermost_tags_of_a_flood() {
+    for (depth, tagged) in [(5, 5), (1000, 49)] {
+        let tag =
+            |text: String| Record::new(Op::TextTag, b"key").with_value(text.leak().as_bytes());
+        let level = |at| (0..10).map(move |it| (1, Some(tag(format!("{at:0500}{it:0500}")))));
+        let steps =
+            (0..depth).flat_map(|at| [step(Op::Begin, "open")].into_iter().chain(level(at)));
+        let (profile, _, spans, _) = play_without_ending(&Vec::from_iter(steps));
+        let (all, preview) =
+            (Vec::from_iter(spans.open(Nanos(1 << 20))), spans.preview(Nanos(1 << 20), &profile));
+        assert_eq!(preview.len(), depth);
+        assert_eq!(preview[depth - tagged..], all[depth - tagged..]);
+        assert!(preview.iter().take(depth.saturating_sub(tagged + 1)).all(|it| it.tags.is_none()));
+    }
 }
 
 fn described(steps: &[Step]) -> Vec<String> {

@@ -1,8 +1,10 @@
 //! The real resolver, with events and a host that are made up or were saved.
 
+mod large_machine;
 mod lost_events;
 mod mappings;
 mod replay;
+mod scribbled;
 mod scripted;
 
 use std::sync::{Arc, mpsc};

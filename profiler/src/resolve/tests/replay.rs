@@ -13,34 +13,73 @@ use serde_json::{Value, json};
 use super::{folded, resolver};
 use crate::capture::bpf::StackMaps;
 use crate::capture::saved::Saved;
-use crate::capture::{Batch, Cadence, Drain, Engine, Method, Priority, Sources, Target, now};
+use crate::capture::{
+    Batch, Cadence, Drain, Engine, Event, Method, Priority, Sources, Target, now,
+};
 use crate::model::{Nanos, Pid, Profile};
+use crate::resolve::Resolver;
 use crate::resolve::host::Host;
 use crate::resolve::host::saved::SavedHost;
 
-/// Records a running process, on and off the CPU, into `folder`. It needs root.
-fn save(pid: Pid, duration: Nanos, folder: &Path) -> Profile {
-    let (host, target) = (Arc::new(SavedHost::saving_to(folder)), Target::Processes(vec![pid]));
-    let method = Method { off_cpu: true, ..Method::plain(Engine::Bpf, 499) };
+/// All the events of a recording.
+pub struct Capture {
+    pub running: Vec<Pid>,
+    pub start: Nanos,
+    pub batches: Vec<Batch>,
+}
+
+/// Records a running process, with `host` saving what is asked of it. It needs root.
+pub fn capture(pid: Pid, method: Method, duration: Nanos, host: &SavedHost) -> (Capture, Profile) {
+    let target = Target::Processes(vec![pid]);
     let Sources { mut sampler, tasks, maps, running } = Sources::open(&target, method).unwrap();
-    let mut resolver = resolver(host.clone(), maps, mpsc::channel().1);
+    let mut resolver = resolver(Arc::new(host.clone()), maps, mpsc::channel().1);
     running
         .iter()
         .filter_map(|&pid| host.process(pid))
         .for_each(|it| resolver.add_running_process(it));
-    sampler.follow_scheduler(&target).unwrap();
+    method.off_cpu.then(|| sampler.follow_scheduler(&target).unwrap());
     let (start, (sender, batches)) = (now(), mpsc::channel());
     resolver.begin_at(start);
     let (cadence, deliver) = (Cadence::USUAL, move |batch| sender.send(batch).is_ok());
     let (sampling, priority) = (sampler.start().unwrap(), Priority::start(cadence.poll()));
     let drain = Drain::start(sampling, tasks, Some(start + duration), cadence, priority, deliver);
-    let batches =
-        Value::from_iter(batches.iter().inspect(|it| resolver.handle(it)).map(|it| it.save()));
+    // A batch counts as queued for as long as it lives.
+    let kept = |mut batch: Batch| {
+        resolver.handle(&batch);
+        let events = std::mem::take(&mut batch.events);
+        with_events(&batch, events)
+    };
+    let batches = batches.iter().map(kept).collect();
     drain.stop();
+    (Capture { running, start, batches }, resolver.finish(None::<fn(_)>))
+}
 
-    let profile = resolver.finish(None::<fn(_)>);
-    fs::write(folder.join("events.json"), json!([running.save(), start.0, batches]).to_string())
-        .unwrap();
+pub fn with_events(old: &Batch, events: Vec<Event>) -> Batch {
+    let mut new = Batch::of(events, old.time);
+    (new.complete_until, new.ends_chunk, new.is_last) =
+        (old.complete_until, old.ends_chunk, old.is_last);
+    new
+}
+
+/// A resolver that stands where the capture's did at its start.
+pub fn resolver_for(
+    host: Arc<dyn Host>,
+    running: impl Iterator<Item = Pid>,
+    start: Nanos,
+) -> Resolver {
+    let mut resolver = resolver(host.clone(), StackMaps::replayed().unwrap(), mpsc::channel().1);
+    running.filter_map(|pid| host.process(pid)).for_each(|it| resolver.add_running_process(it));
+    resolver.begin_at(start);
+    resolver
+}
+
+/// Records a running process, on and off the CPU, into `folder`. It needs root.
+fn save(pid: Pid, duration: Nanos, folder: &Path) -> Profile {
+    let host = SavedHost::saving_to(folder);
+    let method = Method { off_cpu: true, ..Method::plain(Engine::Bpf, 499) };
+    let (Capture { running, start, batches }, profile) = capture(pid, method, duration, &host);
+    let events = json!([running.save(), start.0, batches.save()]);
+    fs::write(folder.join("events.json"), events.to_string()).unwrap();
     host.finish_saving();
     profile
 }
@@ -48,11 +87,8 @@ fn save(pid: Pid, duration: Nanos, folder: &Path) -> Profile {
 fn replay(folder: &Path) -> Profile {
     let events: Value =
         serde_json::from_slice(&fs::read(folder.join("events.json")).unwrap()).unwrap();
-    let host = Arc::new(SavedHost::replaying(folder));
-    let mut resolver = resolver(host.clone(), StackMaps::replayed().unwrap(), mpsc::channel().1);
-    let running = Vec::<Pid>::load(&events[0]).into_iter().filter_map(|pid| host.process(pid));
-    running.for_each(|it| resolver.add_running_process(it));
-    resolver.begin_at(Nanos::load(&events[1]));
+    let (host, running) = (Arc::new(SavedHost::replaying(folder)), Vec::<Pid>::load(&events[0]));
+    let mut resolver = resolver_for(host, running.into_iter(), Nanos::load(&events[1]));
     Vec::<Batch>::load(&events[2]).iter().for_each(|it| resolver.handle(it));
     resolver.finish(None::<fn(_)>)
 }

@@ -9,7 +9,7 @@ use profiler_common::records::SampleHeader;
 use profiler_common::unwind::Rule;
 use rustc_hash::FxHashMap;
 
-use self::dump::Dump;
+pub use self::dump::Dump;
 use super::perf_map::ERLANG_ENTRY;
 use super::{Runtime, Setup};
 use crate::model::{FrameId, Nanos, Pid, Profile, Truncation, is_jitdump};

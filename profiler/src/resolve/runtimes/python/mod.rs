@@ -203,8 +203,7 @@ impl Runtime for Pythons {
             return;
         }
         let in_python = stack
-            .frames
-            .iter()
+            .first_in_each_file()
             .find(|frame| frame.file.as_ref().is_some_and(|it| self.python_in(it).is_some()));
         if let Some(mapping) = in_python.and_then(|it| process.space.find(it.address)) {
             self.examine(process.pid, mapping);

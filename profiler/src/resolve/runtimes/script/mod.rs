@@ -146,8 +146,7 @@ impl<L: Language> Runtime for Scripts<L> {
         if let Some(found) = self.by_pid.get(&process.pid) {
             return splice::cut_at_wrong_step(stack, &found.file);
         }
-        let starts = stack.frames.chunk_by(|a, b| a.file_key() == b.file_key()).map(|it| &it[0]);
-        for frame in starts {
+        for frame in stack.first_in_each_file() {
             if frame.file.as_ref().is_some_and(|it| self.build_in(it).is_some()) {
                 process.space.find(frame.address).and_then(|it| self.examine(process.pid, it));
             }
