@@ -31,6 +31,7 @@ mod json_profiles;
 mod kubernetes;
 mod libremotery;
 mod limits;
+mod manual;
 mod marks;
 mod measures;
 mod names;

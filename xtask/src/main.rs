@@ -13,22 +13,16 @@ mod test;
 mod tools;
 mod vm;
 
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::anyhow;
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Build rprof and record with it, asking for sudo; the arguments are those of `rprof record`
-    #[command(disable_help_flag = true)]
-    Run {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
+    Run,
     /// Install what the tests need, then run the linters and the tests
     Test(test::Options),
     /// Rebuild the committed eBPF objects
@@ -54,7 +48,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Run { .. } => record(),
+        Task::Run => Err(anyhow!("that task is in xtask/launcher: use `cargo xtask run`")),
         Task::Test(options) => test::run(&options),
         Task::BuildEbpf => ebpf::update_committed_objects(),
         Task::Dist => dist::build_and_pack(),
@@ -71,17 +65,4 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-fn record() -> Result<()> {
-    // As typed, because clap drops a leading `--`.
-    let mut arguments: Vec<OsString> = std::env::args_os().skip(2).collect();
-    if arguments.is_empty() {
-        arguments = ["-a", "-d", "5"].map(Into::into).into();
-    }
-    Err(Command::new(shell::build_rprof()?)
-        .args(["record", "--sudo"])
-        .args(arguments)
-        .exec()
-        .into())
 }

@@ -69,7 +69,13 @@ pub fn run_perf_engine(bench: &Bench, table: &mut Table) -> Result<()> {
     let ([own_cpu, perf_cpu], [own_whole, perf_whole]) =
         (both(|it| it.cpu_seconds), both(|it| it.whole_percent));
     table.add("Perf engine: own CPU", "s", &own_cpu, &perf_cpu, Goal::WithinTimesPeer(1.0));
-    table.add("Perf engine: whole stacks", "%", &own_whole, &perf_whole, Goal::AtLeastPeer);
+    table.add(
+        "Perf engine: whole stacks",
+        "%",
+        &own_whole,
+        &perf_whole,
+        Goal::AtLeastTimesPeer(1.0),
+    );
     Ok(())
 }
 
@@ -98,7 +104,11 @@ impl Build {
         Ok(Self(child))
     }
 
-    fn pid(&self) -> String {
+    pub fn release(&mut self) {
+        self.0.stdin.take();
+    }
+
+    pub fn pid(&self) -> String {
         self.0.id().to_string()
     }
 
@@ -108,7 +118,7 @@ impl Build {
 
     /// Then it is held still.
     pub fn run_for(&mut self, time: Duration) -> Result<()> {
-        self.0.stdin.take();
+        self.release();
         sleep(time);
         ensure!(self.0.try_wait()?.is_none(), "the build ended before the recording did");
         Ok(kill_process_group(Pid::from_child(&self.0), Signal::STOP)?)

@@ -43,7 +43,12 @@ impl Drop for Started {
 pub fn start_live(bench: &Bench, window_seconds: u64) -> Result<(Started, String)> {
     let mut live = Command::new(&bench.rprof);
     live.args(["live", "--listen", "0", "--window", &window_seconds.to_string()]);
-    let mut rprof = Started::spawn(live.env("RPROF_TOKEN", "t").stderr(Stdio::piped()))?;
+    serve(&mut live)
+}
+
+/// Starts a command of rprof's that serves, and returns it with its address.
+pub fn serve(command: &mut Command) -> Result<(Started, String)> {
+    let mut rprof = Started::spawn(command.env("RPROF_TOKEN", "t").stderr(Stdio::piped()))?;
     let said = BufReader::new(rprof.0.stderr.as_mut().context("no pipe")?);
     let mut lines = said.lines().map_while(Result::ok);
     let host = lines.find_map(|line| Some(line.strip_prefix("Open http://")?.replace("/t/", "")));

@@ -4,11 +4,14 @@ mod agent;
 mod annotate;
 mod attached;
 mod build;
+mod cpus;
 mod files;
 mod floods;
+mod folder;
 mod gpu;
 mod graphics;
 mod heap;
+mod hour;
 mod live;
 mod marks;
 mod measure;
@@ -16,6 +19,7 @@ mod pauses;
 mod perf_data;
 mod probes;
 mod python;
+mod redis;
 mod runtimes;
 mod scaling;
 mod scripts;
@@ -31,14 +35,15 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use serde_json::Value;
 
 use self::table::Table;
-use crate::shell::{build_rprof, is_root};
+use crate::shell::{Run, build_rprof, cargo, is_root};
 use crate::tools;
 
 #[derive(Args)]
 pub struct Options {
-    /// Which benchmarks to run [default: all but soak]
+    /// Which benchmarks to run [default: all but soak and hour]
     only: Vec<Benchmark>,
     /// How many interleaved runs each median is taken over
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -53,6 +58,12 @@ enum Benchmark {
     Build,
     /// The cost of --off-cpu to a program that does nothing but switch
     Switches,
+    /// What recording takes from the throughput of Redis, with one client
+    Redis,
+    /// A build and a server, replayed as 64 and 256 CPUs would give them
+    Cpus,
+    /// Opening a week of the agent's folder
+    Folder,
     /// Drawing folded stacks, and opening long recordings
     Files,
     /// A report on perf.data, beside `perf script`
@@ -95,6 +106,8 @@ enum Benchmark {
     Stress,
     /// The agent over 30 minutes and 100,000 processes
     Soak,
+    /// The memory of `record --heap --off-cpu` over an hour
+    Hour,
 }
 
 struct Bench {
@@ -116,6 +129,19 @@ impl Bench {
         let output = command.stdin(Stdio::null()).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Runs one of rprof's unit tests, optimised. Some of those are simulations that take a size.
+    fn unit_test(name: &str) -> Result<Command> {
+        let mut build = cargo();
+        build.args(["test", "--release", "--locked", "--package", "rprof", "--lib", "--no-run"]);
+        let built = build.args(["--message-format", "json"]).read()?;
+        let program = |line| {
+            Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned())
+        };
+        let mut test = Command::new(built.lines().find_map(program).context("no test was built")?);
+        test.args(["--include-ignored", "--nocapture", name]);
+        Ok(test)
     }
 
     /// The nanoseconds that such a program prints after `figure`, as microseconds.
@@ -141,12 +167,17 @@ pub fn run(options: &Options) -> Result<()> {
     let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
     for benchmark in Benchmark::value_variants() {
-        let is_usual = options.only.is_empty() && *benchmark != Benchmark::Soak;
+        let is_usual =
+            options.only.is_empty() && !matches!(benchmark, Benchmark::Soak | Benchmark::Hour);
         if is_usual || options.only.contains(benchmark) {
             match benchmark {
                 Benchmark::Pauses => pauses::run(&bench, &mut table)?,
                 Benchmark::Build => build::run(&bench, &mut table)?,
                 Benchmark::Switches => switches::run(&bench, &mut table)?,
+                Benchmark::Redis => redis::run(&bench, &mut table)?,
+                Benchmark::Cpus => cpus::run(&bench, &mut table)?,
+                Benchmark::Folder => folder::run(&bench, &mut table)?,
+                Benchmark::Hour => hour::run(&bench, &mut table)?,
                 Benchmark::Files => files::run(&bench, &mut table)?,
                 Benchmark::PerfData => perf_data::run(&bench, &mut table)?,
                 Benchmark::Viewer => viewer::run(&bench, &mut table)?,

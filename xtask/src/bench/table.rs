@@ -6,7 +6,7 @@ use std::fmt;
 pub enum Goal {
     AtMost(f64),
     AtLeast(f64),
-    AtLeastPeer,
+    AtLeastTimesPeer(f64),
     WithinTimesPeer(f64),
     /// Whichever allows more.
     AtMostOrWithinTimesPeer(f64, f64),
@@ -24,7 +24,7 @@ impl Table {
         let (is_met, goal) = match goal {
             Goal::AtMost(limit) => (own <= limit, format!("≤ {limit} {unit}")),
             Goal::AtLeast(limit) => (own >= limit, format!("≥ {limit} {unit}")),
-            Goal::AtLeastPeer => (own >= peer, "≥ 1 ×".into()),
+            Goal::AtLeastTimesPeer(times) => (own >= times * peer, format!("≥ {times} ×")),
             Goal::AtMostOrWithinTimesPeer(limit, times) => {
                 (own <= limit.max(times * peer), format!("≤ {limit} {unit} or {times} ×"))
             }

@@ -53,6 +53,7 @@ pub const OTHER_RUNTIMES: Checks = Checks {
         "scripts::other_versions::",
         "jitdump::other_runtimes::",
     ],
+    unit: &["resolve::tests::scribbled::"],
     ..NONE
 };
 pub const CARGO_INSTALL: Checks =
@@ -61,6 +62,7 @@ pub const CARGO_INSTALL: Checks =
 pub const SLOW_BREADTH: Checks = Checks {
     end_to_end: &[
         "heaptrack::",
+        "manual::",
         "diff::recordings_of_different_lengths_are_compared_by_the_second",
         "imports::depth_100_000_overflows_no_call_stack",
         "imports::memory_follows_distinct_stacks_and_what_cannot_fit_is_refused_in_a_line",

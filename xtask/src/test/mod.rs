@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 /// The end-to-end tests that need the packages, or a machine on which nothing else runs.
-const LATER: [&str; 27] = [
+const LATER: [&str; 28] = [
     "agent_folder::",
     "browser::",
     "cgroup_v1::",
@@ -38,6 +38,7 @@ const LATER: [&str; 27] = [
     "installing::",
     "java::",
     "kubernetes::",
+    "manual::",
     "node::",
     "off_cpu::",
     "otlp::",
@@ -85,7 +86,8 @@ fn lint(supplies: &Supplies) -> Result<()> {
 fn unit_tests() -> [Command; 2] {
     let mut others = cargo();
     others.args(["test", "--locked", "--workspace", "--all-features", "--exclude", "rprof"]);
-    [others, test_rprof(&["--lib", "--config", UNOPTIMISED])]
+    let checked = "profile.release.package.rprof.overflow-checks=true";
+    [others, test_rprof(&["--lib", "--config", UNOPTIMISED, "--config", checked])]
 }
 
 /// Lints, and builds what later tests need, in the CPU time that nothing else wants.

@@ -102,7 +102,14 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
     let mut need_pythons = vec![left_out::NEED_CONDA_PYTHONS];
     let mut need_sources = vec![left_out::NEED_RUST_SOURCES];
     if wants_all {
-        tools::install_debian_packages(&["firefox-esr", "heaptrack", "python3-numpy"])?;
+        tools::install_debian_packages(&[
+            "firefox-esr",
+            "heaptrack",
+            "iproute2",
+            "postgresql",
+            "python3-numpy",
+            "redis-server",
+        ])?;
         pythons.extend(OTHER_PYTHONS);
         need_pythons.push(left_out::OTHER_PYTHONS);
         need_sources.push(left_out::ARM64);
