@@ -100,13 +100,13 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         let shares = (0..bench.runs).map(|_| agent.percent_of_busy_time(load));
         let shares = shares.collect::<Result<Vec<_>>>()?;
         let measure = |what| format!("Agent, beside {name}: {what}");
-        table.add(&measure("of each busy CPU"), "%", &shares, &[], Goal::AtMost(0.3));
+        table.add(&measure("of each busy CPU"), "%", &shares, &[], Goal::AtMost(0.2));
         table.add(
             &measure("peak memory"),
             "MB",
             &[agent.megabytes("VmHWM:")?],
             &[],
-            Goal::AtMost(100.0),
+            Goal::AtMost(70.0),
         );
     }
     Ok(())

@@ -45,8 +45,8 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         };
         add("whole stacks", "%", |it| it.whole_percent, Goal::AtLeast(98.0));
         add("end of recording to output", "s", |it| it.seconds_to_output, Goal::AtMost(1.0));
-        add("own CPU", "s", |it| it.cpu_seconds, Goal::WithinTimesPeer(0.5));
-        add("peak memory", "MB", |it| it.peak_megabytes, Goal::AtMost(200.0));
+        add("own CPU", "s", |it| it.cpu_seconds, Goal::WithinTimesPeer(0.2));
+        add("peak memory", "MB", |it| it.peak_megabytes, Goal::AtMost(120.0));
         add("start to first sample", "ms", |it| it.millis_to_first_sample, Goal::AtMost(200.0));
         add(
             "size of the recording",

@@ -12,7 +12,9 @@ use super::redis::Redis;
 use super::table::{Goal, Table};
 
 /// The queue to the resolver, and the part of the sample ring in which nothing is cut or lost.
-const ROOM_MEGABYTES: f64 = 32.0 + 48.0;
+fn room_megabytes(cpus: u32) -> f64 {
+    32.0 + 0.75 * f64::from(cpus)
+}
 
 pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     // It is built first, so that nothing has to wait for that.
@@ -36,24 +38,17 @@ fn replay<T>(table: &mut Table, name: &str, pid: &str, work: T) -> Result<()> {
     drop(work);
     let lines = Vec::from_iter(lines);
     ensure!(test.wait()?.success(), "the replay failed");
-    let figures = [
-        ("draining", "the drain's load", "CPUs", 1.0),
-        ("resolving", "the resolver's load", "CPUs", 1.0),
-        ("backlog", "the most that waits", "MB", ROOM_MEGABYTES),
-    ];
-    for (cpus, (key, what, unit, most)) in
-        [64, 256].into_iter().flat_map(|cpus| figures.map(|it| (cpus, it)))
-    {
-        let figure =
-            lines.iter().find_map(|it| it.strip_prefix(&format!("{cpus} {key} "))?.parse().ok());
-        let measure = format!("{name} on {cpus} CPUs: {what}");
-        table.add(
-            &measure,
-            unit,
-            &[figure.context("a figure is missing")?],
-            &[],
-            Goal::AtMost(most),
-        );
+    for cpus in [64, 256] {
+        for (key, what, unit, most) in [
+            ("draining", "the drain's load", "CPUs", 1.0),
+            ("resolving", "the resolver's load", "CPUs", 1.0),
+            ("backlog", "the most that waits", "MB", room_megabytes(cpus)),
+        ] {
+            let start = format!("{cpus} {key} ");
+            let figure = lines.iter().find_map(|it| it.strip_prefix(&start)?.parse().ok());
+            let (figure, goal) = (figure.context("a figure is missing")?, Goal::AtMost(most));
+            table.add(&format!("{name} on {cpus} CPUs: {what}"), unit, &[figure], &[], goal);
+        }
     }
     Ok(())
 }

@@ -176,8 +176,8 @@ impl Programs {
         let present = list("present")?.len().next_power_of_two() as u32;
         let ring_bytes = match heap_interval {
             _ if has_small_buffers => (present / 8).clamp(2, 16),
-            1..FLOODING_INTERVAL => 128,
-            _ => present.clamp(8, 64),
+            1..FLOODING_INTERVAL => present.clamp(128, 256),
+            _ => present.clamp(8, 256),
         } << 20;
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
