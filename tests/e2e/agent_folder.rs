@@ -97,8 +97,15 @@ fn a_large_folder_is_served_as_an_overview_and_a_short_range_of_it_in_full() {
     let questions = ["flat?weight=wall&", "wait-paths?", "tree?"].map(|it| format!("{it}{short}"));
     let small = view();
     let (cpu, answers) = (total(&small, ""), questions.each_ref().map(|it| small.ask(it)));
+    let reports = || {
+        let ask =
+            |view| format!("$RPROF report kept --view {view} --json --from 300ms --to 2900ms");
+        ["threads", "summary"].map(|view| work.shell(&ask(view)).stdout)
+    };
+    let exact = reports();
     // A reader stops at a file's last record, so this only makes it count as large.
-    work.shell("truncate -s 30M kept/2*.rprof");
+    work.shell("truncate -s 70M kept/2*.rprof");
+    assert_eq!(reports(), exact);
 
     for has_overview in [true, false] {
         let large = view();

@@ -47,14 +47,17 @@ impl Loaded {
     }
 }
 
-/// Only the part that `period` needs is read. Returns that as it applies to the part.
-/// Far more of a folder fits in memory if its samples may be summed.
+/// Reads the files that `period` needs, and returns what of that period is still to be applied.
+/// Far more of a folder fits in memory if its samples may be summed. Then `cut` narrows each file to
+/// a long period first, and says whether the file has any of it.
 pub fn load_folder(
     path: &Path,
     period: Period,
     samples: Samples,
+    cut: impl Fn(&mut Profile, Period) -> bool,
 ) -> Result<(Loaded, Period), ImportError> {
-    folder::read(path, period, samples).map_err(|cause| ImportError { path: path.into(), cause })
+    folder::read(path, period, samples, cut)
+        .map_err(|cause| ImportError { path: path.into(), cause })
 }
 
 /// `-` is standard input.

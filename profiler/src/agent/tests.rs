@@ -63,7 +63,8 @@ fn an_overview_has_all_the_cpu_time_whether_or_not_the_agent_wrote_all_of_it() {
     let path = scratch.path();
     fill(path, 1 << 30, &made_up(), 20, 1000);
     let cpu = |profile: &Profile| profile.samples().map(|it| it.weight).sum::<u64>();
-    let whole = import::load_folder(path, Period::default(), Samples::Timed).unwrap().0.profile;
+    let whole = import::load_folder(path, Period::default(), Samples::Timed, |_, _| true);
+    let whole = whole.unwrap().0.profile;
     assert!(Archive::open(path, Period::default()).is_none());
     // A reader stops at a file's last record, so this only makes it count as large.
     let pad =

@@ -12,7 +12,7 @@ use super::outputs::{announce, prepare, print, width_of, wrapped};
 use super::{USAGE_ERROR, memory};
 use crate::binary::symbols::DebugSources;
 use crate::import::{self, Loaded};
-use crate::model::{Measure, Period, Samples};
+use crate::model::{Measure, Profile, Samples};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
@@ -314,15 +314,19 @@ fn open_event(
     let (options, mut filters) =
         (import::Options { event, frequency: input.frequency }, input.filters.clone());
     let names = input.names.sources();
-    let samples = if filters.need_times() { Samples::Timed } else { samples };
+    let samples = |filters: &Filters| if filters.need_times() { Samples::Timed } else { samples };
     let loaded = if is_agents_folder(path) {
-        let range = &mut filters.range;
-        let (loaded, period) =
-            import::load_folder(path, Period { from: range.from, to: range.to }, samples)?;
-        (range.from, range.to) = (period.from, period.to);
+        let period = filters.take_period();
+        let cut = |part: &mut Profile, period| {
+            let mut range = Filters::default();
+            range.set_period(period);
+            range.apply(part).is_ok()
+        };
+        let (loaded, period) = import::load_folder(path, period, samples(&filters), cut)?;
+        filters.set_period(period);
         loaded
     } else {
-        perf_data::load(path, &options, samples, &names)?
+        perf_data::load(path, &options, samples(&filters), &names)?
     };
     narrow(path, loaded, &filters, weight, &names)
 }

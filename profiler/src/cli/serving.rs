@@ -12,7 +12,7 @@ use super::wake::{Wake, Wakes};
 use super::{analyse, memory, sudo};
 use crate::capture::Cadence;
 use crate::import::{Archive, Follower, Loaded};
-use crate::model::{Nanos, Period, Profile, Samples};
+use crate::model::{Nanos, Profile, Samples};
 use crate::query::diff::match_processes;
 use crate::recorder::Settings;
 use crate::resolve::naming::name_unnamed;
@@ -114,13 +114,13 @@ pub fn view(args: &ViewArgs) -> Result<ExitCode> {
 /// `None` unless it is an agent's folder, and too large to be read in full.
 fn open_large_folder(args: &ViewArgs) -> Result<Option<(Loaded, Details)>> {
     let (path, mut filters) = (&args.file, args.input.filters.clone());
-    let period = Period { from: filters.range.from.take(), to: filters.range.to.take() };
+    let period = filters.take_period();
     // An overview has no spans for such a filter to go by.
     let may_be_large = analyse::is_agents_folder(path) && !filters.need_times();
     let Some(archive) = may_be_large.then(|| Archive::open(path, period)).flatten() else {
         return Ok(None);
     };
-    (filters.range.from, filters.range.to) = (archive.period.from, archive.period.to);
+    filters.set_period(archive.period);
     let overview = archive.overview(|size| {
         if size > SLOW_BYTES {
             info!("Reading {} of recordings for which the agent wrote no overview", bytes(size));

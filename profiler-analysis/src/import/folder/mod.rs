@@ -52,9 +52,25 @@ fn reaching(mut all: Vec<Member>, range: &Range<Nanos>) -> Vec<Member> {
     all.split_off(begin)
 }
 
-/// Returns `period` too, as times that mean the same in the part that was read.
-pub fn read(path: &Path, period: Period, samples: Samples) -> Result<(Loaded, Period), Problem> {
-    let Choice { members: chosen, period, wanted, covered } = Choice::of(path, period)?;
+fn bytes(members: &[Member]) -> u64 {
+    members.iter().map(|it| it.metadata.len()).sum()
+}
+
+pub fn read(
+    path: &Path,
+    period: Period,
+    mut samples: Samples,
+    cut: impl Fn(&mut Profile, Period) -> bool,
+) -> Result<(Loaded, Period), Problem> {
+    let Choice { members: chosen, mut period, wanted, covered } = Choice::of(path, period)?;
+    // Sums have no times, so a period is either applied before them or needs each sample.
+    let mut applied = None;
+    if period.from.or(period.to).is_some() {
+        match samples != Samples::Timed && bytes(&chosen) > MOST_READ {
+            true => applied = Some(std::mem::take(&mut period)),
+            false => samples = Samples::Timed,
+        }
+    }
     let (mut flaws, mut room) =
         (Vec::new(), if samples == Samples::Timed { MOST_READ } else { MOST_SUMMED });
     let fits = |it: &&Member| {
@@ -70,7 +86,10 @@ pub fn read(path: &Path, period: Period, samples: Samples) -> Result<(Loaded, Pe
         ));
     }
     let (mut whole, mut sums) = (None, SampleSums::new(samples));
-    read_each(kept, &mut flaws, |part| {
+    read_each(kept, &mut flaws, |mut part| {
+        if applied.is_some_and(|period| !cut(&mut part, period)) {
+            return;
+        }
         match &mut whole {
             Some(whole) => join(whole, part),
             None => whole = Some(part),

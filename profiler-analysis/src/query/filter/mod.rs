@@ -11,7 +11,7 @@ pub use self::containers::Containers;
 pub use self::picks::Picks;
 use super::QueryError;
 use super::selection::{Cut, Selection};
-use crate::model::Profile;
+use crate::model::{Period, Profile};
 
 trait Filter {
     /// Whether any of its options was given. Otherwise it is not asked to narrow anything.
@@ -74,6 +74,15 @@ impl Filters {
     pub fn need_times(&self) -> bool {
         let Self { picks, range, mark, span, gpu_idle, .. } = self;
         [picks as &dyn Filter, range, mark, span, gpu_idle].iter().any(|it| it.is_set())
+    }
+
+    /// Takes `--from` and `--to` out of them.
+    pub fn take_period(&mut self) -> Period {
+        Period { from: self.range.from.take(), to: self.range.to.take() }
+    }
+
+    pub fn set_period(&mut self, period: Period) {
+        (self.range.from, self.range.to) = (period.from, period.to);
     }
 
     /// `None` if everything is kept.
