@@ -4,6 +4,7 @@
 
 pub mod import;
 pub mod model;
+pub mod order;
 pub mod output;
 pub mod pprof_schema;
 pub mod protobuf;

@@ -27,4 +27,4 @@ mod terminal;
 
 #[cfg(any(test, fuzzing))]
 use profiler_analysis::testing;
-use profiler_analysis::{import, model, output, query, recording, text};
+use profiler_analysis::{import, model, order, output, query, recording, text};

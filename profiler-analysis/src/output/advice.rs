@@ -6,6 +6,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use crate::model::{CodeKind, Measure, ModuleId, StackId, StackTotal};
+use crate::order::SortRows;
 use crate::query::{Frames, FunctionKind, Query, abbreviated};
 use crate::text::{duration, percent, printable};
 
@@ -35,7 +36,7 @@ pub fn own_code(query: &mut Query, measure: Measure) -> Option<String> {
     let whole = query.whole().get(measure);
     let (mut own, below_own) = query.own_totals(measure);
     own.retain(|&(_, amount)| below_own > whole / 5 && amount > whole / 50);
-    own.sort_by_key(|&(function, amount)| (Reverse(amount), query.functions.name(function)));
+    own.sort_rows_by_key(|&(function, amount)| (Reverse(amount), query.functions.name(function)));
     let named = Vec::from_iter(own.iter().take(MOST_NAMED).map(|&(function, amount)| {
         let name = abbreviated(&printable(&query.label(function)), NAME_CHARS);
         format!("{name} {}", percent(amount, whole))
@@ -93,7 +94,7 @@ pub fn missing_symbols(query: &mut Query) -> Option<String> {
     let mut hot = Vec::from_iter(by_name);
     let has_packages = |name: &str| !CLOSED_LIBRARIES.iter().any(|it| name.starts_with(it));
     hot.retain(|it| samples >= FEWEST_SAMPLES && it.1 > samples / 20 && has_packages(it.0));
-    hot.sort_by_key(|&(name, count)| (Reverse(count), name));
+    hot.sort_rows_by_key(|&(name, count)| (Reverse(count), name));
     let named = hot.iter().take(MOST_NAMED);
     let named =
         named.map(|&(name, count)| format!("{} ({})", printable(name), percent(count, samples)));

@@ -9,6 +9,7 @@ use super::memory::{self, Growth};
 use super::report::{self, Rows, Style};
 use super::{advice, summary};
 use crate::model::{Measure, ProbeKind, Span, WaitKind, span_flag};
+use crate::order::SortRows;
 use crate::query::{Frames, FunctionId, Group, Query, Share, abbreviated_apart};
 use crate::text::{bytes, cut_in_middle, grouped, percent, printable};
 
@@ -119,7 +120,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     // A database that is recorded beside a service must not crowd out the service's source.
     let with_source = own.iter().filter(|it| it.line.number > 0).take(TOP_OF_EACH / 2);
     let with_source = Vec::from_iter(with_source.map(|it| it.function));
-    own.sort_by_key(|it| !with_source.contains(&it.function));
+    own.sort_rows_by_key(|it| !with_source.contains(&it.function));
     let query_now = &*query;
     let row = |function, share: &Share| Row {
         function,
@@ -137,7 +138,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     }));
 
     let mut others = Vec::from_iter(shares.iter().filter(|(_, share)| share.own.get(measure) > 0));
-    others.sort_by_key(|&(&id, share)| {
+    others.sort_rows_by_key(|&(&id, share)| {
         (Reverse(share.own.get(measure)), query.functions.name(id), id)
     });
     // Beside the user's own, a function must have 1% to be worth a line.
@@ -150,7 +151,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
         own.truncate(TOP_OF_EACH);
         others.truncate(TOP_OF_EACH);
     }
-    own.sort_by_key(|it| Reverse(it.own));
+    own.sort_rows_by_key(|it| Reverse(it.own));
 
     let lists = [
         (" of yours, with the libraries and kernel that it calls", &own),

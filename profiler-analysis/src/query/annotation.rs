@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{CallId, FunctionId, Line, Query, QueryError, Share};
 use crate::model::{Cost, FrameId, Measure};
+use crate::order::SortRows;
 
 pub struct Annotation {
     pub function: FunctionId,
@@ -60,7 +61,7 @@ impl Query<'_> {
         if all.iter().any(|it| !it.sites.is_empty()) {
             all.retain(|it| !it.sites.is_empty());
         }
-        all.sort_by_key(|it| (Reverse(it.share.total.get(weight)), it.function));
+        all.sort_rows_by_key(|it| (Reverse(it.share.total.get(weight)), it.function));
         Ok(all)
     }
 

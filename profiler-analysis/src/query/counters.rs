@@ -7,6 +7,7 @@ use super::Query;
 use crate::model::{
     Id, MarkId, Nanos, Owner, Pid, Profile, Reading, SeriesId, SeriesKind, SpanKind,
 };
+use crate::order::SortRows;
 
 /// A stretch of time in which a series had one level, or grew at one rate.
 #[derive(Clone, Debug)]
@@ -149,7 +150,7 @@ impl Query<'_> {
             Some(CounterRow { min, max, last, mean, total, per_second: total.and(area.mean()) })
         };
         let mut rows = Vec::from_iter(readings.into_iter().filter_map(row));
-        rows.sort_by_key(|row| {
+        rows.sort_rows_by_key(|row| {
             let series = profile.series[row.last.series];
             (series.owner, (series.owner != Owner::Program).then_some((series.group, series.pid)))
         });

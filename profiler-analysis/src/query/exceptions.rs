@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{FunctionId, Query};
 use crate::model::{StackId, TagId, span_flag};
+use crate::order::SortRows;
 
 /// What a language's own runtime does between a `throw` or a `panic!` and the probe.
 const RUNTIMES: [&str; 17] = [
@@ -61,7 +62,9 @@ impl<'a> Query<'a> {
             }
         }
         let mut rows = Vec::from_iter(rows);
-        rows.sort_by_key(|(_, it)| Reverse((it.throws, it.rethrows, it.throws_with_subclasses)));
+        rows.sort_rows_by_key(|(_, it)| {
+            Reverse((it.throws, it.rethrows, it.throws_with_subclasses))
+        });
         rows
     }
 
@@ -80,7 +83,7 @@ impl<'a> Query<'a> {
         let site =
             |((name, is_rethrow, stack), count)| ThrowSite { name, is_rethrow, stack, count };
         let mut sites = Vec::from_iter(sites.into_iter().map(site));
-        sites.sort_by_key(|site| Reverse(site.count));
+        sites.sort_rows_by_key(|site| Reverse(site.count));
         sites
     }
 

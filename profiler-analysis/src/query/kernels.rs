@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{FunctionId, Query};
 use crate::model::{Nanos, SpanKind};
+use crate::order::SortRows;
 
 pub struct KernelRow {
     pub name: FunctionId,
@@ -42,12 +43,12 @@ impl Query<'_> {
         for ((name, kind), (longest, stacks)) in by_name {
             let mut stacks =
                 Vec::from_iter(stacks.into_iter().map(|(stack, (n, time))| (stack, n, time)));
-            stacks.sort_by_key(|&(_, launches, time)| Reverse((time, launches)));
+            stacks.sort_rows_by_key(|&(_, launches, time)| Reverse((time, launches)));
             let (launches, time) =
                 stacks.iter().fold((0, Nanos(0)), |sum, it| (sum.0 + it.1, sum.1 + it.2));
             rows.push(KernelRow { name, kind, launches, time, longest, stacks });
         }
-        rows.sort_by_key(|row| Reverse((row.time, row.launches)));
+        rows.sort_rows_by_key(|row| Reverse((row.time, row.launches)));
         rows
     }
 }

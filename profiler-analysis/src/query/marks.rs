@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::contexts::Roots;
 use super::{CallTree, FunctionId, NodeId, Query};
 use crate::model::{Calls, Id, Link, MarkId, Nanos, Span, SpanKind, TrackId, span_flag};
+use crate::order::SortRows;
 
 /// All the marks of one name and kind.
 pub struct MarkRow<'a> {
@@ -105,7 +106,9 @@ impl<'a> Query<'a> {
         }
         let mut rows: Vec<MarkRow> = rows.into_values().collect();
         rows.iter_mut().for_each(|row| row.lengths.sort_unstable());
-        rows.sort_by_key(|row| (Reverse((row.calls.wall, row.calls.count)), row.name, row.kind));
+        rows.sort_rows_by_key(|row| {
+            (Reverse((row.calls.wall, row.calls.count)), row.name, row.kind)
+        });
         rows
     }
 

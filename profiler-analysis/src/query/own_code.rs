@@ -8,6 +8,7 @@ use super::lines::Line;
 use super::show::is_of_system;
 use super::{CallId, FunctionId, Query};
 use crate::model::{Measure, StackId, StackTotal};
+use crate::order::SortRows;
 
 pub struct OwnFunction {
     pub function: FunctionId,
@@ -83,7 +84,7 @@ impl Query<'_> {
         };
         let mut all =
             Vec::from_iter(lines.chunk_by(|a, b| a.0.function == b.0.function).map(function));
-        all.sort_by_key(|it| (Reverse(it.amount), self.functions.name(it.function)));
+        all.sort_rows_by_key(|it| (Reverse(it.amount), self.functions.name(it.function)));
         all
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::marks::MarkRow;
 use super::{FunctionId, FunctionKind, Query, Share, abbreviated};
 use crate::model::{Calls, CodeKind, Nanos, ProbeKind, Span, SpanKind, heavy_probes, span_flag};
+use crate::order::SortRows;
 use crate::text::grouped;
 
 /// All the probes of one name.
@@ -73,7 +74,7 @@ impl<'a> Query<'a> {
             row.spans = row.spans.take().or(Some(spans).filter(|it| it.kind == SpanKind::Nested));
         }
         let mut rows = Vec::from_iter(rows.into_values());
-        rows.sort_by_key(|row| {
+        rows.sort_rows_by_key(|row| {
             let time = row.spans.as_ref().map(|spans| spans.calls.wall);
             Reverse((row.kind != ProbeKind::Support, time, row.calls))
         });

@@ -2,6 +2,7 @@
 
 use super::Query;
 use crate::model::{Owner, Series, cgroup_series};
+use crate::order::SortRows;
 use crate::text::{grouped, printable};
 
 const MOST_NAMED: usize = 3;
@@ -25,7 +26,9 @@ impl Query<'_> {
         let counts = named(cgroup_series::THROTTLES)
             .filter_map(|(group, row)| Some((row.total?.round() as u64, group)));
         let mut counts = Vec::from_iter(counts.filter(|it| it.0 > 0));
-        counts.sort_by_key(|&(count, group)| (std::cmp::Reverse(count), &profile.strings[group]));
+        counts.sort_rows_by_key(|&(count, group)| {
+            (std::cmp::Reverse(count), &profile.strings[group])
+        });
         let mut lines = Vec::from_iter(counts.iter().take(MOST_NAMED).map(|&(count, group)| {
             let limit = named(cgroup_series::LIMIT).find(|it| it.0 == group);
             let limit = limit.map(|it| format!(" of {:.2} CPUs", it.1.last.value));

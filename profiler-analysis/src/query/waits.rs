@@ -11,6 +11,7 @@ use super::{Blame, Frames, FunctionId, FunctionKind, Functions, Query};
 use crate::model::{
     CodeKind, Measure, Nanos, Profile, StackId, StackTotal, StringId, TrackId, WaitKind, Waker,
 };
+use crate::order::SortRows;
 
 /// Every wait ends in one of these, which says nothing about why.
 const RUNTIMES: [&str; 5] = ["libc.so", "libc-", "libpthread", "libstdc++", "ld-musl"];
@@ -160,7 +161,7 @@ impl Query<'_> {
         let mut rows = Vec::from_iter(
             rows.into_iter().map(|(wait, (time, blames))| (wait, time, self.blame(blames))),
         );
-        rows.sort_by_key(|&(it, time, _)| {
+        rows.sort_rows_by_key(|&(it, time, _)| {
             (Reverse(time), it.track, it.function, it.waker, it.kind)
         });
         rows

@@ -6,6 +6,7 @@ use std::{fs, io};
 use chrono::{DateTime, NaiveDateTime};
 
 use crate::model::Nanos;
+use crate::order::SortRows;
 
 const NAME: &str = "%Y-%m-%dT%H-%M-%S%.3fZ.rprof";
 /// The folder, inside an agent's, that has the same time as [`crate::model::Profile::overview`]s.
@@ -34,6 +35,6 @@ pub fn members(folder: &Path) -> io::Result<Vec<Member>> {
         })
     };
     let mut members = Vec::from_iter(fs::read_dir(folder)?.flatten().filter_map(member));
-    members.sort_by_key(|it| it.start);
+    members.sort_rows_by_key(|it| it.start);
     Ok(members)
 }

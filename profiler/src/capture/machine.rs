@@ -12,6 +12,7 @@ use rustix::thread::{CapabilitySet, capabilities};
 use profiler_common::records::MAX_KERNEL_FRAMES;
 
 use super::CaptureError;
+use crate::order::SortRows;
 
 pub fn sysctl(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()?.trim().parse().ok()
@@ -143,7 +144,9 @@ pub fn cgroup_mounts() -> Vec<MountInfo> {
     let all = Process::myself().and_then(|it| it.mountinfo()).into_iter().flatten();
     let mut mounts = Vec::from_iter(all.filter(|it| ["cgroup2", "cgroup"].contains(&&*it.fs_type)));
     let lacks = |it: &MountInfo, controller| !it.super_options.contains_key(controller);
-    mounts.sort_by_key(|it| (it.fs_type != "cgroup2", lacks(it, "perf_event"), lacks(it, "cpu")));
+    mounts.sort_rows_by_key(|it| {
+        (it.fs_type != "cgroup2", lacks(it, "perf_event"), lacks(it, "cpu"))
+    });
     mounts
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use textwrap::{Options, WordSplitter};
 use tracing::{info, warn};
 
+use crate::order::SortRows;
 use crate::output::Format;
 use crate::saving::{Output, OutputError};
 use crate::system::credentials::Credentials;
@@ -24,7 +25,7 @@ pub fn prepare(
     if outputs.iter().filter(|it| it.is_standard_output()).count() > 1 {
         return Err(OutputError::StandardOutputTwice);
     }
-    outputs.sort_by_key(Output::is_stream);
+    outputs.sort_rows_by_key(Output::is_stream);
     Ok(outputs)
 }
 

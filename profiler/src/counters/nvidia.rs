@@ -16,6 +16,7 @@ use super::reading_buffer::ReadingBuffer;
 use super::{GpuSettings, Phase, gpu};
 use crate::capture::{Metric, Subject, machine};
 use crate::model::{Owner, Pid};
+use crate::order::SortRows;
 
 /// GPM needs its two samples further apart than 100 ms.
 const GPM_INTERVAL: Duration = Duration::from_millis(110);
@@ -201,7 +202,7 @@ impl<'a> Gpu<'a> {
         }
         reads.retain(|(what, ..)| unsupported.iter().all(|(dropped, _)| dropped != what));
         self.reads = reads;
-        unsupported.sort_by_key(|(_, why)| *why);
+        unsupported.sort_rows_by_key(|(_, why)| *why);
         for alike in unsupported.chunk_by(|a, b| a.1 == b.1) {
             let what = Vec::from_iter(alike.iter().map(|(what, _)| *what)).join(", ");
             buffer
@@ -239,7 +240,7 @@ impl<'a> Gpu<'a> {
             Err(NvmlError::NotFound) => Vec::new(),
             samples => samples?,
         };
-        samples.sort_by_key(|sample| std::cmp::Reverse(sample.timestamp));
+        samples.sort_rows_by_key(|sample| std::cmp::Reverse(sample.timestamp));
         if let Some(newest) = samples.first() {
             (self.last_sample, self.last_sample_read) = (newest.timestamp, Instant::now());
         } else if self.last_sample_read.elapsed() < IDLE_SILENCE {

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::socket::{directories, peer_is_trusted, sockets_in};
 use super::{Command, Counter, Error, ErrorKind, Reading, Reply};
+use crate::order::SortRows;
 
 /// An rprof that has been stopped accepts connections, and says nothing.
 const GREETING_PATIENCE: Duration = Duration::from_secs(3);
@@ -68,7 +69,7 @@ impl Client {
             }
         }
         found.retain(is_wanted);
-        found.sort_by_key(|it| it.pid);
+        found.sort_rows_by_key(|it| it.pid);
         if found.len() > 1 {
             let all = Vec::from_iter(found.iter().map(|it| format!("{} ({})", it.pid, it.target)));
             let message =

@@ -7,6 +7,7 @@ use super::plan::{ProbeSpec, Timer};
 use super::prober::Prober;
 use crate::ctl::{Command, Counter, Error, ErrorKind, Figures, Reading, Reply};
 use crate::model::LATE_PROBES;
+use crate::order::SortRows;
 use crate::resolve::Totals;
 
 struct Enabled {
@@ -165,7 +166,7 @@ fn read(
         Counter::Exceptions { of, subclasses } => thrown(of.as_deref(), *subclasses, zero, now),
         _ => names(counter, source, prober)?.into_iter().map(of_function).collect(),
     };
-    rows.sort_by_key(|(_, it)| std::cmp::Reverse((it.net(), it.calls, it.throws)));
+    rows.sort_rows_by_key(|(_, it)| std::cmp::Reverse((it.net(), it.calls, it.throws)));
     Ok(Reading { counter: counter.clone(), rows })
 }
 

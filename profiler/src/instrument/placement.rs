@@ -14,6 +14,7 @@ use crate::capture::probes::{Link, ProbeProgram, Reach};
 use crate::capture::{CaptureError, now, snapshot};
 use crate::ctl::{Error, ErrorKind};
 use crate::model::{Nanos, Pid, ProbeKind};
+use crate::order::SortRows;
 use crate::resolve::{Probe, ProbeNews, Role};
 use crate::text::grouped;
 
@@ -198,7 +199,7 @@ impl Placement {
             plants.extend(planting.plants.iter_mut().map(|plant| (file, plant)));
         }
         plants.reverse();
-        plants.sort_by_key(|(_, plant)| plant.probe.kind != ProbeKind::Time);
+        plants.sort_rows_by_key(|(_, plant)| plant.probe.kind != ProbeKind::Time);
         let (mut taken, mut on) = (FxHashSet::default(), FxHashSet::default());
         let mut changes = Vec::new();
         for (file, plant) in plants {
@@ -210,7 +211,7 @@ impl Placement {
             }
         }
         // Each function changes hands in an instant. Its exits come on before its entry.
-        changes.sort_by_key(|(order, _)| *order);
+        changes.sort_rows_by_key(|(order, _)| *order);
         for ((.., is_on), sites) in changes {
             sites.iter().rev().for_each(|&site| self.program.switch(site, is_on));
         }

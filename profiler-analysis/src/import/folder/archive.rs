@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::{Choice, MOST_READ, join, reaching, read_each, read_member};
+use super::{Choice, MOST_READ, bytes, join, reaching, read_each, read_member};
 use crate::import::{ImportError, Loaded, Problem};
 use crate::model::{Chunk, Nanos, Period, Profile, RunInfo};
+use crate::order::SortRows;
 use crate::recording::folder::{self, Member};
 
 /// Of compressed files. This much is read in about a second.
@@ -18,10 +19,6 @@ pub struct Archive {
     chosen: Vec<Member>,
     /// The period that was asked for, as times that mean the same in those profiles.
     pub period: Period,
-}
-
-fn bytes(members: &[Member]) -> u64 {
-    members.iter().map(|it| it.metadata.len()).sum()
 }
 
 impl Archive {
@@ -67,7 +64,7 @@ impl Archive {
         let others = self.chosen.iter().zip(is_covered).filter(|it| !it.1).map(|it| it.0);
         on_thinning(others.clone().map(|it| it.metadata.len()).sum());
         read_each(others, &mut flaws, |part| join(&mut whole, part.overview()))?;
-        whole.chunks.sort_by_key(|it| it.start);
+        whole.chunks.sort_rows_by_key(|it| it.start);
         whole.info.flaws.extend(flaws);
         Ok(Loaded::new(whole, None))
     }

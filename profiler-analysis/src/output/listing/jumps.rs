@@ -1,11 +1,13 @@
 //! Draws jumps as arrows in a margin.
 
+use crate::order::SortRows;
+
 /// Further jumps get no arrow. Their instructions still say where they go.
 const MOST_LANES: usize = 6;
 
 /// The margin of each of `rows` rows. A jump is from one row to another; short ones lie innermost.
 pub fn margins(rows: usize, mut jumps: Vec<(usize, usize)>) -> Vec<String> {
-    jumps.sort_by_key(|&(from, to)| from.abs_diff(to));
+    jumps.sort_rows_by_key(|&(from, to)| from.abs_diff(to));
     // Each row has its arrow's tip, and then the lanes from the innermost.
     let (mut cells, mut width) = (vec![[' '; MOST_LANES + 1]; rows], 0);
     for (from, to) in jumps.into_iter().filter(|(from, to)| from != to) {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::extent::{CONTEXT, extent};
 pub use self::write::{rows, shown_text, write_text};
 use crate::model::{CodeKind, FileOffset, Frame, Measure, Module};
+use crate::order::SortRows;
 use crate::query::{
     Annotation, FunctionId, FunctionKind, Language, Query, QueryError, Share, short_name,
 };
@@ -148,7 +149,7 @@ fn source_rows(query: &Query, annotation: &Annotation, files: &mut dyn Files) ->
     let own_file = query.functions.file(query.profile, annotation.function);
     let name = short_name(query.functions.name(annotation.function));
     let mut by_file = Vec::from_iter(by_file);
-    by_file.sort_by_key(|(file, _)| (file.is_none(), *file != own_file));
+    by_file.sort_rows_by_key(|(file, _)| (file.is_none(), *file != own_file));
     let mut rows = Vec::new();
     for (path, shares) in by_file {
         let text = path.and_then(|it| files.source(module_of(query, annotation.function), it));

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::extent::CONTEXT;
 use super::{Listing, Row};
 use crate::model::Measure;
+use crate::order::SortRows;
 use crate::output::report::{Column, Rows, Style, measures};
 use crate::query::{Query, abbreviated};
 use crate::text::{cut_to_width, grouped, percent, printable};
@@ -129,7 +130,7 @@ pub fn write_text(
     }
     if rows.len() - left_out > SCREENFUL {
         let mut costliest = Vec::from_iter(rows.iter().filter(|it| has_cost(it)));
-        costliest.sort_by_key(|it| std::cmp::Reverse(it.share.total.get(weight)));
+        costliest.sort_rows_by_key(|it| std::cmp::Reverse(it.share.total.get(weight)));
         let words =
             |it: &&Row| format!("{} ({})", label(it), percent(it.share.total.get(weight), total));
         writeln!(

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::outline::kind_name;
 use super::since_origin;
 use crate::model::{Context, Measure, Nanos, Profile, TrackId};
+use crate::order::SortRows;
 use crate::query::{FunctionId, FunctionKind, Query, without_scheduler_hook};
 use crate::text::printable;
 
@@ -41,7 +42,8 @@ pub fn describe(query: &mut Query, request: &ChartRequest) -> Value {
     let profile = query.profile;
     let mut threads = query.threads();
     threads.retain(|it| !it.cost.is_zero());
-    threads.sort_by_key(|it| std::cmp::Reverse((it.cost.samples(), it.cost.get(Measure::Wall))));
+    threads
+        .sort_rows_by_key(|it| std::cmp::Reverse((it.cost.samples(), it.cost.get(Measure::Wall))));
     let tid_of = |track: TrackId| profile.track(track).tid.0;
     let mut tids = threads.iter().map(|it| tid_of(it.track));
     let tid = tids.clone().find(|&it| Some(it) == request.tid).or_else(|| tids.next());
@@ -93,7 +95,7 @@ pub fn describe(query: &mut Query, request: &ChartRequest) -> Value {
     close(&mut open, 0, end);
 
     let mut labels = Vec::from_iter(labels);
-    labels.sort_by_key(|it| it.1);
+    labels.sort_rows_by_key(|it| it.1);
     let labels = Vec::from_iter(labels.into_iter().map(|(id, _)| {
         let kind = query.functions.get(id).kind;
         let short = matches!(kind, FunctionKind::Code(_)).then(|| query.short_label(id));

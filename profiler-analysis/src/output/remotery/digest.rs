@@ -7,6 +7,7 @@ use rprof_remotery::viewer::row_name;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Id, StackId, StringId, Table};
+use crate::order::SortRows;
 use crate::query::{Call, CallId, Query};
 
 pub struct Digest {
@@ -96,14 +97,14 @@ impl Digest {
     /// Those with samples, the most deserving first.
     pub fn ranked_names(&self) -> Vec<&Name> {
         let mut names = Vec::from_iter(self.names.iter().filter(|name| name.total > 0));
-        names.sort_by_key(|name| Reverse(name.merit()));
+        names.sort_rows_by_key(|name| Reverse(name.merit()));
         names
     }
 
     /// Those with samples, the busiest first.
     pub fn ranked_threads(&self) -> Vec<&Thread> {
         let mut threads = Vec::from_iter(self.threads.iter().filter(|thread| thread.samples > 0));
-        threads.sort_by_key(|thread| Reverse(thread.samples));
+        threads.sort_rows_by_key(|thread| Reverse(thread.samples));
         threads
     }
 }

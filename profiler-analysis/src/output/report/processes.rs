@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{Column, Request, Rows, Style, containers, measures};
 use crate::model::Measure;
+use crate::order::SortRows;
 use crate::query::Query;
 
 /// A table shows a command line of up to this length as it is.
@@ -15,7 +16,7 @@ const SHORT_COMMAND_CHARS: usize = 40;
 pub fn processes<'q>(query: &'q Query, request: &Request) -> Rows<'q> {
     let (profile, weight) = (query.profile, query.measures.weight(request.weight));
     let mut rows = query.processes();
-    rows.sort_by_key(|row| Reverse((row.cost.get(weight), row.cost.samples())));
+    rows.sort_rows_by_key(|row| Reverse((row.cost.get(weight), row.cost.samples())));
     let commands = rows.iter().map(|row| profile.track(row.track)).filter_map(|track| {
         Some((&*profile.strings[track.process_name], &*profile.strings[track.command?]))
     });

@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Column, Rows, Style, tags_text};
 use crate::model::Nanos;
+use crate::order::SortRows;
 use crate::query::abbreviated_apart;
 use crate::text::{bytes, cut_in_middle, cut_to_width, duration, grouped, printable};
 
@@ -47,7 +48,7 @@ impl Rows<'_> {
         shown.retain(|(at, column)| rows.iter().any(|row| column.shows(&row[*at])));
         // Figures first, then what they are of. The name is last, because it can be long.
         let is_place = |column: &Column| column.style == Style::Path || column.key == "line";
-        shown.sort_by_key(|(_, column)| (column.style.is_last(), is_place(column)));
+        shown.sort_rows_by_key(|(_, column)| (column.style.is_last(), is_place(column)));
         let mut shown =
             Vec::from_iter(shown.into_iter().map(|(at, it)| table.cells(at, it, usize::MAX)));
         let left_out = width.map(|width| table.fit(&mut shown, width)).unwrap_or_default();

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::{Column, Rows, Style, blame, containers, measures};
 use crate::model::{Measure, WaitKind, Waker};
+use crate::order::SortRows;
 use crate::query::{Query, QueryError, short_name};
 
 pub fn threads<'q>(query: &'q Query) -> Rows<'q> {
     let mut rows = query.threads();
-    rows.sort_by_key(|row| Reverse((row.cost.get(query.measures.main), row.cost.samples())));
+    rows.sort_rows_by_key(|row| Reverse((row.cost.get(query.measures.main), row.cost.samples())));
     let mut columns = vec![
         Column::new("pid", "PID", Style::Id),
         Column::new("tid", "TID", Style::Id),

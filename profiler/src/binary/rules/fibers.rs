@@ -12,6 +12,7 @@ use profiler_common::unwind::{BLOCK_BYTES, Rule};
 use crate::binary::CodeFile;
 use crate::binary::elf::{Image, Region, plt};
 use crate::model::FileOffset;
+use crate::order::SortRows;
 
 /// glibc's `__start_context`, to which a function of `makecontext`'s returns:
 /// `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`.
@@ -40,7 +41,7 @@ pub fn mark_roots(file: &CodeFile, image: &Image, number: u64, rows: &mut Vec<(u
             rows.retain(|row| !(start..=end).contains(&row.0));
             rows.push((start, Rule::ROOT));
             rows.extend(after.filter(|_| u64::from(end) < BLOCK_BYTES));
-            rows.sort_by_key(|row| row.0);
+            rows.sort_rows_by_key(|row| row.0);
         }
     }
 }

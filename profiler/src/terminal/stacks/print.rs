@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::mutexes::{MutexWait, Owner, deadlocks};
 use super::{State, Thread};
 use crate::model::{CodeKind, Pid, StackId, WaitKind};
+use crate::order::SortRows;
 use crate::output::report::{Column, Rows, Style};
 use crate::query::{FunctionKind, Line, Query, WaitKinds, abbreviated};
 use crate::text::{grouped, printable};
@@ -122,7 +123,7 @@ fn describe_process(query: &mut Query, threads: &[Thread], lists_kernel: bool) -
     });
 
     for (Activity { state, wait, mutex, lines: stack }, mut tids) in groups {
-        tids.sort_by_key(|&tid| {
+        tids.sort_rows_by_key(|&tid| {
             !deadlocked.contains(&tid) && !owners.contains(&Owner::Thread(tid))
         });
         let mut who =

@@ -16,6 +16,7 @@ use crate::capture::{
     CaptureError, Engine, EventKind, ListedThread, Priority, Target, ThreadLister, snapshot,
 };
 use crate::model::{Chunk, Measures, Nanos, Pid, RunInfo, Sample};
+use crate::order::SortRows;
 use crate::query::without_scheduler_hook;
 use crate::resolve::{SingleStack, SingleStacks};
 
@@ -182,7 +183,7 @@ impl Taking {
             Thread { pid, tid, track, state, stack, mutex }
         };
         let mut threads = Vec::from_iter(found.into_iter().map(thread));
-        threads.sort_by_key(|it| (it.pid, it.tid));
+        threads.sort_rows_by_key(|it| (it.pid, it.tid));
         let sample = |&Thread { track, stack, .. }| Sample {
             time: Nanos(0),
             weight: 1,

@@ -9,6 +9,7 @@ use super::flame::Flame;
 use super::navigation::{HELP, Page, PageKind, Scope};
 use super::table::Table;
 use crate::model::{Cost, Measure, Pid};
+use crate::order::SortRows;
 use crate::output::report::{self, Column, Request, Rows, Style, View};
 use crate::output::{advice, summary};
 use crate::query::{Group, Query, QueryError};
@@ -257,7 +258,7 @@ fn loads(query: &Query) -> Vec<Load> {
         pids.extend(Some(track.pid).filter(|pid| pid.0 != 0));
     }
     let mut sums = Vec::from_iter(by_name);
-    sums.sort_by_key(|(_, (cost, _))| Reverse(cost.get(weight)));
+    sums.sort_rows_by_key(|(_, (cost, _))| Reverse(cost.get(weight)));
     let (whole, duration) = (query.whole().get(weight), profile.duration().0);
     let percent = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
     let load = |(name, (cost, pids)): (&str, (Cost, _))| Load {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::model::{Id, Measure};
+use crate::order::SortRows;
 use crate::query::{FunctionKind, Group, NodeId, Query};
 
 pub struct Flame {
@@ -55,7 +56,7 @@ impl Flame {
         // By name, so that frames keep their places from one second to the next.
         let lay_out = |siblings: &[NodeId], mut start: u64, parent: Option<usize>| {
             let mut siblings = siblings.to_vec();
-            siblings.sort_by_key(|&it| query.functions.name(tree.key(it)));
+            siblings.sort_rows_by_key(|&it| query.functions.name(tree.key(it)));
             let place = |node: NodeId| {
                 start += totals[node.index()];
                 (node, start - totals[node.index()], parent)

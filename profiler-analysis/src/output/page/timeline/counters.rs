@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::TimelineRequest;
 use super::axis::Axis;
 use crate::model::{Nanos, Owner, Profile, Reading, Series, SeriesId, gpu_series, memory_series};
+use crate::order::SortRows;
 use crate::query::{Piece, pieces};
 use crate::text::printable;
 
@@ -59,7 +60,7 @@ pub fn graphs(profile: &Profile, axis: &Axis, request: &TimelineRequest) -> (Vec
     }
     let count = graphs.len() - unwanted;
     let mut graphs = Vec::from_iter(graphs.into_iter().filter(|(_, values)| !values.is_empty()));
-    graphs.sort_by_key(|&(id, _)| (profile.series[id].owner, profile.series[id].group));
+    graphs.sort_rows_by_key(|&(id, _)| (profile.series[id].owner, profile.series[id].group));
     let graph = |(id, values): (SeriesId, Vec<Option<[f64; 2]>>)| {
         let [lows, values] =
             [0, 1].map(|end| Vec::from_iter(values.iter().map(|it| it.map(|it| it[end]))));

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::TimelineRequest;
 use super::axis::Axis;
 use crate::model::{BlockKind, Chunk, Id, Nanos, Profile, TrackId};
+use crate::order::SortRows;
 use crate::query::WaitKinds;
 use crate::text::printable;
 
@@ -82,7 +83,7 @@ impl<'a> Rows<'a> {
                 || request.unfolded.as_ref().is_none_or(|it| is_listed(it, process));
             let own = |id: TrackId| activity[id.index()];
             let mut tracks = process.tracks.clone();
-            tracks.sort_by_key(|&id| {
+            tracks.sort_rows_by_key(|&id| {
                 (!own(id).has_marks, !own(id).is_seen, rank(own(id).cpu + own(id).stalled))
             });
             let (mut wanted, mut silent) = (0, 0);
@@ -94,7 +95,7 @@ impl<'a> Rows<'a> {
             });
             let is_idle =
                 |own: Activity| !own.has_marks && (own.cpu + own.stalled).0 < process.cpu.0 / 1000;
-            tracks.sort_by_key(|&id| {
+            tracks.sort_rows_by_key(|&id| {
                 (is_idle(own(id)), profile.track(id).pid, profile.track(id).tid)
             });
             process.shown = tracks;
@@ -160,6 +161,6 @@ fn processes<'a>(
         }
     }
     let mut processes = Vec::from_iter(by_name.into_values());
-    processes.sort_by_key(|it| (rank(it.cpu + it.stalled), !it.has_marks));
+    processes.sort_rows_by_key(|it| (rank(it.cpu + it.stalled), !it.has_marks));
     processes
 }

@@ -18,6 +18,7 @@ pub use self::x86::rules_of_function;
 use super::block::Rows;
 use super::go;
 use crate::binary::elf::{Image, Region};
+use crate::order::SortRows;
 
 /// How far outside a block to look for its functions' prologues and returns.
 const MARGIN_BYTES: u64 = 4096;
@@ -71,7 +72,7 @@ pub fn push_rules(image: &Image, gap: Range<u64>, rows: &mut Rows) {
 fn push_native(image: &Image, gap: Range<u64>, rows: &mut Rows) {
     let mut tables: Vec<_> = image.plt_sections.iter().map(Region::addresses).collect();
     tables.retain(|table| table.start < gap.end && gap.start < table.end);
-    tables.sort_by_key(|table| table.start);
+    tables.sort_rows_by_key(|table| table.start);
     let mut from = gap.start;
     for table in tables {
         push_functions(image, from..table.start, rows);

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::cursor::Cursor;
+use crate::order::SortRows;
 
 /// The identifier that stands in an outline for what is left out.
 pub const PLACEHOLDER: &str = "__rprof_gap";
@@ -37,7 +38,7 @@ pub fn rewrite(symbol: &str) -> Option<Rewritten> {
 type Edits = Vec<(Range<usize>, &'static str)>;
 
 fn edited(symbol: &str, mut edits: Edits) -> String {
-    edits.sort_by_key(|(range, _)| (range.start, range.end));
+    edits.sort_rows_by_key(|(range, _)| (range.start, range.end));
     let (mut text, mut done) = (Vec::new(), 0);
     for (range, replacement) in edits {
         text.extend_from_slice(&symbol.as_bytes()[done..range.start]);
