@@ -96,7 +96,7 @@ fn a_folder_never_outgrows_its_size() {
     let (source, path, max_bytes, each, slices) = match std::env::var_os("RPROF_BENCH_WEEK") {
         Some(file) => {
             let source = recording::read(&mut &*fs::read(&file).unwrap()).unwrap().0;
-            (source, Path::new(&file).with_file_name("week"), 1 << 30, 380, 60_480)
+            (source, Path::new(&file).with_file_name("week"), 1 << 30, 520, 60_480)
         }
         None => (made_up(), scratch.path().into(), 20_000, 100, 100),
     };

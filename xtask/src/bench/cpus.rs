@@ -23,8 +23,9 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
     build.release();
     replay(table, "A build", &build.pid(), build)?;
     let redis = Redis::start(bench)?;
-    let clients =
-        Started::spawn(redis.clients("-l -t set,get,lpush,lrange_100,zadd").stdout(Stdio::null()))?;
+    let clients = Started::spawn(
+        redis.clients("0", "-l -t set,get,lpush,lrange_100,zadd").stdout(Stdio::null()),
+    )?;
     replay(table, "Redis", &redis.pid(), (clients, redis))
 }
 

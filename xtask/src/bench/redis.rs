@@ -46,16 +46,17 @@ impl Redis {
         self.server.0.id().to_string()
     }
 
-    pub fn clients(&self, options: &str) -> Command {
+    /// The server runs on CPU 1.
+    pub fn clients(&self, cpu: &str, options: &str) -> Command {
         let mut clients = Command::new("taskset");
         clients
-            .args(["-c", "0", "redis-benchmark", "--csv", "-p", &self.port])
+            .args(["-c", cpu, "redis-benchmark", "--csv", "-p", &self.port])
             .args(options.split(' '));
         clients
     }
 
     /// In thousands of requests a second. `profiler` is given the pid, and prints a line as it starts.
-    fn throughput(&self, bench: &Bench, profiler: Option<&str>) -> Result<f64> {
+    fn throughput(&self, bench: &Bench, cpu: &str, profiler: Option<&str>) -> Result<f64> {
         let start = |script: &str| -> Result<Started> {
             let mut shell = Command::new("sh");
             shell.args(["-c", script, &self.pid()]).env("RPROF", &bench.rprof);
@@ -66,7 +67,7 @@ impl Redis {
             Ok(started)
         };
         let mut profiler = profiler.map(start).transpose()?;
-        let printed = self.clients("-c 1 -n 100000 -t get").read()?;
+        let printed = self.clients(cpu, "-c 1 -n 100000 -t get").read()?;
         if let Some(Started(it)) = &mut profiler {
             kill_process(Pid::from_child(it), Signal::INT)?;
             it.wait()?;
@@ -82,20 +83,25 @@ pub fn run(bench: &Bench, table: &mut Table) -> Result<()> {
         None,
         Some("exec \"$RPROF\" record -o out.rprof -p $0 2>&1"),
         Some("exec \"$RPROF\" record -o out.rprof --off-cpu -p $0 2>&1"),
-        Some("exec perf record -q -N -g -e cpu-clock -F 997 -p $0 -- sh -c 'echo; exec sleep 600'"),
+        Some(
+            "exec perf record -q -N -o perf.data -g -e cpu-clock -F 997 -p $0 -- sh -c 'echo; exec sleep 600'",
+        ),
     ];
-    let mut rates = ways.map(|_| Vec::new());
-    for _ in 0..bench.runs {
-        for (way, rates) in ways.into_iter().zip(&mut rates) {
-            rates.push(redis.throughput(bench, way)?);
+    // Waking another virtual CPU takes a time that the host decides, and that varies by a fifth.
+    for (cpu, place) in [("1", "its own CPU"), ("0", "another CPU")] {
+        let mut rates = ways.map(|_| Vec::new());
+        for _ in 0..bench.runs {
+            for (way, rates) in ways.into_iter().zip(&mut rates) {
+                rates.push(redis.throughput(bench, cpu, way)?);
+            }
         }
+        let [alone, sampled, off_cpu, perf] = &rates;
+        let mut add = |measure: &str, own, peer, least| {
+            table.add(measure, "k/s", own, peer, Goal::AtLeastTimesPeer(least))
+        };
+        add(&format!("Redis with a client on {place}: sampled, beside not"), sampled, alone, 0.95);
+        add("The same, beside `perf -g`", sampled, perf, 1.0);
+        add("The same under `--off-cpu`, beside sampling alone", off_cpu, sampled, 0.97);
     }
-    let [alone, sampled, off_cpu, perf] = &rates;
-    let mut add = |measure, own, peer, least| {
-        table.add(measure, "k/s", own, peer, Goal::AtLeastTimesPeer(least))
-    };
-    add("Redis with one client: sampled, beside no profiler", sampled, alone, 0.95);
-    add("The same, beside `perf -g`", sampled, perf, 1.0);
-    add("The same under `--off-cpu`, beside sampling alone", off_cpu, sampled, 0.97);
     Ok(())
 }
