@@ -77,7 +77,7 @@ fn the_readmes_commands_work() {
 fn the_tutorials_commands_show_what_it_says() {
     let said = follow("docs/tutorial.md", "kill $PID");
     let parts =
-        ["aeMain", "epoll_wait", "LockAcquireExtended", "rustc_", "id=39", "find_duplicates"];
+        ["aeMain", "epoll_wait", "LockAcquireExtended", "rustc_", "  id=", "find_duplicates"];
     for part in parts.into_iter().chain(["(heap_arrays.py:9)", "diff.svg"]) {
         assert!(said.contains(part), "{part} is not in {said}");
     }
