@@ -5,6 +5,15 @@ use std::collections::BTreeSet;
 use crate::support::{Folded, HZ, Running, Workspace, assert_near, built, repository};
 
 #[test]
+fn threads_that_wake_each_other_across_cpus_get_their_share_of_the_samples() {
+    let work = Workspace::new();
+    work.compile("ping_pong", &[]);
+    let run = work.shell("$RPROF record -o a.rprof -- ./ping_pong 4000 nonstop");
+    let sampled = work.report("a.rprof --view summary").sum("cpu_ns") / 1e9;
+    assert_near(sampled, run.seconds("cpu_ns"), 0.1, "CPU time");
+}
+
+#[test]
 fn five_thousand_threads_keep_their_samples_and_their_sleep() {
     let work = Workspace::new();
     work.compile("crowd", &[]);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use perf_event::{Builder, Counter, ReadFormat, Sampler};
 use rustc_hash::FxHashSet;
 
+use super::trigger::Trigger;
 use super::wakeups::Wakeups;
 use super::{machine, snapshot};
 use crate::model::Pid;
@@ -39,6 +40,8 @@ pub struct PerfRings {
     pub rings: Vec<Ring>,
     pub ring_bytes: usize,
     event: Builder<'static>,
+    /// `None` if the event takes no samples.
+    trigger: Option<Trigger>,
     watched: Watched,
     program: Option<OwnedFd>,
     wakeups: Wakeups,
@@ -50,6 +53,7 @@ impl PerfRings {
     pub fn open(
         watched: Watched,
         ring_bytes: usize,
+        trigger: Option<Trigger>,
         program: Option<BorrowedFd>,
         event: impl Fn(usize) -> Builder<'static>,
     ) -> io::Result<Self> {
@@ -59,6 +63,7 @@ impl PerfRings {
             rings: Vec::new(),
             ring_bytes,
             event: event(ring_bytes),
+            trigger,
             watched,
             program,
             wakeups,
@@ -98,6 +103,9 @@ impl PerfRings {
     fn add(&mut self, cpu: u32, thread: Option<Pid>) -> io::Result<()> {
         let mut event = self.event.clone();
         event.one_cpu(cpu as usize).read_format(ReadFormat::TOTAL_TIME_ENABLED);
+        if let Some(period) = self.trigger.and_then(|it| it.period_on(cpu)) {
+            event.sample_period(period);
+        }
         match (&self.watched, thread) {
             (Watched::Cgroup(cgroup), _) => event.observe_cgroup(cgroup),
             (_, None) => event.any_pid(),

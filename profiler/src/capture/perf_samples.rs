@@ -58,7 +58,7 @@ impl PerfSamples {
             event
         };
         let ring_bytes = machine::share_of_each_cpu(64 << 20).clamp(256 << 10, 4 << 20);
-        let rings = PerfRings::open(watched, ring_bytes, None, event);
+        let rings = PerfRings::open(watched, ring_bytes, Some(trigger), None, event);
         let rings = rings.map_err(|cause| trigger.explain(cause))?;
         let (chosen_events, names, lost, throttles) = Default::default();
         Ok(Self { rings, chosen_events, names, members: None, lost, throttles })

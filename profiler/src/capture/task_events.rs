@@ -38,7 +38,7 @@ impl TaskEvents {
         // A user's locked memory is better spent on samples.
         let most = if matches!(watched, Watched::Machine) { 512 << 10 } else { 128 << 10 };
         let ring_bytes = machine::share_of_each_cpu(32 << 20).clamp(64 << 10, most);
-        let rings = PerfRings::open(watched, ring_bytes, None, event);
+        let rings = PerfRings::open(watched, ring_bytes, None, None, event);
         let started = rings.and_then(|mut rings| rings.start().map(|()| Self(rings)));
         started.map_err(failed_to("follow mappings with perf_event_open"))
     }

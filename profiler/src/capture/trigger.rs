@@ -54,6 +54,17 @@ impl Trigger {
         }
     }
 
+    /// The clock's period on one CPU, which is within 0.1% of the weight and unlike its neighbours'.
+    ///
+    /// Clocks that kept step would bias each other. A tick stalls a client on one CPU, so a tick that
+    /// always came just after it would always find the server idle.
+    pub(super) fn period_on(self, cpu: u32) -> Option<u64> {
+        // Multiples of the golden ratio spread evenly, however many there are.
+        let place = (0.19 + 0.618_034 * f64::from(cpu)).fract();
+        let period = self.weight().0 as f64 * (0.999 + 0.002 * place);
+        matches!(self, Self::Clock(_)).then_some(period as u64)
+    }
+
     /// Returns the event's name with its period, or an empty string for the clock.
     pub fn event_name(self) -> String {
         match self {
@@ -86,5 +97,19 @@ impl Trigger {
             }
             _ => failed_to("open the sampling clock")(cause),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_clock_is_near_the_rate_and_slides_past_its_neighbour_within_two_seconds() {
+        let periods = Vec::from_iter((0..256).flat_map(|cpu| Trigger::Clock(1000).period_on(cpu)));
+        assert!(periods.iter().all(|it| it.abs_diff(1_000_000) <= 1000), "{periods:?}");
+        assert!(periods.windows(2).all(|it| 2000 * it[0].abs_diff(it[1]) > 1_000_000));
+        assert!(periods.iter().sum::<u64>().abs_diff(256_000_000) < 2560);
+        assert_eq!(Trigger::Event(SampledEvent::PageFaults, 31).period_on(1), None);
     }
 }

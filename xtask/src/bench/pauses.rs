@@ -32,7 +32,9 @@ pub fn microseconds_a_sample(bench: &Bench, profiler: &str, program: &str) -> Re
         start.parse().ok().zip(length.parse().ok())
     };
     let pauses = Vec::from_iter(bench.printed_by(profiler, program)?.lines().filter_map(pause));
-    let samples = on_the_beat(&pauses);
+    // rprof's clock on the program's CPU is up to 0.1% slower than perf's.
+    let found = [0, 5000].map(|longer| on_the_beat(&pauses, BEAT_NANOS + longer));
+    let samples = found.into_iter().max_by_key(Vec::len).unwrap_or_default();
     let counts = (samples.len(), pauses.len());
     ensure!(counts.0 >= FEWEST_SAMPLES, "too few pauses keep the beat of {profiler}: {counts:?}");
     Ok(median(&samples) / 1000.0)
@@ -40,13 +42,13 @@ pub fn microseconds_a_sample(bench: &Bench, profiler: &str, program: &str) -> Re
 
 /// The lengths of the pauses that have another a beat before and a beat after. The ticks of the
 /// kernel and of a hypervisor can be as many as the samples.
-fn on_the_beat(pauses: &[(u64, f64)]) -> Vec<f64> {
+fn on_the_beat(pauses: &[(u64, f64)], beat: u64) -> Vec<f64> {
     let has_one_at = |time: u64| {
         let next = pauses.get(pauses.partition_point(|it| it.0 + JITTER_NANOS < time));
         next.is_some_and(|it| it.0 <= time + JITTER_NANOS)
     };
     let keeps_beat = |&&(start, _): &&(u64, f64)| {
-        start.checked_sub(BEAT_NANOS).is_some_and(has_one_at) && has_one_at(start + BEAT_NANOS)
+        start.checked_sub(beat).is_some_and(has_one_at) && has_one_at(start + beat)
     };
     pauses.iter().filter(keeps_beat).map(|it| it.1).collect()
 }
@@ -60,7 +62,7 @@ mod tests {
         let every = |period: u64, length| (1..3000).map(move |it| (it * period, length));
         let mut pauses = Vec::from_iter(every(1_003_009, 20.0).chain(every(1_000_000, 5.0)));
         pauses.sort_by_key(|it| it.0);
-        let found = on_the_beat(&pauses);
+        let found = on_the_beat(&pauses, BEAT_NANOS);
         let samples = found.iter().filter(|&&it| it == 20.0).count();
         assert!(samples >= 2979 && found.len() - samples < 100, "{samples} of {}", found.len());
     }

@@ -36,7 +36,8 @@ impl BpfSamples {
         };
         let event = |_| trigger.builder().include_kernel().exclude_idle(skips_idle).clone();
         // The program writes no samples to these rings, so they hold only throttle records.
-        let timers = PerfRings::open(Watched::Machine, 1, Some(programs.sampler()?), event);
+        let timers =
+            PerfRings::open(Watched::Machine, 1, Some(trigger), Some(programs.sampler()?), event);
         let timers = timers.map_err(|cause| trigger.explain(cause))?;
         Ok(Self { programs, timers, ring, rate_while_idle })
     }
