@@ -84,7 +84,8 @@ pub fn duration(time: impl Into<Duration>) -> String {
         0 => return "0".into(),
         1..999_500 => (1e3, "µs"),
         999_500..999_500_000 => (1e6, "ms"),
-        _ => (1e9, "s"),
+        999_500_000..9_999_500_000_000 => (1e9, "s"),
+        _ => (3600e9, "h"),
     };
     three_digits(nanos as f64 / size, unit)
 }

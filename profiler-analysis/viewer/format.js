@@ -3,6 +3,12 @@
 const TINY = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
 const SMALL = new Intl.NumberFormat('en-US', { maximumFractionDigits: 3 });
 const LARGE = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+/** Below how many nanoseconds each is used, and its size. @type {[number, number, string][]} */
+const TIME_UNITS = [
+  [999500, 1e3, 'µs'],
+  [999.5e6, 1e6, 'ms'],
+  [9999.5e9, 1e9, 's'],
+];
 
 /** @param {number} value */
 export function number(value) {
@@ -29,7 +35,7 @@ export function duration(nanos) {
   const size = Math.abs(nanos);
   if (size === 0) return '0';
   if (size < 999.5) return `${Math.round(nanos)} ns`;
-  const [scale, unit] = size < 999500 ? [1e3, 'µs'] : size < 999.5e6 ? [1e6, 'ms'] : [1e9, 's'];
+  const [, scale = 3600e9, unit = 'h'] = TIME_UNITS.find(([below]) => size < below) ?? [];
   const value = size / scale;
   return `${(nanos / scale).toFixed(Number(value < 9.995) + Number(value < 99.95))} ${unit}`;
 }

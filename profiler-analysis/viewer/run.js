@@ -35,7 +35,9 @@ export function usesClock() {
  */
 export function clockTime(millis, step, hasDate = false) {
   const digits = Math.min(6, Math.max(0, 3 - Math.floor(Math.log10(step) + 1e-9)));
-  const micros = Math.round(((status?.unixOrigin ?? 0) + millis) * 1000);
+  // The URL rounds a typed 14:02, which must not then read 14:01:59.
+  const slack = Math.min(1, step / 20);
+  const micros = Math.round(((status?.unixOrigin ?? 0) + millis + slack) * 1000);
   const date = new Date(Math.floor(micros / 1000));
   const two = (/** @type {number} */ it) => String(it).padStart(2, '0');
   const parts = [date.getHours(), date.getMinutes(), ...(step < 60_000 ? [date.getSeconds()] : [])];

@@ -103,6 +103,7 @@ fn a_large_folder_is_served_as_an_overview_and_a_short_range_of_it_in_full() {
         ["threads", "summary"].map(|view| work.shell(&ask(view)).stdout)
     };
     let exact = reports();
+    assert!(work.shell("$RPROF report kept --view marks").stdout.contains("\nNo rows: "));
     // A reader stops at a file's last record, so this only makes it count as large.
     work.shell("truncate -s 70M kept/2*.rprof");
     assert_eq!(reports(), exact);
@@ -110,7 +111,10 @@ fn a_large_folder_is_served_as_an_overview_and_a_short_range_of_it_in_full() {
     for has_overview in [true, false] {
         let large = view();
         let status = large.ask("status");
-        assert!(status["notices"][0].as_str().unwrap().contains("is an estimate"), "{status}");
+        for question in ["tree", "flat"] {
+            let basis = large.ask(question)["basis"].take();
+            assert!(basis["troubles"][0].as_str().unwrap().starts_with("Estimated"), "{basis}");
+        }
         assert_eq!(status["tables"], small.ask("status")["tables"]);
         assert_near(total(&large, ""), cpu, 0.01, "all the CPU time");
         assert!(large.ask("tree").to_string().contains("\"late\""));

@@ -35,8 +35,10 @@ pub fn heading(query: &Query) -> Heading {
         (main, true) => format!("{}, from {} samples", in_words(main), grouped(cost.samples())),
         (main, false) => in_words(main),
     };
-    if summary.duration > Nanos(0) {
-        totals += &format!(" in {:.1} s", summary.duration.seconds());
+    match summary.duration.seconds() {
+        0.0 => {}
+        seconds @ ..10_000.0 => totals += &format!(" in {seconds:.1} s"),
+        _ => totals += &format!(" in {}", duration(summary.duration)),
     }
     totals.extend(while_gpu_idle(&profile.info));
     // Only rprof says of every stack whether it is whole.

@@ -83,7 +83,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         write_leads(&mut query, args, width, &mut heading)?;
         footing.extend(advice::missing_symbols(&mut query));
     }
-    let rows = report::rows(&mut query, &request).map_err(|error| match error {
+    let mut rows = report::rows(&mut query, &request).map_err(|error| match error {
         QueryError::NoSuchFunction { .. } if request.by != Group::Function => {
             anyhow!("{error}; with --by, --function takes the name of a group")
         }
@@ -104,6 +104,9 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         wrapped(width, out, |out| {
             out.write_all(&heading)?;
             writeln!(out)?;
+            if !rows.has_any() {
+                writeln!(out, "No rows: the selection has nothing for this view")?;
+            }
             if let more @ 1.. = rows.write_table(limit, width, out)? {
                 writeln!(out, "and {} more; --top 0 shows all", text::grouped(more as u64))?;
             }

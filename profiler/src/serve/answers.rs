@@ -49,7 +49,14 @@ impl Answerer {
     }
 
     pub fn answer(&mut self, question: Question) -> Result<Vec<u8>, String> {
-        let json = match question {
+        let caveat = match &question {
+            Question::Tree { selection, .. }
+            | Question::Table { selection, .. }
+            | Question::Source { selection, .. }
+            | Question::Chart { selection, .. } => self.caveat(selection),
+            _ => None,
+        };
+        let mut json = match question {
             Question::Save { selection } => return self.save(selection),
             Question::Status => self.status(),
             Question::Timeline { times, request } => {
@@ -102,6 +109,9 @@ impl Answerer {
                 Value::Null
             }
         };
+        if let Some(Value::Array(troubles)) = json.pointer_mut("/basis/troubles") {
+            troubles.splice(..0, caveat.map(Value::from));
+        }
         Ok(json.to_string().into_bytes())
     }
 
@@ -148,10 +158,13 @@ impl Answerer {
         })
     }
 
+    fn caveat(&self, selection: &Selection) -> Option<String> {
+        self.history.details.as_ref()?.caveat(&self.range(selection.times))
+    }
+
     /// Refuses a range for which there is only an overview.
-    fn require_details(&mut self, selection: &Selection) -> Result<(), String> {
-        let (.., is_overview) = self.history.part(&self.range(selection.times));
-        if is_overview { Err(TOO_LONG.into()) } else { Ok(()) }
+    fn require_details(&self, selection: &Selection) -> Result<(), String> {
+        self.caveat(selection).map_or(Ok(()), |_| Err(TOO_LONG.into()))
     }
 
     fn show(&self, selection: &Selection) -> Show {

@@ -49,13 +49,20 @@ impl Details {
         ABILITIES.iter().for_each(|key| status[key] = self.usual[key].clone());
     }
 
-    pub fn notices(&self) -> impl Iterator<Item = String> {
+    /// What to say of a range for which there is only the overview.
+    pub fn caveat(&self, range: &Range<Nanos>) -> Option<String> {
         let minutes = (self.archive.longest_in_full().seconds() / 60.0).max(5.0);
         let period = OVERVIEW_PERIOD.seconds();
-        let notice = format!(
-            "A range of over about {minutes:.0} minutes is an estimate from one sample in each {period} s, and has \
-             only CPU time. Select a shorter one to see everything"
-        );
-        [notice].into_iter().chain(self.profile.info.flaws.iter().cloned())
+        self.archive.files_of(range).is_none().then(|| {
+            format!(
+                "Estimated from one sample in each {period} s: select under about {minutes:.0} minutes to \
+                 see everything"
+            )
+        })
+    }
+
+    /// Of the files that were last read.
+    pub fn flaws(&self) -> impl Iterator<Item = String> {
+        self.profile.info.flaws.iter().cloned()
     }
 }

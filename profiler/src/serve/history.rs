@@ -228,8 +228,7 @@ impl History {
             let most = self.max_mark_bytes() >> 20;
             format!("Marks may take {most} MB, so the process with the most has lost its oldest")
         });
-        let own =
-            self.notices.iter().cloned().chain(self.details.iter().flat_map(Details::notices));
+        let own = self.notices.iter().cloned().chain(self.details.iter().flat_map(Details::flaws));
         own.chain(cut).chain(stripped).chain(unheld).collect()
     }
 }

@@ -71,8 +71,8 @@ pub fn read(
             false => samples = Samples::Timed,
         }
     }
-    let (mut flaws, mut room) =
-        (Vec::new(), if samples == Samples::Timed { MOST_READ } else { MOST_SUMMED });
+    let most = if samples == Samples::Timed { MOST_READ } else { MOST_SUMMED };
+    let (mut flaws, mut room) = (Vec::new(), most);
     let fits = |it: &&Member| {
         let has_room = room > 0;
         room = room.saturating_sub(it.metadata.len());
@@ -82,7 +82,9 @@ pub fn read(
     if kept.len() < chosen.len() {
         let since = local_time(kept[0].start);
         flaws.push(format!(
-            "that is too much at once, so it begins at {since}; narrow it with --from and --to"
+            "it begins at {since}, because only the newest {} MB of a range of the agent's folder are \
+             read for such a use; the rest can be read with --to",
+            most >> 20
         ));
     }
     let (mut whole, mut sums) = (None, SampleSums::new(samples));

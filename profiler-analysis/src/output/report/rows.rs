@@ -86,6 +86,14 @@ impl<'a> Rows<'a> {
         Self { columns, rows: Box::new(rows), more: 0, matched: Vec::new() }
     }
 
+    /// It takes `&mut self` because rows are made only as they are needed.
+    pub fn has_any(&mut self) -> bool {
+        let mut rows = std::mem::replace(&mut self.rows, Box::new(std::iter::empty())).peekable();
+        let has_any = rows.peek().is_some();
+        self.rows = Box::new(rows);
+        has_any
+    }
+
     pub fn and_more(self, more: usize) -> Self {
         Self { more, ..self }
     }

@@ -8,6 +8,8 @@ pub struct Axis {
     origin: Nanos,
     /// On the profile's clock.
     pub range: Range<Nanos>,
+    /// What was asked for, which `range` widens to whole buckets.
+    pub wanted: Range<Nanos>,
     pub step: Nanos,
 }
 
@@ -17,7 +19,8 @@ impl Axis {
         let step = (range.end - range.start).0.div_ceil(buckets as u64).max(1);
         let start = origin + Nanos(range.start.0 - range.start.0 % step);
         let end = origin + Nanos(range.end.0.div_ceil(step).saturating_mul(step));
-        Self { origin, range: start..end.max(start), step: Nanos(step) }
+        let wanted = origin + range.start..origin + range.end;
+        Self { origin, range: start..end.max(start), wanted, step: Nanos(step) }
     }
 
     pub fn len(&self) -> usize {

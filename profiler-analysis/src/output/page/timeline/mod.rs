@@ -166,6 +166,17 @@ mod tests {
     use crate::testing::{any_profile, seeded};
 
     #[test]
+    fn a_rows_total_is_of_the_range_and_not_of_its_buckets() {
+        let lines =
+            (0..100).map(|it| format!("app 1 1.{it:03}: 1000000 cpu-clock:\n\t10 f (/a)\n\n"));
+        let text = String::from_iter(lines);
+        let profile = crate::import::read(Box::new(text.as_bytes()), &Default::default());
+        let range = Nanos(15_500_000)..Nanos(55_500_000);
+        let request = TimelineRequest { range, buckets: 4, ..TimelineRequest::default() };
+        assert_eq!(describe(&profile.unwrap().profile, &request)["processes"][0]["cpuMs"], 40.0);
+    }
+
+    #[test]
     fn estimated_waits_are_spread_over_their_period_and_seen_ones_are_not() {
         let (track, start, zero) = (TrackId::from_index(0), Nanos(0), Nanos(0));
         let (cpu, wait) = (Nanos(300), Nanos(100));

@@ -112,7 +112,10 @@ fn activity(profile: &Profile, chunks: &[&Chunk], axis: &Axis) -> Vec<Activity> 
     for chunk in chunks {
         for sample in chunk.samples.iter().filter(|it| axis.range.contains(&it.time)) {
             let track = &mut tracks[sample.track.index()];
-            (track.cpu, track.is_seen) = (track.cpu + profile.info.measures.cpu_time(sample), true);
+            track.is_seen = true;
+            if axis.wanted.contains(&sample.time) {
+                track.cpu += profile.info.measures.cpu_time(sample);
+            }
         }
         for block in chunk.blocks.iter().filter(|it| axis.overlaps(it.start, it.length)) {
             let track = &mut tracks[block.track.index()];
