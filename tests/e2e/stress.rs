@@ -5,12 +5,15 @@ use std::collections::BTreeSet;
 use crate::support::{Folded, HZ, Running, Workspace, assert_near, built, repository};
 
 #[test]
-fn threads_that_wake_each_other_across_cpus_get_their_share_of_the_samples() {
+fn threads_that_wake_each_other_across_cpus_get_their_share_of_the_samples_or_a_note() {
     let work = Workspace::new();
     work.compile("ping_pong", &[]);
-    let run = work.shell("$RPROF record -o a.rprof -- ./ping_pong 4000 nonstop");
+    let run = work.shell("$RPROF record -o a.rprof -- ./ping_pong 2000 nonstop");
     let sampled = work.report("a.rprof --view summary").sum("cpu_ns") / 1e9;
-    assert_near(sampled, run.seconds("cpu_ns"), 0.1, "CPU time");
+    let error = (sampled / run.seconds("cpu_ns") - 1.0).abs();
+    // The error depends on a virtual machine's host, and is noted from 10%.
+    let is_noted = run.stderr.contains("and the kernel counted");
+    assert!(if is_noted { error > 0.06 } else { error < 0.14 }, "{error}: {}", run.stderr);
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub use profile::{Profile, StackId, StackNode, Track, TrackId};
 pub use run_info::{GpuIdle, RunInfo};
 pub use series::{
     CPU_USE, NOTABLY_STOLEN, Owner, Reading, STOLEN_TIME, Series, SeriesId, SeriesKind,
-    cgroup_series, gpu_series,
+    cgroup_series, gpu_series, target_series,
 };
 pub use sums::{SampleSums, Samples};
 pub(crate) use table::id_type;

@@ -37,6 +37,13 @@ pub mod gpu_series {
     pub const ENERGY: &str = "energy";
 }
 
+/// The counters of the processes that are recorded, taken together.
+pub mod target_series {
+    pub const GROUP: &str = "target";
+    pub const CPU_TIME: &str = "CPU time";
+    pub const SWITCHES: &str = "context switches";
+}
+
 /// The seconds for which a virtual machine's host ran something else on CPUs that had work to do.
 pub const STOLEN_TIME: &str = "stolen from the machine";
 /// Less stolen time than this share of the busy time is not worth a mention.

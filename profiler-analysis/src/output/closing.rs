@@ -38,6 +38,7 @@ pub fn write(query: &mut Query, width: Option<usize>, out: &mut dyn Write) -> io
         return writeln!(out, "{}", advice::for_no_samples(query));
     }
     summary::write_heading(query, out)?;
+    query.sample_bias_note().iter().try_for_each(|note| writeln!(out, "  {note}"))?;
     let has_waits = query.measures.has(Measure::Wait) && summary.cost.get(Measure::OffCpu) > 0;
     let do_waits_lead = query.is_held_up();
     if query.measures.has_recorded_heap() {

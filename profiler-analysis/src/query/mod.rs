@@ -23,6 +23,7 @@ mod marks;
 mod own_code;
 mod probes;
 mod processes;
+mod sample_bias;
 mod selection;
 mod show;
 mod span_work;

@@ -7,13 +7,13 @@ use perf_event::events::{Event, Hardware, Software};
 use perf_event::{Builder, Counter, ReadFormat};
 
 use crate::capture::{Metric, machine};
-use crate::model::Pid;
+use crate::model::{Pid, target_series};
 
 /// Each thread that exists takes a descriptor for each event. Later ones inherit them.
 pub const MAX_THREADS: usize = 512;
-pub const CPU_TIME: Metric = Metric::cumulative("CPU time", "s");
+pub const CPU_TIME: Metric = Metric::cumulative(target_series::CPU_TIME, "s");
 pub const FAULTS: Metric = Metric::increment("page faults");
-pub const SWITCHES: Metric = Metric::increment("context switches");
+pub const SWITCHES: Metric = Metric::increment(target_series::SWITCHES);
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {

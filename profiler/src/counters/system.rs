@@ -11,7 +11,7 @@ use super::reading_buffer::ReadingBuffer;
 use super::stolen::Stolen;
 use super::tasks::TaskCounts;
 use crate::capture::{Metric, Subject, Target, cgroup_members, snapshot};
-use crate::model::{CPU_USE, Owner, Pid, memory_series};
+use crate::model::{CPU_USE, Owner, Pid, memory_series, target_series};
 
 const USE: Metric = Metric::gauge(CPU_USE, "%");
 const MEMORY: Metric = Metric::gauge(memory_series::RESIDENT, "B");
@@ -47,7 +47,7 @@ pub fn field(text: &str, key: &str) -> Option<f64> {
 impl System {
     pub fn new(buffer: ReadingBuffer) -> Self {
         let (cpus, events, is_machine, cgroup, members, highest) = Default::default();
-        let target = Subject::named(Owner::Process, "target".into());
+        let target = Subject::named(Owner::Process, target_series::GROUP.into());
         Self {
             buffer,
             cpus,

@@ -17,7 +17,7 @@ use self::mappings::Mappings;
 use super::scene::Scene;
 use crate::model::{
     Chunk, Context, Copier, HeapChange, HeapStep, Loss, LossKind, Nanos, Owner, PARTS_OF_A_BLOCK,
-    Pid, Profile, Reading, Series, SeriesKind, memory_series,
+    Pid, Profile, Reading, Series, SeriesKind, memory_series, target_series,
 };
 
 const READING_INTERVAL: Nanos = Nanos::from_millis(50);
@@ -186,8 +186,8 @@ impl Heap {
             return;
         }
         self.read_at = time;
-        let [group, name, unit] =
-            ["target", memory_series::LIVE, "B"].map(|it| profile.strings.intern_str(it));
+        let [group, name, unit] = [target_series::GROUP, memory_series::LIVE, "B"]
+            .map(|it| profile.strings.intern_str(it));
         let series = Series {
             group,
             owner: Owner::Process,
