@@ -52,9 +52,13 @@ impl<'a> Framed<'a> {
         u32_at(self.0, 4).unwrap_or(0) as u16
     }
 
-    /// The low bits of `misc` say what was running.
+    /// What was running: from 1, the kernel, user code, the hypervisor, and a guest's kernel and user code.
+    fn processor_mode(self) -> u16 {
+        self.misc() & 7
+    }
+
     pub fn is_of_kernel(self) -> bool {
-        self.misc() & 7 == 1
+        self.processor_mode() == 1
     }
 
     pub fn body(self) -> &'a [u8] {
@@ -77,13 +81,16 @@ impl<'a> Records<'a> {
     /// Moves on to where records seem to begin again, and returns whether they do.
     fn skip_damage(&mut self) -> bool {
         let is_convincing = |mut rest: &[u8]| {
-            // Samples of one length make any offset in them look like a run of some other type.
-            matches!(
-                u32_at(rest, 0),
-                Some(kind::SAMPLE | kind::COMPRESSED | kind::PADDED_COMPRESSED)
-            ) && (0..CONVINCING_RUN).all(|_| {
-                rest.is_empty() || lengths(rest).and_then(|it| rest.split_off(..it.1)).is_some()
-            })
+            // Samples of one length repeat their bytes, so one false header would make a run. A small
+            // number in a word can pass for the type, but then has zeros for what was running.
+            let is_start = match Framed(rest).kind() {
+                kind::SAMPLE => (1..=5).contains(&Framed(rest).processor_mode()),
+                other => matches!(other, kind::COMPRESSED | kind::PADDED_COMPRESSED),
+            };
+            is_start
+                && (0..CONVINCING_RUN).all(|_| {
+                    rest.is_empty() || lengths(rest).and_then(|it| rest.split_off(..it.1)).is_some()
+                })
         };
         let Some(start) = (1..self.rest.len()).find(|&at| is_convincing(&self.rest[at..])) else {
             return false;
@@ -121,5 +128,25 @@ impl<'a> Iterator for Records<'a> {
             }
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As `--call-graph dwarf` ends a sample: with the bytes of stack in use, and the data's source.
+    #[test]
+    fn reading_resumes_at_a_true_header_however_much_stack_is_in_use() {
+        for used in (0..=8192_u64).step_by(8) {
+            let mut sample = [9, 0, 0, 0, 2, 0, 0, 0x21].to_vec();
+            sample.resize(0x2100 - 16, 0);
+            sample.extend([used, 0x1e_0508_0021].map(u64::to_le_bytes).concat());
+            let mut file = sample.repeat(8);
+            file[..100].fill(0xff);
+            let mut records = Records::new(&file);
+            assert_eq!(records.by_ref().filter(|it| it.0 == sample).count(), 7, "{used}");
+            assert_eq!(records.skipped_bytes, 0x2100);
+        }
     }
 }
