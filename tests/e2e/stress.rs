@@ -57,8 +57,9 @@ fn idle_cpus_bring_no_warning_of_pauses() {
 fn two_thousand_processes_a_second_are_whole_and_named() {
     let work = Workspace::new();
     work.compile("spawner", &["-static"]);
+    // At a multiple of 1 kHz, the processes would fall into step with the ticks that delay them.
     let recording =
-        work.record_launched(&["./spawner", "200", "4000", "2000", "plain", "./spawner"]);
+        work.record_launched(&["./spawner", "200", "4000", "2300", "plain", "./spawner"]);
     let folded = recording.checked();
     folded.assert_share(0.99, |it| !it.has_part("[truncated") && !it.has_part("[spawner+"));
     let working = folded.count(|it| it.has_chain(&["main", "brief_work"]));

@@ -82,7 +82,7 @@ module Graph
       w_y while holder.alive?
     end
 
-    def q(lock = Mutex.new) = Array.new(4) { Thread.new { lock.synchronize { h_i(20_000_000) } } }.each(&:join)
+    def q(lock = Mutex.new) = Array.new(4) { Thread.new { lock.synchronize { h_i(50_000_000) } } }.each(&:join)
 
     def p = (require "pathname"; Pathname.new(__FILE__).open { w_y })
 
