@@ -7,7 +7,7 @@ use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use profiler_common::config::{Config, ProcessEntry, lost};
 use profiler_common::records::PAGE_BYTES;
 use profiler_common::threads::ThreadState;
-use profiler_common::unwind::Tables;
+use profiler_common::unwind::{Segment, Tables};
 use profiler_common::walkers::SentCodes;
 
 #[unsafe(no_mangle)]
@@ -25,6 +25,10 @@ pub(crate) use config;
 
 #[map]
 pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// The loader sets how many.
+#[map]
+pub static SEGMENTS: Array<Segment> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// The pages of [`profiler_common::config::Followed`]. The loader sets how many.
 #[map]

@@ -8,7 +8,7 @@ use profiler_common::records::{MAX_INTERPRETER_FRAMES, MAX_KERNEL_FRAMES, MAX_US
 use profiler_common::unwind::{Outcome, Tables, rule_flag, step};
 use profiler_common::walkers::{HOTSPOT, V8};
 
-use crate::maps::{PROCESSES, TABLES};
+use crate::maps::{PROCESSES, SEGMENTS, TABLES};
 use crate::scratch::{CACHE_BITS, CachedRule, Scratch};
 use crate::task::Task;
 use crate::walkers::{choose_side_walk, hotspot, is_loaded, managed, v8};
@@ -71,8 +71,8 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
     let hash = (address ^ generation).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
     let cached = &mut cache.0[hash as usize];
     if cached.address != address || cached.generation != generation {
-        let found =
-            walk.tables.rule_for_address(process.first_word, process.mapping_count, address);
+        let mappings = (process.first_word, process.mapping_count);
+        let found = walk.tables.rule_for_address(|it| SEGMENTS.get(it), mappings, address);
         let Some(rule) = found else {
             header.outcome = Outcome::RuleNotInstalled as u32;
             return 1;

@@ -1,6 +1,8 @@
-//! The rules of every file and the mappings of every process, in one array that user space maps.
+//! The rules of every file and the mappings of every process, in arrays that user space maps.
 //!
-//! User space only appends, and links a new item in last, so the kernel reads without locks:
+//! Words come in segments, so that the loader can choose how many there are. Each item below lies
+//! within one segment. User space only appends, and links a new item in last, so the kernel reads
+//! without locks:
 //!
 //! ```text
 //! mapping list   MAPPING_WORDS words for each mapping, sorted by address
@@ -10,7 +12,7 @@
 
 use super::Rule;
 
-pub const WORD_COUNT: usize = 1 << 22;
+pub const SEGMENT_WORDS: usize = 1 << 20;
 pub const RULE_COUNT: usize = 1 << 16;
 const BLOCK_BITS: u32 = 14;
 pub const BLOCK_BYTES: u64 = 1 << BLOCK_BITS;
@@ -29,12 +31,17 @@ pub mod directory {
 
 shared! {
     pub struct Tables {
-        pub words: [u32; WORD_COUNT],
         /// Each distinct rule is stored here once, and rows refer to it by index.
         pub rules: [Rule; RULE_COUNT],
         /// User space raises this number before it clears the tables.
         pub epoch: u32,
         pub padding: u32,
+    }
+}
+
+shared! {
+    pub struct Segment {
+        pub words: [u32; SEGMENT_WORDS],
     }
 }
 
@@ -70,39 +77,57 @@ impl TableMapping {
 
 impl Tables {
     /// The rule for `address` in the process whose mapping list starts at `first_word`.
+    /// `segment` looks a segment up by its number.
     #[inline(always)]
-    pub fn rule_for_address(&self, first_word: u32, count: u32, address: u64) -> Option<Rule> {
+    pub fn rule_for_address<'a>(
+        &self,
+        segment: impl Fn(u32) -> Option<&'a Segment>,
+        (first_word, count): (u32, u32),
+        address: u64,
+    ) -> Option<Rule> {
+        let list = segment(first_word / SEGMENT_WORDS as u32)?;
         let word_of = |index: u64| u64::from(first_word) + index * MAPPING_WORDS as u64;
-        let index = last_at_most::<MAPPING_BITS>(count, address, |i| self.wide(word_of(i)));
+        let index = last_at_most::<MAPPING_BITS>(count, address, |i| list.wide(word_of(i)));
         let at = word_of(index);
-        let start = self.wide(at);
-        if count == 0 || address < start || address >= self.wide(at + 2) {
+        let start = list.wide(at);
+        if count == 0 || address < start || address >= list.wide(at + 2) {
             return None;
         }
-        self.rule_in_file(self.word(at + 6), (address - start).wrapping_add(self.wide(at + 4)))
+        let file_offset = (address - start).wrapping_add(list.wide(at + 4));
+        self.rule_in_file(segment, list.word(at + 6), file_offset)
     }
 
     /// The rule at `file_offset`, which must lie within what `directory` covers.
     #[inline(always)]
-    pub fn rule_in_file(&self, directory: u32, file_offset: u64) -> Option<Rule> {
+    pub fn rule_in_file<'a>(
+        &self,
+        segment: impl Fn(u32) -> Option<&'a Segment>,
+        directory: u32,
+        file_offset: u64,
+    ) -> Option<Rule> {
         match directory {
             directory::UNREADABLE => return Some(Rule::UNUSABLE),
             directory::GENERATED.. => return Some(self.rules[directory as usize % RULE_COUNT]),
             _ => {}
         }
-        let block = u64::from(self.word(u64::from(directory) + (file_offset >> BLOCK_BITS)));
+        let link = u64::from(directory) + (file_offset >> BLOCK_BITS);
+        let block = segment(directory / SEGMENT_WORDS as u32)?.word(link);
         if block == 0 {
             return None;
         }
-        let row = |index: u64| self.word(block + 1 + index);
-        let offset = file_offset % BLOCK_BYTES;
-        let index = last_at_most::<BLOCK_BITS>(self.word(block), offset, |i| (row(i) >> 16).into());
+        let rows = segment(block / SEGMENT_WORDS as u32)?;
+        let row = |index: u64| rows.word(u64::from(block) + 1 + index);
+        let (count, offset) = (rows.word(block.into()), file_offset % BLOCK_BYTES);
+        let index = last_at_most::<BLOCK_BITS>(count, offset, |i| (row(i) >> 16).into());
         Some(self.rules[row(index) as usize % RULE_COUNT])
     }
+}
 
+impl Segment {
+    /// `index` counts from the start of the first segment.
     #[inline(always)]
     fn word(&self, index: u64) -> u32 {
-        self.words[index as usize % WORD_COUNT]
+        self.words[index as usize % SEGMENT_WORDS]
     }
 
     #[inline(always)]

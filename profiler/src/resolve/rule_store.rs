@@ -4,7 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use profiler_common::config::ProcessEntry;
 use profiler_common::unwind::{
-    BLOCK_BYTES, MAPPING_WORDS, MAX_MAPPINGS, RULE_COUNT, Row, Rule, TableMapping, WORD_COUNT,
+    BLOCK_BYTES, MAPPING_WORDS, MAX_MAPPINGS, RULE_COUNT, Row, Rule, SEGMENT_WORDS, TableMapping,
     directory,
 };
 use rustc_hash::FxHashMap;
@@ -128,7 +128,7 @@ impl RuleStore {
             return Ok(Rule::UNUSABLE);
         }
         let directory = self.directory_of(file)?;
-        if let Some(rule) = self.maps.tables.rule_in_file(directory, offset) {
+        if let Some(rule) = self.installed(directory, offset) {
             return Ok(rule);
         }
         let misses = self.misses.entry(file.key).or_default();
@@ -139,18 +139,28 @@ impl RuleStore {
         let around = first..(first + group).min(covered_bytes(file) / BLOCK_BYTES);
         for number in [offset / BLOCK_BYTES].into_iter().chain(around) {
             let link = directory as usize + number as usize;
-            if self.maps.tables.words[link] == 0 {
+            if self.words_from(link)[0] == 0 {
                 let mut block = block::compile(image, number);
                 if let Some(image) = image {
                     fibers::mark_roots(file, image, number, &mut block.rows);
                 }
-                self.maps.tables.words[link] = self.append_block(block.rows)?;
+                self.words_from(link)[0] = self.append_block(block.rows)?;
                 if block.decoded > MOST_DECODED_AHEAD {
                     break;
                 }
             }
         }
-        Ok(self.maps.tables.rule_in_file(directory, offset).unwrap_or(Rule::UNUSABLE))
+        Ok(self.installed(directory, offset).unwrap_or(Rule::UNUSABLE))
+    }
+
+    fn installed(&self, directory: u32, offset: u64) -> Option<Rule> {
+        let segment = |number| self.maps.segments.all().get(number as usize);
+        self.maps.tables.rule_in_file(segment, directory, offset)
+    }
+
+    /// The words from `index` to the end of its segment.
+    fn words_from(&mut self, index: usize) -> &mut [u32] {
+        &mut self.maps.segments.all_mut()[index / SEGMENT_WORDS].words[index % SEGMENT_WORDS..]
     }
 
     fn append_block(&mut self, rows: Vec<(u16, Rule)>) -> Result<u32, Full> {
@@ -204,13 +214,14 @@ impl RuleStore {
 
     /// The kernel cannot see the words until something links to the returned index.
     fn append(&mut self, words: &[u32]) -> Result<u32, Full> {
-        let first = self.next_word;
-        if first + words.len() > WORD_COUNT {
+        let fits = self.next_word % SEGMENT_WORDS + words.len() <= SEGMENT_WORDS;
+        let first = self.next_word.next_multiple_of(if fits { 1 } else { SEGMENT_WORDS });
+        if first / SEGMENT_WORDS >= self.maps.segments.all().len() {
             return Err(Full);
         }
-        self.maps.tables.words[first..first + words.len()].copy_from_slice(words);
+        self.words_from(first)[..words.len()].copy_from_slice(words);
         fence(Ordering::Release);
-        self.next_word += words.len();
+        self.next_word = first + words.len();
         Ok(first as u32)
     }
 }

@@ -12,13 +12,13 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::{fs, thread};
 
-use aya::maps::{CgroupArray, Map, MapType};
+use aya::maps::{CgroupArray, Map, MapData, MapType};
 use aya::programs::{Iter, PerfEvent, ProgramType, RawTracePoint, UProbe};
 use aya::sys::BpfHelper;
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::records::PAGE_BYTES;
-use profiler_common::unwind::Tables;
+use profiler_common::unwind::{Segment, Tables};
 use rustc_hash::FxHashSet;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -42,6 +42,9 @@ pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("aarch64.bpf.o");
 
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;
+
+/// Segments of unwind rules, of 4 MB each. The kernel holds them all from the start.
+const SEGMENTS: u32 = 4;
 
 /// With fewer bytes than this between them, a busy program's allocations need a larger ring.
 const FLOODING_INTERVAL: u32 = 32 << 10;
@@ -101,6 +104,7 @@ impl SharedMaps {
 /// What the kernel's unwinder reads, and user space keeps up to date.
 pub struct UnwindMaps {
     pub tables: Mapped<Tables>,
+    pub segments: Mapped<Segment>,
     pub processes: ProcessMap<ProcessEntry>,
 }
 
@@ -112,7 +116,8 @@ pub struct StackMaps {
 impl StackMaps {
     /// Makes stand-in maps for the perf engine, where user space alone unwinds.
     pub fn without_kernel() -> Result<Self, CaptureError> {
-        let native = UnwindMaps { tables: Mapped::private()?, processes: ProcessMap::absent() };
+        let (tables, segments) = (Mapped::private(1)?, Mapped::private(SEGMENTS as usize)?);
+        let native = UnwindMaps { tables, segments, processes: ProcessMap::absent() };
         Ok(Self { native, walkers: WalkerMaps::default() })
     }
 
@@ -179,6 +184,7 @@ impl Programs {
             1..FLOODING_INTERVAL => present.clamp(128, 256),
             _ => present.clamp(8, 256),
         } << 20;
+        let segments = if has_small_buffers { (present / 4).clamp(1, SEGMENTS) } else { SEGMENTS };
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let follows_threads = off_cpu || lists_threads;
@@ -219,6 +225,7 @@ impl Programs {
             .map_max_entries("SCRATCH", if has_small_buffers { cpus } else { 3 * cpus + 1 })
             .map_max_entries("THREADS", if follows_threads { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
+            .map_max_entries("SEGMENTS", segments)
             .load(OBJECT)
             .map_err(failed_to("create the eBPF maps"))?;
 
@@ -264,7 +271,7 @@ impl Programs {
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
-        let marks = |is_used| if is_used { mapped(&ebpf, "FOLLOWED") } else { Mapped::private() };
+        let marks = |is_used| if is_used { mapped(&ebpf, "FOLLOWED") } else { Mapped::private(1) };
         let followed = marks(has_marks)?;
         let shared = Arc::new(SharedMaps::of(&ebpf, marks(has_marks)?)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
@@ -273,6 +280,7 @@ impl Programs {
         let ring = SampleRing::new(ring, ring_bytes as usize, lost, threads, codes)?;
         let native = UnwindMaps {
             tables: mapped(&ebpf, "TABLES")?,
+            segments: Mapped::several_of(array(&ebpf, "SEGMENTS")?, segments as usize)?,
             processes: ProcessMap::of(&mut ebpf, "PROCESSES")?,
         };
         let maps = StackMaps { native, walkers: WalkerMaps::of(&mut ebpf) };
@@ -410,9 +418,13 @@ pub(super) fn missing(name: &str) -> CaptureError {
     CaptureError::System { action: "use the eBPF object", cause: format!("it has no {name}") }
 }
 
-fn mapped<T: FromBytes>(ebpf: &Ebpf, name: &str) -> Result<Mapped<T>, CaptureError> {
+fn array<'a>(ebpf: &'a Ebpf, name: &str) -> Result<&'a MapData, CaptureError> {
     let Some(Map::Array(array)) = ebpf.map(name) else { return Err(missing(name)) };
-    Mapped::of(array)
+    Ok(array)
+}
+
+fn mapped<T: FromBytes>(ebpf: &Ebpf, name: &str) -> Result<Mapped<T>, CaptureError> {
+    Mapped::of(array(ebpf, name)?)
 }
 
 fn map<T: TryFrom<Map>>(ebpf: &mut Ebpf, name: &str) -> Result<T, CaptureError> {
