@@ -9,17 +9,15 @@
 use std::fs::File;
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, Once};
+use std::sync::Once;
 
 use memmap2::Mmap;
-use procfs::process::Process;
 use rustix::param::page_size;
+
+use super::resident::unmapping;
 
 /// A file with more holes is refused. They cost its maker nothing, but could take hours to read.
 const MAX_HOLE_BYTES: u64 = 4 << 30;
-
-/// This lock is held while a file is unmapped, after which its addresses may become anything.
-static UNMAPPING: Mutex<()> = Mutex::new(());
 
 #[derive(Debug)]
 pub struct FileMap(Option<Mmap>);
@@ -33,8 +31,7 @@ impl Deref for FileMap {
 
 impl Drop for FileMap {
     fn drop(&mut self) {
-        let _unmapping = UNMAPPING.lock();
-        self.0 = None;
+        unmapping(|| self.0 = None);
     }
 }
 
@@ -54,28 +51,6 @@ pub fn map_file(file: &File) -> Option<FileMap> {
     // SAFETY: the bytes can change under the reader, which checks every bound as it uses it.
     let map = unsafe { Mmap::map(file) }.ok()?;
     Some(FileMap(Some(map)))
-}
-
-/// A few scattered reads of a large library leave most of it counted as rprof's memory. This hands
-/// those pages back to the page cache, from which they return if they are read again. The eBPF maps count
-/// as such pages too.
-///
-/// Only the thread that uses blazesym may call it, so that none of those mappings goes meanwhile.
-pub fn release_file_pages_beyond(resident_bytes: u64) {
-    let Ok(own) = Process::myself() else { return };
-    if own.statm().is_ok_and(|pages| pages.shared * page_size() as u64 <= resident_bytes) {
-        return;
-    }
-    let _nothing_is_unmapped = UNMAPPING.lock();
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" /")) {
-        let hex = |digits| usize::from_str_radix(digits, 16).ok();
-        let range = line.split_once(" r--s ").and_then(|(range, _)| range.split_once('-'));
-        if let Some((Some(start), Some(end))) = range.map(|(start, end)| (hex(start), hex(end))) {
-            // SAFETY: a shared, read-only mapping of a file reads the same afterwards.
-            unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
-        }
-    }
 }
 
 extern "C" fn replace_missing_page(_: i32, info: &libc::siginfo_t, _: *mut libc::c_void) {

@@ -4,6 +4,7 @@ mod fdes;
 pub mod go;
 mod guarded_map;
 pub mod plt;
+mod resident;
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -16,7 +17,8 @@ use object::{CompressionFormat, LittleEndian as LE, Object, ObjectSection, elf};
 use profiler_common::unwind::BLOCK_BYTES;
 
 pub use self::fdes::{Fde, FrameSection};
-pub use self::guarded_map::{FileMap, map_file, release_file_pages_beyond};
+pub use self::guarded_map::{FileMap, map_file};
+pub use self::resident::{ResidentFiles, unmapping};
 use crate::model::FileOffset;
 
 /// The most functions that one walk through a table visits. A block has at most half as many.

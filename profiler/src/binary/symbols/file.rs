@@ -21,7 +21,7 @@ use super::split_functions::{Level, SplitFunctions};
 use super::{DebugSources, Function, debug_file, elf_limits};
 use crate::binary::CodeFile;
 use crate::binary::elf::plt::{self, Callee};
-use crate::binary::elf::{Image, go};
+use crate::binary::elf::{Image, go, unmapping};
 use crate::model::{FileOffset, Module};
 use crate::system::credentials::open_files_as;
 use crate::system::descriptors::descriptor_path;
@@ -65,7 +65,7 @@ impl FileNames {
         let dwarf = checked.iter().find(|it| it.1.dwarf).and_then(|&(opened, _)| {
             // The owner may have added a link since, which blazesym follows at the first lookup.
             let (owner, dwarf) = (opened.metadata().ok()?, source(opened, true));
-            let load = || symbolizer.symbolize_single(&dwarf, Input::VirtOffset(0)).is_ok();
+            let load = || symbol(&symbolizer, &dwarf, 0, &None).is_ok();
             (owner.uid() == 0 || open_files_as(owner.uid(), owner.gid(), load)).then_some(dwarf)
         });
         let with_dwarf = checked.iter().find(|it| it.1.dwarf);
@@ -297,6 +297,12 @@ impl FileNames {
     }
 }
 
+impl Drop for FileNames {
+    fn drop(&mut self) {
+        unmapping(|| drop(std::mem::take(&mut self.symbolizer)));
+    }
+}
+
 /// `extent` is the function around `address`, according to its unwind information.
 fn symbol<'a>(
     symbolizer: &'a Symbolizer,
@@ -310,7 +316,8 @@ fn symbol<'a>(
         let is_inside = extent.as_ref().is_none_or(|extent| extent.start <= symbol.addr);
         symbol.size.is_some() || symbol.addr == 0 || is_inside
     };
-    let found = symbolizer.symbolize_single(source, Input::VirtOffset(address))?;
+    // blazesym maps a file at its first lookup, and unmaps it if that fails.
+    let found = unmapping(|| symbolizer.symbolize_single(source, Input::VirtOffset(address)))?;
     Ok(found.into_sym().filter(|symbol| !symbol.name.is_empty() && covers(symbol)))
 }
 

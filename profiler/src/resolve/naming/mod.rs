@@ -17,7 +17,6 @@ use tracing::warn;
 pub use self::late::name_unnamed;
 use self::worker::{Answers, Requests, Worker};
 use super::host::Host;
-use crate::binary::elf::release_file_pages_beyond;
 use crate::binary::symbols::{Artifact, DebugSources, Function};
 use crate::binary::{CodeFile, FileKey};
 use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
@@ -26,8 +25,6 @@ use crate::model::{Copier, FileOffset, Frame, FrameId, Profile, Symbol};
 const LAST_DOWNLOADS: Duration = Duration::from_secs(10);
 /// The longest wait for one name. A file system can stop answering.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Batches can come every few milliseconds, and a look at the resident size is not free.
-const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
 /// This many requests are sent without delay, as each holds its file open and brings in pages.
 const MANY_REQUESTS: usize = 64;
 
@@ -81,19 +78,13 @@ impl Namer {
         let (requests, to_name) = mpsc::channel::<Requests>();
         let (named, answers) = mpsc::channel();
         let downloads = Downloads::start(&sources);
-        let resident_bytes = if sources.skips_dwarf { 30 << 20 } else { 88 << 20 };
         let progress = Arc::<AtomicU64>::default();
         let counted = Arc::clone(&progress);
         thread::spawn(move || {
             let mut worker = Worker::new(host, sources, counted);
-            let mut released_at = Instant::now();
             for batch in to_name {
                 if named.send(worker.name_all(batch)).is_err() {
                     break;
-                }
-                if released_at.elapsed() >= RELEASE_INTERVAL {
-                    release_file_pages_beyond(resident_bytes);
-                    released_at = Instant::now();
                 }
             }
         });

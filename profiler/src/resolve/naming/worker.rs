@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 
 use super::Place;
+use crate::binary::elf::ResidentFiles;
 use crate::binary::symbols::file::FileNames;
 use crate::binary::symbols::{DebugSources, Function};
 use crate::binary::{CodeFile, FileKey};
@@ -43,6 +44,9 @@ pub(super) struct Worker {
     warnings: SaidOnce,
     /// The parsed files, with the most recently used last. `None` marks one that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
+    resident: ResidentFiles,
+    /// One lookup can bring in megabytes of a file, but a look at the resident size is not free.
+    lookups_between_trims: u64,
     host: Arc<dyn Host>,
     /// The kernel's names are read when the first kernel frame needs them.
     kernel: Option<Box<dyn KernelNames>>,
@@ -50,7 +54,12 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(host: Arc<dyn Host>, sources: DebugSources, progress: Arc<AtomicU64>) -> Self {
+        // The agent, which reads no DWARF, has so few lookups that it can afford to read pages again.
+        let (resident_bytes, lookups_between_trims) =
+            if sources.skips_dwarf { (4 << 20, 1) } else { (28 << 20, 32) };
         Self {
+            resident: ResidentFiles::allowing(resident_bytes),
+            lookups_between_trims,
             sources,
             progress,
             warnings: SaidOnce::default(),
@@ -86,6 +95,7 @@ impl Worker {
             }
             names.extend(found);
         }
+        self.resident.trim();
         Answers { names, stripped }
     }
 
@@ -100,7 +110,9 @@ impl Worker {
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
             let name = |&(frame, offset)| {
-                self.progress.fetch_add(1, Relaxed);
+                if self.progress.fetch_add(1, Relaxed).is_multiple_of(self.lookups_between_trims) {
+                    self.resident.trim();
+                }
                 (frame, names.functions_at(file, offset))
             };
             let answers = frames.iter().map(name).collect();

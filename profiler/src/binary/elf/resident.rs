@@ -1,0 +1,98 @@
+//! Keeps mapped files from swelling rprof's resident size.
+//!
+//! A few scattered reads of a large library leave most of it counted as rprof's memory. Those pages
+//! are handed back to the page cache, from which they return if they are read again.
+
+#![expect(unsafe_code, reason = "releases mappings that blazesym owns")]
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::RwLock;
+
+use procfs::FromRead;
+use procfs::process::StatM;
+use rustix::param::page_size;
+
+/// Once a file is unmapped, its addresses may become anything, which releasing them would erase.
+static MAPPINGS: RwLock<()> = RwLock::new(());
+
+/// Runs `work`, which may unmap a file, while no pages are being released.
+pub fn unmapping<T>(work: impl FnOnce() -> T) -> T {
+    let _shared = MAPPINGS.read();
+    work()
+}
+
+pub struct ResidentFiles {
+    /// Kept open, because it is read a thousand times a second.
+    statm: Option<File>,
+    allowed_bytes: u64,
+    /// What stayed the last time, such as rprof's own code and the eBPF maps.
+    kept_bytes: u64,
+}
+
+impl ResidentFiles {
+    pub fn allowing(allowed_bytes: u64) -> Self {
+        Self { statm: File::open("/proc/self/statm").ok(), allowed_bytes, kept_bytes: 0 }
+    }
+
+    fn bytes(&self) -> u64 {
+        let mut text = [0; 160];
+        let length = self.statm.as_ref().and_then(|it| it.read_at(&mut text, 0).ok());
+        let pages = length.and_then(|it| StatM::from_read(&text[..it]).ok());
+        pages.map_or(0, |it| it.shared * page_size() as u64)
+    }
+
+    /// Releases all the pages, if they have grown beyond what is allowed.
+    pub fn trim(&mut self) {
+        if self.bytes() > self.kept_bytes + self.allowed_bytes && release() {
+            self.kept_bytes = self.bytes();
+        }
+    }
+}
+
+/// Returns `false`, and does not wait, if another thread may be unmapping a file.
+fn release() -> bool {
+    let Ok(_nothing_is_unmapped) = MAPPINGS.try_write() else { return false };
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" /")) {
+        let hex = |digits| usize::from_str_radix(digits, 16).ok();
+        let range = line.split_once(" r--s ").and_then(|(range, _)| range.split_once('-'));
+        if let Some((Some(start), Some(end))) = range.map(|(start, end)| (hex(start), hex(end))) {
+            // SAFETY: a shared, read-only mapping of a file reads the same afterwards.
+            unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use procfs::process::Process;
+
+    use super::*;
+
+    #[test]
+    fn pages_are_released_but_not_while_a_file_may_be_unmapped() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&vec![7; 1 << 20]).unwrap();
+        let map = crate::binary::elf::map_file(&file).unwrap();
+        let resident = || {
+            let maps = Process::myself().unwrap().smaps().unwrap();
+            maps.iter().find(|it| it.address.0 == map.as_ptr() as u64).unwrap().extension.map["Rss"]
+        };
+        let mut files = ResidentFiles::allowing(0);
+        unmapping(|| {
+            assert!(map.iter().all(|&it| it == 7));
+            files.trim();
+            assert_eq!(resident(), 1 << 20);
+        });
+        // Other tests' threads may be in the way.
+        while files.kept_bytes == 0 {
+            files.trim();
+        }
+        assert_eq!(resident(), 0);
+        assert!(map.iter().all(|&it| it == 7));
+    }
+}
