@@ -77,7 +77,8 @@ fn every_tier_and_collector(java: &Java) {
 
 fn shares_lines_and_groups(java: &Java) {
     let flight = "-XX:StartFlightRecording=filename=a.jfr,settings=profile,jdk.ExecutionSample#period=2ms -Xlog:jfr+startup=off";
-    let folded = java.record(&format!("{flight} {NOT_INLINED}"), "split 2500", "").only_in("s");
+    let folded =
+        java.record(&format!("{flight} {NOT_INLINED}"), "split 2500", "-F 4999").only_in("s");
     let printed = java
         .work
         .shell(&format!("{}/jfr print --events ExecutionSample --stack-depth 1 a.jfr", java.bin));
@@ -129,7 +130,8 @@ fn inlining_depth_and_native_code(java: &Java) {
     // Without this the JVM notes what is inlined only where it can stop.
     let exact = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:CompileCommand=quiet -XX:CompileCommand=inline,graph.*::s_*";
     for flags in ["", exact] {
-        let folded = java.record(flags, "split 1500", "").only_in("s");
+        // At the default rate, three points would be only 2.4 standard errors.
+        let folded = java.record(flags, "split 1500", "-F 4999").only_in("s");
         let share = folded.only_in("s_sixty").total() as f64 / folded.total() as f64;
         assert!((0.57..0.63).contains(&share), "{share} {flags}");
     }

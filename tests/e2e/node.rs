@@ -65,7 +65,7 @@ fn shares_and_lines(node: &Node) {
     let inlined = node.record("", "split 2000", "-F 4999");
     // V8's own profiler gives what is inlined to the wrong function.
     let with_peer = "--cpu-prof --cpu-prof-name a.json --no-turbo-inlining --no-maglev-inlining";
-    let folded = node.record(with_peer, "split 2000", "");
+    let folded = node.record(with_peer, "split 2000", "-F 4999");
     let peers: serde_json::Value =
         serde_json::from_slice(&std::fs::read(node.work.path("a.json")).unwrap()).unwrap();
     let hits = |name: &str| {

@@ -9,10 +9,14 @@ const FRAME: &str = "[waiting for a CPU]";
 fn assert_charged_where_it_waited(work: &Workspace, truth: &Finished) {
     let life = truth.seconds("worker_life");
     let flat = work.report("out.rprof --thread worker");
+    let queued_in = |function| flat.row(function).seconds("runnable_ns");
+    // The program adds a wait that comes while it reads its own count to one side or the other.
+    let between = queued_in("run") - queued_in("compute") - queued_in("nap");
+    assert!(between < 0.15 * life, "{between} s are in neither function");
     for function in ["compute", "nap"] {
-        let ours = flat.row(function).seconds("runnable_ns");
-        let theirs = truth.seconds(&format!("in_{function}"));
-        assert!((ours - theirs).abs() < 0.04 * life, "{function}: {ours} s against {theirs} s");
+        let (ours, theirs) = (queued_in(function), truth.seconds(&format!("in_{function}")));
+        let error = (theirs - ours - between).max(ours - theirs);
+        assert!(error < 0.04 * life, "{function}: {ours} s against {theirs} s");
     }
     assert_near(flat.row("run").seconds("total_wall_ns"), life, 0.08, "the stacks' wall time");
 
