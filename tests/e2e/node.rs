@@ -132,6 +132,13 @@ fn collections(node: &Node) {
     });
     let copies = BTreeSet::from_iter(folded.stacks.iter().filter_map(number));
     assert!(copies.len() > 10, "{copies:?}");
+
+    // The perf engine reads every closure after the sample, as the other does at first.
+    for flags in [INTERPRETED, "--no-opt --no-maglev", ""] {
+        let folded = node.record(flags, "fresh 300", "--engine perf");
+        folded.assert_no_impossible_caller();
+        assert!(folded.only_in("f_g_h").total() > 20);
+    }
 }
 
 #[test]

@@ -83,6 +83,20 @@ function c(number) {
   if (number % 3 === 0) globalThis.gc();
 }
 
+// Each closure is new, so the collector soon moves it and gives its memory to something else.
+function f_g_h(n) {
+  for (let at = 0; at < 9; at++) kept[at] = [n, at + 0.5];
+}
+function f_i_j(n) {
+  for (let at = 0; at < 9; at++) kept[at] = [n, at + 0.5];
+}
+function f(n) {
+  const f_g = () => f_g_h(n);
+  const f_i = () => f_i_j(n);
+  if (Math.random() < 0.5) f_g();
+  else f_i();
+}
+
 function j_n() {
   let n = phase;
   for (let at = 0; at < 1e5; at++) n = (Math.imul(n, n) + at) | 0;
@@ -103,6 +117,7 @@ function main() {
       phase = Math.floor(round / 100);
     } else if (scene === 'split') phase = s(phase);
     else if (scene === 'copies') c(round);
+    else if (scene === 'fresh') f(round);
     else if (scene === 'native') j();
     else if (scene === 'wait') w();
     else phase = r(Number(scene));

@@ -159,11 +159,7 @@ impl Layout {
         stack: &mut impl StackMemory,
         heap: &mut impl Memory,
     ) -> Option<ManagedFrame> {
-        let bp = cursor.get(BP)?;
-        // What lies below the stack pointer is left over from earlier calls.
-        let height = bp.wrapping_sub(cursor.stack_pointer()).cast_signed();
-        let mut slot =
-            |offset: i64| stack.read(bp.wrapping_add_signed(offset)).filter(|_| -offset <= height);
+        let mut slot = slots(cursor, stack)?;
         object(slot(CONTEXT)?)?;
         let closure = object(slot(FUNCTION)?).filter(|&it| it != 0)?;
         let Closure { shared, data: own, id, .. } = self.closure(closure, walker, heap)?;
@@ -189,6 +185,47 @@ impl Layout {
             ..ManagedFrame::default()
         })
     }
+
+    /// For a copy of a stack. Its closure is read late, when another may have taken that address.
+    ///
+    /// The frame has an offset only if it holds the bytecode of the function that was found, and
+    /// it has no code if none was.
+    pub fn describe_copy(
+        &self,
+        cursor: &Cursor,
+        stack: &mut impl StackMemory,
+        heap: &mut impl Memory,
+    ) -> Option<ManagedFrame> {
+        let (found, kind) =
+            (self.describe(cursor, &mut Walker::default(), stack, heap), managed::COPIED_SCRIPT);
+        let mut slot = slots(cursor, stack)?;
+        let Some(ManagedFrame { mut code, check, .. }) = found else {
+            let is_pointer = |it: u64| it % 8 == 1 && (4096..1 << ADDRESS_BITS).contains(&it);
+            let runs_function =
+                [CONTEXT, FUNCTION].iter().all(|&it| slot(it).is_some_and(is_pointer));
+            return runs_function.then_some(ManagedFrame { kind, ..ManagedFrame::default() });
+        };
+        // A frame of baseline code has the bytecode, and no offset in it.
+        if code >> ADDRESS_BITS == 0
+            && let Some(bytecode) = slot(BYTECODE).filter(|&it| object(it).is_some())
+            && let Some(own) = object(heap.field(code, 8 * self.bytecode_word))
+            && (object(bytecode) == Some(own) || bytecode == heap.field(own, self.code_data))
+        {
+            code |= 1 << ADDRESS_BITS;
+        }
+        Some(ManagedFrame { code, check, kind, ..ManagedFrame::default() })
+    }
+}
+
+/// Reads the frame at the frame pointer, by offset.
+#[inline(always)]
+fn slots(cursor: &Cursor, stack: &mut impl StackMemory) -> Option<impl FnMut(i64) -> Option<u64>> {
+    let bp = cursor.get(BP)?;
+    // What lies below the stack pointer is left over from earlier calls.
+    let height = bp.wrapping_sub(cursor.stack_pointer()).cast_signed();
+    Some(move |offset: i64| {
+        stack.read(bp.wrapping_add_signed(offset)).filter(|_| -offset <= height)
+    })
 }
 
 /// The return address of code that has no frame of its own at the moment, if the cursor is in such code.

@@ -39,12 +39,7 @@ impl Folded {
         let is_sound = |frames: &[String]| {
             own_functions(&Stack { frames: frames.to_vec(), count: 1 }).windows(2).all(is_possible)
         };
-        let is_right = |it: &Stack| it.frames.split(is_gap).all(is_sound);
-        // The failure's message leaves out the middle of a stack, where the wrong caller may be.
-        for wrong in self.stacks.iter().filter(|it| !is_right(it)).take(3) {
-            println!("{}", wrong.frames.join(";"));
-        }
-        self.assert_share(1.0, is_right);
+        self.assert_share(1.0, |it| it.frames.split(is_gap).all(is_sound));
     }
 
     /// The stacks that have one of the program's own functions.

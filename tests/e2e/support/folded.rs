@@ -62,9 +62,13 @@ impl Folded {
         let (count, total) = (self.count(&wanted), self.total());
         let mut others: Vec<&Stack> = self.stacks.iter().filter(|stack| !wanted(stack)).collect();
         others.sort_by_key(|stack| std::cmp::Reverse(stack.count));
+        // Each frame is cut and none is left out, since the fault may be in any.
         let show = |Stack { frames, count }: &&Stack| {
-            let (first, last) = frames.split_at(frames.len().saturating_sub(12));
-            format!("\n{count} {:.200};{:.600}", first.join(";"), last.join(";"))
+            let frames = frames.chunk_by(PartialEq::eq).map(|run| match run.len() {
+                1 => format!("{:.60};", run[0]),
+                times => format!("{:.60} × {times};", run[0]),
+            });
+            format!("\n{count} {}", String::from_iter(frames))
         };
         assert!(
             total > 0 && count as f64 >= at_least * total as f64,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use profiler_common::records::{ManagedFrame, SampleHeader, managed};
 use profiler_common::unwind::{Cursor, StackMemory};
-use profiler_common::walkers::v8::{ADDRESS_BITS, Walker, top_of_stack};
+use profiler_common::walkers::v8::{ADDRESS_BITS, top_of_stack};
 use rustc_hash::FxHashMap;
 
 use self::code::{Code, Codes, Contents, Spot};
@@ -83,7 +83,6 @@ impl V8 {
         self.places.clear();
     }
 
-    /// As the kernel does it, but the closure may have moved since the stack was copied.
     pub fn describe(
         &mut self,
         cursor: &Cursor,
@@ -92,9 +91,7 @@ impl V8 {
         if cursor.is_interrupted() {
             self.top_of_stack = top_of_stack(cursor, &mut stack).unwrap_or(0);
         }
-        let (layout, walker) = (&self.layout.walk, &mut Walker::default());
-        let frame = layout.describe(cursor, walker, &mut stack, &mut &self.target)?;
-        Some(ManagedFrame { kind: managed::COPIED_SCRIPT, ..frame })
+        self.layout.walk.describe_copy(cursor, &mut stack, &mut &self.target)
     }
 
     fn code_around(&mut self, spot: Spot) -> Option<Arc<Code>> {
@@ -194,13 +191,7 @@ impl V8 {
             }
             _ => {
                 let baseline = running.as_deref().filter(|_| is_baseline).map(|it| (it, place));
-                self.name_plain(
-                    managed,
-                    baseline,
-                    is_sure || is_baseline || is_leaf,
-                    profile,
-                    into,
-                );
+                self.name_plain(managed, baseline, is_sure, profile, into);
                 let is_trampoline = running.as_ref().is_some_and(|it| it.optimised().is_none());
                 // It ran optimised code, which was not found.
                 is_generated && !is_baseline && !(is_interpreted && is_trampoline)
