@@ -517,46 +517,75 @@ fn a_site_under_fpm_and_nginx_is_whole_and_named() {
     }
 }
 
-/// These are conda-forge's builds, stripped as a distribution would.
 mod other_versions {
     use super::*;
 
-    fn check(language: Language, name: &str) -> Script {
-        let prefix = format!("{}/{name}", tool("RPROF_TEST_RUNTIMES"));
-        let mut interpreter = format!("{prefix}/bin/{}", name.split('-').next().unwrap());
-        if language == Php && !name.ends_with("8.5") {
-            interpreter += " -d zend_extension=opcache";
-        }
-        let script = Script::new(language, &interpreter);
-        calls_are_right(&script);
-        shares_lines_and_groups(&script);
-        deep_recursion_through_c(&script);
-        replaced_code(&script);
-        waits(&script);
-        if language != Php {
-            forked_workers(&script);
+    fn check(script: &Script, name: &str) {
+        calls_are_right(script);
+        shares_lines_and_groups(script);
+        deep_recursion_through_c(script);
+        replaced_code(script);
+        waits(script);
+        // conda-forge's PHP cannot fork.
+        if script.language != Php {
+            forked_workers(script);
         }
         if name != "php-8.0" {
-            fibers_and_threads(&script);
+            fibers_and_threads(script);
         }
-        script
+    }
+
+    /// Checks conda-forge's builds, stripped as a distribution would, and any other that has been
+    /// installed beside them.
+    fn check_installed(language: Language, program: &str, at_least: &[&str]) -> Vec<Script> {
+        let cache = tool("RPROF_TEST_RUNTIMES");
+        let names = std::fs::read_dir(&cache).unwrap().map(|it| it.unwrap().file_name());
+        let mut names = BTreeSet::from_iter(names.filter_map(|it| it.into_string().ok()));
+        names.retain(|it| it.starts_with(&format!("{program}-")));
+        names.extend(at_least.iter().map(|it| format!("{program}-{it}")));
+        let check_one = |name: &String| {
+            let mut interpreter = format!("{cache}/{name}/bin/{program}");
+            if language == Php && name.as_str() < "php-8.5" {
+                interpreter += " -d zend_extension=opcache";
+            }
+            let script = Script::new(language, &interpreter);
+            check(&script, name);
+            script
+        };
+        names.iter().map(check_one).collect()
     }
 
     #[test]
     fn ruby() {
-        for version in ["3.2", "3.3", "3.4", "4.0"] {
-            let script = check(Ruby, &format!("ruby-{version}"));
+        for script in check_installed(Ruby, "ruby", &["3.2", "3.3", "3.4", "4.0"]) {
             script.modes().iter().for_each(|flags| rdoc(&script.interpreter, flags));
         }
     }
 
     #[test]
     fn php() {
-        ["php-8.0", "php-8.1", "php-8.5"].into_iter().for_each(|it| _ = check(Php, it));
+        check_installed(Php, "php", &["8.0", "8.1", "8.5"]);
     }
 
     #[test]
     fn perl() {
-        ["perl-5.32", "perl-5.44"].into_iter().for_each(|it| _ = check(Perl, it));
+        check_installed(Perl, "perl", &["5.32", "5.44"]);
+    }
+
+    /// Each runs with Debian 13 for its root, as in a container.
+    #[test]
+    fn those_of_debian_13() {
+        let enter = r#"root=$(echo "$1"/scripts-trixie-*); shift
+            mount -t tmpfs none "$root/tmp"; mkdir -p "$root$PWD"; mount --bind . "$root$PWD"
+            exec unshare --root "$root" --wd "$PWD" "$@""#;
+        let cache = tool("RPROF_TEST_RUNTIMES");
+        for (language, program) in
+            [(Ruby, "ruby3.3"), (Php, "php8.4 -d zend_extension=opcache"), (Perl, "perl")]
+        {
+            let interpreter = format!("unshare --mount sh -e enter {cache} /usr/bin/{program}");
+            let script = Script::new(language, &interpreter);
+            script.work.write("enter", enter);
+            check(&script, program);
+        }
     }
 }

@@ -119,6 +119,7 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
             .chain(OTHER_INTERPRETERS.into_iter().map(tools::stripped_interpreter));
         let installed =
             others.try_for_each(|it| it.map(drop)).and_then(|()| tools::dotnet_and_erlang());
+        let installed = installed.and_then(|()| debian_13s_interpreters());
         or_leave_out(installed, &[left_out::OTHER_RUNTIMES], &mut left_out)?;
     } else {
         let slow = [
@@ -159,6 +160,13 @@ pub fn install(wants_all: bool) -> Result<Supplies> {
         ("RPROF_TEST_RUNTIMES", cache_dir()?.into()),
     ];
     Ok(Supplies { variables, left_out, new_node, has_rust_sources: rust_sources.is_some() })
+}
+
+/// Ruby 3.3, PHP 8.4 and Perl 5.40, with all that they need to run in a root of their own.
+fn debian_13s_interpreters() -> Result<()> {
+    let archive = vm::Processor::of_host().archive(Some("trixie"));
+    let packages = ["base-files", "libc6-dbg", "perl", "php8.4-cli", "php8.4-opcache", "ruby3.3"];
+    archive.unpacked("scripts", ".", || archive.with_dependencies(&packages)).map(drop)
 }
 
 /// Only a tool that has no source here is done without. An installation that fails is an error.
