@@ -248,7 +248,7 @@ fn add_span(profile: &mut Profile, chunk: &mut Chunk, span: Span) {
     chunk.readings.push(Reading { time, series, value: length.seconds() - 0.001 });
 }
 
-fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
+pub fn add_tracks(profile: &mut Profile) -> [TrackId; 4] {
     let container = Some(profile.strings.intern_str("shop.service"));
     let names =
         ["5ca1ab1e", "server", "cart-1", "store"].map(|it| Some(profile.strings.intern_str(it)));

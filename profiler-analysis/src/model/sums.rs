@@ -2,19 +2,26 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Context, Profile, StackTotal};
+use super::{Chunk, Context, Profile, StackTotal};
 
 /// Whether each sample is needed with its time, as by a timeline or a range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Samples {
     Timed,
     /// Whenever there are more than this many, they are summed by thread, marks and stack.
     SummedAbove(usize),
+    /// Likewise, and whenever the scheduler's events have grown by that many, the function sums those.
+    SummedWithWaits(usize, fn(&mut Profile)),
 }
 
 impl Samples {
-    /// They take 8 MB until then.
-    pub const SUMMED: Self = Self::SummedAbove(1 << 18);
+    /// So many samples take 8 MB.
+    pub const MANY: usize = 1 << 18;
+    pub const SUMMED: Self = Self::SummedAbove(Self::MANY);
+
+    pub fn are_timed(self) -> bool {
+        matches!(self, Self::Timed)
+    }
 
     pub fn with_times(are_needed: bool) -> Self {
         if are_needed { Self::Timed } else { Self::SUMMED }
@@ -30,16 +37,32 @@ pub struct SampleSums {
     counted: usize,
     /// The samples in those that have only been counted.
     waiting: usize,
+    /// The scheduler's events in the counted chunks, and how many the last summing left.
+    waits: usize,
+    least_waits: usize,
 }
 
 impl SampleSums {
     pub fn new(wanted: Samples) -> Self {
-        Self { wanted, sums: FxHashMap::default(), summed: 0, counted: 0, waiting: 0 }
+        let (sums, summed, counted, waiting, waits, least_waits) = Default::default();
+        Self { wanted, sums, summed, counted, waiting, waits, least_waits }
     }
 
     /// Call it as chunks are added. Returns how many samples it has taken out of them.
     pub fn catch_up(&mut self, profile: &mut Profile) -> usize {
-        let Samples::SummedAbove(most) = self.wanted else { return 0 };
+        let most = match self.wanted {
+            Samples::Timed => return 0,
+            Samples::SummedAbove(most) => most,
+            Samples::SummedWithWaits(most, sum) => {
+                self.waits += count_waits(&profile.chunks[self.counted..]);
+                if self.waits > 2 * self.least_waits + most {
+                    sum(profile);
+                    self.waits = count_waits(&profile.chunks);
+                    self.least_waits = self.waits;
+                }
+                most
+            }
+        };
         self.waiting +=
             profile.chunks[self.counted..].iter().map(|it| it.samples.len()).sum::<usize>();
         self.counted = profile.chunks.len();
@@ -68,4 +91,8 @@ impl SampleSums {
             first.totals.extend(totals);
         }
     }
+}
+
+fn count_waits(chunks: &[Chunk]) -> usize {
+    chunks.iter().map(|it| it.blocks.len() + it.thread_times.len() + it.latencies.len()).sum()
 }

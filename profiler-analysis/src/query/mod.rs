@@ -43,7 +43,7 @@ mod waits;
 
 pub use annotation::{Annotation, Site};
 pub use blame::Blame;
-pub use condense::Condenser;
+pub use condense::{Condenser, SUMMED_WITH_WAITS};
 pub use contexts::CallTree;
 pub use counters::{Piece, pieces};
 pub use estimates::Estimates;

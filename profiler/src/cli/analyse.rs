@@ -16,7 +16,9 @@ use crate::model::{Measure, Profile, Samples};
 use crate::output::report::{self, Request, View};
 use crate::output::{self, Format, Shape, advice};
 use crate::query::diff::{Diff, Scale, match_processes};
-use crate::query::{Filters, Frames, Group, Query, QueryError, Show, check_weight};
+use crate::query::{
+    Filters, Frames, Group, Query, QueryError, SUMMED_WITH_WAITS, Show, check_weight,
+};
 use crate::resolve::naming::name_unnamed;
 use crate::saving::{Output, partial_path};
 use crate::{perf_data, text};
@@ -37,7 +39,7 @@ pub fn report(args: &ReportArgs) -> Result<ExitCode> {
         ),
     }
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let samples = Samples::with_times(args.view.needs_times());
+    let samples = timed_or_summed(args.view.needs_times());
     let profile = open(&args.file, &args.input, args.layout.weight, samples)?.profile;
     let mut query = Query::new(&profile);
     let is_table = !args.json && !args.csv;
@@ -157,7 +159,7 @@ fn write_leads(
 pub fn export(args: &ExportArgs) -> Result<ExitCode> {
     let outputs = prepare(&args.outputs, Format::ALL, args.graph.format)?;
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let samples = Samples::with_times(outputs.iter().any(|it| it.format.has_times()));
+    let samples = timed_or_summed(outputs.iter().any(|it| it.format.has_times()));
     let (mut profile, shape) = (
         open(&args.file, &args.input, args.graph.layout.weight, samples)?.profile,
         args.graph.shape(),
@@ -210,7 +212,7 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     ));
     let [mut before, after] = match &args.after {
         Some(after) => {
-            let open = |path| open(path, input, shape.weight, Samples::SUMMED);
+            let open = |path| open(path, input, shape.weight, SUMMED_WITH_WAITS);
             [open(&args.before)?, open(after)?]
         }
         None if !is_differential(&args.before) => {
@@ -227,7 +229,7 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
                 );
             }
             let column = |name: &str| {
-                open_event(&args.before, input, shape.weight, Samples::SUMMED, Some(name.into()))
+                open_event(&args.before, input, shape.weight, SUMMED_WITH_WAITS, Some(name.into()))
             };
             [column("before")?, column("after")?]
         }
@@ -296,6 +298,10 @@ fn note_unused_layout(outputs: &[Output], shape: Shape) {
 
 fn row_limit(top: Option<usize>, usual: usize) -> usize {
     top.map_or(usual, |top| if top == 0 { usize::MAX } else { top })
+}
+
+fn timed_or_summed(needs_times: bool) -> Samples {
+    if needs_times { Samples::Timed } else { SUMMED_WITH_WAITS }
 }
 
 pub fn open(

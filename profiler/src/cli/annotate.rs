@@ -11,8 +11,9 @@ use super::args::AnnotateArgs;
 use super::outputs::{print, width_of};
 use super::{analyse, memory};
 use crate::annotate::LocalFiles;
-use crate::model::{Measure, Samples};
+use crate::model::Measure;
 use crate::output::listing;
+use crate::query::SUMMED_WITH_WAITS;
 use crate::query::{Frames, Query, Show};
 use crate::text::printable;
 
@@ -21,7 +22,7 @@ const MOSTLY_BLOCKED: u64 = 10;
 
 pub fn run(args: &AnnotateArgs) -> Result<ExitCode> {
     memory::refuse_what_does_not_fit(&[&args.file]);
-    let profile = analyse::open(&args.file, &args.input, args.weight, Samples::SUMMED)?.profile;
+    let profile = analyse::open(&args.file, &args.input, args.weight, SUMMED_WITH_WAITS)?.profile;
     let mut query = Query::new(&profile);
     query.show(if args.json { args.frames.for_programs() } else { args.frames.for_people() });
     // Whoever asks about a function wants it shown, scaffolding or not.

@@ -66,12 +66,12 @@ pub fn read(
     // Sums have no times, so a period is either applied before them or needs each sample.
     let mut applied = None;
     if period.from.or(period.to).is_some() {
-        match samples != Samples::Timed && bytes(&chosen) > MOST_READ {
+        match !samples.are_timed() && bytes(&chosen) > MOST_READ {
             true => applied = Some(std::mem::take(&mut period)),
             false => samples = Samples::Timed,
         }
     }
-    let most = if samples == Samples::Timed { MOST_READ } else { MOST_SUMMED };
+    let most = if samples.are_timed() { MOST_READ } else { MOST_SUMMED };
     let (mut flaws, mut room) = (Vec::new(), most);
     let fits = |it: &&Member| {
         let has_room = room > 0;

@@ -29,7 +29,7 @@ pub struct Condenser {
 
 impl Condenser {
     pub fn new(wanted: Samples) -> Self {
-        let (samples, is_wanted) = (SampleSums::new(wanted), wanted != Samples::Timed);
+        let (samples, is_wanted) = (SampleSums::new(wanted), !wanted.are_timed());
         Self { samples, is_wanted, counted: 0, bytes: 0, least_bytes: 0 }
     }
 
@@ -43,9 +43,7 @@ impl Condenser {
         self.bytes += new.iter().map(without_samples).sum::<usize>();
         let is_due = self.bytes >= 2 * self.least_bytes + GROWTH_BYTES;
         if is_due {
-            let until = profile.info.start + profile.duration() - SETTLING;
-            let settled = profile.chunks.partition_point(|it| it.end <= until);
-            condense(profile, settled);
+            condense(profile, settled(profile));
             self.bytes = profile.chunks.iter().map(without_samples).sum();
             self.least_bytes = self.bytes;
         }
@@ -59,20 +57,43 @@ impl Condenser {
     }
 }
 
+/// How to read a recording for a use that goes by no event's time, nor by the length of single waits.
+pub const SUMMED_WITH_WAITS: Samples =
+    Samples::SummedWithWaits(Samples::MANY, |profile| sum_waits(profile, settled(profile)));
+
+/// How many of the chunks nothing later can add to.
+fn settled(profile: &Profile) -> usize {
+    let until = profile.info.start + profile.duration() - SETTLING;
+    profile.chunks.partition_point(|it| it.end <= until)
+}
+
+fn taken<T>(chunks: &mut [Chunk], list: fn(&mut Chunk) -> &mut Vec<T>) -> Vec<T> {
+    chunks.iter_mut().flat_map(|it| std::mem::take(list(it))).collect()
+}
+
 /// Sums the events of the first `count` chunks, but for their samples, into the first.
 pub(super) fn condense(profile: &mut Profile, count: usize) {
-    fn taken<T>(chunks: &mut [Chunk], list: fn(&mut Chunk) -> &mut Vec<T>) -> Vec<T> {
-        chunks.iter_mut().flat_map(|it| std::mem::take(list(it))).collect()
+    if count == 0 {
+        return;
     }
+    sum_waits(profile, count);
+    let readings = readings::thin(profile, count);
+    let old = &mut profile.chunks[..count];
+    old.iter_mut().for_each(|it| it.readings = Vec::new());
+    old[0].readings = readings;
+    old[0].heap = sum_heap(taken(old, |it| &mut it.heap));
+}
+
+/// Likewise for the scheduler's events alone.
+fn sum_waits(profile: &mut Profile, count: usize) {
     if count == 0 {
         return;
     }
     let causes = causes::of_blocks(profile, &mut WaitKinds::new(profile));
-    let (blocks, readings) = (blocks::sum(profile, count, causes), readings::thin(profile, count));
+    let blocks = blocks::sum(profile, count, causes);
     let old = &mut profile.chunks[..count];
-    old.iter_mut().for_each(|it| (it.blocks, it.readings) = Default::default());
-    (old[0].blocks, old[0].readings) = (blocks, readings);
-    old[0].heap = sum_heap(taken(old, |it| &mut it.heap));
+    old.iter_mut().for_each(|it| it.blocks = Vec::new());
+    old[0].blocks = blocks;
     old[0].thread_times = sum_thread_times(taken(old, |it| &mut it.thread_times));
     let mut latencies = taken(old, |it| &mut it.latencies);
     latencies.sort_by_key(|it| it.track);
@@ -111,12 +132,61 @@ fn sum_thread_times(mut all: Vec<ThreadTimes>) -> Vec<ThreadTimes> {
 
 #[cfg(test)]
 mod tests {
+    use clap::ValueEnum;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::Cost;
+    use crate::model::{Block, BlockKind, Cost, Waker};
+    use crate::output::report::{Request, View, rows};
     use crate::query::Query;
-    use crate::testing::{any_profile, seeded};
+    use crate::recording;
+    use crate::testing::{add_tracks, any_filters, any_profile, filters, seeded};
+
+    fn as_json(query: &mut Query, view: View) -> Vec<serde_json::Value> {
+        let (by, limit) = (crate::query::Group::Function, usize::MAX);
+        let (function, threads, weight, sort, hide_small, is_table) = Default::default();
+        let request =
+            Request { view, by, function, threads, weight, sort, hide_small, is_table, limit };
+        let Ok(rows) = rows(query, &request) else { return Vec::new() };
+        let (columns, rows, _) = rows.into_parts();
+        // Percentiles come from a histogram, and may move within its buckets.
+        let is_exact = |key: &str| !["runnable_p50_ns", "runnable_p99_ns"].contains(&key);
+        let object = |row: Vec<_>| {
+            let cells = columns.iter().zip(row).filter(|it| is_exact(it.0.key));
+            serde_json::Value::from_iter(cells.map(|(column, value)| (column.key, value)))
+        };
+        rows.map(object).collect()
+    }
+
+    #[test]
+    fn the_waits_of_a_long_recording_are_summed_as_it_is_read() {
+        let mut profile = Profile::default();
+        let [track, ..] = add_tracks(&mut profile);
+        let block = |start| Block {
+            start: Nanos::from_millis(start),
+            length: Nanos(1000),
+            track,
+            stack: None,
+            marks: None,
+            kind: BlockKind::Wait,
+            waker: Waker::Interrupt,
+            cause: Default::default(),
+            is_estimate: false,
+        };
+        let chunk = |first| Chunk {
+            start: Nanos::from_millis(first),
+            end: Nanos::from_millis(first + 1000),
+            blocks: (first..first + 1000).map(block).collect(),
+            ..Chunk::default()
+        };
+        let count = 2 * Samples::MANY as u64 / 1000 * 1000;
+        profile.chunks.extend((0..count).step_by(1000).map(chunk));
+        let mut bytes = Vec::new();
+        recording::write(&profile, &mut bytes).unwrap();
+        let read = recording::read_as(&mut &*bytes, SUMMED_WITH_WAITS).unwrap().0;
+        assert!(read.blocks().count() < Samples::MANY + 9000);
+        assert_eq!(read.blocks().map(|it| it.length.0).sum::<u64>(), 1000 * count);
+    }
 
     proptest! {
         #![proptest_config(seeded())]
@@ -137,6 +207,27 @@ mod tests {
             for count in 1..=profile.chunks.len() {
                 condense(&mut condensed, count);
                 prop_assert_eq!(seen(&condensed), seen(&profile));
+            }
+        }
+
+        #[test]
+        fn summing_waits_changes_no_view_of_any_selection_without_times((profile, options) in any_filters(false)) {
+            let filters = Some(filters(&options)).filter(|it| !it.need_times()).unwrap_or_default();
+            let seen = |mut profile: Profile| {
+                filters.apply(&mut profile).ok()?;
+                let mut query = Query::new(&profile);
+                query.show(crate::query::ShowOptions::default().for_people());
+                let views = View::value_variants().iter().filter(|it| !it.needs_times());
+                Some(Vec::from_iter(views.map(|&view| as_json(&mut query, view))))
+            };
+            let mut summed = profile.clone();
+            for count in 1..=profile.chunks.len() {
+                sum_waits(&mut summed, count);
+            }
+            let [summed, whole] = [summed, profile].map(|it| seen(it).unwrap_or_default().concat());
+            prop_assert_eq!(summed.len(), whole.len());
+            for (summed, whole) in summed.iter().zip(&whole) {
+                prop_assert_eq!(summed, whole);
             }
         }
 
