@@ -1,13 +1,14 @@
 //! Everything that is shared with user space.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA};
+use aya_ebpf::btf_maps::{self, ArrayOfMaps};
 use aya_ebpf::helpers::generated::bpf_ringbuf_output;
-use aya_ebpf::macros::map;
+use aya_ebpf::macros::{btf_map, map};
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use profiler_common::config::{Config, ProcessEntry, lost};
 use profiler_common::records::PAGE_BYTES;
 use profiler_common::threads::ThreadState;
-use profiler_common::unwind::{Segment, Tables};
+use profiler_common::unwind::{MAX_SEGMENTS, Segment, Tables};
 use profiler_common::walkers::SentCodes;
 
 #[unsafe(no_mangle)]
@@ -26,9 +27,10 @@ pub(crate) use config;
 #[map]
 pub static TABLES: Array<Tables> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-/// The loader sets how many.
-#[map]
-pub static SEGMENTS: Array<Segment> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// User space adds each when it needs it.
+#[btf_map]
+pub static SEGMENTS: ArrayOfMaps<SegmentMap, { MAX_SEGMENTS as usize }> = ArrayOfMaps::new();
+type SegmentMap = btf_maps::Array<Segment, 1, { BPF_F_MMAPABLE as usize }>;
 
 /// The pages of [`profiler_common::config::Followed`]. The loader sets how many.
 #[map]

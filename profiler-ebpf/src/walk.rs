@@ -72,7 +72,8 @@ extern "C" fn visit_frame(depth: u64, walk: &mut Walk) -> u64 {
     let cached = &mut cache.0[hash as usize];
     if cached.address != address || cached.generation != generation {
         let mappings = (process.first_word, process.mapping_count);
-        let found = walk.tables.rule_for_address(|it| SEGMENTS.get(it), mappings, address);
+        let found =
+            walk.tables.rule_for_address(|it| SEGMENTS.get_value(it, &0), mappings, address);
         let Some(rule) = found else {
             header.outcome = Outcome::RuleNotInstalled as u32;
             return 1;

@@ -133,7 +133,7 @@ fn a_debug_file_that_unpacks_without_end_or_is_all_hole_costs_only_names() {
     work.shell(
         "objcopy --only-keep-debug chain good.dbg; cp good.dbg chain.dbg; strip chain
          objcopy --add-gnu-debuglink=chain.dbg chain
-         mkdir mini; objcopy --add-section .gnu_debugdata=/dev/null good.dbg mini/good.dbg
+         mkdir mini; objcopy --strip-all --add-section .gnu_debugdata=/dev/null good.dbg mini/good.dbg
          cp forge.py mini",
     );
     for (kind, has_names) in

@@ -1,6 +1,6 @@
 //! The rules of every file and the mappings of every process, in arrays that user space maps.
 //!
-//! Words come in segments, so that the loader can choose how many there are. Each item below lies
+//! Words come in segments, so that they take memory only as they are needed. Each item below lies
 //! within one segment. User space only appends, and links a new item in last, so the kernel reads
 //! without locks:
 //!
@@ -13,6 +13,7 @@
 use super::Rule;
 
 pub const SEGMENT_WORDS: usize = 1 << 20;
+pub const MAX_SEGMENTS: u32 = 4;
 pub const RULE_COUNT: usize = 1 << 16;
 const BLOCK_BITS: u32 = 14;
 pub const BLOCK_BYTES: u64 = 1 << BLOCK_BITS;

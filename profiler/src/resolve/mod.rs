@@ -59,6 +59,8 @@ use crate::model::{Copier, Loss, LossKind, Nanos, Pid, Profile, RunInfo, Sample}
 
 /// What may be left of the tables when the chunks have been shed, before open spans are cut.
 const MOST_KEPT_BYTES: usize = 32 << 20;
+/// How long a frame may wait before its name is asked for.
+const NAMING_INTERVAL: Nanos = Nanos::from_millis(40);
 
 pub struct Resolver {
     world: World,
@@ -70,6 +72,7 @@ pub struct Resolver {
     polled: Receiver<Polled>,
     period: Nanos,
     chunks_are_final: bool,
+    names_sent_at: Nanos,
     warnings: SaidOnce,
 }
 
@@ -138,6 +141,7 @@ impl Resolver {
             polled,
             period: run.period,
             chunks_are_final: run.chunks_are_final,
+            names_sent_at: Nanos(0),
             warnings: SaidOnce::default(),
         }
     }
@@ -219,7 +223,12 @@ impl Resolver {
         self.probes.answer(batch.complete_until, &draft.profile, &self.marks);
         draft.write_lost_marks(batch.complete_until);
         // Names are cheaper in bulk, and nobody reads those of a final chunk before it ends.
-        if !self.chunks_are_final || batch.ends_chunk || self.stacks.namer.has_many_unsent() {
+        let is_due = match self.chunks_are_final {
+            true => self.stacks.namer.has_many_unsent(),
+            false => batch.time - self.names_sent_at >= NAMING_INTERVAL,
+        };
+        if is_due || batch.ends_chunk {
+            self.names_sent_at = batch.time;
             self.stacks.namer.exchange(&mut draft.profile);
         }
         draft.chunk.end = batch.time;

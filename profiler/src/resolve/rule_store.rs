@@ -10,6 +10,7 @@ use profiler_common::unwind::{
 use rustc_hash::FxHashMap;
 
 use super::address_space::{AddressSpace, Mapping};
+use crate::binary::elf::ResidentFiles;
 use crate::binary::rules::{block, fibers};
 use crate::binary::{CodeFile, FileKey};
 use crate::capture::bpf::UnwindMaps;
@@ -36,6 +37,7 @@ pub struct RuleStore {
     misses: FxHashMap<FileKey, u32>,
     published: FxHashMap<Pid, ProcessEntry>,
     last_generation: u32,
+    resident: ResidentFiles,
 }
 
 impl RuleStore {
@@ -48,6 +50,7 @@ impl RuleStore {
             misses: FxHashMap::default(),
             published: FxHashMap::default(),
             last_generation: 0,
+            resident: ResidentFiles::default(),
         }
     }
 
@@ -140,6 +143,7 @@ impl RuleStore {
         for number in [offset / BLOCK_BYTES].into_iter().chain(around) {
             let link = directory as usize + number as usize;
             if self.words_from(link)[0] == 0 {
+                self.resident.count_lookup();
                 let mut block = block::compile(image, number);
                 if let Some(image) = image {
                     fibers::mark_roots(file, image, number, &mut block.rows);
@@ -154,13 +158,13 @@ impl RuleStore {
     }
 
     fn installed(&self, directory: u32, offset: u64) -> Option<Rule> {
-        let segment = |number| self.maps.segments.all().get(number as usize);
+        let segment = |number| self.maps.segments.get(number);
         self.maps.tables.rule_in_file(segment, directory, offset)
     }
 
     /// The words from `index` to the end of its segment.
     fn words_from(&mut self, index: usize) -> &mut [u32] {
-        &mut self.maps.segments.all_mut()[index / SEGMENT_WORDS].words[index % SEGMENT_WORDS..]
+        &mut self.maps.segments.get_mut(index / SEGMENT_WORDS).words[index % SEGMENT_WORDS..]
     }
 
     fn append_block(&mut self, rows: Vec<(u16, Rule)>) -> Result<u32, Full> {
@@ -216,7 +220,7 @@ impl RuleStore {
     fn append(&mut self, words: &[u32]) -> Result<u32, Full> {
         let fits = self.next_word % SEGMENT_WORDS + words.len() <= SEGMENT_WORDS;
         let first = self.next_word.next_multiple_of(if fits { 1 } else { SEGMENT_WORDS });
-        if first / SEGMENT_WORDS >= self.maps.segments.all().len() {
+        if !self.maps.segments.reach(first / SEGMENT_WORDS) {
             return Err(Full);
         }
         self.words_from(first)[..words.len()].copy_from_slice(words);

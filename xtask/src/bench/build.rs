@@ -21,6 +21,7 @@ use crate::shell::{cargo, workspace};
 use crate::{folded, tools};
 
 const SECONDS: u64 = 10;
+const LAST_LOOK: Duration = Duration::from_millis(200);
 pub const FREQUENCY: u32 = 997;
 
 struct Reading {
@@ -181,8 +182,11 @@ fn with_rprof(bench: &Bench, mut build: Build, frequency: u32, engine: &str) -> 
     let mut messages = BufReader::new(rprof.child.stderr.take().context("no pipe")?);
     let sampling = await_line(&mut messages, "Recording")?;
     let millis_to_first_sample = millis_to_first_sample(&rprof, sampling);
+    // The maps grow, and are gone once the recording ends.
+    build.release();
+    sleep(Duration::from_secs(SECONDS) - LAST_LOOK);
     let maps = rprof.map_megabytes()?;
-    build.run()?;
+    build.run_for(LAST_LOOK)?;
     messages.read_to_end(&mut Vec::new())?;
     let cost = rprof.finish()?;
     Ok(Reading {

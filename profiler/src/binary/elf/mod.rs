@@ -189,7 +189,7 @@ pub fn unpacked<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {
 }
 
 /// Refuses headers that multiply the work, such as sections that lie on top of each other.
-fn has_usual_headers(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
+pub fn has_usual_headers(header: &elf::FileHeader64<LE>, data: &[u8]) -> bool {
     let sections = header.section_headers(LE, data).unwrap_or_default();
     let size = |it: &elf::SectionHeader64<LE>| it.data(LE, data).map_or(0, <[u8]>::len) as u64;
     let names = header.shstrndx(LE, data).ok().and_then(|index| sections.get(index as usize));

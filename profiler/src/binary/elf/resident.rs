@@ -22,30 +22,51 @@ pub fn unmapping<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// The pages may always grow by this much.
+const LEAST_ALLOWED_BYTES: u64 = 4 << 20;
+/// They may also grow by one part in this many of the heap. A large heap comes of much debug
+/// information, whose pages would otherwise be read again and again.
+const SHARE_OF_HEAP: u64 = 10;
+/// One lookup can bring in megabytes of a file, but a look at the resident size is not free.
+const LOOKUPS_BETWEEN_TRIMS: u64 = 8;
+
 pub struct ResidentFiles {
     /// Kept open, because it is read a thousand times a second.
     statm: Option<File>,
-    allowed_bytes: u64,
+    lookups: u64,
     /// What stayed the last time, such as rprof's own code and the eBPF maps.
     kept_bytes: u64,
 }
 
+impl Default for ResidentFiles {
+    fn default() -> Self {
+        Self { statm: File::open("/proc/self/statm").ok(), lookups: 0, kept_bytes: 0 }
+    }
+}
+
 impl ResidentFiles {
-    pub fn allowing(allowed_bytes: u64) -> Self {
-        Self { statm: File::open("/proc/self/statm").ok(), allowed_bytes, kept_bytes: 0 }
+    /// Comes before each lookup in a file, and trims now and then.
+    pub fn count_lookup(&mut self) {
+        if self.lookups.is_multiple_of(LOOKUPS_BETWEEN_TRIMS) {
+            self.trim();
+        }
+        self.lookups += 1;
     }
 
-    fn bytes(&self) -> u64 {
+    /// The resident bytes of files, and of the heap.
+    fn bytes(&self) -> [u64; 2] {
         let mut text = [0; 160];
         let length = self.statm.as_ref().and_then(|it| it.read_at(&mut text, 0).ok());
         let pages = length.and_then(|it| StatM::from_read(&text[..it]).ok());
-        pages.map_or(0, |it| it.shared * page_size() as u64)
+        let pages = pages.map_or([0; 2], |it| [it.shared, it.resident.saturating_sub(it.shared)]);
+        pages.map(|it| it * page_size() as u64)
     }
 
     /// Releases all the pages, if they have grown beyond what is allowed.
     pub fn trim(&mut self) {
-        if self.bytes() > self.kept_bytes + self.allowed_bytes && release() {
-            self.kept_bytes = self.bytes();
+        let [files, heap] = self.bytes();
+        if files > self.kept_bytes + LEAST_ALLOWED_BYTES.max(heap / SHARE_OF_HEAP) && release() {
+            self.kept_bytes = self.bytes()[0];
         }
     }
 }
@@ -75,18 +96,19 @@ mod tests {
 
     #[test]
     fn pages_are_released_but_not_while_a_file_may_be_unmapped() {
+        const BYTES: u64 = 64 << 20;
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(&vec![7; 1 << 20]).unwrap();
+        file.write_all(&vec![7; BYTES as usize]).unwrap();
         let map = crate::binary::elf::map_file(&file).unwrap();
         let resident = || {
             let maps = Process::myself().unwrap().smaps().unwrap();
             maps.iter().find(|it| it.address.0 == map.as_ptr() as u64).unwrap().extension.map["Rss"]
         };
-        let mut files = ResidentFiles::allowing(0);
+        let mut files = ResidentFiles::default();
         unmapping(|| {
             assert!(map.iter().all(|&it| it == 7));
             files.trim();
-            assert_eq!(resident(), 1 << 20);
+            assert_eq!(resident(), BYTES);
         });
         // Other tests' threads may be in the way.
         while files.kept_bytes == 0 {

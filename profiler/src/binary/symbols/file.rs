@@ -18,6 +18,7 @@ use super::demangle::{demangle, is_mangled};
 use super::public_names::{Known, PublicNames};
 use super::split_dwarf::SplitDwarf;
 use super::split_functions::{Level, SplitFunctions};
+use super::symbol_table::{Symbol, SymbolTable};
 use super::{DebugSources, Function, debug_file, elf_limits};
 use crate::binary::CodeFile;
 use crate::binary::elf::plt::{self, Callee};
@@ -34,8 +35,8 @@ pub struct FileNames {
     /// If the file has split DWARF, that is asked in place of `dwarf`.
     split_dwarf: Option<SplitDwarf>,
     /// The debug file's symbol table comes before the stripped file's.
-    symbol_tables: Vec<Source<'static>>,
-    /// Keeps the descriptors that the sources name.
+    symbol_tables: Vec<SymbolTable>,
+    /// Keeps the descriptors that `dwarf` names.
     _files: Vec<Arc<File>>,
     module: Module,
     demangled: FxHashMap<Box<str>, Arc<str>>,
@@ -48,9 +49,7 @@ pub struct FileNames {
 
 impl FileNames {
     pub fn open(file: &CodeFile, sources: &DebugSources) -> Self {
-        let source = |opened: &File, debug_syms| {
-            Source::Elf(ElfSource { debug_syms, ..ElfSource::new(descriptor_path(opened)) })
-        };
+        let source = |opened: &File| Source::Elf(ElfSource::new(descriptor_path(opened)));
         let has_dwarf =
             file.image().and_then(Image::elf).is_some_and(|it| elf_limits::has_dwarf(&it));
         let debug_file = (!has_dwarf).then(|| debug_file::find(file, sources)).flatten();
@@ -64,14 +63,14 @@ impl FileNames {
         let symbolizer = symbolizer.build();
         let dwarf = checked.iter().find(|it| it.1.dwarf).and_then(|&(opened, _)| {
             // The owner may have added a link since, which blazesym follows at the first lookup.
-            let (owner, dwarf) = (opened.metadata().ok()?, source(opened, true));
+            let (owner, dwarf) = (opened.metadata().ok()?, source(opened));
             let load = || symbol(&symbolizer, &dwarf, 0, &None).is_ok();
             (owner.uid() == 0 || open_files_as(owner.uid(), owner.gid(), load)).then_some(dwarf)
         });
         let with_dwarf = checked.iter().find(|it| it.1.dwarf);
         let split_dwarf = with_dwarf.and_then(|it| SplitDwarf::open(file, it.0, sources));
-        let symbol_tables = checked.iter().filter(|it| it.1.symbols);
-        let symbol_tables = symbol_tables.map(|it| source(it.0, false)).collect();
+        let symbol_tables =
+            checked.iter().flat_map(|it| SymbolTable::all_in(it.0, it.1.symbols)).collect();
         let origin = || match (dwarf.is_some(), has_debug_file) {
             _ if file.image().is_none() => "has no names: it could not be read as ELF",
             _ if file.image().is_some_and(|it| it.go_functions_from(0).next().is_some()) => {
@@ -150,6 +149,14 @@ impl FileNames {
             let name = name.unwrap_or_else(|| unnamed(&self.module, entry.addresses.start));
             return self.remember(entry.addresses, Function::named(name));
         }
+        // Such a symbol says all that is known, and spares a look at the unwind information.
+        if self.dwarf.is_none()
+            && self.split_dwarf.is_none()
+            && let Some(Symbol { name, address: start, size: Some(size) }) =
+                self.symbol_at(image, address, &None)
+        {
+            return self.remember_symbol(image, &name, start..start.saturating_add(size));
+        }
         let fde = image.fde_around(address);
         // A handler returns to the trampoline's first byte, and its entry starts one before that.
         let is_trampoline = fde.as_ref().is_some_and(|fde| fde.entry.is_signal_trampoline());
@@ -169,12 +176,7 @@ impl FileNames {
                         unnamed(&self.module, extent.as_ref().map_or(address, |it| it.start));
                 }
                 (_, Some(_)) => {}
-                (Some((name, range)), None) => {
-                    let known =
-                        Known { symbol: &name, start: Some(range.start), is_arbitrary: true };
-                    let (name, aliases) = self.shown_names(image, known);
-                    return self.remember(range, Function { aliases, ..Function::named(name) });
-                }
+                (Some((name, range)), None) => return self.remember_symbol(image, &name, range),
                 (None, None) if is_trampoline => return vec![Function::named("[signal]".into())],
                 (None, None) => {
                     let start = extent.map_or(address, |extent| extent.start);
@@ -199,13 +201,23 @@ impl FileNames {
     }
 
     /// The addresses of the function around `address`, or of its piece there.
-    pub fn extent_at(&self, image: &Image, address: u64) -> Option<Range<u64>> {
+    pub fn extent_at(&mut self, image: &Image, address: u64) -> Option<Range<u64>> {
         let go = image.go_functions_from(address).next().map(|it| it.addresses);
         let fde = || image.fde_around(address).map(|it| it.addresses);
         let symbol = || Some(self.in_symbol_tables(image, address, &None)?.1);
         let plt = || Some(plt::entry_at(image, address)?.addresses);
         let known = go.filter(|it| it.contains(&address)).or_else(plt).or_else(fde);
         known.or_else(symbol).filter(|it| it.end - it.start > 1)
+    }
+
+    fn remember_symbol(&mut self, image: &Image, raw: &str, range: Range<u64>) -> Vec<Function> {
+        let known = Known { symbol: raw, start: Some(range.start), is_arbitrary: true };
+        // The result is remembered by address, so the raw name need not be.
+        let (name, aliases) = match self.public_names.find(image, known) {
+            Some(public) => (public.name, Some(public.aliases)),
+            None => (demangle(raw).into(), None),
+        };
+        self.remember(range, Function { aliases, ..Function::named(name) })
     }
 
     fn remember(&mut self, range: Range<u64>, function: Function) -> Vec<Function> {
@@ -251,31 +263,37 @@ impl FileNames {
 
     /// The raw name, and the addresses that are known to share it.
     fn in_symbol_tables(
-        &self,
+        &mut self,
         image: &Image,
         address: u64,
         extent: &Option<Range<u64>>,
     ) -> Option<(Arc<str>, Range<u64>)> {
         let here = address..address + 1;
-        let named = self.symbol_tables.iter().find_map(|source| {
-            let symbol = match symbol(&self.symbolizer, source, address, extent) {
-                Ok(symbol) => symbol?,
-                Err(_) => return Some((raw_symbol(image, address)?.into(), here.clone())),
-            };
-            let range = symbol.size.map(|size| symbol.addr..symbol.addr.saturating_add(size as _));
-            Some((symbol.name.as_ref().into(), range.unwrap_or(here.clone())))
-        });
-        // A file that is kept from blazesym has no sources, so its tables are searched directly.
-        let raw = || raw_symbol(image, address);
-        let named = named
-            .or_else(|| Some((self.symbol_tables.is_empty().then(raw)??.into(), here.clone())));
-        named.or_else(|| Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here)))
+        let Some(Symbol { name, address: start, size }) = self.symbol_at(image, address, extent)
+        else {
+            return Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here));
+        };
+        Some((name.into(), size.map_or(here, |size| start..start.saturating_add(size))))
     }
 
-    fn plt_name(&self, image: &Image, entry: &plt::Entry) -> Option<Arc<str>> {
+    /// `extent` is the function around `address`, according to its unwind information.
+    fn symbol_at(
+        &mut self,
+        image: &Image,
+        address: u64,
+        extent: &Option<Range<u64>>,
+    ) -> Option<Symbol> {
+        // A symbol without a size claims all that follows it, other functions included.
+        let covers = |it: &Symbol| {
+            it.size.is_some() || extent.as_ref().is_none_or(|all| all.start <= it.address)
+        };
+        self.symbol_tables.iter_mut().find_map(|table| table.at(image, address).filter(covers))
+    }
+
+    fn plt_name(&mut self, image: &Image, entry: &plt::Entry) -> Option<Arc<str>> {
         let callee = match plt::callee(image, entry)? {
             Callee::Named(raw) => demangle(&text::from_bytes(raw)),
-            Callee::Resolver(address) => demangle(&raw_symbol(image, address)?),
+            Callee::Resolver(address) => demangle(&indirect_function_at(image, address)?),
         };
         Some(format!("{callee}@plt").into())
     }
@@ -303,7 +321,7 @@ impl Drop for FileNames {
     }
 }
 
-/// `extent` is the function around `address`, according to its unwind information.
+/// Asks blazesym. `extent` is the function around `address`, according to its unwind information.
 fn symbol<'a>(
     symbolizer: &'a Symbolizer,
     source: &Source,
@@ -335,8 +353,9 @@ fn levels(symbol: Option<Sym<'_>>) -> Vec<Level<'_>> {
     std::iter::once((name, Some(*place))).chain(inlined).map(level).collect()
 }
 
-/// A slow search of the symbol tables, for what blazesym refuses: names that are not UTF-8.
-fn raw_symbol(image: &Image, address: u64) -> Option<String> {
+/// The name of the function whose resolver is at `address`. An exported one is preferred to the
+/// resolver's own.
+fn indirect_function_at(image: &Image, address: u64) -> Option<String> {
     let elf = image.elf()?;
     let symbol = elf.dynamic_symbols().chain(elf.symbols()).find(|symbol| {
         symbol.kind() == SymbolKind::Text && address.wrapping_sub(symbol.address()) < symbol.size()

@@ -10,6 +10,7 @@ mod public_names;
 mod sources;
 mod split_dwarf;
 mod split_functions;
+mod symbol_table;
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The values of an eBPF array, mapped into rprof so that writing them takes no system call.
+//! The value of an eBPF array, mapped into rprof so that writing it takes no system call.
 
 #![expect(unsafe_code, reason = "views a mapping as the struct that the kernel program declares")]
 
@@ -20,35 +20,17 @@ pub struct Mapped<T> {
 
 impl<T: FromBytes> Mapped<T> {
     pub(in crate::capture) fn of(array: &MapData) -> Result<Self, CaptureError> {
-        Self::several_of(array, 1)
-    }
-
-    /// `count` is at least 1.
-    pub(super) fn several_of(array: &MapData, count: usize) -> Result<Self, CaptureError> {
         let memory = MmapOptions::new()
-            .len(count * size_of::<T>())
+            .len(size_of::<T>())
             .map_raw(array.fd().as_fd().as_raw_fd())
             .map_err(failed_to("map an eBPF array"))?;
         Ok(Self { memory, value: PhantomData })
     }
 
-    /// Maps `count` zeroed values that no kernel program sees.
-    pub(super) fn private(count: usize) -> Result<Self, CaptureError> {
-        let memory = MmapOptions::new().len(count * size_of::<T>()).map_anon();
+    /// Maps a zeroed value that no kernel program sees.
+    pub(super) fn private() -> Result<Self, CaptureError> {
+        let memory = MmapOptions::new().len(size_of::<T>()).map_anon();
         Ok(Self { memory: memory.map_err(failed_to("map memory"))?.into(), value: PhantomData })
-    }
-
-    pub fn all(&self) -> &[T] {
-        let count = self.memory.len() / size_of::<T>();
-        // SAFETY: the mapping is page-aligned, and any bytes are valid for `T`. User space never
-        // reads a part that the kernel programs write.
-        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), count) }
-    }
-
-    pub fn all_mut(&mut self) -> &mut [T] {
-        let count = self.memory.len() / size_of::<T>();
-        // SAFETY: as above, and any other mapping of it is read only by `byte`.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr().cast(), count) }
     }
 
     /// Reads a byte with a volatile load, for a part that the kernel programs write.
@@ -62,12 +44,15 @@ impl<T: FromBytes> Mapped<T> {
 impl<T: FromBytes> Deref for Mapped<T> {
     type Target = T;
     fn deref(&self) -> &T {
-        &self.all()[0]
+        // SAFETY: the mapping is page-aligned, and any bytes are valid for `T`. User space never
+        // reads a part that the kernel programs write.
+        unsafe { &*self.memory.as_ptr().cast() }
     }
 }
 
 impl<T: FromBytes> DerefMut for Mapped<T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.all_mut()[0]
+        // SAFETY: as above, and any other mapping of it is read only by `byte`.
+        unsafe { &mut *self.memory.as_mut_ptr().cast() }
     }
 }

@@ -5,6 +5,7 @@ mod mapped;
 mod process_map;
 mod ring;
 mod sampling;
+mod segments;
 
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -18,7 +19,7 @@ use aya::sys::BpfHelper;
 use aya::{Btf, Ebpf, EbpfLoader};
 use profiler_common::config::{Config, Followed, ProcessEntry, follow, scope};
 use profiler_common::records::PAGE_BYTES;
-use profiler_common::unwind::{Segment, Tables};
+use profiler_common::unwind::{MAX_SEGMENTS, Tables};
 use rustc_hash::FxHashSet;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -27,6 +28,7 @@ pub use mapped::Mapped;
 pub use process_map::{ProcessMap, WalkerMaps};
 pub use ring::SampleRing;
 pub use sampling::BpfSamples;
+pub use segments::Segments;
 
 use super::error::failed_to;
 use super::marks::Carrier;
@@ -42,9 +44,6 @@ pub(super) static OBJECT: &[u8] = aya::include_bytes_aligned!("aarch64.bpf.o");
 
 /// Threads beyond this go without off-CPU times, and count as losses.
 const MAX_THREADS: u32 = 32768;
-
-/// Segments of unwind rules, of 4 MB each. The kernel holds them all from the start.
-const SEGMENTS: u32 = 4;
 
 /// With fewer bytes than this between them, a busy program's allocations need a larger ring.
 const FLOODING_INTERVAL: u32 = 32 << 10;
@@ -79,6 +78,7 @@ impl SharedMaps {
         let mut descriptors = Vec::new();
         for (name, map) in ebpf.maps() {
             if let Map::Array(it)
+            | Map::ArrayOfMaps(it)
             | Map::HashMap(it)
             | Map::LruHashMap(it)
             | Map::PerCpuArray(it)
@@ -104,7 +104,7 @@ impl SharedMaps {
 /// What the kernel's unwinder reads, and user space keeps up to date.
 pub struct UnwindMaps {
     pub tables: Mapped<Tables>,
-    pub segments: Mapped<Segment>,
+    pub segments: Segments,
     pub processes: ProcessMap<ProcessEntry>,
 }
 
@@ -116,7 +116,7 @@ pub struct StackMaps {
 impl StackMaps {
     /// Makes stand-in maps for the perf engine, where user space alone unwinds.
     pub fn without_kernel() -> Result<Self, CaptureError> {
-        let (tables, segments) = (Mapped::private(1)?, Mapped::private(SEGMENTS as usize)?);
+        let (tables, segments) = (Mapped::private()?, Segments::new(None, MAX_SEGMENTS)?);
         let native = UnwindMaps { tables, segments, processes: ProcessMap::absent() };
         Ok(Self { native, walkers: WalkerMaps::default() })
     }
@@ -184,7 +184,8 @@ impl Programs {
             1..FLOODING_INTERVAL => present.clamp(128, 256),
             _ => present.clamp(8, 256),
         } << 20;
-        let segments = if has_small_buffers { (present / 4).clamp(1, SEGMENTS) } else { SEGMENTS };
+        let most_segments =
+            if has_small_buffers { (present / 4).clamp(1, MAX_SEGMENTS) } else { MAX_SEGMENTS };
         // Each of these parses the kernel's BTF, which is most of the time to the first sample.
         let layout = thread::spawn(layout::read);
         let follows_threads = off_cpu || lists_threads;
@@ -225,7 +226,6 @@ impl Programs {
             .map_max_entries("SCRATCH", if has_small_buffers { cpus } else { 3 * cpus + 1 })
             .map_max_entries("THREADS", if follows_threads { MAX_THREADS } else { 1 })
             .map_max_entries("RING", ring_bytes)
-            .map_max_entries("SEGMENTS", segments)
             .load(OBJECT)
             .map_err(failed_to("create the eBPF maps"))?;
 
@@ -271,7 +271,7 @@ impl Programs {
             slot.set(0, directory.as_fd(), 0).map_err(failed_to("select the cgroup"))?;
         }
 
-        let marks = |is_used| if is_used { mapped(&ebpf, "FOLLOWED") } else { Mapped::private(1) };
+        let marks = |is_used| if is_used { mapped(&ebpf, "FOLLOWED") } else { Mapped::private() };
         let followed = marks(has_marks)?;
         let shared = Arc::new(SharedMaps::of(&ebpf, marks(has_marks)?)?);
         let (ring, lost) = (map(&mut ebpf, "RING")?, map(&mut ebpf, "LOST")?);
@@ -280,7 +280,7 @@ impl Programs {
         let ring = SampleRing::new(ring, ring_bytes as usize, lost, threads, codes)?;
         let native = UnwindMaps {
             tables: mapped(&ebpf, "TABLES")?,
-            segments: Mapped::several_of(array(&ebpf, "SEGMENTS")?, segments as usize)?,
+            segments: Segments::new(Some(map(&mut ebpf, "SEGMENTS")?), most_segments)?,
             processes: ProcessMap::of(&mut ebpf, "PROCESSES")?,
         };
         let maps = StackMaps { native, walkers: WalkerMaps::of(&mut ebpf) };

@@ -45,8 +45,6 @@ pub(super) struct Worker {
     /// The parsed files, with the most recently used last. `None` marks one that broke its parser.
     files: Vec<(FileKey, Weak<CodeFile>, Option<FileNames>)>,
     resident: ResidentFiles,
-    /// One lookup can bring in megabytes of a file, but a look at the resident size is not free.
-    lookups_between_trims: u64,
     host: Arc<dyn Host>,
     /// The kernel's names are read when the first kernel frame needs them.
     kernel: Option<Box<dyn KernelNames>>,
@@ -54,12 +52,8 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(host: Arc<dyn Host>, sources: DebugSources, progress: Arc<AtomicU64>) -> Self {
-        // The agent, which reads no DWARF, has so few lookups that it can afford to read pages again.
-        let (resident_bytes, lookups_between_trims) =
-            if sources.skips_dwarf { (4 << 20, 1) } else { (28 << 20, 32) };
         Self {
-            resident: ResidentFiles::allowing(resident_bytes),
-            lookups_between_trims,
+            resident: ResidentFiles::default(),
             sources,
             progress,
             warnings: SaidOnce::default(),
@@ -86,7 +80,9 @@ impl Worker {
                 }
             }
         }
-        for (file, frames) in by_file.into_values() {
+        for (file, mut frames) in by_file.into_values() {
+            // Neighbours share pages, which may not stay resident for long.
+            frames.sort_unstable_by_key(|it| it.1);
             let (found, module) =
                 (self.name_in_file(&file, &frames).unwrap_or_default(), file.module());
             let mut functions = found.iter().flat_map(|(_, functions)| functions);
@@ -110,9 +106,8 @@ impl Worker {
         let attempt = panic::catch_unwind(AssertUnwindSafe(|| {
             let mut names = cached.unwrap_or_else(|| Some(FileNames::open(file, &self.sources)))?;
             let name = |&(frame, offset)| {
-                if self.progress.fetch_add(1, Relaxed).is_multiple_of(self.lookups_between_trims) {
-                    self.resident.trim();
-                }
+                self.progress.fetch_add(1, Relaxed);
+                self.resident.count_lookup();
                 (frame, names.functions_at(file, offset))
             };
             let answers = frames.iter().map(name).collect();

@@ -1,0 +1,198 @@
+//! Finds the symbol at an address.
+//!
+//! A profile needs a few names from all over a large library's strings. Through a mapping each would
+//! cost a page fault and keep 64 KB resident, so they are read with system calls.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::{LittleEndian as LE, Object, ObjectSection, elf};
+
+use crate::binary::elf::{Image, has_usual_headers, map_file, parse_elf, unpacked};
+use crate::text;
+
+/// A table is read this many symbols at a time.
+const BATCH: usize = 2048;
+/// Most names are shorter.
+const USUAL_NAME_BYTES: usize = 256;
+
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    /// Hand-written code often has none, and then the symbol claims all up to the next.
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    address: u64,
+    size: u32,
+    /// An offset in the strings.
+    name: u32,
+}
+
+/// The contents of a section.
+enum Contents {
+    InFile(Arc<File>, Range<u64>),
+    Unpacked(Vec<u8>),
+}
+
+impl Contents {
+    /// Returns how many bytes it has read, which is fewer at the end.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> usize {
+        match self {
+            Self::InFile(file, range) => {
+                let start = range.start.saturating_add(offset);
+                let length = range.end.saturating_sub(start).min(into.len() as u64);
+                file.read_at(&mut into[..length as usize], start).unwrap_or(0)
+            }
+            Self::Unpacked(bytes) => {
+                bytes.get(offset as usize..).unwrap_or_default().read(into).unwrap_or(0)
+            }
+        }
+    }
+}
+
+/// One of a file's tables. Its symbols are read at the first lookup.
+pub struct SymbolTable {
+    unread: Option<Contents>,
+    strings: Contents,
+    /// The table has only what the file exports, so the next symbol may be many functions away.
+    is_sparse: bool,
+    /// The symbols in code by address, and at one address the largest first.
+    entries: Vec<Entry>,
+}
+
+impl SymbolTable {
+    /// A file's tables, the fullest first. `may_unpack` says that its packed sections have been
+    /// checked, and without it they are left out.
+    pub fn all_in(file: &Arc<File>, may_unpack: bool) -> Vec<Self> {
+        let Some(bytes) = map_file(file) else { return Vec::new() };
+        let table = |kind| Self::find(&bytes, kind, Some(file), may_unpack);
+        // Some distributions keep the symbols that they strip in a packed file within the file.
+        let inner = || {
+            let elf = parse_elf(&bytes).filter(|_| may_unpack)?;
+            let (packed, mut inner) = (elf.section_by_name(".gnu_debugdata")?.data().ok()?, vec![]);
+            xz2::read::XzDecoder::new(packed).read_to_end(&mut inner).ok()?;
+            Self::find(&inner, elf::SHT_SYMTAB, None, false)
+        };
+        table(elf::SHT_SYMTAB).or_else(inner).into_iter().chain(table(elf::SHT_DYNSYM)).collect()
+    }
+
+    /// `file` has `bytes`. Without it, the table is copied from them.
+    fn find(bytes: &[u8], kind: u32, file: Option<&Arc<File>>, may_unpack: bool) -> Option<Self> {
+        let header = elf::FileHeader64::<LE>::parse(bytes).ok()?;
+        let sections =
+            header.sections(LE, bytes).ok().filter(|_| has_usual_headers(header, bytes))?;
+        let (index, symbols) = sections.enumerate().find(|it| it.1.sh_type(LE) == kind)?;
+        let contents = |index| {
+            let section = sections.section(index).ok()?;
+            if section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) != 0 {
+                let elf = parse_elf(bytes).filter(|_| may_unpack)?;
+                return Some(Contents::Unpacked(
+                    unpacked(&elf.section_by_index(index).ok()?)?.into(),
+                ));
+            }
+            let (start, plain) = (section.sh_offset(LE), section.data(LE, bytes).ok()?);
+            Some(match file {
+                Some(file) => Contents::InFile(Arc::clone(file), start..start + plain.len() as u64),
+                None => Contents::Unpacked(plain.into()),
+            })
+        };
+        Some(Self {
+            unread: Some(contents(index)?),
+            strings: contents(symbols.link(LE))?,
+            is_sparse: kind == elf::SHT_DYNSYM,
+            entries: Vec::new(),
+        })
+    }
+
+    /// `image` is the file that runs, which a debug file's table describes.
+    pub fn at(&mut self, image: &Image, address: u64) -> Option<Symbol> {
+        if let Some(symbols) = self.unread.take() {
+            self.entries = entries_in_code(&symbols, image);
+        }
+        let before = &self.entries[..self.entries.partition_point(|it| it.address <= address)];
+        let start = before.last()?.address;
+        let nearest = &before[before.partition_point(|it| it.address < start)..];
+        let has_no_size = |it: &&Entry| it.size == 0 && (!self.is_sparse || start == address);
+        let largest = nearest.first().filter(|it| address - start < it.size.into());
+        let Entry { size, name, .. } = *largest.or_else(|| nearest.last().filter(has_no_size))?;
+        let size = (size != 0).then_some(size.into());
+        Some(Symbol { name: self.name_at(name.into())?, address: start, size })
+    }
+
+    fn name_at(&self, offset: u64) -> Option<String> {
+        let mut name = vec![0; USUAL_NAME_BYTES];
+        loop {
+            let length = self.strings.read_at(offset, &mut name);
+            match memchr::memchr(0, &name[..length]) {
+                Some(end) => return (end > 0).then(|| text::from_bytes(&name[..end])),
+                None if length < name.len() => return None,
+                None => name.resize(4 * length, 0),
+            }
+        }
+    }
+}
+
+fn entries_in_code(symbols: &Contents, image: &Image) -> Vec<Entry> {
+    const SIZE: usize = size_of::<elf::Sym64<LE>>();
+    let is_wanted = |it: &&elf::Sym64<LE>| {
+        matches!(
+            it.st_type(),
+            elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE | elf::STT_OBJECT
+        ) && !it.is_undefined(LE)
+            && image.is_code(it.st_value(LE))
+    };
+    let entry = |it: &elf::Sym64<LE>| Entry {
+        address: it.st_value(LE),
+        size: it.st_size(LE).try_into().unwrap_or(u32::MAX),
+        name: it.st_name(LE),
+    };
+    let (mut batch, mut entries) = (vec![elf::Sym64::<LE>::default(); BATCH], Vec::new());
+    for start in (0..).step_by(BATCH * SIZE) {
+        let count = symbols.read_at(start, object::pod::bytes_of_slice_mut(&mut batch)) / SIZE;
+        entries.extend(batch[..count].iter().filter(is_wanted).map(entry));
+        if count < BATCH {
+            break;
+        }
+    }
+    entries.sort_unstable_by_key(|it| (it.address, !it.size, it.name));
+    entries.shrink_to_fit();
+    entries
+}
+
+#[cfg(test)]
+mod tests {
+    use object::{ObjectSymbol, SymbolKind};
+    use rustc_hash::FxHashSet;
+
+    use super::*;
+
+    #[test]
+    fn each_function_of_a_large_program_is_found_at_both_ends() {
+        let file = Arc::new(File::open("/proc/self/exe").unwrap());
+        let (image, mut tables) = (Image::parse(&file).unwrap(), SymbolTable::all_in(&file, false));
+        let elf = image.elf().unwrap();
+        let functions = elf.symbols().filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
+        let functions = FxHashSet::from_iter(
+            functions.map(|it| (it.address(), it.size(), it.name().unwrap().to_owned())),
+        );
+        assert!(
+            functions.len() > BATCH && functions.iter().any(|it| it.2.len() > USUAL_NAME_BYTES)
+        );
+        // Hand-written functions may have others inside them.
+        for &(start, size, _) in functions.iter().filter(|it| it.2.starts_with("_Z")) {
+            for address in [start, start + size - 1] {
+                let found = tables[0].at(&image, address).unwrap();
+                assert_eq!((found.address, found.size), (start, Some(size)));
+                assert!(functions.contains(&(start, size, found.name)));
+            }
+            assert!(tables[0].at(&image, start + size).is_none_or(|it| it.address != start));
+        }
+    }
+}
