@@ -9,8 +9,8 @@ use super::wakeups::Wakeups;
 use super::{Event, EventKind, Priority, Sampling, TaskEvents, now};
 use crate::model::{LossKind, Nanos};
 
-/// The shortest sleep, so that a storm of wake-ups is handled in batches.
-const PAUSE: Duration = Duration::from_millis(1);
+/// The shortest time between two reads, so that a storm of wake-ups is handled in batches.
+const PAUSE: Nanos = Nanos::from_millis(1);
 /// Past this, events stay in the kernel's rings, which ration stack copies and then count losses.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 
@@ -143,7 +143,12 @@ impl Reader {
             (now() + self.cadence.chunk, now() + ACCOUNTING_INTERVAL);
         while !stop.load(Ordering::Relaxed) && now() < deadline {
             let wakeups = [self.samples.wakeups(), self.tasks.wakeups()];
-            Wakeups::wait_for_any(wakeups, self.cadence.poll.min(deadline.min(chunk_end) - now()));
+            let idle_since = now();
+            Wakeups::wait_for_any(
+                wakeups,
+                self.cadence.poll.min(deadline.min(chunk_end) - idle_since),
+            );
+            thread::sleep((idle_since + PAUSE - now()).into());
             if queued_bytes.load(Ordering::Relaxed) < MAX_QUEUED_BYTES {
                 let time = now();
                 let (ends_chunk, with_threads) =
@@ -158,7 +163,6 @@ impl Reader {
                     return;
                 }
             }
-            thread::sleep(PAUSE);
         }
         self.samples.stop();
         send(self.read_settled(true), None, true);

@@ -1,11 +1,12 @@
 //! What this machine allows, asked before recording and by `rprof doctor`.
 
 use std::io::BufRead;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{fs, io};
 
+use procfs::FromRead;
 use procfs::process::{MountInfo, Process};
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -156,7 +157,13 @@ pub fn cgroup2_mount() -> Option<PathBuf> {
 
 /// Returns how many threads are runnable at this moment, on all CPUs.
 pub fn runnable_threads() -> usize {
-    <procfs::LoadAverage as procfs::Current>::current().map_or(0, |load| load.cur as usize)
+    // It is read many times a second, and opening it would take longer than that.
+    static LOAD: LazyLock<Option<fs::File>> =
+        LazyLock::new(|| fs::File::open("/proc/loadavg").ok());
+    let mut text = [0; 128];
+    let length = LOAD.as_ref().and_then(|it| it.read_at(&mut text, 0).ok());
+    let load = length.and_then(|it| procfs::LoadAverage::from_read(&text[..it]).ok());
+    load.map_or(0, |it| it.cur as usize)
 }
 
 /// Divides `bytes` among the online CPUs. The share is a power of two if `bytes` is.

@@ -27,7 +27,7 @@ impl Wakeups {
         let mut waiting = all.map(|it| PollFd::new(&it.0, PollFlags::IN));
         // An interrupted wait is only a short one.
         let _ = poll(&mut waiting, Some(&Timespec { tv_sec: 0, tv_nsec: at_most.0 as i64 }));
-        for Self(edges) in all {
+        for edges in waiting.iter().filter(|it| !it.revents().is_empty()) {
             let _ =
                 epoll::wait(edges, &mut [MaybeUninit::uninit(); 256], Some(&Timespec::default()));
         }
