@@ -10,13 +10,14 @@ pub enum Samples {
     Timed,
     /// Whenever there are more than this many, they are summed by thread, marks and stack.
     SummedAbove(usize),
-    /// Likewise, and whenever the scheduler's events have grown by that many, the function sums those.
+    /// As [`Self::SUMMED`], and whenever the scheduler's events have grown by this many, the function
+    /// sums those.
     SummedWithWaits(usize, fn(&mut Profile)),
 }
 
 impl Samples {
     /// So many samples take 8 MB.
-    pub const MANY: usize = 1 << 18;
+    const MANY: usize = 1 << 18;
     pub const SUMMED: Self = Self::SummedAbove(Self::MANY);
 
     pub fn are_timed(self) -> bool {
@@ -60,7 +61,7 @@ impl SampleSums {
                     self.waits = count_waits(&profile.chunks);
                     self.least_waits = self.waits;
                 }
-                most
+                Samples::MANY
             }
         };
         self.waiting +=

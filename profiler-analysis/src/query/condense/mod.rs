@@ -57,9 +57,13 @@ impl Condenser {
     }
 }
 
-/// How to read a recording for a use that goes by no event's time, nor by the length of single waits.
-pub const SUMMED_WITH_WAITS: Samples =
-    Samples::SummedWithWaits(Samples::MANY, |profile| sum_waits(profile, settled(profile)));
+/// How to read a recording for a use that goes by no event's time. A chain of wakers cannot be followed
+/// into waits that have been summed, so that is done rarely.
+pub const SUMMED_WITH_WAITS: Samples = Samples::SummedWithWaits(1 << 20, sum_settled_waits);
+
+fn sum_settled_waits(profile: &mut Profile) {
+    sum_waits(profile, settled(profile));
+}
 
 /// How many of the chunks nothing later can add to.
 fn settled(profile: &Profile) -> usize {
@@ -179,12 +183,12 @@ mod tests {
             blocks: (first..first + 1000).map(block).collect(),
             ..Chunk::default()
         };
-        let count = 2 * Samples::MANY as u64 / 1000 * 1000;
+        let (count, samples) = (100_000, Samples::SummedWithWaits(5000, sum_settled_waits));
         profile.chunks.extend((0..count).step_by(1000).map(chunk));
         let mut bytes = Vec::new();
         recording::write(&profile, &mut bytes).unwrap();
-        let read = recording::read_as(&mut &*bytes, SUMMED_WITH_WAITS).unwrap().0;
-        assert!(read.blocks().count() < Samples::MANY + 9000);
+        let read = recording::read_as(&mut &*bytes, samples).unwrap().0;
+        assert!(read.blocks().count() < 15_000);
         assert_eq!(read.blocks().map(|it| it.length.0).sum::<u64>(), 1000 * count);
     }
 

@@ -23,7 +23,7 @@ pub fn unmapping<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// The pages may always grow by this much.
-const LEAST_ALLOWED_BYTES: u64 = 4 << 20;
+const LEAST_ALLOWED_BYTES: u64 = 3 << 20;
 /// They may also grow by one part in this many of the heap. A large heap comes of much debug
 /// information, whose pages would otherwise be read again and again.
 const SHARE_OF_HEAP: u64 = 10;

@@ -3,6 +3,7 @@
 //! A profile needs a few names from all over a large library's strings. Through a mapping each would
 //! cost a page fault and keep 64 KB resident, so they are read with system calls.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -15,6 +16,11 @@ use object::{LittleEndian as LE, Object, ObjectSection, elf};
 use crate::binary::elf::{Image, has_usual_headers, map_file, parse_elf, unpacked};
 use crate::text;
 
+type Entry = elf::Sym64<LE>;
+const ENTRY_BYTES: usize = size_of::<Entry>();
+
+/// A linker can fold thousands of functions into one, and any of their names will do.
+const MAX_ALIASES: usize = 64;
 /// A table is read this many symbols at a time.
 const BATCH: usize = 2048;
 /// Most names are shorter.
@@ -25,14 +31,6 @@ pub struct Symbol {
     pub address: u64,
     /// Hand-written code often has none, and then the symbol claims all up to the next.
     pub size: Option<u64>,
-}
-
-#[derive(Clone, Copy)]
-struct Entry {
-    address: u64,
-    size: u32,
-    /// An offset in the strings.
-    name: u32,
 }
 
 /// The contents of a section.
@@ -57,14 +55,14 @@ impl Contents {
     }
 }
 
-/// One of a file's tables. Its symbols are read at the first lookup.
+/// One of a file's tables. It is indexed at the first lookup.
 pub struct SymbolTable {
-    unread: Option<Contents>,
+    symbols: Contents,
     strings: Contents,
     /// The table has only what the file exports, so the next symbol may be many functions away.
     is_sparse: bool,
-    /// The symbols in code by address, and at one address the largest first.
-    entries: Vec<Entry>,
+    /// The file offset and the number of each symbol in code, in order.
+    index: Option<Vec<(u32, u32)>>,
 }
 
 impl SymbolTable {
@@ -104,26 +102,37 @@ impl SymbolTable {
             })
         };
         Some(Self {
-            unread: Some(contents(index)?),
+            symbols: contents(index)?,
             strings: contents(symbols.link(LE))?,
             is_sparse: kind == elf::SHT_DYNSYM,
-            entries: Vec::new(),
+            index: None,
         })
     }
 
     /// `image` is the file that runs, which a debug file's table describes.
     pub fn at(&mut self, image: &Image, address: u64) -> Option<Symbol> {
-        if let Some(symbols) = self.unread.take() {
-            self.entries = entries_in_code(&symbols, image);
-        }
-        let before = &self.entries[..self.entries.partition_point(|it| it.address <= address)];
-        let start = before.last()?.address;
-        let nearest = &before[before.partition_point(|it| it.address < start)..];
-        let has_no_size = |it: &&Entry| it.size == 0 && (!self.is_sparse || start == address);
-        let largest = nearest.first().filter(|it| address - start < it.size.into());
-        let Entry { size, name, .. } = *largest.or_else(|| nearest.last().filter(has_no_size))?;
-        let size = (size != 0).then_some(size.into());
-        Some(Symbol { name: self.name_at(name.into())?, address: start, size })
+        let index = self.index.get_or_insert_with(|| index(&self.symbols, image));
+        let offset = offset_in_code(image, address)?;
+        let before = &index[..index.partition_point(|it| it.0 <= offset)];
+        let start = before.last()?.0;
+        let read = |&(_, number): &(u32, u32)| {
+            let mut symbol = Entry::default();
+            let into = object::pod::bytes_of_mut(&mut symbol);
+            (self.symbols.read_at(u64::from(number) * ENTRY_BYTES as u64, into) == ENTRY_BYTES)
+                .then_some(symbol)
+        };
+        let covers = |it: &Entry| match (address.checked_sub(it.st_value(LE)), it.st_size(LE)) {
+            (Some(distance), 0) => distance == 0 || !self.is_sparse,
+            (distance, size) => distance.is_some_and(|it| it < size),
+        };
+        let nearest = before[before.partition_point(|it| it.0 < start)..].iter().take(MAX_ALIASES);
+        let found =
+            nearest.filter_map(read).filter(covers).min_by_key(|it| Reverse(it.st_size(LE)))?;
+        Some(Symbol {
+            name: self.name_at(found.st_name(LE).into())?,
+            address: found.st_value(LE),
+            size: Some(found.st_size(LE)).filter(|&it| it != 0),
+        })
     }
 
     fn name_at(&self, offset: u64) -> Option<String> {
@@ -139,31 +148,29 @@ impl SymbolTable {
     }
 }
 
-fn entries_in_code(symbols: &Contents, image: &Image) -> Vec<Entry> {
-    const SIZE: usize = size_of::<elf::Sym64<LE>>();
-    let is_wanted = |it: &&elf::Sym64<LE>| {
-        matches!(
-            it.st_type(),
-            elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE | elf::STT_OBJECT
-        ) && !it.is_undefined(LE)
-            && image.is_code(it.st_value(LE))
-    };
-    let entry = |it: &elf::Sym64<LE>| Entry {
-        address: it.st_value(LE),
-        size: it.st_size(LE).try_into().unwrap_or(u32::MAX),
-        name: it.st_name(LE),
-    };
-    let (mut batch, mut entries) = (vec![elf::Sym64::<LE>::default(); BATCH], Vec::new());
-    for start in (0..).step_by(BATCH * SIZE) {
-        let count = symbols.read_at(start, object::pod::bytes_of_slice_mut(&mut batch)) / SIZE;
-        entries.extend(batch[..count].iter().filter(is_wanted).map(entry));
+fn offset_in_code(image: &Image, address: u64) -> Option<u32> {
+    let segment = image.code_segments().find(|it| it.addresses().contains(&address))?;
+    (segment.offsets.start + (address - segment.address)).try_into().ok()
+}
+
+fn index(symbols: &Contents, image: &Image) -> Vec<(u32, u32)> {
+    const KINDS: [u8; 4] = [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE, elf::STT_OBJECT];
+    let (mut batch, mut index) = (vec![Entry::default(); BATCH], Vec::new());
+    for first in (0..=u32::MAX).step_by(BATCH) {
+        let into = object::pod::bytes_of_slice_mut(&mut batch);
+        let count = symbols.read_at(u64::from(first) * ENTRY_BYTES as u64, into) / ENTRY_BYTES;
+        for (symbol, number) in batch[..count].iter().zip(first..=u32::MAX) {
+            if KINDS.contains(&symbol.st_type()) && !symbol.is_undefined(LE) {
+                index.extend(offset_in_code(image, symbol.st_value(LE)).map(|it| (it, number)));
+            }
+        }
         if count < BATCH {
             break;
         }
     }
-    entries.sort_unstable_by_key(|it| (it.address, !it.size, it.name));
-    entries.shrink_to_fit();
-    entries
+    index.sort_unstable_by_key(|&(offset, number)| u64::from(offset) << 32 | u64::from(number));
+    index.shrink_to_fit();
+    index
 }
 
 #[cfg(test)]
