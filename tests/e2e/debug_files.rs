@@ -50,6 +50,29 @@ fn a_directory_names_a_recording_as_it_is_made_or_later() {
     assert!(refused.contains("absent") && refused.contains("No such file"), "{refused}");
 }
 
+/// DWARF has no scopes in the names of local functions, so these come from the symbol table.
+#[test]
+fn local_functions_keep_their_scopes_when_they_are_named_later() {
+    let work = Workspace::new();
+    let run = "[[gnu::noipa]] static void run() { for (volatile int n = 0; n < 5e7; n = n + 1); }";
+    work.write(
+        "n.cc",
+        format!(
+            "namespace a {{ {run} }} namespace b {{ {run} }} int main() {{ a::run(); b::run(); }}"
+        ),
+    );
+    work.shell(
+        "g++ -O1 -g n.cc -o n; mkdir whole symbols; objcopy --only-keep-debug n whole/n
+         objcopy --strip-debug whole/n symbols/n; strip n; $RPROF record -F 4999 -o a.rprof -- ./n",
+    );
+    for directory in ["whole", "symbols"] {
+        let report = work.report(&format!("a.rprof --debug-dir {directory} --sort self"));
+        let mut names = report.names()[..2].to_vec();
+        names.sort_unstable();
+        assert_eq!(names, ["a::run()", "b::run()"], "{directory}");
+    }
+}
+
 #[test]
 fn debuginfod_is_asked_once_and_only_when_it_is_set() {
     let work = with_stripped_chain();

@@ -153,7 +153,7 @@ impl FileNames {
         if self.dwarf.is_none()
             && self.split_dwarf.is_none()
             && let Some(Symbol { name, address: start, size: Some(size) }) =
-                self.symbol_at(image, address, &None)
+                self.symbol_at(address, &None)
         {
             return self.remember_symbol(image, &name, start..start.saturating_add(size));
         }
@@ -269,25 +269,19 @@ impl FileNames {
         extent: &Option<Range<u64>>,
     ) -> Option<(Arc<str>, Range<u64>)> {
         let here = address..address + 1;
-        let Some(Symbol { name, address: start, size }) = self.symbol_at(image, address, extent)
-        else {
+        let Some(Symbol { name, address: start, size }) = self.symbol_at(address, extent) else {
             return Some((self.exported_by_jump(image, extent.clone()?.start)?.into(), here));
         };
         Some((name.into(), size.map_or(here, |size| start..start.saturating_add(size))))
     }
 
     /// `extent` is the function around `address`, according to its unwind information.
-    fn symbol_at(
-        &mut self,
-        image: &Image,
-        address: u64,
-        extent: &Option<Range<u64>>,
-    ) -> Option<Symbol> {
+    fn symbol_at(&mut self, address: u64, extent: &Option<Range<u64>>) -> Option<Symbol> {
         // A symbol without a size claims all that follows it, other functions included.
         let covers = |it: &Symbol| {
             it.size.is_some() || extent.as_ref().is_none_or(|all| all.start <= it.address)
         };
-        self.symbol_tables.iter_mut().find_map(|table| table.at(image, address).filter(covers))
+        self.symbol_tables.iter_mut().find_map(|table| table.at(address).filter(covers))
     }
 
     fn plt_name(&mut self, image: &Image, entry: &plt::Entry) -> Option<Arc<str>> {

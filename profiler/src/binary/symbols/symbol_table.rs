@@ -13,7 +13,7 @@ use std::sync::Arc;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, elf};
 
-use crate::binary::elf::{Image, has_usual_headers, map_file, parse_elf, unpacked};
+use crate::binary::elf::{has_usual_headers, map_file, parse_elf, unpacked};
 use crate::text;
 
 type Entry = elf::Sym64<LE>;
@@ -61,7 +61,9 @@ pub struct SymbolTable {
     strings: Contents,
     /// The table has only what the file exports, so the next symbol may be many functions away.
     is_sparse: bool,
-    /// The file offset and the number of each symbol in code, in order.
+    /// The addresses from the first section of code to the end of the last.
+    code: Range<u64>,
+    /// The offset in `code` and the number of each symbol there, in order.
     index: Option<Vec<(u32, u32)>>,
 }
 
@@ -101,7 +103,12 @@ impl SymbolTable {
                 None => Contents::Unpacked(plain.into()),
             })
         };
+        // Sections say this even in a debug file, whose segments are empty.
+        let code =
+            sections.iter().filter(|it| it.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
+        let code = code.map(|it| it.sh_addr(LE)..it.sh_addr(LE).saturating_add(it.sh_size(LE)));
         Some(Self {
+            code: code.reduce(|all, it| all.start.min(it.start)..all.end.max(it.end))?,
             symbols: contents(index)?,
             strings: contents(symbols.link(LE))?,
             is_sparse: kind == elf::SHT_DYNSYM,
@@ -109,10 +116,9 @@ impl SymbolTable {
         })
     }
 
-    /// `image` is the file that runs, which a debug file's table describes.
-    pub fn at(&mut self, image: &Image, address: u64) -> Option<Symbol> {
-        let index = self.index.get_or_insert_with(|| index(&self.symbols, image));
-        let offset = offset_in_code(image, address)?;
+    pub fn at(&mut self, address: u64) -> Option<Symbol> {
+        let index = self.index.get_or_insert_with(|| index(&self.symbols, &self.code));
+        let offset = offset_in(&self.code, address)?;
         let before = &index[..index.partition_point(|it| it.0 <= offset)];
         let start = before.last()?.0;
         let read = |&(_, number): &(u32, u32)| {
@@ -148,12 +154,11 @@ impl SymbolTable {
     }
 }
 
-fn offset_in_code(image: &Image, address: u64) -> Option<u32> {
-    let segment = image.code_segments().find(|it| it.addresses().contains(&address))?;
-    (segment.offsets.start + (address - segment.address)).try_into().ok()
+fn offset_in(code: &Range<u64>, address: u64) -> Option<u32> {
+    code.contains(&address).then(|| (address - code.start).try_into().ok())?
 }
 
-fn index(symbols: &Contents, image: &Image) -> Vec<(u32, u32)> {
+fn index(symbols: &Contents, code: &Range<u64>) -> Vec<(u32, u32)> {
     const KINDS: [u8; 4] = [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE, elf::STT_OBJECT];
     let (mut batch, mut index) = (vec![Entry::default(); BATCH], Vec::new());
     for first in (0..=u32::MAX).step_by(BATCH) {
@@ -161,7 +166,7 @@ fn index(symbols: &Contents, image: &Image) -> Vec<(u32, u32)> {
         let count = symbols.read_at(u64::from(first) * ENTRY_BYTES as u64, into) / ENTRY_BYTES;
         for (symbol, number) in batch[..count].iter().zip(first..=u32::MAX) {
             if KINDS.contains(&symbol.st_type()) && !symbol.is_undefined(LE) {
-                index.extend(offset_in_code(image, symbol.st_value(LE)).map(|it| (it, number)));
+                index.extend(offset_in(code, symbol.st_value(LE)).map(|it| (it, number)));
             }
         }
         if count < BATCH {
@@ -183,8 +188,8 @@ mod tests {
     #[test]
     fn each_function_of_a_large_program_is_found_at_both_ends() {
         let file = Arc::new(File::open("/proc/self/exe").unwrap());
-        let (image, mut tables) = (Image::parse(&file).unwrap(), SymbolTable::all_in(&file, false));
-        let elf = image.elf().unwrap();
+        let (bytes, mut tables) = (map_file(&file).unwrap(), SymbolTable::all_in(&file, false));
+        let elf = parse_elf(&bytes).unwrap();
         let functions = elf.symbols().filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
         let functions = FxHashSet::from_iter(
             functions.map(|it| (it.address(), it.size(), it.name().unwrap().to_owned())),
@@ -195,11 +200,11 @@ mod tests {
         // Hand-written functions may have others inside them.
         for &(start, size, _) in functions.iter().filter(|it| it.2.starts_with("_Z")) {
             for address in [start, start + size - 1] {
-                let found = tables[0].at(&image, address).unwrap();
+                let found = tables[0].at(address).unwrap();
                 assert_eq!((found.address, found.size), (start, Some(size)));
                 assert!(functions.contains(&(start, size, found.name)));
             }
-            assert!(tables[0].at(&image, start + size).is_none_or(|it| it.address != start));
+            assert!(tables[0].at(start + size).is_none_or(|it| it.address != start));
         }
     }
 }
