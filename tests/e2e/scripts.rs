@@ -469,6 +469,9 @@ fn rdoc_perldoc_and_exiftool_are_whole_and_named() {
     let work = Workspace::new();
     work.shell("$RPROF record -o a.rprof -- perldoc -otext -T -U perlapi > /dev/null");
     assert_real_work_is_named(&work, "Pod::Simple", "");
+    let said =
+        work.shell("$RPROF record -o b.rprof -- perldoc -otext -T -U perlre > /dev/null").stderr;
+    assert!(said.contains("Pod::") && !said.contains("of yours"), "{said}");
     work.shell("$RPROF record -o a.rprof -- exiftool -listx -EXIF:All > /dev/null");
     assert_real_work_is_named(&work, "Image::ExifTool", "");
 }

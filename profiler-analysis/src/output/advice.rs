@@ -53,7 +53,7 @@ pub fn run_queue(query: &mut Query) -> Option<String> {
     let name = abbreviated(&printable(query.functions.name(most.function)), NAME_CHARS);
     let place = most.line.place(query.profile).map(|it| format!(" ({})", printable(&it)));
     Some(format!(
-        "{} waiting for a CPU, {} of it in {name}{}",
+        "{} queued for a CPU, {} of it in {name}{}",
         duration(queued),
         percent(most.amount, queued.0),
         place.unwrap_or_default()

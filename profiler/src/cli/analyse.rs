@@ -127,7 +127,7 @@ fn write_basis(query: &Query, args: &ReportArgs, out: &mut dyn Write) -> io::Res
         View::Threads if measures.has(Measure::Runnable) => {
             return writeln!(
                 out,
-                "Each thread's CPU time is exact, and that of all threads sampled"
+                "Each thread's CPU time is the kernel's exact count; the total above comes from samples"
             );
         }
         _ => return Ok(()),

@@ -49,10 +49,20 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
     };
     let is_standard = match language {
         Language::Ruby => has(&["/lib/ruby/", "/lib64/ruby/", "/share/ruby/", "-linux-gnu/ruby/"]),
-        Language::Perl => has(&["/lib/perl5/", "/lib64/perl5/", "/share/perl/", "-linux-gnu/perl"]),
+        // Under a prefix that has "perl" in its name, as perlbrew's, the version comes straight after `lib`.
+        Language::Perl => {
+            has(&["/lib/perl5/", "/lib64/perl5/", "/share/perl/", "-linux-gnu/perl", "/lib/5."])
+        }
         _ => false,
     };
     package.map(Origin::Package).or(is_standard.then_some(Origin::Standard)).unwrap_or(Origin::Own)
+}
+
+/// Whether it is the top level of an installed command, which as a rule only calls into a package.
+pub fn is_launcher(name: &str, path: &str) -> bool {
+    (name == "<main>" || name.starts_with("<top "))
+        && path.contains("/bin/")
+        && ![".rb", ".php", ".pl"].iter().any(|it| path.ends_with(it))
 }
 
 fn is_eval(name: &str) -> bool {
@@ -195,6 +205,7 @@ mod tests {
                 "- Image/ExifTool P",
             ),
             (Perl, "<top strict.pm>", "/usr/share/perl/5.36/strict.pm", "- strict S"),
+            (Perl, "Carp::croak", "/a/perls/perl-5.38.2/lib/5.38.2/Carp.pm", "Carp Carp S"),
             (Perl, "<top (eval 39)>", "(eval 39)", "- (eval) S"),
             (
                 Ruby,

@@ -178,6 +178,7 @@ impl Installations {
             ) {
                 Origin::Standard => Owner::Standard,
                 Origin::Package(_) => Owner::Library,
+                Origin::Own if scripts::is_launcher(name, path) => Owner::Library,
                 Origin::Own => Owner::User,
             };
         } else if is_script_engine(module) || [JIT_CODE, NATIVE_GAP].contains(&name) {
