@@ -135,7 +135,7 @@ fn collections(node: &Node) {
 
     // The perf engine reads every closure after the sample, as the other does at first.
     for flags in [INTERPRETED, "--no-opt --no-maglev", ""] {
-        let folded = node.record(flags, "fresh 300", "--engine perf");
+        let folded = node.record(flags, "fresh 800", "--engine perf");
         folded.assert_no_impossible_caller();
         assert!(folded.only_in("f_g_h").total() > 20);
     }

@@ -60,7 +60,7 @@ pub fn origin<'a>(language: Language, name: &'a str, path: &'a str) -> Origin<'a
 
 /// Whether it is the top level of an installed command, which as a rule only calls into a package.
 pub fn is_launcher(name: &str, path: &str) -> bool {
-    (name == "<main>" || name.starts_with("<top "))
+    (["<main>", "main::BEGIN"].contains(&name) || name.starts_with("<top "))
         && path.contains("/bin/")
         && ![".rb", ".php", ".pl"].iter().any(|it| path.ends_with(it))
 }
