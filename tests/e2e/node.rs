@@ -133,8 +133,9 @@ fn collections(node: &Node) {
     let copies = BTreeSet::from_iter(folded.stacks.iter().filter_map(number));
     assert!(copies.len() > 10, "{copies:?}");
 
-    // The perf engine reads every closure after the sample, as the other does at first.
-    for flags in [INTERPRETED, "--no-opt --no-maglev", ""] {
+    // The perf engine reads every closure after the sample, as the other does at first. Optimised code
+    // would inline these.
+    for flags in [INTERPRETED, "--no-opt --no-maglev"] {
         let folded = node.record(flags, "fresh 800", "--engine perf");
         folded.assert_no_impossible_caller();
         assert!(folded.only_in("f_g_h").total() > 20);

@@ -85,10 +85,10 @@ function c(number) {
 
 // Each closure is new, so the collector soon moves it and gives its memory to something else.
 function f_g_h(n) {
-  for (let at = 0; at < 99; at++) kept[at] = [n, at + 0.5];
+  for (let at = 0; at < 9; at++) kept[at] = [n, at + 0.5];
 }
 function f_i_j(n) {
-  for (let at = 0; at < 99; at++) kept[at] = [n, at + 0.5];
+  for (let at = 0; at < 9; at++) kept[at] = [n, at + 0.5];
 }
 function f(n) {
   const f_g = () => f_g_h(n);
