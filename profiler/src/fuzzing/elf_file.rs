@@ -50,7 +50,7 @@ impl ElfFile {
     /// Returns its address. Symbols and relocations refer to the section before them.
     pub fn add(&mut self, name: &str, kind: u32, bytes: &[u8]) -> u64 {
         let (address, length) = (self.next_address(), bytes.len() as u64);
-        let is_linked = matches!(kind, elf::SHT_DYNSYM | elf::SHT_RELA);
+        let is_linked = matches!(kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM | elf::SHT_RELA);
         let link = if is_linked { self.sections.len() as u64 } else { 0 };
         let name_and_kind = (self.names.len() as u64 + 1) | u64::from(kind) << 32;
         let flags = if is_linked { elf::SHF_ALLOC.into() } else { 0 };

@@ -10,6 +10,7 @@ mod perf_data;
 mod perf_map;
 mod recording;
 mod remotery;
+mod symbols;
 #[cfg(test)]
 mod tests;
 pub(crate) mod unwind;
@@ -27,6 +28,7 @@ pub use self::perf_data::PERF_DATA;
 pub use self::perf_map::PERF_MAP;
 pub use self::recording::RECORDING;
 pub use self::remotery::REMOTERY;
+pub use self::symbols::SYMBOLS;
 pub use self::unwind::UNWIND;
 pub use self::usdt::USDT;
 pub use self::walkers::WALKERS;

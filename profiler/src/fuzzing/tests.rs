@@ -50,6 +50,7 @@ mutation_tests! {
     a_damaged_rbin_is_refused_or_shown: RBIN,
     scribbled_rings_are_played_to_their_ends: MARKS,
     a_damaged_program_gives_rows_in_order: UNWIND,
+    damaged_symbol_tables_name_what_they_can: SYMBOLS,
     damaged_notes_name_only_real_registers: USDT,
     a_damaged_perf_map_is_the_same_in_pieces: PERF_MAP,
     a_damaged_jitdump_is_followed_as_far_as_it_goes: JITDUMP,
