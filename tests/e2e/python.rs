@@ -111,7 +111,7 @@ fn frames_are_in_threads_children_deep_stacks_and_above_the_kernels() {
     launch("descend(900)").assert_share(0.9, |it| it.is_whole() && depth(it) == 901);
     launch("sys.setrecursionlimit(5000), descend(4000)")
         .assert_share(0.9, |it| it.frames[1] == "[truncated: deeper than 1024 frames]");
-    launch("in_kernel()").assert_share(0.4, |it| {
+    launch("in_kernel()").assert_share(0.9, |it| {
         let place = |name: &str| it.frames.iter().position(|it| it == name);
         place("in_kernel_[j]").is_some_and(|caller| place("vfs_read_[k]") > Some(caller))
     });

@@ -34,9 +34,10 @@ def descend(depth):
 
 
 def in_kernel():
-    zeros = os.open("/dev/zero", os.O_RDONLY)
+    # A read must take far longer than the look at the clock, which is a system call too.
+    zeros, room = open("/dev/zero", "rb", buffering=0), bytearray(10_000_000)
     while more():
-        os.read(zeros, 100000)
+        zeros.readinto(room)
 
 
 def regenerate():
