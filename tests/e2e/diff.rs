@@ -57,6 +57,30 @@ fn recordings_of_different_lengths_are_compared_by_the_second() {
 }
 
 #[test]
+fn a_comparison_of_cpu_time_says_how_to_find_a_longer_sleep() {
+    let work = Workspace::new();
+    work.write(
+        "nap.c",
+        "#include <stdlib.h>\n#include <unistd.h>\n\
+         __attribute__((noinline)) int nap(int ms) { return usleep(1000 * ms) + 1; }\n\
+         int main(int count, char **words) {\n\
+             for (volatile int at = 0; at < 300000000; at++) {}\n\
+             return nap(atoi(words[1])) - 1;\n\
+         }\n",
+    );
+    work.shell("cc -O1 -g nap.c -o nap");
+    work.shell("for ms in 200 1200; do $RPROF record --off-cpu -o $ms.rprof -- ./nap $ms; done");
+    let usual = work.shell("$RPROF diff 200.rprof 1200.rprof").stdout;
+    assert!(usual.contains(" of CPU time before, "), "{usual}");
+    let (_, advised) = usual.split_once("Compare it too with ").expect(&usual);
+    let table = work.shell(&format!("$RPROF diff 200.rprof 1200.rprof {advised}")).stdout;
+    assert!(table.contains(" of wall time before, ") && !table.contains("Compare it"), "{table}");
+    let first = &json(&work, &format!("200.rprof 1200.rprof {advised}"))["rows"][0];
+    assert_eq!(first["name"], "nap");
+    assert_near(first["self_change"].as_f64().unwrap(), 1e9, 0.1, "the growth of nap");
+}
+
+#[test]
 fn what_grew_is_listed_first_and_drawn_red_and_what_shrank_blue() {
     let work = Workspace::new();
     work.write("before", "main;grows 100\nmain;shrinks 300\nmain;stays 50\nmain;goes 7\n");

@@ -19,8 +19,7 @@ const USUAL_ROWS: usize = 15;
 fn amount(scale: &Scale, value: f64) -> String {
     let amount = scale.unit.text(value.abs().round() as u64);
     let amount = match scale.unit {
-        Unit::Nanoseconds => amount,
-        Unit::Bytes => format!("{amount} of {}", scale.title),
+        Unit::Nanoseconds | Unit::Bytes => format!("{amount} of {}", scale.title),
         Unit::Count | Unit::Millionths => format!("{amount} {}", scale.title),
     };
     if scale.seconds.is_some() { amount + " a second" } else { amount }
@@ -41,6 +40,13 @@ pub fn verdict(diff: &Diff) -> String {
         growth_percent(diff).map(|percent| format!(": {percent:+.1}%")).unwrap_or_default();
     let noise = if diff.growth().abs() <= diff.noise { ", within sampling noise" } else { "" };
     format!("{before} before, {after} after{change}{noise}")
+}
+
+/// A program that has slowed by waiting shows no change in its CPU time.
+pub fn advice(diff: &Diff, queries: &[Query; 2]) -> Option<&'static str> {
+    let have_waits = queries.iter().all(|it| it.measures.has(Measure::Wait));
+    (have_waits && diff.scale.measure == Measure::Cpu)
+        .then_some("Time off the CPU is left out. Compare it too with --weight wall --show own")
 }
 
 fn rows<'a>(

@@ -259,12 +259,14 @@ pub fn diff(args: &DiffArgs) -> Result<ExitCode> {
     if let Some(flaw) = args.fail_above.and_then(|_| diff.flaw(&queries)) {
         bail!("cannot judge --fail-above: one of the profiles {flaw}");
     }
+    let advice = output::diff::advice(&diff, &queries).filter(|_| shape.weight.is_none());
     if !outputs.iter().any(Output::is_standard_output) {
         let width = width_of(io::stdout());
         print(|out| match args.json {
             true => output::diff::write_json(&diff, out),
             false => wrapped(width, out, |out| {
-                output::diff::write_tables(&diff, note.as_deref(), args.top, width, out)
+                output::diff::write_tables(&diff, note.as_deref(), args.top, width, out)?;
+                advice.iter().try_for_each(|advice| writeln!(out, "\n{advice}"))
             }),
         })?;
     }
