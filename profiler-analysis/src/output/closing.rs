@@ -97,8 +97,13 @@ pub fn write_waits(
     let blame = blame.or(is_stuck.then(|| {
         "No thread was seen to release the first; `rprof stacks` names a mutex's holder".into()
     }));
+    let time = columns.iter().position(|it| it.key == "wait_ns");
+    let is_by_time = rows.is_sorted_by_key(|row| Reverse(time.and_then(|at| row[at].as_u64())));
     columns.iter_mut().filter(|it| it.key == "blamed_path").for_each(|it| it.style = Style::Hidden);
     Rows::new(columns, rows.into_iter()).write_table(limit, width, out)?;
+    if !is_by_time {
+        writeln!(out, "Waits that seem to hold up work come before longer ones that do not.")?;
+    }
     blame.iter().try_for_each(|blame| writeln!(out, "{}", printable(blame)))
 }
 
@@ -155,7 +160,7 @@ fn write_functions(query: &mut Query, width: Option<usize>, out: &mut dyn Write)
     own.sort_rows_by_key(|it| Reverse(it.own));
 
     let lists = [
-        (" of yours, with the libraries and kernel that it calls", &own),
+        (" of yours, with the time that it spends elsewhere", &own),
         (" elsewhere: in a library, the kernel or nameless code", &others),
     ];
     if query.is_hung() && !shares.is_empty() {

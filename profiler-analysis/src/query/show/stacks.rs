@@ -151,8 +151,12 @@ impl ShownStacks {
     pub fn hidden(&self) -> Vec<(String, &'static str)> {
         let all = Vec::from_iter(self.reasons.iter().map(|it| it.words()));
         let describe = |alike: &[(&str, &'static str)]| {
-            let kinds = Vec::from_iter(alike.iter().take(2).map(|it| it.0)).join(", ");
-            (kinds + if alike.len() > 2 { " and other scaffolding" } else { " frames" }, alike[0].1)
+            let kinds = Vec::from_iter(alike.iter().take(2).map(|it| it.0));
+            let words = match alike.len() {
+                ..=2 => kinds.join(" and ") + " frames",
+                _ => kinds.join(", ") + " and other scaffolding",
+            };
+            (words, alike[0].1)
         };
         all.chunk_by(|a, b| a.1 == b.1).map(describe).collect()
     }

@@ -82,7 +82,7 @@ fn only_the_standard_librarys_inlined_code_and_the_kernels_entry_are_hidden() {
     );
     let mut query = Query::new(&profile);
     query.show(ShowOptions::default().for_people());
-    let note = "Hidden: system-call entry, inlined library frames. See them with --show all";
+    let note = "Hidden: system-call entry and inlined library frames. See them with --show all";
     assert_eq!(query.hidden_note().as_deref(), Some(note));
     query.show(ShowOptions::default().for_programs());
     assert_eq!(query.hidden_note(), None);
