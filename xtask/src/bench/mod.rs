@@ -48,6 +48,9 @@ pub struct Options {
     /// How many interleaved runs each median is taken over
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Measure this build of rprof, to compare it with the workspace's. Simulations ignore it
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -164,7 +167,11 @@ pub fn run(options: &Options) -> Result<()> {
         "linux-perf",
         "lld",
     ])?;
-    let bench = Bench { rprof: build_rprof()?, scratch: tempfile::tempdir()?, runs: options.runs };
+    let rprof = match &options.binary {
+        Some(path) => path.canonicalize().with_context(|| format!("no {}", path.display()))?,
+        None => build_rprof()?,
+    };
+    let bench = Bench { rprof, scratch: tempfile::tempdir()?, runs: options.runs };
     let mut table = Table::default();
     for benchmark in Benchmark::value_variants() {
         let is_usual =
