@@ -212,7 +212,7 @@ rprof report /out.rprof --view exceptions --csv
 probe --usdt shop:sale -- static_probes 0
 rprof report /out.rprof --view spans --top 1
 rprof record -F 199 -o /out.rprof -- chain 100 in the guest; rprof report /out.rprof --view processes --csv
-rprof record -F 199 -o /out.rprof -- chain 500; rprof annotate /out.rprof --function burn --asm
+rprof record -F 199 -o /out.rprof -- chain 2000; rprof annotate /out.rprof --function burn --asm
 echo "<annotated>"; rprof annotate /out.rprof --function burn --asm --json; echo "</annotated>"
 "#;
 
