@@ -73,9 +73,8 @@ fn speedscope_reads_the_folded_stacks_and_the_trace() {
     let flat = work.report("a.rprof");
     let millis: f64 =
         speedscope_total(&work, "a.trace.json", "work_for").trim_end_matches("ms").parse().unwrap();
-    // A sleep cuts the last of each ten samples short, by anything up to its whole length.
     let sampled = flat.row("work_for").seconds("total_cpu_ns");
-    assert_near(millis / 1e3, 0.96 * sampled, 0.075, "work in the trace");
+    assert_near(millis / 1e3, sampled, 0.03, "work in the trace");
     let seconds: f64 =
         speedscope_total(&work, "a.trace.json", "[sleep]").trim_end_matches('s').parse().unwrap();
     assert_near(seconds, flat.row("nap").seconds("sleep_ns"), 0.01, "sleep in the trace");

@@ -25,6 +25,13 @@ struct Stretch {
     blocked: Option<(BlockKind, Waker)>,
 }
 
+impl Stretch {
+    /// How late the next sample may be, since the clock's ticks are not exactly a period apart.
+    fn slack(&self) -> Nanos {
+        if self.blocked.is_some() { Nanos(0) } else { Nanos((self.end - self.start).0 / 4) }
+    }
+}
+
 struct Writer<'a> {
     out: &'a mut dyn Write,
     origin: Nanos,
@@ -100,6 +107,17 @@ fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<
     threads
 }
 
+/// A thread runs for up to a period between waking and its first sample, which stands for that too.
+fn start_at_wakings(sorted: &mut [Stretch]) {
+    for index in 1..sorted.len() {
+        let (before, it) = (&sorted[index - 1], &sorted[index]);
+        let in_time = before.end..=before.end + (it.end - it.start) + it.slack();
+        if before.blocked.is_some() && it.blocked.is_none() && in_time.contains(&it.start) {
+            sorted[index].start = before.end;
+        }
+    }
+}
+
 impl Writer<'_> {
     fn event(
         &mut self,
@@ -146,6 +164,7 @@ impl Writer<'_> {
         mut stretches: Vec<Stretch>,
     ) -> io::Result<()> {
         stretches.sort_by_key(|stretch| stretch.start);
+        start_at_wakings(&mut stretches);
         let mut open: Vec<FunctionId> = Vec::new();
         for (index, stretch) in stretches.iter().enumerate() {
             let frames = frames_of(query, stretch);
@@ -155,13 +174,8 @@ impl Writer<'_> {
                 self.event("B", stretch.start, thread, &query.label(function), Value::Null)?;
             }
             open = frames;
-            // The clock's ticks are not exactly a period apart.
-            let slack = if stretch.blocked.is_some() {
-                Nanos(0)
-            } else {
-                Nanos((stretch.end - stretch.start).0 / 4)
-            };
-            if stretches.get(index + 1).is_none_or(|next| next.start > stretch.end + slack) {
+            let reach = stretch.end + stretch.slack();
+            if stretches.get(index + 1).is_none_or(|next| next.start > reach) {
                 self.close(query, thread, &mut open, 0, stretch.end)?;
             }
         }
