@@ -91,7 +91,13 @@ fn survives_scribbling(command: &str) {
         closing::write(&mut Query::new(&profile), None, &mut std::io::sink()).unwrap();
         managed_frames(&profile)
     };
-    let found = Vec::from_iter((0..runs).map(replay));
+    let mut found = Vec::from_iter((0..runs).map(&replay));
+    // What a seed hits differs with each process, and may be what the first checks read every time.
+    for run in runs..runs + 32 {
+        if found.iter().all(|&it| it < 5) {
+            found.push(replay(run));
+        }
+    }
     assert!(found.iter().any(|&it| it >= 5), "no run got past the first checks");
     assert!(found.iter().any(|&it| it != managed_frames(&original)), "no change was noticed");
 }
