@@ -27,6 +27,8 @@ impl Script {
     fn new(language: Language, interpreter: &str) -> Self {
         let script = Self { work: Workspace::new(), language, interpreter: interpreter.into() };
         std::fs::copy(program_source(script.file()), script.work.path(script.file())).unwrap();
+        // PHP's opcache, and so its JIT, leaves alone a file that is less than two seconds old.
+        script.work.shell(&format!("touch -d '1 minute ago' {}", script.file()));
         script
     }
 
