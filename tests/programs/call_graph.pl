@@ -27,8 +27,18 @@ sub mixed { for my $n (1 .. 500) { &m($n); c($n); t($n); o() } }
 sub s_sixty { my $n = shift; $n-- while $n > 0 }
 sub s_thirty { my $n = shift; $n-- while $n > 0 }
 sub s_ten { my $n = shift; $n-- while $n > 0 }
-# Rounds of one length could keep step with the samples.
-sub s { my $size = 10_000 + int rand 20_000; s_sixty(6 * $size); s_thirty(3 * $size); s_ten($size) }
+# By the clock, as the same loop's speed depends on where it lies in memory. Rounds of one length
+# could keep step with the samples.
+sub s {
+    require Time::HiRes;
+    my $now = sub { Time::HiRes::clock_gettime(Time::HiRes::CLOCK_THREAD_CPUTIME_ID()) };
+    my ($tenth, $until) = (0.002 + rand 0.002, our $round_end // $now->());
+    for my $part ([\&s_sixty, 6], [\&s_thirty, 3], [\&s_ten, 1]) {
+        $until += $part->[1] * $tenth;
+        $part->[0]->(30_000) while $now->() < $until;
+    }
+    $round_end = $until;
+}
 
 sub r_s { my $n = 200_000; $n-- while $n > 0 }
 sub r { my $depth = shift; $depth == 0 ? r_s() : first { r($depth - 1) } 1 }
