@@ -21,15 +21,10 @@ const SAMPLED_LINE: u32 = 1_000_000_000;
 struct Stretch {
     start: Nanos,
     end: Nanos,
+    /// How late the next sample may be, since the clock's ticks are not exactly a period apart.
+    slack: Nanos,
     stack: Option<StackId>,
     blocked: Option<(BlockKind, Waker)>,
-}
-
-impl Stretch {
-    /// How late the next sample may be, since the clock's ticks are not exactly a period apart.
-    fn slack(&self) -> Nanos {
-        if self.blocked.is_some() { Nanos(0) } else { Nanos((self.end - self.start).0 / 4) }
-    }
 }
 
 struct Writer<'a> {
@@ -79,6 +74,7 @@ fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<
             Stretch {
                 start: sample.time,
                 end: sample.time + length,
+                slack: Nanos(length.0 / 4),
                 stack: sample.stack,
                 blocked: None,
             },
@@ -92,6 +88,7 @@ fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<
             Stretch {
                 start,
                 end: start + block.length,
+                slack: Nanos(0),
                 stack,
                 blocked: Some((block.kind, block.waker)),
             },
@@ -111,7 +108,7 @@ fn stretches_by_thread(profile: &Profile) -> BTreeMap<(Pid, Pid), (TrackId, Vec<
 fn start_at_wakings(sorted: &mut [Stretch]) {
     for index in 1..sorted.len() {
         let (before, it) = (&sorted[index - 1], &sorted[index]);
-        let in_time = before.end..=before.end + (it.end - it.start) + it.slack();
+        let in_time = before.end..=before.end + (it.end - it.start) + it.slack;
         if before.blocked.is_some() && it.blocked.is_none() && in_time.contains(&it.start) {
             sorted[index].start = before.end;
         }
@@ -174,7 +171,7 @@ impl Writer<'_> {
                 self.event("B", stretch.start, thread, &query.label(function), Value::Null)?;
             }
             open = frames;
-            let reach = stretch.end + stretch.slack();
+            let reach = stretch.end + stretch.slack;
             if stretches.get(index + 1).is_none_or(|next| next.start > reach) {
                 self.close(query, thread, &mut open, 0, stretch.end)?;
             }
